@@ -1,0 +1,1 @@
+//! Kubernetes objects: their JSON, paths, schemas, defaults and field ownership.
