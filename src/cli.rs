@@ -1,1 +1,120 @@
-//! The cli module.
+//! The command line: one file a command, and what they share.
+
+mod completion;
+mod connection;
+mod output;
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// The judgement recurses once for each of up to 512 levels of an object.
+const STACK_BYTES: usize = 16 << 20;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_PIPE: u8 = 141;
+
+/// Records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
+#[derive(Parser)]
+#[command(name = "driftlock", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 nothing found, 1 something found, 2 an error or an incomplete answer."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Diagnostics on stderr: off, error, warn, info, debug or trace
+    #[arg(long, global = true, env = "DRIFTLOCK_LOG_LEVEL", value_name = "LEVEL")]
+    #[arg(default_value = "info", display_order = 900)]
+    log_level: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a completion script for a shell
+    Completion(completion::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Completion(args) => completion::run(&args),
+        }
+    }
+}
+
+/// How a command ended, from best to worst. The number is the exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    /// The command did its job and has nothing to object to.
+    Clean = 0,
+    /// Drift, a difference, a denial or a problem.
+    Found = 1,
+    /// Something should have been checked or done, and could not be.
+    Incomplete = 2,
+}
+
+/// Runs the command that the process's arguments name, and returns its exit status.
+#[must_use]
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.log_level);
+    // This fails only if a provider is installed already, which serves as well.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+
+    match run_on_deep_stacks(cli.command) {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) if error.is::<output::Closed>() => ExitCode::from(CLOSED_PIPE),
+        Err(error) => {
+            let _ = writeln!(anstream::stderr(), "error: {error:#}");
+            ExitCode::from(Outcome::Incomplete as u8)
+        }
+    }
+}
+
+/// Only our own events are logged: kube and hyper quote response bodies, which may hold Secrets.
+fn start_logging(level: LevelFilter) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(false)
+        .log_internal_errors(false);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+fn run_on_deep_stacks(command: Command) -> anyhow::Result<Outcome> {
+    let work = move || {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(STACK_BYTES)
+            .build()
+            .context("cannot start the async runtime")?;
+        let outcome = runtime.block_on(command.run());
+        // A stuck name look-up or a write to a full pipe must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    };
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(work)
+        .context("cannot start a thread")?
+        .join()
+        .map_err(|_| anyhow!("driftlock crashed; please report this as a bug"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn flags_do_not_collide() {
+        super::Cli::command().debug_assert();
+    }
+}

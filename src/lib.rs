@@ -22,3 +22,5 @@ mod scan;
 mod webhook;
 
 mod cli;
+
+pub use cli::run;

@@ -1,1 +1,5 @@
-fn main(){}
+//! The `driftlock` program.
+
+fn main() -> std::process::ExitCode {
+    driftlock::run()
+}

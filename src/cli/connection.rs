@@ -1,0 +1,147 @@
+//! Finding the cluster as kubectl does.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Which cluster to talk to.
+#[derive(clap::Args, Clone, Default)]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    #[arg(long, env = "DRIFTLOCK_KUBECONFIG", value_name = "FILE")]
+    #[arg(help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, env = "DRIFTLOCK_CONTEXT", value_name = "NAME")]
+    #[arg(help_heading = "Cluster")]
+    pub context: Option<String>,
+}
+
+/// Which cluster, and which namespace in it.
+#[derive(clap::Args, Clone)]
+pub struct ConnectionArgs {
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+
+    /// The namespace [default: the context's]
+    #[arg(short, long, help_heading = "Cluster")]
+    pub namespace: Option<String>,
+}
+
+/// A cluster that has answered.
+#[derive(Clone)]
+pub struct Connection {
+    pub client: Client,
+    /// The namespace that `-n` names, else the context's.
+    pub namespace: String,
+}
+
+impl ConnectionArgs {
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        let mut connection = self.cluster.connect().await?;
+        if let Some(namespace) = &self.namespace {
+            connection.namespace.clone_from(namespace);
+        }
+        Ok(connection)
+    }
+}
+
+impl ClusterArgs {
+    /// Loads the configuration, without contacting the cluster.
+    pub async fn config(&self) -> anyhow::Result<Config> {
+        let Some(kubeconfig) = read_kubeconfig(self.kubeconfig.as_deref())? else {
+            return match &self.context {
+                Some(name) => bail!("there is no kubeconfig to look up the context {name:?} in"),
+                None => Config::incluster().map_err(|_| {
+                    anyhow!("no cluster is configured: pass --kubeconfig or set KUBECONFIG")
+                }),
+            };
+        };
+        let current = kubeconfig.current_context.as_ref();
+        let Some(name) = self.context.as_ref().or(current).filter(|n| !n.is_empty()) else {
+            bail!("the kubeconfig has no current context: pass --context");
+        };
+        if !kubeconfig.contexts.iter().any(|known| known.name == *name) {
+            bail!("the kubeconfig has no context named {name:?}");
+        }
+        let options = KubeConfigOptions {
+            context: Some(name.clone()),
+            ..KubeConfigOptions::default()
+        };
+        Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .map_err(|error| {
+                anyhow!(
+                    "cannot use the context {:?}: {error}",
+                    options.context.unwrap_or_default()
+                )
+            })
+    }
+
+    /// Makes one call, so that a cluster that is away or refuses the login is named as the cause.
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        let config = self.config().await?;
+        let server = config.cluster_url.to_string();
+        let server = server.trim_end_matches('/');
+        let namespace = config.default_namespace.clone();
+        let client = Client::try_from(config)
+            .map_err(|error| anyhow!("cannot log in to the cluster at {server}: {error}"))?;
+        let answer = tokio::time::timeout(PATIENCE, client.list_core_api_versions())
+            .await
+            .ok()
+            .with_context(|| format!("the cluster at {server} did not answer in {PATIENCE:?}"))?;
+        match answer {
+            Ok(_) => Ok(Connection { client, namespace }),
+            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
+                bail!("the cluster at {server} does not accept your credentials")
+            }
+            Err(error) => bail!(
+                "cannot reach the cluster at {server}: {}",
+                root_cause(&error)
+            ),
+        }
+    }
+}
+
+fn read_kubeconfig(flag: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
+    if let Some(path) = flag {
+        return read_file(path).map(Some);
+    }
+    let paths: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => std::env::split_paths(&list).collect(),
+        None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+    };
+    // Like kubectl, pass over the listed files that do not exist.
+    let mut merged: Option<Kubeconfig> = None;
+    for path in paths.iter().filter(|path| path.exists()) {
+        let next = read_file(path)?;
+        merged = Some(match merged {
+            Some(first) => first
+                .merge(next)
+                .context("cannot merge the kubeconfig files")?,
+            None => next,
+        });
+    }
+    Ok(merged)
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Kubeconfig> {
+    Kubeconfig::read_from(path).map_err(|error| match error {
+        KubeconfigError::ReadConfig(cause, _) => {
+            anyhow!("cannot read the kubeconfig {}: {cause}", path.display())
+        }
+        // The parser's own message quotes the file, tokens included.
+        _ => anyhow!("{} is not a valid kubeconfig", path.display()),
+    })
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    error.source().map_or(error, root_cause)
+}
