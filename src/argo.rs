@@ -1,1 +1,23 @@
 //! What Argo CD leaves on an object, who it writes as, and what Git declares.
+
+mod desired;
+mod installation;
+mod mark;
+
+pub use desired::{Desired, Provenance, Source, short_revision};
+pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};
+pub use mark::{AppName, INSTALLATION_ID, Listing, Mark, TRACKING_ID, annotation, is_hook};
+
+/// The field manager of Argo CD's applies, client-side and server-side.
+pub const SYNC_MANAGER: &str = "argocd-controller";
+
+/// The field manager of its replaces and RBAC reconciles, which name none and get the binary's name.
+const REPLACE_MANAGER: &str = "argocd-application-controller";
+
+/// The field manager of edits made in its UI or through its API.
+pub const UI_MANAGER: &str = "argocd-server";
+
+/// Whether `manager` is a name that syncs write under. Any client can borrow it.
+pub fn is_argo_manager(manager: &str) -> bool {
+    manager == SYNC_MANAGER || manager == REPLACE_MANAGER
+}

@@ -1,5 +1,6 @@
 //! The command line: one file a command, and what they share.
 
+mod argo_args;
 mod completion;
 mod connection;
 mod output;

@@ -1,1 +1,12 @@
 //! Kubernetes objects: their JSON, paths, schemas, defaults and field ownership.
+
+mod json;
+mod path;
+mod reference;
+mod scanner;
+pub mod text;
+
+pub use json::{Document, Json, JsonError};
+pub use path::{Path, Segment, starts_with_fields};
+pub use reference::{GroupKind, ObjectRef, group_of};
+pub use scanner::{Scanner, SyntaxError};

@@ -1,0 +1,72 @@
+//! One difference from Git, and whether Argo CD would notice it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::object::Path;
+
+/// What happened at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Changed,
+    Removed,
+    Reordered,
+    Created,
+    Deleted,
+    /// Argo CD's or driftlock's bookkeeping on the object was altered.
+    Tampered,
+    /// A sync dropped it from Git's declaration, and Kubernetes kept it.
+    Leftover,
+    /// The object could not be judged.
+    Unreadable,
+}
+
+impl Change {
+    /// The mark before a path in a message.
+    pub fn symbol(self) -> char {
+        match self {
+            Self::Added | Self::Created | Self::Leftover => '+',
+            Self::Changed | Self::Reordered => '~',
+            Self::Removed | Self::Deleted => '-',
+            Self::Tampered => '!',
+            Self::Unreadable => '?',
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Visibility {
+    /// Argo CD's own diff shows it, and a sync undoes it.
+    Visible,
+    /// Everything else.
+    Hidden,
+}
+
+/// It holds no value but list keys, so it is safe in any answer or record.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Finding {
+    pub path: Path,
+    pub change: Change,
+    pub visibility: Visibility,
+    /// A restart or a scaling, which is recorded and never held against anyone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub routine: bool,
+}
+
+impl Finding {
+    pub fn new(path: Path, change: Change, visibility: Visibility) -> Self {
+        Self {
+            path,
+            change,
+            visibility,
+            routine: false,
+        }
+    }
+
+    /// Whether it is the kind of edit that driftlock exists for: hidden, and not routine.
+    pub fn is_hidden_drift(&self) -> bool {
+        self.visibility == Visibility::Hidden && !self.routine
+    }
+}

@@ -1,0 +1,57 @@
+//! The managed object that a request or a scan is about.
+
+use super::Request;
+use crate::argo::{AppName, Installation, Listing, Mark};
+use crate::object::{Json, ObjectRef};
+
+/// A managed object.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub object: ObjectRef,
+    /// Empty where the object has none yet.
+    pub uid: String,
+    pub application: AppName,
+    /// The namespace whose mode and policies apply: the object's own, the one in the mark of a
+    /// cluster-scoped object, or a Namespace itself. Empty if there is none.
+    pub policy_namespace: String,
+}
+
+impl Subject {
+    /// `object`, whose name is `reference`, if Argo CD manages it.
+    pub fn of(
+        object: Json<'_>,
+        reference: ObjectRef,
+        installation: &Installation,
+        listing: impl FnOnce(&ObjectRef) -> Listing,
+    ) -> Option<Self> {
+        let mark = Mark::of(object, &reference, installation, listing)?;
+        let policy_namespace = if reference.is("", "Namespace") {
+            reference.name.clone()
+        } else if reference.namespace.is_empty() {
+            mark.destination
+        } else {
+            reference.namespace.clone()
+        };
+        let uid = object.str_at(&["metadata", "uid"]).unwrap_or_default();
+        Some(Self {
+            object: reference,
+            uid: uid.into_owned(),
+            application: mark.application,
+            policy_namespace,
+        })
+    }
+}
+
+/// The object that `request` writes, if Argo CD manages it. For `/scale` that is the `parent`.
+pub fn subject(
+    request: &Request<'_>,
+    parent: Option<Json<'_>>,
+    installation: &Installation,
+    listing: impl FnOnce(&ObjectRef) -> Listing,
+) -> Option<Subject> {
+    if request.is_scale() {
+        return Subject::of(parent?, ObjectRef::of(parent?), installation, listing);
+    }
+    let object = request.marked_object()?;
+    Subject::of(object, request.reference(), installation, listing)
+}

@@ -1,0 +1,94 @@
+//! What the judgement concludes about one request.
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use crate::argo::Provenance;
+use crate::policy::{Grant, Mode};
+
+/// What became of an edit, from mildest to strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Recorded,
+    /// It would have been held against its author, but for an exception.
+    Excepted,
+    /// Leftovers were taken out of a sync.
+    Cleaned,
+    Exposed,
+    Warned,
+    Denied,
+}
+
+impl Decision {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Recorded => "recorded",
+            Self::Excepted => "excepted",
+            Self::Cleaned => "cleaned",
+            Self::Exposed => "exposed",
+            Self::Warned => "warned",
+            Self::Denied => "denied",
+        }
+    }
+}
+
+/// The outcome of a request that had findings.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub decision: Decision,
+    pub mode: Mode,
+    /// The policy that set the mode, such as `ClusterDriftPolicy/prod`.
+    pub policy: Option<String>,
+    pub baseline: Provenance,
+    /// Those that led to the decision come first.
+    pub findings: Vec<Finding>,
+    /// How many findings, from the first, led to the decision.
+    pub decisive: usize,
+    /// The exception that let any of the findings pass.
+    pub exception: Option<Grant>,
+    pub notes: Vec<Note>,
+}
+
+impl Verdict {
+    /// The findings that led to the decision.
+    pub fn decisive_findings(&self) -> &[Finding] {
+        self.findings.get(..self.decisive).unwrap_or(&self.findings)
+    }
+}
+
+/// Something that the reader of a verdict needs to know beyond its findings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// An unknown user wrote as `argocd-controller`: probably a missing `--argocd-user`.
+    UnknownArgoUser,
+    /// The baseline has only the fields that Argo CD still owns, so it may lack one that Git declares.
+    OwnedFieldsOnly,
+    /// The request uses another API version than Git's, which is this.
+    OtherVersion(String),
+    /// The kind's schema is not known, so neither are its defaults.
+    NoSchema,
+    /// Why the object could not be judged.
+    Unreadable(String),
+    /// Why a finding was not handed to Argo CD.
+    NotExposed(Obstacle),
+}
+
+/// What keeps an edit from being handed to Argo CD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("it was made through a subresource")]
+    Subresource,
+    #[error("the annotations would pass their limit of 256 KiB")]
+    AnnotationsFull,
+    #[error("only added fields and changed defaults can be")]
+    NotAnAddition,
+    #[error("it uses another API version than Git's")]
+    OtherVersion,
+    #[error("what Git declares for the object is not known")]
+    NoBaseline,
+    #[error("it makes the object a hook, which Argo CD does not compare")]
+    Hook,
+    #[error("the mutating webhook did not rewrite it")]
+    NotRewritten,
+}

@@ -1,0 +1,361 @@
+//! Checks JSON's grammar and notes where each value lies, without recursion or copying.
+
+use std::ops::Range;
+
+/// How deep an object may nest.
+pub const MAX_DEPTH: usize = 512;
+
+/// More than two objects of the API server's largest size can hold. It bounds the index's memory.
+const MAX_VALUES: usize = 3_000_000;
+
+/// Why a text could not be read. It never quotes the text, which may hold a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum JsonError {
+    #[error("invalid JSON at byte {offset}: expected {expected}")]
+    Syntax {
+        offset: usize,
+        expected: &'static str,
+    },
+    #[error("nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("more than {MAX_VALUES} JSON values")]
+    TooLarge,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenKind {
+    Null,
+    Bool,
+    Number,
+    String,
+    EscapedString,
+    Array,
+    Object,
+    /// An array or object past the depth limit, whose inside has no tokens.
+    TooDeep,
+}
+
+#[derive(Clone, Copy)]
+pub struct Token {
+    start: u32,
+    end: u32,
+    size: u32,
+    pub kind: TokenKind,
+}
+
+impl Token {
+    /// Where the value lies in the text.
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// How many tokens the value takes, this one included.
+    pub fn size(self) -> usize {
+        self.size as usize
+    }
+}
+
+/// The tokens of `bytes` in document order, and whether any is [`TokenKind::TooDeep`].
+pub fn index(bytes: &[u8], max_depth: usize) -> Result<(Vec<Token>, bool), JsonError> {
+    if u32::try_from(bytes.len()).is_err() {
+        return Err(JsonError::TooLarge);
+    }
+    let mut parser = Parser {
+        bytes,
+        position: 0,
+        tokens: Vec::with_capacity((bytes.len() / 10).min(1 << 16) + 1),
+        open: Vec::with_capacity(16),
+        max_depth,
+        too_deep: false,
+    };
+    parser.document()?;
+    Ok((parser.tokens, parser.too_deep))
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    position: usize,
+    tokens: Vec<Token>,
+    /// The token and the closing bracket of each array or object that is still open.
+    open: Vec<(usize, u8)>,
+    max_depth: usize,
+    too_deep: bool,
+}
+
+// `index` refuses a text whose offsets do not fit.
+#[allow(clippy::cast_possible_truncation)]
+impl Parser<'_> {
+    fn document(&mut self) -> Result<(), JsonError> {
+        loop {
+            if self.tokens.len() > MAX_VALUES {
+                return Err(JsonError::TooLarge);
+            }
+            if self.value_is_complete()? && !self.advance_to_next_value()? {
+                return match self.peek() {
+                    None => Ok(()),
+                    Some(_) => Err(self.expected("the end of the text")),
+                };
+            }
+        }
+    }
+
+    /// Reads a scalar, or opens an array or object and stops before its first value.
+    #[inline]
+    fn value_is_complete(&mut self) -> Result<bool, JsonError> {
+        match self.peek() {
+            Some(b'"') => self.string()?,
+            Some(b'{' | b'[') if self.open.len() >= self.max_depth => self.skip_too_deep()?,
+            Some(b'{') => return self.open(TokenKind::Object, b'}'),
+            Some(b'[') => return self.open(TokenKind::Array, b']'),
+            Some(b't') => self.word("true", TokenKind::Bool)?,
+            Some(b'f') => self.word("false", TokenKind::Bool)?,
+            Some(b'n') => self.word("null", TokenKind::Null)?,
+            _ => self.number()?,
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn open(&mut self, kind: TokenKind, closer: u8) -> Result<bool, JsonError> {
+        let start = self.position;
+        self.position += 1;
+        let is_empty = self.peek() == Some(closer);
+        if is_empty {
+            self.position += 1;
+        } else {
+            self.open.push((self.tokens.len(), closer));
+        }
+        self.push(kind, start);
+        if !is_empty && kind == TokenKind::Object {
+            self.key()?;
+        }
+        Ok(is_empty)
+    }
+
+    /// Passes closing brackets up to the next comma. False once the outermost value is closed.
+    #[inline]
+    fn advance_to_next_value(&mut self) -> Result<bool, JsonError> {
+        while let Some(&(opener, closer)) = self.open.last() {
+            match self.peek() {
+                Some(b',') => {
+                    self.position += 1;
+                    if closer == b'}' {
+                        self.key()?;
+                    }
+                    return Ok(true);
+                }
+                Some(byte) if byte == closer => {
+                    self.position += 1;
+                    self.open.pop();
+                    let size = (self.tokens.len() - opener) as u32;
+                    if let Some(token) = self.tokens.get_mut(opener) {
+                        (token.end, token.size) = (self.position as u32, size);
+                    }
+                }
+                _ => return Err(self.expected("a comma or a closing bracket")),
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn key(&mut self) -> Result<(), JsonError> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a quoted key"));
+        }
+        self.string()?;
+        if self.peek() != Some(b':') {
+            return Err(self.expected("a colon"));
+        }
+        self.position += 1;
+        Ok(())
+    }
+
+    #[inline]
+    fn string(&mut self) -> Result<(), JsonError> {
+        let start = self.position;
+        let kind = self.skip_string()?;
+        self.push(kind, start);
+        Ok(())
+    }
+
+    #[inline]
+    fn skip_string(&mut self) -> Result<TokenKind, JsonError> {
+        let mut kind = TokenKind::String;
+        self.position += 1;
+        loop {
+            self.position = next_special_byte(self.bytes, self.position);
+            match self.rest() {
+                [b'"', ..] => {
+                    self.position += 1;
+                    return Ok(kind);
+                }
+                [
+                    b'\\',
+                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                    ..,
+                ] => self.position += 2,
+                [b'\\', b'u', digits @ ..] if code_unit(digits).is_some() => self.position += 6,
+                _ => return Err(self.expected("a closing quote or a valid escape")),
+            }
+            kind = TokenKind::EscapedString;
+        }
+    }
+
+    fn word(&mut self, word: &str, kind: TokenKind) -> Result<(), JsonError> {
+        if !self.rest().starts_with(word.as_bytes()) {
+            return Err(self.expected("a value"));
+        }
+        let start = self.position;
+        self.position += word.len();
+        self.push(kind, start);
+        Ok(())
+    }
+
+    fn number(&mut self) -> Result<(), JsonError> {
+        let start = self.position;
+        self.skip_one_of(b"-");
+        if !self.skip_one_of(b"0") {
+            self.skip_digits("a value")?;
+        }
+        if self.skip_one_of(b".") {
+            self.skip_digits("a digit")?;
+        }
+        if self.skip_one_of(b"eE") {
+            self.skip_one_of(b"+-");
+            self.skip_digits("a digit")?;
+        }
+        self.push(TokenKind::Number, start);
+        Ok(())
+    }
+
+    fn skip_one_of(&mut self, choices: &[u8]) -> bool {
+        let found = self.rest().first().is_some_and(|b| choices.contains(b));
+        self.position += usize::from(found);
+        found
+    }
+
+    fn skip_digits(&mut self, expected: &'static str) -> Result<(), JsonError> {
+        let digits = self.rest().iter().take_while(|b| b.is_ascii_digit());
+        match digits.count() {
+            0 => return Err(self.expected(expected)),
+            count => self.position += count,
+        }
+        Ok(())
+    }
+
+    /// Finds the end of a value by counting brackets. Nobody reads its inside.
+    #[cold]
+    fn skip_too_deep(&mut self) -> Result<(), JsonError> {
+        let start = self.position;
+        let mut depth = 0_usize;
+        while depth > 0 || self.position == start {
+            match self.peek() {
+                Some(b'"') => {
+                    self.skip_string()?;
+                    continue;
+                }
+                Some(b'{' | b'[') => depth += 1,
+                Some(b'}' | b']') => depth -= 1,
+                Some(_) => {}
+                None => return Err(self.expected("a closing bracket")),
+            }
+            self.position += 1;
+        }
+        self.too_deep = true;
+        self.push(TokenKind::TooDeep, start);
+        Ok(())
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.bytes.get(self.position)? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.position += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline]
+    fn rest(&self) -> &[u8] {
+        self.bytes.get(self.position..).unwrap_or_default()
+    }
+
+    #[inline]
+    fn push(&mut self, kind: TokenKind, start: usize) {
+        self.tokens.push(Token {
+            start: start as u32,
+            end: self.position as u32,
+            size: 1,
+            kind,
+        });
+    }
+
+    #[cold]
+    fn expected(&self, expected: &'static str) -> JsonError {
+        JsonError::Syntax {
+            offset: self.position,
+            expected,
+        }
+    }
+}
+
+/// The offset of the first quote, backslash or control character from `position` on.
+///
+/// Eight bytes at a time, in a register: most strings are too short to repay a call to `memchr`.
+#[inline]
+fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    while let Some(chunk) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let hits = (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        if hits != 0 {
+            return position + hits.trailing_zeros() as usize / 8;
+        }
+        position += 8;
+    }
+    let is_plain = |byte: &&u8| !matches!(**byte, b'"' | b'\\' | ..0x20);
+    position + bytes.iter().skip(position).take_while(is_plain).count()
+}
+
+fn code_unit(digits: &[u8]) -> Option<u16> {
+    digits.get(..4)?.iter().try_fold(0, |unit: u16, &digit| {
+        Some(unit << 4 | u16::try_from(char::from(digit).to_digit(16)?).ok()?)
+    })
+}
+
+/// Decodes what stands between a string's quotes. A lone surrogate becomes U+FFFD, as in Go.
+pub fn unescape(escaped: &str) -> String {
+    let bytes = escaped.as_bytes();
+    let mut text = String::with_capacity(escaped.len());
+    let mut position = 0;
+    loop {
+        let special = next_special_byte(bytes, position);
+        text.push_str(escaped.get(position..special).unwrap_or_default());
+        position = special + 2;
+        match bytes.get(special + 1) {
+            None => return text,
+            Some(b'b') => text.push('\u{8}'),
+            Some(b'f') => text.push('\u{c}'),
+            Some(b'n') => text.push('\n'),
+            Some(b'r') => text.push('\r'),
+            Some(b't') => text.push('\t'),
+            Some(b'u') => {
+                position = special;
+                let units = std::iter::from_fn(|| {
+                    let unit = code_unit(bytes.get(position..)?.strip_prefix(b"\\u")?)?;
+                    position += 6;
+                    Some(unit)
+                });
+                let decoded = char::decode_utf16(units);
+                text.extend(decoded.map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+                position = position.max(special + 2);
+            }
+            Some(&byte) => text.push(char::from(byte)),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Places in an object, with one spelling for messages, records, policies and flags.
+
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::scanner::{Scanner, SyntaxError, is_bare};
+use super::text::quoted;
+
+/// One step into a value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Segment {
+    /// A field of a struct, or a key of a map.
+    Field(String),
+    /// An item of a keyed list: its keys and their values, sorted by key.
+    Item(Vec<(String, String)>),
+    /// An item of an atomic list.
+    Index(usize),
+}
+
+impl Segment {
+    pub fn field(name: impl Into<String>) -> Self {
+        Self::Field(name.into())
+    }
+
+    /// The name of a field or map key.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Field(name) => Some(name),
+            Self::Item(_) | Self::Index(_) => None,
+        }
+    }
+}
+
+/// A place in an object, such as `spec.containers[name=web].env[name=DEBUG]`. The default is the
+/// whole object, written `.`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Path(Vec<Segment>);
+
+impl Path {
+    /// The path through these fields.
+    pub fn of_fields(names: &[&str]) -> Self {
+        names.iter().copied().map(Segment::field).collect()
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.0
+    }
+
+    /// Reads a path, and stops at the first character that cannot continue it.
+    pub fn scan(scanner: &mut Scanner<'_>) -> Result<Self, SyntaxError> {
+        let mut segments = Vec::new();
+        if scanner.eat(".") {
+            return Ok(Self(segments));
+        }
+        loop {
+            if scanner.eat("[") {
+                segments.push(scan_brackets(scanner)?);
+            } else if segments.is_empty() || scanner.eat(".") {
+                match scanner.run(is_bare) {
+                    "" => return Err(scanner.expected("a field name")),
+                    name => segments.push(Segment::field(name)),
+                }
+            } else {
+                return Ok(Self(segments));
+            }
+        }
+    }
+}
+
+/// What follows an opening bracket: `"name"]`, `0]` or `key=value,key=value]`.
+fn scan_brackets(scanner: &mut Scanner<'_>) -> Result<Segment, SyntaxError> {
+    let is_quoted = scanner.rest().starts_with('"');
+    let mut key = scanner.word(is_bare, "an index, a quoted name or key=value")?;
+    if is_quoted && scanner.eat("]") {
+        return Ok(Segment::Field(key));
+    }
+    if let Ok(index) = key.parse()
+        && scanner.eat("]")
+    {
+        return Ok(Segment::Index(index));
+    }
+    let mut keys = Vec::new();
+    loop {
+        scanner.require("=", "`=`")?;
+        keys.push((key, scanner.word(is_bare, "a value")?));
+        if !scanner.eat(",") {
+            scanner.require("]", "`,` or `]`")?;
+            keys.sort();
+            return Ok(Segment::Item(keys));
+        }
+        key = scanner.word(is_bare, "a key")?;
+    }
+}
+
+/// Whether `path` is the fields `names`, or lies below them.
+pub fn starts_with_fields(path: &[Segment], names: &[&str]) -> bool {
+    path.len() >= names.len() && path.iter().zip(names).all(|(s, n)| s.name() == Some(n))
+}
+
+impl Deref for Path {
+    type Target = [Segment];
+
+    fn deref(&self) -> &[Segment] {
+        &self.0
+    }
+}
+
+impl From<&[Segment]> for Path {
+    fn from(segments: &[Segment]) -> Self {
+        Self(segments.to_vec())
+    }
+}
+
+impl FromIterator<Segment> for Path {
+    fn from_iter<I: IntoIterator<Item = Segment>>(segments: I) -> Self {
+        Self(segments.into_iter().collect())
+    }
+}
+
+impl FromStr for Path {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let mut scanner = Scanner::new(text);
+        let path = Self::scan(&mut scanner)?;
+        match scanner.rest() {
+            "" => Ok(path),
+            _ => Err(scanner.expected("`.`, `[` or the end of the path")),
+        }
+    }
+}
+
+fn needs_quotes(word: &str) -> bool {
+    word.is_empty() || !word.chars().all(is_bare)
+}
+
+/// A key or key value as it stands in a path.
+struct Word<'a>(&'a str);
+
+impl fmt::Display for Word<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if needs_quotes(self.0) {
+            f.write_str(&quoted(self.0))
+        } else {
+            f.write_str(self.0)
+        }
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str(".");
+        }
+        for (position, segment) in self.iter().enumerate() {
+            match segment {
+                Segment::Field(name) if needs_quotes(name) => write!(f, "[{}]", quoted(name))?,
+                Segment::Field(name) if position == 0 => f.write_str(name)?,
+                Segment::Field(name) => write!(f, ".{name}")?,
+                Segment::Index(index) => write!(f, "[{index}]")?,
+                Segment::Item(keys) => {
+                    for (position, (key, value)) in keys.iter().enumerate() {
+                        let opener = if position == 0 { '[' } else { ',' };
+                        write!(f, "{opener}{}={}", Word(key), Word(value))?;
+                    }
+                    f.write_str("]")?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Path {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Path {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_has_one_spelling() {
+        for text in [
+            ".",
+            "spec.template.spec.containers[name=web].env[name=DEBUG]",
+            "spec.ports[port=53,protocol=UDP]",
+            "rules[0].verbs",
+            r#"metadata.annotations["example.com/note"]"#,
+            r#"volumeMounts[mountPath="/tmp"]"#,
+            r#"[""].0["a\"\n\u001b"]["a b"=""]"#,
+        ] {
+            assert_eq!(text.parse::<Path>().unwrap().to_string(), text);
+        }
+        let respelled: Path = r#"["ports"][protocol="UDP",port=53]"#.parse().unwrap();
+        assert_eq!(respelled.to_string(), "ports[port=53,protocol=UDP]");
+    }
+
+    #[test]
+    fn an_error_points_at_the_offending_character() {
+        let error = "env[name=A B]".parse::<Path>().unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "expected `,` or `]` at character 11:\n  env[name=A B]\n            ^"
+        );
+    }
+}
