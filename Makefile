@@ -1,0 +1,33 @@
+.DEFAULT_GOAL := help
+.PHONY: help build tools test interop lint demo playground
+
+PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
+WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build target/debug/driftlock
+	cargo build --locked
+
+tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
+	@scripts/tools.sh $(PROGRAMS) >/dev/null
+
+test: ## Run all tests, those on a real control plane included
+	@$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
+	@test -n "$$ARGOCD_BIN" || { echo "Skipped: set ARGOCD_BIN to an argocd program to run these tests."; exit 0; }; \
+	PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server)" && export PATH && \
+	cargo test --locked --test interop -- --include-ignored
+
+lint: ## Check formatting, clippy's lints and the shell scripts
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+demo: build ## See the guard at work on a throwaway control plane
+	@demo/demo.sh
+
+playground: build ## Start that control plane and leave it up until Ctrl-C
+	@demo/playground.sh
