@@ -4,6 +4,7 @@ mod argo_args;
 mod completion;
 mod connection;
 mod output;
+mod policy_args;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;

@@ -3,7 +3,9 @@
 mod finding;
 mod request;
 mod subject;
+mod verdict;
 
 pub use finding::{Change, Finding, Visibility};
 pub use request::{Operation, Request, Review, ReviewError};
 pub use subject::{Subject, subject};
+pub use verdict::{Decision, Note, Obstacle, Verdict};

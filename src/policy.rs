@@ -1,1 +1,29 @@
-//! The policy module.
+//! What applies to an object: the mode, who may write which paths, and the exceptions in force.
+//!
+//! Manifests become [`Resource`]s once, and a set of them becomes an indexed, immutable
+//! [`Policies`]. A request resolves that to an [`Effective`] policy, which rules on each path.
+
+mod catalog;
+mod effective;
+mod index;
+mod mode;
+mod policies;
+mod resource;
+mod rule;
+mod selector;
+mod settings;
+pub mod spec;
+
+#[cfg(test)]
+mod crds;
+#[cfg(test)]
+mod tests;
+
+pub use catalog::{Catalog, Switches};
+pub use effective::{Effective, Ruling, Stance};
+pub use mode::{Leftovers, MODE_LABEL, Mode, Scope, UnknownWord};
+pub use policies::{Policies, Readiness};
+pub use resource::{Grant, ManifestError, Resource, ResourceKind};
+pub use rule::Who;
+pub use selector::Target;
+pub use settings::Settings;

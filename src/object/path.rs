@@ -51,13 +51,21 @@ impl Path {
 
     /// Reads a path, and stops at the first character that cannot continue it.
     pub fn scan(scanner: &mut Scanner<'_>) -> Result<Self, SyntaxError> {
+        Self::scan_with(scanner, is_bare)
+    }
+
+    /// [`Path::scan`], where `is_bare` says what may stand unquoted: in a pattern, `*` too.
+    pub(super) fn scan_with(
+        scanner: &mut Scanner<'_>,
+        is_bare: fn(char) -> bool,
+    ) -> Result<Self, SyntaxError> {
         let mut segments = Vec::new();
         if scanner.eat(".") {
             return Ok(Self(segments));
         }
         loop {
             if scanner.eat("[") {
-                segments.push(scan_brackets(scanner)?);
+                segments.push(scan_brackets(scanner, is_bare)?);
             } else if segments.is_empty() || scanner.eat(".") {
                 match scanner.run(is_bare) {
                     "" => return Err(scanner.expected("a field name")),
@@ -71,7 +79,14 @@ impl Path {
 }
 
 /// What follows an opening bracket: `"name"]`, `0]` or `key=value,key=value]`.
-fn scan_brackets(scanner: &mut Scanner<'_>) -> Result<Segment, SyntaxError> {
+fn scan_brackets(
+    scanner: &mut Scanner<'_>,
+    is_bare: fn(char) -> bool,
+) -> Result<Segment, SyntaxError> {
+    // In a pattern, `[*]` is the item that omits every key.
+    if is_bare('*') && scanner.eat("*]") {
+        return Ok(Segment::Item(Vec::new()));
+    }
     let is_quoted = scanner.rest().starts_with('"');
     let mut key = scanner.word(is_bare, "an index, a quoted name or key=value")?;
     if is_quoted && scanner.eat("]") {

@@ -1,0 +1,197 @@
+//! The allow rules for well-known controllers, read from `catalog.yaml`.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+
+use super::Target;
+use super::index::{Index, Selective};
+use super::rule::Rule;
+use super::selector::{Invalid, Selector};
+use super::spec::AllowRule;
+use crate::argo::Installation;
+
+/// Stands for the namespace that an entry's controller is installed in.
+const NAMESPACE: &str = "{namespace}";
+
+/// Stands for Argo CD's namespace, as an entry's `namespace`.
+const ARGOCD: &str = "{argocd}";
+
+/// One controller.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Entry {
+    pub name: String,
+    /// Absent for a writer that is no service account.
+    pub namespace: Option<String>,
+    /// Why the entry ships switched off.
+    pub off: Option<String>,
+    pub users: Vec<String>,
+    managers: Vec<String>,
+    /// Where the identity was checked.
+    pub sources: Vec<String>,
+    rules: Vec<EntryRule>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct EntryRule {
+    kinds: Option<Vec<String>>,
+    names: Option<Vec<String>>,
+    /// Only for objects in the controller's own namespace.
+    #[serde(default)]
+    at_home: bool,
+    #[serde(default)]
+    shared: bool,
+    paths: Vec<String>,
+}
+
+/// How an installation departs from the catalog as shipped.
+#[derive(Clone, Debug, Default)]
+pub struct Switches {
+    /// Entries to switch on.
+    pub enable: Vec<String>,
+    /// Entries to switch off; `all` is every entry that `enable` does not name.
+    pub disable: Vec<String>,
+    /// Entries with the namespace that their controller runs in. Several for one entry add up.
+    pub moves: Vec<(String, String)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the catalog has no entry {name:?}; it has {known}")]
+    UnknownEntry { name: String, known: String },
+    #[error("the catalog entry {0} is both enabled and disabled")]
+    Contradiction(String),
+    #[error("the catalog entry {0} is no service account, so it has no namespace to move")]
+    Unmovable(String),
+    #[error("{0:?} is not the name of a namespace")]
+    Namespace(String),
+    #[error("the built-in catalog is malformed: {0}")]
+    Malformed(String),
+}
+
+impl Selective for Rule {
+    fn selector(&self) -> &Selector {
+        &self.selector
+    }
+}
+
+/// The rules of the entries that are switched on.
+#[derive(Clone, Debug)]
+pub struct Catalog(Arc<Index<Rule>>);
+
+impl Default for Catalog {
+    fn default() -> Self {
+        static SHIPPED: LazyLock<Catalog> = LazyLock::new(|| {
+            let shipped = Catalog::new(Installation::DEFAULT_NAMESPACE, &Switches::default());
+            shipped.unwrap_or_else(|_| Catalog(Arc::new(Index::new(Vec::new()))))
+        });
+        SHIPPED.clone()
+    }
+}
+
+impl Catalog {
+    pub fn new(argocd_namespace: &str, switches: &Switches) -> Result<Self, Error> {
+        let entries = entries()?;
+        switches.check(&entries)?;
+        let mut rules = Vec::new();
+        for entry in entries.iter().filter(|entry| switches.is_on(entry)) {
+            let moves = switches
+                .moves
+                .iter()
+                .filter(|(name, _)| *name == entry.name);
+            let mut namespaces: Vec<&str> = moves.map(|(_, to)| to.as_str()).collect();
+            if namespaces.is_empty() {
+                namespaces.push(match entry.namespace.as_deref() {
+                    Some(ARGOCD) => argocd_namespace,
+                    namespace => namespace.unwrap_or_default(),
+                });
+            }
+            for namespace in namespaces {
+                for rule in &entry.rules {
+                    let rule = entry.compile(rule, namespace);
+                    rules.push(rule.map_err(|error| Error::Malformed(error.to_string()))?);
+                }
+            }
+        }
+        Ok(Self(Arc::new(Index::new(rules))))
+    }
+
+    pub(super) fn rules_for<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Rule> {
+        self.0.select(target)
+    }
+}
+
+pub(super) fn entries() -> Result<Vec<Entry>, Error> {
+    serde_saphyr::from_str(include_str!("catalog.yaml"))
+        .map_err(|error| Error::Malformed(error.to_string()))
+}
+
+impl Entry {
+    fn compile(&self, rule: &EntryRule, namespace: &str) -> Result<Rule, Invalid> {
+        let allow = AllowRule {
+            users: Some(
+                self.users
+                    .iter()
+                    .map(|it| it.replace(NAMESPACE, namespace))
+                    .collect(),
+            ),
+            groups: None,
+            managers: Some(self.managers.clone()),
+            kinds: rule.kinds.clone(),
+            names: rule.names.clone(),
+            paths: Some(rule.paths.clone()),
+        };
+        let mut compiled = Rule::new(&allow, &self.name)?;
+        compiled.selector.namespace = rule.at_home.then(|| namespace.to_owned());
+        compiled.shares_paths = rule.shared;
+        Ok(compiled)
+    }
+}
+
+impl Switches {
+    fn is_on(&self, entry: &Entry) -> bool {
+        let disabled = self
+            .disable
+            .iter()
+            .any(|name| *name == entry.name || name == "all");
+        let moved = self.moves.iter().any(|(name, _)| *name == entry.name);
+        // Whoever says where a controller runs wants its entry.
+        let wanted = moved && !self.disable.contains(&entry.name);
+        self.enable.contains(&entry.name) || wanted || (entry.off.is_none() && !disabled)
+    }
+
+    fn check(&self, entries: &[Entry]) -> Result<(), Error> {
+        let find = |name: &String| {
+            entries
+                .iter()
+                .find(|entry| entry.name == *name)
+                .ok_or_else(|| Error::UnknownEntry {
+                    name: name.clone(),
+                    known: Vec::from_iter(entries.iter().map(|it| it.name.as_str())).join(", "),
+                })
+        };
+        for name in self
+            .enable
+            .iter()
+            .chain(self.disable.iter().filter(|name| *name != "all"))
+        {
+            find(name)?;
+            if self.enable.contains(name) && self.disable.contains(name) {
+                return Err(Error::Contradiction(name.clone()));
+            }
+        }
+        for (name, namespace) in &self.moves {
+            if find(name)?.namespace.is_none() {
+                return Err(Error::Unmovable(name.clone()));
+            }
+            // A `*` would unpin the entry: any tenant could then borrow the account's name.
+            let plain = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
+            if namespace.is_empty() || !namespace.chars().all(plain) {
+                return Err(Error::Namespace(namespace.clone()));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,286 @@
+//! One policy or exception, checked and compiled from its manifest.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use kube::core::ApiResource;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::index::Selective;
+use super::rule::Rule;
+use super::selector::{Invalid, Selector};
+use super::spec::{self, AllowRule, DriftExceptionSpec, DriftPolicySpec, NamespaceSelector};
+use super::{Leftovers, Mode, Scope};
+
+/// The four kinds of `driftlock.dev`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ResourceKind {
+    ClusterDriftPolicy,
+    DriftPolicy,
+    ClusterDriftException,
+    DriftException,
+}
+
+impl ResourceKind {
+    pub const ALL: [Self; 4] = [
+        Self::ClusterDriftPolicy,
+        Self::DriftPolicy,
+        Self::ClusterDriftException,
+        Self::DriftException,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ClusterDriftPolicy => "ClusterDriftPolicy",
+            Self::DriftPolicy => "DriftPolicy",
+            Self::ClusterDriftException => "ClusterDriftException",
+            Self::DriftException => "DriftException",
+        }
+    }
+
+    /// Where the API server serves the kind.
+    pub fn api_resource(self) -> ApiResource {
+        match self {
+            Self::ClusterDriftPolicy => ApiResource::erase::<spec::ClusterDriftPolicy>(&()),
+            Self::DriftPolicy => ApiResource::erase::<spec::DriftPolicy>(&()),
+            Self::ClusterDriftException => ApiResource::erase::<spec::ClusterDriftException>(&()),
+            Self::DriftException => ApiResource::erase::<spec::DriftException>(&()),
+        }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        matches!(self, Self::DriftPolicy | Self::DriftException)
+    }
+
+    pub fn is_exception(self) -> bool {
+        matches!(self, Self::ClusterDriftException | Self::DriftException)
+    }
+}
+
+/// A manifest that is none of the four resources.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error("{kind} of {api_version} is not a policy or an exception of driftlock.dev/v1alpha1")]
+    OtherKind { api_version: Value, kind: Value },
+    #[error("the metadata of a {} is malformed: {}", .0.as_str(), .1)]
+    Metadata(ResourceKind, serde_json::Error),
+    #[error("a {} needs metadata.{}", .0.as_str(), .1)]
+    Missing(ResourceKind, &'static str),
+}
+
+/// An exception, as the record of an excepted edit names it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub name: String,
+    pub reason: String,
+    pub expires_at: Timestamp,
+    /// Ties an edit to the record of the exception's creation, even if its name is used again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Policy {
+    /// `ClusterDriftPolicy/prod`.
+    pub title: String,
+    pub selector: Selector,
+    pub mode: Option<Mode>,
+    pub scope: Option<Scope>,
+    pub leftovers: Option<Leftovers>,
+    pub allow: Vec<Rule>,
+    /// Set for what remains of an invalid policy.
+    pub only_tightens: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Exception {
+    pub grant: Grant,
+    pub rule: Rule,
+    /// Absent in a file, which is then read as if it were applied now.
+    pub created_at: Option<Timestamp>,
+}
+
+impl Selective for Arc<Policy> {
+    fn selector(&self) -> &Selector {
+        &self.selector
+    }
+}
+
+impl Selective for Arc<Exception> {
+    fn selector(&self) -> &Selector {
+        &self.rule.selector
+    }
+}
+
+/// A policy or an exception, valid or not. Clones share the compiled rules.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub kind: ResourceKind,
+    /// Empty for the cluster-scoped kinds.
+    pub namespace: String,
+    pub name: String,
+    pub generation: Option<i64>,
+    pub resource_version: Option<String>,
+    /// The Ready condition as it is stored.
+    pub ready: Option<Arc<Condition>>,
+    pub(super) policy: Option<Arc<Policy>>,
+    pub(super) exception: Option<Arc<Exception>>,
+    pub(super) invalid: Option<Invalid>,
+}
+
+impl Resource {
+    /// Reads a manifest. A bad `spec` is no error here: such a resource loosens nothing, and
+    /// [`Policies::readiness`](super::Policies::readiness) says what is wrong with it.
+    pub fn from_manifest(manifest: &Value) -> Result<Self, ManifestError> {
+        let (api_version, kind) = (&manifest["apiVersion"], &manifest["kind"]);
+        let mut kinds = ResourceKind::ALL.into_iter();
+        let kind = kinds
+            .find(|it| kind == it.as_str() && *api_version == it.api_resource().api_version)
+            .ok_or_else(|| ManifestError::OtherKind {
+                api_version: api_version.clone(),
+                kind: kind.clone(),
+            })?;
+        let metadata = Option::<ObjectMeta>::deserialize(&manifest["metadata"])
+            .map_err(|error| ManifestError::Metadata(kind, error))?
+            .unwrap_or_default();
+        let required = |value: Option<&String>, field| {
+            value
+                .filter(|it| !it.is_empty())
+                .cloned()
+                .ok_or(ManifestError::Missing(kind, field))
+        };
+        let mut resource = Self {
+            kind,
+            name: required(
+                metadata.name.as_ref().or(metadata.generate_name.as_ref()),
+                "name",
+            )?,
+            namespace: if kind.is_namespaced() {
+                required(metadata.namespace.as_ref(), "namespace")?
+            } else {
+                String::new()
+            },
+            generation: metadata.generation,
+            resource_version: metadata.resource_version.clone(),
+            ready: stored_ready(&manifest["status"]).map(Arc::new),
+            policy: None,
+            exception: None,
+            invalid: None,
+        };
+        resource.invalid = resource.compile(&manifest["spec"], metadata).err();
+        Ok(resource)
+    }
+
+    /// What the resource grants while it is in force, if it is a valid exception.
+    pub fn grant(&self) -> Option<&Grant> {
+        self.exception.as_ref().map(|exception| &exception.grant)
+    }
+
+    fn compile(&mut self, spec: &Value, metadata: ObjectMeta) -> Result<(), Invalid> {
+        if self.kind.is_exception() {
+            self.exception = Some(Arc::new(self.compile_exception(spec, metadata)?));
+            return Ok(());
+        }
+        let mut spec = spec
+            .as_object()
+            .cloned()
+            .ok_or(Invalid::new("spec", "is missing"))?;
+        let outcome = self
+            .compile_policy(spec.clone())
+            .map(|it| self.policy = Some(Arc::new(it)));
+        if outcome.is_err() {
+            // Dropping the whole policy would let a typing error in one rule end enforcement.
+            // `leftovers` goes, since it could delete what the lost rules were to protect.
+            spec.retain(|key, _| ["namespaceSelector", "match", "mode", "scope"].contains(&&**key));
+            let remains = self.compile_policy(spec).ok();
+            self.policy = remains.map(|it| {
+                Arc::new(Policy {
+                    only_tightens: true,
+                    ..it
+                })
+            });
+        }
+        outcome
+    }
+
+    fn compile_policy(&self, mut spec: Map<String, Value>) -> Result<Policy, Invalid> {
+        let namespaces = match self.kind {
+            ResourceKind::ClusterDriftPolicy => spec.remove("namespaceSelector"),
+            _ => None,
+        };
+        let namespaces = Option::<NamespaceSelector>::deserialize(namespaces.unwrap_or_default())
+            .map_err(|error| Invalid::new("spec.namespaceSelector", &error))?;
+        let spec = DriftPolicySpec::deserialize(Value::Object(spec))
+            .map_err(|error| Invalid::new("spec", &error))?;
+        let rules = spec.allow.iter().flatten().enumerate();
+        Ok(Policy {
+            title: format!("{}/{}", self.kind.as_str(), self.name),
+            selector: Selector::new(&spec.objects.unwrap_or_default(), "spec.match")?
+                .in_namespaces(namespaces.unwrap_or_default())?,
+            mode: spec.mode,
+            scope: spec.scope,
+            leftovers: spec.leftovers,
+            allow: rules
+                .map(|(index, rule)| Rule::new(rule, &format!("spec.allow[{index}]")))
+                .collect::<Result<_, _>>()?,
+            only_tightens: false,
+        })
+    }
+
+    fn compile_exception(&self, spec: &Value, metadata: ObjectMeta) -> Result<Exception, Invalid> {
+        if metadata.deletion_timestamp.is_some() {
+            return Err(Invalid::new("metadata", "the exception is being deleted"));
+        }
+        // The CRD refuses a change. This holds even where the CRD has lost that rule.
+        if metadata.generation.is_some_and(|generation| generation > 1) {
+            return Err(Invalid::new(
+                "spec",
+                "was changed after the exception was created",
+            ));
+        }
+        let DriftExceptionSpec {
+            objects,
+            users,
+            groups,
+            paths,
+            reason,
+            expires_at,
+        } = DriftExceptionSpec::deserialize(spec).map_err(|error| Invalid::new("spec", &error))?;
+        if users.iter().chain(&groups).all(Vec::is_empty) {
+            return Err(Invalid::new("spec", "an exception needs users or groups"));
+        }
+        if reason.trim().is_empty() {
+            return Err(Invalid::new("spec.reason", "is empty"));
+        }
+        let mut rule = Rule::new(
+            &AllowRule {
+                users,
+                groups,
+                paths,
+                ..AllowRule::default()
+            },
+            "spec",
+        )?;
+        rule.selector = Selector::new(&objects.unwrap_or_default(), "spec.match")?;
+        Ok(Exception {
+            grant: Grant {
+                name: self.name.clone(),
+                reason,
+                expires_at: expires_at.0,
+                uid: metadata.uid,
+            },
+            rule,
+            created_at: metadata.creation_timestamp.map(|time| time.0),
+        })
+    }
+}
+
+fn stored_ready(status: &Value) -> Option<Condition> {
+    let conditions = spec::Status::deserialize(status).ok()?.conditions?;
+    conditions
+        .into_iter()
+        .find(|condition| condition.type_ == spec::READY)
+}

@@ -1,0 +1,222 @@
+//! Which objects a policy, a rule or an exception is about.
+
+use std::collections::BTreeMap;
+
+use super::spec::{LabelOperator, LabelRequirement, Match, NamespaceSelector};
+use crate::object::GroupKind;
+use crate::object::text::wildcard_matches;
+
+/// The object that a policy is resolved for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub kind: &'a GroupKind,
+    /// The namespace whose policy applies: for a cluster-scoped object, the one in its mark.
+    pub namespace: &'a str,
+    pub cluster_scoped: bool,
+    pub name: &'a str,
+    pub application: &'a str,
+    pub namespace_labels: &'a BTreeMap<String, String>,
+}
+
+/// What is wrong with a spec, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Invalid {
+    field: String,
+    problem: String,
+}
+
+impl Invalid {
+    pub(super) fn new(field: impl Into<String>, problem: &(impl ToString + ?Sized)) -> Self {
+        Self {
+            field: field.into(),
+            problem: problem.to_string(),
+        }
+    }
+}
+
+/// Parses the items of an optional list. An empty one is refused: it could mean "all" or "none".
+pub(super) fn parse_list<T, E: ToString>(
+    list: Option<&[String]>,
+    field: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, Invalid> {
+    if list.is_some_and(<[_]>::is_empty) {
+        return Err(Invalid::new(
+            field,
+            "is empty; leave it out to match everything",
+        ));
+    }
+    let items = list.into_iter().flatten().enumerate();
+    items
+        .map(|(index, item)| parse(item).map_err(|e| Invalid::new(format!("{field}[{index}]"), &e)))
+        .collect()
+}
+
+/// A name in which `*` matches any text.
+#[derive(Clone, Debug)]
+pub(super) struct Wildcard {
+    text: Box<str>,
+    prefix_length: usize,
+}
+
+impl Wildcard {
+    pub fn new(text: &str) -> Self {
+        Self {
+            text: text.into(),
+            prefix_length: text.find('*').unwrap_or(text.len()),
+        }
+    }
+
+    /// What every matching name starts with.
+    pub fn prefix(&self) -> &str {
+        self.text.get(..self.prefix_length).unwrap_or_default()
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        name.starts_with(self.prefix()) && wildcard_matches(&self.text, name)
+    }
+}
+
+/// Requirements on an object, all of which must hold. An empty list requires nothing.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Selector {
+    pub labels: Vec<LabelRequirement>,
+    pub namespace: Option<String>,
+    pub applications: Vec<Wildcard>,
+    pub kinds: Vec<KindPattern>,
+    pub names: Vec<Wildcard>,
+}
+
+impl Selector {
+    /// The selector for the lists of `objects`, which errors call `field`.
+    pub fn new(objects: &Match, field: &str) -> Result<Self, Invalid> {
+        let names = |list: Option<&[String]>, name: &str| {
+            parse_list(list, &format!("{field}.{name}"), |text| match text {
+                "" => Err("is empty"),
+                text => Ok(Wildcard::new(text)),
+            })
+        };
+        let kinds = objects.kinds.as_deref();
+        Ok(Self {
+            applications: names(objects.applications.as_deref(), "applications")?,
+            kinds: parse_list(kinds, &format!("{field}.kinds"), KindPattern::parse)?,
+            names: names(objects.names.as_deref(), "names")?,
+            ..Self::default()
+        })
+    }
+
+    /// Narrows the selector to the namespaces that `selector` picks.
+    pub fn in_namespaces(mut self, selector: NamespaceSelector) -> Result<Self, Invalid> {
+        self.labels = selector.match_expressions.unwrap_or_default();
+        for (index, requirement) in self.labels.iter().enumerate() {
+            let compares = matches!(
+                requirement.operator,
+                LabelOperator::In | LabelOperator::NotIn
+            );
+            if compares == requirement.values().is_empty() {
+                return Err(Invalid::new(
+                    format!("spec.namespaceSelector.matchExpressions[{index}]"),
+                    "In and NotIn need values; Exists and DoesNotExist take none",
+                ));
+            }
+        }
+        let labels = selector.match_labels.into_iter().flatten();
+        self.labels
+            .extend(labels.map(|(key, value)| LabelRequirement {
+                key,
+                operator: LabelOperator::In,
+                values: Some(vec![value]),
+            }));
+        Ok(self)
+    }
+
+    pub fn selects(&self, target: &Target) -> bool {
+        let any = |list: &[Wildcard], text| list.is_empty() || list.iter().any(|w| w.matches(text));
+        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(target.kind)))
+            && any(&self.names, target.name)
+            && any(&self.applications, target.application)
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| namespace == target.namespace)
+            && self
+                .labels
+                .iter()
+                .all(|label| label.is_met_by(target.namespace_labels))
+    }
+}
+
+impl LabelRequirement {
+    pub(super) fn values(&self) -> &[String] {
+        self.values.as_deref().unwrap_or_default()
+    }
+
+    fn is_met_by(&self, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values().contains(value));
+        match self.operator {
+            LabelOperator::In => listed,
+            LabelOperator::NotIn => !listed,
+            LabelOperator::Exists => value.is_some(),
+            LabelOperator::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+/// Without a group these mean the core kind alone, so that `Service` is not also Knative's.
+const CORE_KINDS: [&str; 15] = [
+    "ConfigMap",
+    "Endpoints",
+    "Event",
+    "LimitRange",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+];
+
+/// `Deployment.apps`, `ConfigMap` or `*.example.com`. A bare `Deployment` is of any group.
+#[derive(Clone, Debug)]
+pub(super) struct KindPattern {
+    pub kind: Wildcard,
+    group: Wildcard,
+}
+
+impl KindPattern {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (kind, group) = match text.split_once('.') {
+            Some(parts) => parts,
+            None if CORE_KINDS.contains(&text) => (text, ""),
+            None => (text, "*"),
+        };
+        let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
+            && kind
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "*-".contains(c));
+        let is_group = !text.ends_with('.')
+            && group
+                .chars()
+                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '*' | '-' | '.'));
+        if !is_kind || !is_group {
+            return Err(format!(
+                "{text:?} is not a kind such as Deployment.apps or ConfigMap"
+            ));
+        }
+        Ok(Self {
+            kind: Wildcard::new(kind),
+            group: Wildcard::new(group),
+        })
+    }
+
+    fn matches(&self, kind: &GroupKind) -> bool {
+        self.kind.matches(&kind.kind) && self.group.matches(&kind.group)
+    }
+}

@@ -1,0 +1,29 @@
+//! What the command line says about policy.
+
+use jiff::SignedDuration;
+
+use super::{Catalog, Leftovers, Mode};
+
+/// The values that hold where no resource has an opinion, and the limits on resources.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The mode where neither a label nor a cluster policy sets one.
+    pub default_mode: Mode,
+    /// The way with leftovers where no cluster policy sets one.
+    pub leftovers: Leftovers,
+    /// An exception that expires later than this after its creation grants nothing.
+    pub max_exception: SignedDuration,
+    /// The allow rules for well-known controllers.
+    pub catalog: Catalog,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_mode: Mode::default(),
+            leftovers: Leftovers::default(),
+            max_exception: SignedDuration::from_hours(24),
+            catalog: Catalog::default(),
+        }
+    }
+}
