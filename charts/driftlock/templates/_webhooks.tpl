@@ -1,0 +1,83 @@
+{{- define "driftlock.configurationMetadata" -}}
+{{- $annotations := deepCopy .Values.webhook.annotations -}}
+{{- if eq .Values.tls.source "cert-manager" -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "driftlock.fullname" .)) -}}
+{{- end -}}
+{{ include "driftlock.clusterMetadata" (list . "") }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* What both webhooks have in common. Takes the root and the route. */}}
+{{- define "driftlock.webhook" -}}
+{{- $root := first . -}}
+{{- $webhook := $root.Values.webhook -}}
+name: {{ last . }}.driftlock.dev
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+matchPolicy: Equivalent
+timeoutSeconds: {{ $webhook.timeoutSeconds }}
+clientConfig:
+  {{- if $webhook.url }}
+  url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) (last .) | quote }}
+  {{- else }}
+  service:
+    namespace: {{ $root.Release.Namespace }}
+    name: {{ include "driftlock.fullname" $root }}
+    path: /{{ last . }}
+    port: 443
+  {{- end }}
+  {{- with $webhook.caBundle }}
+  caBundle: {{ . | quote }}
+  {{- end }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ append $webhook.excludedNamespaces $root.Release.Namespace | uniq | toJson }}
+    {{- with $webhook.namespaceExpressions }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+matchConditions:
+  - name: not-a-lease-or-event
+    expression: >-
+      !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
+      !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
+  {{- /* The guard passes these anyway. Not calling it keeps workloads running while it is down. */}}
+  - name: not-a-workload-controller
+    expression: >-
+      !(request.userInfo.username in [
+        {{- range list "cronjob-controller" "daemon-set-controller" "deployment-controller" "endpoint-controller" "endpointslice-controller" "generic-garbage-collector" "horizontal-pod-autoscaler" "job-controller" "namespace-controller" "replicaset-controller" "statefulset-controller" }}
+        'system:serviceaccount:kube-system:{{ . }}',
+        {{- end }}
+        'system:kube-controller-manager',
+        'system:kube-scheduler'])
+  {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet. */}}
+  - name: possibly-managed
+    expression: >-
+      request.?subResource.orValue('') == 'scale' ||
+      (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
+      {{- if eq (last .) "validate" }}
+      (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
+        request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
+      {{- end }}
+      [oldObject, object].exists(o, o != null &&
+      {{- if eq $root.Values.argocd.trackingMethod "label" }}
+        o.?metadata.?labels[?{{ toJson $root.Values.argocd.trackingLabel }}].hasValue())
+      {{- else }}
+        o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':'))
+      {{- end }}
+  {{- if eq (last .) "validate" }}
+  - name: status-only-with-metadata
+    expression: >-
+      request.?subResource.orValue('') != 'status' ||
+      object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+      object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+      object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
+  {{- end }}
+  {{- with $webhook.matchConditions }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end -}}

@@ -1,0 +1,150 @@
+image:
+  # No image is published: build one from the Dockerfile and push it to your registry.
+  repository: driftlock
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...; takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The mode of a namespace that no label or policy covers: disabled, audit, warn, expose or enforce.
+defaultMode: audit
+# What to do with fields that a sync drops from Git and Kubernetes keeps: record or remove.
+leftovers: record
+# The longest life of an exception.
+maxException: 24h
+# Names this cluster in records.
+clusterName: ""
+# Ends every denial: where your users get help.
+denialHelp: ""
+logLevel: info
+
+argocd:
+  namespace: argocd
+  # As in argocd-cm: application.resourceTrackingMethod, application.instanceLabelKey, installationID.
+  trackingMethod: annotation
+  trackingLabel: app.kubernetes.io/instance
+  installationId: ""
+  # Globs for further users that Argo CD syncs as.
+  users: []
+  # Argo CD's API, the recommended source of baselines.
+  url: ""
+  # This cluster's name or server URL in Argo CD, when Argo CD runs elsewhere.
+  cluster: ""
+  # A Secret in the release's namespace with a read-only Argo CD token.
+  tokenSecret: {name: "", key: token}
+  # A Secret in the release's namespace with the CA, or the self-signed certificate, of the API.
+  caSecret: {name: "", key: ca.crt}
+
+git:
+  # Render baselines from the repositories. Needs the image built with `--target git`.
+  enabled: false
+  # Lets the guard read every Secret in Argo CD's namespace, for the repository credentials.
+  readRepositorySecrets: false
+
+webhook:
+  # Ignore lets writes pass while the guard is down. The mutating webhook always does.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  # Expose mode and the removal of leftovers need the mutating webhook.
+  mutating: true
+  # Never guarded, and neither is the release's namespace.
+  excludedNamespaces: [kube-system, kube-node-lease]
+  # Further requirements on the labels of a guarded namespace.
+  namespaceExpressions: []
+  # Further CEL conditions that a request has to meet to be judged.
+  matchConditions: []
+  annotations: {}
+  # A base URL, for a guard that runs outside the cluster.
+  url: ""
+  # The base64 of the PEM certificates that the API server trusts for the guard.
+  caBundle: ""
+
+tls:
+  # self: the replicas make and rotate their own. cert-manager: a Certificate. secret: yours.
+  source: self
+  # With `secret`: a kubernetes.io/tls Secret in the release's namespace. Set webhook.caBundle too.
+  secretName: ""
+  # With `cert-manager`: the issuer. Without one, the chart makes a private CA.
+  issuerRef: {}
+  # A Secret with the CA of the API server's client certificate. Callers without one are refused.
+  clientCaSecret: {name: "", key: ca.crt}
+
+crds:
+  install: true
+  # Leaves the CRDs, and so your policies, in place on uninstall.
+  keep: true
+
+rbac:
+  create: true
+  # Kinds with a /scale subresource beyond Kubernetes' own. A Scale carries no mark, so the guard
+  # reads the object that it belongs to.
+  scalable:
+    - apiGroups: [argoproj.io]
+      resources: [rollouts]
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+replicaCount: 2
+port: 10250
+metricsPort: 8080
+hostNetwork: false
+priorityClassName: ""
+# No CPU limit: a throttled webhook delays every write that waits for it.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+# No fixed user: the image has a numeric one, and OpenShift assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
+# Without any, replicas prefer different nodes and zones.
+topologySpreadConstraints: []
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Runs `driftlock scan -A --report`. Needs the OpenReports CRDs.
+scan:
+  enabled: false
+  schedule: "17 * * * *"
+  # The scan reads what the built-in `view` role reads, and the rules below. Secrets only with this.
+  secrets: false
+  # Further kinds to scan, such as custom resources that are not aggregated to `view`.
+  readable: []
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+networkPolicy:
+  enabled: false
+  # Who may call the webhook and read metrics, as NetworkPolicy peers. Empty lets anybody.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  alerts: {enabled: false, labels: {}}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+nameOverride: ""
+fullnameOverride: ""
