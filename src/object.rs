@@ -6,6 +6,7 @@ mod pattern;
 mod reference;
 mod scanner;
 pub mod text;
+pub mod yaml;
 
 pub use json::{Document, Json, JsonError};
 pub use path::{Path, Segment, starts_with_fields};

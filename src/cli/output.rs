@@ -2,12 +2,14 @@
 
 pub mod yaml;
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use serde::Serialize;
+
+use crate::object::text;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -60,26 +62,12 @@ pub fn note(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
-/// Indented JSON with a final newline, safe to show on a terminal.
+/// Indented JSON with a final newline. What JSON lets stand in a string but a terminal would obey
+/// is escaped too.
 pub fn json(data: &impl Serialize) -> serde_json::Result<String> {
-    Ok(escape_invisible(&serde_json::to_string_pretty(data)?) + "\n")
-}
-
-/// Escapes what JSON lets stand in a string, but terminals obey or YAML takes for a line break.
-fn escape_invisible(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}'
-            | '\u{feff}'
-            | '\u{fffe}'
-            | '\u{ffff}' => {
-                let _ = write!(safe, "\\u{:04x}", u32::from(c));
-            }
-            _ => safe.push(c),
-        }
+    let mut safe = String::new();
+    for line in serde_json::to_string_pretty(data)?.lines() {
+        safe.extend([&text::printable(line), "\n"]);
     }
-    safe
+    Ok(safe)
 }

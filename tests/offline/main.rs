@@ -11,3 +11,4 @@
 mod support;
 
 mod command_line;
+mod yaml;

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::object::text::quoted;
+
 /// What YAML 1.1 reads as a boolean or as null.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
@@ -62,10 +64,51 @@ fn string(text: &str) -> String {
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c))
         && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if plain {
-        text.to_owned()
-    } else {
-        // A JSON string is a double-quoted YAML string.
-        super::escape_invisible(&Value::from(text).to_string())
+    if plain { text.to_owned() } else { quoted(text) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::yaml::read_documents;
+
+    #[test]
+    fn looks_like_kubectls() {
+        let value = json!({"a": [{"b": "web:1", "c": []}, [1, "on"]], "d": {"e": "0644"}});
+        assert_eq!(
+            document(&value),
+            "a:\n- b: web:1\n  c: []\n- - 1\n  - \"on\"\nd:\n  e: \"0644\"\n"
+        );
+    }
+
+    fn any_value() -> impl Strategy<Value = Value> {
+        let text = || {
+            prop_oneof![
+                any::<String>(),
+                "[-yn:# 0-9e.<~\\n\\x00\\x1b\\x{85}\\x{2028}]{0,4}",
+                "k{1100}"
+            ]
+        };
+        let leaf = prop_oneof![
+            text().prop_map(Value::from),
+            any::<Option<i64>>().prop_map(Value::from)
+        ];
+        leaf.prop_recursive(4, 24, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn reads_back_as_it_was(value in any_value()) {
+            let value = json!({"root": value});
+            prop_assert_eq!(read_documents(document(&value).as_bytes()), Ok(vec![value]));
+        }
     }
 }
