@@ -1,10 +1,16 @@
 //! What Argo CD leaves on an object, who it writes as, and what Git declares.
 
+pub mod application;
 mod desired;
+mod glob;
+mod ignore;
 mod installation;
 mod mark;
 
+pub use application::{Application, Snapshot};
 pub use desired::{Desired, Provenance, Source, short_revision};
+pub use glob::Glob;
+pub use ignore::{IgnoreDifference, IgnoreRules, Ignores};
 pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};
 pub use mark::{AppName, INSTALLATION_ID, Listing, Mark, TRACKING_ID, annotation, is_hook};
 

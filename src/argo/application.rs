@@ -1,0 +1,291 @@
+//! The fields of an Argo CD Application that say what it deploys, from where, and at which revision.
+
+mod source;
+#[cfg(test)]
+mod tests;
+
+use serde::Deserialize;
+
+use super::{AppName, IgnoreDifference};
+pub use source::{AppSource, Directory, Helm, Kustomize, SourceSpec};
+
+/// An Application. It has no `Debug`, since inline Helm values may hold anything.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Application {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub resource_version: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub project: String,
+    pub destination: Destination,
+    pub ignore_differences: Vec<IgnoreDifference>,
+    sync_policy: SyncPolicy,
+    source_hydrator: Option<Hydrator>,
+    source: Option<AppSource>,
+    sources: Vec<AppSource>,
+}
+
+/// A cluster, by `server` or by `name`, and the namespace of objects that name none.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Destination {
+    pub server: String,
+    pub name: String,
+    pub namespace: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct SyncPolicy {
+    automated: Option<Automated>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Automated {
+    enabled: Option<bool>,
+    self_heal: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hydrator {
+    dry_source: AppSource,
+    sync_source: HydratedBranch,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HydratedBranch {
+    #[serde(rename = "repoURL")]
+    repo_url: String,
+    target_branch: String,
+    path: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub resources: Vec<Resource>,
+    /// The namespace of the Argo CD that took this Application on.
+    pub controller_namespace: String,
+    sync: Comparison,
+    history: Vec<Synced>,
+    operation_state: OperationState,
+    source_type: String,
+    source_types: Vec<String>,
+}
+
+/// An object that Git declares, or that awaits pruning.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Resource {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub hook: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Comparison {
+    revision: String,
+    revisions: Vec<String>,
+    compared_to: Synced,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Synced {
+    source: Option<AppSource>,
+    sources: Vec<AppSource>,
+    revision: String,
+    revisions: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OperationState {
+    phase: String,
+    operation: Operation,
+    sync_result: Option<Synced>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Operation {
+    sync: SyncRequest,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SyncRequest {
+    dry_run: bool,
+    resources: Vec<serde::de::IgnoredAny>,
+    manifests: Vec<serde::de::IgnoredAny>,
+}
+
+/// One state of an Application's sources. Equal snapshots render the same manifests.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Each source, with its revision: a commit or chart version, unless Argo CD has resolved none.
+    pub sources: Vec<AppSource>,
+    /// The destination namespace.
+    pub namespace: String,
+}
+
+impl Snapshot {
+    pub fn revisions(&self) -> Vec<String> {
+        self.sources
+            .iter()
+            .map(|source| source.revision.clone())
+            .collect()
+    }
+
+    /// Whether every revision is one that cannot move.
+    pub fn is_pinned(&self) -> bool {
+        self.sources.iter().all(AppSource::is_pinned)
+    }
+
+    /// Whether the two differ in their revisions alone.
+    pub fn renders_like(&self, other: &Self) -> bool {
+        let mut pairs = self.sources.iter().zip(&other.sources);
+        self.sources.len() == other.sources.len() && pairs.all(|(a, b)| a.renders_like(b))
+    }
+}
+
+impl Application {
+    /// The name in its marks, for an Argo CD that lives in `argocd_namespace`.
+    pub fn name(&self, argocd_namespace: &str) -> AppName {
+        AppName::qualified(
+            &self.metadata.namespace,
+            &self.metadata.name,
+            argocd_namespace,
+        )
+    }
+
+    /// The sources as the spec writes them, with branch names for revisions.
+    pub fn declared(&self) -> Snapshot {
+        let spec = &self.spec;
+        self.snapshot(match &spec.source_hydrator {
+            Some(Hydrator {
+                dry_source,
+                sync_source: branch,
+            }) => {
+                let url = if branch.repo_url.is_empty() {
+                    dry_source.repository()
+                } else {
+                    &branch.repo_url
+                };
+                vec![AppSource::directory(
+                    url,
+                    &branch.path,
+                    &branch.target_branch,
+                )]
+            }
+            None => one_or_many(spec.source.as_ref(), &spec.sources),
+        })
+    }
+
+    /// What Argo CD compares the cluster with.
+    pub fn target(&self) -> Snapshot {
+        let mut target = self.declared();
+        let sync = &self.status.sync;
+        let compared = sync.compared_to.sources();
+        // Between a change of the spec and the next comparison, the status speaks of other sources.
+        let is_current = |position, source: &AppSource| {
+            compared.is_empty()
+                || compared
+                    .get(position)
+                    .is_some_and(|it: &AppSource| it.follows(source))
+        };
+        let revisions = one_or_many(Some(&sync.revision), &sync.revisions);
+        for (position, (source, revision)) in target.sources.iter_mut().zip(revisions).enumerate() {
+            if !revision.is_empty() && is_current(position, source) {
+                source.revision = revision;
+            }
+        }
+        target
+    }
+
+    /// What the last complete, successful sync applied.
+    pub fn last_synced(&self) -> Option<Snapshot> {
+        let state = &self.status.operation_state;
+        let request = &state.operation.sync;
+        let was_whole =
+            !request.dry_run && request.resources.is_empty() && request.manifests.is_empty();
+        // With `revisionHistoryLimit: 0` the last operation is all there is.
+        let operation =
+            (state.sync_result.as_ref()).filter(|_| state.phase == "Succeeded" && was_whole);
+        let last = self.status.history.last().or(operation)?;
+        let mut sources = last.sources();
+        if sources.is_empty() {
+            sources = self.declared().sources;
+        }
+        let revisions = one_or_many(Some(&last.revision), &last.revisions);
+        if revisions.len() != sources.len() || revisions.iter().any(String::is_empty) {
+            return None;
+        }
+        for (source, revision) in sources.iter_mut().zip(revisions) {
+            source.revision = revision;
+        }
+        Some(self.snapshot(sources))
+    }
+
+    /// Under the source hydrator, what people edit: Argo CD renders it to the branch that it syncs.
+    pub fn dry_source(&self) -> Option<Snapshot> {
+        let hydrator = self.spec.source_hydrator.as_ref()?;
+        Some(self.snapshot(vec![hydrator.dry_source.clone()]))
+    }
+
+    /// Whether Argo CD found that a plugin renders a source, which the spec need not say.
+    pub fn uses_plugin(&self) -> bool {
+        let status = &self.status;
+        status.source_type == "Plugin" || status.source_types.iter().any(|kind| kind == "Plugin")
+    }
+
+    /// Whether Argo CD reverts what it sees drift, without being asked.
+    pub fn heals_itself(&self) -> bool {
+        let automated = self.spec.sync_policy.automated.as_ref();
+        automated.is_some_and(|it| it.self_heal && it.enabled != Some(false))
+    }
+
+    fn snapshot(&self, sources: Vec<AppSource>) -> Snapshot {
+        let namespace = self.spec.destination.namespace.clone();
+        Snapshot { sources, namespace }
+    }
+}
+
+impl Synced {
+    fn sources(&self) -> Vec<AppSource> {
+        one_or_many(
+            self.source
+                .as_ref()
+                .filter(|it| !it.repository().is_empty()),
+            &self.sources,
+        )
+    }
+}
+
+/// Argo CD has a singular and a plural field for sources and for revisions. The plural wins.
+fn one_or_many<T: Clone>(one: Option<&T>, many: &[T]) -> Vec<T> {
+    if many.is_empty() {
+        one.into_iter().cloned().collect()
+    } else {
+        many.to_vec()
+    }
+}

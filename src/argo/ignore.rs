@@ -1,0 +1,165 @@
+//! Argo CD's `ignoreDifferences`: the fields that an Application's owners chose to leave alone.
+
+mod jq;
+mod system;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+
+use super::Glob;
+use crate::object::text::{printable, quoted, shortened};
+use crate::object::{Json, ObjectRef};
+
+/// One entry of `ignoreDifferences`, as written.
+#[derive(Clone, Debug, Default, Deserialize, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IgnoreDifference {
+    group: String,
+    kind: String,
+    name: String,
+    namespace: String,
+    #[serde(deserialize_with = "null_as_empty")]
+    json_pointers: Vec<String>,
+    #[serde(deserialize_with = "null_as_empty")]
+    jq_path_expressions: Vec<String>,
+    #[serde(deserialize_with = "null_as_empty")]
+    managed_fields_managers: Vec<String>,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// The compiled rules of one Application, or of the whole Argo CD.
+#[derive(Debug, Default)]
+pub struct IgnoreRules {
+    rules: Vec<Arc<Rule>>,
+    unusable: Vec<String>,
+}
+
+#[derive(Debug)]
+struct Rule {
+    group: Glob,
+    kind: Glob,
+    name: String,
+    namespace: String,
+    pointers: Vec<Vec<String>>,
+    expressions: Vec<jq::Expression>,
+    managers: Vec<String>,
+}
+
+impl IgnoreRules {
+    pub fn new(entries: &[IgnoreDifference]) -> Self {
+        let mut rules = Self::default();
+        for entry in entries {
+            rules.add(entry);
+        }
+        rules
+    }
+
+    /// A sentence for each pointer, expression or key that could not be compiled, and so ignores nothing.
+    pub fn unusable(&self) -> &[String] {
+        &self.unusable
+    }
+
+    fn add(&mut self, entry: &IgnoreDifference) {
+        let mut pointers = Vec::new();
+        // Argo CD adds `/status` for every kind. It is never judged, and would make every object pay for a rule.
+        for pointer in entry.json_pointers.iter().filter(|p| *p != "/status") {
+            match tokens(pointer) {
+                Some(tokens) => pointers.push(tokens),
+                None => self.refuse("JSON pointer", pointer, "does not start with a slash"),
+            }
+        }
+        let mut expressions = Vec::new();
+        for text in &entry.jq_path_expressions {
+            match jq::Expression::compile(text) {
+                Ok(expression) => expressions.push(expression),
+                Err(refusal) => self.refuse("jq expression", text, &refusal.to_string()),
+            }
+        }
+        let managers = entry.managed_fields_managers.clone();
+        if pointers.is_empty() && expressions.is_empty() && managers.is_empty() {
+            return;
+        }
+        self.rules.push(Arc::new(Rule {
+            group: Glob::new(&entry.group),
+            kind: Glob::new(&entry.kind),
+            name: entry.name.clone(),
+            namespace: entry.namespace.clone(),
+            pointers,
+            expressions,
+            managers,
+        }));
+    }
+
+    fn refuse(&mut self, what: &str, text: &str, reason: &str) {
+        let (text, reason) = (quoted(&shortened(text, 120)), printable(reason));
+        self.unusable.push(format!("the {what} {text} {reason}"));
+    }
+}
+
+impl Rule {
+    fn matches(&self, object: &ObjectRef) -> bool {
+        self.kind.matches(&object.kind)
+            && self.group.matches(object.group())
+            && (self.name.is_empty() || self.name == object.name)
+            && (self.namespace.is_empty() || self.namespace == object.namespace)
+    }
+}
+
+fn tokens(pointer: &str) -> Option<Vec<String>> {
+    let unescape = |token: &str| token.replace("~1", "/").replace("~0", "~");
+    Some(
+        pointer
+            .strip_prefix('/')?
+            .split('/')
+            .map(unescape)
+            .collect(),
+    )
+}
+
+/// The rules that match one object.
+#[derive(Clone, Debug, Default)]
+pub struct Ignores(Vec<Arc<Rule>>);
+
+impl Ignores {
+    /// Those of `rules` that match `object`. An Application's and the system's add up.
+    pub fn matching<'a>(
+        object: &ObjectRef,
+        rules: impl IntoIterator<Item = &'a IgnoreRules>,
+    ) -> Self {
+        let all = rules.into_iter().flat_map(|rules| &rules.rules);
+        Self(all.filter(|rule| rule.matches(object)).cloned().collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// What the pointers and jq expressions select in `object`, as JSON pointer tokens. A location
+    /// need not exist there, and is never the whole object.
+    ///
+    /// As in Argo CD, an expression that fails on this object selects nothing. So does one that
+    /// runs past the budget which all of them share.
+    pub fn locations(&self, object: Json<'_>) -> Vec<Vec<String>> {
+        let mut budget = jq::Budget::default();
+        let mut locations = Vec::new();
+        for rule in &self.0 {
+            locations.extend_from_slice(&rule.pointers);
+            for expression in &rule.expressions {
+                locations.extend(expression.paths(object, &mut budget).unwrap_or_default());
+            }
+        }
+        locations.retain(|location| !location.is_empty());
+        locations
+    }
+
+    /// The field managers whose changes to declared fields are ignored.
+    pub fn managers(&self) -> impl Iterator<Item = &str> {
+        (self.0.iter()).flat_map(|rule| rule.managers.iter().map(String::as_str))
+    }
+}
