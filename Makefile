@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools test interop lint demo playground
+.PHONY: help build crds tools test interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -9,6 +9,9 @@ help: ## List the targets
 
 build: ## Build target/debug/driftlock
 	cargo build --locked
+
+crds: ## Regenerate the chart's CRDs from the Rust types
+	DRIFTLOCK_REGENERATE=1 cargo test --locked --lib policy::crds
 
 tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
 	@scripts/tools.sh $(PROGRAMS) >/dev/null

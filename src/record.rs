@@ -1,1 +1,121 @@
-//! The record module.
+//! Where verdicts go besides the answer: JSON lines, Kubernetes Events and metrics.
+//!
+//! A request only ever appends to a bounded buffer. Whatever does not fit is dropped and counted,
+//! so neither a blocked stdout nor a slow API server slows admission.
+
+mod events;
+mod line;
+mod log;
+mod metrics;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use self::events::Events;
+use self::line::GrantRecord;
+pub use self::line::{Record, UNKNOWN_ARGOCD_USER};
+use self::log::Log;
+pub use self::metrics::{Metrics, Outcome, Webhook};
+use crate::judge::{Finding, Note, Request, Subject, Verdict};
+
+/// How long a shutdown waits for stdout and for the API server.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// How many suspected Argo CD users are named in the log.
+const MAX_SUSPECTS: usize = 32;
+
+/// The one door to all three outputs.
+pub struct Recorder {
+    cluster: String,
+    log: Log,
+    events: Option<Events>,
+    metrics: Arc<Metrics>,
+    suspects: Mutex<HashSet<String>>,
+}
+
+impl Recorder {
+    /// Starts the writers. Records go to `out`; without a client there are no Events.
+    pub fn start(
+        cluster: String,
+        out: impl Write + Send + 'static,
+        client: Option<kube::Client>,
+        metrics: Arc<Metrics>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            cluster,
+            log: Log::start(out, metrics.dropped_records.clone())?,
+            events: client.map(|client| Events::start(client, metrics.dropped_events.clone())),
+            metrics,
+            suspects: Mutex::default(),
+        })
+    }
+
+    /// Records a verdict. It never waits.
+    pub fn record(&self, request: &Request, subject: &Subject, verdict: &Verdict, now: Timestamp) {
+        self.log.append(&Record::new(&self.cluster, request, subject, verdict, now));
+        self.metrics.count_verdict(verdict, request.dry_run);
+        if verdict.notes.contains(&Note::UnknownArgoUser) {
+            self.suspect(&request.user);
+        }
+        if let Some(events) = self.events.as_ref().filter(|_| !request.dry_run) {
+            events.observe(&request.user, subject, verdict, now);
+        }
+    }
+
+    /// Records who creates an exception, which the resource itself does not say. Returns whether
+    /// `request` is such a creation.
+    pub fn record_grant(&self, request: &Request, now: Timestamp) -> bool {
+        let Some(record) = GrantRecord::new(&self.cluster, request, now) else {
+            return false;
+        };
+        self.log.append(&record);
+        self.metrics.exceptions_created.inc_by(u64::from(!request.dry_run));
+        true
+    }
+
+    /// Writes what is still queued, waiting a few seconds at most.
+    pub async fn shutdown(&self) {
+        let events = async {
+            if let Some(events) = &self.events {
+                events.close(PATIENCE).await;
+            }
+        };
+        tokio::join!(self.log.close(PATIENCE), events);
+        let records = self.metrics.dropped_records.get();
+        let events = self.metrics.dropped_events.get();
+        if records + events > 0 {
+            // The metrics end with the process, so the last counts go here.
+            tracing::warn!(records, events, "some records or Events were dropped in this run");
+        }
+    }
+
+    fn suspect(&self, user: &str) {
+        self.metrics.unknown_argocd_user.inc();
+        let is_new = {
+            let mut suspects = lock(&self.suspects);
+            suspects.len() < MAX_SUSPECTS && suspects.insert(user.to_owned())
+        };
+        if is_new {
+            tracing::warn!(
+                ?user,
+                "an unknown user writes as argocd-controller; if Argo CD syncs as it, add --argocd-user"
+            );
+        }
+    }
+}
+
+/// What these locks guard is valid after every step, so a panic elsewhere spoils nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn has_hidden_drift(verdict: &Verdict) -> bool {
+    verdict.findings.iter().any(Finding::is_hidden_drift)
+}

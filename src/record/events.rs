@@ -1,0 +1,147 @@
+//! Kubernetes Events on the edited objects, aggregated and written at a bounded rate.
+//!
+//! kube's own recorder would merge different users' edits into one Event, keep the first note, and
+//! call the API server for each repeat.
+
+mod table;
+mod wording;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::events::v1::{Event, EventSeries};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use prometheus_client::metrics::counter::Counter;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::table::{Observed, Table, Write};
+use super::lock;
+use crate::judge::{Subject, Verdict};
+
+/// The API server is called once in this time, after a first [`BURST`].
+const SPACING: Duration = Duration::from_millis(200);
+const BURST: u32 = 25;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Shared {
+    table: Mutex<Table>,
+    changed: Notify,
+    closing: CancellationToken,
+    finished: CancellationToken,
+    dropped: Counter,
+}
+
+pub(super) struct Events(Arc<Shared>);
+
+impl Events {
+    pub fn start(client: Client, dropped: Counter) -> Self {
+        let shared = Arc::new(Shared {
+            table: Mutex::default(),
+            changed: Notify::new(),
+            closing: CancellationToken::new(),
+            finished: CancellationToken::new(),
+            dropped,
+        });
+        tokio::spawn(Arc::clone(&shared).publish(client));
+        Self(shared)
+    }
+
+    /// Notes a verdict. A repeat costs a hash and an increment.
+    pub fn observe(&self, user: &str, subject: &Subject, verdict: &Verdict, now: Timestamp) {
+        let object = (&subject.object, &subject.uid);
+        let edit = (user, verdict.decision, verdict.decisive_findings());
+        let event = || wording::event(user, subject, verdict, now);
+        let observed = lock(&self.0.table).observe(object, edit, now, event);
+        match observed {
+            Observed::Due => self.0.changed.notify_one(),
+            Observed::Merged => {}
+            Observed::Full => drop(self.0.dropped.inc()),
+        }
+    }
+
+    /// Writes what is waiting. What is not written within `patience` counts as dropped.
+    pub async fn close(&self, patience: Duration) {
+        self.0.closing.cancel();
+        let _ = timeout(patience, self.0.finished.cancelled()).await;
+        self.0.dropped.inc_by(lock(&self.0.table).abandon());
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.0.closing.cancel();
+    }
+}
+
+impl Shared {
+    async fn publish(self: Arc<Self>, client: Client) {
+        // The time by which the calls made so far would have been made at the steady rate.
+        let mut earned = Instant::now();
+        let mut failing = false;
+        while let Some(write) = self.next().await {
+            let outcome = match timeout(CALL_TIMEOUT, send(&client, &write)).await {
+                Ok(Ok(name)) => Ok(name),
+                Ok(Err(kube::Error::Api(status))) => Err(format!("status {}", status.code)),
+                Ok(Err(_)) | Err(_) => Err("no answer".to_owned()),
+            };
+            if let Err(cause) = &outcome {
+                self.dropped.inc_by(write.news);
+                if !failing {
+                    tracing::warn!(cause, "cannot write an Event");
+                }
+            }
+            failing = outcome.is_err();
+            lock(&self.table).settle(&write, outcome.ok());
+            earned = earned.max(Instant::now()) + SPACING;
+            if let Some(allowed) = earned.checked_sub(SPACING * BURST) {
+                sleep_until(allowed).await;
+            }
+        }
+        self.finished.cancel();
+    }
+
+    /// Waits for a write to fall due; `None` once closing has left none.
+    async fn next(&self) -> Option<Write> {
+        loop {
+            let closing = self.closing.is_cancelled();
+            let next = lock(&self.table).next(closing);
+            match next {
+                Ok(write) => return Some(write),
+                Err(_) if closing => return None,
+                Err(look_again) => tokio::select! {
+                    () = sleep_until(look_again) => {}
+                    () = self.changed.notified() => {}
+                    () = self.closing.cancelled() => {}
+                },
+            }
+        }
+    }
+}
+
+/// Creates the Event or raises its count, and returns its name.
+async fn send(client: &Client, write: &Write) -> kube::Result<String> {
+    let namespace = write.event.metadata.namespace.as_deref().unwrap_or_default();
+    let api = Api::<Event>::namespaced(client.clone(), namespace);
+    let series = (write.count > 1).then(|| EventSeries {
+        count: i32::try_from(write.count).unwrap_or(i32::MAX),
+        last_observed_time: MicroTime(write.last_seen),
+    });
+    if let Some(name) = &write.name {
+        let patch = Patch::Merge(json!({"series": series}));
+        match api.patch(name, &PatchParams::default(), &patch).await {
+            // The API server forgets an Event after an hour.
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            outcome => return outcome.map(|_| name.clone()),
+        }
+    }
+    let event = Event { series, ..Event::clone(&write.event) };
+    let created = api.create(&PostParams::default(), &event).await?;
+    Ok(created.metadata.name.unwrap_or_default())
+}

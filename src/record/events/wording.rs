@@ -1,0 +1,87 @@
+//! What an Event says about a verdict.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+
+use crate::judge::{Decision, Subject, Verdict};
+use crate::object::text::{printable, shortened};
+use crate::record::has_hidden_drift;
+
+/// The API server refuses a longer note.
+const MAX_NOTE: usize = 1024;
+const MAX_PATHS: usize = 3;
+const MAX_WORD: usize = 180;
+
+/// The replica, which in a Pod is its name.
+static INSTANCE: LazyLock<String> = LazyLock::new(|| {
+    let host = std::env::var("HOSTNAME").ok().filter(|host| !host.is_empty());
+    shortened(host.as_deref().unwrap_or("driftlock"), 128).into_owned()
+});
+
+pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Timestamp) -> Event {
+    let (reason, verb) = match verdict.decision {
+        Decision::Recorded => ("DriftRecorded", "Recorded an edit"),
+        Decision::Warned => ("DriftWarned", "Warned about an edit"),
+        Decision::Exposed => ("DriftExposed", "Exposed to Argo CD an edit"),
+        Decision::Denied => ("DriftDenied", "Denied an edit"),
+        Decision::Excepted => ("DriftExcepted", "Excepted an edit"),
+        Decision::Cleaned => ("LeftoversRemoved", "Removed leftovers from a sync"),
+    };
+    let is_warning = match verdict.decision {
+        Decision::Recorded => has_hidden_drift(verdict),
+        Decision::Warned | Decision::Exposed | Decision::Denied => true,
+        Decision::Excepted | Decision::Cleaned => false,
+    };
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let object = &subject.object;
+    Event {
+        metadata: ObjectMeta {
+            // Not the object's name: a ClusterRole's may hold a colon, and an Event's may not.
+            generate_name: Some(format!("driftlock.{:x}", now.as_microsecond())),
+            // That is where Kubernetes keeps the Events of cluster-scoped objects.
+            namespace: given(&object.namespace).or(given("default")),
+            ..ObjectMeta::default()
+        },
+        regarding: Some(ObjectReference {
+            api_version: given(&object.api_version),
+            kind: given(&object.kind),
+            namespace: given(&object.namespace),
+            name: given(&object.name),
+            // Argo CD's Events tab and `kubectl describe` select by it.
+            uid: given(&subject.uid),
+            ..ObjectReference::default()
+        }),
+        type_: given(if is_warning { "Warning" } else { "Normal" }),
+        reason: given(reason),
+        action: given("Admit"),
+        note: Some(note(verb, user, subject, verdict)),
+        event_time: Some(MicroTime(now)),
+        reporting_controller: given("driftlock"),
+        reporting_instance: given(&INSTANCE),
+        ..Event::default()
+    }
+}
+
+fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String {
+    let word = |text: &str| shortened(&printable(text), MAX_WORD).into_owned();
+    let (application, baseline) = (&subject.application, &verdict.baseline);
+    let mut note = format!("{verb} by {} (application {application}, {baseline}):", word(user));
+    let findings = verdict.decisive_findings();
+    for (position, finding) in findings.iter().take(MAX_PATHS).enumerate() {
+        let separator = if position == 0 { "" } else { "," };
+        let path = word(&finding.path.to_string());
+        let _ = write!(note, "{separator} {} {path}", finding.change.symbol());
+    }
+    if findings.len() > MAX_PATHS {
+        let _ = write!(note, " and {} more", findings.len() - MAX_PATHS);
+    }
+    if let Some(grant) = &verdict.exception {
+        let _ = write!(note, "; exception {}: {}", word(&grant.name), word(&grant.reason));
+    }
+    shortened(&note, MAX_NOTE).into_owned()
+}

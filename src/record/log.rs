@@ -1,0 +1,134 @@
+//! JSON lines through a bounded buffer, written in batches by a thread of their own.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+use prometheus_client::metrics::counter::Counter;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::lock;
+use crate::object::text::printable;
+
+/// Past this many waiting bytes, about 7,000 usual records, further ones are dropped.
+pub(super) const CAPACITY: usize = 4 << 20;
+
+/// The rest after a write. Under load, records gather meanwhile and need no wake-up call each.
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// What an emptied buffer keeps of the memory that a burst made it take.
+const KEPT_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+struct Queue {
+    lines: Vec<u8>,
+    /// Lines that were accepted and are not yet written, those being written included.
+    unwritten: u64,
+    writer_waits: bool,
+    closed: bool,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+    finished: CancellationToken,
+    dropped: Counter,
+}
+
+pub(super) struct Log(Arc<Shared>);
+
+impl Log {
+    pub fn start(out: impl Write + Send + 'static, dropped: Counter) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            queue: Mutex::default(),
+            filled: Condvar::new(),
+            finished: CancellationToken::new(),
+            dropped,
+        });
+        let writer = Arc::clone(&shared);
+        thread::Builder::new().name("records".to_owned()).spawn(move || writer.drain(out))?;
+        Ok(Self(shared))
+    }
+
+    pub fn append(&self, record: &impl Serialize) {
+        let line = encode(record);
+        let mut queue = lock(&self.0.queue);
+        let Some(line) = line.filter(|_| queue.lines.len() < CAPACITY && !queue.closed) else {
+            self.0.dropped.inc();
+            return;
+        };
+        queue.lines.extend_from_slice(&line);
+        queue.lines.push(b'\n');
+        queue.unwritten += 1;
+        if mem::take(&mut queue.writer_waits) {
+            drop(queue);
+            self.0.filled.notify_one();
+        }
+    }
+
+    /// Lets the writer finish. What it has not written within `patience` counts as dropped.
+    pub async fn close(&self, patience: Duration) {
+        self.stop();
+        let _ = tokio::time::timeout(patience, self.0.finished.cancelled()).await;
+        self.0.dropped.inc_by(mem::take(&mut lock(&self.0.queue).unwritten));
+    }
+
+    fn stop(&self) {
+        lock(&self.0.queue).closed = true;
+        self.0.filled.notify_one();
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Shared {
+    fn drain(&self, mut out: impl Write) {
+        let mut batch = Vec::new();
+        let mut failing = false;
+        while let Some(count) = self.take(&mut batch) {
+            let outcome = out.write_all(&batch).and_then(|()| out.flush());
+            if let Err(error) = &outcome {
+                self.dropped.inc_by(count);
+                if !failing {
+                    tracing::error!(%error, "cannot write records");
+                }
+            }
+            failing = outcome.is_err();
+            let mut queue = lock(&self.queue);
+            queue.unwritten = queue.unwritten.saturating_sub(count);
+            drop(queue);
+            batch.clear();
+            batch.shrink_to(KEPT_BYTES);
+            thread::sleep(PAUSE);
+        }
+        self.finished.cancel();
+    }
+
+    /// Waits for lines, swaps them into the empty `batch` and counts them; `None` at the end.
+    fn take(&self, batch: &mut Vec<u8>) -> Option<u64> {
+        let idle = |queue: &mut Queue| {
+            queue.writer_waits = queue.lines.is_empty() && !queue.closed;
+            queue.writer_waits
+        };
+        let queue = self.filled.wait_while(lock(&self.queue), idle);
+        let mut queue = queue.unwrap_or_else(PoisonError::into_inner);
+        mem::swap(&mut queue.lines, batch);
+        (!batch.is_empty()).then_some(queue.unwritten)
+    }
+}
+
+/// JSON lets DEL, C1 controls and reordering marks stand in a string, and terminals obey them.
+fn encode(record: &impl Serialize) -> Option<Vec<u8>> {
+    let mut line = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut line, record).ok()?;
+    if line.is_ascii() && memchr::memchr(0x7f, &line).is_none() {
+        return Some(line);
+    }
+    Some(printable(str::from_utf8(&line).ok()?).into_owned().into_bytes())
+}
