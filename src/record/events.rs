@@ -127,7 +127,12 @@ impl Shared {
 
 /// Creates the Event or raises its count, and returns its name.
 async fn send(client: &Client, write: &Write) -> kube::Result<String> {
-    let namespace = write.event.metadata.namespace.as_deref().unwrap_or_default();
+    let namespace = write
+        .event
+        .metadata
+        .namespace
+        .as_deref()
+        .unwrap_or_default();
     let api = Api::<Event>::namespaced(client.clone(), namespace);
     let series = (write.count > 1).then(|| EventSeries {
         count: i32::try_from(write.count).unwrap_or(i32::MAX),
@@ -141,7 +146,10 @@ async fn send(client: &Client, write: &Write) -> kube::Result<String> {
             outcome => return outcome.map(|_| name.clone()),
         }
     }
-    let event = Event { series, ..Event::clone(&write.event) };
+    let event = Event {
+        series,
+        ..Event::clone(&write.event)
+    };
     let created = api.create(&PostParams::default(), &event).await?;
     Ok(created.metadata.name.unwrap_or_default())
 }

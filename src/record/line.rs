@@ -29,7 +29,11 @@ struct Heading<'a> {
 impl<'a> Heading<'a> {
     fn new(cluster: &'a str, now: Timestamp) -> Self {
         let time = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        Self { schema_version: SCHEMA_VERSION, time, cluster }
+        Self {
+            schema_version: SCHEMA_VERSION,
+            time,
+            cluster,
+        }
     }
 }
 
@@ -137,16 +141,21 @@ pub(super) struct GrantRecord<'a> {
 impl<'a> GrantRecord<'a> {
     /// `None` unless `request` creates an exception.
     pub fn new(cluster: &'a str, request: &'a Request, now: Timestamp) -> Option<Self> {
-        let is_kind = |kind: &ResourceKind| kind.is_exception() && kind.as_str() == request.kind.name;
+        let is_kind =
+            |kind: &ResourceKind| kind.is_exception() && kind.as_str() == request.kind.name;
         let creates_exception = request.operation == Operation::Create
             && request.kind.group == spec::GROUP
             && ResourceKind::ALL.iter().any(is_kind);
         let object = request.object.filter(|_| creates_exception)?;
         let identity = ["name", "uid"].map(|key| ("metadata", key));
-        let terms = ["reason", "expiresAt", "match", "users", "groups", "paths"].map(|key| ("spec", key));
-        let fields = identity.into_iter().chain(terms).filter_map(|(parent, key)| {
-            Some((key.to_owned(), object.at(&[parent, key])?.to_value()))
-        });
+        let terms =
+            ["reason", "expiresAt", "match", "users", "groups", "paths"].map(|key| ("spec", key));
+        let fields = identity
+            .into_iter()
+            .chain(terms)
+            .filter_map(|(parent, key)| {
+                Some((key.to_owned(), object.at(&[parent, key])?.to_value()))
+            });
         Some(Self {
             heading: Heading::new(cluster, now),
             decision: "granted",

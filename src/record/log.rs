@@ -48,7 +48,9 @@ impl Log {
             dropped,
         });
         let writer = Arc::clone(&shared);
-        thread::Builder::new().name("records".to_owned()).spawn(move || writer.drain(out))?;
+        thread::Builder::new()
+            .name("records".to_owned())
+            .spawn(move || writer.drain(out))?;
         Ok(Self(shared))
     }
 
@@ -72,7 +74,9 @@ impl Log {
     pub async fn close(&self, patience: Duration) {
         self.stop();
         let _ = tokio::time::timeout(patience, self.0.finished.cancelled()).await;
-        self.0.dropped.inc_by(mem::take(&mut lock(&self.0.queue).unwritten));
+        self.0
+            .dropped
+            .inc_by(mem::take(&mut lock(&self.0.queue).unwritten));
     }
 
     fn stop(&self) {
@@ -130,5 +134,9 @@ fn encode(record: &impl Serialize) -> Option<Vec<u8>> {
     if line.is_ascii() && memchr::memchr(0x7f, &line).is_none() {
         return Some(line);
     }
-    Some(printable(str::from_utf8(&line).ok()?).into_owned().into_bytes())
+    Some(
+        printable(str::from_utf8(&line).ok()?)
+            .into_owned()
+            .into_bytes(),
+    )
 }
