@@ -1,0 +1,172 @@
+//! Calls to the API server. Replies stay text, and errors quote no object.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::client::Body;
+use serde_json::Value;
+
+use crate::object::Document;
+use crate::object::text::{printable, shortened};
+
+pub const JSON: &str = "application/json";
+/// Asks for an object's metadata alone, or for a watch of such.
+pub const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// For calls that no admission request waits for.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("the API server answered {code}: {message}")]
+    Refused { code: StatusCode, message: String },
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    #[error("the API server's answer is not the JSON that was asked for")]
+    Unreadable,
+}
+
+impl ApiError {
+    pub fn is(&self, status: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == status)
+    }
+
+    pub(super) fn unreachable(mut error: &(dyn Error + 'static)) -> Self {
+        while let Some(cause) = error.source() {
+            error = cause;
+        }
+        Self::Unreachable(error.to_string())
+    }
+}
+
+/// Gives up on `call` after `patience`.
+pub async fn within<T>(
+    patience: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    let outcome = tokio::time::timeout(patience, call).await;
+    outcome.unwrap_or(Err(ApiError::TimedOut))
+}
+
+/// Sends `request`, and returns the reply once its head has come and says that all is well.
+pub async fn send(
+    client: &Client,
+    request: http::Result<Request<Vec<u8>>>,
+) -> Result<Response<Body>, ApiError> {
+    let request = request.map_err(|error| ApiError::unreachable(&error))?;
+    let response = within(PATIENCE, async {
+        let sent = client.send(request.map(Body::from)).await;
+        sent.map_err(|error| ApiError::unreachable(&error))
+    })
+    .await?;
+    let code = response.status();
+    if code.is_success() {
+        return Ok(response);
+    }
+    let status = Document::parse(text(response).await?).ok();
+    let message = (status.as_ref()).and_then(|status| status.root().str_at(&["message"]));
+    let message = printable(&shortened(&message.unwrap_or_default(), 400)).into_owned();
+    Err(ApiError::Refused { code, message })
+}
+
+pub async fn open(client: &Client, path: &str, accept: &str) -> Result<Response<Body>, ApiError> {
+    let request = Request::get(path).header(ACCEPT, accept);
+    send(client, request.body(Vec::new())).await
+}
+
+pub async fn text(response: Response<Body>) -> Result<String, ApiError> {
+    let (mut body, mut bytes) = (response.into_body(), Vec::new());
+    within(PATIENCE, async {
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| ApiError::unreachable(&error))?;
+            bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
+        }
+        String::from_utf8(bytes).map_err(|_| ApiError::Unreadable)
+    })
+    .await
+}
+
+/// An object, or a page of a list.
+pub async fn get(client: &Client, path: &str, accept: &str) -> Result<Document<'static>, ApiError> {
+    let text = text(open(client, path, accept).await?).await?;
+    Document::parse_wrapped(text, 2).map_err(|_| ApiError::Unreadable)
+}
+
+/// An object, or `None` if it does not exist.
+pub async fn find(
+    client: &Client,
+    path: &str,
+    accept: &str,
+) -> Result<Option<Document<'static>>, ApiError> {
+    match get(client, path, accept).await {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// A strategic merge patch. With a `resourceVersion` in it, it is refused if the object has changed.
+pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<(), ApiError> {
+    let request = Request::patch(format!("{path}?fieldManager=driftlock"))
+        .header(ACCEPT, METADATA)
+        .header(CONTENT_TYPE, "application/strategic-merge-patch+json")
+        .body(patch.to_string().into_bytes());
+    text(send(client, request).await?).await.map(drop)
+}
+
+/// The path of a resource's objects in `namespace`, or in the whole cluster if that is empty.
+pub fn collection(group: &str, version: &str, namespace: &str, plural: &str) -> String {
+    let mut path = match group {
+        "" => format!("/api/{}", escape(version)),
+        _ => format!("/apis/{}/{}", escape(group), escape(version)),
+    };
+    if !namespace.is_empty() {
+        path = member(&(path + "/namespaces"), namespace);
+    }
+    member(&path, plural)
+}
+
+pub fn member(collection: &str, name: &str) -> String {
+    format!("{collection}/{}", escape(name))
+}
+
+/// Keeps `text` to one segment of a path, or one value of a query.
+pub fn escape(text: &str) -> String {
+    // Servers resolve these segments even when they are escaped. No object is named `%`.
+    if matches!(text, "" | "." | "..") {
+        return "%25".to_owned();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            let _ = write!(escaped, "%{byte:02X}");
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_segment() {
+        assert_eq!(collection("", "v1", "", "namespaces"), "/api/v1/namespaces");
+        assert_eq!(
+            member(&collection("apps", "v1", "a?b", "deployments"), ".."),
+            "/apis/apps/v1/namespaces/a%3Fb/deployments/%25"
+        );
+    }
+}
