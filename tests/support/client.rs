@@ -67,6 +67,7 @@ impl Reply {
 }
 
 pub(super) fn http_client(roots: Vec<reqwest::Certificate>) -> reqwest::Client {
+    #[allow(deprecated, reason = "as in the program itself")]
     rustls::crypto::ring::default_provider()
         .install_default()
         .ok();

@@ -1,0 +1,156 @@
+//! The kinds that a cluster serves, and the names that people call them by.
+
+use kube::Client;
+
+use crate::cluster::api::{self, ApiError};
+use crate::object::text::printable;
+use crate::object::{GroupKind, Json, group_of};
+
+/// Asks for all groups with their resources in one answer.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// One version of a kind that can be listed.
+#[derive(Clone, Debug)]
+pub struct Kind {
+    pub api_version: String,
+    pub name: String,
+    pub plural: String,
+    pub namespaced: bool,
+    /// A view such as `metrics.k8s.io` cannot be written, so nothing in it was ever synced.
+    writable: bool,
+    short_names: Vec<String>,
+}
+
+impl Kind {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::new(self.group(), &self.name)
+    }
+
+    /// The API path of its objects in `namespace`, or in all if that is empty.
+    pub fn collection(&self, namespace: &str) -> String {
+        let namespace = if self.namespaced { namespace } else { "" };
+        api::collection(self.group(), self.version(), namespace, &self.plural)
+    }
+
+    pub fn path(&self, namespace: &str, name: &str) -> String {
+        api::member(&self.collection(namespace), name)
+    }
+
+    /// Argo CD leaves out Events and Leases, whatever its settings.
+    fn can_be_managed(&self) -> bool {
+        self.writable
+            && !matches!(
+                (self.group(), self.name.as_str()),
+                ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", "Lease")
+            )
+    }
+
+    /// As kubectl has it: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
+    fn is_called(&self, word: &str) -> bool {
+        let (name, qualifier) = word.split_once('.').unwrap_or((word, self.group()));
+        let mut names = [&self.name, &self.plural]
+            .into_iter()
+            .chain(&self.short_names);
+        names.any(|known| known.eq_ignore_ascii_case(name))
+            && (qualifier == self.group()
+                || qualifier.split_once('.') == Some((self.version(), self.group())))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster has no kind called \"{}\"", printable(.0))]
+pub struct UnknownKind(String);
+
+/// What discovery found.
+#[derive(Debug, Default)]
+pub struct Kinds {
+    /// The core group first, and in each group the preferred version first.
+    served: Vec<Kind>,
+    /// The `apiVersion`s whose aggregated API server does not answer.
+    pub unavailable: Vec<String>,
+}
+
+impl Kinds {
+    pub async fn discover(client: &Client) -> Result<Self, ApiError> {
+        let (core, named) = tokio::try_join!(
+            api::get(client, "/api", AGGREGATED),
+            api::get(client, "/apis", AGGREGATED)
+        )?;
+        let mut kinds = Self::default();
+        for answer in [core, named] {
+            let groups = answer.root().get("items").ok_or(ApiError::Unreadable)?;
+            groups.items().for_each(|group| kinds.add_group(group));
+        }
+        Ok(kinds)
+    }
+
+    fn add_group(&mut self, group: Json<'_>) {
+        let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
+        for version in list(group, "versions") {
+            let number = version.str_at(&["version"]).unwrap_or_default();
+            let api_version = if name.is_empty() {
+                number.into_owned()
+            } else {
+                format!("{name}/{number}")
+            };
+            if version
+                .get("freshness")
+                .is_some_and(|it| it.is_str("Stale"))
+            {
+                self.unavailable.push(api_version);
+            } else {
+                self.served.extend(
+                    list(version, "resources").filter_map(|it| read_kind(&api_version, it)),
+                );
+            }
+        }
+    }
+
+    /// The kind that a word on the command line names.
+    pub fn find(&self, word: &str) -> Result<&Kind, UnknownKind> {
+        let found = self.served.iter().find(|kind| kind.is_called(word));
+        found.ok_or_else(|| UnknownKind(word.to_owned()))
+    }
+
+    pub fn exactly(&self, api_version: &str, name: &str) -> Option<&Kind> {
+        (self.served.iter()).find(|kind| kind.name == name && kind.api_version == api_version)
+    }
+
+    pub fn preferred(&self, group: &str, name: &str) -> Option<&Kind> {
+        (self.served.iter()).find(|kind| kind.name == name && kind.group() == group)
+    }
+
+    /// Each kind that Argo CD could manage, in its preferred version.
+    pub fn manageable(&self) -> impl Iterator<Item = &Kind> {
+        let mut seen = std::collections::HashSet::new();
+        (self.served.iter())
+            .filter(move |kind| kind.can_be_managed() && seen.insert(kind.group_kind()))
+    }
+}
+
+fn read_kind(api_version: &str, resource: Json<'_>) -> Option<Kind> {
+    let can = |verb| list(resource, "verbs").any(|it| it.is_str(verb));
+    can("list").then_some(Kind {
+        api_version: api_version.to_owned(),
+        name: resource.str_at(&["responseKind", "kind"])?.into_owned(),
+        plural: resource.str_at(&["resource"])?.into_owned(),
+        namespaced: resource.get("scope")?.is_str("Namespaced"),
+        writable: can("create") || can("update") || can("patch"),
+        short_names: list(resource, "shortNames")
+            .filter_map(Json::as_str)
+            .map(String::from)
+            .collect(),
+    })
+}
+
+fn list<'a>(parent: Json<'a>, field: &str) -> impl Iterator<Item = Json<'a>> {
+    parent.get(field).into_iter().flat_map(Json::items)
+}
