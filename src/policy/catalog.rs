@@ -11,10 +11,10 @@ use super::selector::{Invalid, Selector};
 use super::spec::AllowRule;
 use crate::argo::Installation;
 
-/// Stands for the namespace that an entry's controller is installed in.
-const NAMESPACE: &str = "{namespace}";
+/// Stands for the start of a user name in the namespace that an entry's controller runs in.
+const ACCOUNT: &str = "{account}";
 
-/// Stands for Argo CD's namespace, as an entry's `namespace`.
+/// Stands for Argo CD's namespace, among an entry's `namespaces`.
 const ARGOCD: &str = "{argocd}";
 
 /// One controller.
@@ -22,20 +22,27 @@ const ARGOCD: &str = "{argocd}";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Entry {
     pub name: String,
-    /// Absent for a writer that is no service account.
-    pub namespace: Option<String>,
+    /// Empty for a writer that is no service account.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
     /// Why the entry ships switched off.
-    pub off: Option<String>,
+    pub opt_in: Option<String>,
     pub users: Vec<String>,
     managers: Vec<String>,
-    /// Where the identity was checked.
+    /// Where the identity can be checked.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "it is there for the file's readers")
+    )]
     pub sources: Vec<String>,
-    rules: Vec<EntryRule>,
+    pub rules: Vec<EntryRule>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct EntryRule {
+pub(super) struct EntryRule {
+    pub users: Option<Vec<String>>,
+    managers: Option<Vec<String>>,
     kinds: Option<Vec<String>>,
     names: Option<Vec<String>>,
     /// Only for objects in the controller's own namespace.
@@ -97,18 +104,7 @@ impl Catalog {
         switches.check(&entries)?;
         let mut rules = Vec::new();
         for entry in entries.iter().filter(|entry| switches.is_on(entry)) {
-            let moves = switches
-                .moves
-                .iter()
-                .filter(|(name, _)| *name == entry.name);
-            let mut namespaces: Vec<&str> = moves.map(|(_, to)| to.as_str()).collect();
-            if namespaces.is_empty() {
-                namespaces.push(match entry.namespace.as_deref() {
-                    Some(ARGOCD) => argocd_namespace,
-                    namespace => namespace.unwrap_or_default(),
-                });
-            }
-            for namespace in namespaces {
+            for namespace in switches.namespaces(entry, argocd_namespace) {
                 for rule in &entry.rules {
                     let rule = entry.compile(rule, namespace);
                     rules.push(rule.map_err(|error| Error::Malformed(error.to_string()))?);
@@ -130,15 +126,12 @@ pub(super) fn entries() -> Result<Vec<Entry>, Error> {
 
 impl Entry {
     fn compile(&self, rule: &EntryRule, namespace: &str) -> Result<Rule, Invalid> {
+        let account = format!("system:serviceaccount:{namespace}");
+        let users = rule.users.as_ref().unwrap_or(&self.users).iter();
         let allow = AllowRule {
-            users: Some(
-                self.users
-                    .iter()
-                    .map(|it| it.replace(NAMESPACE, namespace))
-                    .collect(),
-            ),
+            users: Some(users.map(|user| user.replace(ACCOUNT, &account)).collect()),
             groups: None,
-            managers: Some(self.managers.clone()),
+            managers: Some(rule.managers.as_ref().unwrap_or(&self.managers).clone()),
             kinds: rule.kinds.clone(),
             names: rule.names.clone(),
             paths: Some(rule.paths.clone()),
@@ -159,7 +152,21 @@ impl Switches {
         let moved = self.moves.iter().any(|(name, _)| *name == entry.name);
         // Whoever says where a controller runs wants its entry.
         let wanted = moved && !self.disable.contains(&entry.name);
-        self.enable.contains(&entry.name) || wanted || (entry.off.is_none() && !disabled)
+        self.enable.contains(&entry.name) || wanted || (entry.opt_in.is_none() && !disabled)
+    }
+
+    /// Where the entry's controller runs; one empty name if it is no service account.
+    fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &'a str) -> Vec<&'a str> {
+        let moves = self.moves.iter().filter(|(name, _)| *name == entry.name);
+        let moved: Vec<&str> = moves.map(|(_, namespace)| namespace.as_str()).collect();
+        let shipped = entry
+            .namespaces
+            .iter()
+            .map(|it| if it == ARGOCD { argocd } else { it });
+        let known = [moved, shipped.collect()]
+            .into_iter()
+            .find(|list| !list.is_empty());
+        known.unwrap_or(vec![""])
     }
 
     fn check(&self, entries: &[Entry]) -> Result<(), Error> {
@@ -183,7 +190,7 @@ impl Switches {
             }
         }
         for (name, namespace) in &self.moves {
-            if find(name)?.namespace.is_none() {
+            if find(name)?.namespaces.is_empty() {
                 return Err(Error::Unmovable(name.clone()));
             }
             // A `*` would unpin the entry: any tenant could then borrow the account's name.
