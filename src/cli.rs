@@ -1,10 +1,12 @@
 //! The command line: one file a command, and what they share.
 
+mod allow;
 mod argo_args;
 mod completion;
 mod connection;
 mod output;
 mod policy_args;
+mod suggest;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -39,6 +41,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Take a time-limited exception for one object
+    Allow(allow::Args),
+    /// Propose, from audit records, the allow rules that enforcing needs
+    Suggest(suggest::Args),
     /// Print a completion script for a shell
     Completion(completion::Args),
 }
@@ -46,6 +52,8 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<Outcome> {
         match self {
+            Self::Allow(args) => allow::run(args).await,
+            Self::Suggest(args) => suggest::run(args),
             Self::Completion(args) => completion::run(&args),
         }
     }

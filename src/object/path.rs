@@ -176,6 +176,7 @@ impl fmt::Display for Path {
                 Segment::Field(name) if position == 0 => f.write_str(name)?,
                 Segment::Field(name) => write!(f, ".{name}")?,
                 Segment::Index(index) => write!(f, "[{index}]")?,
+                Segment::Item(keys) if keys.is_empty() => f.write_str("[*]")?,
                 Segment::Item(keys) => {
                     for (position, (key, value)) in keys.iter().enumerate() {
                         let opener = if position == 0 { '[' } else { ',' };

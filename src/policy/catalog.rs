@@ -157,8 +157,8 @@ impl Switches {
 
     /// Where the entry's controller runs; one empty name if it is no service account.
     fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &'a str) -> Vec<&'a str> {
-        let moves = self.moves.iter().filter(|(name, _)| *name == entry.name);
-        let moved: Vec<&str> = moves.map(|(_, namespace)| namespace.as_str()).collect();
+        let own = self.moves.iter().filter(|(name, _)| *name == entry.name);
+        let moved: Vec<&str> = own.map(|(_, namespace)| namespace.as_str()).collect();
         let shipped = entry
             .namespaces
             .iter()

@@ -17,6 +17,9 @@ pub const GROUP: &str = "driftlock.dev";
 /// The type of the one condition that the resources have.
 pub const READY: &str = "Ready";
 
+/// The longest path that the CRDs accept.
+pub const MAX_PATH_LENGTH: usize = 2048;
+
 /// Sets the mode for many namespaces, and allows writers. Of all cluster policies that match an
 /// object, and its namespace's label, the strictest value of each field holds; allow rules add up.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -73,7 +76,6 @@ pub struct DriftPolicySpec {
     /// Edits that are no drift. Within a rule every given list must match; of users and groups,
     /// either will do.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 256))]
     pub allow: Option<Vec<AllowRule>>,
 }
 
@@ -170,7 +172,7 @@ pub struct AllowRule {
     /// Paths as denials print them, each covering everything below it. `*` matches within one name
     /// or value, `[*]` any list item and `**` any number of segments. All, if omitted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 2048)))]
+    #[schemars(length(min = 1), inner(length(min = 1, max = MAX_PATH_LENGTH)))]
     pub paths: Option<Vec<String>>,
 }
 
@@ -208,7 +210,7 @@ pub struct DriftExceptionSpec {
     pub groups: Option<Vec<String>>,
     /// The paths that may be edited, as denials print them. If omitted: all, and deleting too.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 2048)))]
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = MAX_PATH_LENGTH)))]
     pub paths: Option<Vec<String>>,
     /// Why, such as an incident's number. It appears in the record of every excepted edit.
     #[schemars(length(min = 1, max = 1024), pattern(r"\S"))]

@@ -10,4 +10,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod exceptions;
+mod policy;
+mod records;
 mod stand_in;

@@ -19,6 +19,7 @@ mod guard;
 pub mod manifests;
 mod process;
 pub mod recorded;
+pub mod shop;
 mod tls;
 
 use std::path::{Path, PathBuf};

@@ -102,7 +102,6 @@ spec:
                         maxLength: 2048
                         minLength: 1
                         type: string
-                      maxItems: 256
                       minItems: 1
                       type: array
                     users:
@@ -114,7 +113,6 @@ spec:
                       maxItems: 256
                       type: array
                   type: object
-                maxItems: 256
                 type: array
               leftovers:
                 description: "What happens to fields that a sync drops from Git and Kubernetes keeps. Record: they are recorded. Remove: the sync deletes them. If omitted, the policy has no opinion."

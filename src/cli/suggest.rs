@@ -1,0 +1,101 @@
+//! `driftlock suggest`: from audit records to the rules that enforcing needs.
+
+mod proposal;
+mod records;
+mod tally;
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use self::proposal::Proposal;
+use self::tally::Tally;
+use super::argo_args::ArgoArgs;
+use super::{Outcome, output};
+use crate::policy::Scope;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  kubectl logs -n driftlock -l app.kubernetes.io/name=driftlock \
+                        --tail=-1 | driftlock suggest"
+)]
+pub struct Args {
+    /// Logs of `driftlock serve`, with or without line prefixes; `-` is stdin [default: stdin]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The scope that you mean to enforce: hidden or all
+    #[arg(long, value_name = "SCOPE", default_value_t = Scope::Hidden)]
+    scope: Scope,
+
+    /// A user that is a controller, though no service account. May be repeated
+    #[arg(long, value_name = "USER")]
+    controller: Vec<String>,
+
+    /// The policy's name [default: one from the last record's time, so that runs add up]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+
+    /// How to print the proposal
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+
+    #[command(flatten)]
+    argo: ArgoArgs,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Format {
+    /// A policy ready to apply, with the rest in comments
+    Yaml,
+    /// The policy and the rest as data
+    Json,
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    if args.files.is_empty() {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "name a file of records, or pipe `kubectl logs` in"
+        );
+        args.files.push("-".into());
+    }
+    let mut tally = Tally::new(args.scope);
+    for file in &args.files {
+        read(file, &mut tally)?;
+    }
+    // An empty proposal would read as "safe to enforce", and a failed `kubectl logs` gives one too.
+    ensure!(
+        tally.records > 0,
+        "the input holds no records of `driftlock serve`"
+    );
+    let proposal = Proposal::new(
+        tally,
+        args.name,
+        &args.controller,
+        &args.argo.installation(),
+    );
+    match args.output {
+        Format::Yaml => output::print(&proposal)?,
+        Format::Json => output::print(output::json(&proposal)?)?,
+    }
+    Ok(Outcome::Clean)
+}
+
+fn read(file: &Path, tally: &mut Tally) -> anyhow::Result<()> {
+    let each = |record| tally.add(record);
+    let (name, outcome) = if file == Path::new("-") {
+        ("stdin".to_owned(), records::read(io::stdin().lock(), each))
+    } else {
+        let outcome =
+            File::open(file).and_then(|file| records::read(io::BufReader::new(file), each));
+        (file.display().to_string(), outcome)
+    };
+    if let Some(damage) = outcome.with_context(|| format!("cannot read {name}"))? {
+        output::note(format_args!("warning: {name}: {damage}"));
+        tally.unreadable += damage.count;
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! Picks the records out of a log, whatever else is in it.
+
+use std::fmt;
+use std::io::{self, BufRead, Read};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::object::{ObjectRef, Path};
+
+/// More than the API server's limit on an object lets a record hold.
+const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// What `suggest` reads of a record. Words are kept as text, since later versions may add some.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    schema_version: f64,
+    pub time: Option<Timestamp>,
+    pub decision: String,
+    #[serde(default)]
+    pub dry_run: bool,
+    pub user: String,
+    pub manager: Option<String>,
+    pub operation: Option<String>,
+    pub object: ObjectRef,
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Finding {
+    pub path: Path,
+    pub change: String,
+    pub visibility: String,
+    #[serde(default)]
+    pub routine: bool,
+}
+
+/// Lines that look like records and are none, as when a log was cut or two writers met.
+pub struct Damage {
+    pub count: usize,
+    first_line: usize,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "skipped a damaged record, or one of a later version, at line {}",
+            self.first_line
+        )?;
+        match self.count {
+            1 => Ok(()),
+            count => write!(f, ", and {} more", count - 1),
+        }
+    }
+}
+
+/// Hands each record of `input` to `each`.
+pub fn read(mut input: impl BufRead, each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
+    // Windows PowerShell saves a redirected log as UTF-16.
+    let unit = match input.fill_buf()? {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return read_lines(input, each),
+    };
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    let units = Vec::from_iter(bytes.as_chunks().0.iter().map(|&pair| unit(pair)));
+    read_lines(String::from_utf16_lossy(&units).as_bytes(), each)
+}
+
+fn read_lines(mut input: impl BufRead, mut each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
+    let mut damage: Option<Damage> = None;
+    let mut text = Vec::new();
+    let mut number = 0;
+    while read_line(&mut input, &mut text)? {
+        number += 1;
+        let first_line = number;
+        // `jq` spreads a record over lines, and closes it at the depth at which it opened.
+        if let Some(indent) = text
+            .trim_ascii_end()
+            .strip_suffix(b"{")
+            .filter(|it| is_blank(it))
+        {
+            let closer = [indent, b"}"].concat();
+            let mut start = text.len();
+            while read_line(&mut input, &mut text)? {
+                number += 1;
+                if text
+                    .get(start..)
+                    .is_some_and(|line| line.starts_with(&closer))
+                {
+                    break;
+                }
+                start = text.len();
+            }
+        }
+        if !take_records(&String::from_utf8_lossy(&text), &mut each) {
+            damage
+                .get_or_insert(Damage {
+                    count: 0,
+                    first_line,
+                })
+                .count += 1;
+        }
+        text.clear();
+    }
+    Ok(damage)
+}
+
+fn is_blank(text: &[u8]) -> bool {
+    text.strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(text)
+        .trim_ascii()
+        .is_empty()
+}
+
+/// Appends one line to `text`; false at the end of the input.
+fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
+    let length = input
+        .take(MAX_RECORD_BYTES as u64)
+        .read_until(b'\n', text)?;
+    if text.len() >= MAX_RECORD_BYTES {
+        return Err(io::Error::other("a line is longer than 64 MiB"));
+    }
+    Ok(length > 0)
+}
+
+/// Takes the records that follow a line's prefix. False if what is left was meant to be one.
+fn take_records(mut text: &str, each: &mut impl FnMut(Record)) -> bool {
+    while let Some(json) = text.find('{').and_then(|start| text.get(start..)) {
+        let mut values = serde_json::Deserializer::from_str(json).into_iter::<Record>();
+        match values.next() {
+            Some(Ok(record)) if record.schema_version < 2.0 => each(record),
+            _ => break,
+        }
+        text = json.get(values.byte_offset()..).unwrap_or_default();
+    }
+    !text.contains("schemaVersion")
+}

@@ -1,0 +1,91 @@
+//! The edits that enforce would deny, by writer, kind and path.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::records::{Finding, Record};
+use crate::argo::is_argo_manager;
+use crate::object::{GroupKind, ObjectRef, Path};
+use crate::policy::Scope;
+use crate::record::UNKNOWN_ARGOCD_USER;
+
+/// One writer's edits of one path.
+pub struct Edits {
+    pub count: usize,
+    /// The last object that was edited so.
+    pub example: ObjectRef,
+    pub managers: BTreeSet<String>,
+    /// Whether it is an edit of content, as opposed to a delete or tampering.
+    pub is_ordinary: bool,
+}
+
+#[derive(Default)]
+pub struct Writer {
+    /// Whether it wrote under the field manager of Argo CD's syncs.
+    pub syncs: bool,
+    pub edits: BTreeMap<GroupKind, BTreeMap<Path, Edits>>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    scope: Scope,
+    pub records: usize,
+    pub unreadable: usize,
+    /// The times of the first and the last record.
+    pub period: Option<(Timestamp, Timestamp)>,
+    pub writers: BTreeMap<String, Writer>,
+}
+
+impl Tally {
+    pub fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, mut record: Record) {
+        self.records += 1;
+        if let Some(time) = record.time {
+            let (first, last) = self.period.unwrap_or((time, time));
+            self.period = Some((first.min(time), last.max(time)));
+        }
+        // Argo CD's own syncs are recorded only for their leftovers.
+        record
+            .findings
+            .retain(|finding| finding.change != "leftover");
+        let syncs = record.notes.iter().any(|note| note == UNKNOWN_ARGOCD_USER)
+            || (!record.findings.is_empty()
+                && record.manager.as_deref().is_some_and(is_argo_manager));
+        record.findings.retain(|finding| self.would_deny(finding));
+        // A create is never denied, and a dry run shows no need to write.
+        if record.dry_run || record.operation.as_deref() == Some("CREATE") {
+            record.findings.clear();
+        }
+        if record.findings.is_empty() && !syncs {
+            return;
+        }
+        let writer = self.writers.entry(record.user).or_default();
+        writer.syncs |= syncs;
+        for finding in record.findings {
+            let paths = writer.edits.entry(record.object.group_kind()).or_default();
+            let edits = paths.entry(finding.path).or_insert_with(|| Edits {
+                count: 0,
+                example: ObjectRef::default(),
+                managers: BTreeSet::new(),
+                is_ordinary: true,
+            });
+            edits.count += 1;
+            edits.example.clone_from(&record.object);
+            edits.managers.extend(record.manager.clone());
+            // What needed an exception was meant to end with it.
+            edits.is_ordinary &= record.decision != "excepted"
+                && ["added", "changed", "removed", "reordered"].contains(&finding.change.as_str());
+        }
+    }
+
+    fn would_deny(&self, finding: &Finding) -> bool {
+        !finding.routine && (finding.visibility != "visible" || self.scope == Scope::All)
+    }
+}
