@@ -7,6 +7,7 @@ mod connection;
 mod output;
 mod policy_args;
 mod suggest;
+mod source_args;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;

@@ -161,6 +161,13 @@ impl Snapshot {
         self.sources.iter().all(AppSource::is_pinned)
     }
 
+    /// Saves memory by pointing at `other`'s copy of what both hold.
+    pub fn share_with(&mut self, other: &Self) {
+        for (source, other) in self.sources.iter_mut().zip(&other.sources) {
+            source.share_with(other);
+        }
+    }
+
     /// Whether the two differ in their revisions alone.
     pub fn renders_like(&self, other: &Self) -> bool {
         let mut pairs = self.sources.iter().zip(&other.sources);
@@ -250,6 +257,11 @@ impl Application {
     pub fn dry_source(&self) -> Option<Snapshot> {
         let hydrator = self.spec.source_hydrator.as_ref()?;
         Some(self.snapshot(vec![hydrator.dry_source.clone()]))
+    }
+
+    /// Whether its sources come from `spec.sources`, though there may be just one.
+    pub fn has_source_list(&self) -> bool {
+        self.spec.source_hydrator.is_none() && !self.spec.sources.is_empty()
     }
 
     /// Whether Argo CD found that a plugin renders a source, which the spec need not say.

@@ -8,14 +8,25 @@ use serde_json::{Value, json};
 
 /// A source at a revision. The tools' settings stay JSON text until something is rendered, which
 /// keeps thousands of them small and cheap to compare.
-#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Default, Eq, Deserialize)]
 #[serde(from = "Value")]
 pub struct AppSource {
     /// A commit or chart version, or a branch, tag or range that stands for one.
     pub revision: String,
+    target_revision: Arc<str>,
     repository: Arc<str>,
     chart: Arc<str>,
     recipe: Arc<str>,
+}
+
+/// Only `$ARGOCD_APP_SOURCE_TARGET_REVISION` lets the name of a revision show in a manifest.
+impl PartialEq for AppSource {
+    fn eq(&self, other: &Self) -> bool {
+        let shows_name = || self.recipe.contains("ARGOCD_APP_SOURCE_TARGET_REVISION");
+        self.revision == other.revision
+            && self.renders_like(other)
+            && (self.target_revision == other.target_revision || !shows_name())
+    }
 }
 
 impl From<Value> for AppSource {
@@ -29,6 +40,7 @@ impl From<Value> for AppSource {
         drop_zero_values(&mut source);
         let recipe = source.to_string().into();
         Self {
+            target_revision: revision.as_str().into(),
             revision,
             repository,
             chart,
@@ -75,6 +87,23 @@ impl AppSource {
         &self.repository
     }
 
+    pub fn chart(&self) -> &str {
+        &self.chart
+    }
+
+    /// The revision as the Application names it.
+    pub fn target_revision(&self) -> &str {
+        &self.target_revision
+    }
+
+    /// Saves memory by pointing at `other`'s copy of what both hold.
+    pub(super) fn share_with(&mut self, other: &Self) {
+        if self.renders_like(other) {
+            self.recipe = Arc::clone(&other.recipe);
+            self.repository = Arc::clone(&other.repository);
+        }
+    }
+
     /// Whether it names a chart in a chart repository, and so has versions for revisions.
     pub fn is_chart(&self) -> bool {
         !self.chart.is_empty()
@@ -114,7 +143,6 @@ impl AppSource {
 #[serde(default)]
 pub struct SourceSpec {
     pub path: String,
-    pub chart: String,
     /// The name by which other sources read value files from this one.
     #[serde(rename = "ref")]
     pub reference: String,

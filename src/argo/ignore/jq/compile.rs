@@ -81,11 +81,10 @@ fn lower(term: &Term<&str>) -> Result<Filter, Refusal> {
             Filter::Path(Box::new(lower(start)?), steps)
         }
         Term::Call(name, arguments) => call(name, arguments)?,
-        Term::Var(name) => return Err(unsupported(name.to_string())),
+        Term::Var(name) | Term::Fold(name, ..) => return Err(unsupported(name.to_string())),
         Term::Obj(_) => return Err(unsupported("an object literal")),
         Term::TryCatch(..) => return Err(unsupported("catch")),
         Term::Def(..) => return Err(unsupported("def")),
-        Term::Fold(name, ..) => return Err(unsupported(name.to_string())),
         Term::Label(..) | Term::Break(_) => return Err(unsupported("label")),
     })
 }

@@ -98,7 +98,7 @@ impl<'a> Machine<'a, '_> {
                 })?;
             }
             Filter::Binary(left, operator, right) => {
-                self.binary(left, *operator, right, input, out)?
+                self.binary(left, *operator, right, input, out)?;
             }
             Filter::Try(body) => caught(self.run(body, input, out))?,
             Filter::If(parts) => {

@@ -1,0 +1,110 @@
+//! The flags that choose where baselines come from.
+
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use reqwest::Url;
+
+use crate::argo::Installation;
+use crate::source::{ArgocdConfig, Config, GitConfig, SourceConfig};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Baselines")]
+pub struct SourceArgs {
+    /// Take baselines from Argo CD's API at this URL, with its root path if it has one
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_URL", value_name = "URL", value_parser = api_url)]
+    argocd_url: Option<Url>,
+
+    /// A file with a token for Argo CD's API; it is read again for each call
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_TOKEN_FILE", value_name = "FILE")]
+    argocd_token_file: Option<PathBuf>,
+
+    /// Argo CD's CA or self-signed certificate, as PEM [default: the system's roots]
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_CA_FILE", value_name = "FILE")]
+    argocd_ca_file: Option<PathBuf>,
+
+    /// This cluster's name or server URL in the Applications' destinations. May be repeated [default: in-cluster]
+    #[arg(
+        long,
+        env = "DRIFTLOCK_ARGOCD_CLUSTER",
+        value_name = "CLUSTER",
+        value_delimiter = ','
+    )]
+    argocd_cluster: Vec<String>,
+
+    /// Render baselines from the repositories, with git, helm and kustomize; wins over --argocd-url
+    #[arg(long, env = "DRIFTLOCK_GIT", value_parser = BoolishValueParser::new())]
+    git: bool,
+
+    /// With --git, log in to repositories with Argo CD's repository Secrets
+    #[arg(long, env = "DRIFTLOCK_GIT_REPOSITORY_SECRETS", value_parser = BoolishValueParser::new())]
+    git_repository_secrets: bool,
+
+    /// How many Applications to fetch at a time
+    #[arg(
+        long,
+        env = "DRIFTLOCK_BASELINE_CONCURRENCY",
+        value_name = "N",
+        default_value = "4"
+    )]
+    baseline_concurrency: NonZeroU8,
+
+    /// The time limit of each call to Argo CD, and each run of git, helm or kustomize
+    #[arg(long, env = "DRIFTLOCK_BASELINE_TIMEOUT", value_name = "DURATION")]
+    #[arg(default_value = "90s", value_parser = period)]
+    baseline_timeout: Duration,
+
+    /// How often the server lists Argo CD's Applications anew, and resolves branches that Argo CD has not
+    #[arg(long, env = "DRIFTLOCK_BASELINE_REFRESH", value_name = "DURATION")]
+    #[arg(default_value = "5m", value_parser = period)]
+    baseline_refresh: Duration,
+}
+
+impl SourceArgs {
+    pub fn config(&self, installation: Installation) -> Config {
+        let source = match &self.argocd_url {
+            _ if self.git => SourceConfig::Git(GitConfig {
+                repository_secrets: self.git_repository_secrets,
+            }),
+            Some(url) => SourceConfig::Argocd(ArgocdConfig {
+                url: url.clone(),
+                token_file: self.argocd_token_file.clone(),
+                ca_file: self.argocd_ca_file.clone(),
+            }),
+            None => SourceConfig::Applied,
+        };
+        let clusters = self.argocd_cluster.iter().filter(|it| !it.is_empty());
+        Config {
+            installation,
+            source,
+            clusters: clusters.cloned().collect(),
+            concurrency: self.baseline_concurrency.get().into(),
+            timeout: self.baseline_timeout,
+            refresh: self.baseline_refresh,
+        }
+    }
+}
+
+fn api_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("expected a URL such as https://argocd-server.argocd.svc")?;
+    let has_extras =
+        !url.username().is_empty() || url.password().is_some() || url.query().is_some();
+    if has_extras {
+        return Err("expected no user, password or query: the token goes in --argocd-token-file");
+    }
+    Ok(url)
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    let period = super::policy_args::duration(text)?.unsigned_abs();
+    let allowed = Duration::from_secs(1)..=Duration::from_hours(24);
+    allowed
+        .contains(&period)
+        .then_some(period)
+        .ok_or("expected between 1s and 24h")
+}

@@ -1,0 +1,156 @@
+//! One Application's manifests at a revision of the caller's choice, for comparing them.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::known::Plan;
+use super::{Baselines, Error, Manifests};
+use crate::argo::{Application, Snapshot};
+
+#[derive(Clone, Copy)]
+pub enum At<'a> {
+    /// What Argo CD compares the cluster with.
+    Target,
+    LastSynced,
+    /// Where its branches stand now, which Argo CD may not have seen yet.
+    Head,
+    /// A branch, tag, commit or chart version. It replaces the revision of the source at this
+    /// position, counted from 1, or else of the sources in the Application's one Git repository.
+    Revision(&'a str, Option<usize>),
+    /// A working copy of that repository, or a directory in one.
+    Local(&'a Path),
+    /// What [`Baselines::fork_point`] found.
+    Snapshot(&'a Snapshot),
+}
+
+impl Baselines {
+    /// Renders `application`, with `git` unless the source is `argocd`. Secrets from `git` are not
+    /// masked. `None` if it was never synced, or was synced from a spec that Argo CD's API no longer renders.
+    ///
+    /// A revision in the result is still a name if only Argo CD, which does not tell, could resolve it.
+    pub async fn manifests(
+        &self,
+        application: &Application,
+        at: At<'_>,
+    ) -> Result<Option<Manifests>, Error> {
+        let (plan, fetcher) = (self.plan(application), &self.fetcher);
+        let editable = || {
+            application
+                .dry_source()
+                .unwrap_or_else(|| application.declared())
+        };
+        let snapshot = match at {
+            At::Target => fetcher.pinned_target(&plan).await?,
+            At::LastSynced => {
+                let is_at_hand =
+                    |it: &Snapshot| *it == plan.target || fetcher.can_render(&plan, it);
+                let Some(synced) = plan.synced.clone().filter(is_at_hand) else {
+                    return Ok(None);
+                };
+                synced
+            }
+            At::Snapshot(snapshot) => snapshot.clone(),
+            At::Head => self.resolved(&plan, editable()).await?,
+            At::Revision(revision, position) => {
+                self.resolved(&plan, revised(editable(), revision, position)?)
+                    .await?
+            }
+            At::Local(directory) => {
+                return fetcher
+                    .git
+                    .render_local(&plan, editable(), directory)
+                    .await
+                    .map(Some);
+            }
+        };
+        fetcher.manifests(&plan, snapshot).await.map(Some)
+    }
+
+    /// Where a proposed change left `head`: the merge base, for each source in Git. `local` is the
+    /// working copy that `proposed` came from, if it did. This runs `git`, whatever the source.
+    pub async fn fork_point(
+        &self,
+        application: &Application,
+        proposed: &Snapshot,
+        head: &Snapshot,
+        local: Option<&Path>,
+    ) -> Result<Snapshot, Error> {
+        self.fetcher
+            .git
+            .fork_point(&self.plan(application), proposed, head, local)
+            .await
+    }
+
+    fn plan(&self, application: &Application) -> Plan {
+        let home = match application.status.controller_namespace.as_str() {
+            "" => &self.config.installation.namespace,
+            home => home,
+        };
+        Plan::new(application, home)
+    }
+
+    async fn resolved(&self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {
+        if self.fetcher.argocd.is_none() {
+            return self.fetcher.git.resolve(plan, snapshot).await;
+        }
+        Ok(self.fetcher.git.try_to_resolve(plan, snapshot).await)
+    }
+}
+
+fn revised(
+    mut snapshot: Snapshot,
+    revision: &str,
+    position: Option<usize>,
+) -> Result<Snapshot, Error> {
+    let count = snapshot.sources.len();
+    let in_git = snapshot.sources.iter().filter(|source| !source.is_chart());
+    let repositories: BTreeSet<_> = in_git
+        .map(|source| super::git::normalized(source.repository()))
+        .collect();
+    if !position.map_or(count == 1 || repositories.len() == 1, |it| {
+        (1..=count).contains(&it)
+    }) {
+        return Err(Error::Invalid(format!(
+            "the Application has {count} sources: say which the revision is for, from 1 to {count}"
+        )));
+    }
+    for (index, source) in snapshot.sources.iter_mut().enumerate() {
+        if position.map_or(count == 1 || !source.is_chart(), |it| it == index + 1) {
+            revision.clone_into(&mut source.revision);
+        }
+    }
+    Ok(snapshot)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_revision_is_for_the_one_git_repository_unless_a_position_is_given() {
+        let chart = json!({"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"});
+        let git = |name| json!({"repoURL": format!("https://git.example.com/{name}"), "targetRevision": "main"});
+        let revisions = |sources: &[serde_json::Value], position| {
+            let sources = sources.iter().cloned().map(Into::into).collect();
+            let snapshot = revised(
+                Snapshot {
+                    sources,
+                    namespace: String::new(),
+                },
+                "x",
+                position,
+            );
+            snapshot.map_or_else(|error| error.to_string(), |it| it.revisions().join(" "))
+        };
+        assert_eq!(revisions(std::slice::from_ref(&chart), None), "x");
+        assert_eq!(
+            revisions(&[chart.clone(), git("a"), git("a.git")], None),
+            "1.0.0 x x"
+        );
+        assert_eq!(revisions(&[chart, git("a")], Some(1)), "x main");
+        assert!(revisions(&[git("a"), git("b")], None).contains("from 1 to 2"));
+        assert!(revisions(&[git("a")], Some(2)).contains("from 1 to 1"));
+    }
+}
