@@ -3,6 +3,7 @@
 //! Manifests become [`Resource`]s once, and a set of them becomes an indexed, immutable
 //! [`Policies`]. A request resolves that to an [`Effective`] policy, which rules on each path.
 
+mod bundle;
 mod catalog;
 mod effective;
 mod index;
@@ -10,6 +11,7 @@ mod mode;
 mod policies;
 mod resource;
 mod rule;
+mod rules;
 mod selector;
 mod settings;
 pub mod spec;

@@ -4,10 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
-use super::Target;
-use super::index::{Index, Selective};
 use super::rule::Rule;
-use super::selector::{Invalid, Selector};
+use super::rules::Rules;
+use super::selector::Invalid;
 use super::spec::AllowRule;
 use crate::argo::Installation;
 
@@ -78,21 +77,15 @@ pub enum Error {
     Malformed(String),
 }
 
-impl Selective for Rule {
-    fn selector(&self) -> &Selector {
-        &self.selector
-    }
-}
-
 /// The rules of the entries that are switched on.
 #[derive(Clone, Debug)]
-pub struct Catalog(Arc<Index<Rule>>);
+pub struct Catalog(pub(super) Arc<Rules>);
 
 impl Default for Catalog {
     fn default() -> Self {
         static SHIPPED: LazyLock<Catalog> = LazyLock::new(|| {
             let shipped = Catalog::new(Installation::DEFAULT_NAMESPACE, &Switches::default());
-            shipped.unwrap_or_else(|_| Catalog(Arc::new(Index::new(Vec::new()))))
+            shipped.unwrap_or_else(|_| Catalog(Arc::default()))
         });
         SHIPPED.clone()
     }
@@ -111,11 +104,7 @@ impl Catalog {
                 }
             }
         }
-        Ok(Self(Arc::new(Index::new(rules))))
-    }
-
-    pub(super) fn rules_for<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Rule> {
-        self.0.select(target)
+        Ok(Self(Arc::new(Rules::from_iter(rules))))
     }
 }
 

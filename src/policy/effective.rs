@@ -1,8 +1,9 @@
 //! The policy of one object, and its ruling on each path.
 
 use super::resource::{Exception, Policy};
-use super::rule::Rule;
-use super::{Grant, Leftovers, Mode, Scope, Target, Who};
+use super::rules::Rules;
+use super::selector::Object;
+use super::{Grant, Leftovers, Mode, Scope, Who};
 use crate::object::Segment;
 
 /// How strictly a path is held.
@@ -50,54 +51,42 @@ pub enum Ruling<'a> {
 /// The part of [`Policies`](super::Policies) that applies to one object at one time.
 #[derive(Clone, Debug, Default)]
 pub struct Effective<'a> {
-    platform: Stance<'a>,
-    allow: Vec<&'a Rule>,
-    tenants: Vec<(&'a Policy, Vec<&'a Rule>)>,
-    exceptions: Vec<&'a Exception>,
+    pub(super) object: Object,
+    pub(super) platform: Stance<'a>,
+    /// The catalog, and the rules of the cluster policies.
+    pub(super) allow: Vec<&'a Rules>,
+    pub(super) tenants: Vec<&'a Policy>,
+    pub(super) exceptions: Vec<&'a Exception>,
 }
 
 impl<'a> Effective<'a> {
-    pub(super) fn new(platform: Stance<'a>, allow: Vec<&'a Rule>) -> Self {
-        Self {
-            platform,
-            allow,
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn tighten(&mut self, policy: &'a Policy, target: &Target) {
-        let rules = policy
-            .allow
-            .iter()
-            .filter(|rule| rule.selector.selects(target));
-        self.tenants.push((policy, rules.collect()));
-    }
-
-    pub(super) fn except(&mut self, exception: &'a Exception) {
-        self.exceptions.push(exception);
-    }
-
     /// The stance for a path that no rule covers. No ruling is stricter.
     pub fn strictest(&self) -> Stance<'a> {
         self.tenants
             .iter()
-            .fold(self.platform, |stance, (policy, _)| {
-                stance.raised_by(policy)
-            })
+            .copied()
+            .fold(self.platform, Stance::raised_by)
     }
 
     /// Rules on one leaf. The empty path is the whole object, as in a delete.
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
-        let allowed = |rules: &[&Rule]| rules.iter().any(|rule| rule.allows(path, who));
-        if allowed(&self.allow) {
+        let object = &self.object;
+        if self
+            .allow
+            .iter()
+            .any(|rules| rules.allow(object, path, who))
+        {
             return Ruling::Allowed;
         }
-        let raising = self.tenants.iter().filter(|(_, rules)| !allowed(rules));
-        let stance = raising.fold(self.platform, |stance, (policy, _)| {
-            stance.raised_by(policy)
-        });
+        let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
+        let stance = self
+            .tenants
+            .iter()
+            .copied()
+            .filter(raises)
+            .fold(self.platform, Stance::raised_by);
         let exception = self.exceptions.iter().find(|exception| match who {
-            Who::User { .. } => exception.rule.allows(path, who),
+            Who::User { .. } => exception.rule.allows(object, path, who),
             Who::Managers(_) | Who::Anyone => exception.rule.covers(path),
         });
         match exception {

@@ -8,6 +8,45 @@ use std::collections::HashMap;
 use super::selector::{Selector, Target, Wildcard};
 use super::spec::LabelOperator;
 
+/// What a name can be looked up by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key<'a> {
+    Whole(&'a str),
+    Prefix(&'a str),
+}
+
+/// Positions of items, by a name or by the start of one.
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    whole: HashMap<String, Vec<usize>>,
+    prefixes: HashMap<String, Vec<usize>>,
+    prefix_lengths: Vec<usize>,
+}
+
+impl Names {
+    pub fn insert(&mut self, key: Key, position: usize) {
+        let (map, text) = match key {
+            Key::Whole(name) => (&mut self.whole, name),
+            Key::Prefix(prefix) => {
+                if !self.prefix_lengths.contains(&prefix.len()) {
+                    self.prefix_lengths.push(prefix.len());
+                }
+                (&mut self.prefixes, prefix)
+            }
+        };
+        map.entry(text.to_owned()).or_default().push(position);
+    }
+
+    pub fn find(&self, name: &str) -> impl Iterator<Item = &usize> {
+        let starts = self
+            .prefix_lengths
+            .iter()
+            .filter_map(|&length| name.get(..length));
+        let by_prefix = starts.filter_map(|start| self.prefixes.get(start));
+        self.whole.get(name).into_iter().chain(by_prefix).flatten()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Facet<'a> {
     Application,
@@ -16,58 +55,36 @@ enum Facet<'a> {
     Label(&'a str),
 }
 
-/// Each requirement that can be looked up, as the prefixes of which a selected object has one.
-fn requirements(selector: &Selector) -> impl Iterator<Item = (Facet<'_>, Vec<&str>)> {
-    let lists: [(Facet, Vec<&str>); 3] = [
+/// Each requirement that can be looked up, as the keys of which a selected object has one.
+fn requirements(selector: &Selector) -> impl Iterator<Item = (Facet<'_>, Vec<Key<'_>>)> {
+    let lists: [(Facet, Vec<Key>); 3] = [
         (
             Facet::Application,
-            selector.applications.iter().map(Wildcard::prefix).collect(),
+            selector.applications.iter().map(Wildcard::key).collect(),
         ),
         (
             Facet::Name,
-            selector.names.iter().map(Wildcard::prefix).collect(),
+            selector.names.iter().map(Wildcard::key).collect(),
         ),
         (
             Facet::Kind,
-            selector.kinds.iter().map(|it| it.kind.prefix()).collect(),
+            selector.kinds.iter().map(|it| it.kind.key()).collect(),
         ),
     ];
     let labels = selector.labels.iter().filter_map(|label| {
-        let prefixes = match label.operator {
-            LabelOperator::In => label.values().iter().map(String::as_str).collect(),
-            LabelOperator::Exists => vec![""],
+        let keys = match label.operator {
+            LabelOperator::In => label
+                .values()
+                .iter()
+                .map(|value| Key::Whole(value))
+                .collect(),
+            LabelOperator::Exists => vec![Key::Prefix("")],
             LabelOperator::NotIn | LabelOperator::DoesNotExist => return None,
         };
-        Some((Facet::Label(&label.key), prefixes))
+        Some((Facet::Label(&label.key), keys))
     });
-    let narrows = |(_, prefixes): &(_, Vec<&str>)| !prefixes.is_empty() && !prefixes.contains(&"");
+    let narrows = |(_, keys): &(_, Vec<Key>)| !keys.is_empty() && !keys.contains(&Key::Prefix(""));
     lists.into_iter().filter(narrows).chain(labels)
-}
-
-/// Positions of items, by a prefix of some text.
-#[derive(Clone, Debug, Default)]
-struct Prefixes {
-    lengths: Vec<usize>,
-    positions: HashMap<String, Vec<usize>>,
-}
-
-impl Prefixes {
-    fn insert(&mut self, prefix: &str, position: usize) {
-        if !self.lengths.contains(&prefix.len()) {
-            self.lengths.push(prefix.len());
-        }
-        self.positions
-            .entry(prefix.to_owned())
-            .or_default()
-            .push(position);
-    }
-
-    fn find(&self, text: &str) -> impl Iterator<Item = &usize> {
-        let prefixes = self.lengths.iter().filter_map(|&length| text.get(..length));
-        prefixes
-            .filter_map(|prefix| self.positions.get(prefix))
-            .flatten()
-    }
 }
 
 /// Something that applies to the objects that a selector picks.
@@ -76,40 +93,39 @@ pub(super) trait Selective {
 }
 
 /// Items, to be found by the objects that they select.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Index<T> {
     items: Vec<T>,
     unfiled: Vec<usize>,
-    applications: Prefixes,
-    kinds: Prefixes,
-    names: Prefixes,
-    labels: HashMap<String, Prefixes>,
+    applications: Names,
+    kinds: Names,
+    names: Names,
+    labels: HashMap<String, Names>,
 }
 
 impl<T: Selective> Index<T> {
     pub fn new(items: Vec<T>) -> Self {
-        let mut crowds = HashMap::<(Facet, &str), usize>::new();
-        for (facet, prefixes) in items.iter().flat_map(|item| requirements(item.selector())) {
-            for prefix in prefixes {
-                *crowds.entry((facet, prefix)).or_default() += 1;
+        let mut crowds = HashMap::<(Facet, Key), usize>::new();
+        for (facet, keys) in items.iter().flat_map(|item| requirements(item.selector())) {
+            for key in keys {
+                *crowds.entry((facet, key)).or_default() += 1;
             }
         }
         let mut index = Self {
             items: Vec::new(),
             unfiled: Vec::new(),
-            applications: Prefixes::default(),
-            kinds: Prefixes::default(),
-            names: Prefixes::default(),
+            applications: Names::default(),
+            kinds: Names::default(),
+            names: Names::default(),
             labels: HashMap::new(),
         };
         for (position, item) in items.iter().enumerate() {
-            let rarest = requirements(item.selector()).min_by_key(|(facet, prefixes)| {
-                prefixes
-                    .iter()
-                    .filter_map(|prefix| crowds.get(&(*facet, *prefix)))
+            let rarest = requirements(item.selector()).min_by_key(|(facet, keys)| {
+                keys.iter()
+                    .filter_map(|key| crowds.get(&(*facet, *key)))
                     .max()
             });
-            let Some((facet, prefixes)) = rarest else {
+            let Some((facet, keys)) = rarest else {
                 index.unfiled.push(position);
                 continue;
             };
@@ -119,8 +135,8 @@ impl<T: Selective> Index<T> {
                 Facet::Name => &mut index.names,
                 Facet::Label(key) => index.labels.entry(key.to_owned()).or_default(),
             };
-            for prefix in prefixes {
-                file.insert(prefix, position);
+            for key in keys {
+                file.insert(key, position);
             }
         }
         Self { items, ..index }

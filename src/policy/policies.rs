@@ -6,10 +6,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::bundle::Bundle;
 use super::effective::{Effective, Stance};
 use super::index::{Index, Selective};
 use super::resource::{Exception, Policy};
-use super::selector::Invalid;
+use super::selector::{Invalid, Object};
 use super::{ManifestError, Mode, Resource, Scope, Settings, Target};
 
 /// Whether a resource is in force. One that is not loosens nothing.
@@ -40,14 +41,11 @@ impl Readiness {
     }
 }
 
-/// Items by the namespace of their resource, the cluster-scoped ones apart.
+/// Items by the namespace of their resource.
 #[derive(Debug)]
-struct Shelves<T> {
-    cluster: Index<T>,
-    namespaces: HashMap<String, Index<T>>,
-}
+struct ByNamespace<T>(HashMap<String, Index<T>>);
 
-impl<T: Selective + Clone> Shelves<T> {
+impl<T: Selective + Clone> ByNamespace<T> {
     fn new(resources: &[Resource], item: impl Fn(&Resource) -> Option<&T>) -> Self {
         let mut groups = HashMap::<&str, Vec<T>>::new();
         for (resource, item) in resources.iter().filter_map(|it| Some((it, item(it)?))) {
@@ -56,13 +54,17 @@ impl<T: Selective + Clone> Shelves<T> {
                 .or_default()
                 .push(item.clone());
         }
-        Self {
-            cluster: Index::new(groups.remove("").unwrap_or_default()),
-            namespaces: groups
-                .into_iter()
-                .map(|(namespace, items)| (namespace.to_owned(), Index::new(items)))
-                .collect(),
-        }
+        let indexed = groups
+            .into_iter()
+            .map(|(name, items)| (name.to_owned(), Index::new(items)));
+        Self(indexed.collect())
+    }
+
+    fn select<'a>(&'a self, namespace: &str, target: &Target) -> impl Iterator<Item = &'a T> {
+        self.0
+            .get(namespace)
+            .into_iter()
+            .flat_map(|index| index.select(target))
     }
 }
 
@@ -71,8 +73,10 @@ impl<T: Selective + Clone> Shelves<T> {
 pub struct Policies {
     settings: Arc<Settings>,
     resources: Vec<Resource>,
-    policies: Shelves<Arc<Policy>>,
-    exceptions: Shelves<Arc<Exception>>,
+    cluster: Index<Bundle>,
+    tenants: ByNamespace<Arc<Policy>>,
+    /// The cluster's are under the empty name.
+    exceptions: ByNamespace<Arc<Exception>>,
 }
 
 impl Default for Policies {
@@ -90,10 +94,14 @@ impl Policies {
         // Of equally strict policies, every replica then names the same one.
         resources
             .sort_by(|a, b| (a.kind, &a.namespace, &a.name).cmp(&(b.kind, &b.namespace, &b.name)));
+        let cluster = resources.iter().filter(|it| !it.kind.is_namespaced());
         Self {
             settings: settings.into(),
-            policies: Shelves::new(&resources, |resource| resource.policy.as_ref()),
-            exceptions: Shelves::new(&resources, |resource| resource.exception.as_ref()),
+            cluster: Index::new(Bundle::all(cluster.filter_map(|it| it.policy.as_ref()))),
+            tenants: ByNamespace::new(&resources, |it| {
+                it.policy.as_ref().filter(|_| it.kind.is_namespaced())
+            }),
+            exceptions: ByNamespace::new(&resources, |it| it.exception.as_ref()),
             resources,
         }
     }
@@ -138,42 +146,32 @@ impl Policies {
 
     /// What applies to `target` at the time `now`.
     pub fn resolve(&self, target: &Target, now: Timestamp) -> Effective<'_> {
-        let cluster: Vec<&Policy> = self
-            .policies
-            .cluster
-            .select(target)
-            .map(Arc::as_ref)
-            .collect();
-        let rules = cluster.iter().flat_map(|policy| &policy.allow);
-        let rules = rules.filter(|rule| rule.selector.selects(target));
-        let mut effective = Effective::new(
-            self.platform_stance(target, &cluster),
-            self.settings
-                .catalog
-                .rules_for(target)
-                .chain(rules)
-                .collect(),
-        );
-        if let Some(tenants) = self.policies.namespaces.get(target.namespace) {
-            for policy in tenants.select(target) {
-                effective.tighten(policy, target);
-            }
+        let mut allow = vec![&*self.settings.catalog.0];
+        let mut cluster = Vec::new();
+        for bundle in self.cluster.select(target) {
+            allow.push(&bundle.rules);
+            cluster.extend(bundle.decisive.iter().map(Arc::as_ref));
         }
         // A tenant's exception must not reach a ClusterRole just because its mark names the tenant.
-        let exceptions = if target.cluster_scoped {
-            Some(&self.exceptions.cluster)
+        let home = if target.cluster_scoped {
+            ""
         } else {
-            self.exceptions.namespaces.get(target.namespace)
+            target.namespace
         };
-        for exception in exceptions
-            .into_iter()
-            .flat_map(|index| index.select(target))
-        {
-            if self.term(exception, now) == Readiness::InForce {
-                effective.except(exception);
-            }
+        let exceptions = self.exceptions.select(home, target).map(Arc::as_ref);
+        Effective {
+            object: Object::of(target),
+            platform: self.platform_stance(target, &cluster),
+            allow,
+            tenants: self
+                .tenants
+                .select(target.namespace, target)
+                .map(Arc::as_ref)
+                .collect(),
+            exceptions: exceptions
+                .filter(|it| self.term(it, now) == Readiness::InForce)
+                .collect(),
         }
-        effective
     }
 
     /// For each field the strictest among the label and the cluster policies, else the flag.

@@ -1,6 +1,6 @@
 //! A rule that lets some writers edit some paths.
 
-use super::selector::{Invalid, Selector, Wildcard, parse_list};
+use super::selector::{Invalid, Object, Selector, Wildcard, parse_list};
 use super::spec::{AllowRule, Match};
 use crate::object::{Pattern, Segment};
 
@@ -16,10 +16,10 @@ pub enum Who<'a> {
 }
 
 #[derive(Clone, Debug)]
-struct Writers {
-    users: Vec<Wildcard>,
-    groups: Vec<Wildcard>,
-    managers: Vec<Wildcard>,
+pub(super) struct Writers {
+    pub users: Vec<Wildcard>,
+    pub groups: Vec<Wildcard>,
+    pub managers: Vec<Wildcard>,
 }
 
 /// An allow rule, or what an exception grants.
@@ -27,7 +27,7 @@ struct Writers {
 pub(super) struct Rule {
     pub selector: Selector,
     /// `None` is everyone.
-    writers: Option<Writers>,
+    pub writers: Option<Writers>,
     /// Empty is the whole object.
     paths: Vec<Pattern>,
     /// Whether Git commonly declares these paths too, as it does a Secret's `data`. Such a rule
@@ -73,8 +73,8 @@ impl Rule {
         })
     }
 
-    pub fn allows(&self, path: &[Segment], who: Who) -> bool {
-        self.is_for(who) && self.covers(path)
+    pub fn allows(&self, object: &Object, path: &[Segment], who: Who) -> bool {
+        self.is_for(who) && self.selector.selects_object(object) && self.covers(path)
     }
 
     pub fn covers(&self, path: &[Segment]) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::index::Key;
 use super::spec::{LabelOperator, LabelRequirement, Match, NamespaceSelector};
 use crate::object::GroupKind;
 use crate::object::text::wildcard_matches;
@@ -16,6 +17,27 @@ pub struct Target<'a> {
     pub name: &'a str,
     pub application: &'a str,
     pub namespace_labels: &'a BTreeMap<String, String>,
+}
+
+/// What rules ask of a [`Target`], kept for the rulings that come after it is resolved.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Object {
+    group: String,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+impl Object {
+    pub fn of(target: &Target) -> Self {
+        let GroupKind { group, kind } = target.kind.clone();
+        Self {
+            group,
+            kind,
+            namespace: target.namespace.to_owned(),
+            name: target.name.to_owned(),
+        }
+    }
 }
 
 /// What is wrong with a spec, and where.
@@ -54,34 +76,30 @@ pub(super) fn parse_list<T, E: ToString>(
 }
 
 /// A name in which `*` matches any text.
-#[derive(Clone, Debug)]
-pub(super) struct Wildcard {
-    text: Box<str>,
-    prefix_length: usize,
-}
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Wildcard(Box<str>);
 
 impl Wildcard {
     pub fn new(text: &str) -> Self {
-        Self {
-            text: text.into(),
-            prefix_length: text.find('*').unwrap_or(text.len()),
-        }
+        Self(text.into())
     }
 
-    /// What every matching name starts with.
-    pub fn prefix(&self) -> &str {
-        self.text.get(..self.prefix_length).unwrap_or_default()
+    pub fn key(&self) -> Key<'_> {
+        self.0
+            .split_once('*')
+            .map_or(Key::Whole(&self.0), |(prefix, _)| Key::Prefix(prefix))
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        name.starts_with(self.prefix()) && wildcard_matches(&self.text, name)
+        wildcard_matches(&self.0, name)
     }
 }
 
 /// Requirements on an object, all of which must hold. An empty list requires nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Selector {
     pub labels: Vec<LabelRequirement>,
+    /// Only the catalog's rules have one.
     pub namespace: Option<String>,
     pub applications: Vec<Wildcard>,
     pub kinds: Vec<KindPattern>,
@@ -132,19 +150,31 @@ impl Selector {
     }
 
     pub fn selects(&self, target: &Target) -> bool {
-        let any = |list: &[Wildcard], text| list.is_empty() || list.iter().any(|w| w.matches(text));
-        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(target.kind)))
-            && any(&self.names, target.name)
-            && any(&self.applications, target.application)
-            && self
-                .namespace
-                .as_ref()
-                .is_none_or(|namespace| namespace == target.namespace)
+        self.selects_named(&target.kind.group, &target.kind.kind, target.name)
+            && is_listed(&self.applications, target.application)
             && self
                 .labels
                 .iter()
                 .all(|label| label.is_met_by(target.namespace_labels))
     }
+
+    /// For the selector of an allow rule, which has neither Applications nor labels.
+    pub fn selects_object(&self, object: &Object) -> bool {
+        self.selects_named(&object.group, &object.kind, &object.name)
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|namespace| *namespace == object.namespace)
+    }
+
+    fn selects_named(&self, group: &str, kind: &str, name: &str) -> bool {
+        let is_kind = |it: &KindPattern| it.kind.matches(kind) && it.group.matches(group);
+        (self.kinds.is_empty() || self.kinds.iter().any(is_kind)) && is_listed(&self.names, name)
+    }
+}
+
+fn is_listed(list: &[Wildcard], name: &str) -> bool {
+    list.is_empty() || list.iter().any(|it| it.matches(name))
 }
 
 impl LabelRequirement {
@@ -184,7 +214,7 @@ const CORE_KINDS: [&str; 15] = [
 ];
 
 /// `Deployment.apps`, `ConfigMap` or `*.example.com`. A bare `Deployment` is of any group.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct KindPattern {
     pub kind: Wildcard,
     group: Wildcard,
@@ -214,9 +244,5 @@ impl KindPattern {
             kind: Wildcard::new(kind),
             group: Wildcard::new(group),
         })
-    }
-
-    fn matches(&self, kind: &GroupKind) -> bool {
-        self.kind.matches(&kind.kind) && self.group.matches(&kind.group)
     }
 }
