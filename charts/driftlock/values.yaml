@@ -20,6 +20,13 @@ clusterName: ""
 denialHelp: ""
 logLevel: info
 
+# The allow rules for well-known controllers, by entry.
+catalog:
+  enable: []
+  disable: []
+  # Where an entry's controller runs, if not where it usually does: {cert-manager: tools}.
+  namespaces: {}
+
 argocd:
   namespace: argocd
   # As in argocd-cm: application.resourceTrackingMethod, application.instanceLabelKey, installationID.
@@ -58,7 +65,8 @@ webhook:
   annotations: {}
   # A base URL, for a guard that runs outside the cluster.
   url: ""
-  # The base64 of the PEM certificates that the API server trusts for the guard.
+  # The base64 of the PEM certificates that the API server trusts for the guard. Leave it empty
+  # when the replicas or cert-manager write it.
   caBundle: ""
 
 tls:
@@ -70,6 +78,8 @@ tls:
   issuerRef: {}
   # A Secret with the CA of the API server's client certificate. Callers without one are refused.
   clientCaSecret: {name: "", key: ca.crt}
+  # The common names that its certificate may have. Empty lets any that the CA signed.
+  clientNames: []
 
 crds:
   install: true

@@ -61,6 +61,15 @@ namespace: {{ (first .).Release.Namespace }}
 - --default-mode={{ .Values.defaultMode }}
 - --leftovers={{ .Values.leftovers }}
 - --max-exception={{ .Values.maxException }}
+{{- range .Values.catalog.enable }}
+- --catalog-enable={{ . }}
+{{- end }}
+{{- range .Values.catalog.disable }}
+- --catalog-disable={{ . }}
+{{- end }}
+{{- range $entry, $namespace := .Values.catalog.namespaces }}
+- --catalog-namespace={{ $entry }}={{ $namespace }}
+{{- end }}
 {{- with .Values.argocd }}
 - --argocd-namespace={{ .namespace }}
 - --tracking-method={{ .trackingMethod }}

@@ -75,11 +75,14 @@ spec:
             {{- if .Values.tls.clientCaSecret.name }}
             - --tls-client-ca=/etc/driftlock/client-ca/{{ .Values.tls.clientCaSecret.key }}
             {{- end }}
+            {{- range .Values.tls.clientNames }}
+            - {{ printf "--tls-client-name=%s" . | quote }}
+            {{- end }}
             {{- with .Values.clusterName }}
             - {{ printf "--cluster-name=%s" . | quote }}
             {{- end }}
             {{- with .Values.denialHelp }}
-            - {{ printf "--denial-help=%s" . | quote }}
+            - {{ printf "--denial-help=%s" . | replace "$" "$$" | quote }}
             {{- end }}
             {{- include "driftlock.judgementArgs" . | nindent 12 }}
             {{- with .Values.extraArgs }}

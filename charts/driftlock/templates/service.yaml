@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "driftlock.metadata" (list . "") | nindent 2 }}
+    app.kubernetes.io/component: webhook
 spec:
   selector:
     {{- include "driftlock.selector" . | nindent 4 }}

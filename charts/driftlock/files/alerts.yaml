@@ -1,0 +1,53 @@
+# Prometheus rules. The chart wraps them in a PrometheusRule; they also load as a plain rule file.
+groups:
+  - name: driftlock
+    rules:
+      - alert: DriftlockFailingOpen
+        # Only the API server can count the calls that never arrive. The series starts at its first.
+        expr: >-
+          sum(increase(apiserver_admission_webhook_fail_open_count{name="validate.driftlock.dev"}[10m])) > 0
+          or count(apiserver_admission_webhook_fail_open_count{name="validate.driftlock.dev"}
+          unless apiserver_admission_webhook_fail_open_count{name="validate.driftlock.dev"} offset 10m) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Writes passed without reaching driftlock.
+          description: Run `driftlock status` for the cause, then `driftlock scan -A` for what got through.
+      - alert: DriftlockNotReady
+        expr: sum(driftlock_ready) == 0 or absent(driftlock_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of driftlock is ready.
+          description: A replica's /readyz and its log say why.
+      - alert: DriftlockWatchDown
+        expr: min by (resource) (driftlock_watch_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock cannot follow {{ $labels.resource }}.
+          description: It judges by what it last saw. Check its service account's rights.
+      - alert: DriftlockNotJudging
+        expr: sum(increase(driftlock_unjudged_requests_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock could not judge some requests.
+          description: Its log names the object and the look-up that failed.
+      - alert: DriftlockCertificateExpiring
+        expr: min(driftlock_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock's certificate expires within a week.
+          description: Its renewal is overdue. The guard's log, or cert-manager's, says why.
+      - alert: DriftlockDroppingRecords
+        expr: sum(increase(driftlock_dropped_records_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock's audit trail has gaps.
+          description: Its stdout is not read fast enough. The API server's audit log has the same facts.
+      - alert: DriftlockUnknownArgoCDUser
+        expr: sum(increase(driftlock_unknown_argocd_user_requests_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An unknown user writes as argocd-controller.
+          description: If Argo CD syncs as this user, add it to argocd.users. `driftlock status` names it.
