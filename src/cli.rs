@@ -6,8 +6,8 @@ mod completion;
 mod connection;
 mod output;
 mod policy_args;
-mod suggest;
 mod source_args;
+mod suggest;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;

@@ -1,15 +1,30 @@
 //! Kubernetes objects: their JSON, paths, schemas, defaults and field ownership.
 
+mod defaults;
+mod equality;
+mod field_set;
 mod json;
+mod members;
+mod overlay;
+mod owners;
 mod path;
 mod pattern;
+mod quantity;
 mod reference;
 mod scanner;
+mod schema;
 pub mod text;
 pub mod yaml;
 
+pub use defaults::{Implied, alias_of, is_generated};
+pub use equality::equal;
+pub use field_set::FieldSet;
 pub use json::{Document, Json, JsonError};
+pub use members::{Fields, Item, Items, Located, Members, locate, resolve};
+pub use overlay::overlay;
+pub use owners::{Owner, Owners};
 pub use path::{Path, Segment, starts_with_fields};
 pub use pattern::Pattern;
 pub use reference::{GroupKind, ObjectRef, group_of};
 pub use scanner::{Scanner, SyntaxError};
+pub use schema::{Inferred, KindSchema, ListKind, Schema, Shape};

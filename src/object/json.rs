@@ -176,6 +176,11 @@ impl<'a> Json<'a> {
         std::iter::from_fn(move || Some((children.next()?.as_str()?, children.next()?)))
     }
 
+    /// Whether this is an object with more than `count` fields.
+    pub fn has_more_fields_than(self, count: usize) -> bool {
+        self.tokens.len() > 2 * count && self.children(TokenKind::Object).nth(2 * count).is_some()
+    }
+
     fn children(self, of: TokenKind) -> Children<'a> {
         let tokens = match self.tokens.split_first() {
             Some((first, inside)) if first.kind == of => inside,

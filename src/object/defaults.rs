@@ -1,0 +1,107 @@
+//! What the API server fills in on built-in kinds, which its OpenAPI mostly does not say.
+//!
+//! `tests/cluster/defaults.rs` proves the table: it creates minimal objects of every kind, and all
+//! that the server adds must be explained here.
+
+mod table;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Document, Json, ObjectRef, Segment};
+
+/// What stands in a field that its writer omitted.
+#[derive(Clone, Debug)]
+pub enum Implied {
+    Value(Document<'static>),
+    /// A value that depends on the other fields of the same struct.
+    Computed(fn(Json<'_>) -> Option<Value>),
+    /// Whatever the cluster picks, such as a cluster IP.
+    Assigned,
+    /// A copy of another field, which speaks for both.
+    Mirror,
+}
+
+impl Implied {
+    pub(super) fn value(json: &str) -> Option<Self> {
+        Document::parse(json.to_owned()).ok().map(Self::Value)
+    }
+
+    /// The default of a field of `parent`, if it can be known.
+    pub fn within(&self, parent: Option<Json<'_>>) -> Option<Cow<'_, Document<'static>>> {
+        match self {
+            Self::Value(value) => Some(Cow::Borrowed(value)),
+            Self::Computed(compute) => Document::from_value(&compute(parent?)?)
+                .ok()
+                .map(Cow::Owned),
+            Self::Assigned | Self::Mirror => None,
+        }
+    }
+}
+
+/// Whether `short` names the type that OpenAPI calls `full`, with or without its version.
+fn names_type(full: &str, short: &str) -> bool {
+    full.strip_suffix(short).is_some_and(|p| p.ends_with('.'))
+}
+
+/// The defaults of the type that OpenAPI calls `name`, by field.
+pub(super) fn of_type(name: &str) -> impl Iterator<Item = (&'static str, Implied)> {
+    let applies = move |types: &[&str]| types.iter().any(|short| names_type(name, short));
+    (table::DEFAULTS.iter())
+        .filter(move |(types, _)| applies(types))
+        .flat_map(|(_, fields)| *fields)
+        .filter_map(|(field, rule)| Some((*field, rule.implied()?)))
+}
+
+/// Whether `{}` of this built-in type says something: it selects everything, or picks an alternative.
+pub(super) fn presence_matters(name: &str) -> bool {
+    name.ends_with("VolumeSource")
+        || table::MEANINGFUL_WHEN_EMPTY
+            .iter()
+            .any(|short| names_type(name, short))
+}
+
+/// The list of this built-in type that conversion between versions reorders.
+pub(super) fn reordered_list(name: &str) -> Option<&'static str> {
+    names_type(name, "HorizontalPodAutoscalerSpec").then_some("metrics")
+}
+
+/// The deprecated field that a writer may set in place of `name`, and that the server keeps equal.
+pub fn alias_of(name: &str) -> Option<&'static str> {
+    (name == "serviceAccountName").then_some("serviceAccount")
+}
+
+/// Whether `value` at `path` is a label or annotation that the server derives from `object` itself.
+pub fn is_generated(
+    reference: &ObjectRef,
+    object: Json<'_>,
+    path: &[Segment],
+    value: Json<'_>,
+) -> bool {
+    let [.., Segment::Field(map), Segment::Field(key)] = path else {
+        return false;
+    };
+    let equals = |names: &[&str]| {
+        object
+            .at(names)
+            .is_some_and(|source| source.same_scalar(value))
+    };
+    let is_own_label = path.len() == 3 && map == "labels";
+    let is_template_label = || equals(&["spec", "template", "metadata", "labels", key]);
+    match (reference.group(), reference.kind.as_str()) {
+        ("", "Namespace") => is_own_label && key == "kubernetes.io/metadata.name",
+        ("", "ReplicationController") => (is_own_label || map == "selector") && is_template_label(),
+        ("apps", "DaemonSet") => {
+            path.len() == 3 && key == "deprecated.daemonset.template.generation"
+        }
+        ("batch", "Job") if map == "labels" || map == "matchLabels" => {
+            match key.trim_start_matches("batch.kubernetes.io/") {
+                "controller-uid" => equals(&["metadata", "uid"]),
+                "job-name" => equals(&["metadata", "name"]),
+                _ => is_own_label && is_template_label(),
+            }
+        }
+        _ => false,
+    }
+}

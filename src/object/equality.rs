@@ -1,0 +1,71 @@
+//! Whether two values mean the same to Kubernetes. Defaults are no part of it.
+
+use jiff::SignedDuration;
+
+use super::members::Fields;
+use super::{Json, ListKind, Shape, quantity};
+
+/// Whether `left` and `right`, either of which may be absent, mean the same at a place of this shape.
+pub fn equal(left: Option<Json<'_>>, right: Option<Json<'_>>, shape: Shape<'_>) -> bool {
+    match (left, right) {
+        (None, None) => true,
+        (Some(value), None) => is_void(value, shape),
+        (None, Some(value)) => is_void(value, shape),
+        (Some(left), Some(right)) if left.raw() == right.raw() => true,
+        (Some(left), Some(right)) if left.is_object() && right.is_object() => {
+            equal_objects(left, right, shape)
+        }
+        (Some(left), Some(right)) if left.is_array() && right.is_array() => {
+            equal_lists(left, right, shape)
+        }
+        (Some(left), Some(right)) => equal_scalars(left, right, shape),
+    }
+}
+
+fn is_void(value: Json<'_>, shape: Shape<'_>) -> bool {
+    if value.is_object() {
+        let mut fields = value.entries();
+        !shape.presence_matters() && fields.all(|(name, field)| is_void(field, shape.field(&name)))
+    } else {
+        value.is_null() || value.is_empty() || shape.means_absent(value)
+    }
+}
+
+fn equal_objects(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
+    let (left_fields, right_fields) = (Fields::of(Some(left)), Fields::of(Some(right)));
+    left.entries()
+        .all(|(name, value)| equal(Some(value), right_fields.get(&name), shape.field(&name)))
+        && (right.entries()).all(|(name, value)| {
+            left_fields.get(&name).is_some() || is_void(value, shape.field(&name))
+        })
+}
+
+fn equal_lists(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
+    /// Matching in any order is quadratic, and no autoscaler has this many metrics.
+    const MOST_UNORDERED: usize = 100;
+    let same = |left: Json<'_>, right: Json<'_>| equal(Some(left), Some(right), shape.item());
+    let length = left.items().count();
+    if length != right.items().count() {
+        false
+    } else if matches!(shape.list_kind(), ListKind::Unordered) && length <= MOST_UNORDERED {
+        let mut unmatched: Vec<_> = right.items().collect();
+        left.items().all(|item| {
+            let position = unmatched.iter().position(|other| same(item, *other));
+            position
+                .map(|position| unmatched.swap_remove(position))
+                .is_some()
+        })
+    } else {
+        left.items()
+            .zip(right.items())
+            .all(|(left, right)| same(left, right))
+    }
+}
+
+fn equal_scalars(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
+    let amount = |value: Json<'_>| quantity::nanos(&value.as_text()?);
+    let duration = |value: Json<'_>| value.as_str()?.parse::<SignedDuration>().ok();
+    left.same_scalar(right)
+        || (shape.is_quantity() && amount(left).is_some_and(|left| Some(left) == amount(right)))
+        || (shape.is_duration() && duration(left).is_some_and(|left| Some(left) == duration(right)))
+}

@@ -1,0 +1,238 @@
+//! Finds the fields of objects and the items of lists, in time that grows no faster than they do.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::defaults::Implied;
+use super::{Json, ListKind, Segment, Shape};
+
+/// The key under which a path names an item of a set: `verbs[value=get]`.
+pub const SET_KEY: &str = "value";
+
+/// The fields of an object, ready for many look-ups.
+pub enum Fields<'a> {
+    Few(Option<Json<'a>>),
+    Many(HashMap<Cow<'a, str>, Json<'a>>),
+}
+
+impl<'a> Fields<'a> {
+    /// Up to here a search costs less than a hash.
+    const FEW: usize = 32;
+
+    pub fn of(object: Option<Json<'a>>) -> Self {
+        match object {
+            Some(object) if object.has_more_fields_than(Self::FEW) => Self::Many(
+                object
+                    .entries()
+                    .filter(|(_, value)| !value.is_null())
+                    .collect(),
+            ),
+            object => Self::Few(object),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Json<'a>> {
+        match self {
+            Self::Few(object) => (*object)?.get(name),
+            Self::Many(fields) => fields.get(name).copied(),
+        }
+    }
+}
+
+/// One item of a list.
+pub struct Item<'a> {
+    pub segment: Segment,
+    /// How many earlier items have the same keys. Kubernetes lets some lists repeat one.
+    pub repeat: usize,
+    pub value: Json<'a>,
+}
+
+impl<'a> Item<'a> {
+    /// The fields that name this item, where it has them.
+    pub fn keys(&self) -> impl Iterator<Item = (&str, Json<'a>)> {
+        let keys = match &self.segment {
+            Segment::Item(keys) => keys.as_slice(),
+            Segment::Field(_) | Segment::Index(_) => &[],
+        };
+        (keys.iter()).filter_map(|(name, _)| Some((name.as_str(), self.value.get(name)?)))
+    }
+}
+
+/// The items of a list under the names that paths give them.
+pub struct Items<'a> {
+    in_order: Vec<Item<'a>>,
+    /// Positions in `in_order`, sorted by segment and repeat.
+    sorted: Vec<usize>,
+}
+
+impl<'a> Items<'a> {
+    pub fn of(list: Option<Json<'a>>, shape: Shape<'_>) -> Self {
+        let naming = Naming::of(shape);
+        let values = list.into_iter().flat_map(Json::items).enumerate();
+        let mut in_order: Vec<_> = values
+            .map(|(position, value)| Item {
+                segment: naming.segment(position, value),
+                repeat: 0,
+                value,
+            })
+            .collect();
+        let mut sorted: Vec<_> = (0..in_order.len()).collect();
+        sorted.sort_by_key(|&position| in_order.get(position).map(|item| &item.segment));
+        for (&earlier, &later) in sorted.iter().zip(sorted.iter().skip(1)) {
+            if let Ok([earlier, later]) = in_order.get_disjoint_mut([earlier, later])
+                && earlier.segment == later.segment
+            {
+                later.repeat = earlier.repeat + 1;
+            }
+        }
+        Self { in_order, sorted }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Item<'a>> + Clone {
+        self.in_order.iter()
+    }
+
+    /// Where the item with this name stands in the list.
+    pub fn position(&self, segment: &Segment, repeat: usize) -> Option<usize> {
+        let name = |&position: &usize| self.in_order.get(position).map(|i| (&i.segment, i.repeat));
+        let found = self
+            .sorted
+            .binary_search_by_key(&Some((segment, repeat)), name);
+        self.sorted.get(found.ok()?).copied()
+    }
+
+    pub fn get(&self, segment: &Segment, repeat: usize) -> Option<Json<'a>> {
+        Some(self.in_order.get(self.position(segment, repeat)?)?.value)
+    }
+}
+
+/// The fields or the items of a value, whichever it has.
+pub enum Members<'a> {
+    Fields(Fields<'a>),
+    Items(Items<'a>),
+}
+
+impl<'a> Members<'a> {
+    pub fn of(value: Option<Json<'a>>, shape: Shape<'_>) -> Self {
+        if value.is_some_and(Json::is_array) {
+            Self::Items(Items::of(value, shape))
+        } else {
+            Self::Fields(Fields::of(value))
+        }
+    }
+
+    /// Of items with the same keys, the first.
+    pub fn get(&self, segment: &Segment) -> Option<Json<'a>> {
+        match self {
+            Self::Fields(fields) => fields.get(segment.name()?),
+            Self::Items(items) => items.get(segment, 0),
+        }
+    }
+
+    pub fn is_repeated(&self, segment: &Segment) -> bool {
+        matches!(self, Self::Items(items) if items.position(segment, 1).is_some())
+    }
+}
+
+/// How the items of one list are named.
+enum Naming<'s> {
+    Position,
+    Value,
+    /// Each key, with its default.
+    Keys(Vec<(&'s str, Option<Json<'s>>)>),
+}
+
+impl<'s> Naming<'s> {
+    fn of(list: Shape<'s>) -> Self {
+        let default = |key| match list.item().field(key).implied()? {
+            Implied::Value(default) => Some(default.root()),
+            _ => None,
+        };
+        match list.list_kind() {
+            ListKind::Atomic | ListKind::Unordered => Self::Position,
+            ListKind::Set => Self::Value,
+            ListKind::Keyed { keys, .. } => {
+                Self::Keys(keys.iter().map(|key| (&**key, default(key))).collect())
+            }
+        }
+    }
+
+    fn segment(&self, position: usize, item: Json<'_>) -> Segment {
+        let keys: Vec<_> = match self {
+            Self::Position => Vec::new(),
+            Self::Value => vec![key_pair(SET_KEY, item)],
+            Self::Keys(keys) => (keys.iter())
+                .filter_map(|&(key, default)| {
+                    let given = item
+                        .get(key)
+                        .filter(|value| default.is_none() || !value.is_str(""));
+                    Some(key_pair(key, given.or(default)?))
+                })
+                .collect(),
+        };
+        if keys.is_empty() {
+            Segment::Index(position)
+        } else {
+            Segment::Item(keys)
+        }
+    }
+}
+
+/// A key and its value as they stand in a [`Segment::Item`].
+pub fn key_pair(key: &str, value: Json<'_>) -> (String, String) {
+    let text = value.as_text().unwrap_or(Cow::Borrowed(value.raw()));
+    (key.to_owned(), text.into_owned())
+}
+
+/// The value at `path` in `root`, whose shape is `shape`.
+pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option<Json<'a>> {
+    let step = |(value, shape): (Json<'a>, _), segment: &Segment| {
+        let child = match segment.name() {
+            Some(name) => value.get(name),
+            None => Items::of(Some(value), shape).get(segment, 0),
+        };
+        Some((child?, Shape::child(shape, segment)))
+    };
+    Some(path.iter().try_fold((root, shape), step)?.0)
+}
+
+/// A value, and the tokens of the JSON pointer to it.
+pub struct Located<'a> {
+    pub value: Json<'a>,
+    pub pointer: Vec<String>,
+}
+
+/// Finds `path` in `root` without a schema. An item that omits a key is taken to have it by default,
+/// if no item spells it out.
+pub fn locate<'a>(root: Json<'a>, path: &[Segment]) -> Option<Located<'a>> {
+    let mut pointer = Vec::with_capacity(path.len());
+    let mut value = root;
+    for segment in path {
+        let (token, child) = match segment {
+            Segment::Field(name) => (name.clone(), value.get(name)?),
+            Segment::Index(index) => (index.to_string(), value.items().nth(*index)?),
+            Segment::Item(keys) => {
+                let find = |when_omitted: bool| {
+                    let mut items = value.items().enumerate();
+                    items.find(|(_, item)| has_keys(*item, keys, when_omitted))
+                };
+                let (index, item) = find(false).or_else(|| find(true))?;
+                (index.to_string(), item)
+            }
+        };
+        pointer.push(token);
+        value = child;
+    }
+    Some(Located { value, pointer })
+}
+
+fn has_keys(item: Json<'_>, keys: &[(String, String)], when_omitted: bool) -> bool {
+    keys.iter().all(|(key, expected)| {
+        let value = if item.is_object() {
+            item.get(key)
+        } else {
+            Some(item)
+        };
+        value.map_or(when_omitted, |value| key_pair(key, value).1 == *expected)
+    })
+}

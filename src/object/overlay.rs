@@ -1,0 +1,152 @@
+//! Edits by path: one object, with some of its places as another object has them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::{Fields, Items, Json, Segment, Shape};
+
+/// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
+///
+/// Missing parents are made, list items with their keys. A parent that is left empty goes too,
+/// unless being there says something.
+pub fn overlay(
+    base: Json<'_>,
+    source: Option<Json<'_>>,
+    shape: Shape<'_>,
+    paths: &[&[Segment]],
+) -> Value {
+    merge(Some(base), source, shape, paths).unwrap_or_else(|| Map::new().into())
+}
+
+/// What remains of `paths` below each of their first segments.
+type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
+
+fn ends_here(paths: &[&[Segment]]) -> bool {
+    paths.iter().any(|path| path.is_empty())
+}
+
+fn merge(
+    base: Option<Json<'_>>,
+    source: Option<Json<'_>>,
+    shape: Shape<'_>,
+    paths: &[&[Segment]],
+) -> Option<Value> {
+    if ends_here(paths) {
+        return source.map(Json::to_value);
+    }
+    let mut branches = Branches::new();
+    for (first, rest) in paths.iter().filter_map(|path| path.split_first()) {
+        branches.entry(first).or_default().push(rest);
+    }
+    let either = base.or(source)?;
+    let was_empty = base.is_some_and(Json::is_empty);
+    if either.is_array() {
+        let items = merge_items(base, source, shape, &branches);
+        (was_empty || !items.is_empty()).then(|| items.into())
+    } else if either.is_object() {
+        let fields = merge_fields(base, source, shape, &branches);
+        let stays = was_empty || (base.is_some() && shape.presence_matters());
+        (stays || !fields.is_empty()).then(|| fields.into())
+    } else {
+        base.map(Json::to_value)
+    }
+}
+
+fn merge_fields(
+    base: Option<Json<'_>>,
+    source: Option<Json<'_>>,
+    shape: Shape<'_>,
+    branches: &Branches<'_>,
+) -> Map<String, Value> {
+    let (ours, theirs) = (Fields::of(base), Fields::of(source));
+    let untouched = (base.into_iter().flat_map(Json::entries))
+        .filter(|(name, _)| !branches.contains_key(&Segment::field(name.as_ref())))
+        .map(|(name, value)| (name.into_owned(), value.to_value()));
+    let merged = branches.iter().filter_map(|(segment, rest)| {
+        let name = segment.name()?;
+        let value = merge(ours.get(name), theirs.get(name), shape.field(name), rest)?;
+        Some((name.to_owned(), value))
+    });
+    untouched.chain(merged).collect()
+}
+
+fn merge_items(
+    base: Option<Json<'_>>,
+    source: Option<Json<'_>>,
+    shape: Shape<'_>,
+    branches: &Branches<'_>,
+) -> Vec<Value> {
+    let (ours, theirs) = (Items::of(base, shape), Items::of(source, shape));
+    let kept = ours
+        .iter()
+        .filter_map(|item| match branches.get(&item.segment) {
+            None => Some(item.value.to_value()),
+            Some(rest) => {
+                let other = theirs.get(&item.segment, item.repeat);
+                merge(Some(item.value), other, shape.item(), rest)
+            }
+        });
+    let missing = (theirs.iter()).filter(|item| ours.get(&item.segment, item.repeat).is_none());
+    let added = missing.filter_map(|item| {
+        let mut value = merge(
+            None,
+            Some(item.value),
+            shape.item(),
+            branches.get(&item.segment)?,
+        )?;
+        if let Some(fields) = value.as_object_mut() {
+            fields.extend(
+                item.keys()
+                    .map(|(name, key)| (name.to_owned(), key.to_value())),
+            );
+        }
+        Some(value)
+    });
+    kept.chain(added).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{Document, Path, Schema};
+
+    fn service(base: &Value, source: Option<&Value>, path: &str) -> Value {
+        let shape = Schema::builtin().kind("v1", "Service").unwrap().shape();
+        let base = Document::from_value(base).unwrap();
+        let source = source.map(|source| Document::from_value(source).unwrap());
+        let path: Path = path.parse().unwrap();
+        overlay(
+            base.root(),
+            source.as_ref().map(Document::root),
+            shape,
+            &[&path],
+        )
+    }
+
+    #[test]
+    fn a_missing_item_is_made_with_its_keys() {
+        let base = json!({"spec": {"ports": [{"port": 53}]}});
+        let udp = json!({"port": 53, "protocol": "UDP", "name": "dns", "targetPort": 1});
+        let source = json!({"spec": {"ports": [udp]}});
+        assert_eq!(
+            service(
+                &base,
+                Some(&source),
+                "spec.ports[port=53,protocol=UDP].name"
+            ),
+            json!({"spec": {"ports": [{"port": 53}, {"port": 53, "protocol": "UDP", "name": "dns"}]}})
+        );
+    }
+
+    #[test]
+    fn a_removal_takes_the_parents_that_it_empties() {
+        let base = json!({"kind": "Service", "metadata": {"labels": {"a": "1"}}, "spec": {}});
+        assert_eq!(
+            service(&base, None, "metadata.labels.a"),
+            json!({"kind": "Service", "spec": {}})
+        );
+    }
+}

@@ -1,0 +1,262 @@
+//! Reads schemas from CRDs and from the API server's OpenAPI v3.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Dialect, Field, Form, Kind, ListKind, Schema, SchemaError, Type, TypeId};
+use crate::object::defaults::{self, Implied};
+use crate::object::{Document, Json, Segment};
+
+/// The parts of `metadata` that can be edited. A CRD does not describe them.
+const OBJECT_META: &str = r#"{"properties": {
+    "labels": {"additionalProperties": {}},
+    "annotations": {"additionalProperties": {}},
+    "finalizers": {"items": {}, "x-kubernetes-list-type": "set"},
+    "ownerReferences": {"items": {"x-kubernetes-map-type": "atomic"}, "x-kubernetes-list-map-keys": ["uid"]}
+}}"#;
+
+/// How the pattern starts that controller-gen writes for a `resource.Quantity`.
+const QUANTITY_PATTERN: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)";
+
+const CONSTRAINTS: &[&str] = &[
+    "allOf",
+    "anyOf",
+    "minItems",
+    "minProperties",
+    "not",
+    "oneOf",
+    "x-kubernetes-validations",
+];
+
+/// References are followed by recursion, so a chain of them needs a limit as nesting does.
+const MAX_TYPE_DEPTH: usize = 256;
+
+impl Schema {
+    /// The served versions of a `CustomResourceDefinition`.
+    pub fn from_crd(crd: Json<'_>) -> Result<Self, SchemaError> {
+        let spec = crd.get("spec").ok_or(SchemaError::Missing("spec"))?;
+        let group = (spec.str_at(&["group"])).ok_or(SchemaError::Missing("spec.group"))?;
+        let name = spec.str_at(&["names", "kind"]);
+        let name = name.ok_or(SchemaError::Missing("spec.names.kind"))?;
+        let versions = (spec.get("versions")).ok_or(SchemaError::Missing("spec.versions"))?;
+
+        let mut schema = Self::new(Dialect::of_custom(&group, &name));
+        let metadata = schema.add_object_meta();
+        for version in versions.items() {
+            let Some(version_name) = version.str_at(&["name"]) else {
+                continue;
+            };
+            let mut reader = Reader::new(&mut schema, None);
+            let root = version.at(&["schema", "openAPIV3Schema"]);
+            let root = root.map(|root| reader.read(root, true));
+            let root = schema.add_root(root.unwrap_or_default(), metadata);
+            let replicas = version.str_at(&["subresources", "scale", "specReplicasPath"]);
+            schema.kinds.push(Kind {
+                api_version: format!("{group}/{version_name}"),
+                name: name.to_string(),
+                root,
+                replicas: replicas
+                    .map(|path| path.split('.').skip(1).map(Segment::field).collect()),
+            });
+        }
+        schema.types.shrink_to_fit();
+        Ok(schema)
+    }
+
+    /// The kinds in one document of `/openapi/v3`, with the defaults that it lacks.
+    pub fn from_openapi(document: &[u8]) -> Result<Self, SchemaError> {
+        let text = std::str::from_utf8(document).map_err(|_| SchemaError::NotUtf8)?;
+        let document = Document::parse(text)?;
+        let definitions = document.root().at(&["components", "schemas"]);
+        let definitions = definitions.ok_or(SchemaError::Missing("components.schemas"))?;
+
+        let mut schema = Self::new(Dialect::Builtin);
+        let mut reader = Reader::new(&mut schema, Some(definitions));
+        for (name, definition) in definitions.entries() {
+            if definition.at(&["properties", "metadata"]).is_none() || name.ends_with("List") {
+                continue;
+            }
+            let kinds = definition.get("x-kubernetes-group-version-kind");
+            for kind in kinds.into_iter().flat_map(Json::items) {
+                let text = |field| kind.str_at(&[field]).unwrap_or_default();
+                let api_version = format!("{}/{}", text("group"), text("version"));
+                let root = reader.named(&name);
+                reader.schema.kinds.push(Kind {
+                    api_version: api_version.trim_start_matches('/').to_owned(),
+                    name: text("kind").into_owned(),
+                    root,
+                    replicas: None,
+                });
+            }
+        }
+        schema.types.shrink_to_fit();
+        Ok(schema)
+    }
+
+    pub(super) fn add_object_meta(&mut self) -> TypeId {
+        Document::parse(OBJECT_META).map_or(TypeId::ANY, |metadata| {
+            Reader::new(self, None).type_of(metadata.root())
+        })
+    }
+
+    pub(super) fn add_root(&mut self, mut root: Type, metadata: TypeId) -> TypeId {
+        root.form = Form::Struct;
+        root.fields.insert("metadata".into(), Field::new(metadata));
+        self.add(root)
+    }
+}
+
+struct Reader<'r, 'a> {
+    schema: &'r mut Schema,
+    definitions: HashMap<Cow<'a, str>, Json<'a>>,
+    resolved: HashMap<String, TypeId>,
+    depth: usize,
+}
+
+impl<'r, 'a> Reader<'r, 'a> {
+    fn new(schema: &'r mut Schema, definitions: Option<Json<'a>>) -> Self {
+        Self {
+            schema,
+            definitions: definitions.into_iter().flat_map(Json::entries).collect(),
+            resolved: HashMap::new(),
+            depth: 0,
+        }
+    }
+
+    fn named(&mut self, name: &str) -> TypeId {
+        if name.ends_with(".resource.Quantity") {
+            return TypeId::QUANTITY;
+        }
+        if let Some(id) = self.resolved.get(name) {
+            return *id;
+        }
+        let Some(definition) = self.definitions.get(name).copied() else {
+            return TypeId::ANY;
+        };
+        // The place is reserved first, since a type may contain itself.
+        let id = self.schema.add(Type::default());
+        self.resolved.insert(name.to_owned(), id);
+        let is_kind = definition.get("x-kubernetes-group-version-kind").is_some();
+        // A claim's status is also part of a StatefulSet's spec.
+        let mut ty = self.read(
+            definition,
+            is_kind && !name.ends_with(".PersistentVolumeClaim"),
+        );
+        ty.presence_matters = defaults::presence_matters(name);
+        for (field, implied) in defaults::of_type(name) {
+            let field = ty.fields.entry(field.into());
+            field.or_insert_with(|| Field::new(TypeId::ANY)).implied = Some(implied);
+        }
+        if let Some(field) = defaults::reordered_list(name).and_then(|list| ty.fields.get(list))
+            && let Some(Type {
+                form: Form::List(_, kind),
+                ..
+            }) = self.schema.types.get_mut(field.ty.0)
+        {
+            *kind = ListKind::Unordered;
+        }
+        if let Some(place) = self.schema.types.get_mut(id.0) {
+            *place = ty;
+        }
+        id
+    }
+
+    fn type_of(&mut self, node: Json<'_>) -> TypeId {
+        if self.depth >= MAX_TYPE_DEPTH {
+            return TypeId::ANY;
+        }
+        self.depth += 1;
+        let id = match reference(node) {
+            Some(target) => self.named(target.rsplit('/').next().unwrap_or_default()),
+            None => self.inline(node),
+        };
+        self.depth -= 1;
+        id
+    }
+
+    fn inline(&mut self, node: Json<'_>) -> TypeId {
+        let pattern = node.str_at(&["pattern"]);
+        if pattern.is_some_and(|pattern| pattern.starts_with(QUANTITY_PATTERN)) {
+            return TypeId::QUANTITY;
+        }
+        if node.get("format").is_some_and(|f| f.is_str("duration")) {
+            return TypeId::DURATION;
+        }
+        match self.read(node, false) {
+            Type {
+                form: Form::Any,
+                atomic: false,
+                ..
+            } => TypeId::ANY,
+            ty => self.schema.add(ty),
+        }
+    }
+
+    fn read(&mut self, node: Json<'_>, skip_status: bool) -> Type {
+        let mut fields = BTreeMap::new();
+        let form = if let Some(items) = node.get("items") {
+            Form::List(self.type_of(items), list_kind(node))
+        } else if let Some(properties) = node.get("properties") {
+            for (name, property) in properties.entries() {
+                if !(skip_status && name == "status")
+                    && let Some(field) = self.field(node, &name, property)
+                {
+                    fields.insert(name.into(), field);
+                }
+            }
+            Form::Struct
+        } else if let Some(values) = node.get("additionalProperties").filter(|v| v.is_object()) {
+            Form::Map(self.type_of(values))
+        } else {
+            Form::Any
+        };
+        Type {
+            form,
+            fields,
+            atomic: (node.get("x-kubernetes-map-type")).is_some_and(|t| t.is_str("atomic")),
+            constrained: CONSTRAINTS.iter().any(|rule| node.get(rule).is_some()),
+            presence_matters: false,
+        }
+    }
+
+    /// Nothing for a plain scalar.
+    fn field(&mut self, parent: Json<'_>, name: &str, property: Json<'_>) -> Option<Field> {
+        let is_builtin = self.schema.dialect == Dialect::Builtin;
+        // On a built-in kind `{}` only marks a struct that is no pointer. The other zero values
+        // there are no defaults either, but they are what an omitted field reads back as.
+        let default = (property.get("default")).filter(|d| !(is_builtin && d.is_empty()));
+        let mut required = parent.get("required").into_iter().flat_map(Json::items);
+        let field = Field {
+            ty: self.type_of(property),
+            implied: default.and_then(|default| Implied::value(default.raw())),
+            required: !is_builtin && required.any(|field| field.is_str(name)),
+        };
+        (field.ty != TypeId::ANY || field.implied.is_some() || field.required).then_some(field)
+    }
+}
+
+fn reference(node: Json<'_>) -> Option<Cow<'_, str>> {
+    let wrapped = || node.get("allOf")?.items().next()?.str_at(&["$ref"]);
+    node.str_at(&["$ref"]).or_else(wrapped)
+}
+
+/// A list is keyed if either kind of apply takes it so: an addition is then hidden from that one.
+fn list_kind(node: Json<'_>) -> ListKind {
+    let merge_key = node
+        .str_at(&["x-kubernetes-patch-merge-key"])
+        .map(Box::from);
+    let keys = node.get("x-kubernetes-list-map-keys");
+    let keys = keys.into_iter().flat_map(Json::items);
+    let mut keys: Vec<Box<str>> = keys.filter_map(Json::as_str).map(Box::from).collect();
+    if keys.is_empty() {
+        keys.extend(merge_key.clone());
+    }
+    keys.sort();
+    if !keys.is_empty() {
+        ListKind::Keyed { keys, merge_key }
+    } else if (node.get("x-kubernetes-list-type")).is_some_and(|t| t.is_str("set")) {
+        ListKind::Set
+    } else {
+        ListKind::Atomic
+    }
+}

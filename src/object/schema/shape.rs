@@ -1,0 +1,303 @@
+//! What a schema says about one place in an object.
+
+use super::{Dialect, Form, ListKind, Schema, Type, TypeId};
+use crate::object::defaults::Implied;
+use crate::object::{Json, Segment};
+
+/// Fields where `0`, `false` or `""` differs from nothing: pointers, in Go. Custom resources embed
+/// the built-in types, so the names hold for them too.
+const KEEPS_ZERO: &[&str] = &[
+    "allocateLoadBalancerNodePorts",
+    "allowPrivilegeEscalation",
+    "attachRequired",
+    "automountServiceAccountToken",
+    "backoffLimit",
+    "backoffLimitPerIndex",
+    "completions",
+    "defaultMode",
+    "enableServiceLinks",
+    "enabled",
+    "failedJobsHistoryLimit",
+    "fsGroup",
+    "hostUsers",
+    "maxSurge",
+    "maxUnavailable",
+    "minAvailable",
+    "minReplicas",
+    "parallelism",
+    "privileged",
+    "readOnlyRootFilesystem",
+    "replicas",
+    "revisionHistoryLimit",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "stabilizationWindowSeconds",
+    "startingDeadlineSeconds",
+    "storageClassName",
+    "successfulJobsHistoryLimit",
+    "terminationGracePeriodSeconds",
+    "tolerationSeconds",
+    "ttlSecondsAfterFinished",
+    "weight",
+];
+
+/// More of them, whose names custom resources also give to plain values.
+const BUILTIN_KEEPS_ZERO: &[&str] = &["immutable", "optional", "partition", "suspend"];
+
+/// Structs of custom resources that say nothing when empty. A controller that writes the object
+/// back from Go types adds them. Any other may be a switch, as `selfSigned: {}` is.
+const INERT_WHEN_EMPTY: &[&str] = &[
+    "affinity",
+    "annotations",
+    "labels",
+    "limits",
+    "metadata",
+    "requests",
+    "resources",
+    "securityContext",
+    "spec",
+    "status",
+    "strategy",
+    "template",
+    "updateStrategy",
+];
+
+/// Switches of custom resources that are off unless set, so that resuming is no addition.
+const OFF_BY_DEFAULT: &[&str] = &["paused", "suspend"];
+
+/// CRDs have no mark for `metav1.Duration`, which turns `48h` into `48h0m0s`: names have to tell.
+const DURATION_WORDS: &[&str] = &[
+    "after", "before", "delay", "duration", "interval", "period", "timeout", "ttl",
+];
+
+/// Where a value sits in its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Field,
+    /// A key of free-form JSON, which may be a map's or a struct's.
+    FreeKey,
+    MapKey,
+    Item,
+}
+
+/// What a `0`, `false` or `""` is worth at some place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Zero {
+    Meaningful,
+    /// A writer may drop it, but adding it may override a default that only its controller knows.
+    Droppable,
+    Absent,
+}
+
+/// A type, together with what its place adds to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape<'s> {
+    schema: &'s Schema,
+    id: TypeId,
+    role: Role,
+    implied: Option<&'s Implied>,
+    required: bool,
+    zero: Zero,
+    presence_matters: bool,
+}
+
+impl<'s> Shape<'s> {
+    pub(super) fn root(schema: &'s Schema, id: TypeId) -> Self {
+        Self {
+            schema,
+            id,
+            role: Role::Field,
+            implied: None,
+            required: false,
+            zero: Zero::Meaningful,
+            presence_matters: false,
+        }
+    }
+
+    fn ty(self) -> Option<&'s Type> {
+        self.schema.types.get(self.id.0)
+    }
+
+    fn form(self) -> &'s Form {
+        self.ty().map_or(&Form::Any, |ty| &ty.form)
+    }
+
+    fn element(self, id: TypeId, role: Role) -> Self {
+        Self {
+            role,
+            presence_matters: true,
+            ..Self::root(self.schema, id)
+        }
+    }
+
+    /// The shape of the field or map key `name`.
+    pub fn field(self, name: &str) -> Self {
+        let role = match self.form() {
+            Form::Map(values) => return self.element(*values, Role::MapKey),
+            Form::Struct => Role::Field,
+            _ => Role::FreeKey,
+        };
+        let dialect = self.schema.dialect;
+        let field = self.ty().and_then(|ty| ty.fields.get(name));
+        let id = match field.map_or(TypeId::ANY, |field| field.ty) {
+            TypeId::ANY if dialect != Dialect::Builtin => guess_type(name),
+            id => id,
+        };
+        let child = Self::root(self.schema, id);
+        let presence_matters = match (dialect, child.form()) {
+            (_, Form::Map(_)) => false,
+            (Dialect::Builtin, Form::Any) => true,
+            (Dialect::Builtin, _) => child.ty().is_some_and(|ty| ty.presence_matters),
+            (Dialect::Custom, _) => !INERT_WHEN_EMPTY.contains(&name),
+            (Dialect::Application, Form::Any) if role == Role::FreeKey && !self.is_inferred() => {
+                true
+            }
+            (Dialect::Application, _) => name == "automated",
+        };
+        let zero = match dialect {
+            _ if KEEPS_ZERO.binary_search(&name).is_ok() => Zero::Meaningful,
+            // Free-form Helm values are not rewritten, and a `false` there overrides the chart.
+            Dialect::Application if role == Role::Field || self.is_inferred() => Zero::Absent,
+            Dialect::Builtin if BUILTIN_KEEPS_ZERO.contains(&name) => Zero::Meaningful,
+            Dialect::Custom if OFF_BY_DEFAULT.contains(&name) => Zero::Absent,
+            _ => Zero::Droppable,
+        };
+        Self {
+            role,
+            implied: field.and_then(|field| field.implied.as_ref()),
+            required: field.is_some_and(|field| field.required),
+            zero,
+            presence_matters,
+            ..child
+        }
+    }
+
+    /// Whether this is a struct that only field ownership revealed.
+    fn is_inferred(self) -> bool {
+        matches!(self.form(), Form::Any) && self.ty().is_some_and(|ty| !ty.fields.is_empty())
+    }
+
+    /// The shape of a list's items.
+    pub fn item(self) -> Self {
+        match self.form() {
+            Form::List(items, _) => self.element(*items, Role::Item),
+            _ => self.element(TypeId::ANY, Role::Item),
+        }
+    }
+
+    pub fn child(self, segment: &Segment) -> Self {
+        segment
+            .name()
+            .map_or_else(|| self.item(), |name| self.field(name))
+    }
+
+    /// The shape at the end of `path`.
+    pub fn at(self, path: &[Segment]) -> Self {
+        path.iter().fold(self, Self::child)
+    }
+
+    /// How items are matched. A list that the schema does not know is atomic.
+    pub fn list_kind(self) -> &'s ListKind {
+        match self.form() {
+            Form::List(_, kind) => kind,
+            _ => &ListKind::Atomic,
+        }
+    }
+
+    /// What the server puts here when the writer puts nothing.
+    pub fn implied(self) -> Option<&'s Implied> {
+        self.implied
+    }
+
+    /// Whether the object is stored through the API server's own Go types.
+    pub fn is_builtin(self) -> bool {
+        self.schema.dialect == Dialect::Builtin
+    }
+
+    pub fn is_quantity(self) -> bool {
+        matches!(self.form(), Form::Quantity)
+    }
+
+    pub fn is_duration(self) -> bool {
+        matches!(self.form(), Form::Duration)
+    }
+
+    /// Whether this is a list item or a map key, rather than a field of a struct.
+    pub fn is_element(self) -> bool {
+        self.role != Role::Field
+    }
+
+    /// Whether server-side apply gives this whole struct or map one owner.
+    pub fn is_atomic(self) -> bool {
+        self.ty().is_some_and(|ty| ty.atomic)
+    }
+
+    /// Whether `value`, which stands here, has one owner however much it holds.
+    pub fn is_owned_whole(self, value: Json<'_>) -> bool {
+        if value.is_array() {
+            matches!(self.list_kind(), ListKind::Atomic | ListKind::Unordered)
+        } else {
+            !value.is_object() || self.is_atomic()
+        }
+    }
+
+    /// Whether this holds independent entries, rather than fields that belong together.
+    pub fn is_collection(self) -> bool {
+        matches!(
+            self.form(),
+            Form::Map(_) | Form::List(_, ListKind::Keyed { .. } | ListKind::Set)
+        )
+    }
+
+    pub fn is_required(self) -> bool {
+        self.required
+    }
+
+    /// Whether a CRD has rules here that taking something out might break.
+    pub fn is_constrained(self) -> bool {
+        self.ty().is_some_and(|ty| ty.constrained)
+    }
+
+    /// Whether `{}` here differs from nothing, as `namespaceSelector: {}` does.
+    pub fn presence_matters(self) -> bool {
+        self.presence_matters
+    }
+
+    /// Whether the scalar `value` says no more than its absence would.
+    pub fn means_absent(self, value: Json<'_>) -> bool {
+        let is_blank = self.role == Role::Field && value.raw() == "\"\"";
+        self.implied.is_none()
+            && match self.zero {
+                Zero::Meaningful => false,
+                Zero::Droppable => is_blank,
+                Zero::Absent => value.is_zero(),
+            }
+    }
+
+    /// Whether a writer that goes through Go types would leave `value` out.
+    pub fn may_drop(self, value: Json<'_>) -> bool {
+        self.zero != Zero::Meaningful && value.is_zero()
+    }
+}
+
+/// The type of a custom resource's field that its schema leaves open.
+fn guess_type(name: &str) -> TypeId {
+    let has_word = |word: &&str| {
+        let mut windows = name.as_bytes().windows(word.len());
+        windows.any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    match name {
+        "limits" | "requests" => TypeId::QUANTITIES,
+        _ if DURATION_WORDS.iter().any(has_word) => TypeId::DURATION,
+        _ => TypeId::ANY,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_names_that_are_searched_by_halves_are_sorted() {
+        assert!(super::KEEPS_ZERO.is_sorted());
+    }
+}
