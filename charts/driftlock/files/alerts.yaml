@@ -32,6 +32,13 @@ groups:
         annotations:
           summary: driftlock could not judge some requests.
           description: Its log names the object and the look-up that failed.
+      - alert: DriftlockBaselinesStale
+        expr: max(driftlock_baseline_age_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An Application has been without a current baseline for a quarter of an hour.
+          description: driftlock judges it by an older revision, or as last applied. `driftlock status` says why.
       - alert: DriftlockCertificateExpiring
         expr: min(driftlock_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 1h
