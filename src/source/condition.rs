@@ -1,19 +1,28 @@
 //! What a running server can say about its baselines and ignore rules.
 
+use std::time::Duration;
+
 use super::{Baselines, Error};
 use crate::argo::Source;
 use crate::cluster::State;
 
 /// Of the lines about single Applications and rules, no more than this many of a kind are given.
 const MAX_LINES: usize = 10;
+/// How long a slow Argo CD can keep a new replica from becoming ready.
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
 impl Baselines {
-    /// Whether the cluster has yet to answer the first request for Applications or `argocd-cm`.
+    /// Whether the first request for the Applications and the settings has yet to be answered.
     /// Until then, a field that they ignore would be a finding.
     pub fn is_starting(&self) -> bool {
-        let mut watches =
-            (self.followed.get().into_iter()).flat_map(|it| [&it.applications, &it.argocd_cm]);
-        watches.any(|watch| watch.state() == State::Starting)
+        let Some(followed) = self.followed.get() else {
+            return false;
+        };
+        let awaits_argocd = self.source() == Source::Argocd
+            && followed.since.elapsed() < FIRST_ANSWER
+            && !self.store.has_heard_from_argocd();
+        let watches = [&followed.applications, &followed.argocd_cm];
+        awaits_argocd || watches.iter().any(|it| it.state() == State::Starting)
     }
 
     /// What an operator can put right, a line each.

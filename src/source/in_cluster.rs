@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::StatusCode;
 use kube::Client;
@@ -22,6 +23,7 @@ pub const ARGOCD_CM: &str = "argocd-cm";
 pub struct Followed {
     pub applications: Arc<Health>,
     pub argocd_cm: Arc<Health>,
+    pub since: Instant,
 }
 
 impl Baselines {
@@ -57,6 +59,7 @@ impl Baselines {
         Followed {
             applications,
             argocd_cm,
+            since: Instant::now(),
         }
     }
 

@@ -43,6 +43,7 @@ struct State {
     rules_from_cluster: IgnoreRules,
     rules_from_argocd: Option<IgnoreRules>,
     outage: Option<(Instant, Error)>,
+    argocd_has_answered: bool,
 }
 
 /// The state of all baselines at one moment.
@@ -216,12 +217,19 @@ impl Store {
     /// Returns whether this ends an outage. What failed during it is tried again at once.
     pub fn argocd_answered(&self) -> bool {
         let mut state = self.write();
+        state.argocd_has_answered = true;
         let was_down = state.outage.take().is_some();
         if was_down {
             state.applications.values_mut().for_each(Entry::retry_now);
             self.changed.notify_one();
         }
         was_down
+    }
+
+    /// Whether a first attempt to list its Applications has ended, well or not.
+    pub fn has_heard_from_argocd(&self) -> bool {
+        let state = self.read();
+        state.argocd_has_answered || state.outage.is_some()
     }
 
     /// Up to `limit` Applications that are due: first those that have failed least, then the longest due.

@@ -239,17 +239,7 @@ fn replicas_that_disagree_do_not_fight_over_the_condition() {
 #[test]
 fn allow_warns_of_self_heal() {
     let cluster = Cluster::private(Options::default());
-    cluster.install_crd(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "applications.argoproj.io"},
-        "spec": {
-            "group": "argoproj.io", "scope": "Namespaced",
-            "names": {"kind": "Application", "plural": "applications"},
-            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": {
-                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
-            }}],
-        },
-    }));
+    cluster.install_crd(&manifests::application_crd());
     let namespace = cluster.namespace("heal");
     let app = App::new(&cluster, &namespace, SyncMode::Server);
     app.sync(&[manifests::deployment("web")]);

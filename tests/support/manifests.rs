@@ -22,6 +22,21 @@ pub fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "1"}})
 }
 
+/// Just enough of Argo CD's CRD to store an Application, status and all.
+pub fn application_crd() -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "applications.argoproj.io"},
+        "spec": {
+            "group": "argoproj.io", "scope": "Namespaced",
+            "names": {"kind": "Application", "plural": "applications"},
+            "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": {
+                "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+            }}],
+        },
+    })
+}
+
 /// A strategic merge patch that sets a variable in [`deployment`].
 pub fn set_env(name: &str, value: &str) -> Value {
     json!({"spec": {"template": {"spec": {"containers": [{"name": "web", "env": [{"name": name, "value": value}]}]}}}})

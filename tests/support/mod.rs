@@ -19,6 +19,8 @@ mod guard;
 pub mod manifests;
 mod process;
 pub mod recorded;
+pub mod remote;
+mod repo;
 pub mod shop;
 mod tls;
 
@@ -30,6 +32,7 @@ pub use client::{Client, Reply, http_get};
 pub use cluster::{Cluster, Options, User};
 pub use guard::{Guard, helm_template};
 pub use process::{Daemon, Output, Scratch, driftlock, free_port, run, run_with_input, tool};
+pub use repo::Repo;
 pub use tls::Certificate;
 
 /// Long enough for a machine that is busy with other work.

@@ -107,6 +107,8 @@ impl Program {
             ("SSH_ASKPASS", "false"),
             ("SSH_ASKPASS_REQUIRE", "force"),
         ]);
+        #[cfg(test)]
+        command.env("PATH", super::tests::search_path());
         #[cfg(unix)]
         command.process_group(0);
         Self {
