@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds tools test interop lint demo playground
+.PHONY: help build crds schemas tools test soak interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -13,11 +13,20 @@ build: ## Build target/debug/driftlock
 crds: ## Regenerate the chart's CRDs from the Rust types
 	DRIFTLOCK_REGENERATE=1 cargo test --locked --lib policy::crds
 
+schemas: ## Regenerate the table of built-in kinds from the API server's OpenAPI
+	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
+
 tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
 	@scripts/tools.sh $(PROGRAMS) >/dev/null
 
 test: ## Run all tests, those on a real control plane included
 	@$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+soak: export DRIFTLOCK_EDITS ?= 5000
+soak: export DRIFTLOCK_SEED ?= $(shell date +%s)
+soak: export DRIFTLOCK_SOAK_SECONDS ?= 600
+soak: ## Judge thousands of random edits, and run ten minutes under churn
+	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: soak::
 
 interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
 	@test -n "$$ARGOCD_BIN" || { echo "Skipped: set ARGOCD_BIN to an argocd program to run these tests."; exit 0; }; \

@@ -10,7 +10,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod defaults;
+mod differential;
 mod exceptions;
 mod policy;
 mod records;
+mod schemas;
+mod soak;
 mod stand_in;

@@ -140,6 +140,11 @@ impl App {
     /// What Argo CD's diff would show, or `None` for Synced.
     #[track_caller]
     pub fn diff(&self, manifests: &[Value]) -> Option<String> {
+        self.try_diff(manifests)
+            .unwrap_or_else(|reason| panic!("the diff failed: {reason}"))
+    }
+
+    pub fn try_diff(&self, manifests: &[Value]) -> Result<Option<String>, String> {
         let objects: Vec<_> = manifests
             .iter()
             .map(|manifest| self.marked(manifest))
@@ -149,6 +154,10 @@ impl App {
             args.extend(["--server-side", "--force-conflicts"]);
         }
         let output = self.client.kubectl_on(&args, &objects);
-        (!output.succeeded()).then(|| output.exits(1).stdout)
+        match output.code {
+            Some(0) => Ok(None),
+            Some(1) if !output.stdout.is_empty() => Ok(Some(output.stdout)),
+            _ => Err(output.stderr),
+        }
     }
 }

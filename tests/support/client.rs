@@ -269,7 +269,7 @@ impl Client {
     }
 }
 
-fn api_root(api_version: &str) -> String {
+pub(super) fn api_root(api_version: &str) -> String {
     let prefix = if api_version.contains('/') {
         "apis"
     } else {

@@ -16,11 +16,14 @@ mod app;
 mod client;
 mod cluster;
 mod guard;
+mod hub;
 pub mod manifests;
+pub mod openapi;
 mod process;
 pub mod recorded;
 pub mod remote;
 mod repo;
+pub mod reviews;
 pub mod shop;
 mod tls;
 
@@ -31,6 +34,7 @@ pub use app::{App, SyncMode, TRACKING_ID};
 pub use client::{Client, Reply, http_get};
 pub use cluster::{Cluster, Options, User};
 pub use guard::{Guard, helm_template};
+pub use hub::Hub;
 pub use process::{Daemon, Output, Scratch, driftlock, free_port, run, run_with_input, tool};
 pub use repo::Repo;
 pub use tls::Certificate;
@@ -41,6 +45,14 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A number from the environment, by which a long run differs from a quick one.
+pub fn setting<T: std::str::FromStr>(variable: &str, default: T) -> T {
+    std::env::var(variable).map_or(default, |text| {
+        let number = text.parse().ok();
+        number.unwrap_or_else(|| panic!("{variable} is not a number: {text:?}"))
+    })
 }
 
 /// Polls until `probe` gives a value.

@@ -221,6 +221,11 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(self.logs.join(name)).unwrap()).into_owned()
     }
 
+    pub fn resident_mib(&self) -> f64 {
+        let kib = run(Command::new("ps").args(["-o", "rss=", "-p", &self.id().to_string()]));
+        kib.success().trim().parse::<f64>().unwrap() / 1024.0
+    }
+
     /// Sends a signal by name, such as `TERM`.
     pub fn signal(&self, name: &str) {
         run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.id())])).success();

@@ -1,0 +1,110 @@
+//! Proves the table of defaults: whatever the API server adds to a manifest must be explained.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    App, Cluster, Options, Output, Scratch, SyncMode, driftlock, manifests, openapi, repository,
+    run,
+};
+
+fn fixtures(name: &str) -> Vec<Value> {
+    let file = repository(&format!("tests/fixtures/defaults/{name}.yaml"));
+    let list = manifests::from_yaml(&fs::read_to_string(file).unwrap()).remove(0);
+    list["items"].as_array().unwrap().clone()
+}
+
+fn all_fixtures() -> Vec<Value> {
+    [fixtures("minimal"), fixtures("nested")].concat()
+}
+
+/// Judges `stored` as an edit of `manifest`. With no managedFields, nothing in it can pass for
+/// another webhook's.
+fn review(manifest: &Value, mut stored: Value) -> Output {
+    stored["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .remove("managedFields");
+    let folder = Scratch::new();
+    let git = folder.write("git.json", manifest.to_string());
+    let live = folder.write("live.json", stored.to_string());
+    run(&mut driftlock(&[
+        "review",
+        "--mode=enforce",
+        "--scope=all",
+        &git,
+        &live,
+    ]))
+}
+
+#[test]
+fn there_is_a_minimal_object_of_every_kind_that_is_stored() {
+    let cluster = Cluster::shared();
+    let mut missing = BTreeSet::new();
+    for root in openapi::builtin_roots(cluster) {
+        let listed = cluster.get(&format!("/{root}")).success();
+        for resource in listed["resources"].as_array().unwrap() {
+            let can = |verb| resource["verbs"].as_array().unwrap().contains(&json!(verb));
+            if can("create") && can("list") && resource["kind"] != "Event" {
+                missing.insert(format!("{} {}", listed["groupVersion"], resource["kind"]));
+            }
+        }
+    }
+    assert!(missing.contains(r#""apps/v1" "Deployment""#));
+    for manifest in fixtures("minimal") {
+        missing.remove(&format!("{} {}", manifest["apiVersion"], manifest["kind"]));
+    }
+    assert_eq!(missing, BTreeSet::new());
+}
+
+#[test]
+fn all_that_the_api_server_fills_in_is_a_known_default() {
+    // What these plugins add depends on the cluster: see the next test.
+    let plugins = "ServiceAccount,DefaultTolerationSeconds,TaintNodesByCondition";
+    let cluster = Cluster::private(Options {
+        apiserver_flags: vec![format!("--disable-admission-plugins={plugins}")],
+        ..Options::default()
+    });
+    let namespace = cluster.namespace("defaults");
+    let mut unexplained = Vec::new();
+    for mut manifest in all_fixtures() {
+        if cluster.is_namespaced(&manifest) {
+            manifest["metadata"]["namespace"] = json!(namespace);
+        }
+        let path = format!("{}?dryRun=All", cluster.collection_of(&manifest));
+        let mut stored = cluster.post(&path, &manifest).success();
+        let output = review(&manifest, stored.clone());
+        if !output.succeeded() {
+            unexplained.push(output.stdout + &output.stderr);
+        }
+
+        stored["metadata"]["labels"]["stray"] = json!("yes");
+        let denial = review(&manifest, stored).exits(1).stdout;
+        assert!(denial.contains("metadata.labels.stray"), "{denial}");
+    }
+    assert!(unexplained.is_empty(), "{}", unexplained.join("\n"));
+}
+
+#[test]
+fn a_scan_finds_nothing_in_objects_that_were_only_synced() {
+    let cluster = Cluster::shared();
+    let mut manifests = all_fixtures();
+    // A LimitRange would add to the Pods that follow it, as another webhook does.
+    manifests.retain(|it| cluster.is_namespaced(it) && it["kind"] != "ControllerRevision");
+    manifests.sort_by_key(|it| it["kind"] == "LimitRange");
+    for mode in SyncMode::ALL {
+        let namespace = cluster.namespace("untouched");
+        cluster.service_account(&namespace, "default");
+        App::new(cluster, &namespace, mode).sync(&manifests);
+        let report = cluster
+            .driftlock(&["scan", "-n", &namespace, "-o", "json"])
+            .json();
+        assert_eq!(report["objects"], json!([]), "{mode:?}: {report:#}");
+        assert!(
+            report["scanned"].as_u64() > Some(40),
+            "{mode:?}: {report:#}"
+        );
+    }
+}

@@ -1,0 +1,225 @@
+//! Random edits under enforce, with kubectl as the oracle: whatever the guard lets through must be
+//! shown by the diff and undone by the apply.
+//!
+//! `DRIFTLOCK_EDITS` sets how many edits are judged in each sync mode, and `DRIFTLOCK_SEED` which.
+
+mod edits;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use self::edits::Editor;
+use crate::support::{
+    App, Client, Cluster, Guard, SyncMode, User, manifests, openapi, recorded, repository, setting,
+};
+
+/// Later edits meet an object that earlier ones have moved away from Git.
+const EDITS_OF_ONE_OBJECT: usize = 4;
+const ATTEMPTS_AT_ONE_OBJECT: usize = 40;
+
+/// One object, from its sync through its edits.
+struct Case {
+    manifest: Value,
+    synced: Value,
+    edited: Value,
+    /// The edits that passed, as JSON patches.
+    passed: Vec<Value>,
+    denied: usize,
+}
+
+impl Case {
+    fn play(app: &App, person: &Client, editor: &mut Editor<'_>, manifest: Value) -> Self {
+        let path = app.path_of(&manifest);
+        let synced = person.get(&path).success();
+        let mut case = Self {
+            manifest,
+            edited: synced.clone(),
+            synced,
+            passed: Vec::new(),
+            denied: 0,
+        };
+        for _ in 0..ATTEMPTS_AT_ONE_OBJECT {
+            let mut wanted = case.edited.clone();
+            editor.edit(&mut wanted);
+            let reply = person.put(&path, &wanted);
+            assert!(!reply.text.contains("failed calling webhook"), "{reply:#?}");
+            if reply.text.contains("validate.driftlock.dev") {
+                assert!(reply.denial().contains("is managed by Argo CD"));
+                case.denied += 1;
+            } else if reply.succeeded() {
+                let stored = reply.json();
+                let change = json_patch::diff(&content(&case.edited), &content(&stored));
+                case.passed
+                    .extend((!change.is_empty()).then(|| json!(change)));
+                case.edited = stored;
+            }
+            if case.denied + case.passed.len() == EDITS_OF_ONE_OBJECT {
+                break;
+            }
+        }
+        case
+    }
+
+    /// How `object` differs from the synced one in what it means.
+    fn drift(&self, object: &Value) -> Option<Value> {
+        let drift = json_patch::diff(&self.meaning(&self.synced), &self.meaning(object));
+        (!drift.is_empty()).then(|| json!(drift))
+    }
+
+    fn meaning(&self, object: &Value) -> Value {
+        let mut object = content(object);
+        // Scaling is routine where Git says nothing of it.
+        if self.manifest["spec"]["replicas"].is_null() {
+            remove(&mut object, "/spec", "replicas");
+        }
+        remove(
+            &mut object,
+            "/metadata/annotations",
+            "deprecated.daemonset.template.generation",
+        );
+        drop_empty_structs(&mut object);
+        object
+    }
+
+    fn miss(&self, what: &str) -> String {
+        let (kind, name) = (&self.manifest["kind"], &self.manifest["metadata"]["name"]);
+        format!("{kind} {name}: {what}\n  after {}", json!(self.passed))
+    }
+}
+
+fn remove(object: &mut Value, parent: &str, key: &str) {
+    if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+        fields.remove(key);
+    }
+}
+
+fn content(object: &Value) -> Value {
+    let mut object = object.clone();
+    remove(&mut object, "", "status");
+    for key in ["generation", "managedFields", "resourceVersion"] {
+        remove(&mut object, "/metadata", key);
+    }
+    object
+}
+
+/// `securityContext: {}` says nothing; an empty selector or volume source does.
+fn drop_empty_structs(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            drop_empty_structs(field);
+            *field != json!({}) || name.to_lowercase().ends_with("selector") || name == "emptyDir"
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_structs),
+        _ => {}
+    }
+}
+
+/// The cases that the diff does not show, or that the apply does not undo.
+fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
+    let manifests = Vec::from_iter(drifted.iter().map(|case| case.manifest.clone()));
+    if manifests.is_empty() {
+        return Vec::new();
+    }
+    let diff = match app.try_diff(&manifests) {
+        Ok(diff) => diff.unwrap_or_default(),
+        // Argo CD shows a failed comparison as an error, so the edit does not go unnoticed.
+        Err(_) if drifted.len() == 1 => return Vec::new(),
+        Err(_) => {
+            return drifted
+                .chunks(drifted.len() / 2)
+                .flat_map(|half| misses(app, half))
+                .collect();
+        }
+    };
+    app.sync(&manifests);
+    let check = |case: &&Case| {
+        let name = case.manifest["metadata"]["name"].as_str().unwrap();
+        if !diff.contains(&format!(".{}.{name}\t", app.namespace)) {
+            return Some(case.miss("the diff shows nothing"));
+        }
+        let left = case.drift(&app.live(&case.manifest))?;
+        Some(case.miss(&format!("the apply leaves {left}")))
+    };
+    drifted.iter().filter_map(check).collect()
+}
+
+fn edit_at_random(mode: SyncMode) {
+    let (wanted, seed) = (
+        setting("DRIFTLOCK_EDITS", 200),
+        setting("DRIFTLOCK_SEED", 1),
+    );
+    let cluster = Cluster::shared();
+    cluster.install_crd(&recorded::widget_crd());
+    let namespace = cluster.namespace_in_mode("random", "enforce");
+    let guard = Guard::start(cluster, &[]);
+    guard.register_with(
+        Some(&namespace),
+        &["webhook.failurePolicy=Fail", "webhook.timeoutSeconds=30"],
+    );
+    let (app, alice) = (
+        App::new(cluster, &namespace, mode),
+        cluster.user(User::Alice),
+    );
+
+    let fixture = fs::read_to_string(repository("tests/fixtures/differential.yaml")).unwrap();
+    let subjects = manifests::from_yaml(&fixture).remove(0)["items"].take();
+    let subjects = subjects.as_array().unwrap();
+    let types: Vec<BTreeMap<_, _>> = (subjects.iter())
+        .map(|subject| openapi::definitions_of(cluster, subject))
+        .collect();
+
+    let mut rng = Rng::with_seed(seed);
+    let (mut made, mut passed, mut denied, mut checked, mut found) = (0, 0, 0, 0, Vec::new());
+    while passed + denied < wanted {
+        // Each subject twice in a batch, since kubectl is slow to start.
+        let mut manifests = [subjects.as_slice(); 2].concat();
+        for manifest in &mut manifests {
+            made += 1;
+            manifest["metadata"]["name"] = json!(format!("case-{made}"));
+        }
+        app.sync(&manifests);
+        let cases: Vec<_> = (manifests.into_iter().zip(types.iter().cycle()))
+            .map(|(manifest, types)| {
+                let mut editor = Editor {
+                    types,
+                    rng: rng.fork(),
+                };
+                Case::play(&app, &alice, &mut editor, manifest)
+            })
+            .collect();
+        let drifted = Vec::from_iter(
+            cases
+                .iter()
+                .filter(|case| case.drift(&case.edited).is_some()),
+        );
+        passed += cases.iter().map(|case| case.passed.len()).sum::<usize>();
+        denied += cases.iter().map(|case| case.denied).sum::<usize>();
+        checked += drifted.len();
+        found.extend(misses(&app, &drifted));
+    }
+    println!(
+        "{mode:?}, seed {seed}: {denied} edits denied, {passed} passed, {checked} objects left to kubectl"
+    );
+    assert!(
+        found.is_empty(),
+        "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}",
+        found.join("\n")
+    );
+    assert!(
+        denied > wanted / 10 && checked > wanted / 20,
+        "the edits are too one-sided to prove anything"
+    );
+}
+
+#[test]
+fn what_passes_is_shown_and_undone_by_a_client_side_apply() {
+    edit_at_random(SyncMode::Client);
+}
+
+#[test]
+fn what_passes_is_shown_and_undone_by_a_server_side_apply() {
+    edit_at_random(SyncMode::Server);
+}
