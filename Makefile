@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas tools test soak interop lint demo playground
+.PHONY: help build crds schemas tools test soak fuzz bench interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -28,15 +28,23 @@ soak: export DRIFTLOCK_SOAK_SECONDS ?= 600
 soak: ## Judge thousands of random edits, and run ten minutes under churn
 	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: soak::
 
+fuzz: ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS (180)
+	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),180) $(TARGETS)
+
+bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver scan fleet
+	@PATH="$$(scripts/tools.sh etcd kube-apiserver kubectl helm opa)" && export PATH && \
+	DRIFTLOCK_BENCH="$(PARTS)" cargo bench --locked --features bench --bench performance
+
 interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
 	@test -n "$$ARGOCD_BIN" || { echo "Skipped: set ARGOCD_BIN to an argocd program to run these tests."; exit 0; }; \
 	PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server)" && export PATH && \
 	cargo test --locked --test interop -- --include-ignored
 
-lint: ## Check formatting, clippy's lints and the shell scripts
+lint: ## Check formatting, clippy's lints, the shell scripts and the Rego
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+	@PATH="$$(scripts/tools.sh opa)" && opa check --strict benches && opa fmt --fail --diff benches
 
 demo: build ## See the guard at work on a throwaway control plane
 	@demo/demo.sh

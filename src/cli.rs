@@ -4,7 +4,7 @@ mod allow;
 mod argo_args;
 mod completion;
 mod connection;
-mod output;
+pub mod output;
 mod policy_args;
 mod source_args;
 mod suggest;

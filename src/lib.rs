@@ -24,3 +24,7 @@ mod webhook;
 mod cli;
 
 pub use cli::run;
+
+#[cfg(any(test, feature = "bench", feature = "fuzz"))]
+#[doc(hidden)]
+pub mod internals;

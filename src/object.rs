@@ -9,7 +9,7 @@ mod overlay;
 mod owners;
 mod path;
 mod pattern;
-mod quantity;
+pub mod quantity;
 mod reference;
 mod scanner;
 mod schema;

@@ -1,0 +1,130 @@
+//! The objects and edits that are measured.
+
+use serde_json::{Value, json};
+
+use crate::support::{App, Cluster, SyncMode, User, manifests, reviews};
+
+/// A Deployment such as a chart makes. The first container is `web`.
+pub fn deployment(name: &str, containers: usize, variables: usize) -> Value {
+    let labels = json!({
+        "app.kubernetes.io/name": name, "app.kubernetes.io/instance": "shop",
+        "app.kubernetes.io/version": "2.14.0", "app.kubernetes.io/managed-by": "Helm",
+    });
+    let selector = json!({"matchLabels": {"app.kubernetes.io/name": name}});
+    let containers = Vec::from_iter((0..containers).map(|index| container(index, variables)));
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": labels},
+        "spec": {"replicas": 3, "selector": selector, "template": {
+            "metadata": {"labels": labels, "annotations": {"prometheus.io/scrape": "true"}},
+            "spec": {
+                "serviceAccountName": name,
+                "securityContext": {"runAsNonRoot": true, "runAsUser": 10001, "seccompProfile": {"type": "RuntimeDefault"}},
+                "topologySpreadConstraints": [{
+                    "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone",
+                    "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector,
+                }],
+                "volumes": [{"name": "settings", "configMap": {"name": name}}, {"name": "scratch", "emptyDir": {}}],
+                "containers": containers,
+            },
+        }},
+    })
+}
+
+fn container(index: usize, variables: usize) -> Value {
+    let name = if index == 0 {
+        "web".to_owned()
+    } else {
+        format!("helper-{index}")
+    };
+    let variable = |n| match n % 4 {
+        3 => {
+            json!({"name": format!("SECRET_{n}"), "valueFrom": {"secretKeyRef": {"name": "web", "key": format!("key-{n}")}}})
+        }
+        _ => {
+            json!({"name": format!("SETTING_{n}"), "value": format!("https://service-{n}.example.com")})
+        }
+    };
+    let probe = |path| json!({"httpGet": {"path": path, "port": 8000 + index}, "periodSeconds": 5});
+    json!({
+        "name": name, "image": format!("registry.example.com/shop/{name}:2.14.0"),
+        "args": ["--config=/etc/shop/settings.yaml", "--log-format=json"],
+        "env": Vec::from_iter((0..variables).map(variable)),
+        "ports": [{"name": format!("http-{index}"), "containerPort": 8000 + index}],
+        "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}},
+        "livenessProbe": probe("/healthz"), "readinessProbe": probe("/readyz"),
+        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "settings", "mountPath": "/etc/shop"}, {"name": "scratch", "mountPath": "/tmp"}],
+    })
+}
+
+/// Its reviews are about 26 KB.
+pub fn usual() -> Value {
+    deployment("web", 2, 11)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edit {
+    /// A person adds a variable, which is denied.
+    Addition,
+    /// A person restarts the Deployment, which passes and is recorded.
+    Restart,
+    /// Argo CD brings a new image.
+    Sync,
+}
+
+impl Edit {
+    pub const ALL: [Self; 3] = [Self::Addition, Self::Restart, Self::Sync];
+
+    pub fn patch(self) -> Value {
+        let template = match self {
+            Self::Addition => return manifests::set_env("DEBUG", "true"),
+            Self::Restart => {
+                json!({"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "2027-01-05T18:00:00Z"}}})
+            }
+            Self::Sync => json!({"spec": {"containers": [{"name": "web", "image": "web:2"}]}}),
+        };
+        json!({"spec": {"template": template}})
+    }
+
+    /// A policy that crashes denies too, so a denial has to name the variable.
+    #[track_caller]
+    pub fn check(self, denial: Option<&str>) {
+        let names_it = denial.map(|message| message.contains("DEBUG"));
+        assert_eq!(
+            names_it,
+            (self == Self::Addition).then_some(true),
+            "{self:?}: {denial:?}"
+        );
+    }
+}
+
+/// A synced Deployment in an enforcing namespace.
+pub struct Target {
+    pub app: App,
+    pub path: String,
+}
+
+impl Target {
+    pub fn sync(cluster: &Cluster, manifest: Value) -> Self {
+        let namespace = cluster.namespace_in_mode("shop", "enforce");
+        let app = App::new(cluster, &namespace, SyncMode::Client);
+        let path = app.path_of(&manifest);
+        app.sync(&[manifest]);
+        Self { app, path }
+    }
+
+    /// The review of an edit, with both objects as the API server makes them.
+    pub fn review(&self, edit: Edit) -> String {
+        let (user, manager) = match edit {
+            Edit::Sync => (User::Argo, "argocd-controller"),
+            Edit::Addition | Edit::Restart => (User::Alice, "kubectl-edit"),
+        };
+        let client = &self.app.client;
+        let dry_run = format!("{}?dryRun=All&fieldManager={manager}", self.path);
+        let (old, new) = (
+            client.get(&self.path),
+            client.strategic_patch(&dry_run, &edit.patch()),
+        );
+        reviews::update(user, manager, &old.success(), &new.success())
+    }
+}

@@ -1,0 +1,111 @@
+//! What must hold of each parser, whatever its input. A target panics where it does not.
+
+use serde_json::Value;
+
+use crate::object::{Document, FieldSet, Path, Pattern, quantity, yaml};
+
+pub type Target = fn(&[u8]);
+
+/// Each has a folder of inputs in `fuzz/seeds`.
+const TARGETS: &[(&str, Target)] = &[
+    ("json", |input| as_text(input, json)),
+    ("managed-fields", |input| as_text(input, managed_fields)),
+    ("path", |input| as_text(input, path)),
+    ("quantity", |input| as_text(input, quantity)),
+    ("yaml", yaml),
+];
+
+pub fn target(name: &str) -> Option<Target> {
+    TARGETS.iter().find(|it| it.0 == name).map(|it| it.1)
+}
+
+fn as_text(input: &[u8], check: fn(&str)) {
+    check(&String::from_utf8_lossy(input));
+}
+
+/// It reads all that `serde_json` reads, as the same value, and nothing that is not JSON.
+fn json(text: &str) {
+    let ours = Document::parse(text).map(|document| document.root().to_value());
+    match serde_json::from_str::<Value>(text) {
+        // `serde_json` gives keys that start so a meaning of its own.
+        Ok(_) if text.contains("$serde_json") => {}
+        Ok(theirs) => assert_eq!(ours.unwrap(), theirs),
+        Err(_) if ours.is_ok() => {
+            drop(serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap())
+        }
+        Err(_) => {}
+    }
+}
+
+fn managed_fields(text: &str) {
+    let Ok(document) = Document::parse(text) else {
+        return;
+    };
+    let set = FieldSet::parse(document.root());
+    if let Ok(written) = Document::from_value(&set.to_value()) {
+        assert_eq!(FieldSet::parse(written.root()), set);
+    }
+    assert!(set.without(&set).is_empty());
+    for (segment, _) in set.children() {
+        let mut rest = set.clone();
+        let taken = rest.take(std::slice::from_ref(segment), 0);
+        rest.add(&taken);
+        assert!(set.without(&rest).is_empty() && rest.without(&set).is_empty());
+    }
+}
+
+/// A path can be pasted from a denial into a policy, and a pattern survives being printed.
+fn path(text: &str) {
+    match text.parse::<Path>() {
+        Ok(path) => {
+            let printed = path.to_string();
+            assert_eq!(printed.parse::<Path>().unwrap(), path);
+            assert!(printed.parse::<Pattern>().unwrap().covers(&path));
+        }
+        Err(error) => assert!(!error.to_string().contains('\x1b')),
+    }
+    let (pattern, path) = text.split_once(' ').unwrap_or((text, text));
+    if let (Ok(pattern), Ok(path)) = (pattern.parse::<Pattern>(), path.parse::<Path>()) {
+        let reread: Pattern = pattern.to_string().parse().unwrap();
+        assert_eq!(reread.covers(&path), pattern.covers(&path));
+    }
+}
+
+/// An amount equals itself in billionths, and a plain number is about what a float makes of it.
+#[allow(clippy::cast_precision_loss, reason = "the check is approximate")]
+fn quantity(text: &str) {
+    let Some(nanos) = quantity::nanos(text) else {
+        return;
+    };
+    assert_eq!(quantity::nanos(&format!("{nanos}n")), Some(nanos));
+    if let Ok(number) = text.parse::<f64>() {
+        let error = (number * 1e9 - nanos as f64).abs();
+        assert!(error <= 1.0 + number.abs() * 1e-3, "{nanos}");
+    }
+}
+
+/// What was read can be written and read again, and an error is one line of plain text.
+fn yaml(input: &[u8]) {
+    match yaml::read_objects(input) {
+        Ok(objects) => {
+            for object in objects.into_iter().filter(Value::is_object) {
+                let once =
+                    yaml::read_documents(crate::cli::output::yaml::document(&object).as_bytes());
+                assert_eq!(once, Ok(vec![object]));
+            }
+        }
+        Err(error) => assert!(!error.to_string().contains(char::is_control)),
+    }
+}
+
+#[test]
+fn every_seed_and_every_input_that_once_failed_passes() {
+    for (name, target) in TARGETS {
+        let folder = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
+        for entry in std::fs::read_dir(folder).unwrap() {
+            let file = entry.unwrap().path();
+            println!("{}", file.display());
+            target(&std::fs::read(file).unwrap());
+        }
+    }
+}
