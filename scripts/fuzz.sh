@@ -22,5 +22,5 @@ for target in "${@##*/}"; do
   echo "Fuzzing $target for $seconds s"
   DRIFTLOCK_FUZZ=$target "$build/debug/examples/fuzz" "$corpus" "fuzz/seeds/$target" \
     -artifact_prefix="fuzz/seeds/$target/" -max_total_time="$seconds" -timeout=20 \
-    -verbosity=0 -print_funcs=0 -print_final_stats=1
+    -verbosity=0 -print_funcs=0 -print_final_stats=1 2>&1 | grep -av '# Uses: \|^###\|^INFO\|^WARNING'
 done

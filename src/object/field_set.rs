@@ -42,7 +42,10 @@ impl FieldSet {
             } else if let Some(segment) = parse_key(&key) {
                 let mut child = Self::parse_node(child);
                 child.spelling = segment.name().is_none().then(|| key.into());
-                set.children.insert(segment, child);
+                // Written back as `{}`, an empty child would become a member.
+                if !child.is_empty() {
+                    set.children.insert(segment, child);
+                }
             }
         }
         set
