@@ -1,14 +1,20 @@
 //! What Argo CD leaves on an object, who it writes as, and what Git declares.
 
 pub mod application;
+mod applied;
+mod baseline;
 mod desired;
+mod exposure;
 mod glob;
 mod ignore;
 mod installation;
 mod mark;
 
 pub use application::{Application, Snapshot};
+pub use applied::{Applied, Evidence, LAST_APPLIED};
+pub use baseline::{Baseline, is_masked, is_secret, read_manifest};
 pub use desired::{Desired, Provenance, Source, short_revision};
+pub use exposure::{Claim, ClaimKind, EXPOSED, Exposure};
 pub use glob::Glob;
 pub use ignore::{IgnoreDifference, IgnoreRules, Ignores};
 pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};

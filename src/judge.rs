@@ -1,11 +1,41 @@
 //! The judgement: pure functions from a request or a live object to what should be said of it.
+//!
+//! [`delta`] finds what differs, leaf by leaf. [`validate`], [`mutate`] and [`inspect`] all start
+//! from it, so admission and the scan cannot disagree.
 
+mod case;
+mod compare;
+mod decide;
+mod delta;
+mod edit;
+mod expose;
+mod extent;
 mod finding;
+mod inspect;
+mod leftover;
+mod message;
+mod mutability;
+mod mutate;
 mod request;
+mod response;
+mod scale;
+mod sieve;
 mod subject;
+mod tamper;
+mod validate;
 mod verdict;
+mod writer;
 
+pub use case::{Context, Unreadable};
+pub use compare::{Difference, compare};
+pub use delta::BOOKKEEPING;
 pub use finding::{Change, Finding, Visibility};
+pub use inspect::{Drift, Inspection, Origin, Standing, exposed, inspect, repaired};
+pub use message::{message, warnings};
+pub use mutate::{Mutation, mutate};
 pub use request::{Operation, Request, Review, ReviewError};
+pub use response::respond;
 pub use subject::{Subject, subject};
+pub use validate::validate;
 pub use verdict::{Decision, Note, Obstacle, Verdict};
+pub use writer::{Writer, writer};

@@ -16,14 +16,14 @@ mod schema;
 pub mod text;
 pub mod yaml;
 
-pub use defaults::{Implied, alias_of, is_generated};
+pub use defaults::{Implied, alias_of, alias_path, is_generated};
 pub use equality::equal;
 pub use field_set::FieldSet;
 pub use json::{Document, Json, JsonError};
 pub use members::{Fields, Item, Items, Located, Members, locate, resolve};
 pub use overlay::overlay;
 pub use owners::{Owner, Owners};
-pub use path::{Path, Segment, starts_with_fields};
+pub use path::{Path, Places, Segment, starts_with_fields};
 pub use pattern::Pattern;
 pub use reference::{GroupKind, ObjectRef, group_of};
 pub use scanner::{Scanner, SyntaxError};

@@ -23,6 +23,20 @@ pub enum Change {
 }
 
 impl Change {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Changed => "changed",
+            Self::Removed => "removed",
+            Self::Reordered => "reordered",
+            Self::Created => "created",
+            Self::Deleted => "deleted",
+            Self::Tampered => "tampered",
+            Self::Leftover => "leftover",
+            Self::Unreadable => "unreadable",
+        }
+    }
+
     /// The mark before a path in a message.
     pub fn symbol(self) -> char {
         match self {
@@ -50,7 +64,7 @@ pub struct Finding {
     pub path: Path,
     pub change: Change,
     pub visibility: Visibility,
-    /// A restart or a scaling, which is recorded and never held against anyone.
+    /// A restart, a scaling, or a create whose differences are findings of their own. It is recorded and never held against anyone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
 }

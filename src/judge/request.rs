@@ -148,6 +148,17 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// The old object, which a create lacks, and the new one. `None` for any other operation, or if
+    /// one is missing.
+    pub(super) fn versions(&self) -> Option<(Option<Json<'a>>, Json<'a>)> {
+        let new = self.object.filter(|new| new.is_object())?;
+        match self.operation {
+            Operation::Create => Some((None, new)),
+            Operation::Update => Some((Some(self.old_object?), new)),
+            Operation::Delete | Operation::Connect => None,
+        }
+    }
+
     /// The name of the object being written.
     pub fn reference(&self) -> ObjectRef {
         let own = |field| self.marked_object()?.str_at(&["metadata", field]);

@@ -89,6 +89,8 @@ pub enum Obstacle {
     NoBaseline,
     #[error("it makes the object a hook, which Argo CD does not compare")]
     Hook,
+    #[error("Kubernetes would refuse the sync that undoes it")]
+    Immutable,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

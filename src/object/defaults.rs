@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Document, Json, ObjectRef, Segment};
+use super::{Document, Json, ObjectRef, Path, Segment};
 
 /// What stands in a field that its writer omitted.
 #[derive(Clone, Debug)]
@@ -70,6 +70,21 @@ pub(super) fn reordered_list(name: &str) -> Option<&'static str> {
 /// The deprecated field that a writer may set in place of `name`, and that the server keeps equal.
 pub fn alias_of(name: &str) -> Option<&'static str> {
     (name == "serviceAccountName").then_some("serviceAccount")
+}
+
+/// The other path under which a writer may have set `path`: a deprecated field, or a Secret's
+/// `stringData`, which the server folds into `data`.
+pub fn alias_path(object: &ObjectRef, path: &[Segment]) -> Option<Path> {
+    match path {
+        [Segment::Field(map), key] if map == "data" && object.is("", "Secret") => {
+            Some(Path::from_iter([Segment::field("stringData"), key.clone()]))
+        }
+        [parents @ .., Segment::Field(name)] => {
+            let alias = Segment::field(alias_of(name)?);
+            Some(parents.iter().cloned().chain([alias]).collect())
+        }
+        _ => None,
+    }
 }
 
 /// Whether `value` at `path` is a label or annotation that the server derives from `object` itself.

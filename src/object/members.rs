@@ -101,6 +101,29 @@ impl<'a> Items<'a> {
         self.sorted.get(found.ok()?).copied()
     }
 
+    /// The items that client-side apply cannot tell from another one: those with a repeated key,
+    /// and twins such as 53/TCP and 53/UDP. `list` is the shape that they were read with.
+    pub fn ambiguous(&self, list: Shape<'_>) -> Vec<&Segment> {
+        let mut by_merge_key = HashMap::<_, Vec<_>>::new();
+        if let ListKind::Keyed {
+            keys,
+            merge_key: Some(merge_key),
+        } = list.list_kind()
+            && keys.len() > 1
+        {
+            for item in self.iter() {
+                let value = item.value.get(merge_key).map(Json::raw);
+                by_merge_key.entry(value).or_default().push(&item.segment);
+            }
+        }
+        let twins = by_merge_key
+            .into_values()
+            .filter(|items| items.len() > 1)
+            .flatten();
+        let repeated = self.iter().filter(|item| item.repeat > 0);
+        twins.chain(repeated.map(|item| &item.segment)).collect()
+    }
+
     pub fn get(&self, segment: &Segment, repeat: usize) -> Option<Json<'a>> {
         Some(self.in_order.get(self.position(segment, repeat)?)?.value)
     }

@@ -1,5 +1,6 @@
 //! Places in an object, with one spelling for messages, records, policies and flags.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -43,6 +44,16 @@ impl Path {
     /// The path through these fields.
     pub fn of_fields(names: &[&str]) -> Self {
         names.iter().copied().map(Segment::field).collect()
+    }
+
+    /// The path of one of an object's own annotations.
+    pub fn of_annotation(key: &str) -> Self {
+        Self::of_fields(&["metadata", "annotations", key])
+    }
+
+    /// The first `length` segments, or all if there are fewer.
+    pub fn prefix(&self, length: usize) -> &[Segment] {
+        self.0.get(..length).unwrap_or(&self.0)
     }
 
     pub fn segments(&self) -> &[Segment] {
@@ -113,6 +124,30 @@ fn scan_brackets(
 /// Whether `path` is the fields `names`, or lies below them.
 pub fn starts_with_fields(path: &[Segment], names: &[&str]) -> bool {
     path.len() >= names.len() && path.iter().zip(names).all(|(s, n)| s.name() == Some(n))
+}
+
+/// Some paths, each standing for everything at and below it.
+#[derive(Default)]
+pub struct Places<'a>(HashSet<&'a [Segment]>);
+
+impl<'a> Places<'a> {
+    /// The outermost place that `path` lies in.
+    pub fn around(&self, path: &[Segment]) -> Option<&'a [Segment]> {
+        if self.0.is_empty() {
+            return None;
+        }
+        (0..=path.len()).find_map(|length| self.0.get(path.get(..length)?).copied())
+    }
+
+    pub fn covers(&self, path: &[Segment]) -> bool {
+        self.around(path).is_some()
+    }
+}
+
+impl<'a> FromIterator<&'a Path> for Places<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
+        Self(paths.into_iter().map(Path::segments).collect())
+    }
 }
 
 impl Deref for Path {

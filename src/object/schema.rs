@@ -11,7 +11,7 @@ pub use infer::Inferred;
 pub use shape::Shape;
 
 use super::defaults::Implied;
-use super::{JsonError, Path};
+use super::{JsonError, Path, Segment, starts_with_fields};
 
 /// The built-in kinds, cut down from the API server's OpenAPI. A test regenerates it.
 const BUILTIN_TABLE: &str = include_str!("schema/builtin.json");
@@ -192,6 +192,11 @@ impl<'s> KindSchema<'s> {
     /// The shape of a whole object.
     pub fn shape(self) -> Shape<'s> {
         Shape::root(self.schema, self.kind.root)
+    }
+
+    pub fn is_replicas(self, path: &[Segment]) -> bool {
+        let is_usual = || path.len() == 2 && starts_with_fields(path, &["spec", "replicas"]);
+        (self.kind.replicas.as_deref()).map_or_else(is_usual, |replicas| replicas == path)
     }
 
     /// The field that `/scale` writes.

@@ -20,6 +20,8 @@ pub enum JsonError {
     TooDeep,
     #[error("more than {MAX_VALUES} JSON values")]
     TooLarge,
+    #[error("not a JSON object")]
+    NotAnObject,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -242,6 +242,18 @@ impl<'s> Shape<'s> {
         }
     }
 
+    /// The part of `path` that field ownership can tell apart: up to the first atomic value on it.
+    pub fn ownable(self, path: &[Segment]) -> &[Segment] {
+        let mut shape = self;
+        let is_inside = |segment: &Segment| {
+            let parent = shape;
+            shape = shape.child(segment);
+            parent.is_atomic() || matches!(segment, Segment::Index(_))
+        };
+        let end = path.iter().position(is_inside);
+        end.and_then(|end| path.get(..end)).unwrap_or(path)
+    }
+
     /// Whether this holds independent entries, rather than fields that belong together.
     pub fn is_collection(self) -> bool {
         matches!(

@@ -1,0 +1,164 @@
+//! Git's state as Argo CD last wrote it on an object: last-applied, else its managedFields entries.
+
+mod projection;
+
+use super::{EXPOSED, Exposure, annotation, is_argo_manager};
+use crate::object::{
+    Document, Json, JsonError, ObjectRef, Owner, Owners, Path, Shape, alias_path, overlay,
+};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// What an object shows of Argo CD's last sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The manifest itself, from a client-side apply.
+    LastApplied,
+    /// The paths of a server-side apply, less those that others have changed since.
+    ApplyEntry,
+    /// Likewise of a replace, or of a client-side apply whose last-applied someone rewrote. They
+    /// include defaults.
+    UpdateEntry,
+    Nothing,
+}
+
+/// A manifest read from the object that it was applied to, without the exposed edits.
+#[derive(Clone)]
+pub struct Applied {
+    pub evidence: Evidence,
+    pub manifest: Document<'static>,
+}
+
+/// An object, with what is needed to read Argo CD's bookkeeping on it.
+struct Reader<'a> {
+    object: Json<'a>,
+    shape: Shape<'a>,
+    owners: Owners<'a>,
+    /// The paths in the bookkeeping that driftlock put there.
+    exposed: Vec<Path>,
+}
+
+impl Applied {
+    pub fn of(object: Json<'_>, shape: Shape<'_>) -> Result<Self, JsonError> {
+        Reader::new(object, shape).read(|_| true)
+    }
+
+    /// What the last sync alone declared. After a switch to server-side apply, Argo CD's Update
+    /// entry lingers with fields that Git may have dropped.
+    pub fn of_last_sync(object: Json<'_>, shape: Shape<'_>) -> Result<Self, JsonError> {
+        let reader = Reader::new(object, shape);
+        let is_server_side = reader.evidence() == Evidence::ApplyEntry;
+        reader.read(|owner| owner.is_apply || !is_server_side)
+    }
+
+    /// The last-applied that a new object brings along, as a copy of a live one does. One that
+    /// `kubectl apply` wrote just now says nothing of Git.
+    pub fn of_copy(object: Json<'_>, shape: Shape<'_>) -> Option<Self> {
+        let reader = Reader::new(object, shape);
+        let is_by_hand = |owner: &Owner<'_>| {
+            owner.manager == "kubectl-client-side-apply" && owner.owns_annotation(LAST_APPLIED)
+        };
+        let manifest = reader
+            .last_applied()
+            .filter(|_| !reader.owners.iter().any(is_by_hand))?;
+        reader.finish(Evidence::LastApplied, manifest.ok()?).ok()
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn new(object: Json<'a>, shape: Shape<'a>) -> Self {
+        let mut exposed = Vec::new();
+        if annotation(object, EXPOSED).is_some() {
+            let reference = ObjectRef::of(object);
+            exposed.push(Path::of_annotation(EXPOSED));
+            for path in Exposure::of(object).additions() {
+                // A key in `stringData` is Git's own: an exposed one is always under `data`.
+                exposed.extend(alias_path(&reference, path).filter(|alias| alias.len() > 2));
+                exposed.push(path.clone());
+            }
+        }
+        Self {
+            object,
+            shape,
+            owners: Owners::of(Some(object)),
+            exposed,
+        }
+    }
+
+    fn argo_entries(&self) -> impl Iterator<Item = &Owner<'a>> + Clone {
+        self.owners
+            .iter()
+            .filter(|owner| is_argo_manager(&owner.manager))
+    }
+
+    /// Whether an Apply entry holds more than what driftlock moved into it.
+    fn declares_anything(&self, entry: &Owner<'_>) -> bool {
+        if self.exposed.is_empty() {
+            return true;
+        }
+        let mut own = entry.fields().clone();
+        for path in &self.exposed {
+            own.take(self.shape.ownable(path), usize::MAX);
+        }
+        !own.is_empty()
+    }
+
+    fn evidence(&self) -> Evidence {
+        let entries = self.argo_entries();
+        let server_side = entries
+            .clone()
+            .find(|it| it.is_apply && self.declares_anything(it));
+        let client_side = entries
+            .clone()
+            .find(|it| !it.is_apply && it.owns_annotation(LAST_APPLIED));
+        let is_current = match (client_side, server_side) {
+            (Some(client_side), Some(server_side)) => client_side.time() > server_side.time(),
+            (Some(_), None) => true,
+            // Without managedFields, nothing speaks against it.
+            (None, _) => self.owners.is_empty(),
+        };
+        if is_current
+            && self
+                .object
+                .at(&["metadata", "annotations", LAST_APPLIED])
+                .is_some()
+        {
+            Evidence::LastApplied
+        } else if server_side.is_some() {
+            Evidence::ApplyEntry
+        } else if entries.clone().any(|entry| !entry.is_apply) {
+            Evidence::UpdateEntry
+        } else {
+            Evidence::Nothing
+        }
+    }
+
+    fn last_applied(&self) -> Option<Result<Document<'static>, JsonError>> {
+        annotation(self.object, LAST_APPLIED).map(|text| Document::parse(text.into_owned()))
+    }
+
+    fn read(&self, counts: impl Fn(&Owner<'_>) -> bool) -> Result<Applied, JsonError> {
+        let evidence = self.evidence();
+        let last_applied = (evidence == Evidence::LastApplied).then(|| self.last_applied());
+        let manifest = last_applied.flatten().unwrap_or_else(|| {
+            let entries: Vec<_> = self.argo_entries().filter(|entry| counts(entry)).collect();
+            Document::from_value(&projection::manifest(self.object, self.shape, &entries))
+        });
+        self.finish(evidence, manifest?)
+    }
+
+    fn finish(
+        &self,
+        evidence: Evidence,
+        mut manifest: Document<'static>,
+    ) -> Result<Applied, JsonError> {
+        if !manifest.root().is_object() {
+            return Err(JsonError::NotAnObject);
+        }
+        if !self.exposed.is_empty() {
+            let paths: Vec<_> = self.exposed.iter().map(Path::segments).collect();
+            manifest = Document::from_value(&overlay(manifest.root(), None, self.shape, &paths))?;
+        }
+        Ok(Applied { evidence, manifest })
+    }
+}

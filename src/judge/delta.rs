@@ -1,0 +1,311 @@
+//! The one walk behind every judgement: what changed from an old object to a new one, unless it
+//! changed toward Git, and whether Argo CD would see it.
+//!
+//! Subtrees with equal text are passed over unread, so the cost follows the edit, not the object.
+
+mod leaf;
+mod list;
+
+pub use leaf::{Leaf, Nature, findings, one_per_finding};
+
+use super::{Change, Unreadable, Visibility};
+use crate::argo::{EXPOSED, INSTALLATION_ID, LAST_APPLIED, TRACKING_ID, is_masked, is_secret};
+use crate::object::{
+    Fields, Implied, Json, ObjectRef, Segment, Shape, alias_of, equal, is_generated,
+};
+
+/// The annotations that are no content. A change to them is tampering.
+pub const BOOKKEEPING: [&str; 4] = [TRACKING_ID, INSTALLATION_ID, LAST_APPLIED, EXPOSED];
+
+/// The most segments that the paths of all leaves may add up to.
+const MAX_SEGMENTS: usize = 500_000;
+
+/// What the two objects of a walk are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    /// Two stored versions, both with their defaults.
+    Edit,
+    /// Git's manifest and a stored object.
+    Live,
+    /// Two manifests.
+    Manifests,
+}
+
+pub struct Walk<'a> {
+    object: &'a ObjectRef,
+    root: Shape<'a>,
+    pass: Pass,
+    path: Vec<Segment>,
+    leaves: Vec<Leaf>,
+    segments: usize,
+    /// How many values were passed over as the server's own work.
+    generated: usize,
+}
+
+/// One place in the three objects.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    old: Option<Json<'a>>,
+    new: Option<Json<'a>>,
+    git: Option<Json<'a>>,
+    /// What the server puts here when Git omits it.
+    default: Option<Json<'a>>,
+    shape: Shape<'a>,
+    new_root: Json<'a>,
+    /// Set where a list around this place decides for all that it holds.
+    visibility: Option<Visibility>,
+    /// Set inside a subtree that is reported as one finding.
+    reported: Option<(usize, Change)>,
+    declared_depth: usize,
+    nature: Nature,
+}
+
+impl Place<'_> {
+    fn change(&self) -> Change {
+        match (self.old, self.new) {
+            (_, None) => Change::Removed,
+            (None, _) => Change::Added,
+            _ => Change::Changed,
+        }
+    }
+
+    fn needs_no_look(&self) -> bool {
+        let [old, new, git] = [self.old, self.new, self.git].map(|value| value.map(Json::raw));
+        new == old || new == git
+    }
+}
+
+impl<'w> Walk<'w> {
+    pub fn new(object: &'w ObjectRef, root: Shape<'w>, pass: Pass) -> Self {
+        Self {
+            object,
+            root,
+            pass,
+            path: Vec::new(),
+            leaves: Vec::new(),
+            segments: 0,
+            generated: 0,
+        }
+    }
+
+    pub fn run(
+        mut self,
+        old: Json<'_>,
+        new: Json<'_>,
+        git: Json<'_>,
+    ) -> Result<Vec<Leaf>, Unreadable> {
+        self.fields(Place {
+            old: Some(old),
+            new: Some(new),
+            git: Some(git),
+            default: None,
+            shape: self.root,
+            new_root: new,
+            visibility: None,
+            reported: None,
+            declared_depth: 0,
+            nature: Nature::Plain,
+        });
+        if self.segments > MAX_SEGMENTS {
+            return Err(Unreadable::TooManyDifferences);
+        }
+        Ok(self.leaves)
+    }
+
+    fn enter(&mut self, segment: Segment, mut place: Place<'_>) {
+        if self.segments > MAX_SEGMENTS {
+            return;
+        }
+        self.path.push(segment);
+        if place.git.is_some() {
+            place.declared_depth = self.path.len();
+        }
+        let is_new_entry = place.old.is_none() && place.git.is_none() && place.shape.is_element();
+        if place.reported.is_none() && (place.new.is_none() || is_new_entry) {
+            place.reported = Some((self.path.len(), place.change()));
+        }
+        let versions = || [place.old, place.new].into_iter().flatten();
+        if versions().all(Json::is_object) {
+            self.object(place);
+        } else if versions().all(Json::is_array) {
+            self.list(place);
+        } else {
+            self.scalar(place);
+        }
+        self.path.pop();
+    }
+
+    /// Adds a leaf at the current path. Argo CD sees it if Git declares it.
+    fn emit(&mut self, place: Place<'_>, change: Change, is_declared: bool) {
+        if place.nature == Nature::Default && self.pass != Pass::Manifests {
+            return;
+        }
+        let own_visibility = if is_declared {
+            Visibility::Visible
+        } else {
+            Visibility::Hidden
+        };
+        let (reported_depth, change) = place.reported.unwrap_or((self.path.len(), change));
+        let is_map_entry =
+            place.shape.is_element() && self.path.last().and_then(Segment::name).is_some();
+        self.segments += self.path.len();
+        self.leaves.push(Leaf {
+            path: self.path.as_slice().into(),
+            change,
+            visibility: place.visibility.unwrap_or(own_visibility),
+            reported_depth,
+            declared_depth: place.declared_depth,
+            may_be_injected: place.old.is_none_or(|old| old.is_str("")) || is_map_entry,
+            nature: place.nature,
+        });
+    }
+
+    /// Whether `look` finds anything but defaults.
+    fn finds_any(&mut self, look: impl FnOnce(&mut Self)) -> bool {
+        let before = self.leaves.len();
+        look(self);
+        self.leaves
+            .iter()
+            .skip(before)
+            .any(|leaf| leaf.nature != Nature::Default)
+    }
+
+    fn object(&mut self, mut place: Place<'_>) {
+        let generated = self.generated;
+        let is_explained = self.finds_any(|walk| walk.fields(place)) || self.generated > generated;
+        let exists = place.new.is_some();
+        let came_or_went = exists != place.old.is_some() && exists != place.git.is_some();
+        if came_or_went && !is_explained && place.shape.presence_matters() {
+            if place.default.is_some() {
+                place.nature = Nature::Default;
+            }
+            self.emit(place, place.change(), !exists);
+        }
+    }
+
+    fn fields(&mut self, parent: Place<'_>) {
+        let [old, new, git] = [parent.old, parent.new, parent.git].map(Fields::of);
+        for (name, value) in parent.new.into_iter().flat_map(Json::entries) {
+            let versions = [old.get(&name), Some(value)];
+            if !value.is_null() && versions[0].map(Json::raw) != Some(value.raw()) {
+                self.field(parent, &name, versions, &git);
+            }
+        }
+        for (name, value) in parent.old.into_iter().flat_map(Json::entries) {
+            if !value.is_null() && new.get(&name).is_none() {
+                self.field(parent, &name, [Some(value), None], &git);
+            }
+        }
+    }
+
+    fn field(
+        &mut self,
+        parent: Place<'_>,
+        name: &str,
+        [old, new]: [Option<Json<'_>>; 2],
+        git: &Fields<'_>,
+    ) {
+        let git = git.get(name).or_else(|| git.get(alias_of(name)?));
+        let mut place = Place {
+            old,
+            new,
+            git,
+            ..parent
+        };
+        if place.needs_no_look() || !self.is_content(name) {
+            return;
+        }
+        place.shape = parent.shape.field(name);
+        match place.shape.implied() {
+            Some(Implied::Mirror) => return,
+            Some(Implied::Assigned) if place.nature == Nature::Plain => {
+                place.nature = Nature::Assigned
+            }
+            _ => {}
+        }
+        // A CRD's default for a struct counts only while the whole struct is omitted.
+        let inherits = parent.git.is_none() || parent.shape.is_builtin();
+        let inherited = parent
+            .default
+            .filter(|_| inherits)
+            .and_then(|default| default.get(name));
+        let own =
+            (place.shape.implied()).and_then(|implied| implied.within(parent.git.or(parent.new)));
+        place.default = inherited.or(own.as_ref().map(|default| default.root()));
+        self.enter(Segment::field(name), place);
+    }
+
+    fn is_content(&self, name: &str) -> bool {
+        let is = |segment: &Segment, name| segment.name() == Some(name);
+        match self.path.as_slice() {
+            [] => !matches!(name, "apiVersion" | "kind" | "status"),
+            [first] if is(first, "metadata") => {
+                matches!(
+                    name,
+                    "annotations" | "finalizers" | "labels" | "ownerReferences"
+                )
+            }
+            [first, second] if is(first, "metadata") && is(second, "annotations") => {
+                !BOOKKEEPING.contains(&name)
+            }
+            _ => true,
+        }
+    }
+
+    fn scalar(&mut self, mut place: Place<'_>) {
+        let Place {
+            old,
+            new,
+            git,
+            default,
+            shape,
+            ..
+        } = place;
+        let is_unknown =
+            |value: Option<Json<'_>>| is_secret(self.object) && value.is_some_and(is_masked);
+        let cannot_compare = self.pass != Pass::Edit
+            && old.and(new).is_some()
+            && (is_unknown(git) || is_unknown(new));
+        if cannot_compare || equal(old, new, shape) || equal(new, git, shape) {
+            return;
+        }
+        let is_declared = self.is_declared(place);
+        let is_default = |value| default.is_some() && equal(value, default, shape);
+        let Some(value) = new else {
+            if git.is_some_and(|git| !shape.may_drop(git)) {
+                if self.pass == Pass::Manifests && is_default(old) {
+                    place.nature = Nature::Default;
+                }
+                self.emit(place, Change::Removed, true);
+            }
+            return;
+        };
+        if !is_declared && is_generated(self.object, place.new_root, &self.path, value) {
+            self.generated += 1;
+            return;
+        }
+        if !is_declared && is_default(new) {
+            place.nature = Nature::Default;
+        }
+        let replaces_default = self.pass == Pass::Live && default.is_some();
+        let change = if replaces_default {
+            Change::Changed
+        } else {
+            place.change()
+        };
+        self.emit(place, change, is_declared);
+    }
+
+    /// Argo CD reads built-in kinds through their Go types, which lose a `false` or `0` unless the
+    /// field is a pointer. An old object that holds the zero shows that it is one.
+    fn is_declared(&self, place: Place<'_>) -> bool {
+        let Some(git) = place
+            .git
+            .filter(|git| !equal(Some(*git), None, place.shape))
+        else {
+            return false;
+        };
+        let is_kept = self.pass == Pass::Edit && place.old.is_some_and(Json::is_zero);
+        is_kept || !(place.shape.is_builtin() && place.shape.may_drop(git))
+    }
+}

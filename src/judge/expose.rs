@@ -1,0 +1,253 @@
+//! Hands edits to Argo CD, so that its diff shows them and its next sync removes them.
+//!
+//! The new bookkeeping is a function of the old bookkeeping and the new content. The mutating
+//! webhook writes it; the validating one computes it again, and accepts nothing else. Whatever is
+//! handed over is named in the annotation and subtracted from the baseline, so imitating the
+//! rewrite gains nothing.
+
+mod last_applied;
+mod ownership;
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Map, Value};
+
+use super::case::Case;
+use super::delta::{BOOKKEEPING, Leaf};
+use super::extent::{Purpose, extents};
+use super::{Change, Obstacle};
+use crate::argo::{
+    Applied, Baseline, Claim, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, TrackingMethod,
+    annotation, is_hook,
+};
+use crate::object::{Document, Json, Path, Places, equal};
+
+/// The most that the API server lets an object's annotations hold.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+pub(super) struct Handover<'a> {
+    case: &'a Case<'a>,
+    old: Option<Json<'a>>,
+    new: Json<'a>,
+    /// What Argo CD believes it declared.
+    applied: Applied,
+    /// Where `new` differs from that.
+    drift: Vec<Leaf>,
+}
+
+impl<'a> Handover<'a> {
+    pub fn new(case: &'a Case<'a>, old: Option<Json<'a>>, new: Json<'a>) -> Result<Self, Obstacle> {
+        if is_hook(new) {
+            return Err(Obstacle::Hook);
+        }
+        let applied = Self::applied(case, old, new)
+            .filter(|_| !new.is_too_deep())
+            .ok_or(Obstacle::NoBaseline)?;
+        let baseline = Baseline::of_applied(applied.clone()).map_err(|_| Obstacle::NoBaseline)?;
+        if baseline.other_version(case.object).is_some() {
+            return Err(Obstacle::OtherVersion);
+        }
+        let drift = case
+            .drift(new, baseline.target.root())
+            .map_err(|_| Obstacle::AnnotationsFull)?;
+        Ok(Self {
+            case,
+            old,
+            new,
+            applied,
+            drift,
+        })
+    }
+
+    /// The object's own bookkeeping is preferred to a source, since every replica reads it alike.
+    fn applied(case: &Case<'_>, old: Option<Json<'_>>, new: Json<'_>) -> Option<Applied> {
+        if let Some(old) = old {
+            let applied = Applied::of(old, case.shape()).ok()?;
+            if applied.evidence != Evidence::Nothing {
+                return Some(applied);
+            }
+        }
+        match case.desired().ok()? {
+            Some(baseline) => Some(Applied {
+                evidence: Evidence::Nothing,
+                manifest: Document::parse(baseline.target.root().raw().to_owned()).ok()?,
+            }),
+            None => Applied::of_copy(new, case.shape()).filter(|_| old.is_none()),
+        }
+    }
+
+    /// Where `leaves` can be exposed: an order is nothing that Argo CD can be told to undo.
+    pub fn places_of<'l>(leaves: &[&'l Leaf]) -> Places<'l> {
+        let is_content = |leaf: &&&Leaf| {
+            matches!(
+                leaf.change,
+                Change::Added | Change::Changed | Change::Removed
+            )
+        };
+        leaves
+            .iter()
+            .filter(is_content)
+            .map(|leaf| &leaf.path)
+            .collect()
+    }
+
+    /// The earlier claims that still drift, those that `user` offers in the new object, and one by
+    /// `user` for whatever drifts in `fresh`.
+    pub fn claims(&self, fresh: &Places<'_>, user: &str) -> Exposure {
+        let earlier = self.old.map(Exposure::of).unwrap_or_default();
+        let mut offered = Exposure::of(self.new);
+        offered.0.retain(|claim| claim.user == user);
+        let (earlier_places, offered_places) = (earlier.places(), offered.places());
+        let chosen = self.extents(|path| {
+            [fresh, &earlier_places, &offered_places]
+                .iter()
+                .any(|it| it.covers(path))
+        });
+        // A whole item takes in its other leaves, which can free a parent that they held back.
+        let chosen: Places = chosen.keys().collect();
+        let extents = self.extents(|path| chosen.covers(path));
+
+        let places: Places = extents.keys().collect();
+        let mut authors = HashMap::new();
+        for leaf in &self.drift {
+            if let Some(claim) = earlier_places.around(&leaf.path) {
+                authors.extend(places.around(&leaf.path).map(|place| (place, claim)));
+            }
+        }
+        for leaf in self.drift.iter().filter(|leaf| fresh.covers(&leaf.path)) {
+            places.around(&leaf.path).map(|place| authors.remove(place));
+        }
+        let by_path = |exposure| -> HashMap<_, _> {
+            Exposure::claims(exposure)
+                .map(|it| (it.path.segments(), it))
+                .collect()
+        };
+        let (earlier, offered) = (by_path(&earlier), by_path(&offered));
+        let claim = |(path, kind): (&Path, &_)| {
+            let signed = offered
+                .get(path.segments())
+                .or_else(|| earlier.get(authors.get(path.segments())?));
+            let (user, time) =
+                signed.map_or((user, self.case.context.now), |it| (&it.user, it.time));
+            Claim {
+                path: path.clone(),
+                kind: *kind,
+                user: user.to_owned(),
+                time,
+            }
+        };
+        Exposure(extents.iter().map(claim).collect())
+    }
+
+    fn extents(&self, is_chosen: impl Fn(&Path) -> bool) -> BTreeMap<Path, ClaimKind> {
+        let is_chosen = |leaf: &Leaf| {
+            leaf.is_hidden()
+                && is_chosen(&leaf.path)
+                && !self.case.is_immutable(self.new, &leaf.path)
+        };
+        extents(&self.drift, is_chosen, self.case.shape(), Purpose::Handover)
+    }
+
+    /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
+    /// `kubectl apply` by hand does, are put back: without them Argo CD would not look.
+    pub fn rewrite(&self, exposure: &Exposure) -> Result<Value, Obstacle> {
+        let note = (!exposure.is_empty()).then(|| exposure.to_string());
+        let mut annotations = self.metadata_map("annotations", &BOOKKEEPING);
+        set(&mut annotations, EXPOSED, note.clone());
+        set(
+            &mut annotations,
+            LAST_APPLIED,
+            self.last_applied(exposure, note.as_deref()),
+        );
+        let sizes = annotations
+            .iter()
+            .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len));
+        if sizes.sum::<usize>() > MAX_ANNOTATION_BYTES {
+            return Err(Obstacle::AnnotationsFull);
+        }
+        let labels = self.metadata_map("labels", self.tracking_label().as_slice());
+        let entries = self.managed_fields(exposure);
+
+        let mut object = self.new.to_value();
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            for (name, map) in [("annotations", annotations), ("labels", labels)] {
+                set(metadata, name, Some(map).filter(|map| !map.is_empty()));
+            }
+            set(
+                metadata,
+                "managedFields",
+                Some(entries).filter(|entries| !entries.is_empty()),
+            );
+        }
+        Ok(object)
+    }
+
+    fn tracking_label(&self) -> Option<&'a str> {
+        let tracking = &self.case.context.installation.tracking;
+        (tracking.method == TrackingMethod::Label).then_some(&tracking.label)
+    }
+
+    /// The new object's labels or annotations, with `marks` as the old object has them.
+    fn metadata_map(&self, name: &str, marks: &[&str]) -> Map<String, Value> {
+        let entries = self
+            .new
+            .at(&["metadata", name])
+            .into_iter()
+            .flat_map(Json::entries);
+        let mut map = entries
+            .map(|(key, value)| (key.into_owned(), value.to_value()))
+            .collect();
+        for key in marks {
+            set(
+                &mut map,
+                key,
+                self.old
+                    .unwrap_or(self.new)
+                    .str_at(&["metadata", name, key]),
+            );
+        }
+        map
+    }
+
+    /// Whether the new object's bookkeeping is exactly what the guard would write for `user`.
+    pub fn is_done(&self, user: &str) -> bool {
+        let exposure = self.claims(&Places::default(), user);
+        let was_exposed = self
+            .old
+            .is_some_and(|old| annotation(old, EXPOSED).is_some());
+        let rewritten = self
+            .rewrite(&exposure)
+            .ok()
+            .filter(|_| was_exposed || !exposure.is_empty());
+        let expected =
+            rewritten.and_then(|object| Document::from_value(object.get("metadata")?).ok());
+        let shape = self.case.shape().field("metadata");
+        expected
+            .is_some_and(|expected| equal(Some(expected.root()), self.new.get("metadata"), shape))
+    }
+
+    /// Why `leaves` were not exposed.
+    pub fn obstacle(&self, leaves: &[&Leaf], user: &str) -> Obstacle {
+        let exposure = self.claims(&Self::places_of(leaves), user);
+        let places = exposure.places();
+        if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
+            self.rewrite(&exposure)
+                .err()
+                .unwrap_or(Obstacle::NotRewritten)
+        } else if leaves
+            .iter()
+            .any(|leaf| self.case.is_immutable(self.new, &leaf.path))
+        {
+            Obstacle::Immutable
+        } else {
+            Obstacle::NotAnAddition
+        }
+    }
+}
+
+fn set(map: &mut Map<String, Value>, key: &str, value: Option<impl Into<Value>>) {
+    match value {
+        Some(value) => map.insert(key.to_owned(), value.into()),
+        None => map.remove(key),
+    };
+}

@@ -1,0 +1,205 @@
+//! What a sync should take out of an object and does not: fields that Git has dropped, and
+//! exposed edits that Argo CD's patch cannot reach.
+//!
+//! The request itself says what Git declares. A source may lag behind it, so none is asked.
+
+use serde_json::Value;
+
+use super::case::Case;
+use super::decide::{self, Sentence};
+use super::delta::{Leaf, Nature, Pass};
+use super::{Change, Decision, Operation, Request, Verdict};
+use crate::argo::{
+    Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, SYNC_MANAGER, annotation,
+    is_secret,
+};
+use crate::object::{Document, Json, Owners, Path, Places, resolve};
+use crate::policy::{Leftovers, Mode, Ruling, Stance, Who};
+
+/// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
+pub(super) fn record<'a>(
+    request: &Request<'_>,
+    case: impl FnOnce() -> Case<'a>,
+) -> Option<Verdict> {
+    let (old, new) = request.versions().filter(|_| !request.dry_run)?;
+    let old = old.filter(|old| declares_anew(request, *old, new))?;
+    let case = case();
+    let sync = Sync::of(&case, old, new)?;
+    if !sync.drops_anything() {
+        return None;
+    }
+    let drift = sync.drift()?;
+    let leftovers = sync.leftovers(&drift);
+    let sentences = leftovers
+        .iter()
+        .map(|(leaf, stance)| (leaf, Sentence::new(Decision::Recorded, *stance)));
+    decide::verdict(sentences.collect(), case.context, Vec::new())
+}
+
+/// `new` without what the policy says to remove, and the verdict on that.
+pub(super) fn clean(
+    case: &Case<'_>,
+    request: &Request<'_>,
+    old: Json<'_>,
+    new: Json<'_>,
+) -> Option<(Value, Option<Verdict>)> {
+    let stance = case.context.policy.strictest();
+    let ends_exposure = stance.mode >= Mode::Expose && annotation(new, EXPOSED).is_none();
+    let exposure = if ends_exposure {
+        Exposure::of(old)
+    } else {
+        Exposure::default()
+    };
+    let removes = stance.leftovers == Leftovers::Remove;
+    if (exposure.is_empty() && !removes) || !declares_anew(request, old, new) {
+        return None;
+    }
+    let sync = Sync::of(case, old, new)?;
+    if exposure.is_empty() && !sync.drops_anything() {
+        return None;
+    }
+    let drift = sync.drift()?;
+    let mut leftovers = if removes {
+        sync.leftovers(&drift)
+    } else {
+        Vec::new()
+    };
+    leftovers.retain(|(_, stance)| stance.leftovers == Leftovers::Remove);
+    let candidates: Vec<Path> = leftovers
+        .iter()
+        .map(|(leaf, _)| leaf.reported_path().into())
+        .collect();
+    let candidates = candidates.iter().collect();
+    leftovers.retain(|(leaf, _)| case.is_removable(new, leaf, &candidates));
+
+    let (exposed, going) = (
+        exposure.places(),
+        leftovers
+            .iter()
+            .map(|(leaf, _)| &leaf.path)
+            .collect::<Places>(),
+    );
+    let survives = |leaf: &Leaf| {
+        leaf.is_hidden() && exposed.covers(&leaf.path) && !case.is_immutable(new, &leaf.path)
+    };
+    let mut surviving: Vec<_> = drift
+        .iter()
+        .filter(|leaf| survives(leaf))
+        .cloned()
+        .collect();
+    case.sift(&mut surviving, &[new]);
+    // A Secret's masked value cannot be put back, and the sync itself restores what Git declares.
+    surviving.retain(|leaf| !(is_secret(case.object) && leaf.is_declared()));
+    let surviving: Places = surviving.iter().map(|leaf| &leaf.path).collect();
+    let is_chosen = |leaf: &Leaf| going.covers(&leaf.path) || surviving.covers(&leaf.path);
+    let cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
+
+    let sentences = leftovers
+        .iter()
+        .map(|(leaf, stance)| (leaf, Sentence::new(Decision::Cleaned, *stance)));
+    let verdict = decide::verdict(sentences.collect(), case.context, Vec::new());
+    Some((cleaned, verdict.filter(|_| !request.dry_run)))
+}
+
+/// Whether the request is an apply with another manifest than the last. A replace leaves nothing behind.
+fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> bool {
+    request.operation == Operation::Update
+        && request.sub_resource.is_empty()
+        && request.names_sync_manager()
+        && declarations(old) != declarations(new)
+}
+
+/// The text of last-applied, and of Argo CD's Apply entry.
+fn declarations(object: Json<'_>) -> [Option<&str>; 2] {
+    let owners = Owners::of(Some(object));
+    let entry = owners
+        .iter()
+        .find(|owner| owner.is_apply && owner.manager == SYNC_MANAGER);
+    let last_applied = object.at(&["metadata", "annotations", LAST_APPLIED]);
+    [last_applied, entry.and_then(|entry| entry.raw_fields())].map(|value| value.map(Json::raw))
+}
+
+/// One apply by Argo CD, with what it declared the last time and what it declares now.
+struct Sync<'a> {
+    case: &'a Case<'a>,
+    old: Json<'a>,
+    new: Json<'a>,
+    before: Document<'static>,
+    now: Document<'static>,
+}
+
+impl<'a> Sync<'a> {
+    fn of(case: &'a Case<'a>, old: Json<'a>, new: Json<'a>) -> Option<Self> {
+        let read = |object: Json<'_>| {
+            Baseline::of_applied(Applied::of_last_sync(object, case.shape()).ok()?).ok()
+        };
+        let (before, now) = (read(old)?, read(new)?);
+        let is_comparable = matches!(
+            now.evidence,
+            Some(Evidence::LastApplied | Evidence::ApplyEntry)
+        ) && [&before, &now]
+            .iter()
+            .all(|it| it.other_version(case.object).is_none())
+            && !new.is_too_deep();
+        is_comparable.then_some(Self {
+            case,
+            old,
+            new,
+            before: before.target,
+            now: now.target,
+        })
+    }
+
+    /// Most syncs only change values, and end here.
+    fn drops_anything(&self) -> bool {
+        let (before, now) = (self.before.root(), self.now.root());
+        let changes = self.case.walk(Pass::Manifests).run(before, now, before);
+        changes.is_ok_and(|leaves| leaves.iter().any(|leaf| leaf.change == Change::Removed))
+    }
+
+    fn drift(&self) -> Option<Vec<Leaf>> {
+        self.case.drift(self.new, self.now.root()).ok()
+    }
+
+    /// Declared before, not declared now, still there, and nobody's to keep.
+    fn leftovers(&self, drift: &[Leaf]) -> Vec<(Leaf, Stance<'a>)> {
+        let (case, shape) = (self.case, self.case.shape());
+        let was_declared = |leaf: &&Leaf| resolve(self.before.root(), shape, &leaf.path).is_some();
+        let is_kept = |leaf: &&Leaf| {
+            let [old, new] = [self.old, self.new]
+                .map(|object| resolve(object, shape, &leaf.path).map(Json::raw));
+            // Older API servers empty a key that `stringData` drops.
+            old == new || (is_secret(case.object) && new == Some("\"\""))
+        };
+        let undeclared = drift
+            .iter()
+            .filter(|leaf| leaf.is_hidden() && !leaf.is_declared() && leaf.nature == Nature::Plain);
+        let mut leaves: Vec<_> = undeclared
+            .filter(was_declared)
+            .filter(is_kept)
+            .cloned()
+            .collect();
+        case.sift(&mut leaves, &[self.old, self.new]);
+        let owners = Owners::of(Some(self.new));
+        let held = |leaf: Leaf| {
+            let managers: Vec<_> = owners
+                .of_path(&leaf.path, shape)
+                .map(|owner| &*owner.manager)
+                .collect();
+            let ruling = |who| case.context.policy.ruling(&leaf.path, who);
+            match [Who::Anyone, Who::Managers(&managers)].map(ruling) {
+                [Ruling::Held(_), Ruling::Held(stance)] if leaf.nature != Nature::Routine => {
+                    Some((
+                        Leaf {
+                            change: Change::Leftover,
+                            ..leaf
+                        },
+                        stance,
+                    ))
+                }
+                _ => None,
+            }
+        };
+        leaves.into_iter().filter_map(held).collect()
+    }
+}

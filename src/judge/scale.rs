@@ -1,0 +1,55 @@
+//! Writes to `/scale`, which name only a number: the rest is in the parent.
+
+use super::case::{Case, Unreadable};
+use super::delta::Leaf;
+use super::edit::Edit;
+use super::{Change, Request, Visibility};
+use crate::object::{Json, resolve};
+
+pub(super) fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> {
+    let (Some(old), Some(new), Some(parent)) =
+        (request.old_object, request.object, case.context.parent)
+    else {
+        return Err(Unreadable::NoObject);
+    };
+    // A Scale leaves out a zero.
+    let replicas = |scale: Json<'_>| {
+        scale
+            .at(&["spec", "replicas"])
+            .map_or("0", Json::raw)
+            .to_owned()
+    };
+    let wanted = replicas(new);
+    if wanted == replicas(old) {
+        return Ok(Edit::default());
+    }
+    let path = case.structure.kind().replicas_path();
+    let baseline = case.baseline(parent)?;
+    let revisions = [Some(&baseline.target), baseline.synced.as_ref()];
+    let [target, synced] = revisions.map(|manifest| resolve(manifest?.root(), case.shape(), &path));
+    let manager = request.manager.as_deref();
+    let is_ignored_manager = target.is_some()
+        && case
+            .context
+            .ignores
+            .managers()
+            .any(|name| Some(name) == manager);
+    if is_ignored_manager
+        || [target, synced]
+            .into_iter()
+            .flatten()
+            .any(|git| git.raw() == wanted)
+    {
+        return Ok(Edit::default());
+    }
+    let mut leaf = Leaf::whole(path, Change::Changed, Visibility::Visible);
+    if target.is_none() {
+        (leaf.visibility, leaf.declared_depth) = (Visibility::Hidden, 0);
+    }
+    let mut leaves = vec![leaf];
+    case.sift(&mut leaves, &[parent]);
+    Ok(Edit {
+        leaves,
+        notes: Vec::new(),
+    })
+}

@@ -1,0 +1,172 @@
+//! Who is writing: Kubernetes itself, a sync, or anybody else.
+
+use super::{Operation, Request};
+use crate::argo::{
+    EXPOSED, Identity, Installation, SYNC_MANAGER, TRACKING_ID, UI_MANAGER, annotation,
+    is_argo_manager, service_account,
+};
+use crate::object::{FieldSet, Json, Owner, Owners, Segment, locate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// One of Kubernetes' own controllers.
+    Kubernetes,
+    /// A sync, a prune or a dry run of Argo CD's.
+    Sync,
+    /// People, operators, and Argo CD's UI.
+    Other,
+}
+
+const CONTROL_PLANE_USERS: &[&str] = &[
+    "eks:cloud-controller-manager",
+    "eks:kube-controller-manager",
+    "eks:kube-scheduler",
+    "k3s-cloud-controller-manager",
+    "rke2-cloud-controller-manager",
+    "system:apiserver",
+    "system:cloud-controller-manager",
+    "system:kube-controller-manager",
+    "system:kube-scheduler",
+];
+
+/// The accounts in kube-system that the controller managers write as. Anything else there is an
+/// add-on, and is judged.
+const CONTROLLER_ACCOUNTS: &[&str] = &[
+    "attachdetach-controller",
+    "bootstrap-signer",
+    "certificate-controller",
+    "cloud-controller-manager",
+    "cloud-node-controller",
+    "cloud-provider",
+    "clusterrole-aggregation-controller",
+    "cronjob-controller",
+    "daemon-set-controller",
+    "deployment-controller",
+    "device-taint-eviction-controller",
+    "disruption-controller",
+    "endpoint-controller",
+    "endpointslice-controller",
+    "endpointslicemirroring-controller",
+    "ephemeral-volume-controller",
+    "expand-controller",
+    "generic-garbage-collector",
+    "horizontal-pod-autoscaler",
+    "job-controller",
+    "kube-apiserver-serving-clustertrustbundle-publisher",
+    "legacy-service-account-token-cleaner",
+    "namespace-controller",
+    "node-controller",
+    "persistent-volume-binder",
+    "pod-garbage-collector",
+    "podcertificaterequestcleaner",
+    "pv-protection-controller",
+    "pvc-protection-controller",
+    "replicaset-controller",
+    "replication-controller",
+    "resource-claim-controller",
+    "resourcequota-controller",
+    "root-ca-cert-publisher",
+    "route-controller",
+    "selinux-warning-controller",
+    "service-account-controller",
+    "service-cidrs-controller",
+    "service-controller",
+    "statefulset-controller",
+    "storage-version-migrator-controller",
+    "token-cleaner",
+    "ttl-after-finished-controller",
+    "ttl-controller",
+    "validatingadmissionpolicy-status-controller",
+    "volumeattributesclass-protection-controller",
+];
+
+pub fn writer(request: &Request<'_>, installation: &Installation) -> Writer {
+    let is_sync = match installation.identify(&request.user) {
+        Some(Identity::Controller) => true,
+        Some(Identity::Shared) => request.names_sync_manager() || !is_by_ui(request, installation),
+        Some(Identity::Server) => request.names_sync_manager() && request.dry_run,
+        None if is_kubernetes(&request.user) => return Writer::Kubernetes,
+        None => false,
+    };
+    if is_sync { Writer::Sync } else { Writer::Other }
+}
+
+impl Request<'_> {
+    /// Whether it writes as Argo CD's applies do. Any client can.
+    pub(super) fn names_sync_manager(&self) -> bool {
+        self.manager.as_deref() == Some(SYNC_MANAGER)
+    }
+}
+
+fn is_kubernetes(user: &str) -> bool {
+    match service_account(user) {
+        Some((namespace, name)) => {
+            namespace == "kube-system" && CONTROLLER_ACCOUNTS.contains(&name)
+        }
+        None => CONTROL_PLANE_USERS.contains(&user) || user.starts_with("system:node:"),
+    }
+}
+
+/// Tells the UI from a replace or an RBAC sync, which name no manager either. In doubt it is a sync.
+fn is_by_ui(request: &Request<'_>, installation: &Installation) -> bool {
+    let (Operation::Update, Some(old), Some(new)) =
+        (request.operation, request.old_object, request.object)
+    else {
+        return false;
+    };
+    let marks = [
+        ["metadata", "annotations", TRACKING_ID],
+        ["metadata", "labels", &installation.tracking.label],
+    ];
+    let is_marked = |object: Json<'_>| marks.iter().any(|mark| object.at(mark).is_some());
+    let loses_mark = (old.at(&marks[0]).is_some() && new.at(&marks[0]).is_none())
+        || (is_marked(old) && !is_marked(new));
+    let (before, after) = (Owners::of(Some(old)), Owners::of(Some(new)));
+    // Exposing moves what the UI wrote to Argo CD's entry, and leaves this as its only trace.
+    let was_exposed =
+        annotation(new, EXPOSED).is_some_and(|now| Some(now) != annotation(old, EXPOSED));
+    let mut ui_entries = after.iter().filter(|owner| owner.manager == UI_MANAGER);
+    loses_mark
+        || (after.is_empty() && !before.is_empty())
+        || was_exposed
+        || ui_entries.any(|entry| has_written(entry, before.counterpart(entry), &after, [old, new]))
+}
+
+/// Whether the manager of `entry` wrote in this request.
+fn has_written(
+    entry: &Owner<'_>,
+    earlier: Option<&Owner<'_>>,
+    owners: &Owners<'_>,
+    versions: [Json<'_>; 2],
+) -> bool {
+    let Some(earlier) = earlier else {
+        return true;
+    };
+    let argo: Vec<_> = owners
+        .iter()
+        .filter(|it| is_argo_manager(&it.manager))
+        .map(Owner::fields)
+        .collect();
+    // Times count in seconds, so a quick second edit of the same field shows only in its value.
+    entry.time() != earlier.time()
+        || !entry.fields().without(earlier.fields()).is_empty()
+        || owns_a_change(entry.fields(), &argo, versions)
+}
+
+fn owns_a_change(owned: &FieldSet, argo: &[&FieldSet], [old, new]: [Json<'_>; 2]) -> bool {
+    if old.raw() == new.raw() {
+        return false;
+    }
+    if owned.is_leaf() {
+        return argo.is_empty() && !new.is_empty();
+    }
+    owned.children().any(|(segment, owned)| {
+        let argo: Vec<_> = argo.iter().filter_map(|set| set.child(segment)).collect();
+        let versions = child(old, segment).zip(child(new, segment));
+        versions.is_some_and(|versions| owns_a_change(owned, &argo, versions.into()))
+    })
+}
+
+fn child<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
+    Some(locate(parent, std::slice::from_ref(segment))?.value)
+}
