@@ -6,8 +6,13 @@ mod completion;
 mod connection;
 pub mod output;
 mod policy_args;
+mod serve;
 mod source_args;
+mod source_args;
+mod status;
 mod suggest;
+mod suggest;
+mod tls_args;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -46,6 +51,10 @@ enum Command {
     Allow(allow::Args),
     /// Propose, from audit records, the allow rules that enforcing needs
     Suggest(suggest::Args),
+    /// Run the admission webhook
+    Serve(Box<serve::Args>),
+    /// Check that the guard is working, and show modes and exceptions
+    Status(status::Args),
     /// Print a completion script for a shell
     Completion(completion::Args),
 }
@@ -55,6 +64,8 @@ impl Command {
         match self {
             Self::Allow(args) => allow::run(args).await,
             Self::Suggest(args) => suggest::run(args),
+            Self::Serve(args) => serve::run(*args).await,
+            Self::Status(args) => status::run(&args).await,
             Self::Completion(args) => completion::run(&args),
         }
     }

@@ -2,9 +2,43 @@
 
 pub mod api;
 mod health;
-pub mod readiness;
+mod lookups;
+mod namespaces;
+mod policies;
+mod readiness;
+mod schemas;
 mod watch;
 
 pub use api::ApiError;
 pub use health::{Health, State};
+pub use lookups::Lookups;
+pub use namespaces::{Labels, Namespaces, labels_of};
+pub use policies::LivePolicies;
+pub use schemas::Schemas;
 pub use watch::{Key, Update, Watched, Watches};
+
+use crate::policy::Settings;
+
+/// All that a judgement needs of the cluster.
+pub struct Caches {
+    pub namespaces: Namespaces,
+    pub schemas: Schemas,
+    pub policies: LivePolicies,
+    pub lookups: Lookups,
+}
+
+impl Caches {
+    pub fn watch(watches: &Watches, settings: Settings) -> Self {
+        Self {
+            namespaces: Namespaces::watch(watches),
+            schemas: Schemas::watch(watches),
+            policies: LivePolicies::watch(watches, settings),
+            lookups: Lookups::new(watches.client().clone()),
+        }
+    }
+
+    /// Whether each has been filled once. They stay in use when their watches fail later.
+    pub fn are_loaded(&self) -> bool {
+        self.namespaces.is_loaded() && self.schemas.is_loaded() && self.policies.is_loaded()
+    }
+}

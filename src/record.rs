@@ -103,6 +103,11 @@ impl Recorder {
         }
     }
 
+    /// The unknown users that have written as `argocd-controller`.
+    pub fn suspects(&self) -> Vec<String> {
+        lock(&self.suspects).iter().cloned().collect()
+    }
+
     fn suspect(&self, user: &str) {
         self.metrics.unknown_argocd_user.inc();
         let is_new = {

@@ -1,1 +1,89 @@
-//! The webhook module.
+//! The server: HTTPS for the API server's calls, and plain HTTP for probes and metrics.
+
+mod admission;
+mod body;
+mod callers;
+mod condition;
+mod listener;
+pub mod probe;
+mod refusal;
+mod routes;
+mod shutdown;
+pub mod tls;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use tokio::net::TcpListener;
+use tracing::info;
+
+pub use self::admission::Admission;
+use self::callers::Callers;
+use self::condition::Condition;
+use self::listener::Listener;
+use self::refusal::Refusal;
+use self::shutdown::Shutdown;
+use self::tls::Tls;
+use crate::cluster::Watches;
+
+const MAX_METRICS_CONNECTIONS: usize = 64;
+
+pub struct Server {
+    pub webhook_socket: TcpListener,
+    pub metrics_socket: TcpListener,
+    pub tls: Arc<Tls>,
+    pub watches: Watches,
+    pub admission: Admission,
+    pub max_connections: usize,
+    /// How long to go on serving after `stop`, while Services learn that this replica is leaving.
+    pub shutdown_delay: Duration,
+}
+
+impl Server {
+    /// Serves until `stop`, and returns once every call is answered and recorded.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let (admission, shutdown) = (Arc::new(self.admission), Arc::<Shutdown>::default());
+        let condition = Arc::new(Condition::new(
+            &admission,
+            self.watches,
+            &self.tls,
+            &shutdown,
+        ));
+        let metrics = &admission.metrics;
+        let counter = |name: &str, help: &str| {
+            let counter = Counter::default();
+            metrics.register(|registry| registry.register(name, help, counter.clone()));
+            counter
+        };
+        let webhook = Listener {
+            router: routes::webhook(&admission, &condition),
+            tls: Some(self.tls),
+            callers: Callers::new(self.max_connections),
+            shutdown: Arc::clone(&shutdown),
+            evictions: counter(
+                "evicted_connections",
+                "Connections closed to make room for another",
+            ),
+            failed_handshakes: counter("failed_handshakes", "TLS handshakes that failed"),
+        };
+        // It outlasts the shutdown, so that the kubelet never takes a draining replica for dead.
+        let operations = Listener {
+            router: routes::operations(condition),
+            tls: None,
+            callers: Callers::new(MAX_METRICS_CONNECTIONS),
+            shutdown: Arc::default(),
+            evictions: Counter::default(),
+            failed_handshakes: Counter::default(),
+        };
+        tokio::spawn(operations.serve(self.metrics_socket));
+        tokio::join!(webhook.serve(self.webhook_socket), async {
+            stop.await;
+            info!(delay = ?self.shutdown_delay, "shutting down");
+            shutdown.begin();
+            tokio::time::sleep(self.shutdown_delay).await;
+            shutdown.closing.cancel();
+        });
+        admission.recorder.shutdown().await;
+    }
+}

@@ -79,19 +79,29 @@ impl Health {
     }
 
     pub(super) fn fail(&self, error: &ApiError) {
-        self.current.store(false, Ordering::Release);
-        let cause = error.to_string();
-        let earlier = self.state();
-        let since = match &earlier {
-            State::Failing { since, .. } => *since,
-            _ => Instant::now(),
-        };
-        if matches!(&earlier, State::Failing { cause: told, .. } if *told == cause) {
-            debug!(watch = self.title, %error, "the watch still fails");
-        } else {
+        if self.fall_behind(error.to_string()) {
             warn!(watch = self.title, %error, "the watch fails, and will be retried");
+        } else {
+            debug!(watch = self.title, %error, "the watch still fails");
         }
-        *self.lock() = State::Failing { since, cause };
+    }
+
+    /// The API server no longer has the changes that were missed.
+    pub(super) fn expire(&self) {
+        self.fall_behind("listing again".to_owned());
+        info!(watch = self.title, "the watch has expired");
+    }
+
+    /// Returns whether the cause is news.
+    fn fall_behind(&self, cause: String) -> bool {
+        self.current.store(false, Ordering::Release);
+        let mut state = self.lock();
+        let (since, is_news) = match &*state {
+            State::Failing { since, cause: told } => (*since, *told != cause),
+            _ => (Instant::now(), true),
+        };
+        *state = State::Failing { since, cause };
+        is_news
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

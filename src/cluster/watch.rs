@@ -124,6 +124,15 @@ impl<T> Update<T> {
             Self::Deleted(key) => drop(objects.remove(&key)),
         }
     }
+
+    /// The same for a cluster-scoped resource, whose objects can so be found by a `&str`.
+    pub fn apply_by_name(self, objects: &mut BTreeMap<String, T>) {
+        match self {
+            Self::Listed(all) => *objects = all.into_iter().map(|(k, it)| (k.name, it)).collect(),
+            Self::Applied(key, object) => drop(objects.insert(key.name, object)),
+            Self::Deleted(key) => drop(objects.remove(&key.name)),
+        }
+    }
 }
 
 /// The watches of this process. They run until it ends.
@@ -199,7 +208,11 @@ impl<T> Follower<T> {
             let started = tokio::time::Instant::now();
             match self.follow().await {
                 Ok(()) => {}
-                Err(error) if error.is(StatusCode::GONE) => self.version = None,
+                Err(error) if error.is(StatusCode::GONE) => {
+                    self.version = None;
+                    self.health.expire();
+                    pause = FIRST_RETRY;
+                }
                 Err(error) if self.lacks_crd(&error).await => {
                     self.version = None;
                     if self.health.state() != State::Absent {

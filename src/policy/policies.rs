@@ -106,6 +106,10 @@ impl Policies {
         }
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     /// [`Policies::new`] from manifests, each of which must be one of the four resources.
     pub fn from_manifests<'a>(
         settings: impl Into<Arc<Settings>>,

@@ -64,6 +64,8 @@ pub struct Metrics {
     pub unknown_namespace: Counter,
     /// Namespaces whose mode label holds an unknown word.
     pub unknown_mode_namespaces: Gauge,
+    /// Requests that got no verdict for want of something from the cluster.
+    pub unjudged: Counter,
     pub(super) unknown_argocd_user: Counter,
     pub(super) exceptions_created: Counter,
     pub(super) dropped_records: Counter,
@@ -113,7 +115,11 @@ impl Default for Metrics {
             mutate: route("mutate"),
             unknown_namespace: counter(
                 "unknown_namespace_requests",
-                "Requests judged without their namespace's labels",
+                "Requests without a verdict because their namespace could not be read",
+            ),
+            unjudged: counter(
+                "unjudged_requests",
+                "Requests without a verdict: caches not loaded, or a look-up failed",
             ),
             unknown_argocd_user: counter(
                 "unknown_argocd_user_requests",

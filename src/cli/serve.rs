@@ -1,0 +1,141 @@
+//! `driftlock serve`
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use jiff::SignedDuration;
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::info;
+
+use super::Outcome;
+use super::argo_args::ArgoArgs;
+use super::connection::ClusterArgs;
+use super::policy_args::{PolicyArgs, duration};
+use super::source_args::SourceArgs;
+use super::tls_args::TlsArgs;
+use crate::cluster::{Caches, Watches};
+use crate::record::{Metrics, Recorder};
+use crate::source::Baselines;
+use crate::webhook::{Admission, Server};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve /validate and /mutate, over HTTPS
+    #[arg(long, env = "DRIFTLOCK_LISTEN", value_name = "ADDRESS")]
+    #[arg(default_value = "0.0.0.0:10250")]
+    listen: SocketAddr,
+
+    /// Where to serve /healthz, /readyz and /metrics, over HTTP
+    #[arg(long, env = "DRIFTLOCK_METRICS_LISTEN", value_name = "ADDRESS")]
+    #[arg(default_value = "0.0.0.0:8080")]
+    metrics_listen: SocketAddr,
+
+    /// Names this cluster in records
+    #[arg(long, env = "DRIFTLOCK_CLUSTER_NAME", value_name = "NAME")]
+    cluster_name: Option<String>,
+
+    /// Text that ends every denial, such as where to get help
+    #[arg(long, env = "DRIFTLOCK_DENIAL_HELP", value_name = "TEXT")]
+    denial_help: Option<String>,
+
+    /// Past this many, a new connection takes the place of one from the busiest address
+    #[arg(long, env = "DRIFTLOCK_MAX_CONNECTIONS", value_name = "NUMBER")]
+    #[arg(default_value = "512")]
+    max_connections: NonZeroUsize,
+
+    /// How long to go on serving after SIGTERM, while Services stop sending calls here
+    #[arg(long, env = "DRIFTLOCK_SHUTDOWN_DELAY", value_name = "DURATION")]
+    #[arg(default_value = "0s", value_parser = duration)]
+    shutdown_delay: SignedDuration,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    tls: TlsArgs,
+    #[command(flatten)]
+    argo: ArgoArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let stop = stop_signal()?;
+    let installation = args.argo.installation();
+    let settings = args.policy.settings(&installation)?;
+    let client = client(&args.cluster).await?;
+    let watches = Watches::new(client.clone());
+    let baselines = Baselines::new(args.source.config(installation.clone()), client.clone())?;
+    let webhook_socket = bind(args.listen, "--listen").await?;
+    let metrics_socket = bind(args.metrics_listen, "--metrics-listen").await?;
+    let tls = args.tls.start(&watches).await?;
+    let metrics = Arc::new(Metrics::default());
+    metrics.register(|registry| baselines.register(registry));
+    baselines.start(&watches);
+    let cluster_name = args.cluster_name.unwrap_or_default();
+    let recorder = Recorder::start(
+        cluster_name,
+        std::io::stdout(),
+        Some(client),
+        Arc::clone(&metrics),
+    )
+    .context("cannot start writing records")?;
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        webhook = %webhook_socket.local_addr()?,
+        metrics = %metrics_socket.local_addr()?,
+        default_mode = %settings.default_mode,
+        baselines = baselines.source().as_str(),
+        "listening"
+    );
+    let server = Server {
+        admission: Admission {
+            caches: Caches::watch(&watches, settings),
+            baselines,
+            installation,
+            recorder,
+            metrics,
+            denial_help: args.denial_help.unwrap_or_default(),
+        },
+        webhook_socket,
+        metrics_socket,
+        tls,
+        watches,
+        max_connections: args.max_connections.get(),
+        shutdown_delay: args.shutdown_delay.unsigned_abs(),
+    };
+    server.run(stop).await;
+    Ok(Outcome::Clean)
+}
+
+/// The cluster need not be up: the server waits for it, and is not ready meanwhile.
+async fn client(cluster: &ClusterArgs) -> anyhow::Result<Client> {
+    let mut config = cluster.config().await?;
+    // Silent retries would hide from readiness that a watch is down.
+    config.default_retry = false;
+    Client::try_from(config).map_err(|error| anyhow!("cannot log in to the cluster: {error}"))
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    (TcpListener::bind(address).await)
+        .with_context(|| format!("cannot listen on {address} ({flag})"))
+}
+
+fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut terminate, mut interrupt) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,178 @@
+//! Whether the API server reaches the guard, and what the guard then says of itself.
+
+use http::header::{CONTENT_TYPE, WARNING};
+use http::{Request, StatusCode};
+use jiff::{SignedDuration, Timestamp};
+use kube::Client;
+
+use super::Check;
+use super::registration::Registration;
+use crate::cluster::{ApiError, api};
+use crate::record::Webhook;
+use crate::webhook::probe::{self, Report};
+
+/// Renewals come earlier than this, so one that is still due has failed.
+const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+const UNREACHED: &str = "Check that the guard's Pods are ready, and that the API server may connect \
+    to their port. The API server's log names the cause.";
+
+pub async fn probe(
+    client: &Client,
+    registration: &Registration,
+    namespace: &str,
+    checks: &mut Vec<Check>,
+) -> Option<Report> {
+    if registration.is_absent() {
+        return None;
+    }
+    let path = api::collection("", "v1", namespace, "configmaps") + "?dryRun=All";
+    let body = probe::config_map(namespace, registration.tracking_label()).to_string();
+    let request = Request::post(path)
+        .header(CONTENT_TYPE, api::JSON)
+        .body(body.into());
+    let response = api::send(client, request).await.map_err(|error| {
+        checks.push(match &error {
+            ApiError::Refused { message, .. } if message.contains("validate.driftlock.dev") => {
+                Check::problem("probe", message, UNREACHED)
+            }
+            _ => Check::unknown(
+                "probe",
+                error,
+                &format!("create ConfigMaps in {namespace}, or name another with -n"),
+            ),
+        });
+    });
+    let response = response.ok()?;
+    let report_of = |webhook| {
+        let mut warnings = response
+            .headers()
+            .get_all(WARNING)
+            .iter()
+            .flat_map(|it| it.to_str());
+        warnings.find_map(|warning| Report::from_warning(warning, webhook))
+    };
+    let Some(report) = report_of(Webhook::Validate) else {
+        let detail = format!("a dry run in {namespace} passed without the guard, and so do edits");
+        checks.push(Check::problem("probe", detail, UNREACHED));
+        return None;
+    };
+    if registration.is_mutating && report_of(Webhook::Mutate).is_none() {
+        let detail = format!("a dry run in {namespace} did not reach the mutating webhook");
+        checks.push(Check::problem("probe", detail, UNREACHED));
+    } else {
+        let detail = format!(
+            "a dry run in {namespace} reached driftlock {}",
+            report.version
+        );
+        checks.push(Check::ok("probe", detail));
+    }
+    if report.version.is_empty() {
+        let remedy = "Use the guard's own version of driftlock, and a namespace where other webhooks warn less.";
+        checks.push(Check::new(
+            super::State::Unknown,
+            "guard",
+            "its report cannot be read",
+            remedy,
+        ));
+        return None;
+    }
+    Some(report)
+}
+
+pub async fn check_report(
+    client: &Client,
+    report: &Report,
+    now: Timestamp,
+    checks: &mut Vec<Check>,
+) {
+    checks.extend(report.certificate_expires_at.map(|end| {
+        let detail = format!("valid until {end}");
+        if end.duration_since(now) > EXPIRY_WARNING {
+            return Check::ok("certificate", detail);
+        }
+        Check::warning(
+            "certificate",
+            detail,
+            "Renew it. The guard loads a new pair without a restart.",
+        )
+    }));
+    checks.extend(each_problem(
+        "watches",
+        report.failing_watches.iter().cloned(),
+        "all are up to date",
+        "Give the guard's service account the chart's roles.",
+    ));
+    checks.extend(each_problem(
+        "argocd-users",
+        (report.suspected_argocd_users.iter()).map(|user| {
+            format!("{user:?} writes as argocd-controller, and is not known as Argo CD")
+        }),
+        "no unknown user has written as argocd-controller",
+        "If Argo CD syncs as this user, add it with --argocd-user (the chart's argocd.users).",
+    ));
+    checks.push(check_tracking(client, report).await);
+    checks.extend(each_problem(
+        "baselines",
+        report.baseline_problems.iter().cloned(),
+        &format!("from the source `{}`", report.baseline_source),
+        "The guard falls back meanwhile. Its log has the details; see docs/sources.md.",
+    ));
+    let remedy = "docs/sources.md says what each source cannot know.";
+    checks.extend(
+        (report.baseline_notes.iter()).map(|note| Check::warning("baselines", note, remedy)),
+    );
+}
+
+fn each_problem(
+    name: &'static str,
+    problems: impl Iterator<Item = String>,
+    otherwise: &str,
+    remedy: &str,
+) -> Vec<Check> {
+    let mut checks = Vec::from_iter(problems.map(|problem| Check::problem(name, problem, remedy)));
+    if checks.is_empty() {
+        checks.push(Check::ok(name, otherwise));
+    }
+    checks
+}
+
+/// A guard that expects other marks than Argo CD makes finds nothing, and so looks healthy.
+async fn check_tracking(client: &Client, report: &Report) -> Check {
+    const NAME: &str = "argocd-tracking";
+    let namespace = &report.argocd_namespace;
+    let path = api::member(
+        &api::collection("", "v1", namespace, "configmaps"),
+        "argocd-cm",
+    );
+    let settings = match api::get(client, &path, api::JSON).await {
+        Ok(settings) => settings,
+        Err(error) if error.is(StatusCode::NOT_FOUND) => {
+            let remedy = "That is expected if Argo CD runs in another cluster. Otherwise set --argocd-namespace.";
+            return Check::warning(
+                NAME,
+                format!("there is no argocd-cm in {namespace}"),
+                remedy,
+            );
+        }
+        Err(error) => {
+            return Check::unknown(NAME, error, &format!("read argocd-cm in {namespace}"));
+        }
+    };
+    for (key, ours) in &report.argocd_settings {
+        let theirs = settings.root().str_at(&["data", key]).unwrap_or_default();
+        // The default method depends on Argo CD's version, but there is no default id.
+        if *theirs != **ours && (!theirs.is_empty() || key == "installationID") {
+            let detail = format!("argocd-cm has {key} {theirs:?}, and the guard expects {ours:?}");
+            return Check::problem(
+                NAME,
+                detail,
+                "Set the chart's argocd values to what argocd-cm says.",
+            );
+        }
+    }
+    Check::ok(
+        NAME,
+        format!("nothing in {namespace}/argocd-cm contradicts the guard's flags"),
+    )
+}

@@ -1,0 +1,90 @@
+//! The labels of every namespace.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::{ApiError, Health, Lookups, Update, Watched, Watches, api};
+use crate::object::Json;
+use crate::policy::Mode;
+
+pub type Labels = BTreeMap<String, String>;
+
+pub fn labels_of(object: Json<'_>) -> Labels {
+    let labels = object.at(&["metadata", "labels"]).into_iter();
+    (labels.flat_map(Json::entries))
+        .filter_map(|(key, value)| Some((key.into_owned(), value.as_str()?.into_owned())))
+        .collect()
+}
+
+pub struct Namespaces {
+    labels: Arc<RwLock<BTreeMap<String, Arc<Labels>>>>,
+    health: Arc<Health>,
+}
+
+impl Namespaces {
+    pub fn watch(watches: &Watches) -> Self {
+        let labels = Arc::<RwLock<BTreeMap<_, _>>>::default();
+        let shared = Arc::clone(&labels);
+        let watched = Watched::builtin("", "v1", "namespaces").metadata_only();
+        let health = watches.follow(watched.page_size(500).required(), read, move |update| {
+            Update::apply_by_name(
+                update,
+                &mut shared.write().unwrap_or_else(PoisonError::into_inner),
+            );
+        });
+        Self { labels, health }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.health.is_loaded()
+    }
+
+    pub fn cached(&self, name: &str) -> Option<Arc<Labels>> {
+        let labels = self.labels.read().unwrap_or_else(PoisonError::into_inner);
+        labels.get(name).cloned()
+    }
+
+    /// A namespace that the cache lacks may just be new, so it is looked up, as is any while the
+    /// watch is down. One that does not exist has no labels.
+    pub async fn labels(
+        &self,
+        name: &str,
+        lookups: &Lookups,
+        deadline: Instant,
+    ) -> Result<Arc<Labels>, ApiError> {
+        let cached = match self.cached(name) {
+            Some(labels) if self.health.is_current() => return Ok(labels),
+            None if name.is_empty() => return Ok(Arc::default()),
+            cached => cached,
+        };
+        let path = api::member("/api/v1/namespaces", name);
+        match lookups.find(&path, api::METADATA, deadline).await {
+            Ok(found) => Ok(Arc::new(
+                found.map(|it| labels_of(it.root())).unwrap_or_default(),
+            )),
+            Err(error) => cached.ok_or(error),
+        }
+    }
+
+    /// How many have a mode label that is no mode.
+    pub fn count_unknown_modes(&self) -> usize {
+        let labels = self.labels.read().unwrap_or_else(PoisonError::into_inner);
+        (labels.values().filter(|it| Mode::of_namespace(it).is_err())).count()
+    }
+}
+
+#[expect(
+    clippy::unnecessary_wraps,
+    reason = "a watch's reader may drop objects"
+)]
+fn read(namespace: Json<'_>) -> Option<Arc<Labels>> {
+    let labels = labels_of(namespace);
+    if let Err(error) = Mode::of_namespace(&labels) {
+        let namespace = namespace.str_at(&["metadata", "name"]).unwrap_or_default();
+        warn!(%namespace, %error, "the mode label counts as unset");
+    }
+    Some(Arc::new(labels))
+}

@@ -1,0 +1,78 @@
+//! The policies and exceptions in the cluster, as one snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arc_swap::{ArcSwap, Guard};
+use tokio::sync::watch;
+use tracing::warn;
+
+use super::{Health, Key, Update, Watched, Watches, readiness};
+use crate::object::{Json, ObjectRef};
+use crate::policy::{Policies, Resource, ResourceKind, Settings};
+
+pub struct LivePolicies {
+    snapshot: Arc<ArcSwap<Policies>>,
+    health: Vec<Arc<Health>>,
+}
+
+/// What the four watches share.
+struct Publisher {
+    settings: Arc<Settings>,
+    resources: BTreeMap<ResourceKind, BTreeMap<Key, Resource>>,
+    snapshot: Arc<ArcSwap<Policies>>,
+    for_conditions: watch::Sender<Arc<Policies>>,
+}
+
+impl Publisher {
+    fn publish(&mut self, kind: ResourceKind, update: Update<Resource>) {
+        update.apply_to(self.resources.entry(kind).or_default());
+        let resources = self.resources.values().flat_map(BTreeMap::values).cloned();
+        let policies = Arc::new(Policies::new(Arc::clone(&self.settings), resources));
+        // In this order, a resource is in force by the time that it says Ready.
+        self.snapshot.store(Arc::clone(&policies));
+        self.for_conditions.send_replace(policies);
+    }
+}
+
+impl LivePolicies {
+    pub fn watch(watches: &Watches, settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        let none = Arc::new(Policies::new(Arc::clone(&settings), []));
+        let snapshot = Arc::new(ArcSwap::new(Arc::clone(&none)));
+        let (for_conditions, snapshots) = watch::channel(none);
+        tokio::spawn(readiness::run(watches.client().clone(), snapshots));
+        let publisher = Arc::new(Mutex::new(Publisher {
+            settings,
+            resources: BTreeMap::new(),
+            snapshot: Arc::clone(&snapshot),
+            for_conditions,
+        }));
+        let health = ResourceKind::ALL.map(|kind| {
+            let (api, publisher) = (kind.api_resource(), Arc::clone(&publisher));
+            let watched = Watched::custom(&api.group, &api.version, &api.plural).required();
+            watches.follow(watched, read, move |update| {
+                (publisher.lock().unwrap_or_else(PoisonError::into_inner)).publish(kind, update);
+            })
+        });
+        Self {
+            snapshot,
+            health: health.into(),
+        }
+    }
+
+    /// Until then, a snapshot may lack the very policy that would deny.
+    pub fn is_loaded(&self) -> bool {
+        self.health.iter().all(|health| health.is_loaded())
+    }
+
+    pub fn snapshot(&self) -> Guard<Arc<Policies>> {
+        self.snapshot.load()
+    }
+}
+
+fn read(object: Json<'_>) -> Option<Resource> {
+    Resource::from_manifest(&object.to_value())
+        .inspect_err(|error| warn!(object = %ObjectRef::of(object), %error, "cannot read a policy"))
+        .ok()
+}

@@ -1,0 +1,50 @@
+//! Reads a request's body within limits of size, time and memory.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+
+use super::Refusal;
+use super::callers::{Connection, Room};
+
+/// The API server takes objects of 3 MiB, and a review holds two, in a form that can be longer.
+pub const MAX_BYTES: u32 = 16 << 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The body, and the memory that is set aside for as long as it is held.
+pub async fn read(mut body: Body, connection: &Connection) -> Result<(Vec<u8>, Room<'_>), Refusal> {
+    let outcome = timeout(PATIENCE, collect(&mut body, connection)).await;
+    if matches!(outcome, Ok(Err(Refusal::TooLarge))) {
+        // Closing with input unread resets the connection, and the caller never sees the reason.
+        tokio::spawn(timeout(PATIENCE, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
+    }
+    outcome.unwrap_or(Err(Refusal::TooSlow))
+}
+
+async fn collect<'c>(
+    body: &mut Body,
+    connection: &'c Connection,
+) -> Result<(Vec<u8>, Room<'c>), Refusal> {
+    let declared = body.size_hint().exact();
+    let limit = u32::try_from(declared.unwrap_or(MAX_BYTES.into())).ok();
+    let limit = limit
+        .filter(|it| *it <= MAX_BYTES)
+        .ok_or(Refusal::TooLarge)?;
+    let room = connection.room_for(limit).await;
+    let mut bytes = Vec::with_capacity(declared.map_or(0, |_| limit as usize));
+    while let Some(frame) = body.frame().await {
+        let data = frame
+            .map_err(|_| Refusal::Interrupted)?
+            .into_data()
+            .unwrap_or_default();
+        if bytes.len() + data.len() > limit as usize {
+            return Err(Refusal::TooLarge);
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok((bytes, room))
+}

@@ -1,0 +1,104 @@
+//! How this replica is doing, for `/readyz`, `/metrics` and `driftlock status`.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::probe::{self, Report};
+use super::{Admission, Shutdown, Tls};
+use crate::cluster::Watches;
+
+pub struct Condition {
+    admission: Arc<Admission>,
+    watches: Watches,
+    tls: Arc<Tls>,
+    shutdown: Arc<Shutdown>,
+    ready: Gauge,
+    watch_up: Family<[(&'static str, String); 1], Gauge>,
+}
+
+impl Condition {
+    pub fn new(
+        admission: &Arc<Admission>,
+        watches: Watches,
+        tls: &Arc<Tls>,
+        shutdown: &Arc<Shutdown>,
+    ) -> Self {
+        let (ready, watch_up) = (Gauge::default(), Family::default());
+        admission.metrics.register(|registry| {
+            registry.register("ready", "1 while /readyz succeeds", ready.clone());
+            registry.register(
+                "watch_up",
+                "1 while a watch is up to date",
+                watch_up.clone(),
+            );
+        });
+        Self {
+            admission: Arc::clone(admission),
+            watches,
+            tls: Arc::clone(tls),
+            shutdown: Arc::clone(shutdown),
+            ready,
+            watch_up,
+        }
+    }
+
+    /// Why this replica should get no calls. Baselines are no reason: there is always a fallback.
+    pub fn obstacles(&self) -> Vec<String> {
+        let leaving = self
+            .shutdown
+            .has_begun()
+            .then(|| "shutting down".to_owned());
+        let watches = self.watches.health().into_iter().filter(|it| it.required);
+        let is_starting = self.admission.baselines.is_starting();
+        (leaving
+            .into_iter()
+            .chain(self.tls.problem(Timestamp::now())))
+        .chain(is_starting.then(|| "applications: loading".to_owned()))
+        .chain(watches.filter_map(|it| it.problem()))
+        .collect()
+    }
+
+    pub fn metrics(&self) -> String {
+        let Admission {
+            metrics, caches, ..
+        } = &*self.admission;
+        self.ready.set(self.obstacles().is_empty().into());
+        for watch in self.watches.health() {
+            let up = self
+                .watch_up
+                .get_or_create(&[("resource", watch.title.clone())]);
+            up.set(watch.is_current().into());
+        }
+        if let Some(expires_at) = self.tls.expires_at() {
+            metrics.set_certificate_expiry(expires_at);
+        }
+        let unknown = caches.namespaces.count_unknown_modes();
+        metrics
+            .unknown_mode_namespaces
+            .set(unknown.try_into().unwrap_or(i64::MAX));
+        metrics.encode()
+    }
+
+    pub fn report(&self) -> Report {
+        let admission = &self.admission;
+        let policies = admission.caches.policies.snapshot();
+        Report {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            default_mode: policies.settings().default_mode,
+            max_exception: policies.settings().max_exception,
+            argocd_namespace: admission.installation.namespace.clone(),
+            argocd_settings: probe::argocd_settings(&admission.installation.tracking),
+            certificate_expires_at: self.tls.expires_at(),
+            failing_watches: (self.watches.health().iter())
+                .filter_map(|it| it.problem())
+                .collect(),
+            suspected_argocd_users: admission.recorder.suspects(),
+            baseline_source: admission.baselines.source().as_str().to_owned(),
+            baseline_problems: admission.baselines.problems(),
+            baseline_notes: admission.baselines.notes(),
+        }
+    }
+}

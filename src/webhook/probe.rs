@@ -1,0 +1,125 @@
+//! The dry run with which `driftlock status` proves that the API server reaches the guard.
+//!
+//! Each webhook answers it with a warning, the only thing that the API server passes back from a
+//! call that succeeds. Whoever may create a ConfigMap can read it, so it holds nothing of any object.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::argo::{TRACKING_ID, Tracking, TrackingMethod};
+use crate::judge::{Operation, Request};
+use crate::object::text::shortened;
+use crate::policy::Mode;
+use crate::record::Webhook;
+
+const NAME: &str = "driftlock-probe";
+
+/// A ConfigMap with both kinds of mark, so that it passes the same conditions as a real edit.
+pub fn config_map(namespace: &str, tracking_label: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "name": NAME,
+            "labels": {tracking_label: NAME},
+            "annotations": {TRACKING_ID: format!("{NAME}:/ConfigMap:{namespace}/{NAME}")},
+        },
+    })
+}
+
+pub fn is_probe(request: &Request<'_>) -> bool {
+    request.dry_run
+        && request.name == NAME
+        && request.operation == Operation::Create
+        && request.kind.name == "ConfigMap"
+}
+
+/// What the replica that took the call says of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub version: String,
+    pub default_mode: Mode,
+    pub max_exception: SignedDuration,
+    pub argocd_namespace: String,
+    /// What the guard takes `argocd-cm` to say.
+    pub argocd_settings: BTreeMap<String, String>,
+    pub certificate_expires_at: Option<Timestamp>,
+    pub failing_watches: Vec<String>,
+    pub suspected_argocd_users: Vec<String>,
+    pub baseline_source: String,
+    pub baseline_problems: Vec<String>,
+    /// Limits of the verdicts that may well be meant.
+    pub baseline_notes: Vec<String>,
+}
+
+impl Report {
+    /// The API server cuts warnings once they pass 4,096 characters together.
+    const MAX_JSON_BYTES: usize = 1400;
+    const MAX_LINE: usize = 240;
+
+    fn lists(&mut self) -> [&mut Vec<String>; 4] {
+        [
+            &mut self.failing_watches,
+            &mut self.suspected_argocd_users,
+            &mut self.baseline_problems,
+            &mut self.baseline_notes,
+        ]
+    }
+
+    pub fn to_warning(&self, webhook: Webhook) -> String {
+        let mut report = self.clone();
+        for line in report.lists().into_iter().flatten() {
+            *line = shortened(line, Self::MAX_LINE).to_string();
+        }
+        let json = loop {
+            let json = serde_json::to_vec(&report).unwrap_or_default();
+            match report.lists().into_iter().max_by_key(|list| list.len()) {
+                Some(longest) if json.len() > Self::MAX_JSON_BYTES && longest.len() > 1 => {
+                    longest.pop()
+                }
+                _ => break json,
+            };
+        };
+        prefix(webhook) + &BASE64_STANDARD.encode(json)
+    }
+
+    /// Reads the report of `webhook` out of a `Warning` header. One that was cut is empty.
+    pub fn from_warning(header: &str, webhook: Webhook) -> Option<Self> {
+        let (_, rest) = header.split_once(&prefix(webhook))?;
+        let json = BASE64_STANDARD
+            .decode(rest.split('"').next()?)
+            .unwrap_or_default();
+        Some(serde_json::from_slice(&json).unwrap_or_default())
+    }
+}
+
+pub fn argocd_settings(tracking: &Tracking) -> BTreeMap<String, String> {
+    let method = match tracking.method {
+        TrackingMethod::Annotation => "annotation",
+        TrackingMethod::Label => "label",
+        TrackingMethod::AnnotationAndLabel => "annotation+label",
+    };
+    let id = tracking.installation_id.as_deref().unwrap_or_default();
+    let mut settings = vec![("application.resourceTrackingMethod", method)];
+    // Argo CD reads only one of the two.
+    settings.push(match tracking.method {
+        TrackingMethod::Label => ("application.instanceLabelKey", &tracking.label),
+        _ => ("installationID", id),
+    });
+    (settings
+        .into_iter()
+        .map(|(key, value)| (key.into(), value.into())))
+    .collect()
+}
+
+fn prefix(webhook: Webhook) -> String {
+    match webhook {
+        Webhook::Validate => format!("{NAME} reached /validate: "),
+        Webhook::Mutate => format!("{NAME} reached /mutate: "),
+    }
+}

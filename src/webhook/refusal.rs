@@ -1,0 +1,40 @@
+//! Calls that get no verdict. The API server treats each by the webhook's `failurePolicy`.
+
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+
+use super::body::MAX_BYTES;
+use crate::cluster::ApiError;
+use crate::judge::ReviewError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    NotAReview(#[from] ReviewError),
+    #[error("the body is larger than {} MiB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("the body did not arrive in time")]
+    TooSlow,
+    #[error("the body broke off")]
+    Interrupted,
+    #[error("driftlock has not yet loaded the namespaces, schemas and policies")]
+    NotLoaded,
+    #[error("driftlock cannot tell the namespace's mode: {0}")]
+    UnknownNamespace(ApiError),
+    #[error("driftlock cannot read the object being scaled: {0}")]
+    UnknownParent(ApiError),
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::NotAReview(_) | Self::Interrupted => StatusCode::BAD_REQUEST,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::NotLoaded | Self::UnknownNamespace(_) | Self::UnknownParent(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+        };
+        (status, format!("{self}\n")).into_response()
+    }
+}

@@ -1,0 +1,143 @@
+//! The routes of both listeners.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::admission::Answer;
+use super::callers::Connection;
+use super::{Admission, Condition, Refusal, body, probe};
+use crate::judge::Review;
+use crate::record::{Metrics, Outcome, Webhook};
+
+/// A larger review is judged off the worker threads, so that it delays no other.
+const HEAVY_BYTES: usize = 1 << 20;
+/// Its index can be several times its size.
+const HEAVY_AT_ONCE: usize = 2;
+
+struct Route {
+    webhook: Webhook,
+    admission: Arc<Admission>,
+    condition: Arc<Condition>,
+    heavy_turns: Arc<Semaphore>,
+}
+
+pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router {
+    let heavy_turns = Arc::new(Semaphore::new(HEAVY_AT_ONCE));
+    let route = |webhook| {
+        post(admit).with_state(Arc::new(Route {
+            webhook,
+            admission: Arc::clone(admission),
+            condition: Arc::clone(condition),
+            heavy_turns: Arc::clone(&heavy_turns),
+        }))
+    };
+    Router::new()
+        .route("/validate", route(Webhook::Validate))
+        .route("/mutate", route(Webhook::Mutate))
+}
+
+pub fn operations(condition: Arc<Condition>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics))
+        .with_state(condition)
+}
+
+async fn readyz(State(condition): State<Arc<Condition>>) -> (StatusCode, String) {
+    match condition.obstacles().as_slice() {
+        [] => (StatusCode::OK, "ok\n".to_owned()),
+        obstacles => (StatusCode::SERVICE_UNAVAILABLE, obstacles.join("\n") + "\n"),
+    }
+}
+
+async fn metrics(State(condition): State<Arc<Condition>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], condition.metrics())
+}
+
+async fn admit(State(route): State<Arc<Route>>, request: Request) -> Response {
+    let started = Instant::now();
+    let answer = route.answer(request, started).await;
+    let outcome = match &answer {
+        Ok(answer) if answer.allowed => Outcome::Allowed,
+        Ok(_) => Outcome::Denied,
+        Err(_) => Outcome::Error,
+    };
+    (route.admission.metrics).count_request(route.webhook, outcome, started.elapsed());
+    match answer {
+        Ok(answer) => {
+            let mut response = Response::new(answer.body.into());
+            (response.headers_mut())
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            response
+        }
+        Err(refusal) => {
+            debug!(%refusal, "gave no verdict");
+            refusal.into_response()
+        }
+    }
+}
+
+impl Route {
+    async fn answer(&self, request: Request, started: Instant) -> Result<Answer, Refusal> {
+        let (head, body) = request.into_parts();
+        let connection = head.extensions.get::<Arc<Connection>>();
+        let connection = connection.ok_or(Refusal::Interrupted)?;
+        let (body, _room) = body::read(body, connection).await?;
+        let judging = self.judge(&body, started + lookup_time(head.uri.query()));
+        let answer = if body.len() < HEAVY_BYTES {
+            judging.await?
+        } else {
+            let _turn = self.heavy_turns.acquire().await;
+            block_in_place(|| Handle::current().block_on(judging))?
+        };
+        connection.count_answer();
+        Ok(answer)
+    }
+
+    async fn judge(&self, body: &[u8], deadline: Instant) -> Result<Answer, Refusal> {
+        let review = Review::parse(body)?;
+        let request = review.request()?;
+        if probe::is_probe(&request) {
+            let warning = self.condition.report().to_warning(self.webhook);
+            return Ok(Answer::warning(&request, &warning));
+        }
+        self.admission
+            .answer(self.webhook, &request, deadline)
+            .await
+    }
+}
+
+/// Look-ups get two thirds of the time that the API server says it will wait, as in `timeout=3s`.
+fn lookup_time(query: Option<&str>) -> Duration {
+    let mut parameters = query.into_iter().flat_map(|query| query.split('&'));
+    let seconds =
+        parameters.find_map(|it| it.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(3).clamp(1, 30)) * 2 / 3
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn look_ups_end_before_the_api_server_gives_up() {
+        let seconds = |query| lookup_time(query).as_secs();
+        assert_eq!(seconds(Some("a=b&timeout=9s")), 6);
+        assert_eq!(seconds(Some("timeout=99999999999999s")), 20);
+        assert_eq!(seconds(Some("timeout=soon")), 2);
+        assert_eq!(seconds(None), 2);
+    }
+}
