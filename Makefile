@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas tools test soak fuzz bench interop lint demo playground
+.PHONY: help build crds schemas manifests tools test soak fuzz bench interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -15,6 +15,9 @@ crds: ## Regenerate the chart's CRDs from the Rust types
 
 schemas: ## Regenerate the table of built-in kinds from the API server's OpenAPI
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
+
+manifests: ## Regenerate deploy/driftlock.yaml from the chart
+	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test offline chart::the_plain_manifests
 
 tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
 	@scripts/tools.sh $(PROGRAMS) >/dev/null

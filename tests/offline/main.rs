@@ -10,6 +10,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod chart;
 mod command_line;
 mod suggest;
 mod yaml;
