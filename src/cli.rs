@@ -8,9 +8,7 @@ pub mod output;
 mod policy_args;
 mod serve;
 mod source_args;
-mod source_args;
 mod status;
-mod suggest;
 mod suggest;
 mod tls_args;
 
