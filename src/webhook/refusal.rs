@@ -31,8 +31,9 @@ impl IntoResponse for Refusal {
             Self::NotAReview(_) | Self::Interrupted => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            // The API server passes on the text of a 500 to the user, and drops that of a 503.
             Self::NotLoaded | Self::UnknownNamespace(_) | Self::UnknownParent(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
+                StatusCode::INTERNAL_SERVER_ERROR
             }
         };
         (status, format!("{self}\n")).into_response()

@@ -145,8 +145,10 @@ impl Keeper {
             told = failure;
             let unpublished = || "its CA is not in the caBundle".to_owned();
             let distrust = (!self.is_trusted()).then(|| told.clone().unwrap_or_else(unpublished));
+            let is_starting = distrust.is_some() && told.is_none();
+            let pause = if is_starting { TICK / 5 } else { TICK };
             self.tls.set_distrust(distrust);
-            let _ = tokio::time::timeout(TICK, self.secret.latest.changed()).await;
+            let _ = tokio::time::timeout(pause, self.secret.latest.changed()).await;
         }
     }
 
