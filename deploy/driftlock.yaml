@@ -1271,6 +1271,7 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {}
+      enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         seccompProfile:

@@ -24,6 +24,9 @@ use tracing_subscriber::prelude::*;
 /// The judgement recurses once for each of up to 512 levels of an object.
 const STACK_BYTES: usize = 16 << 20;
 
+/// With no CPU limit a Pod sees every core of its node, and each thread holds memory of its own.
+const MAX_WORKERS: usize = 4;
+
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
 
@@ -115,7 +118,9 @@ fn start_logging(level: LevelFilter) {
 
 fn run_on_deep_stacks(command: Command) -> anyhow::Result<Outcome> {
     let work = move || {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(cores.min(MAX_WORKERS))
             .enable_all()
             .thread_stack_size(STACK_BYTES)
             .build()
@@ -140,5 +145,14 @@ mod tests {
     #[test]
     fn flags_do_not_collide() {
         super::Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_flag_of_the_server_has_its_variable() {
+        let cli = super::Cli::command();
+        for flag in cli.find_subcommand("serve").unwrap().get_arguments() {
+            let name = flag.get_long().unwrap().replace('-', "_").to_uppercase();
+            assert_eq!(flag.get_env(), Some(format!("DRIFTLOCK_{name}").as_ref()));
+        }
     }
 }

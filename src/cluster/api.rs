@@ -23,7 +23,7 @@ pub const METADATA_LIST: &str =
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// For calls that no admission request waits for.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -116,11 +116,11 @@ pub async fn find(
 }
 
 /// A strategic merge patch. With a `resourceVersion` in it, it is refused if the object has changed.
-pub async fn patch(client: &Client, path: &str, patch: &Value) -> Result<(), ApiError> {
+pub async fn patch(client: &Client, path: &str, change: &Value) -> Result<(), ApiError> {
     let request = Request::patch(format!("{path}?fieldManager=driftlock"))
         .header(ACCEPT, METADATA)
         .header(CONTENT_TYPE, "application/strategic-merge-patch+json")
-        .body(patch.to_string().into_bytes());
+        .body(change.to_string().into_bytes());
     text(send(client, request).await?).await.map(drop)
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use tracing::{debug, info, warn};
 
 use super::ApiError;
@@ -32,6 +33,7 @@ pub struct Health {
     state: Mutex<State>,
     loaded: AtomicBool,
     current: AtomicBool,
+    awaited: AtomicBool,
 }
 
 impl Health {
@@ -42,6 +44,7 @@ impl Health {
             state: Mutex::new(State::Starting),
             loaded: AtomicBool::new(false),
             current: AtomicBool::new(false),
+            awaited: AtomicBool::new(true),
         }
     }
 
@@ -52,6 +55,11 @@ impl Health {
     /// Whether the objects have been known at some time.
     pub fn is_loaded(&self) -> bool {
         self.loaded.load(Ordering::Acquire)
+    }
+
+    /// Whether the API server has yet to give a first answer, be it a refusal.
+    pub fn is_awaited(&self) -> bool {
+        self.awaited.load(Ordering::Acquire)
     }
 
     /// Whether changes are arriving now.
@@ -73,12 +81,17 @@ impl Health {
         let earlier = std::mem::replace(&mut *self.lock(), state);
         self.loaded.store(true, Ordering::Release);
         self.current.store(true, Ordering::Release);
+        self.awaited.store(false, Ordering::Release);
         if matches!(earlier, State::Failing { .. }) {
             info!(watch = self.title, "the watch has recovered");
         }
     }
 
     pub(super) fn fail(&self, error: &ApiError) {
+        // A 429 is how the API server says that its own cache is still loading.
+        if !matches!(error, ApiError::Unreachable(_)) && !error.is(StatusCode::TOO_MANY_REQUESTS) {
+            self.awaited.store(false, Ordering::Release);
+        }
         if self.fall_behind(error.to_string()) {
             warn!(watch = self.title, %error, "the watch fails, and will be retried");
         } else {

@@ -28,8 +28,8 @@ impl Namespaces {
     pub fn watch(watches: &Watches) -> Self {
         let labels = Arc::<RwLock<BTreeMap<_, _>>>::default();
         let shared = Arc::clone(&labels);
-        let watched = Watched::builtin("", "v1", "namespaces").metadata_only();
-        let health = watches.follow(watched.page_size(500).required(), read, move |update| {
+        let objects = Watched::builtin("", "v1", "namespaces").metadata_only();
+        let health = watches.follow(objects.page_size(500).required(), read, move |update| {
             Update::apply_by_name(
                 update,
                 &mut shared.write().unwrap_or_else(PoisonError::into_inner),

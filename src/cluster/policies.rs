@@ -50,8 +50,8 @@ impl LivePolicies {
         }));
         let health = ResourceKind::ALL.map(|kind| {
             let (api, publisher) = (kind.api_resource(), Arc::clone(&publisher));
-            let watched = Watched::custom(&api.group, &api.version, &api.plural).required();
-            watches.follow(watched, read, move |update| {
+            let objects = Watched::custom(&api.group, &api.version, &api.plural).required();
+            watches.follow(objects, read, move |update| {
                 (publisher.lock().unwrap_or_else(PoisonError::into_inner)).publish(kind, update);
             })
         });

@@ -42,8 +42,8 @@ impl Schemas {
         let known = Arc::<Known>::default();
         let (shared, waiting) = (Arc::clone(&known), watches.clone());
         // A single CRD can be a megabyte of text.
-        let watched = Watched::builtin("apiextensions.k8s.io", "v1", "customresourcedefinitions");
-        let crd_health = watches.follow(watched.page_size(8).required(), read_crd, move |update| {
+        let objects = Watched::builtin("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+        let crd_health = watches.follow(objects.page_size(8).required(), read_crd, move |update| {
             Update::apply_by_name(update, &mut write(&shared.custom));
             waiting.announce_crd();
         });

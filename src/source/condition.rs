@@ -22,7 +22,7 @@ impl Baselines {
             && followed.since.elapsed() < FIRST_ANSWER
             && !self.store.has_heard_from_argocd();
         let watches = [&followed.applications, &followed.argocd_cm];
-        awaits_argocd || watches.iter().any(|it| it.state() == State::Starting)
+        awaits_argocd || watches.iter().any(|it| it.is_awaited())
     }
 
     /// What an operator can put right, a line each.

@@ -25,6 +25,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tracing::info;
+use x509_parser::x509::AttributeTypeAndValue;
 
 pub use files::{follow_client_ca, follow_pair};
 pub use rotation::Terms;
@@ -140,7 +141,7 @@ impl Tls {
             let mut names = parsed
                 .subject()
                 .iter_common_name()
-                .flat_map(|it| it.as_str());
+                .flat_map(AttributeTypeAndValue::as_str);
             names.any(|name| self.client_names.iter().any(|allowed| allowed == name))
         })
     }

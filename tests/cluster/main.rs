@@ -17,6 +17,6 @@ mod policy;
 mod production;
 mod records;
 mod schemas;
-mod soak;
 mod serve;
+mod soak;
 mod stand_in;

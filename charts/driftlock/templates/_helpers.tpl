@@ -147,6 +147,7 @@ volumes:
   {{- with $values.extraVolumes }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+enableServiceLinks: false
 securityContext:
   {{- toYaml $values.podSecurityContext | nindent 2 }}
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}

@@ -130,7 +130,9 @@ fn each_problem(
     otherwise: &str,
     remedy: &str,
 ) -> Vec<Check> {
-    let mut checks = Vec::from_iter(problems.map(|problem| Check::problem(name, problem, remedy)));
+    let mut checks: Vec<_> = problems
+        .map(|problem| Check::problem(name, problem, remedy))
+        .collect();
     if checks.is_empty() {
         checks.push(Check::ok(name, otherwise));
     }

@@ -53,13 +53,13 @@ struct Mirror<T> {
 }
 
 impl<T: Clone + Send + Sync + 'static> Mirror<T> {
-    fn new(watches: &Watches, watched: Watched, path: String, read: fn(Json<'_>) -> T) -> Self {
+    fn new(watches: &Watches, which: Watched, path: String, read: fn(Json<'_>) -> T) -> Self {
         let (sender, latest) = watch::channel(BTreeMap::new());
         let versioned = move |object: Json<'_>| {
             let version = object.str_at(&["metadata", "resourceVersion"])?;
             Some((version.into_owned(), read(object)))
         };
-        let health = watches.follow(watched, versioned, move |update| {
+        let health = watches.follow(which, versioned, move |update| {
             sender.send_modify(|objects| Update::apply_by_name(update, objects));
         });
         Self {
@@ -95,8 +95,8 @@ fn read_bundles(configuration: Json<'_>) -> Bundles {
 /// Serves the shared certificate from now on, making and rotating it as needed.
 pub fn keep_shared(tls: &Arc<Tls>, watches: &Watches, shared: Shared) {
     let secrets = api::collection("", "v1", &shared.namespace, "secrets");
-    let watched = Watched::in_namespace("", "v1", &shared.namespace, "secrets");
-    let watched = watched.named(&shared.secret).required();
+    let object = Watched::in_namespace("", "v1", &shared.namespace, "secrets");
+    let object = object.named(&shared.secret).required();
     let path = api::member(&secrets, &shared.secret);
     let configurations = shared.configuration.iter().flat_map(|name| {
         [
@@ -104,15 +104,15 @@ pub fn keep_shared(tls: &Arc<Tls>, watches: &Watches, shared: Shared) {
             "mutatingwebhookconfigurations",
         ]
         .map(|plural| {
-            let watched = Watched::builtin(REGISTRATION, "v1", plural).named(name);
+            let object = Watched::builtin(REGISTRATION, "v1", plural).named(name);
             let path = api::member(&api::collection(REGISTRATION, "v1", "", plural), name);
-            Mirror::new(watches, watched, path, read_bundles)
+            Mirror::new(watches, object, path, read_bundles)
         })
     });
     let keeper = Keeper {
         tls: Arc::clone(tls),
         client: watches.client().clone(),
-        secret: Mirror::new(watches, watched, path, Keyring::of_secret),
+        secret: Mirror::new(watches, object, path, Keyring::of_secret),
         configurations: configurations.collect(),
         shared,
         serving: None,
@@ -175,9 +175,9 @@ impl Keeper {
         let published_for = self.published.as_ref().map(|(_, since)| since.elapsed());
         let serving = self.serving.as_ref();
         if let Some(next) = keyring.successor(&self.shared.terms, serving, published_for, now)? {
-            let patch = json!({"metadata": {"resourceVersion": version}, "data": next.to_data()});
+            let change = json!({"metadata": {"resourceVersion": version}, "data": next.to_data()});
             if self
-                .write(&self.secret.path, &patch)
+                .write(&self.secret.path, &change)
                 .await
                 .map_err(Failure::Secret)?
             {
@@ -198,8 +198,9 @@ impl Keeper {
                 .collect();
             if !webhooks.is_empty() {
                 was_everywhere = false;
-                let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": webhooks});
-                self.write(&configuration.path, &patch)
+                let change =
+                    json!({"metadata": {"resourceVersion": version}, "webhooks": webhooks});
+                self.write(&configuration.path, &change)
                     .await
                     .map_err(Failure::Bundle)?;
             }
@@ -208,8 +209,8 @@ impl Keeper {
     }
 
     /// Returns false if somebody else came first.
-    async fn write(&self, path: &str, patch: &serde_json::Value) -> Result<bool, ApiError> {
-        match api::patch(&self.client, path, patch).await {
+    async fn write(&self, path: &str, change: &serde_json::Value) -> Result<bool, ApiError> {
+        match api::patch(&self.client, path, change).await {
             Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
                 Ok(false)
             }

@@ -1,10 +1,12 @@
 //! Install, switch off, upgrade and uninstall, with Helm itself.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::release::{CONFIGURATIONS, FAIL_CLOSED, Release, SECRET};
 use crate::support::shop::{ready, resource};
-use crate::support::{helm_template, manifests, repository, wait_until};
+use crate::support::{Scratch, helm_template, manifests, repository, run, wait_until};
 
 fn failed_open(release: &Release) -> bool {
     let series = "apiserver_admission_webhook_fail_open_count{name=\"validate.driftlock.dev\"";
@@ -24,6 +26,20 @@ fn every_kind_of_write_succeeds(release: &Release, name: &str) {
         .merge_patch(&format!("{web}/scale"), &json!({"spec": {"replicas": 5}}))
         .success();
     alice.delete(&app.path_of(&config_map)).success();
+}
+
+/// The chart as a later version, in which a CRD has changed.
+fn next_chart() -> Scratch {
+    let folder = Scratch::new();
+    run(Command::new("cp")
+        .arg("-R")
+        .arg(repository("charts/driftlock/."))
+        .arg(folder.path()))
+    .success();
+    let file = "files/crds/driftpolicies.yaml";
+    let crd = std::fs::read_to_string(folder.join(file)).unwrap();
+    folder.write(file, crd.replace("- dpol", "- next"));
+    folder
 }
 
 #[test]
@@ -54,7 +70,15 @@ fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
     };
     let before = certificates();
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/driftpolicies.driftlock.dev";
-    release.helm_deploy("upgrade", &["denialHelp=Ask in #platform"]);
+    release.helm_deploy_from(
+        next_chart().path(),
+        "upgrade",
+        &["denialHelp=Ask in #platform"],
+    );
+    assert_eq!(
+        release.cluster.get(crd).success()["spec"]["names"]["shortNames"],
+        json!(["next"])
+    );
     assert!(
         before == certificates(),
         "an upgrade leaves the certificates alone"

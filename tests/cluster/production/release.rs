@@ -1,5 +1,6 @@
 //! The chart on a private cluster, with local processes for its Pods.
 
+use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -72,7 +73,10 @@ impl Release {
 
     /// Runs `helm install` or `helm upgrade`, with the balancer's URL for the webhooks.
     pub fn helm_deploy(&self, verb: &str, values: &[&str]) -> String {
-        let chart = repository("charts/driftlock");
+        self.helm_deploy_from(&repository("charts/driftlock"), verb, values)
+    }
+
+    pub fn helm_deploy_from(&self, chart: &Path, verb: &str, values: &[&str]) -> String {
         let url = format!("webhook.url=https://127.0.0.1:{}", self.balancer.port);
         let mut args = vec![verb, "driftlock", chart.to_str().unwrap(), "--set", &url];
         args.extend(values.iter().flat_map(|value| ["--set", value]));

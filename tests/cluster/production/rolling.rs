@@ -82,7 +82,9 @@ fn restart_and_rotate(release: &Release) {
     release.set_mode("enforce");
     // Together, so that they race for the empty Secret.
     let mut replicas = [release.spawn(&FLAGS), release.spawn(&FLAGS)];
-    replicas.iter_mut().for_each(|it| release.await_ready(it));
+    for replica in &mut replicas {
+        release.await_ready(replica);
+    }
     release.await_denial();
     let current_ca = || decoded(&release.cluster.get(SECRET).success()["data"]["ca.crt"]);
     let first_ca = current_ca();

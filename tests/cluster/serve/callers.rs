@@ -64,7 +64,7 @@ fn slow_callers_are_cut_off_and_never_keep_the_api_server_out() {
         manifests::deployment("web"),
     );
 
-    let silent = Vec::from_iter((0..64).map(|_| TcpStream::connect(address(&guard)).unwrap()));
+    let silent = [(); 64].map(|()| TcpStream::connect(address(&guard)).unwrap());
     // These two take all the memory that one address may have.
     let stalled = [(); 2].map(|()| OpenCall::begin(&guard, 16 << 20));
     app.sync(std::slice::from_ref(&web));
