@@ -6,6 +6,7 @@ mod completion;
 mod connection;
 pub mod output;
 mod policy_args;
+mod review;
 mod serve;
 mod source_args;
 mod status;
@@ -48,6 +49,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Judge AdmissionReview files, or an old and a new manifest, without a cluster
+    Review(review::Args),
     /// Take a time-limited exception for one object
     Allow(allow::Args),
     /// Propose, from audit records, the allow rules that enforcing needs
@@ -63,6 +66,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<Outcome> {
         match self {
+            Self::Review(args) => review::run(&args),
             Self::Allow(args) => allow::run(args).await,
             Self::Suggest(args) => suggest::run(args),
             Self::Serve(args) => serve::run(*args).await,

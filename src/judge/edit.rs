@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::case::{Case, Unreadable};
 use super::delta::{Leaf, Nature, Pass};
 use super::{Change, Note, Request, Visibility};
-use crate::argo::{Applied, Baseline, is_secret};
+use crate::argo::{Applied, Baseline, Evidence, is_secret};
 use crate::object::{Json, Owners, Path, starts_with_fields};
 
 /// The leaves of a request, before any policy has ruled on them.
@@ -83,6 +83,12 @@ impl Edit {
                 && !is_secret(case.object)
                 && !Owners::of(Some(old)).is_empty();
             drop_unowned(case, &mut leaves, new, trusts_ownership);
+        }
+        // Without the defaults, an Update entry does not tell what Git declares.
+        if case.context.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
+            leaves
+                .iter_mut()
+                .for_each(|leaf| leaf.visibility = Visibility::Hidden);
         }
         let may_be_declared = |leaf: &Leaf| leaf.is_hidden() && leaf.change == Change::Changed;
         if baseline.has_owned_fields_only() && leaves.iter().any(may_be_declared) {

@@ -219,11 +219,21 @@ impl<'a> Handover<'a> {
             .rewrite(&exposure)
             .ok()
             .filter(|_| was_exposed || !exposure.is_empty());
-        let expected =
-            rewritten.and_then(|object| Document::from_value(object.get("metadata")?).ok());
-        let shape = self.case.shape().field("metadata");
-        expected
-            .is_some_and(|expected| equal(Some(expected.root()), self.new.get("metadata"), shape))
+        let Some(expected) = rewritten.and_then(|object| Document::from_value(&object).ok()) else {
+            return false;
+        };
+        let has_same = |name| {
+            let [expected, actual] =
+                [expected.root(), self.new].map(|it| it.at(&["metadata", name]));
+            equal(
+                expected,
+                actual,
+                self.case.shape().field("metadata").field(name),
+            )
+        };
+        has_same("annotations")
+            && has_same("labels")
+            && ownership::is_same(expected.root(), self.new)
     }
 
     /// Why `leaves` were not exposed.

@@ -48,7 +48,7 @@ fn expose(
         .filter(|(_, sentence)| sentence.decision == Decision::Exposed);
     let fresh: Vec<_> = to_expose.map(|(leaf, _)| *leaf).collect();
     let was_exposed = old.is_some_and(|old| annotation(old, EXPOSED).is_some());
-    if fresh.is_empty() && !was_exposed {
+    if fresh.is_empty() && !was_exposed && annotation(new, EXPOSED).is_none() {
         return None;
     }
     let handover = Handover::new(case, old, new).ok()?;

@@ -90,7 +90,7 @@ impl<'a> Ledger<'a> {
 
     /// The paths whose ownership the guard moves for the exposure of `object`.
     fn handed_over(&self, object: Json<'_>) -> Vec<Path> {
-        let mut paths = vec![Path::of_annotation(EXPOSED)];
+        let mut paths = Vec::from([EXPOSED, LAST_APPLIED].map(Path::of_annotation));
         for path in Exposure::of(object).additions() {
             paths.push(self.case.shape().ownable(path).into());
             paths.extend(alias_path(self.case.object, path));

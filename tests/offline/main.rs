@@ -12,5 +12,6 @@ mod support;
 
 mod chart;
 mod command_line;
+mod recorded;
 mod suggest;
 mod yaml;

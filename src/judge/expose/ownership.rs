@@ -4,9 +4,9 @@
 use serde_json::{Value, json};
 
 use super::Handover;
-use crate::argo::{EXPOSED, Exposure, SYNC_MANAGER, is_argo_manager, is_secret};
+use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, SYNC_MANAGER, is_argo_manager, is_secret};
 use crate::judge::delta::BOOKKEEPING;
-use crate::object::{FieldSet, Owner, Owners, Path, Segment, alias_path};
+use crate::object::{FieldSet, Json, Owner, Owners, Path, Segment, alias_path};
 
 /// An entry being edited.
 struct Entry<'o> {
@@ -147,4 +147,22 @@ impl Handover<'_> {
             .insert("fieldsV1".to_owned(), entry.fields.to_value());
         Some(written)
     }
+}
+
+/// Whether two objects have the same owners. Who owns the guard's two annotations is left out: the
+/// API server gives them to the writer of `driftlock fix --expose`, whatever that asks for.
+pub(super) fn is_same(left: Json<'_>, right: Json<'_>) -> bool {
+    let owned = |object: Json<'_>| {
+        let owners = Owners::of(Some(object));
+        let entries = owners.iter().filter_map(|owner| {
+            let mut fields = owner.fields().clone();
+            for key in [EXPOSED, LAST_APPLIED] {
+                fields.take(&Path::of_annotation(key), 0);
+            }
+            (!fields.is_empty()).then(|| (owner.manager.to_string(), owner.is_apply, fields))
+        });
+        entries.collect::<Vec<_>>()
+    };
+    let (left, right) = (owned(left), owned(right));
+    left.len() == right.len() && left.iter().all(|entry| right.contains(entry))
 }

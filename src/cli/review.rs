@@ -1,0 +1,234 @@
+//! `driftlock review`: the webhook's judgement, on files.
+
+mod input;
+mod pair;
+mod world;
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, bail};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use self::world::{Judged, World};
+use super::Outcome;
+use super::argo_args::ArgoArgs;
+use super::output::{self, DIM, Format, GREEN, RED, YELLOW};
+use super::policy_args::PolicyArgs;
+use crate::judge::{self, Decision, Request, Review, Visibility};
+use crate::object::ObjectRef;
+use crate::policy::Mode;
+use crate::record::Record;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  driftlock review --mode enforce reviews/*.json
+  driftlock review --policy policies.yaml --user alice@example.com old.yaml new.yaml
+
+An old manifest without Argo CD's mark counts as what Git declares. Exit status 1 is a denial.")]
+pub struct Args {
+    /// Files of AdmissionReviews, or an old and a new manifest; `-` is stdin
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// The mode, as if the namespace had it as its label
+    #[arg(long, value_name = "MODE")]
+    mode: Option<Mode>,
+
+    /// Policies and exceptions, and the Namespaces whose labels they select. May be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+
+    /// CRDs, for the list keys and defaults of custom resources. May be repeated
+    #[arg(long, value_name = "FILE")]
+    crd: Vec<PathBuf>,
+
+    /// What Git declares [default: what Argo CD last applied]. May be repeated
+    #[arg(long, value_name = "FILE")]
+    baseline: Vec<PathBuf>,
+
+    /// Live objects, for reviews of their `/scale`. May be repeated
+    #[arg(long, value_name = "FILE")]
+    live: Vec<PathBuf>,
+
+    #[command(flatten)]
+    editor: pair::Editor,
+
+    /// The time at which exceptions are looked at, as 2027-01-05T17:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
+
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    argo: ArgoArgs,
+
+    #[command(flatten)]
+    settings: PolicyArgs,
+}
+
+/// The answer to one request.
+#[derive(Serialize)]
+struct Answer {
+    object: ObjectRef,
+    allowed: bool,
+    managed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    /// What the webhook would log.
+    record: Option<Value>,
+    #[serde(skip)]
+    text: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answers {
+    reviews: Vec<Answer>,
+    not_judged: Vec<String>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Outcome> {
+    let mut world = World::load(args)?;
+    let files = args
+        .files
+        .iter()
+        .map(|path| input::File::read(path))
+        .collect::<Result<Vec<_>, _>>()?;
+    let is_review = |document: &Value| document["kind"] == "AdmissionReview";
+    let reviews: Vec<_> = match files.as_slice() {
+        files
+            if files
+                .iter()
+                .all(|file| file.documents.iter().all(is_review)) =>
+        {
+            files
+                .iter()
+                .flat_map(|file| {
+                    file.documents
+                        .iter()
+                        .map(|review| (&file.name, review.to_string()))
+                })
+                .collect()
+        }
+        [old, new] if !old.documents.iter().chain(&new.documents).any(is_review) => {
+            let reviews = pair::reviews(old, new, &args.editor, &mut world)?;
+            reviews
+                .into_iter()
+                .map(|review| (&new.name, review.to_string()))
+                .collect()
+        }
+        _ => {
+            bail!("expected only AdmissionReviews, or two files of manifests: the old and the new")
+        }
+    };
+    let mut answers = Answers {
+        reviews: Vec::new(),
+        not_judged: Vec::new(),
+    };
+    for (file, text) in &reviews {
+        let review = Review::parse(text.as_bytes()).with_context(|| (*file).clone())?;
+        let request = review.request().with_context(|| (*file).clone())?;
+        match world.judge(&request) {
+            Ok(judged) => answers.reviews.push(answer(&request, &judged, world.now)?),
+            Err(reason) => answers
+                .not_judged
+                .push(format!("{file}: {}: {reason:#}", request.reference())),
+        }
+    }
+    args.output.print(&answers, || {
+        answers
+            .reviews
+            .iter()
+            .map(|it| it.text.as_str())
+            .collect::<String>()
+    })?;
+    for reason in &answers.not_judged {
+        output::note(format_args!("error: {reason}"));
+    }
+    Ok(if !answers.not_judged.is_empty() {
+        Outcome::Incomplete
+    } else if answers.reviews.iter().all(|answer| answer.allowed) {
+        Outcome::Clean
+    } else {
+        Outcome::Found
+    })
+}
+
+fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Result<Answer> {
+    let object = judged
+        .subject
+        .as_ref()
+        .map_or_else(|| request.reference(), |it| it.object.clone());
+    let mut answer = Answer {
+        text: String::new(),
+        object,
+        allowed: true,
+        managed: judged.subject.is_some(),
+        message: None,
+        warnings: Vec::new(),
+        record: None,
+    };
+    let (Some(subject), Some(verdict)) = (&judged.subject, &judged.verdict) else {
+        let reason = match (answer.managed, request.is_scale()) {
+            (true, _) => "no findings",
+            (false, true) => "a scaling of an object not known to be managed",
+            (false, false) => "not managed by Argo CD",
+        };
+        answer.text = format!(
+            "{GREEN}allowed{GREEN:#} {} {DIM}({reason}){DIM:#}\n",
+            answer.object
+        );
+        return Ok(answer);
+    };
+    answer.allowed = verdict.decision != Decision::Denied;
+    answer.message = (!answer.allowed).then(|| judge::message(request, subject, verdict, ""));
+    answer.warnings = judge::warnings(request, subject, verdict);
+    answer.record = Some(serde_json::to_value(Record::new(
+        "", request, subject, verdict, now,
+    ))?);
+
+    let style = if answer.allowed { YELLOW } else { RED };
+    let (decision, mode) = (verdict.decision.as_str(), verdict.mode);
+    let text = &mut answer.text;
+    writeln!(
+        text,
+        "{style}{decision}{style:#} {} {DIM}(mode {mode}){DIM:#}",
+        answer.object
+    )?;
+    let said: Vec<_> = answer
+        .message
+        .iter()
+        .flat_map(|it| it.lines())
+        .chain(answer.warnings.iter().map(String::as_str))
+        .collect();
+    for line in &said {
+        writeln!(text, "  {line}")?;
+    }
+    for finding in verdict
+        .findings
+        .iter()
+        .skip(if said.is_empty() { 0 } else { verdict.decisive })
+    {
+        let kind = match finding.visibility {
+            _ if finding.routine => "routine",
+            Visibility::Hidden => "hidden",
+            Visibility::Visible => "visible to Argo CD",
+        };
+        let change = finding.change;
+        writeln!(
+            text,
+            "  {} {} {DIM}({}, {kind}){DIM:#}",
+            change.symbol(),
+            finding.path,
+            change.as_str()
+        )?;
+    }
+    Ok(answer)
+}

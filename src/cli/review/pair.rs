@@ -1,0 +1,179 @@
+//! The AdmissionReviews that an API server would send if the old manifests became the new ones.
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+
+use super::input::File;
+use super::world::{World, is_same_object};
+use crate::argo::{TRACKING_ID, read_manifest};
+use crate::judge::BOOKKEEPING;
+use crate::object::{Document, FieldSet, ObjectRef};
+
+/// Who makes the edit, where two manifests are given.
+#[derive(clap::Args)]
+pub struct Editor {
+    /// The user who turns the old manifest into the new one
+    #[arg(long, value_name = "NAME", default_value = "someone")]
+    user: String,
+
+    /// A group of that user. May be repeated
+    #[arg(long, value_name = "NAME")]
+    group: Vec<String>,
+
+    /// The namespace of manifests that name none
+    #[arg(short, long, value_name = "NAMESPACE", default_value = "default")]
+    namespace: String,
+}
+
+/// An update for each object in both files, and a delete or a create for each in only one.
+pub fn reviews(
+    old: &File,
+    new: &File,
+    editor: &Editor,
+    world: &mut World,
+) -> anyhow::Result<Vec<Value>> {
+    let (before, mut after) = (objects(old)?, objects(new)?);
+    let mut reviews = Vec::new();
+    let mut has_pair = false;
+    for (reference, mut old) in before {
+        let counterpart = after
+            .iter()
+            .position(|(other, _)| is_same_object(&reference, other));
+        let mut new = counterpart.map(|position| after.remove(position));
+        has_pair |= new.is_some();
+        let reference = new.as_ref().map_or(reference, |(newer, _)| newer.clone());
+        if !world.is_managed(&Document::from_value(&old)?) {
+            world.declare(&old)?;
+            let named = editor.placed(&reference);
+            for object in [Some(&mut old), new.as_mut().map(|(_, new)| new)]
+                .into_iter()
+                .flatten()
+            {
+                mark_afresh(object, &named);
+            }
+        } else if let Some((_, new)) = &mut new {
+            keep_ownership(&old, new, &reference, world)?;
+        }
+        reviews.push(editor.review(&reference, Some(old), new.map(|(_, new)| new)));
+    }
+    if !has_pair {
+        bail!(
+            "{} and {} have no object in common: kinds, namespaces or names differ",
+            old.name,
+            new.name
+        );
+    }
+    reviews.extend(
+        after
+            .into_iter()
+            .map(|(reference, new)| editor.review(&reference, None, Some(new))),
+    );
+    Ok(reviews)
+}
+
+fn objects(file: &File) -> anyhow::Result<Vec<(ObjectRef, Value)>> {
+    let mut objects = Vec::<(ObjectRef, _)>::new();
+    for (number, document) in (1..).zip(&file.documents) {
+        let manifest = read_manifest(document.to_string()).with_context(|| file.name.clone())?;
+        let reference = ObjectRef::of(manifest.root());
+        if reference.name.is_empty() {
+            bail!("{}: document {number} lacks `metadata.name`", file.name);
+        }
+        if objects.iter().any(|(other, _)| *other == reference) {
+            bail!("{}: {reference} is there twice", file.name);
+        }
+        objects.push((reference, manifest.root().to_value()));
+    }
+    Ok(objects)
+}
+
+/// Git's manifest has no bookkeeping to compare, so both objects get the same: a mark, and no more.
+fn mark_afresh(object: &mut Value, reference: &ObjectRef) {
+    let ObjectRef {
+        kind,
+        namespace,
+        name,
+        ..
+    } = reference;
+    let mut annotations: serde_json::Map<_, _> = BOOKKEEPING
+        .map(|key| (key.to_owned(), Value::Null))
+        .into_iter()
+        .collect();
+    let id = format!(
+        "{}:{}/{kind}:{namespace}/{name}",
+        World::APPLICATION,
+        reference.group()
+    );
+    annotations.insert(TRACKING_ID.to_owned(), id.into());
+    json_patch::merge(
+        object,
+        &json!({"metadata": {"annotations": annotations, "managedFields": null}}),
+    );
+}
+
+/// No API server has seen the new object, so its managedFields do not yet say that the edit is the user's.
+fn keep_ownership(
+    old: &Value,
+    new: &mut Value,
+    reference: &ObjectRef,
+    world: &World,
+) -> anyhow::Result<()> {
+    let Some(entries) = old["metadata"]["managedFields"].as_array() else {
+        return Ok(());
+    };
+    let given = &new["metadata"]["managedFields"];
+    if given.is_null() || given.as_array() == Some(entries) {
+        let document = Document::from_value(new)?;
+        let fields = world.with_shape(reference, document.root(), |shape| {
+            FieldSet::of_value(document.root(), shape, &[])
+        });
+        let own =
+            json!({"manager": "driftlock", "operation": "Update", "fieldsV1": fields.to_value()});
+        let entries: Vec<_> = entries.iter().cloned().chain([own]).collect();
+        json_patch::merge(new, &json!({"metadata": {"managedFields": entries}}));
+    }
+    Ok(())
+}
+
+impl Editor {
+    fn placed(&self, reference: &ObjectRef) -> ObjectRef {
+        let mut placed = reference.clone();
+        if placed.namespace.is_empty() {
+            placed.namespace.clone_from(&self.namespace);
+        }
+        placed
+    }
+
+    fn review(&self, reference: &ObjectRef, old: Option<Value>, new: Option<Value>) -> Value {
+        let version = reference.api_version.rsplit('/').next();
+        let operation = match (&old, &new) {
+            (None, _) => "CREATE",
+            (_, None) => "DELETE",
+            _ => "UPDATE",
+        };
+        // A stored object that names no namespace has none.
+        let is_stored = old
+            .as_ref()
+            .is_some_and(|old| !old["metadata"]["uid"].is_null());
+        let namespace = if is_stored {
+            reference.namespace.clone()
+        } else {
+            self.placed(reference).namespace
+        };
+        let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+            "uid": "review",
+            "kind": {"group": reference.group(), "version": version, "kind": reference.kind},
+            "namespace": namespace,
+            "name": reference.name,
+            "operation": operation,
+            "userInfo": {"username": self.user, "groups": self.group},
+        }});
+        if let Some(request) = review.get_mut("request").and_then(Value::as_object_mut) {
+            request.extend([
+                ("oldObject".to_owned(), old.into()),
+                ("object".to_owned(), new.into()),
+            ]);
+        }
+        review
+    }
+}
