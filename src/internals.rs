@@ -9,3 +9,6 @@
 )]
 
 pub mod fuzz;
+mod judge;
+
+pub use judge::Judge;

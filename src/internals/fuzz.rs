@@ -1,7 +1,11 @@
 //! What must hold of each parser, whatever its input. A target panics where it does not.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
+use super::Judge;
+use crate::judge::{self, Operation, Writer};
 use crate::object::{Document, FieldSet, Path, Pattern, quantity, yaml};
 
 pub type Target = fn(&[u8]);
@@ -12,6 +16,7 @@ const TARGETS: &[(&str, Target)] = &[
     ("managed-fields", |input| as_text(input, managed_fields)),
     ("path", |input| as_text(input, path)),
     ("quantity", |input| as_text(input, quantity)),
+    ("review", review),
     ("yaml", yaml),
 ];
 
@@ -82,6 +87,33 @@ fn quantity(text: &str) {
         let error = (number * 1e9 - nanos as f64).abs();
         assert!(error <= 1.0 + number.abs() * 1e-3, "{nanos}");
     }
+}
+
+/// A sync or a create is never denied, a denial is plain text, and a patch fits its object.
+fn review(body: &[u8]) {
+    static JUDGES: LazyLock<[Judge; 2]> = LazyLock::new(|| [Judge::enforcing(), Judge::exposing()]);
+    let [enforcing, exposing] = &*JUDGES;
+    enforcing.answer(body, |request, subject, context| {
+        let verdict = judge::validate(request, subject, context);
+        let answer = judge::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "");
+        let answer: Value = serde_json::from_slice(&answer).unwrap();
+        assert_eq!(answer["response"]["uid"], *request.uid);
+        if let Some(denial) = answer["response"]["status"]["message"].as_str() {
+            assert!(judge::writer(request, context.installation) == Writer::Other);
+            assert_ne!(request.operation, Operation::Create);
+            assert!(!denial.contains(|c: char| c.is_control() && c != '\n'));
+        }
+        drop(
+            request
+                .object
+                .map(|it| judge::inspect(it, subject, context)),
+        );
+    });
+    exposing.answer(body, |request, subject, context| {
+        if let Some(mutation) = judge::mutate(request, subject, context) {
+            json_patch::patch(&mut request.object.unwrap().to_value(), &mutation.patch).unwrap();
+        }
+    });
 }
 
 /// What was read can be written and read again, and an error is one line of plain text.
