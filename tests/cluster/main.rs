@@ -19,4 +19,5 @@ mod records;
 mod schemas;
 mod serve;
 mod soak;
+mod sources;
 mod stand_in;

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::remote::{Remote, respond};
-use super::{Scratch, run, tool};
+use super::{Certificate, Scratch, run, tool};
 
 pub struct Repo {
     pub folder: Scratch,
@@ -49,10 +49,10 @@ impl Repo {
     }
 
     /// Serves it over Git's HTTP protocol, to callers with this `Authorization` header.
-    pub fn serve(&self, authorization: &'static str) -> Remote {
+    pub fn serve(&self, certificate: Option<&Certificate>, authorization: &'static str) -> Remote {
         const GREETING: &str = "001e# service=git-upload-pack\n0000";
         let path = self.folder.join(".");
-        Remote::start(None, move |call| {
+        Remote::start(certificate, move |call| {
             if call.authorization != authorization {
                 return respond(401, "");
             }

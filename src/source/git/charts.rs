@@ -110,10 +110,14 @@ pub async fn pull(
         format!("--version={}", source.revision),
         format!("{repository}/{}", source.chart()),
     );
-    let [ca, ..] = login.tls_files(&home.scratch)?;
+    // A registry has no entry in Helm's list of repositories to hold these.
+    let files = ["ca-file", "cert-file", "key-file"]
+        .into_iter()
+        .zip(login.tls_files(&home.scratch)?);
     let pull = home
         .helm("helm pull", &destination, timeout)?
-        .args(ca.map(|ca| format!("--ca-file={ca}")));
+        .args(files.filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))))
+        .args(login.is_insecure().then_some("--insecure-skip-tls-verify"));
     pull.args(["--untar", &version, "--", &chart])
         .output()
         .await?;

@@ -257,7 +257,18 @@ fn hint(what: &str, stderr: &str) -> Option<String> {
             .iter()
             .any(|it| line.starts_with(it))
     };
-    let line = stderr.lines().find(is_verdict)?.split_once(": ")?.1;
+    // Over SSH, git's own verdict is the same whatever went wrong.
+    let is_from_ssh = |line: &&str| {
+        [
+            "ssh: ",
+            "Permission denied (",
+            "Host key verification failed",
+        ]
+        .iter()
+        .any(|it| line.contains(it))
+    };
+    let verdict = || Some(stderr.lines().find(is_verdict)?.split_once(": ")?.1);
+    let line = stderr.lines().find(is_from_ssh).or_else(verdict)?;
     Some(
         printable(&shortened(
             &USER_INFO.as_ref()?.replace_all(line, "://"),
@@ -301,6 +312,16 @@ mod tests {
         assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
         let seen = String::from_utf8(program("env", 60).output().await.unwrap()).unwrap();
         assert!(seen.contains("PATH=") && !seen.contains("CARGO_PKG_NAME"));
+    }
+
+    #[test]
+    fn over_ssh_the_hint_is_its_own_complaint() {
+        let stderr =
+            "Host key verification failed.\r\nfatal: Could not read from remote repository.\n";
+        assert_eq!(
+            hint("git fetch", stderr).unwrap(),
+            "Host key verification failed."
+        );
     }
 
     #[test]

@@ -1,0 +1,70 @@
+//! `ignoreDifferences` from the cluster, which a guard reads with no source set up.
+
+use serde_json::json;
+
+use super::Site;
+use crate::support::{SyncMode, manifests, wait_until};
+
+#[test]
+fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
+    let site = Site::new("ignores", SyncMode::Client);
+    let web = manifests::deployment("web");
+    site.app
+        .sync(&[manifests::config_map("settings"), web.clone()]);
+    site.set_application(&json!({"spec": {"ignoreDifferences": [
+        {"kind": "Config*", "jsonPointers": ["/data/own"]},
+        {"kind": "ConfigMap", "name": "another", "jsonPointers": ["/data/stray"]},
+        {"group": "apps", "kind": "Deployment", "jqPathExpressions": [
+            r#".spec.template.spec.containers[].env[] | select(.name | startswith("OTEL_"))"#,
+            "halt",
+        ]},
+    ]}}));
+    let guard = site.guard(&[]);
+    site.denial();
+    assert_eq!(site.objection_to_key("own", "1"), None);
+    let path = site.app.path_of(&web);
+    let set_env = |name| (site.alice).strategic_patch(&path, &manifests::set_env(name, "1"));
+    set_env("OTEL_NAME").success();
+    assert!(set_env("DEBUG").denial().contains("env[name=DEBUG]"));
+    assert!(guard.metric("driftlock_unusable_ignore_rules", &[]) > 0.0);
+
+    assert!(site.objection_to_key("system", "1").is_some());
+    let argocd_cm = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm", "namespace": site.name},
+        "data": {"resource.customizations.ignoreDifferences.all": "jsonPointers: [/data/system]"},
+    });
+    site.cluster.create(&argocd_cm).success();
+    wait_until("the system's rule", || {
+        site.objection_to_key("system", "1").is_none()
+    });
+    assert_eq!(site.objection_to_key("own", "1"), None);
+
+    site.set_application(&json!({}));
+    wait_until("the end of the Application's rule", || {
+        site.objection_to_key("own", "1").is_some()
+    });
+}
+
+#[test]
+fn a_managers_name_counts_only_for_fields_that_git_declares() {
+    let site = Site::new("managers", SyncMode::Client);
+    let settings = manifests::config_map("settings");
+    site.app.sync(std::slice::from_ref(&settings));
+    let rule = json!({"kind": "ConfigMap", "managedFieldsManagers": ["tuner"]});
+    site.set_application(&json!({"spec": {"ignoreDifferences": [rule]}}));
+    let guard = site.guard(&[]);
+    let path = site.app.path_of(&settings);
+    let edit = |manager, key: &str| {
+        let path = format!("{path}?dryRun=All&fieldManager={manager}");
+        site.alice.merge_patch(&path, &json!({"data": {key: "2"}}))
+    };
+    edit("tuner", "a").success();
+    edit("another", "a").success();
+    assert!(edit("tuner", "b").denial().contains("+ data.b"));
+
+    guard.record(|record| record["decision"] == "denied");
+    let managers: Vec<_> = (guard.records().iter_mut())
+        .map(|record| record["manager"].take())
+        .collect();
+    assert_eq!(managers, ["another", "tuner"]);
+}

@@ -1,0 +1,22 @@
+//! The program beside a real Argo CD: the one that `ARGOCD_BIN` names. Run with `make interop`.
+//!
+//! All tests share one control plane and one Argo CD, and take a namespace each.
+
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "tests"
+)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod application;
+mod argo;
+
+mod baselines;
+mod chart;
+mod enforce;
+mod expose;
+mod leftovers;
