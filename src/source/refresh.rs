@@ -43,13 +43,15 @@ impl Baselines {
     }
 
     async fn run_and_log(&self, job: &Job) -> Result<(), Error> {
-        let (outcome, had_failed) = self.run(job).await;
+        let (outcome, earlier) = self.run(job).await;
         let application = &job.plan.name;
-        match (&outcome, had_failed) {
-            (Ok(()), false) => debug!(%application, "the baseline is current"),
-            (Ok(()), true) => info!(%application, "the baseline is current again"),
-            (Err(error), true) => debug!(%application, %error, "still cannot fetch the baseline"),
-            (Err(error), false) => {
+        match (&outcome, earlier) {
+            (Ok(()), None) => debug!(%application, "the baseline is current"),
+            (Ok(()), Some(_)) => info!(%application, "the baseline is current again"),
+            (Err(error), Some(earlier)) if earlier.to_string() == error.to_string() => {
+                debug!(%application, %error, "still cannot fetch the baseline");
+            }
+            (Err(error), _) => {
                 let fallback = match error {
                     Error::LastSync(_) => "the target revision alone",
                     Error::Unsupported(_) => "applied",
@@ -62,8 +64,8 @@ impl Baselines {
         outcome
     }
 
-    /// Fetches and stores. Also returns whether the attempt before had failed.
-    pub(super) async fn run(&self, job: &Job) -> (Result<(), Error>, bool) {
+    /// Fetches and stores. Also returns why the attempt before had failed, if it had.
+    pub(super) async fn run(&self, job: &Job) -> (Result<(), Error>, Option<Box<Error>>) {
         let fetched = self.fetcher.fetch(job).await;
         let outcome = match &fetched {
             Ok(fetched) => fetched.synced.clone().map(drop),

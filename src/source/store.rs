@@ -250,11 +250,16 @@ impl Store {
         self.write().applications.get_mut(name)?.start()
     }
 
-    /// Returns whether the Application had been failing.
-    pub fn finish(&self, job: &Job, outcome: Result<Fetched, Error>, refresh: Duration) -> bool {
+    /// Returns why the fetch before this one had failed, if it had.
+    pub fn finish(
+        &self,
+        job: &Job,
+        outcome: Result<Fetched, Error>,
+        refresh: Duration,
+    ) -> Option<Box<Error>> {
         let mut state = self.write();
-        let entry = state.applications.get_mut(&job.plan.name);
-        entry.is_some_and(|entry| entry.finish(job, outcome, refresh))
+        let entry = state.applications.get_mut(&job.plan.name)?;
+        entry.finish(job, outcome, refresh)
     }
 
     pub fn summary(&self) -> Summary {

@@ -182,6 +182,8 @@ impl Login<'_> {
             .map(|basic| format!("Basic {basic}"))
             .or(bearer);
         let [ca, certificate, key] = self.tls_files(scratch)?;
+        // As a variable, since an image may set that, and it outranks any configuration.
+        variables.extend(ca.map(|ca| ("GIT_SSL_CAINFO".to_owned(), ca)));
         let options = [
             // A header would follow a redirect to any host.
             (
@@ -192,7 +194,6 @@ impl Login<'_> {
                 "extraHeader",
                 authorization.map(|value| format!("Authorization: {value}")),
             ),
-            ("sslCAInfo", ca),
             ("sslCert", certificate),
             ("sslKey", key),
             ("sslVerify", self.is_insecure().then(|| "false".to_owned())),

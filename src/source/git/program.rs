@@ -252,6 +252,9 @@ fn hint(what: &str, stderr: &str) -> Option<String> {
             shortened(place, 200)
         ));
     }
+    if stderr.contains("terminal prompts disabled") {
+        return Some("the repository asks for a login, and got none that it accepts".to_owned());
+    }
     let is_verdict = |line: &&str| {
         ["fatal: ", "error: ", "Error: "]
             .iter()

@@ -132,14 +132,14 @@ impl Entry {
         })
     }
 
-    /// Returns whether the fetch before this one had failed.
+    /// Returns why the fetch before this one had failed, if it had.
     pub fn finish(
         &mut self,
         job: &Job,
         outcome: Result<Fetched, Error>,
         refresh: Duration,
-    ) -> bool {
-        let (now, had_failed) = (Instant::now(), self.failure.is_some());
+    ) -> Option<Box<Error>> {
+        let (now, earlier) = (Instant::now(), self.failure.take());
         let is_wanted = job.plan.target == self.known.plan.target;
         self.is_fetching = false;
         let failure = match outcome {
@@ -166,7 +166,7 @@ impl Entry {
         self.failure = failure.clone().map(Box::new);
         // The plan has changed meanwhile, which made the Application due again.
         if self.due.is_some() {
-            return had_failed;
+            return earlier;
         }
         self.failures = if failure.is_some() {
             self.failures.saturating_add(1)
@@ -180,6 +180,6 @@ impl Entry {
             None => Some(backoff::jittered(refresh)),
         };
         self.due = wait.and_then(|wait| now.checked_add(wait));
-        had_failed
+        earlier
     }
 }

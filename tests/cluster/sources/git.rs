@@ -144,10 +144,10 @@ fn the_last_good_baseline_serves_through_each_fault_and_the_guard_recovers() {
     for (fault, cause) in [
         (Fault::Down, "unable to access"),
         (Fault::Slow, "did not finish in 5s"),
-        (Fault::Status(401), "git fetch failed"),
-        (Fault::Status(403), "403"),
-        (Fault::Status(500), "500"),
-        (Fault::Nonsense("<html>"), "git fetch failed"),
+        (Fault::Status(401), "asks for a login"),
+        (Fault::Status(403), "error: 403"),
+        (Fault::Status(500), "error: 500"),
+        (Fault::Nonsense("<html>"), "has no commit"),
     ] {
         site.wait_for_baseline(&at(&good));
         wait_until("a fetch without a failure", || {
@@ -194,7 +194,7 @@ fn repository_secrets_are_used_only_on_request() {
     let _host = project.host();
     project.compare_with(&project.synced);
     let guard = project.site.guard(&["--git"]);
-    wait_for_log(&guard, 0, "could not read Username");
+    wait_for_log(&guard, 0, "asks for a login");
     assert!(project.site.denial().contains(APPLIED));
 }
 
@@ -287,7 +287,7 @@ fn a_registry_and_a_git_host_are_trusted_by_argo_cds_certificates() {
         {"repoURL": format!("{}/apps.git", host.url), "ref": "git"},
     ]}}));
     let guard = site.guard(&["--git", WITH_SECRETS, OFTEN]);
-    wait_for_log(&guard, 0, "certificate");
+    wait_for_log(&guard, 0, "git ls-remote failed");
 
     let trusted = json!({"apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"name": "argocd-tls-certs-cm", "namespace": site.name}, "data": {"127.0.0.1": certificate.pem}});
