@@ -198,7 +198,9 @@ fn no_value_reaches_an_answer_a_record_an_event_or_the_log_at_any_level() {
 #[test]
 fn an_object_that_cannot_be_judged_is_denied_and_never_silently_allowed() {
     let shop = enforcing("unreadable");
-    let old = shop.alice.get(&shop.web).success();
+    let mut old = shop.alice.get(&shop.web).success();
+    // Otherwise a field that nobody owns counts as another webhook's.
+    old["metadata"]["managedFields"].take();
     let mut new = old.clone();
     new["spec"]["deep"] = json!("HERE");
     let nested =
