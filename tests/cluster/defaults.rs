@@ -33,7 +33,6 @@ fn review(manifest: &Value, mut stored: Value) -> Output {
     run(&mut driftlock(&[
         "review",
         "--mode=enforce",
-        "--scope=all",
         &git,
         &live,
     ]))

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::shop::Shop;
-use crate::support::{manifests, wait_for};
+use crate::support::shop::{Shop, resource};
+use crate::support::{App, Cluster, Guard, Hub, Options, Scratch, SyncMode, User, manifests, wait_for, wait_until};
 
 /// The Events that Argo CD's Events tab would show for the Deployment.
 fn events(shop: &Shop) -> Vec<Value> {
@@ -101,5 +101,62 @@ fn a_hostile_name_or_key_stays_text_in_the_message_the_record_and_the_event() {
             text.chars().all(|c| c == '\n' || matches!(c, ' '..='~')),
             "{text:?}"
         );
+    }
+}
+
+#[test]
+fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_policy() {
+    let folder = Scratch::new();
+    let audit_log = folder.join("audit.log");
+    let rules = json!([{"level": "Metadata", "users": [User::Alice.name()]}]);
+    let audit_policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
+    let cluster = Cluster::private(Options {
+        apiserver_flags: vec![
+            format!("--audit-policy-file={}", folder.write("policy", audit_policy.to_string())),
+            format!("--audit-log-path={audit_log}"),
+        ],
+        ..Options::default()
+    });
+    Guard::install_crds(&cluster);
+    let policy = resource("ClusterDriftPolicy", "", "prod", &json!({"mode": "Warn"}));
+    cluster.create(&policy).success();
+    let app = App::new(&cluster, &cluster.namespace("trail"), SyncMode::Client);
+    let web = manifests::deployment("web");
+    app.sync(std::slice::from_ref(&web));
+    let hub = Hub::start(vec![app.name.clone()], |_, _| vec![manifests::deployment("web")]);
+    let guard = Guard::start(&cluster, &[&hub.flags()[..], &["--cluster-name=eu-1"]].concat());
+    guard.register(&app.namespace);
+    wait_until("the baseline", || guard.metric("driftlock_baselines", &[("state", "current")]) > 0.0);
+
+    let before = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(1);
+    let edit = ["-n", &app.namespace, "set", "env", "deploy/web", "DEBUG=1"];
+    cluster.user(User::Alice).kubectl(&edit).success();
+
+    let path = "spec.template.spec.containers[name=web].env[name=DEBUG]";
+    let record = guard.record(|_| true);
+    let time: jiff::Timestamp = record["time"].as_str().unwrap().parse().unwrap();
+    assert!((before..=jiff::Timestamp::now()).contains(&time), "{record}");
+    let expected = json!({
+        "schemaVersion": 1, "time": record["time"], "requestUid": record["requestUid"], "cluster": "eu-1",
+        "decision": "warned", "mode": "warn", "policy": "ClusterDriftPolicy/prod", "dryRun": false,
+        "user": User::Alice.name(), "manager": "kubectl-set", "operation": "UPDATE", "application": app.name,
+        "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
+        "baseline": {"source": "argocd", "revisions": [Hub::revision(1)]},
+        "findings": [{"path": path, "change": "added", "visibility": "hidden"}],
+    });
+    assert_eq!(record, expected);
+
+    let entry = wait_for("the audit log's entry", || {
+        let log = std::fs::read_to_string(&audit_log).ok()?;
+        let line = log.lines().find(|line| line.contains("validate.driftlock.dev/"))?;
+        serde_json::from_str::<Value>(line).ok()
+    });
+    for (key, value) in [
+        ("decision", "warned"),
+        ("policy", "ClusterDriftPolicy/prod"),
+        ("revisions", &Hub::revision(1)),
+        ("findings", &format!("added {path}")),
+    ] {
+        assert_eq!(entry["annotations"][format!("validate.driftlock.dev/{key}")], value, "{entry}");
     }
 }
