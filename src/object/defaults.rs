@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Document, Json, ObjectRef, Path, Segment};
+use super::{Document, Json, ObjectRef, Path, Segment, locate};
 
 /// What stands in a field that its writer omitted.
 #[derive(Clone, Debug)]
@@ -87,13 +87,18 @@ pub fn alias_path(object: &ObjectRef, path: &[Segment]) -> Option<Path> {
     }
 }
 
-/// Whether `value` at `path` is a label or annotation that the server derives from `object` itself.
+/// Whether `value` at `path` is one that the server derives from `object` itself.
 pub fn is_generated(
     reference: &ObjectRef,
     object: Json<'_>,
     path: &[Segment],
     value: Json<'_>,
 ) -> bool {
+    if reference.is("", "Pod") {
+        return copied_from(object, path)
+            .and_then(|source| locate(object, &source))
+            .is_some_and(|source| source.value.same_scalar(value));
+    }
     let [.., Segment::Field(map), Segment::Field(key)] = path else {
         return false;
     };
@@ -118,5 +123,20 @@ pub fn is_generated(
             }
         }
         _ => false,
+    }
+}
+
+/// In a Pod, and not in a template, a request falls back on its limit, and on the host's network a
+/// host port on the container's.
+fn copied_from(pod: Json<'_>, path: &[Segment]) -> Option<Vec<Segment>> {
+    let on_host = || pod.at(&["spec", "hostNetwork"]).and_then(Json::as_bool) == Some(true);
+    match path {
+        [resources @ .., map, resource] if map.name() == Some("requests") => {
+            Some([resources, &[Segment::field("limits"), resource.clone()]].concat())
+        }
+        [port @ .., field] if field.name() == Some("hostPort") && on_host() => {
+            Some([port, &[Segment::field("containerPort")]].concat())
+        }
+        _ => None,
     }
 }

@@ -6,8 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    App, Cluster, Options, Output, Scratch, SyncMode, driftlock, manifests, openapi, repository,
-    run,
+    App, Cluster, Options, Scratch, SyncMode, driftlock, manifests, openapi, repository, run,
 };
 
 fn fixtures(name: &str) -> Vec<Value> {
@@ -20,22 +19,16 @@ fn all_fixtures() -> Vec<Value> {
     [fixtures("minimal"), fixtures("nested")].concat()
 }
 
-/// Judges `stored` as an edit of `manifest`. With no managedFields, nothing in it can pass for
-/// another webhook's.
-fn review(manifest: &Value, mut stored: Value) -> Output {
-    stored["metadata"]
-        .as_object_mut()
-        .unwrap()
-        .remove("managedFields");
+/// The findings, visible ones too, if `stored` were an edit of `manifest`.
+fn findings(manifest: &Value, stored: &Value) -> Vec<Value> {
     let folder = Scratch::new();
     let git = folder.write("git.json", manifest.to_string());
     let live = folder.write("live.json", stored.to_string());
-    run(&mut driftlock(&[
-        "review",
-        "--mode=enforce",
-        &git,
-        &live,
-    ]))
+    let answers = run(&mut driftlock(&["review", "-o", "json", &git, &live]))
+        .exits(0)
+        .json();
+    let findings = answers["reviews"][0]["record"]["findings"].as_array();
+    findings.cloned().unwrap_or_default()
 }
 
 #[test]
@@ -74,14 +67,13 @@ fn all_that_the_api_server_fills_in_is_a_known_default() {
         }
         let path = format!("{}?dryRun=All", cluster.collection_of(&manifest));
         let mut stored = cluster.post(&path, &manifest).success();
-        let output = review(&manifest, stored.clone());
-        if !output.succeeded() {
-            unexplained.push(output.stdout + &output.stderr);
-        }
-
+        // The stray label shows that the object was judged at all.
         stored["metadata"]["labels"]["stray"] = json!("yes");
-        let denial = review(&manifest, stored).exits(1).stdout;
-        assert!(denial.contains("metadata.labels.stray"), "{denial}");
+        let found = findings(&manifest, &stored);
+        if found.len() != 1 || found[0]["path"] != "metadata.labels.stray" {
+            let (kind, name) = (&manifest["kind"], &manifest["metadata"]["name"]);
+            unexplained.push(format!("{kind} {name}: {}", json!(found)));
+        }
     }
     assert!(unexplained.is_empty(), "{}", unexplained.join("\n"));
 }

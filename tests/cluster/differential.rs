@@ -80,7 +80,7 @@ impl Case {
             "/metadata/annotations",
             "deprecated.daemonset.template.generation",
         );
-        drop_empty_structs(&mut object);
+        drop_what_says_nothing(&mut object);
         object
     }
 
@@ -105,14 +105,24 @@ fn content(object: &Value) -> Value {
     object
 }
 
-/// `securityContext: {}` says nothing; an empty selector or volume source does.
-fn drop_empty_structs(value: &mut Value) {
+/// Whether the API server stores this field of a struct, though it says no more than its absence.
+fn says_nothing(name: &str, value: &Value) -> bool {
+    let is_switch = name.to_lowercase().ends_with("selector") || name == "emptyDir";
+    match name {
+        // A template's defaults, which are only filled in on its Pods.
+        "enableServiceLinks" => value == true,
+        "preemptionPolicy" => value == "PreemptLowerPriority",
+        _ => value == "" || (*value == json!({}) && !is_switch),
+    }
+}
+
+fn drop_what_says_nothing(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.retain(|name, field| {
-            drop_empty_structs(field);
-            *field != json!({}) || name.to_lowercase().ends_with("selector") || name == "emptyDir"
+            drop_what_says_nothing(field);
+            edits::is_map_key(name) || !says_nothing(name, field)
         }),
-        Value::Array(items) => items.iter_mut().for_each(drop_empty_structs),
+        Value::Array(items) => items.iter_mut().for_each(drop_what_says_nothing),
         _ => {}
     }
 }

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::support::shop::{Shop, resource};
-use crate::support::{App, Cluster, Guard, Hub, Options, Scratch, SyncMode, User, manifests, wait_for, wait_until};
+use crate::support::{
+    App, Cluster, Guard, Hub, Options, Scratch, SyncMode, User, manifests, wait_for, wait_until,
+};
 
 /// The Events that Argo CD's Events tab would show for the Deployment.
 fn events(shop: &Shop) -> Vec<Value> {
@@ -112,7 +114,10 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let audit_policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
     let cluster = Cluster::private(Options {
         apiserver_flags: vec![
-            format!("--audit-policy-file={}", folder.write("policy", audit_policy.to_string())),
+            format!(
+                "--audit-policy-file={}",
+                folder.write("policy", audit_policy.to_string())
+            ),
             format!("--audit-log-path={audit_log}"),
         ],
         ..Options::default()
@@ -123,10 +128,17 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let app = App::new(&cluster, &cluster.namespace("trail"), SyncMode::Client);
     let web = manifests::deployment("web");
     app.sync(std::slice::from_ref(&web));
-    let hub = Hub::start(vec![app.name.clone()], |_, _| vec![manifests::deployment("web")]);
-    let guard = Guard::start(&cluster, &[&hub.flags()[..], &["--cluster-name=eu-1"]].concat());
+    let hub = Hub::start(vec![app.name.clone()], |_, _| {
+        vec![manifests::deployment("web")]
+    });
+    let guard = Guard::start(
+        &cluster,
+        &[&hub.flags()[..], &["--cluster-name=eu-1"]].concat(),
+    );
     guard.register(&app.namespace);
-    wait_until("the baseline", || guard.metric("driftlock_baselines", &[("state", "current")]) > 0.0);
+    wait_until("the baseline", || {
+        guard.metric("driftlock_baselines", &[("state", "current")]) > 0.0
+    });
 
     let before = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(1);
     let edit = ["-n", &app.namespace, "set", "env", "deploy/web", "DEBUG=1"];
@@ -135,7 +147,10 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let path = "spec.template.spec.containers[name=web].env[name=DEBUG]";
     let record = guard.record(|_| true);
     let time: jiff::Timestamp = record["time"].as_str().unwrap().parse().unwrap();
-    assert!((before..=jiff::Timestamp::now()).contains(&time), "{record}");
+    assert!(
+        (before..=jiff::Timestamp::now()).contains(&time),
+        "{record}"
+    );
     let expected = json!({
         "schemaVersion": 1, "time": record["time"], "requestUid": record["requestUid"], "cluster": "eu-1",
         "decision": "warned", "mode": "warn", "policy": "ClusterDriftPolicy/prod", "dryRun": false,
@@ -148,7 +163,9 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
 
     let entry = wait_for("the audit log's entry", || {
         let log = std::fs::read_to_string(&audit_log).ok()?;
-        let line = log.lines().find(|line| line.contains("validate.driftlock.dev/"))?;
+        let line = log
+            .lines()
+            .find(|line| line.contains("validate.driftlock.dev/"))?;
         serde_json::from_str::<Value>(line).ok()
     });
     for (key, value) in [
@@ -157,6 +174,10 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
         ("revisions", &Hub::revision(1)),
         ("findings", &format!("added {path}")),
     ] {
-        assert_eq!(entry["annotations"][format!("validate.driftlock.dev/{key}")], value, "{entry}");
+        assert_eq!(
+            entry["annotations"][format!("validate.driftlock.dev/{key}")],
+            value,
+            "{entry}"
+        );
     }
 }

@@ -111,7 +111,7 @@ impl Client {
             .bearer_auth(&self.token);
         request = request.header("user-agent", self.user_agent);
         for (name, value) in &self.headers {
-            request = request.header(*name, value);
+            request = request.header(*name, value.as_bytes());
         }
         if let Some((content_type, content)) = body {
             request = request

@@ -11,9 +11,14 @@ fn length(list: Option<Json<'_>>) -> usize {
 }
 
 impl Walk<'_> {
-    pub(super) fn list(&mut self, place: Place<'_>) {
+    pub(super) fn list(&mut self, mut place: Place<'_>) {
         match place.shape.list_kind() {
-            ListKind::Keyed { .. } | ListKind::Set => self.items(place),
+            ListKind::Keyed { .. } | ListKind::Set => {
+                if place.git.is_none() && place.new.is_some() && self.is_default_list(place) {
+                    place.nature = Nature::Default;
+                }
+                self.items(place);
+            }
             ListKind::Atomic | ListKind::Unordered => self.atomic_list(place),
         }
     }

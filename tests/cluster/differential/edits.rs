@@ -10,6 +10,13 @@ use crate::support::openapi;
 /// How many levels of optional fields a new value has at most.
 const DEPTH: usize = 3;
 
+/// No struct has a field of these names.
+const MAP_KEYS: [&str; 3] = ["a", "b", "example.com/note"];
+
+pub fn is_map_key(name: &str) -> bool {
+    MAP_KEYS.contains(&name)
+}
+
 pub struct Editor<'a> {
     pub types: &'a BTreeMap<String, Value>,
     pub rng: Rng,
@@ -93,7 +100,7 @@ impl<'a> Editor<'a> {
         } else {
             let keys = match name {
                 "limits" | "requests" | "hard" => ["cpu", "memory", "ephemeral-storage"],
-                _ => ["a", "extra", "example.com/note"],
+                _ => MAP_KEYS,
             };
             let key = self.rng.choice(keys).unwrap();
             let value = self.invent(&schema["additionalProperties"], key, depth);
