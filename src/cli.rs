@@ -4,9 +4,13 @@ mod allow;
 mod argo_args;
 mod completion;
 mod connection;
+mod diff;
+mod fix;
 pub mod output;
 mod policy_args;
 mod review;
+mod scan;
+mod scan_args;
 mod serve;
 mod source_args;
 mod status;
@@ -51,6 +55,12 @@ struct Cli {
 enum Command {
     /// Judge AdmissionReview files, or an old and a new manifest, without a cluster
     Review(review::Args),
+    /// Find the hidden drift that is already in a cluster
+    Scan(scan::Args),
+    /// Remove that drift, hand it to Argo CD, or print it as a patch for Git
+    Fix(fix::Args),
+    /// Show what a change to an Application does, apart from pending changes and live drift
+    Diff(diff::Args),
     /// Take a time-limited exception for one object
     Allow(allow::Args),
     /// Propose, from audit records, the allow rules that enforcing needs
@@ -67,6 +77,9 @@ impl Command {
     async fn run(self) -> anyhow::Result<Outcome> {
         match self {
             Self::Review(args) => review::run(&args),
+            Self::Scan(args) => scan::run(args).await,
+            Self::Fix(args) => fix::run(args).await,
+            Self::Diff(args) => diff::run(args).await,
             Self::Allow(args) => allow::run(args).await,
             Self::Suggest(args) => suggest::run(args),
             Self::Serve(args) => serve::run(*args).await,

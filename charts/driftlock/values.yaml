@@ -134,9 +134,9 @@ extraVolumeMounts: []
 scan:
   enabled: false
   schedule: "17 * * * *"
-  # The scan reads what the built-in `view` role reads, and the rules below. Secrets only with this.
+  # The scan reads the built-in kinds and what the `view` role reads. Secrets only with this.
   secrets: false
-  # Further kinds to scan, such as custom resources that are not aggregated to `view`.
+  # Custom resources that are not aggregated to `view`, as {apiGroups, resources}.
   readable: []
   extraArgs: []
   resources:

@@ -7,6 +7,7 @@ mod tests;
 use serde::Deserialize;
 
 use super::{AppName, IgnoreDifference};
+use crate::object::ObjectRef;
 pub use source::{AppSource, Directory, Helm, Kustomize, SourceSpec};
 
 /// An Application. It has no `Debug`, since inline Helm values may hold anything.
@@ -48,8 +49,9 @@ pub struct Destination {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct SyncPolicy {
+    sync_options: Vec<String>,
     automated: Option<Automated>,
 }
 
@@ -98,6 +100,7 @@ pub struct Resource {
     pub namespace: String,
     pub name: String,
     pub hook: bool,
+    status: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -274,6 +277,25 @@ impl Application {
     pub fn heals_itself(&self) -> bool {
         let automated = self.spec.sync_policy.automated.as_ref();
         automated.is_some_and(|it| it.self_heal && it.enabled != Some(false))
+    }
+
+    /// Whether `spec.syncPolicy` has this option, such as `Replace=true`.
+    pub fn has_sync_option(&self, option: &str) -> bool {
+        self.spec
+            .sync_policy
+            .sync_options
+            .iter()
+            .any(|it| it == option)
+    }
+
+    /// What Argo CD last made of `object`: `Synced`, `OutOfSync` or `Unknown`.
+    pub fn sync_status(&self, object: &ObjectRef) -> Option<&str> {
+        let is_it = |it: &&Resource| {
+            object.is(&it.group, &it.kind)
+                && it.namespace == object.namespace
+                && it.name == object.name
+        };
+        Some(&self.status.resources.iter().find(is_it)?.status)
     }
 
     fn snapshot(&self, sources: Vec<AppSource>) -> Snapshot {

@@ -82,7 +82,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     ensure!(!args.reason.trim().is_empty(), "--reason is empty");
     ensure!(args.lasts.as_secs() > 0, "--for must be at least a second");
 
-    let Connection { client, namespace } = args.connection.connect().await?;
+    let Connection {
+        client, namespace, ..
+    } = args.connection.connect().await?;
     let kinds = Kinds::discover(&client).await?;
     let kind = kinds.find(kind)?;
     let object = ObjectRef {

@@ -41,6 +41,8 @@ pub struct Connection {
     pub client: Client,
     /// The namespace that `-n` names, else the context's.
     pub namespace: String,
+    /// The API server's URL.
+    pub server: String,
 }
 
 impl ConnectionArgs {
@@ -98,7 +100,11 @@ impl ClusterArgs {
             .ok()
             .with_context(|| format!("the cluster at {server} did not answer in {PATIENCE:?}"))?;
         match answer {
-            Ok(_) => Ok(Connection { client, namespace }),
+            Ok(_) => Ok(Connection {
+                client,
+                namespace,
+                server: server.to_owned(),
+            }),
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
                 bail!("the cluster at {server} does not accept your credentials")
             }

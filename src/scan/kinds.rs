@@ -53,8 +53,18 @@ impl Kind {
             )
     }
 
+    /// Such objects are many and hardly ever in Git, so their metadata is listed first.
+    pub fn is_made_by_controllers(&self) -> bool {
+        matches!(
+            (self.group(), self.name.as_str()),
+            ("", "Node" | "Pod")
+                | ("apps", "ControllerRevision" | "ReplicaSet")
+                | ("discovery.k8s.io", "EndpointSlice")
+        )
+    }
+
     /// As kubectl has it: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
-    fn is_called(&self, word: &str) -> bool {
+    pub fn is_called(&self, word: &str) -> bool {
         let (name, qualifier) = word.split_once('.').unwrap_or((word, self.group()));
         let mut names = [&self.name, &self.plural]
             .into_iter()

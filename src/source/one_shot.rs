@@ -59,6 +59,11 @@ impl Baselines {
             .buffer_unordered(self.config.concurrency)
     }
 
+    /// Whether this cluster is the destination of `application`.
+    pub fn deploys_here(&self, application: &Application) -> bool {
+        self.config.is_this_cluster(&application.spec.destination)
+    }
+
     /// One Application as it is now, from Argo CD's API if that is the source, else from the cluster.
     pub async fn application(&self, name: &AppName) -> Result<Application, Error> {
         match &self.fetcher.argocd {

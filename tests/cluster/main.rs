@@ -11,11 +11,17 @@
 mod support;
 
 mod defaults;
+mod diff;
 mod differential;
 mod exceptions;
+mod false_alarms;
+mod fix;
 mod policy;
 mod production;
+mod project;
 mod records;
+mod reports;
+mod scan;
 mod schemas;
 mod serve;
 mod soak;

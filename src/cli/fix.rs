@@ -1,0 +1,232 @@
+//! `driftlock fix`: removes what a scan finds, hands it to Argo CD, or prints it as a patch.
+
+mod files;
+mod plan;
+
+use std::fmt::Write;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
+use kube::{Api, Client};
+
+use super::Outcome;
+use super::connection::ClusterArgs;
+use super::output::sheet::counted;
+use super::output::{self, GREEN, RED, yaml};
+use super::scan_args::{self, ScopeArgs, SetupArgs, progress_bar};
+use crate::object::text::{printable, shell_word};
+use crate::scan::{Backup, Inspector, Scan};
+use plan::{Action, Plan};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  driftlock fix -n shop\n  driftlock fix deployment/web -n shop --to-git > patch.yaml\n\n\
+    Exit status: 0 done, 1 some drift was left alone, 2 an error, a failed write or something not scanned."
+)]
+#[allow(clippy::struct_excessive_bools, reason = "they are flags")]
+pub struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// Keep the drift and hand it to Argo CD, which then shows it and removes it with the next sync
+    #[arg(long, group = "action")]
+    expose: bool,
+
+    /// Change nothing, and print the drift as patches for Kustomize
+    #[arg(long, group = "action", conflicts_with_all = ["yes", "dry_run", "backup"])]
+    to_git: bool,
+
+    /// Put back what an earlier fix saved in this file
+    #[arg(long, value_name = "FILE", group = "action")]
+    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown"])]
+    restore: Option<PathBuf>,
+
+    /// Also take findings whose origin is unknown
+    #[arg(long)]
+    include_unknown: bool,
+
+    /// Show the plan, which the API server has checked, and stop
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+
+    /// A new file for what is removed [default: one in $XDG_STATE_HOME/driftlock]
+    #[arg(long, value_name = "FILE", conflicts_with = "expose")]
+    backup: Option<PathBuf>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let setup = args.setup.setup()?;
+    let backup = args.restore.as_deref().map(files::read).transpose()?;
+    let connection = args.cluster.connect().await?;
+    let (inspector, plan) = if let Some(backup) = backup {
+        let inspector = scan_args::inspector(&connection, setup).await?;
+        let plan = Plan::to_restore(&inspector, backup).await;
+        (inspector, plan)
+    } else {
+        let (inspector, scan) = args
+            .scope
+            .scan(&connection, setup, &progress_bar(), true)
+            .await?;
+        if args.to_git {
+            return print_patches(&inspector, scan, args.include_unknown).await;
+        }
+        let action = if args.expose {
+            Action::Expose(user_name(&inspector.client).await?)
+        } else {
+            Action::Remove
+        };
+        let plan = Plan::to_fix(&inspector, &scan, &action, args.include_unknown).await;
+        (inspector, plan)
+    };
+
+    output::print(plan.sheet.terminal())?;
+    if plan.repairs.is_empty() || args.dry_run {
+        return Ok(plan.outcome);
+    }
+    if !args.yes && !is_confirmed()? {
+        output::note("Nothing was changed.");
+        return Ok(plan.outcome.max(Outcome::Found));
+    }
+    if !args.expose && args.restore.is_none() {
+        let backup = Backup::new(
+            plan.repairs
+                .iter()
+                .map(|repair| repair.saved.clone())
+                .collect(),
+        );
+        let file = files::save(&backup, args.backup)
+            .context("cannot save the backup, so nothing was changed")?;
+        output::print(format!(
+            "To undo: driftlock fix --restore {}\n",
+            shell_word(&file.to_string_lossy())
+        ))?;
+    }
+    Ok(perform(&inspector, &plan).await?.max(plan.outcome))
+}
+
+async fn perform(inspector: &Inspector, plan: &Plan) -> anyhow::Result<Outcome> {
+    let mut failures = 0;
+    for repair in &plan.repairs {
+        let object = &repair.saved.object;
+        output::print(match repair.perform(inspector).await {
+            Ok(()) => format!("{GREEN}done{GREEN:#}    {object}\n"),
+            Err(cause) => {
+                failures += 1;
+                format!("{RED}failed{RED:#}  {object}: {cause}\n")
+            }
+        })?;
+    }
+    if failures == 0 {
+        return Ok(Outcome::Clean);
+    }
+    output::print(format!(
+        "{failures} of {} failed.\n",
+        counted(plan.repairs.len(), "write")
+    ))?;
+    Ok(Outcome::Incomplete)
+}
+
+fn is_confirmed() -> anyhow::Result<bool> {
+    ensure!(
+        io::stdin().is_terminal(),
+        "there is no terminal to ask on: pass --yes, or --dry-run"
+    );
+    output::note("Go ahead? [y/N]");
+    let mut answer = String::new();
+    io::stdin()
+        .read_line(&mut answer)
+        .context("cannot read the answer")?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+async fn user_name(client: &Client) -> anyhow::Result<String> {
+    let reviews = Api::<SelfSubjectReview>::all(client.clone());
+    let review = reviews
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await
+        .ok();
+    review
+        .and_then(|review| review.status?.user_info?.username)
+        .context("the cluster does not say who you are")
+}
+
+/// Stdout holds nothing but YAML, so that it can go straight into a file.
+async fn print_patches(
+    inspector: &Inspector,
+    scan: Scan,
+    include_unknown: bool,
+) -> anyhow::Result<Outcome> {
+    let mut outcome = if scan.not_scanned.is_empty() {
+        Outcome::Clean
+    } else {
+        Outcome::Incomplete
+    };
+    for gap in &scan.not_scanned {
+        output::note(format!(
+            "not scanned: {}: {}",
+            gap.extent,
+            printable(&gap.reason)
+        ));
+    }
+    if scan.objects.is_empty() {
+        output::note("There is no hidden drift to adopt.");
+    }
+    let mut text = String::new();
+    for mut entry in scan.objects {
+        for found in entry
+            .findings
+            .extract_if(.., |found| found.is_of_unknown_origin() && !include_unknown)
+        {
+            output::note(format!(
+                "{}: {} is of unknown origin: pass --include-unknown",
+                entry.object, found.finding.path
+            ));
+            outcome = outcome.max(Outcome::Found);
+        }
+        if entry.findings.is_empty() {
+            continue;
+        }
+        match entry.adoption(inspector).await {
+            Ok(Some(patch)) => {
+                let _ = write!(
+                    text,
+                    "---\n# {}, application {}\n{}",
+                    entry.object,
+                    entry.application,
+                    yaml::document(&patch)
+                );
+            }
+            Ok(None) => {
+                let paths: Vec<_> = entry
+                    .findings
+                    .iter()
+                    .map(|found| found.finding.path.to_string())
+                    .collect();
+                output::note(format!(
+                    "{}: a Secret's values are never printed, so add {} yourself",
+                    entry.object,
+                    paths.join(", ")
+                ));
+            }
+            Err(cause) => {
+                output::note(format!("error: {}: {cause}", entry.object));
+                outcome = Outcome::Incomplete;
+            }
+        }
+    }
+    output::print(text)?;
+    Ok(outcome)
+}

@@ -1,0 +1,175 @@
+//! `driftlock scan`: the hidden drift that is already in one or more clusters.
+
+pub mod view;
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use indicatif::ProgressBar;
+
+use super::Outcome;
+use super::connection::ClusterArgs;
+use super::output;
+use super::output::sheet::{SheetFormat, counted};
+use super::scan_args::{ScopeArgs, SetupArgs, progress_bar};
+use crate::object::text::printable;
+use crate::scan::{Extent, Gap, Reports, Scan, Setup};
+use view::Scans;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  driftlock scan -A\n  driftlock scan deployments -n shop --git\n\n\
+    Exit status: 0 no hidden drift, 1 some, 2 an error or something not scanned."
+)]
+pub struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: SheetFormat,
+
+    /// Also keep an OpenReports Report in each namespace that has drift. Prints no values
+    #[arg(long, conflicts_with_all = ["targets", "selector", "applications"])]
+    report: bool,
+
+    /// Exit with 0 whatever was found or not scanned, as a Job should
+    #[arg(long)]
+    exit_zero: bool,
+
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    #[arg(
+        long,
+        env = "DRIFTLOCK_KUBECONFIG",
+        value_name = "FILE",
+        help_heading = "Cluster"
+    )]
+    kubeconfig: Option<PathBuf>,
+
+    /// A kubeconfig context. May be repeated [default: the current one]
+    #[arg(
+        long = "context",
+        env = "DRIFTLOCK_CONTEXT",
+        value_name = "NAME",
+        help_heading = "Cluster"
+    )]
+    contexts: Vec<String>,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+/// One cluster's scan, and what became of its Reports.
+struct Scanned {
+    scan: Scan,
+    notes: Vec<String>,
+    has_failed: bool,
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.contexts.sort();
+    args.contexts.dedup();
+    let (setup, progress) = (args.setup.setup()?, progress_bar());
+    let results = if args.contexts.len() > 1 {
+        let each = args.contexts.iter().map(async |context| {
+            let scanned = args.scan(Some(context), setup.clone(), &progress).await;
+            (
+                Some(context.clone()),
+                scanned.unwrap_or_else(|error| Scanned::failed(&error)),
+            )
+        });
+        futures::future::join_all(each).await
+    } else {
+        vec![(
+            None,
+            args.scan(args.contexts.first(), setup, &progress).await?,
+        )]
+    };
+    progress.finish_and_clear();
+
+    let (mut scans, mut has_failed) = (Scans::default(), false);
+    for (context, scanned) in results {
+        let prefix = context
+            .as_deref()
+            .map(|it| format!("{}: ", printable(it)))
+            .unwrap_or_default();
+        scanned
+            .notes
+            .iter()
+            .for_each(|note| output::note(format!("{prefix}{note}")));
+        has_failed |= scanned.has_failed;
+        scans.0.push((context, scanned.scan));
+    }
+    args.output.print(&scans, || scans.sheet())?;
+    Ok(match scans.outcome() {
+        _ if has_failed => Outcome::Incomplete,
+        _ if args.exit_zero => Outcome::Clean,
+        outcome => outcome,
+    })
+}
+
+impl Args {
+    async fn scan(
+        &self,
+        context: Option<&String>,
+        setup: Setup,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<Scanned> {
+        let cluster = ClusterArgs {
+            kubeconfig: self.kubeconfig.clone(),
+            context: context.cloned(),
+        };
+        let connection = cluster.connect().await?;
+        // A Job's log is read by people who may not read the objects.
+        let (inspector, scan) = self
+            .scope
+            .scan(&connection, setup, progress, !self.report)
+            .await?;
+        let mut scanned = Scanned {
+            scan,
+            notes: Vec::new(),
+            has_failed: false,
+        };
+        if self.report {
+            let reports = Reports::new(&inspector.client, &inspector.kinds)?;
+            let published = reports.publish(
+                self.scope.namespace(&connection),
+                &scanned.scan.objects,
+                &scanned.scan.not_scanned,
+            );
+            let published = published.await.context("the Reports are as they were")?;
+            scanned.has_failed = !published.failures.is_empty();
+            let failures =
+                published
+                    .failures
+                    .iter()
+                    .map(|(namespace, cause)| match namespace.as_str() {
+                        "" => format!("error: cannot write the ClusterReport: {cause}"),
+                        namespace => {
+                            format!("error: cannot write the Report of {namespace}: {cause}")
+                        }
+                    });
+            scanned.notes.extend(failures);
+            scanned.notes.push(format!(
+                "{} written, {} deleted.",
+                counted(published.written, "Report"),
+                published.deleted
+            ));
+        }
+        Ok(scanned)
+    }
+}
+
+impl Scanned {
+    fn failed(error: &anyhow::Error) -> Self {
+        let not_scanned = vec![Gap::new(Extent::Cluster {}, format!("{error:#}"))];
+        Self {
+            scan: Scan {
+                not_scanned,
+                ..Scan::default()
+            },
+            notes: Vec::new(),
+            has_failed: true,
+        }
+    }
+}

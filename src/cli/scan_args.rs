@@ -1,0 +1,133 @@
+//! The flags that `scan`, `fix` and `diff` share.
+
+use std::sync::Arc;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::argo_args::ArgoArgs;
+use super::connection::Connection;
+use super::policy_args::PolicyArgs;
+use super::source_args::SourceArgs;
+use crate::argo::AppName;
+use crate::scan::{Error, Inspector, Kinds, Scan, Scope, Setup, Walk};
+
+/// How objects are judged.
+#[derive(clap::Args)]
+pub struct SetupArgs {
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    argo: ArgoArgs,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl SetupArgs {
+    pub fn setup(&self) -> anyhow::Result<Setup> {
+        let installation = self.argo.installation();
+        Ok(Setup {
+            settings: Arc::new(self.policy.settings(&installation)?),
+            config: self.source.config(installation),
+        })
+    }
+}
+
+/// Which objects are.
+#[derive(clap::Args)]
+pub struct ScopeArgs {
+    /// Only these kinds or objects, named as for kubectl [default: every kind]
+    #[arg(value_name = "KIND[/NAME]")]
+    targets: Vec<String>,
+
+    /// The namespace [default: the context's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Every namespace, and cluster-scoped objects
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// Only objects with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+
+    /// Only this Application's objects, in every namespace unless -n names one. May be repeated
+    #[arg(long = "app", value_name = "[NAMESPACE/]APP")]
+    applications: Vec<String>,
+
+    /// Leave out a kind or an API group. May be repeated
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    exclude: Vec<String>,
+}
+
+impl ScopeArgs {
+    /// The namespace to scan, which is empty for the whole cluster.
+    pub fn namespace<'a>(&'a self, connection: &'a Connection) -> &'a str {
+        match &self.namespace {
+            Some(namespace) if !namespace.is_empty() => namespace,
+            _ if self.all_namespaces || !self.applications.is_empty() => "",
+            _ => &connection.namespace,
+        }
+    }
+
+    pub async fn scan(
+        &self,
+        connection: &Connection,
+        setup: Setup,
+        progress: &ProgressBar,
+        with_values: bool,
+    ) -> Result<(Inspector, Scan), Error> {
+        let scope = Scope {
+            namespace: self.namespace(connection).to_owned(),
+            labels: self.selector.clone().unwrap_or_default(),
+            targets: self.targets.clone(),
+            excluded: self.exclude.clone(),
+            applications: self
+                .applications
+                .iter()
+                .map(|name| application_name(name, &setup))
+                .collect(),
+        };
+        let kinds = Kinds::discover(&connection.client)
+            .await
+            .map_err(Error::Discovery)?;
+        let selection = scope.select(&kinds)?;
+        let mut inspector =
+            Inspector::open(connection.client.clone(), kinds, setup, selection.reach()).await?;
+        inspector.load(&selection, progress).await?;
+        let scan = Walk {
+            inspector: &inspector,
+            selection: &selection,
+            progress,
+            with_values,
+        }
+        .run()
+        .await?;
+        Ok((inspector, scan))
+    }
+}
+
+/// For commands that look at single objects anywhere in the cluster.
+pub async fn inspector(connection: &Connection, setup: Setup) -> Result<Inspector, Error> {
+    let kinds = Kinds::discover(&connection.client)
+        .await
+        .map_err(Error::Discovery)?;
+    Inspector::open(connection.client.clone(), kinds, setup, "").await
+}
+
+/// Reads `APP` or, as the `argocd` program writes it, `NAMESPACE/APP`.
+pub fn application_name(text: &str, setup: &Setup) -> AppName {
+    let (namespace, name) = text.split_once('/').unwrap_or(("", text));
+    AppName::qualified(namespace, name, &setup.config.installation.namespace)
+}
+
+/// It draws on stderr, only if that is a terminal, and leaves nothing behind.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("Scanning {bar:30} {pos}/{len} {wide_msg}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(0)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,183 @@
+//! Drift as a strategic merge patch, for those who would rather have it in Git than gone.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::inspector::Unfit;
+use super::{Drifted, Inspector};
+use crate::argo::is_argo_manager;
+use crate::judge::Change;
+use crate::object::{Fields, Implied, Items, Json, ListKind, ObjectRef, Owners, Segment, Shape};
+
+impl Drifted {
+    /// A patch that gives Git's manifest what the object has at its findings. `None` for a Secret.
+    pub async fn adoption(&self, inspector: &Inspector) -> Result<Option<Value>, Unfit> {
+        if self.object.is("", "Secret") {
+            return Ok(None);
+        }
+        let live = inspector.fetch(&self.object).await?;
+        let edits = self
+            .findings
+            .iter()
+            .map(|found| &found.finding)
+            .filter(|it| it.change != Change::Tampered);
+        let paths: Vec<_> = edits.map(|finding| finding.path.segments()).collect();
+        Ok(Some(adoption(
+            live.root(),
+            &self.object,
+            live.shape()?,
+            &paths,
+        )))
+    }
+}
+
+/// It names no namespace: Kustomize matches that against the manifest's own, which most leave out.
+fn adoption(live: Json<'_>, object: &ObjectRef, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
+    let mut excerpt = Excerpt {
+        owners: Owners::of(Some(live)),
+        root: shape,
+        here: Vec::new(),
+    };
+    let mut patch = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}});
+    overlay(&mut patch, excerpt.of(Some(live), shape, paths));
+    patch
+}
+
+/// Unlike a merge patch, this keeps nulls.
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            for (name, value) in top {
+                overlay(base.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (base, top) => *base = top,
+    }
+}
+
+struct Excerpt<'a> {
+    owners: Owners<'a>,
+    root: Shape<'a>,
+    here: Vec<Segment>,
+}
+
+type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
+
+impl Excerpt<'_> {
+    fn of(&mut self, value: Option<Json<'_>>, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
+        let Some(value) = value else {
+            return Value::Null;
+        };
+        let mut branches = Branches::new();
+        for path in paths {
+            let Some((first, rest)) = path.split_first() else {
+                return as_written(value, shape);
+            };
+            branches.entry(first).or_default().push(rest);
+        }
+        if value.is_array() {
+            return self.of_list(value, shape, &branches);
+        }
+        let fields = Fields::of(Some(value));
+        let named = branches
+            .iter()
+            .filter_map(|(segment, paths)| Some((segment.name()?, *segment, paths)));
+        named
+            .map(|(name, segment, paths)| {
+                (name, self.below(segment, fields.get(name), shape, paths))
+            })
+            .collect()
+    }
+
+    fn below(
+        &mut self,
+        segment: &Segment,
+        value: Option<Json<'_>>,
+        parent: Shape<'_>,
+        paths: &[&[Segment]],
+    ) -> Value {
+        self.here.push(segment.clone());
+        let excerpt = self.of(value, parent.child(segment), paths);
+        self.here.pop();
+        excerpt
+    }
+
+    fn of_list(&mut self, list: Json<'_>, shape: Shape<'_>, branches: &Branches<'_>) -> Value {
+        let items = Items::of(Some(list), shape);
+        let (
+            ListKind::Keyed {
+                keys,
+                merge_key: Some(key),
+            },
+            true,
+        ) = (shape.list_kind(), shape.is_builtin())
+        else {
+            // Kustomize replaces every other list as a whole.
+            return as_written(list, shape);
+        };
+        let is_plain = keys.len() == 1
+            && items.iter().all(|item| item.repeat == 0)
+            && branches
+                .keys()
+                .all(|segment| items.get(segment, 0).is_some());
+        if !is_plain {
+            let items = list.items().map(|item| as_written(item, shape.item()));
+            return items.chain([json!({"$patch": "replace"})]).collect();
+        }
+        // Kustomize puts a patch's items first, so Git's earlier items are named to keep the order.
+        let last = branches
+            .keys()
+            .filter_map(|segment| items.position(segment, 0))
+            .max();
+        let mut patch = Vec::new();
+        for item in items.iter().take(last.map_or(0, |last| last + 1)) {
+            let mut entry = json!({&**key: item.value.get(key).map(Json::to_value)});
+            match branches.get(&item.segment) {
+                Some(paths) => overlay(
+                    &mut entry,
+                    self.below(&item.segment, Some(item.value), shape, paths),
+                ),
+                None if self.is_declared(&item.segment) => {}
+                None => continue,
+            }
+            patch.push(entry);
+        }
+        patch.into()
+    }
+
+    fn is_declared(&self, item: &Segment) -> bool {
+        let path = [&self.here[..], std::slice::from_ref(item)].concat();
+        self.owners
+            .of_path(&path, self.root)
+            .any(|owner| is_argo_manager(&owner.manager))
+    }
+}
+
+/// `value` as a person would write it: without the fields that the API server fills in.
+pub fn as_written(value: Json<'_>, shape: Shape<'_>) -> Value {
+    if value.is_array() {
+        return value
+            .items()
+            .map(|item| as_written(item, shape.item()))
+            .collect();
+    }
+    if !value.is_object() {
+        return value.to_value();
+    }
+    let mut written = Map::new();
+    for (name, field) in value.entries() {
+        let shape = shape.field(&name);
+        let is_filled_in = match shape.implied() {
+            Some(Implied::Mirror) => true,
+            Some(implied) => implied
+                .within(Some(value))
+                .is_some_and(|it| it.root().raw() == field.raw()),
+            None => field.is_object() && field.is_empty() && !shape.presence_matters(),
+        };
+        if !is_filled_in {
+            written.insert(name.into_owned(), as_written(field, shape));
+        }
+    }
+    written.into()
+}

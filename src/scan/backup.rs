@@ -1,0 +1,255 @@
+//! What `fix` takes out, saved so that `fix --restore` can put it back.
+//!
+//! A backup holds the changed places and not whole objects: it exposes no more of a Secret than it
+//! must, and it can be put back after the rest of the object has moved on.
+
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::object::{
+    Document, Fields, Items, Json, ListKind, ObjectRef, Path, Segment, Shape, starts_with_fields,
+    yaml,
+};
+
+/// Raised when a reader of the earlier format would misread the file. Unknown keys are ignored.
+const VERSION: u64 = 1;
+
+/// Kept by the API server, Argo CD or the guard, and so not for a person to put back.
+const BOOKKEEPING: [&[&str]; 6] = [
+    &["status"],
+    &["metadata", "generation"],
+    &["metadata", "managedFields"],
+    &["metadata", "resourceVersion"],
+    &["metadata", "annotations", crate::argo::LAST_APPLIED],
+    &["metadata", "annotations", crate::argo::EXPOSED],
+];
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    backup_version: u64,
+    pub objects: Vec<Saved>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error(transparent)]
+    Syntax(#[from] yaml::Error),
+    #[error("it is not a backup that `driftlock fix` wrote")]
+    Foreign,
+    #[error("it has version {0}, and this driftlock reads version {VERSION}")]
+    Version(u64),
+}
+
+impl Backup {
+    pub fn new(objects: Vec<Saved>) -> Self {
+        Self {
+            backup_version: VERSION,
+            objects,
+        }
+    }
+
+    pub fn read(bytes: &[u8]) -> Result<Self, BackupError> {
+        let [document] = <[Value; 1]>::try_from(yaml::read_documents(bytes)?)
+            .map_err(|_| BackupError::Foreign)?;
+        match document.get("backupVersion").and_then(Value::as_u64) {
+            // serde's own message may quote a value.
+            Some(VERSION) => serde_json::from_value(document).map_err(|_| BackupError::Foreign),
+            Some(other) => Err(BackupError::Version(other)),
+            None => Err(BackupError::Foreign),
+        }
+    }
+}
+
+/// What a fix changed in one object.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub object: ObjectRef,
+    /// Keeps the backup from reaching a namesake, here or in another cluster.
+    pub uid: String,
+    pub changes: Vec<Alteration>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alteration {
+    pub path: Path,
+    /// Where a list item stood.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    position: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    after: Option<Value>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Conflict {
+    #[error("this is another object of the same name")]
+    Namesake,
+    #[error("{0} has been changed since the fix")]
+    Changed(Path),
+}
+
+impl Saved {
+    pub fn between(before: Json<'_>, after: Json<'_>, object: ObjectRef, shape: Shape<'_>) -> Self {
+        let mut search = Search::default();
+        search.compare(Some(before), Some(after), shape, None);
+        let uid = before
+            .str_at(&["metadata", "uid"])
+            .unwrap_or_default()
+            .into_owned();
+        Self {
+            object,
+            uid,
+            changes: search.found,
+        }
+    }
+
+    /// `live` with the fix undone. Undoing it twice changes nothing more.
+    pub fn restored(&self, live: Json<'_>, shape: Shape<'_>) -> Result<Value, Conflict> {
+        if live.str_at(&["metadata", "uid"]).as_deref() != Some(&self.uid) {
+            return Err(Conflict::Namesake);
+        }
+        self.changes
+            .iter()
+            .try_fold(live.to_value(), |object, change| {
+                let undone = Document::from_value(&object)
+                    .ok()
+                    .and_then(|object| change.undo(Some(object.root()), shape, &change.path));
+                undone
+                    .filter(Value::is_object)
+                    .ok_or_else(|| Conflict::Changed(change.path.clone()))
+            })
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    path: Vec<Segment>,
+    found: Vec<Alteration>,
+}
+
+impl Search {
+    fn compare(
+        &mut self,
+        before: Option<Json<'_>>,
+        after: Option<Json<'_>>,
+        shape: Shape<'_>,
+        position: Option<usize>,
+    ) {
+        if before.map(Json::raw) == after.map(Json::raw)
+            || BOOKKEEPING
+                .iter()
+                .any(|names| starts_with_fields(&self.path, names))
+        {
+            return;
+        }
+        // A map or a list that went is saved by its members, since others may start it again.
+        let is_emptied =
+            after.is_none() && position.is_none() && before.is_some_and(|it| !it.is_empty());
+        let both =
+            |is: fn(Json<'_>) -> bool| before.is_some_and(is) && after.map_or(is_emptied, is);
+        if both(|it| it.is_object()) {
+            return self.compare_fields(before, after, shape);
+        }
+        if both(|it| it.is_array())
+            && matches!(shape.list_kind(), ListKind::Keyed { .. } | ListKind::Set)
+        {
+            let (before, after) = (Items::of(before, shape), Items::of(after, shape));
+            if before
+                .iter()
+                .chain(after.iter())
+                .all(|item| item.repeat == 0)
+            {
+                return self.compare_items(&before, &after, shape.item());
+            }
+        }
+        let (before, after) = (before.map(Json::to_value), after.map(Json::to_value));
+        if before != after {
+            let path = self.path.iter().cloned().collect();
+            self.found.push(Alteration {
+                path,
+                position,
+                before,
+                after,
+            });
+        }
+    }
+
+    fn compare_fields(
+        &mut self,
+        before: Option<Json<'_>>,
+        after: Option<Json<'_>>,
+        shape: Shape<'_>,
+    ) {
+        let (old, new) = (Fields::of(before), Fields::of(after));
+        let added = after
+            .into_iter()
+            .flat_map(Json::entries)
+            .filter(|(name, _)| old.get(name).is_none());
+        for (name, _) in before.into_iter().flat_map(Json::entries).chain(added) {
+            self.path.push(Segment::field(&*name));
+            self.compare(old.get(&name), new.get(&name), shape.field(&name), None);
+            self.path.pop();
+        }
+    }
+
+    fn compare_items(&mut self, before: &Items<'_>, after: &Items<'_>, shape: Shape<'_>) {
+        let added = after
+            .iter()
+            .filter(|item| before.get(&item.segment, 0).is_none());
+        for segment in before.iter().chain(added).map(|item| &item.segment) {
+            self.path.push(segment.clone());
+            self.compare(
+                before.get(segment, 0),
+                after.get(segment, 0),
+                shape,
+                before.position(segment, 0),
+            );
+            self.path.pop();
+        }
+    }
+}
+
+impl Alteration {
+    /// `value` with the change at `path` inside it undone, null standing for absent. `None` if that
+    /// place holds something else by now.
+    fn undo(&self, value: Option<Json<'_>>, shape: Shape<'_>, path: &[Segment]) -> Option<Value> {
+        let current = value.map(Json::to_value);
+        let Some((segment, rest)) = path.split_first() else {
+            let is_known = current == self.after || current == self.before;
+            return is_known.then(|| self.before.clone().unwrap_or_default());
+        };
+        match (segment.name(), current) {
+            (Some(name), current) => {
+                let mut object = current.unwrap_or_else(|| Map::new().into());
+                let fields = object.as_object_mut()?;
+                match self.undo(value.and_then(|it| it.get(name)), shape.field(name), rest)? {
+                    Value::Null => fields.remove(name),
+                    child => fields.insert(name.to_owned(), child),
+                };
+                Some(object)
+            }
+            (None, current) => {
+                let mut list = current.unwrap_or_else(|| Value::Array(Vec::new()));
+                let (items, named) = (list.as_array_mut()?, Items::of(value, shape));
+                let at = match named.position(segment, 0) {
+                    Some(at) => {
+                        items.remove(at);
+                        at
+                    }
+                    None if rest.is_empty() => self.position.unwrap_or(usize::MAX).min(items.len()),
+                    None => return None,
+                };
+                match self.undo(named.get(segment, 0), shape.item(), rest)? {
+                    Value::Null => {}
+                    item => items.insert(at, item),
+                }
+                Some(list)
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What changed in one manifest between two revisions.
+
+use super::{Item, Remark};
+use crate::judge::{self, Change};
+use crate::object::{Document, Inferred, Path};
+use crate::scan::Inspector;
+use crate::scan::result::shown;
+use crate::source::Manifest;
+
+pub async fn between(
+    inspector: &Inspector,
+    from: Option<&Manifest>,
+    to: Option<&Manifest>,
+) -> Vec<Item> {
+    let whole = |change| vec![Item::new(Path::default(), change)];
+    let (from, to) = match (from, to) {
+        (Some(from), Some(to)) if from.text != to.text => (from, to),
+        (None, Some(_)) => return whole(Change::Created),
+        (Some(_), None) => return whole(Change::Deleted),
+        _ => return Vec::new(),
+    };
+    let (Ok(before), Ok(after)) = (
+        Document::parse(from.text.as_str()),
+        Document::parse(to.text.as_str()),
+    ) else {
+        return whole(Change::Unreadable);
+    };
+    // The CRD may come with this very change. Without its schema, lists are compared by position.
+    let object = &to.object;
+    let served = match inspector.kind_of(object) {
+        Ok(kind) => inspector.schemas.of(kind).await.ok(),
+        Err(_) => None,
+    };
+    let unknown = Inferred::new(object, &[]);
+    let schema = served
+        .as_ref()
+        .and_then(|it| it.kind(&object.api_version, &object.kind))
+        .unwrap_or(unknown.kind());
+
+    let mut items = Vec::new();
+    let differences = judge::compare(before.root(), after.root(), Some(schema));
+    let version = Path::of_fields(&["apiVersion"]);
+    if from.object.api_version != object.api_version
+        && differences.iter().all(|it| it.path != version)
+    {
+        items.push(Item::new(version, Change::Changed));
+    }
+    items.extend(differences.into_iter().map(|difference| Item {
+        remark: difference.only_default.then_some(Remark::OnlyDefault),
+        ..Item::new(difference.path, difference.change)
+    }));
+    for item in &mut items {
+        let value = |manifest: &Document<'_>| {
+            shown(
+                object,
+                manifest.root(),
+                schema.shape(),
+                item.path.segments(),
+            )
+        };
+        (item.from, item.to) = (value(&before), value(&after));
+    }
+    items
+}

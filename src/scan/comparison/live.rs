@@ -1,0 +1,301 @@
+//! The cluster's part in a comparison: its drift, and what no sync will take away.
+
+use super::history::Versions;
+use super::{Item, Parts, Remark};
+use crate::argo::{
+    AppName, Application, Desired, LAST_APPLIED, Provenance, Source, annotation, is_argo_manager,
+    is_secret,
+};
+use crate::judge::{self, Change, Finding, Standing, Subject, Visibility};
+use crate::object::{Document, Json, Owners, Path, Segment, Shape, alias_of, resolve};
+use crate::scan::Inspector;
+use crate::scan::inspector::{Live, Unfit};
+use crate::scan::result::shown;
+use crate::source::Manifest;
+
+pub struct Examination<'a> {
+    pub inspector: &'a Inspector,
+    pub application: &'a Application,
+    pub name: &'a AppName,
+    pub versions: Versions<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SyncMode {
+    ClientSide,
+    ServerSide,
+    Replace,
+}
+
+impl Examination<'_> {
+    /// Adds to `parts`, which holds the object's changes in Git.
+    pub async fn run(&self, parts: &mut Parts) -> Result<(), Unfit> {
+        let Versions {
+            synced,
+            head,
+            proposed,
+            ..
+        } = self.versions;
+        let mut live = match self.read().await {
+            Err(Unfit::Absent) if synced.is_some() && head.is_some() => {
+                parts.live_drift.push(Item {
+                    visibility: Some(Visibility::Visible),
+                    ..Item::new(Path::default(), Change::Deleted)
+                });
+                return Ok(());
+            }
+            // It is yet to be synced.
+            Err(Unfit::Absent | Unfit::Unmanaged) => return Ok(()),
+            Err(Unfit::Version(_)) if synced.is_none() => return Ok(()),
+            live => live?,
+        };
+        let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
+        parts.live_drift = self.drift(&live, git.root())?;
+
+        if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
+            live.desired = Some(desired(proposed, None));
+            let after = self.inspector.inspect(&live)?;
+            let remaining = after
+                .drift
+                .into_iter()
+                .map(|it| it.finding)
+                .chain(after.visible)
+                .chain(after.pending);
+            mark_resolved(parts, &remaining.collect::<Vec<_>>());
+        }
+        let mode = self.sync_mode();
+        let is_going = |part: &[Item]| part.iter().any(|item| item.change == Change::Deleted);
+        if mode != SyncMode::Replace
+            && !is_going(&parts.this_change)
+            && !is_going(&parts.not_yet_synced)
+        {
+            parts.left_behind = left_behind(parts, &live, git.root(), mode)?;
+        }
+        let status = self.application.sync_status(&live.subject.object);
+        if synced.is_some() && status.map_or(mode == SyncMode::ServerSide, |it| it == "OutOfSync") {
+            parts.only_defaults = defaults_in_atomic_lists(&live, git.root())?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Live, Unfit> {
+        let Versions {
+            object,
+            synced,
+            head,
+            ..
+        } = self.versions;
+        let document = self.inspector.read(object).await?;
+        let marked = self
+            .inspector
+            .subject(document.root(), self.inspector.kind_of(object)?);
+        let subject = match marked.filter(|subject| subject.application == *self.name) {
+            Some(subject) => subject,
+            None if synced.is_none() => return Err(Unfit::Unmanaged),
+            // It was synced, so its mark has been removed since.
+            None => Subject {
+                object: object.clone(),
+                uid: String::new(),
+                application: self.name.clone(),
+                policy_namespace: object.namespace.clone(),
+            },
+        };
+        // Without the last sync's manifest, only the object itself knows what it was given.
+        let desired = synced.map(|_| desired(head, synced));
+        self.inspector.live(document, subject, desired).await
+    }
+
+    fn drift(&self, live: &Live, git: Json<'_>) -> Result<Vec<Item>, Unfit> {
+        let (inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
+        let item = |finding: Finding, visibility| {
+            let value = |root| shown(&live.subject.object, root, shape, finding.path.segments());
+            Item {
+                from: value(git),
+                to: value(live.root()),
+                visibility: Some(visibility),
+                ..Item::new(finding.path.clone(), finding.change)
+            }
+        };
+        let hidden = inspection.drift.into_iter().map(|drift| {
+            let (visibility, exception) = match drift.standing {
+                Standing::Open => (Visibility::Hidden, None),
+                Standing::Exposed => (Visibility::Visible, None),
+                Standing::Excepted(grant) => (Visibility::Hidden, Some(grant)),
+            };
+            Item {
+                manager: drift.manager,
+                exception,
+                ..item(drift.finding, visibility)
+            }
+        });
+        Ok(hidden
+            .chain(
+                inspection
+                    .visible
+                    .into_iter()
+                    .map(|finding| item(finding, Visibility::Visible)),
+            )
+            .collect())
+    }
+
+    /// An object's own annotation wins over the Application's options.
+    fn sync_mode(&self) -> SyncMode {
+        let Versions {
+            synced,
+            head,
+            proposed,
+            ..
+        } = self.versions;
+        let newest = proposed
+            .or(head)
+            .or(synced)
+            .and_then(|it| Document::parse(it.text.as_str()).ok());
+        let own = newest
+            .as_ref()
+            .and_then(|it| annotation(it.root(), "argocd.argoproj.io/sync-options"));
+        let is_on = |option: &str| {
+            let mut own = own.as_deref().unwrap_or_default().split(',').map(str::trim);
+            match own.find_map(|it| it.strip_prefix(option)) {
+                Some(value) => value == "=true",
+                None => self.application.has_sync_option(&format!("{option}=true")),
+            }
+        };
+        if is_on("Replace") {
+            SyncMode::Replace
+        } else if is_on("ServerSideApply") {
+            SyncMode::ServerSide
+        } else {
+            SyncMode::ClientSide
+        }
+    }
+}
+
+/// A comparison names its revisions itself, so this provenance is never shown.
+fn desired(target: Option<&Manifest>, synced: Option<&Manifest>) -> Desired {
+    let [target, synced] = [target, synced].map(|manifest| manifest.map(|it| it.text.clone()));
+    Desired {
+        provenance: Provenance::unversioned(Source::Git),
+        synced: synced.filter(|it| Some(it) != target.as_ref()),
+        target,
+    }
+}
+
+/// Pairs up the drift that the proposed manifest no longer has with the changes that adopt it.
+fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
+    for drift in &mut parts.live_drift {
+        if remaining
+            .iter()
+            .any(|finding| drift.overlaps(&finding.path))
+        {
+            continue;
+        }
+        for change in parts
+            .this_change
+            .iter_mut()
+            .filter(|change| change.overlaps(&drift.path))
+        {
+            change.remark = Some(Remark::ResolvesDrift);
+            drift.remark = Some(Remark::ResolvedByThisChange);
+        }
+    }
+}
+
+fn left_behind(
+    parts: &Parts,
+    live: &Live,
+    git: Json<'_>,
+    mode: SyncMode,
+) -> Result<Vec<Item>, Unfit> {
+    let shape = live.shape()?;
+    let changes = || parts.not_yet_synced.iter().chain(&parts.this_change);
+    let is_overwritten = |drift: &Item| {
+        let sets_it = |change: &Item| drift.path.segments().starts_with(change.path.segments());
+        changes().any(|change| change.change != Change::Reordered && sets_it(change))
+    };
+    let hidden = parts
+        .live_drift
+        .iter()
+        .filter(|it| it.visibility == Some(Visibility::Hidden) && it.remark.is_none());
+    let mut staying: Vec<_> = (hidden.filter(|drift| !is_overwritten(drift)))
+        .map(|drift| Item {
+            from: None,
+            remark: Some(Remark::NotArgos),
+            ..drift.clone()
+        })
+        .collect();
+
+    for removal in changes().filter(|it| it.change == Change::Removed && it.remark.is_none()) {
+        let path = removal.path.segments();
+        let comes_back = parts
+            .this_change
+            .iter()
+            .any(|it| it.change == Change::Added && it.path == removal.path);
+        if comes_back || resolve(live.root(), shape, path).is_none() {
+            continue;
+        }
+        if let Some(remark) = survival(path, live, git, shape, mode) {
+            let to = shown(&live.subject.object, live.root(), shape, path);
+            staying.push(Item {
+                to,
+                remark: Some(remark),
+                ..Item::new(removal.path.clone(), Change::Leftover)
+            });
+        }
+    }
+    Ok(staying)
+}
+
+/// Why the field at `path` would outlive the sync that drops it, if it would.
+fn survival(
+    path: &[Segment],
+    live: &Live,
+    git: Json<'_>,
+    shape: Shape<'_>,
+    mode: SyncMode,
+) -> Option<Remark> {
+    let name = path.last()?.name().unwrap_or_default();
+    if is_secret(&live.subject.object) && path.len() == 2 && git.at(&["stringData", name]).is_some()
+    {
+        return Some(Remark::StringData);
+    }
+    if shape.is_builtin() && alias_of(name).is_some() {
+        return Some(Remark::Alias);
+    }
+    // An atomic list is replaced as a whole.
+    if path
+        .iter()
+        .any(|segment| matches!(segment, Segment::Index(_)))
+    {
+        return None;
+    }
+    if mode == SyncMode::ClientSide {
+        return annotation(live.root(), LAST_APPLIED)
+            .is_none()
+            .then_some(Remark::NoLastApplied);
+    }
+    let owners = Owners::of(Some(live.root()));
+    let is_shared = owners
+        .of_path(path, shape)
+        .any(|owner| owner.is_apply && !is_argo_manager(&owner.manager));
+    is_shared.then_some(Remark::CoOwned)
+}
+
+/// Argo CD compares such a list as a whole, with the defaults on one side only.
+fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, Unfit> {
+    let shape = live.shape()?;
+    let mut differences = judge::compare(git, live.root(), live.schema());
+    differences.retain(|it| {
+        it.only_default
+            && it
+                .path
+                .segments()
+                .iter()
+                .any(|segment| matches!(segment, Segment::Index(_)))
+    });
+    let items = differences.into_iter().map(|it| Item {
+        to: shown(&live.subject.object, live.root(), shape, it.path.segments()),
+        remark: Some(Remark::OnlyDefault),
+        ..Item::new(it.path, it.change)
+    });
+    Ok(items.collect())
+}

@@ -1,0 +1,318 @@
+//! Gathers what the judgement needs to know about a live object.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use kube::Client;
+
+use super::rules::Rules;
+use super::schemas::Schemas;
+use super::{Error, Kind, Kinds, Selection};
+use crate::argo::{AppName, Desired, Installation, Source};
+use crate::cluster::api::{self, ApiError};
+use crate::judge::{self, Context, Inspection, Subject, Unreadable};
+use crate::object::text::printable;
+use crate::object::{Document, Json, JsonError, KindSchema, ObjectRef, Schema, Shape};
+use crate::policy::{Mode, ResourceKind, Settings};
+use crate::source::{self, Baselines, Config, Survey};
+
+/// What the command line says about Argo CD, baselines and policy.
+#[derive(Clone)]
+pub struct Setup {
+    pub config: Config,
+    pub settings: Arc<Settings>,
+}
+
+/// One cluster, as it was when the command began.
+pub struct Inspector {
+    pub client: Client,
+    pub kinds: Kinds,
+    pub(super) baselines: Baselines,
+    pub(super) schemas: Schemas,
+    pub(super) survey: Survey,
+    installation: Installation,
+    rules: Rules,
+    loaded: HashMap<AppName, Result<(), source::Error>>,
+    now: Timestamp,
+}
+
+/// Why one object cannot be judged.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("it does not exist")]
+    Absent,
+    #[error("Argo CD does not manage it")]
+    Unmanaged,
+    #[error("the cluster does not serve {}, which Git uses, so the two cannot be compared", printable(.0))]
+    Version(String),
+    #[error("its schema, which has the defaults, cannot be read: {0}")]
+    Schema(ApiError),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// A managed object, read in the version that Git uses.
+pub(super) struct Live {
+    pub document: Document<'static>,
+    pub subject: Subject,
+    pub desired: Option<Desired>,
+    /// Where the API serves it.
+    pub path: String,
+    schema: Arc<Schema>,
+}
+
+impl Live {
+    pub fn root(&self) -> Json<'_> {
+        self.document.root()
+    }
+
+    pub fn schema(&self) -> Option<KindSchema<'_>> {
+        self.schema
+            .kind(&self.subject.object.api_version, &self.subject.object.kind)
+    }
+
+    pub fn shape(&self) -> Result<Shape<'_>, Unfit> {
+        self.schema()
+            .map(KindSchema::shape)
+            .ok_or(Unfit::Schema(ApiError::Unreadable))
+    }
+}
+
+impl Inspector {
+    /// Reads the Applications, and the policies of `namespace`, or of all if that is empty.
+    pub async fn open(
+        client: Client,
+        kinds: Kinds,
+        setup: Setup,
+        namespace: &str,
+    ) -> Result<Self, Error> {
+        let installation = setup.config.installation.clone();
+        let baselines = Baselines::new(setup.config, client.clone())?;
+        let (survey, rules) = tokio::join!(
+            baselines.survey(),
+            Rules::read(&client, setup.settings, namespace)
+        );
+        let rules = rules.map_err(Error::Rules)?;
+        if !namespace.is_empty() && !rules.has_namespace(namespace) {
+            return Err(Error::UnknownNamespace(namespace.to_owned()));
+        }
+        Ok(Self {
+            schemas: Schemas::new(client.clone()),
+            loaded: HashMap::new(),
+            now: Timestamp::now(),
+            client,
+            kinds,
+            baselines,
+            survey,
+            installation,
+            rules,
+        })
+    }
+
+    /// Fetches the baselines that `selection` may need. Doing so midway would let a list expire.
+    pub async fn load(
+        &mut self,
+        selection: &Selection,
+        progress: &ProgressBar,
+    ) -> Result<(), Error> {
+        if self.baselines.source() == Source::Applied {
+            return Ok(());
+        }
+        match (self.survey.applications.clone()?, self.survey.elsewhere) {
+            (0, 0) => return Err(Error::NoApplications),
+            (0, _) => return Err(Error::OtherDestinations),
+            _ => {}
+        }
+        let mut names = self
+            .baselines
+            .applications(Some(selection.reach()).filter(|it| !it.is_empty()));
+        names.retain(|name| selection.scope.includes(name));
+        progress.inc_length(names.len() as u64);
+        progress.set_message("baselines");
+        self.loaded = self
+            .baselines
+            .load(names)
+            .inspect(|_| progress.inc(1))
+            .collect()
+            .await;
+        Ok(())
+    }
+
+    /// Why the source that was asked for has no whole baseline of `application`.
+    pub(super) fn shortfall(&self, application: &AppName) -> Option<String> {
+        let cause = match self.loaded.get(application) {
+            _ if self.baselines.source() == Source::Applied => return None,
+            Some(Ok(())) => return None,
+            Some(Err(error @ source::Error::LastSync(_))) => {
+                return Some(format!(
+                    "pending changes may pass for drift, since it failed {error}"
+                ));
+            }
+            Some(Err(error)) => error.to_string(),
+            None => "no Application of this name deploys here".to_owned(),
+        };
+        Some(format!("compared only with what was last applied: {cause}"))
+    }
+
+    /// What could not be read, and might have excused a finding.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        let unread =
+            (self.survey.applications.as_ref().err()).or(self.survey.system_rules.as_ref().err());
+        caveats.extend(unread.map(|cause| format!("ignoreDifferences are not honoured: {cause}")));
+        caveats.extend(
+            self.survey
+                .unusable_rules
+                .iter()
+                .map(|rule| format!("{rule}, so it ignores nothing")),
+        );
+        let mut forbidden: Vec<_> = self
+            .rules
+            .forbidden
+            .iter()
+            .map(|kind| kind.api_resource().plural)
+            .collect();
+        forbidden.extend(self.rules.labels_forbidden.then(|| "namespaces".to_owned()));
+        if !forbidden.is_empty() {
+            caveats.push(format!(
+                "you may not read {}, which might allow some of this",
+                forbidden.join(", ")
+            ));
+        }
+        caveats
+    }
+
+    /// Whether an exception for `object` would have been seen.
+    pub(super) fn sees_exceptions(&self, object: &ObjectRef) -> bool {
+        let kind = if object.namespace.is_empty() {
+            ResourceKind::ClusterDriftException
+        } else {
+            ResourceKind::DriftException
+        };
+        !self.rules.forbidden.contains(&kind)
+    }
+
+    /// `object`, of which the metadata is enough, if Argo CD manages it.
+    pub(super) fn subject(&self, object: Json<'_>, kind: &Kind) -> Option<Subject> {
+        let reference = ObjectRef {
+            api_version: kind.api_version.clone(),
+            kind: kind.name.clone(),
+            ..ObjectRef::of(object)
+        };
+        Subject::of(object, reference, &self.installation, |it| {
+            self.baselines.listing(it)
+        })
+    }
+
+    pub(super) fn is_disabled(&self, subject: &Subject) -> bool {
+        self.rules.resolve(subject, self.now).strictest().mode == Mode::Disabled
+    }
+
+    pub(super) fn kind_of(&self, object: &ObjectRef) -> Result<&Kind, Unfit> {
+        (self.kinds.exactly(&object.api_version, &object.kind))
+            .ok_or_else(|| Unfit::Version(object.api_version.clone()))
+    }
+
+    pub(super) async fn read(&self, object: &ObjectRef) -> Result<Document<'static>, Unfit> {
+        let path = self.kind_of(object)?.path(&object.namespace, &object.name);
+        api::find(&self.client, &path, api::JSON)
+            .await?
+            .ok_or(Unfit::Absent)
+    }
+
+    /// Reads `object` afresh, in the very version that it names.
+    pub(super) async fn fetch(&self, object: &ObjectRef) -> Result<Live, Unfit> {
+        let document = self.read(object).await?;
+        let subject = self
+            .subject(document.root(), self.kind_of(object)?)
+            .ok_or(Unfit::Unmanaged)?;
+        let desired = self.baselines.desired(&subject.application, object);
+        self.live(document, subject, desired).await
+    }
+
+    /// Judges an item of a list. It is read again if Git uses another version, since fields move.
+    pub(super) async fn admit(
+        &self,
+        item: Json<'_>,
+        subject: Subject,
+    ) -> Result<(Live, Inspection), Unfit> {
+        let desired = self
+            .baselines
+            .desired(&subject.application, &subject.object);
+        let mut live = self
+            .live(standalone(item, &subject.object)?, subject, desired)
+            .await?;
+        let inspection = match self.inspect(&live) {
+            Err(Unfit::Unreadable(Unreadable::OtherVersion(api_version))) => {
+                live = self
+                    .fetch(&ObjectRef {
+                        api_version,
+                        ..live.subject.object
+                    })
+                    .await?;
+                self.inspect(&live)
+            }
+            inspection => inspection,
+        };
+        Ok((live, inspection?))
+    }
+
+    pub(super) async fn live(
+        &self,
+        document: Document<'static>,
+        subject: Subject,
+        desired: Option<Desired>,
+    ) -> Result<Live, Unfit> {
+        let kind = self.kind_of(&subject.object)?;
+        let schema = self.schemas.of(kind).await.map_err(Unfit::Schema)?;
+        let path = kind.path(&subject.object.namespace, &subject.object.name);
+        Ok(Live {
+            document,
+            subject,
+            desired,
+            path,
+            schema,
+        })
+    }
+
+    pub(super) fn with_context<T>(&self, live: &Live, judge: impl FnOnce(&Context<'_>) -> T) -> T {
+        let subject = &live.subject;
+        judge(&Context {
+            installation: &self.installation,
+            schema: live.schema(),
+            desired: live.desired.as_ref(),
+            ignores: &self
+                .baselines
+                .ignores(&subject.application, &subject.object),
+            policy: &self.rules.resolve(subject, self.now),
+            parent: None,
+            now: self.now,
+        })
+    }
+
+    pub(super) fn inspect(&self, live: &Live) -> Result<Inspection, Unfit> {
+        Ok(self.with_context(live, |context| {
+            judge::inspect(live.root(), &live.subject, context)
+        })?)
+    }
+}
+
+/// In a list of a built-in kind, the items do not say what they are.
+fn standalone(item: Json<'_>, object: &ObjectRef) -> Result<Document<'static>, Unfit> {
+    let text = match item.raw().strip_prefix('{') {
+        Some(fields) if item.get("kind").is_none() => {
+            let [version, kind] =
+                [&object.api_version, &object.kind].map(|it| serde_json::Value::from(it.as_str()));
+            format!(r#"{{"apiVersion":{version},"kind":{kind},{fields}"#)
+        }
+        _ => item.raw().to_owned(),
+    };
+    Ok(Document::parse(text)?)
+}

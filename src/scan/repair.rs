@@ -1,0 +1,242 @@
+//! Changing a live object: rehearsed on the API server first, and written only as it was rehearsed.
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Request, StatusCode};
+use serde_json::Value;
+
+use super::backup::Conflict;
+use super::inspector::{Live, Unfit};
+use super::{Drifted, Found, Inspector, Saved};
+use crate::argo::SYNC_MANAGER;
+use crate::cluster::api::{self, ApiError};
+use crate::judge::{self, Finding, Obstacle, Standing};
+use crate::object::{Document, ObjectRef, starts_with_fields};
+
+const FIELD_MANAGER: &str = "driftlock-fix";
+
+/// A controller that writes `status` makes a write conflict without changing anything of ours.
+const ATTEMPTS: usize = 5;
+
+/// What to do to one object.
+pub enum Task {
+    Remove(Vec<Finding>),
+    /// Hand these to Argo CD, in this user's name.
+    Expose(Vec<Finding>, String),
+    Restore(Saved),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Unfit(#[from] Unfit),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    #[error("it cannot be handed to Argo CD: {0}")]
+    NotExposable(#[from] Obstacle),
+    #[error("it has changed since the plan was made")]
+    Outdated,
+    #[error("the API server puts it back as it was")]
+    NoEffect,
+}
+
+/// A task that the API server has accepted in a dry run.
+pub struct Repair {
+    task: Task,
+    /// What the task changes in the object that is sent.
+    intended: Saved,
+    /// What it changes in the object that is stored, defaults included.
+    pub saved: Saved,
+}
+
+impl Repair {
+    pub async fn rehearse(
+        inspector: &Inspector,
+        object: &ObjectRef,
+        task: Task,
+    ) -> Result<Self, Failure> {
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let live = inspector.fetch(object).await?;
+            let (wanted, intended) = task.outcome(inspector, &live)?;
+            let stored = match put(inspector, &live, &wanted, task.manager(), "&dryRun=All").await {
+                Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                    continue;
+                }
+                stored => stored?,
+            };
+            let saved = Saved::between(live.root(), stored.root(), object.clone(), live.shape()?);
+            if saved.changes.is_empty() && matches!(task, Task::Remove(_)) {
+                return Err(Failure::NoEffect);
+            }
+            return Ok(Self {
+                task,
+                intended,
+                saved,
+            });
+        }
+    }
+
+    /// Each write carries the `resourceVersion` of the object that it was worked out from.
+    pub async fn perform(&self, inspector: &Inspector) -> Result<(), Failure> {
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let live = inspector.fetch(&self.saved.object).await?;
+            let (wanted, intended) = self.task.outcome(inspector, &live)?;
+            if intended != self.intended {
+                return Err(Failure::Outdated);
+            }
+            let stored = match put(inspector, &live, &wanted, self.task.manager(), "").await {
+                Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                    continue;
+                }
+                stored => stored?,
+            };
+            if matches!(self.task, Task::Expose(..)) {
+                settle_ownership(inspector, &live, &wanted, stored).await?;
+            }
+            return Ok(());
+        }
+    }
+
+    pub fn restarts_pods(&self) -> bool {
+        let mut paths = self
+            .saved
+            .changes
+            .iter()
+            .map(|change| change.path.segments());
+        let rolls = [
+            "DaemonSet",
+            "Deployment",
+            "DeploymentConfig",
+            "Rollout",
+            "StatefulSet",
+        ];
+        rolls.contains(&self.saved.object.kind.as_str())
+            && paths.any(|path| starts_with_fields(path, &["spec", "template"]))
+    }
+}
+
+impl Task {
+    /// Last-applied counts as Argo CD's only while its field manager owns it.
+    fn manager(&self) -> &'static str {
+        if matches!(self, Self::Expose(..)) {
+            SYNC_MANAGER
+        } else {
+            FIELD_MANAGER
+        }
+    }
+
+    /// The object to write, and how it differs from `live`.
+    fn outcome(&self, inspector: &Inspector, live: &Live) -> Result<(Value, Saved), Failure> {
+        let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
+        if let Self::Remove(findings) | Self::Expose(findings, _) = self {
+            let drift = inspector.inspect(live)?.drift;
+            let open = drift
+                .iter()
+                .filter(|it| matches!(it.standing, Standing::Open));
+            let open: std::collections::HashSet<_> = open.map(|it| &it.finding).collect();
+            if !findings.iter().all(|finding| open.contains(finding)) {
+                return Err(Failure::Outdated);
+            }
+        }
+        let wanted = match self {
+            Self::Remove(findings) => inspector
+                .with_context(live, |context| {
+                    judge::repaired(root, findings, subject, context)
+                })
+                .map_err(Unfit::from)?,
+            Self::Expose(findings, user) => inspector.with_context(live, |context| {
+                judge::exposed(root, findings, user, subject, context)
+            })?,
+            Self::Restore(saved) => saved.restored(root, shape)?,
+        };
+        let after = Document::from_value(&wanted).map_err(Unfit::from)?;
+        let difference = Saved::between(root, after.root(), subject.object.clone(), shape);
+        Ok((wanted, difference))
+    }
+}
+
+async fn put(
+    inspector: &Inspector,
+    live: &Live,
+    object: &Value,
+    manager: &str,
+    more: &str,
+) -> Result<Document<'static>, ApiError> {
+    let request = Request::put(format!("{}?fieldManager={manager}{more}", live.path))
+        .header(ACCEPT, api::JSON)
+        .header(CONTENT_TYPE, api::JSON)
+        .body(object.to_string().into_bytes());
+    let reply = api::send(&inspector.client, request)
+        .await
+        .map_err(|error| match error {
+            // Validation quotes the values that it refuses.
+            ApiError::Refused {
+                code: code @ StatusCode::UNPROCESSABLE_ENTITY,
+                ..
+            } if live.subject.object.is("", "Secret") => ApiError::Refused {
+                code,
+                message: "the Secret would be invalid, or is immutable".to_owned(),
+            },
+            error => error,
+        })?;
+    Document::parse(api::text(reply).await?).map_err(|_| ApiError::Unreadable)
+}
+
+/// The API server gives whatever a write changes to the writer, whatever managedFields it was sent.
+/// Only a write that changes nothing else is taken at its word.
+async fn settle_ownership(
+    inspector: &Inspector,
+    live: &Live,
+    wanted: &Value,
+    stored: Document<'_>,
+) -> Result<(), ApiError> {
+    const OWNERS: &str = "/metadata/managedFields";
+    let mut object = stored.root().to_value();
+    if let (Some(owners), Some(wanted)) = (object.pointer_mut(OWNERS), wanted.pointer(OWNERS)) {
+        owners.clone_from(wanted);
+    }
+    put(inspector, live, &object, SYNC_MANAGER, "")
+        .await
+        .map(drop)
+}
+
+/// For each finding of `entry`, why it is not safe to remove, if it is not.
+pub async fn hold_back(
+    inspector: &Inspector,
+    entry: &Drifted,
+    include_unknown: bool,
+) -> Vec<Option<&'static str>> {
+    const DECLARED: &str =
+        "it may be a value that Git declares: sync first, or pass --git or --argocd-url";
+    let whole = if inspector.shortfall(&entry.application).is_some() {
+        Some("its baseline could not be fetched")
+    } else if !inspector.sees_exceptions(&entry.object) {
+        Some("you may not list the exceptions that might cover it")
+    } else if entry.owned_fields_only && is_out_of_sync(inspector, entry).await {
+        Some(DECLARED)
+    } else {
+        None
+    };
+    let own = |found: &Found| {
+        if entry.owned_fields_only && found.is_essential {
+            Some(DECLARED)
+        } else {
+            let is_unknown = found.is_of_unknown_origin() && !include_unknown;
+            is_unknown.then_some("its origin is unknown: pass --include-unknown")
+        }
+    };
+    entry
+        .findings
+        .iter()
+        .map(|found| whole.or_else(|| own(found)))
+        .collect()
+}
+
+/// While Argo CD says Synced, every declared value is in place.
+async fn is_out_of_sync(inspector: &Inspector, entry: &Drifted) -> bool {
+    let application = inspector.baselines.application(&entry.application).await;
+    application.is_ok_and(|application| application.sync_status(&entry.object) == Some("OutOfSync"))
+}

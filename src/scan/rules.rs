@@ -1,0 +1,129 @@
+//! The policies, exceptions and namespace labels of a cluster, read once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use kube::Client;
+
+use super::pages::Pages;
+use crate::cluster::api::{self, ApiError};
+use crate::judge::Subject;
+use crate::object::Json;
+use crate::policy::{Effective, Policies, Resource, ResourceKind, Settings, Target};
+
+type Labels = BTreeMap<String, String>;
+
+pub struct Rules {
+    policies: Policies,
+    labels: HashMap<String, Labels>,
+    /// The kinds of policy and exception that the user may not list.
+    pub forbidden: Vec<ResourceKind>,
+    pub labels_forbidden: bool,
+}
+
+impl Rules {
+    /// Reads what applies in `namespace`, or everywhere if that is empty.
+    pub async fn read(
+        client: &Client,
+        settings: Arc<Settings>,
+        namespace: &str,
+    ) -> Result<Self, ApiError> {
+        let lists = ResourceKind::ALL.map(|kind| read_resources(client, kind, namespace));
+        let (lists, labels) = tokio::join!(
+            futures::future::join_all(lists),
+            read_labels(client, namespace)
+        );
+        let (mut resources, mut forbidden) = (Vec::new(), Vec::new());
+        for (kind, list) in ResourceKind::ALL.into_iter().zip(lists) {
+            match unless_forbidden(list)? {
+                Some(list) => resources.extend(list),
+                None => forbidden.push(kind),
+            }
+        }
+        let labels = unless_forbidden(labels)?;
+        Ok(Self {
+            policies: Policies::new(settings, resources),
+            labels_forbidden: labels.is_none(),
+            labels: labels.unwrap_or_default(),
+            forbidden,
+        })
+    }
+
+    pub fn has_namespace(&self, name: &str) -> bool {
+        self.labels_forbidden || self.labels.contains_key(name)
+    }
+
+    pub fn resolve(&self, subject: &Subject, now: Timestamp) -> Effective<'_> {
+        static UNLABELLED: Labels = Labels::new();
+        let target = Target {
+            kind: &subject.object.group_kind(),
+            namespace: &subject.policy_namespace,
+            cluster_scoped: subject.object.namespace.is_empty(),
+            name: &subject.object.name,
+            application: subject.application.as_str(),
+            namespace_labels: self
+                .labels
+                .get(&subject.policy_namespace)
+                .unwrap_or(&UNLABELLED),
+        };
+        self.policies.resolve(&target, now)
+    }
+}
+
+fn unless_forbidden<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+async fn read_resources(
+    client: &Client,
+    kind: ResourceKind,
+    namespace: &str,
+) -> Result<Vec<Resource>, ApiError> {
+    let served = kind.api_resource();
+    // RBAC refuses a list before it asks whether the kind exists; discovery is open to all.
+    if api::find(client, &format!("/apis/{}", served.api_version), api::JSON)
+        .await?
+        .is_none()
+    {
+        return Ok(Vec::new());
+    }
+    let namespace = if kind.is_namespaced() { namespace } else { "" };
+    let path = api::collection(&served.group, &served.version, namespace, &served.plural);
+    let read = |item: Json<'_>| {
+        Resource::from_manifest(&item.to_value()).map_err(|_| ApiError::Unreadable)
+    };
+    match Pages::new(client, &path, &[], api::JSON)
+        .collect(read)
+        .await
+    {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(Vec::new()),
+        resources => resources?.into_iter().collect(),
+    }
+}
+
+async fn read_labels(
+    client: &Client,
+    namespace: &str,
+) -> Result<HashMap<String, Labels>, ApiError> {
+    const NAMESPACES: &str = "/api/v1/namespaces";
+    let labelled = |namespace: Json<'_>| {
+        let labels = namespace
+            .at(&["metadata", "labels"])
+            .into_iter()
+            .flat_map(Json::entries);
+        let labels = labels.filter_map(|(key, value)| Some((key.into(), value.as_str()?.into())));
+        let name = namespace.str_at(&["metadata", "name"]).unwrap_or_default();
+        (name.into_owned(), labels.collect())
+    };
+    if namespace.is_empty() {
+        let all = Pages::new(client, NAMESPACES, &[], api::METADATA_LIST).collect(labelled);
+        return Ok(all.await?.into_iter().collect());
+    }
+    let one = api::find(client, &api::member(NAMESPACES, namespace), api::METADATA).await?;
+    Ok(one.iter().map(|one| labelled(one.root())).collect())
+}

@@ -1,0 +1,119 @@
+//! An app with a real repository, and an Application that says what Argo CD has seen and synced.
+
+use serde_json::{Value, json};
+
+use crate::support::manifests::application_crd;
+use crate::support::{App, Cluster, Output, Repo, SyncMode};
+
+pub struct Project {
+    pub cluster: &'static Cluster,
+    pub app: App,
+    pub repo: Repo,
+    application: String,
+}
+
+impl Project {
+    pub fn new(mode: SyncMode) -> Self {
+        let cluster = Cluster::shared();
+        cluster.install_crd(&application_crd());
+        cluster.post(
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": "argocd"}}),
+        );
+        let (app, repo) = (crate::scan::app(cluster, mode), Repo::new());
+        let options = match mode {
+            SyncMode::Client => json!([]),
+            SyncMode::Server => json!(["ServerSideApply=true"]),
+            SyncMode::Replace => json!(["Replace=true"]),
+        };
+        let application = json!({
+            "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
+            "metadata": {"name": app.name, "namespace": "argocd"},
+            "spec": {
+                "source": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
+                "destination": {"name": app.name, "namespace": app.namespace},
+                "syncPolicy": {"syncOptions": options},
+            },
+        });
+        cluster.create(&application).success();
+        Self {
+            cluster,
+            app,
+            repo,
+            application: cluster.path_of(&application),
+        }
+    }
+
+    pub fn update_application(&self, patch: &Value) {
+        self.cluster.merge_patch(&self.application, patch).success();
+    }
+
+    /// A commit that Argo CD has not seen.
+    pub fn commit(&self, manifests: &[Value]) -> String {
+        self.repo.commit_manifests("app", manifests)
+    }
+
+    /// A commit that Argo CD has seen, and not synced.
+    pub fn merge(&self, manifests: &[Value]) -> String {
+        let commit = self.commit(manifests);
+        self.update_application(&json!({"status": {"sync": {"revision": commit}}}));
+        commit
+    }
+
+    pub fn release(&self, manifests: &[Value]) -> String {
+        let commit = self.merge(manifests);
+        self.app.sync(manifests);
+        self.update_application(&json!({"status": {"history": [{"revision": commit}]}}));
+        commit
+    }
+
+    /// A commit on a new branch, `proposal`.
+    pub fn propose(&self, manifests: &[Value]) -> String {
+        self.repo.git(&["switch", "--force-create", "proposal"]);
+        let commit = self.commit(manifests);
+        self.repo.git(&["switch", "main"]);
+        commit
+    }
+
+    /// Runs a command on this app alone, as if its destination were the whole cluster.
+    pub fn run(&self, command: &str, flags: &[&str]) -> Output {
+        let name = self.app.name.as_str();
+        let target: &[&str] = if command == "diff" {
+            &[name]
+        } else {
+            &["--app", name]
+        };
+        self.cluster
+            .driftlock(&[&[command], target, &["--argocd-cluster", name], flags].concat())
+    }
+
+    #[track_caller]
+    pub fn json(&self, command: &str, flags: &[&str], status: i32) -> Value {
+        self.run(command, &[flags, &["-o", "json"]].concat())
+            .exits(status)
+            .json()
+    }
+}
+
+/// Each difference in one part of a `diff`, as `NAME CHANGE PATH` and its remark if it has one.
+pub fn part(result: &Value, name: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    for entry in result[name].as_array().unwrap() {
+        for item in entry["differences"].as_array().unwrap() {
+            let words = [
+                &entry["object"]["name"],
+                &item["change"],
+                &item["path"],
+                &item["remark"],
+            ];
+            lines.push(
+                words
+                    .into_iter()
+                    .filter_map(Value::as_str)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
+        }
+    }
+    lines
+}
