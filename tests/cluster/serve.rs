@@ -3,6 +3,7 @@
 mod callers;
 mod certificates;
 mod controllers;
+mod lookups;
 mod modes;
 mod side_doors;
 mod status;

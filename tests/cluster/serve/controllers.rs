@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{App, Cluster, Guard, SyncMode, User, manifests, wait_until};
+use super::{enforcing, review};
+use crate::support::{App, Cluster, Guard, SyncMode, User, helm_template, manifests, wait_until};
 
 const GIT: &str = "
 {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {driftlock.dev/mode: enforce}}}
@@ -102,4 +103,27 @@ fn deployments_roll_autoscalers_scale_claims_bind_and_a_namespace_goes_with_no_d
     guard.process.wait();
     let by_others = |record: &Value| record["user"] != "alice@example.com";
     assert_eq!(guard.records().into_iter().find(by_others), None);
+}
+
+#[test]
+fn the_chart_exempts_nobody_whom_the_guard_would_judge() {
+    let shop = enforcing("exempt");
+    let old = shop.alice.get(&shop.web).success();
+    let mut new = old.clone();
+    new["metadata"]["annotations"].take();
+    let passes = |user: &str| {
+        let body = review(&old, &new).replace("\"alice\"", &format!("\"{user}\""));
+        shop.guard.post("/validate", body).success()["response"]["allowed"] == true
+    };
+    assert!(!passes("system:serviceaccount:kube-system:some-add-on"));
+
+    let chart = json!(helm_template(&[])).to_string();
+    let exempt: Vec<_> = chart
+        .split('\'')
+        .filter(|it| it.starts_with("system:"))
+        .collect();
+    assert!(exempt.contains(&"system:kube-scheduler"));
+    for user in exempt {
+        assert!(passes(user), "{user}");
+    }
 }
