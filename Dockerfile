@@ -21,6 +21,7 @@ COPY --from=argocd /usr/local/bin/helm /usr/local/bin/kustomize /usr/local/bin/
 COPY --from=build /driftlock /usr/local/bin/driftlock
 # Any user id can write there, OpenShift's too.
 ENV HOME=/tmp
+ENV MALLOC_MMAP_THRESHOLD_=262144
 USER 65532
 EXPOSE 10250 8080
 # tini reaps what git leaves behind when it is stopped.
@@ -28,6 +29,8 @@ ENTRYPOINT ["tini", "--", "driftlock"]
 
 FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /driftlock /usr/local/bin/driftlock
+# Otherwise glibc keeps the memory of a burst of large reviews.
+ENV MALLOC_MMAP_THRESHOLD_=262144
 USER 65532
 EXPOSE 10250 8080
 ENTRYPOINT ["/usr/local/bin/driftlock"]
