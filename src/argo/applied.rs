@@ -51,12 +51,12 @@ impl Applied {
         reader.read(|owner| owner.is_apply || !is_server_side)
     }
 
-    /// The last-applied that a new object brings along, as a copy of a live one does. One that
-    /// `kubectl apply` wrote just now says nothing of Git.
+    /// The last-applied that a new object brings along, as a restored one does. kubectl fills it
+    /// with its own input, which says nothing of Git.
     pub fn of_copy(object: Json<'_>, shape: Shape<'_>) -> Option<Self> {
         let reader = Reader::new(object, shape);
         let is_by_hand = |owner: &Owner<'_>| {
-            owner.manager == "kubectl-client-side-apply" && owner.owns_annotation(LAST_APPLIED)
+            owner.manager.starts_with("kubectl") && owner.owns_annotation(LAST_APPLIED)
         };
         let manifest = reader
             .last_applied()

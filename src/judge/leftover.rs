@@ -13,7 +13,7 @@ use crate::argo::{
     Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, SYNC_MANAGER, annotation,
     is_secret,
 };
-use crate::object::{Document, Json, Owners, Path, Places, resolve};
+use crate::object::{Document, Json, Owners, Path, Places, resolve, twins_on};
 use crate::policy::{Leftovers, Mode, Ruling, Stance, Who};
 
 /// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
@@ -72,26 +72,9 @@ pub(super) fn clean(
     let candidates = candidates.iter().collect();
     leftovers.retain(|(leaf, _)| case.is_removable(new, leaf, &candidates));
 
-    let (exposed, going) = (
-        exposure.places(),
-        leftovers
-            .iter()
-            .map(|(leaf, _)| &leaf.path)
-            .collect::<Places>(),
-    );
-    let survives = |leaf: &Leaf| {
-        leaf.is_hidden() && exposed.covers(&leaf.path) && !case.is_immutable(new, &leaf.path)
-    };
-    let mut surviving: Vec<_> = drift
-        .iter()
-        .filter(|leaf| survives(leaf))
-        .cloned()
-        .collect();
-    case.sift(&mut surviving, &[new]);
-    // A Secret's masked value cannot be put back, and the sync itself restores what Git declares.
-    surviving.retain(|leaf| !(is_secret(case.object) && leaf.is_declared()));
-    let surviving: Places = surviving.iter().map(|leaf| &leaf.path).collect();
-    let is_chosen = |leaf: &Leaf| going.covers(&leaf.path) || surviving.covers(&leaf.path);
+    let surviving = sync.surviving(&exposure, &drift);
+    let going: Places = leftovers.iter().map(|(leaf, _)| leaf).chain(&surviving).map(|leaf| &leaf.path).collect();
+    let is_chosen = |leaf: &Leaf| going.covers(&leaf.path);
     let cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
 
     let sentences = leftovers
@@ -159,6 +142,26 @@ impl<'a> Sync<'a> {
 
     fn drift(&self) -> Option<Vec<Leaf>> {
         self.case.drift(self.new, self.now.root()).ok()
+    }
+
+    /// What is left of the exposed edits. A patch for one of two items with the same merge key
+    /// lands on the other, so both are looked at.
+    fn surviving(&self, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> {
+        let (case, git) = (self.case, self.now.root());
+        let claimed = || exposure.claims().map(|claim| &claim.path);
+        let twins: Vec<_> = claimed().flat_map(|path| twins_on(git, case.shape(), path)).collect();
+        let places: Places = claimed().chain(&twins).collect();
+        let survives = |leaf: &&Leaf| {
+            leaf.is_hidden()
+                && leaf.nature != Nature::Assigned
+                && places.covers(&leaf.path)
+                && !case.is_immutable(self.new, &leaf.path)
+                // The baseline may hold a mask in place of a Secret's value.
+                && !(is_secret(case.object) && leaf.is_declared())
+        };
+        let mut leaves = drift.iter().filter(survives).cloned().collect();
+        case.sift(&mut leaves, &[self.new]);
+        leaves
     }
 
     /// Declared before, not declared now, still there, and nobody's to keep.

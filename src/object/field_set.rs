@@ -93,7 +93,7 @@ impl FieldSet {
         }
         children.retain(|_, child| !child.is_empty());
         Self {
-            is_member: is_whole || (path.is_empty() && children.is_empty()),
+            is_member: is_whole || path.is_empty(),
             children,
             spelling: None,
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::defaults::Implied;
-use super::{Json, ListKind, Segment, Shape};
+use super::{Json, ListKind, Path, Segment, Shape};
 
 /// The key under which a path names an item of a set: `verbs[value=get]`.
 pub const SET_KEY: &str = "value";
@@ -217,6 +217,21 @@ pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option
         Some((child?, Shape::child(shape, segment)))
     };
     Some(path.iter().try_fold((root, shape), step)?.0)
+}
+
+/// If `path` leads through an item of `root` that is [ambiguous](Items::ambiguous), the paths of
+/// all such items of that list.
+pub fn twins_on(root: Json<'_>, shape: Shape<'_>, path: &Path) -> Vec<Path> {
+    let mut twins = Vec::new();
+    for (depth, segment) in path.iter().enumerate().filter(|(_, it)| matches!(it, Segment::Item(_))) {
+        let list = path.prefix(depth);
+        let items = Items::of(resolve(root, shape, list), shape.at(list));
+        let ambiguous = items.ambiguous(shape.at(list));
+        if ambiguous.contains(&segment) {
+            twins.extend(ambiguous.into_iter().map(|item| list.iter().chain([item]).cloned().collect()));
+        }
+    }
+    twins
 }
 
 /// A value, and the tokens of the JSON pointer to it.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::{Fields, Items, Json, Segment, Shape};
+use super::{Fields, Item, Items, Json, Segment, Shape};
 
 /// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
 ///
@@ -87,23 +87,19 @@ fn merge_items(
                 merge(Some(item.value), other, shape.item(), rest)
             }
         });
-    let missing = (theirs.iter()).filter(|item| ours.get(&item.segment, item.repeat).is_none());
-    let added = missing.filter_map(|item| {
-        let mut value = merge(
-            None,
-            Some(item.value),
-            shape.item(),
-            branches.get(&item.segment)?,
-        )?;
+    let mut items: Vec<_> = kept.collect();
+    let is_missing = |(_, item): &(_, &Item<'_>)| ours.get(&item.segment, item.repeat).is_none();
+    for (position, item) in theirs.iter().enumerate().filter(is_missing) {
+        let rest = branches.get(&item.segment);
+        let Some(mut value) = rest.and_then(|rest| merge(None, Some(item.value), shape.item(), rest)) else {
+            continue;
+        };
         if let Some(fields) = value.as_object_mut() {
-            fields.extend(
-                item.keys()
-                    .map(|(name, key)| (name.to_owned(), key.to_value())),
-            );
+            fields.extend(item.keys().map(|(name, key)| (name.to_owned(), key.to_value())));
         }
-        Some(value)
-    });
-    kept.chain(added).collect()
+        items.insert(position.min(items.len()), value);
+    }
+    items
 }
 
 #[cfg(test)]
@@ -130,7 +126,7 @@ mod tests {
     fn a_missing_item_is_made_with_its_keys() {
         let base = json!({"spec": {"ports": [{"port": 53}]}});
         let udp = json!({"port": 53, "protocol": "UDP", "name": "dns", "targetPort": 1});
-        let source = json!({"spec": {"ports": [udp]}});
+        let source = json!({"spec": {"ports": [{"port": 53}, udp]}});
         assert_eq!(
             service(
                 &base,

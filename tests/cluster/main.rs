@@ -16,6 +16,7 @@ mod differential;
 mod exceptions;
 mod false_alarms;
 mod fix;
+mod judgement;
 mod policy;
 mod production;
 mod project;

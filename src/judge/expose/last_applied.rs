@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Handover;
 use crate::argo::{EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation, is_secret};
-use crate::object::{Items, Path, Segment, alias_path, overlay, resolve};
+use crate::object::{Path, alias_path, overlay, twins_on};
 
 impl Handover<'_> {
     /// `note` is the text of the annotation, which is handed over too.
@@ -54,17 +54,7 @@ impl Handover<'_> {
     /// A patch that deletes 53/UDP would take 53/TCP with it. The guard removes such items itself,
     /// from the sync that the annotation brings about.
     fn is_patchable(&self, path: &Path) -> bool {
-        let root = self.case.shape();
-        path.iter()
-            .enumerate()
-            .filter(|(_, segment)| matches!(segment, Segment::Item(_)))
-            .all(|(depth, item)| {
-                let (list, shape) = (
-                    resolve(self.new, root, path.prefix(depth)),
-                    root.at(path.prefix(depth)),
-                );
-                !Items::of(list, shape).ambiguous(shape).contains(&item)
-            })
+        twins_on(self.new, self.case.shape(), path).is_empty()
     }
 
     /// No value of a Secret gets into last-applied through driftlock: its key is enough.
