@@ -22,6 +22,8 @@ mod scale;
 mod sieve;
 mod subject;
 mod tamper;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod verdict;
 mod writer;

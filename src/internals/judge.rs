@@ -46,7 +46,7 @@ impl Judge {
         })
     }
 
-    pub(super) fn answer<T>(
+    pub(crate) fn answer<T>(
         &self,
         body: &[u8],
         answer: impl FnOnce(&Request<'_>, &Subject, &Context<'_>) -> T,

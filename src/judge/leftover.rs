@@ -73,7 +73,12 @@ pub(super) fn clean(
     leftovers.retain(|(leaf, _)| case.is_removable(new, leaf, &candidates));
 
     let surviving = sync.surviving(&exposure, &drift);
-    let going: Places = leftovers.iter().map(|(leaf, _)| leaf).chain(&surviving).map(|leaf| &leaf.path).collect();
+    let going: Places = leftovers
+        .iter()
+        .map(|(leaf, _)| leaf)
+        .chain(&surviving)
+        .map(|leaf| &leaf.path)
+        .collect();
     let is_chosen = |leaf: &Leaf| going.covers(&leaf.path);
     let cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
 
@@ -149,7 +154,9 @@ impl<'a> Sync<'a> {
     fn surviving(&self, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> {
         let (case, git) = (self.case, self.now.root());
         let claimed = || exposure.claims().map(|claim| &claim.path);
-        let twins: Vec<_> = claimed().flat_map(|path| twins_on(git, case.shape(), path)).collect();
+        let twins: Vec<_> = claimed()
+            .flat_map(|path| twins_on(git, case.shape(), path))
+            .collect();
         let places: Places = claimed().chain(&twins).collect();
         let survives = |leaf: &&Leaf| {
             leaf.is_hidden()

@@ -223,12 +223,20 @@ pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option
 /// all such items of that list.
 pub fn twins_on(root: Json<'_>, shape: Shape<'_>, path: &Path) -> Vec<Path> {
     let mut twins = Vec::new();
-    for (depth, segment) in path.iter().enumerate().filter(|(_, it)| matches!(it, Segment::Item(_))) {
+    for (depth, segment) in path
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| matches!(it, Segment::Item(_)))
+    {
         let list = path.prefix(depth);
         let items = Items::of(resolve(root, shape, list), shape.at(list));
         let ambiguous = items.ambiguous(shape.at(list));
         if ambiguous.contains(&segment) {
-            twins.extend(ambiguous.into_iter().map(|item| list.iter().chain([item]).cloned().collect()));
+            twins.extend(
+                ambiguous
+                    .into_iter()
+                    .map(|item| list.iter().chain([item]).cloned().collect()),
+            );
         }
     }
     twins

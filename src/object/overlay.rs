@@ -91,11 +91,16 @@ fn merge_items(
     let is_missing = |(_, item): &(_, &Item<'_>)| ours.get(&item.segment, item.repeat).is_none();
     for (position, item) in theirs.iter().enumerate().filter(is_missing) {
         let rest = branches.get(&item.segment);
-        let Some(mut value) = rest.and_then(|rest| merge(None, Some(item.value), shape.item(), rest)) else {
+        let Some(mut value) =
+            rest.and_then(|rest| merge(None, Some(item.value), shape.item(), rest))
+        else {
             continue;
         };
         if let Some(fields) = value.as_object_mut() {
-            fields.extend(item.keys().map(|(name, key)| (name.to_owned(), key.to_value())));
+            fields.extend(
+                item.keys()
+                    .map(|(name, key)| (name.to_owned(), key.to_value())),
+            );
         }
         items.insert(position.min(items.len()), value);
     }

@@ -13,5 +13,6 @@ mod support;
 mod chart;
 mod command_line;
 mod recorded;
+mod review;
 mod suggest;
 mod yaml;
