@@ -108,7 +108,9 @@ impl Guard {
             "webhook.caBundle={}",
             BASE64_STANDARD.encode(&self.certificate.pem)
         );
-        let mut configurations = helm_template(&[&[url.as_str(), ca.as_str()], values].concat());
+        // On a busy machine, a call would otherwise time out and pass unjudged.
+        let patience = "webhook.timeoutSeconds=30";
+        let mut configurations = helm_template(&[&[&url, &ca, patience], values].concat());
         configurations.retain(|object| text(&object["kind"]).ends_with("WebhookConfiguration"));
         assert!(!configurations.is_empty(), "the chart registers no webhook");
         for mut configuration in configurations {

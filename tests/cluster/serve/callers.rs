@@ -75,7 +75,7 @@ fn slow_callers_are_cut_off_and_never_keep_the_api_server_out() {
     assert!(guard.metric("driftlock_evicted_connections_total", &[]) >= 48.0);
 
     for call in stalled {
-        assert!(call.finish("{").starts_with("HTTP/1.1 408"));
+        assert!(call.finish("").starts_with("HTTP/1.1 408"));
     }
     for mut connection in silent {
         assert_eq!(connection.read(&mut [0]).unwrap_or(0), 0);

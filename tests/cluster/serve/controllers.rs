@@ -44,10 +44,7 @@ aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.i
 fn deployments_roll_autoscalers_scale_claims_bind_and_a_namespace_goes_with_no_denial() {
     let cluster = Cluster::with_controllers();
     let mut guard = Guard::start(&cluster, &[]);
-    guard.register_with(
-        None,
-        &["webhook.failurePolicy=Fail", "webhook.timeoutSeconds=30"],
-    );
+    guard.register_with(None, &["webhook.failurePolicy=Fail"]);
     // The chart spares the guard the calls of most controllers. Here it has to pass them itself.
     let configuration =
         "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/driftlock";

@@ -28,10 +28,7 @@ fn a_failed_look_up_is_never_taken_for_an_answer() {
         .kubectl(&["create", "clusterrolebinding", &namespace, &name, &account])
         .success();
     let guard = Guard::start_as(cluster, &cluster.service_account(&namespace, "guard"), &[]);
-    guard.register_with(
-        Some(&namespace),
-        &["webhook.failurePolicy=Fail", "webhook.timeoutSeconds=30"],
-    );
+    guard.register_with(Some(&namespace), &["webhook.failurePolicy=Fail"]);
     let (app, web) = (
         App::new(cluster, &namespace, SyncMode::Client),
         manifests::deployment("web"),
