@@ -234,6 +234,8 @@ impl<'a> Witness<'a> {
             (Some(editor), _) if !ANONYMOUS_MANAGERS.contains(&&*editor.manager) => Origin::Edit,
             _ if leaf.nature == Nature::Assigned => return None,
             (Some(_), _) => Origin::Unknown,
+            // Whoever repeats a key takes over its item, so Argo CD's own repeats are Git's.
+            (None, Some(_)) if leaf.nature == Nature::Repeat && self.trusts_argo => return None,
             _ if leaf.change == Change::Removed || leaf.nature == Nature::Repeat => Origin::Unknown,
             (None, Some(_)) if self.trusts_argo || owners.iter().any(|it| is_kubernetes(it)) => {
                 return None;

@@ -18,7 +18,12 @@ use crate::object::{
 const VERSION: u64 = 1;
 
 /// Kept by the API server, Argo CD or the guard, and so not for a person to put back.
-const BOOKKEEPING: [&[&str]; 6] = [
+const BOOKKEEPING: [&[&str]; 7] = [
+    &[
+        "metadata",
+        "annotations",
+        "deprecated.daemonset.template.generation",
+    ],
     &["status"],
     &["metadata", "generation"],
     &["metadata", "managedFields"],

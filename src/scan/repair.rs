@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::backup::Conflict;
 use super::inspector::{Live, Unfit};
 use super::{Drifted, Found, Inspector, Saved};
-use crate::argo::SYNC_MANAGER;
+
 use crate::cluster::api::{self, ApiError};
 use crate::judge::{self, Finding, Obstacle, Standing};
 use crate::object::{Document, ObjectRef, starts_with_fields};
@@ -60,7 +60,7 @@ impl Repair {
         loop {
             let live = inspector.fetch(object).await?;
             let (wanted, intended) = task.outcome(inspector, &live)?;
-            let stored = match put(inspector, &live, &wanted, task.manager(), "&dryRun=All").await {
+            let stored = match put(inspector, &live, &wanted, "&dryRun=All").await {
                 Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
                     continue;
                 }
@@ -87,7 +87,7 @@ impl Repair {
             if intended != self.intended {
                 return Err(Failure::Outdated);
             }
-            let stored = match put(inspector, &live, &wanted, self.task.manager(), "").await {
+            let stored = match put(inspector, &live, &wanted, "").await {
                 Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
                     continue;
                 }
@@ -119,15 +119,6 @@ impl Repair {
 }
 
 impl Task {
-    /// Last-applied counts as Argo CD's only while its field manager owns it.
-    fn manager(&self) -> &'static str {
-        if matches!(self, Self::Expose(..)) {
-            SYNC_MANAGER
-        } else {
-            FIELD_MANAGER
-        }
-    }
-
     /// The object to write, and how it differs from `live`.
     fn outcome(&self, inspector: &Inspector, live: &Live) -> Result<(Value, Saved), Failure> {
         let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
@@ -162,10 +153,10 @@ async fn put(
     inspector: &Inspector,
     live: &Live,
     object: &Value,
-    manager: &str,
+
     more: &str,
 ) -> Result<Document<'static>, ApiError> {
-    let request = Request::put(format!("{}?fieldManager={manager}{more}", live.path))
+    let request = Request::put(format!("{}?fieldManager={FIELD_MANAGER}{more}", live.path))
         .header(ACCEPT, api::JSON)
         .header(CONTENT_TYPE, api::JSON)
         .body(object.to_string().into_bytes());
@@ -198,9 +189,7 @@ async fn settle_ownership(
     if let (Some(owners), Some(wanted)) = (object.pointer_mut(OWNERS), wanted.pointer(OWNERS)) {
         owners.clone_from(wanted);
     }
-    put(inspector, live, &object, SYNC_MANAGER, "")
-        .await
-        .map(drop)
+    put(inspector, live, &object, "").await.map(drop)
 }
 
 /// For each finding of `entry`, why it is not safe to remove, if it is not.

@@ -8,7 +8,7 @@ use super::Gap;
 use super::inspector::Live;
 use crate::argo::{AppName, Provenance};
 use crate::judge::{Drift, Finding, Inspection, Origin, Standing};
-use crate::object::{Json, ObjectRef, Segment, Shape, resolve};
+use crate::object::{Json, Members, ObjectRef, Segment, Shape, resolve};
 use crate::policy::Grant;
 
 /// Findings outlive their page, so a larger value is left in the cluster.
@@ -57,7 +57,7 @@ pub struct Found {
     pub live: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Grant>,
-    /// The field is one that its parent, which Git declares, hardly comes without.
+    /// Git hardly lacks it: it is a field such as a container's image, or an item that is there twice.
     #[serde(skip)]
     pub is_essential: bool,
 }
@@ -87,7 +87,7 @@ impl Scan {
             let path = finding.path.segments();
             let value =
                 shown(&live.subject.object, live.root(), shape, path).filter(|_| with_values);
-            let is_essential = is_essential(path, shape);
+            let is_essential = is_essential(path, live.root(), shape);
             list.push(Found {
                 finding,
                 origin,
@@ -169,7 +169,10 @@ pub(super) fn shown(
     (value.raw().len() <= MAX_VALUE_BYTES).then(|| super::adopt::as_written(value, shape.at(path)))
 }
 
-fn is_essential(path: &[Segment], root: Shape<'_>) -> bool {
+fn is_essential(path: &[Segment], live: Json<'_>, root: Shape<'_>) -> bool {
     let is_usual = matches!(path, [.., Segment::Item(_), Segment::Field(name)] if name == "image" || name == "value");
-    is_usual || root.at(path).is_required()
+    let is_repeated = path.split_last().is_some_and(|(item, list)| {
+        Members::of(resolve(live, root, list), root.at(list)).is_repeated(item)
+    });
+    is_usual || is_repeated || root.at(path).is_required()
 }

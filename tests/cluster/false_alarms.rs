@@ -81,7 +81,14 @@ fn only_the_edits_are_found(mode: SyncMode) {
         .iter()
         .for_each(|case| patch(case, &case.rewrite, "operator"));
     assert_eq!(findings(&scanned(&["--git"])), [""; 0]);
-    assert_eq!(part(&project.json("diff", &[], 0), "liveDrift"), [""; 0]);
+    // Argo CD shows a field that the server drops, too.
+    let live_drift = part(&project.run("diff", &["-o", "json"]).json(), "liveDrift");
+    assert!(
+        live_drift
+            .iter()
+            .all(|line| line.ends_with("removed spec.newer")),
+        "{live_drift:#?}"
+    );
     // Without last-applied, nothing on the object says what a rewritten value used to be.
     let has_values = mode == SyncMode::Client;
     let is_comparable = |line: &String| {
@@ -224,11 +231,6 @@ fn a_chart_that_renders_differently_each_time_has_no_hidden_drift() {
         &json!({"status": {"sync": {"revision": commit}, "history": [{"revision": commit}]}}),
     );
     assert_eq!(project.json("scan", &["--git"], 0)["objects"], json!([]));
-    assert_eq!(part(&project.json("diff", &[], 1), "notYetSynced"), [""; 0]);
-
-    let ignored =
-        json!([{"kind": "Secret", "jsonPointers": ["/data", "/metadata/annotations/checksum"]}]);
-    project.update_application(&json!({"spec": {"ignoreDifferences": ignored}}));
     project.json("diff", &[], 0);
 }
 

@@ -197,7 +197,7 @@ fn kustomize_turns_the_patches_into_manifests_that_adopt_the_recorded_edits() {
     let (app, alice) = (app(cluster, SyncMode::Client), cluster.user(User::Alice));
     let mut edits = recorded::edits("client");
     let is_adoptable = |name: &str| {
-        !["secret", "-removed", "-cleared", "-repeated"]
+        !["secret", "-removed", "-cleared", "-repeated", "-by-hand"]
             .iter()
             .any(|it| name.contains(it))
     };

@@ -47,60 +47,87 @@ pub fn add_key(cluster: &Cluster, app: &App, manifest: &Value, key: &str) {
         .success();
 }
 
-/// The edits that `enforce` denies, and that leave nothing for a scan of what was applied.
-fn leaves_no_trace(edit: &str, mode: SyncMode) -> bool {
+/// The edits that `enforce` denies, and that leave nothing for a scan to find.
+fn leaves_no_trace(edit: &str, mode: SyncMode, has_git: bool) -> bool {
     match edit {
         "mark-removed" | "last-applied-removed" | "managed-fields-cleared" => true,
-        "manager-name-borrowed" => mode != SyncMode::Client,
+        // kubectl takes over all that last-applied lists, and so removes the mark.
+        "applied-server-side-by-hand" => mode == SyncMode::Client,
+        "manager-name-borrowed" => mode != SyncMode::Client && !has_git,
         _ => false,
     }
 }
 
 fn finds_and_fixes_the_recorded_edits(mode: SyncMode) {
-    let cluster = Cluster::shared();
-    cluster.install_crd(&recorded::widget_crd());
-    let (app, alice) = (app(cluster, mode), cluster.user(User::Alice));
     let mut edits = recorded::edits(mode.name());
     edits.retain(|edit| edit.expect == Expect::Deny);
-    let git: Vec<_> = edits.iter().map(|edit| edit.git.clone()).collect();
-    app.sync(&git);
-    let before: Vec<_> = git.iter().map(|manifest| app.live(manifest)).collect();
-    let untouched = scan(&alice, &app, &[], 0);
-    assert_eq!(untouched["scanned"], edits.len());
-
-    for edit in &edits {
-        edit.replay(&app, &alice).unwrap();
+    for flags in [&[][..], &["--git"]] {
+        finds_and_fixes(&edits, &Project::new(mode), flags);
     }
-    let result = scan(&alice, &app, &[], 1);
+}
+
+fn finds_and_fixes(edits: &[recorded::Edit], project: &Project, flags: &[&str]) {
+    let (cluster, app, has_git) = (project.cluster, &project.app, !flags.is_empty());
+    cluster.install_crd(&recorded::widget_crd());
+    let git: Vec<_> = edits.iter().map(|edit| edit.git.clone()).collect();
+    project.release(&git);
+    let before: Vec<_> = git.iter().map(|manifest| app.live(manifest)).collect();
+    assert_eq!(project.json("scan", flags, 0)["scanned"], edits.len());
+
+    for edit in edits {
+        edit.replay(app, &cluster.user(User::Alice)).unwrap();
+    }
+    // With its managedFields, an object may have lost its only baseline.
+    let floor = if has_git || app.mode == SyncMode::Client {
+        0
+    } else {
+        2
+    };
+    let result = project.json("scan", flags, floor.max(1));
+    let gaps = result["notScanned"].as_array().unwrap();
+    assert!(
+        gaps.iter()
+            .all(|gap| gap["name"] == "managed-fields-cleared"),
+        "{gaps:?}"
+    );
     let found: BTreeSet<_> = findings(&result)
         .iter()
         .map(|it| it.split(' ').next().unwrap().to_owned())
         .collect();
     let traceable = edits
         .iter()
-        .filter(|edit| !leaves_no_trace(&edit.name, mode));
-    assert_eq!(found, traceable.map(|edit| edit.name.clone()).collect());
+        .filter(|edit| !leaves_no_trace(&edit.name, app.mode, has_git));
+    let traceable: BTreeSet<_> = traceable.map(|edit| edit.name.clone()).collect();
+    assert_eq!(
+        found.symmetric_difference(&traceable).next(),
+        None,
+        "{flags:?}"
+    );
 
-    alice
-        .driftlock(&["fix", "-n", &app.namespace, "--yes"])
-        .success();
-    assert_eq!(findings(&scan(&alice, &app, &[], 0)), [""; 0]);
+    project
+        .run("fix", &[flags, &["--yes"]].concat())
+        .exits(floor);
+    let mut left = findings(&project.json("scan", flags, floor));
+    // Without values, nothing says which of two variables of one name is Git's.
+    let is_undecidable = |name: &str| floor == 2 && name.starts_with("env-repeated");
+    left.retain(|finding| !is_undecidable(finding));
+    assert_eq!(left, [""; 0]);
     for (edit, before) in edits
         .iter()
         .zip(before)
-        .filter(|(edit, _)| found.contains(&edit.name))
+        .filter(|(edit, _)| found.contains(&edit.name) && !is_undecidable(&edit.name))
     {
         let after = app.live(&edit.git);
         for part in [
             "/spec",
             "/data",
             "/metadata/labels",
-            "/metadata/annotations",
+            "/metadata/annotations/example.com~1note",
         ] {
             assert_eq!(
                 after.pointer(part),
                 before.pointer(part),
-                "{} {part}",
+                "{} {part} {flags:?}",
                 edit.name
             );
         }

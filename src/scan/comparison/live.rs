@@ -50,7 +50,7 @@ impl Examination<'_> {
             live => live?,
         };
         let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
-        parts.live_drift = self.drift(&live, git.root())?;
+        parts.live_drift = self.drift(&live, git.root(), &parts.not_yet_synced)?;
 
         if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
             live.desired = Some(desired(proposed, None));
@@ -105,8 +105,17 @@ impl Examination<'_> {
         self.inspector.live(document, subject, desired).await
     }
 
-    fn drift(&self, live: &Live, git: Json<'_>) -> Result<Vec<Item>, Unfit> {
-        let (inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
+    fn drift(&self, live: &Live, git: Json<'_>, merged: &[Item]) -> Result<Vec<Item>, Unfit> {
+        let (mut inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
+        // managedFields keep no trace of a removal or an order, so these pass for pending changes.
+        // A value that Argo CD wrote itself and no commit explains is a chart's random one.
+        let is_by_hand = |finding: &Finding| {
+            matches!(finding.change, Change::Removed | Change::Reordered)
+                && !merged.iter().any(|change| change.overlaps(&finding.path))
+        };
+        inspection
+            .visible
+            .extend(inspection.pending.into_iter().filter(is_by_hand));
         let item = |finding: Finding, visibility| {
             let value = |root| shown(&live.subject.object, root, shape, finding.path.segments());
             Item {
@@ -183,10 +192,12 @@ fn desired(target: Option<&Manifest>, synced: Option<&Manifest>) -> Desired {
 /// Pairs up the drift that the proposed manifest no longer has with the changes that adopt it.
 fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
     for drift in &mut parts.live_drift {
-        if remaining
-            .iter()
-            .any(|finding| drift.overlaps(&finding.path))
-        {
+        // `kubectl set env` and a patch put a new item in different places.
+        let is_about_it = |finding: &Finding| {
+            drift.overlaps(&finding.path)
+                && (finding.change != Change::Reordered || finding.path == drift.path)
+        };
+        if remaining.iter().any(is_about_it) {
             continue;
         }
         for change in parts
