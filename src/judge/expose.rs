@@ -25,6 +25,9 @@ use crate::object::{Document, Json, Path, Places, equal};
 /// The most that the API server lets an object's annotations hold.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
+/// Each claim costs a look through its list, and nobody reads a longer annotation.
+const MAX_CLAIMS: usize = 500;
+
 pub(super) struct Handover<'a> {
     case: &'a Case<'a>,
     old: Option<Json<'a>>,
@@ -49,7 +52,7 @@ impl<'a> Handover<'a> {
         }
         let drift = case
             .drift(new, baseline.target.root())
-            .map_err(|_| Obstacle::AnnotationsFull)?;
+            .map_err(|_| Obstacle::TooManyFields)?;
         Ok(Self {
             case,
             old,
@@ -151,6 +154,9 @@ impl<'a> Handover<'a> {
     /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
     /// `kubectl apply` by hand does, are put back: without them Argo CD would not look.
     pub fn rewrite(&self, exposure: &Exposure) -> Result<Value, Obstacle> {
+        if exposure.0.len() > MAX_CLAIMS {
+            return Err(Obstacle::TooManyFields);
+        }
         let note = (!exposure.is_empty()).then(|| exposure.to_string());
         let mut annotations = self.metadata_map("annotations", &BOOKKEEPING);
         set(&mut annotations, EXPOSED, note.clone());

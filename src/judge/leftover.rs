@@ -25,7 +25,7 @@ pub(super) fn record<'a>(
     let old = old.filter(|old| declares_anew(request, *old, new))?;
     let case = case();
     let sync = Sync::of(&case, old, new)?;
-    if !sync.drops_anything() {
+    if sync.dropped.is_empty() {
         return None;
     }
     let drift = sync.drift()?;
@@ -55,7 +55,7 @@ pub(super) fn clean(
         return None;
     }
     let sync = Sync::of(case, old, new)?;
-    if exposure.is_empty() && !sync.drops_anything() {
+    if exposure.is_empty() && sync.dropped.is_empty() {
         return None;
     }
     let drift = sync.drift()?;
@@ -107,13 +107,15 @@ fn declarations(object: Json<'_>) -> [Option<&str>; 2] {
     [last_applied, entry.and_then(|entry| entry.raw_fields())].map(|value| value.map(Json::raw))
 }
 
-/// One apply by Argo CD, with what it declared the last time and what it declares now.
+/// One apply by Argo CD.
 struct Sync<'a> {
     case: &'a Case<'a>,
     old: Json<'a>,
     new: Json<'a>,
-    before: Document<'static>,
+    /// What it declares.
     now: Document<'static>,
+    /// What it declared the last time, and no longer does. Most syncs only change values.
+    dropped: Vec<Path>,
 }
 
 impl<'a> Sync<'a> {
@@ -129,20 +131,21 @@ impl<'a> Sync<'a> {
             .iter()
             .all(|it| it.other_version(case.object).is_none())
             && !new.is_too_deep();
-        is_comparable.then_some(Self {
+        let (earlier, later) = is_comparable.then(|| (before.target.root(), now.target.root()))?;
+        let changes = case
+            .walk(Pass::Manifests)
+            .run(earlier, later, earlier)
+            .ok()?;
+        let dropped = changes
+            .into_iter()
+            .filter(|leaf| leaf.change == Change::Removed);
+        Some(Self {
             case,
             old,
             new,
-            before: before.target,
+            dropped: dropped.map(|leaf| leaf.path).collect(),
             now: now.target,
         })
-    }
-
-    /// Most syncs only change values, and end here.
-    fn drops_anything(&self) -> bool {
-        let (before, now) = (self.before.root(), self.now.root());
-        let changes = self.case.walk(Pass::Manifests).run(before, now, before);
-        changes.is_ok_and(|leaves| leaves.iter().any(|leaf| leaf.change == Change::Removed))
     }
 
     fn drift(&self) -> Option<Vec<Leaf>> {
@@ -174,21 +177,24 @@ impl<'a> Sync<'a> {
     /// Declared before, not declared now, still there, and nobody's to keep.
     fn leftovers(&self, drift: &[Leaf]) -> Vec<(Leaf, Stance<'a>)> {
         let (case, shape) = (self.case, self.case.shape());
-        let was_declared = |leaf: &&Leaf| resolve(self.before.root(), shape, &leaf.path).is_some();
-        let is_kept = |leaf: &&Leaf| {
-            let [old, new] = [self.old, self.new]
-                .map(|object| resolve(object, shape, &leaf.path).map(Json::raw));
-            // Older API servers empty a key that `stringData` drops.
-            old == new || (is_secret(case.object) && new == Some("\"\""))
+        let dropped: Places = self.dropped.iter().collect();
+        let Ok(changes) = case.walk(Pass::Edit).run(self.old, self.new, self.old) else {
+            return Vec::new();
         };
-        let undeclared = drift
-            .iter()
-            .filter(|leaf| leaf.is_hidden() && !leaf.is_declared() && leaf.nature == Nature::Plain);
-        let mut leaves: Vec<_> = undeclared
-            .filter(was_declared)
-            .filter(is_kept)
-            .cloned()
-            .collect();
+        // What this sync writes is Git's, but older API servers empty a key that `stringData` drops.
+        let is_emptied = |leaf: &Leaf| {
+            is_secret(case.object)
+                && resolve(self.new, shape, &leaf.path).is_some_and(|value| value.is_str(""))
+        };
+        let written: Places = changes.iter().map(|leaf| &leaf.path).collect();
+        let is_left = |leaf: &&Leaf| {
+            leaf.is_hidden()
+                && !leaf.is_declared()
+                && leaf.nature == Nature::Plain
+                && dropped.covers(&leaf.path)
+                && (!written.covers(&leaf.path) || is_emptied(leaf))
+        };
+        let mut leaves: Vec<_> = drift.iter().filter(is_left).cloned().collect();
         case.sift(&mut leaves, &[self.old, self.new]);
         let owners = Owners::of(Some(self.new));
         let held = |leaf: Leaf| {

@@ -81,6 +81,8 @@ pub enum Obstacle {
     Subresource,
     #[error("the annotations would pass their limit of 256 KiB")]
     AnnotationsFull,
+    #[error("it has too many separate fields")]
+    TooManyFields,
     #[error("only added fields and changed defaults can be")]
     NotAnAddition,
     #[error("it uses another API version than Git's")]

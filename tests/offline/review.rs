@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::recorded::{answers, findings};
-use crate::support::{Output, Scratch, driftlock, manifests, recorded, run, run_with_input};
+use crate::support::{Output, Scratch, driftlock, manifests, recorded, run, run_with_input, shop};
 
 const GIT: &str = "\
 apiVersion: apps/v1
@@ -303,4 +303,59 @@ fn reviews_can_come_on_stdin() {
         recorded_edit("key-added").review.to_string(),
     );
     assert!(output.exits(1).stdout.contains("+ data."));
+}
+
+#[test]
+fn a_key_that_an_older_api_server_empties_is_a_leftover_too() {
+    let mut rows = recorded::rows("writers.jsonl");
+    rows.retain(|row| {
+        row["name"] == "client/second-sync" && row["review"]["request"]["kind"]["kind"] == "Secret"
+    });
+    let review = &mut rows[0]["review"];
+    review["request"]["object"]["data"]["b"] = json!("");
+    for (leftovers, decision) in [("record", "recorded"), ("remove", "cleaned")] {
+        let answer = answers([&*review], &["--leftovers", leftovers]).remove(0);
+        assert_eq!(answer["record"]["decision"], decision);
+        assert_eq!(findings(&answer), ["leftover hidden data.b"]);
+    }
+}
+
+#[test]
+fn a_leftover_under_an_allow_rule_stays() {
+    let mut rows = recorded::rows("writers.jsonl");
+    rows.retain(|row| {
+        row["name"] == "server/second-sync" && row["review"]["request"]["kind"]["kind"] == "Secret"
+    });
+    let scratch = Scratch::new();
+    let decision = |path: &str| {
+        let spec =
+            json!({"leftovers": "Remove", "allow": [{"users": ["operator"], "paths": [path]}]});
+        let policy = scratch.write(
+            "policy",
+            shop::resource("ClusterDriftPolicy", "", "all", &spec).to_string(),
+        );
+        answers([&rows[0]["review"]], &["--policy", &policy])[0]["record"]["decision"].clone()
+    };
+    assert_eq!(
+        [decision("data.other"), decision("data.b")],
+        [json!("cleaned"), Value::Null]
+    );
+}
+
+#[test]
+fn an_edit_with_too_many_fields_is_warned_of_and_not_exposed() {
+    let mut new = manifests::config_map("wide");
+    let old = new.to_string();
+    (0..501).for_each(|key| new["data"][format!("k{key}")] = json!("v"));
+    let stdout = review(
+        &[("old", &old), ("new", &new.to_string())],
+        &["--mode", "expose", "old", "new"],
+    )
+    .success();
+    assert!(
+        stdout.starts_with("warned")
+            && stdout.contains("and 493 more")
+            && stdout.contains("too many separate fields"),
+        "{stdout}"
+    );
 }
