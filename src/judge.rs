@@ -29,12 +29,12 @@ mod verdict;
 mod writer;
 
 pub use case::{Context, Unreadable};
-pub use compare::{Difference, compare};
+pub use compare::compare;
 pub use delta::BOOKKEEPING;
 pub use finding::{Change, Finding, Visibility};
 pub use inspect::{Drift, Inspection, Origin, Standing, exposed, inspect, repaired};
 pub use message::{message, warnings};
-pub use mutate::{Mutation, mutate};
+pub use mutate::mutate;
 pub use request::{Operation, Request, Review, ReviewError};
 pub use response::respond;
 pub use subject::{Subject, subject};

@@ -20,7 +20,7 @@ pub use defaults::{Implied, alias_of, alias_path, is_generated};
 pub use equality::equal;
 pub use field_set::FieldSet;
 pub use json::{Document, Json, JsonError};
-pub use members::{Fields, Item, Items, Located, Members, locate, resolve, twins_on};
+pub use members::{Fields, Item, Items, Members, child_of, resolve, twins_on};
 pub use overlay::overlay;
 pub use owners::{Owner, Owners};
 pub use path::{Path, Places, Segment, starts_with_fields};

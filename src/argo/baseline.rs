@@ -6,14 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use super::{Applied, Desired, Evidence, Provenance, Source};
+use super::{Applied, Desired, Evidence};
 use crate::object::{Document, Json, JsonError, ObjectRef};
 
 /// What stands for a Secret's value that is not known, as in Argo CD's API.
 pub(super) const MASK: &str = "++++++++";
 
 pub struct Baseline<'a> {
-    pub provenance: Provenance,
     /// At the revision that Argo CD compares with, or the last synced one if that lacks the object.
     pub target: Document<'a>,
     /// At the last synced revision, where that differs.
@@ -31,7 +30,6 @@ impl<'a> Baseline<'a> {
             return Ok(None);
         };
         Ok(Some(Self {
-            provenance: desired.provenance.clone(),
             target,
             synced: manifests.next().transpose()?,
             evidence: None,
@@ -40,7 +38,6 @@ impl<'a> Baseline<'a> {
 
     pub fn of_applied(applied: Applied) -> Result<Self, JsonError> {
         Ok(Self {
-            provenance: Provenance::unversioned(Source::Applied),
             target: as_stored(applied.manifest)?,
             synced: None,
             evidence: Some(applied.evidence),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::argo::{Ignores, Installation, Listing};
 use crate::judge::{self, Context, Request, Review, Subject};
 use crate::object::Schema;
-use crate::policy::{Catalog, Leftovers, Mode, Policies, Settings, Switches, Target};
+use crate::policy::{Catalog, Leftovers, Mode, Policies, Settings, Switches};
 
 pub struct Judge {
     installation: Installation,
@@ -55,20 +55,12 @@ impl Judge {
         let request = review.request().ok()?;
         let subject = judge::subject(&request, None, &self.installation, |_| Listing::NobodyToAsk)?;
         let (object, now) = (&subject.object, Timestamp::UNIX_EPOCH);
-        let target = Target {
-            kind: &object.group_kind(),
-            namespace: &subject.policy_namespace,
-            cluster_scoped: object.namespace.is_empty(),
-            name: &object.name,
-            application: subject.application.as_str(),
-            namespace_labels: &BTreeMap::new(),
-        };
         let context = Context {
             installation: &self.installation,
             schema: Schema::builtin().kind(&object.api_version, &object.kind),
             desired: None,
             ignores: &Ignores::default(),
-            policy: &self.policies.resolve(&target, now),
+            policy: &subject.policy(&self.policies, &BTreeMap::new(), now),
             parent: None,
             now,
         };

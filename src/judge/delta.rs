@@ -219,7 +219,7 @@ impl<'w> Walk<'w> {
         match place.shape.implied() {
             Some(Implied::Mirror) => return,
             Some(Implied::Assigned) if place.nature == Nature::Plain => {
-                place.nature = Nature::Assigned
+                place.nature = Nature::Assigned;
             }
             _ => {}
         }
@@ -296,8 +296,8 @@ impl<'w> Walk<'w> {
         self.emit(place, change, is_declared);
     }
 
-    /// Argo CD reads built-in kinds through their Go types, which lose a `false` or `0` unless the
-    /// field is a pointer. An old object that holds the zero shows that it is one.
+    /// Go's types lose a `false` or `0` unless the field is a pointer, and Argo CD's server-side
+    /// modes then miss a change to it. An old object that holds the zero shows that it is one.
     fn is_declared(&self, place: Place<'_>) -> bool {
         let Some(git) = place
             .git

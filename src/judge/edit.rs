@@ -63,9 +63,7 @@ impl Edit {
         }
         if changes.iter().all(|leaf| leaf.nature == Nature::Routine) {
             changes.retain(|leaf| leaf.change != Change::Removed);
-            changes
-                .iter_mut()
-                .for_each(|leaf| leaf.visibility = Visibility::Hidden);
+            hide(&mut changes);
             return Ok(Self {
                 leaves: changes,
                 notes: Vec::new(),
@@ -86,9 +84,7 @@ impl Edit {
         }
         // Without the defaults, an Update entry does not tell what Git declares.
         if case.context.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
-            leaves
-                .iter_mut()
-                .for_each(|leaf| leaf.visibility = Visibility::Hidden);
+            hide(&mut leaves);
         }
         let may_be_declared = |leaf: &Leaf| leaf.is_hidden() && leaf.change == Change::Changed;
         if baseline.has_owned_fields_only() && leaves.iter().any(may_be_declared) {
@@ -151,10 +147,14 @@ fn across_versions(against_git: Vec<Leaf>, changes: Vec<Leaf>) -> Vec<Leaf> {
     leaves.extend(
         (changes.into_iter()).filter(|leaf| !is_metadata(leaf) && !routine.contains(&leaf.path)),
     );
+    hide(&mut leaves);
     leaves
-        .iter_mut()
-        .for_each(|leaf| leaf.visibility = Visibility::Hidden);
-    leaves
+}
+
+fn hide(leaves: &mut [Leaf]) {
+    for leaf in leaves {
+        leaf.visibility = Visibility::Hidden;
+    }
 }
 
 /// What no manager owns is not the requester's: the cluster assigned it, or another mutating

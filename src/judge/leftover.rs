@@ -13,7 +13,7 @@ use crate::argo::{
     Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, SYNC_MANAGER, annotation,
     is_secret,
 };
-use crate::object::{Document, Json, Owners, Path, Places, resolve, twins_on};
+use crate::object::{Document, Json, Owner, Owners, Path, Places, resolve, twins_on};
 use crate::policy::{Leftovers, Mode, Ruling, Stance, Who};
 
 /// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
@@ -104,7 +104,7 @@ fn declarations(object: Json<'_>) -> [Option<&str>; 2] {
         .iter()
         .find(|owner| owner.is_apply && owner.manager == SYNC_MANAGER);
     let last_applied = object.at(&["metadata", "annotations", LAST_APPLIED]);
-    [last_applied, entry.and_then(|entry| entry.raw_fields())].map(|value| value.map(Json::raw))
+    [last_applied, entry.and_then(Owner::raw_fields)].map(|value| value.map(Json::raw))
 }
 
 /// One apply by Argo CD.

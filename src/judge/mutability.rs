@@ -3,7 +3,7 @@
 
 use super::case::Case;
 use super::delta::Leaf;
-use crate::object::{Json, Places, Segment, resolve, starts_with_fields};
+use crate::object::{Json, Places, Segment, Shape, resolve, starts_with_fields};
 
 /// Kinds, and their fields that cannot be unset once they are set.
 const IMMUTABLE: &[(&str, &[&str])] = &[
@@ -55,7 +55,7 @@ impl Case<'_> {
                 .map(|it| self.shape().at(it));
             return self.context.schema.is_some()
                 && !self.shape().at(path).is_required()
-                && !shapes.any(|it| it.is_constrained());
+                && !shapes.any(Shape::is_constrained);
         }
         let template: &[&str] = match (self.object.group(), self.object.kind.as_str()) {
             ("", "ConfigMap") => return !self.is_immutable(object, path),

@@ -1,8 +1,13 @@
 //! The managed object that a request or a scan is about.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
 use super::Request;
 use crate::argo::{AppName, Installation, Listing, Mark};
 use crate::object::{Json, ObjectRef};
+use crate::policy::{Effective, Policies, Target};
 
 /// A managed object.
 #[derive(Clone, Debug)]
@@ -39,6 +44,24 @@ impl Subject {
             application: mark.application,
             policy_namespace,
         })
+    }
+
+    /// What of `policies` applies to it. `labels` are those of its policy namespace.
+    pub fn policy<'p>(
+        &self,
+        policies: &'p Policies,
+        labels: &BTreeMap<String, String>,
+        now: Timestamp,
+    ) -> Effective<'p> {
+        let target = Target {
+            kind: &self.object.group_kind(),
+            namespace: &self.policy_namespace,
+            cluster_scoped: self.object.namespace.is_empty(),
+            name: &self.object.name,
+            application: self.application.as_str(),
+            namespace_labels: labels,
+        };
+        policies.resolve(&target, now)
     }
 }
 

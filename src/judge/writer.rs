@@ -5,7 +5,7 @@ use crate::argo::{
     EXPOSED, Identity, Installation, SYNC_MANAGER, TRACKING_ID, UI_MANAGER, annotation,
     is_argo_manager, service_account,
 };
-use crate::object::{FieldSet, Json, Owner, Owners, Segment, locate};
+use crate::object::{FieldSet, Json, Owner, Owners, child_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
@@ -162,11 +162,7 @@ fn owns_a_change(owned: &FieldSet, argo: &[&FieldSet], [old, new]: [Json<'_>; 2]
     }
     owned.children().any(|(segment, owned)| {
         let argo: Vec<_> = argo.iter().filter_map(|set| set.child(segment)).collect();
-        let versions = child(old, segment).zip(child(new, segment));
+        let versions = child_of(old, segment).zip(child_of(new, segment));
         versions.is_some_and(|versions| owns_a_change(owned, &argo, versions.into()))
     })
-}
-
-fn child<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
-    Some(locate(parent, std::slice::from_ref(segment))?.value)
 }

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Document, Json, ObjectRef, Path, Segment, locate};
+use super::{Document, Json, ObjectRef, Path, Segment, child_of};
 
 /// What stands in a field that its writer omitted.
 #[derive(Clone, Debug)]
@@ -96,8 +96,8 @@ pub fn is_generated(
 ) -> bool {
     if reference.is("", "Pod") {
         return copied_from(object, path)
-            .and_then(|source| locate(object, &source))
-            .is_some_and(|source| source.value.same_scalar(value));
+            .and_then(|source| source.iter().try_fold(object, child_of))
+            .is_some_and(|source| source.same_scalar(value));
     }
     let [.., Segment::Field(map), Segment::Field(key)] = path else {
         return false;

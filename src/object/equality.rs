@@ -9,8 +9,7 @@ use super::{Json, ListKind, Shape, quantity};
 pub fn equal(left: Option<Json<'_>>, right: Option<Json<'_>>, shape: Shape<'_>) -> bool {
     match (left, right) {
         (None, None) => true,
-        (Some(value), None) => is_void(value, shape),
-        (None, Some(value)) => is_void(value, shape),
+        (Some(value), None) | (None, Some(value)) => is_void(value, shape),
         (Some(left), Some(right)) if left.raw() == right.raw() => true,
         (Some(left), Some(right)) if left.is_object() && right.is_object() => {
             equal_objects(left, right, shape)

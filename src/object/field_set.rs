@@ -164,22 +164,6 @@ impl FieldSet {
         }
     }
 
-    /// The members for which `keep` holds. It is asked about each path on the way down, with the
-    /// state that it returned for the parent.
-    pub fn filter<S>(&self, state: &S, keep: &impl Fn(&S, &Segment, &Self) -> (S, bool)) -> Self {
-        let children = self.children.iter().map(|(segment, child)| {
-            let (state, is_kept) = keep(state, segment, child);
-            let mut kept = child.filter(&state, keep);
-            kept.is_member = child.is_member && is_kept;
-            (segment.clone(), kept)
-        });
-        Self {
-            is_member: false,
-            children: children.filter(|(_, kept)| !kept.is_empty()).collect(),
-            spelling: self.spelling.clone(),
-        }
-    }
-
     /// Moves out the members at and below `path`. Parents that are left childless go too, from
     /// `keep_parents` levels down.
     pub fn take(&mut self, path: &[Segment], keep_parents: usize) -> Self {

@@ -242,34 +242,21 @@ pub fn twins_on(root: Json<'_>, shape: Shape<'_>, path: &Path) -> Vec<Path> {
     twins
 }
 
-/// A value, and the tokens of the JSON pointer to it.
-pub struct Located<'a> {
-    pub value: Json<'a>,
-    pub pointer: Vec<String>,
-}
-
-/// Finds `path` in `root` without a schema. An item that omits a key is taken to have it by default,
-/// if no item spells it out.
-pub fn locate<'a>(root: Json<'a>, path: &[Segment]) -> Option<Located<'a>> {
-    let mut pointer = Vec::with_capacity(path.len());
-    let mut value = root;
-    for segment in path {
-        let (token, child) = match segment {
-            Segment::Field(name) => (name.clone(), value.get(name)?),
-            Segment::Index(index) => (index.to_string(), value.items().nth(*index)?),
-            Segment::Item(keys) => {
-                let find = |when_omitted: bool| {
-                    let mut items = value.items().enumerate();
-                    items.find(|(_, item)| has_keys(*item, keys, when_omitted))
-                };
-                let (index, item) = find(false).or_else(|| find(true))?;
-                (index.to_string(), item)
-            }
-        };
-        pointer.push(token);
-        value = child;
+/// The field or item `segment` of `parent`, without a schema. An item that omits a key is taken to
+/// have it by default, if no item spells it out.
+pub fn child_of<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
+    match segment {
+        Segment::Field(name) => parent.get(name),
+        Segment::Index(index) => parent.items().nth(*index),
+        Segment::Item(keys) => {
+            let find = |when_omitted| {
+                parent
+                    .items()
+                    .find(|item| has_keys(*item, keys, when_omitted))
+            };
+            find(false).or_else(|| find(true))
+        }
     }
-    Some(Located { value, pointer })
 }
 
 fn has_keys(item: Json<'_>, keys: &[(String, String)], when_omitted: bool) -> bool {

@@ -174,11 +174,6 @@ impl Schema {
         let kind = kinds.find(|kind| kind.name == name && kind.api_version == api_version)?;
         Some(KindSchema { schema: self, kind })
     }
-
-    /// The `apiVersion` and `kind` of everything that [`Self::kind`] finds.
-    pub fn kinds(&self) -> impl Iterator<Item = (&str, &str)> {
-        (self.kinds.iter()).map(|kind| (kind.api_version.as_str(), kind.name.as_str()))
-    }
 }
 
 /// The schema of one version of one kind.

@@ -11,7 +11,7 @@ use super::pages::Pages;
 use crate::cluster::api::{self, ApiError};
 use crate::judge::Subject;
 use crate::object::Json;
-use crate::policy::{Effective, Policies, Resource, ResourceKind, Settings, Target};
+use crate::policy::{Effective, Policies, Resource, ResourceKind, Settings};
 
 type Labels = BTreeMap<String, String>;
 
@@ -57,18 +57,8 @@ impl Rules {
 
     pub fn resolve(&self, subject: &Subject, now: Timestamp) -> Effective<'_> {
         static UNLABELLED: Labels = Labels::new();
-        let target = Target {
-            kind: &subject.object.group_kind(),
-            namespace: &subject.policy_namespace,
-            cluster_scoped: subject.object.namespace.is_empty(),
-            name: &subject.object.name,
-            application: subject.application.as_str(),
-            namespace_labels: self
-                .labels
-                .get(&subject.policy_namespace)
-                .unwrap_or(&UNLABELLED),
-        };
-        self.policies.resolve(&target, now)
+        let labels = self.labels.get(&subject.policy_namespace);
+        subject.policy(&self.policies, labels.unwrap_or(&UNLABELLED), now)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::argo::Installation;
 use crate::cluster::{ApiError, Caches, Labels, api, labels_of};
 use crate::judge::{self, Context, Decision, Operation, Request, Subject, Writer};
 use crate::object::{Document, Json, Schema};
-use crate::policy::{Leftovers, Mode, Target};
+use crate::policy::{Leftovers, Mode};
 use crate::record::{Metrics, Recorder, Webhook};
 use crate::source::Baselines;
 
@@ -166,15 +166,7 @@ impl Admission {
     ) -> Answer {
         let object = &subject.object;
         let policies = self.caches.policies.snapshot();
-        let target = Target {
-            kind: &object.group_kind(),
-            namespace: &subject.policy_namespace,
-            cluster_scoped: object.namespace.is_empty(),
-            name: &object.name,
-            application: subject.application.as_str(),
-            namespace_labels: &around.labels,
-        };
-        let policy = policies.resolve(&target, now);
+        let policy = subject.policy(&policies, &around.labels, now);
         let stance = policy.strictest();
         let may_rewrite = stance.mode >= Mode::Expose || stance.leftovers == Leftovers::Remove;
         if webhook == Webhook::Mutate && !may_rewrite {

@@ -104,10 +104,11 @@ fn project_fields(object: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Map<
         match shape.implied().filter(|_| !owned.is_declared()) {
             Some(Implied::Value(default)) if equal(Some(value), Some(default.root()), shape) => {}
             Some(implied @ Implied::Computed(_)) => {
-                computed.push((name, value, shape, owned, implied))
+                computed.push((name, value, shape, owned, implied));
             }
             _ => {
-                fields.extend(project(value, shape, &owned).map(|value| (name.into_owned(), value)))
+                fields
+                    .extend(project(value, shape, &owned).map(|value| (name.into_owned(), value)));
             }
         }
     }

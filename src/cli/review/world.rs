@@ -13,7 +13,7 @@ use crate::judge::{self, Context, Request, Subject, Verdict, Writer};
 use crate::object::{
     Document, Inferred, Json, KindSchema, ObjectRef, Owner, Owners, Schema, Shape,
 };
-use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, Target};
+use crate::policy::{MODE_LABEL, Mode, Policies, Readiness};
 
 type Labels = BTreeMap<String, String>;
 
@@ -158,14 +158,6 @@ impl World {
             self.mode
                 .map(|mode| (MODE_LABEL.to_owned(), mode.to_string())),
         );
-        let target = Target {
-            kind: &object.group_kind(),
-            namespace: &subject.policy_namespace,
-            cluster_scoped: object.namespace.is_empty(),
-            name: &object.name,
-            application: subject.application.as_str(),
-            namespace_labels: &labels,
-        };
         let mut manifests = self.baselines.iter().map(Document::root);
         let desired = manifests
             .find(|it| is_same_object(&ObjectRef::of(*it), object))
@@ -179,7 +171,7 @@ impl World {
             schema: self.schema(object),
             desired: desired.as_ref(),
             ignores: &Ignores::default(),
-            policy: &self.policies.resolve(&target, self.now),
+            policy: &subject.policy(&self.policies, &labels, self.now),
             parent,
             now: self.now,
         };

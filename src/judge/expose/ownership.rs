@@ -71,7 +71,9 @@ impl Handover<'_> {
         let label = self.tracking_label().map(|key| ["metadata", "labels", key]);
         for names in annotations.chain(label) {
             let path = Path::of_fields(&names);
-            entries.iter_mut().for_each(|entry| entry.give_up(&path));
+            for entry in entries.iter_mut() {
+                entry.give_up(&path);
+            }
             for owner in before
                 .iter()
                 .filter(|it| is_argo_manager(&it.manager) && it.fields().at(&path).is_some())
@@ -115,9 +117,9 @@ impl Handover<'_> {
             .flat_map(with_alias)
             .chain([Path::of_annotation(EXPOSED)])
         {
-            entries
-                .iter_mut()
-                .for_each(|entry| entry.give_up(shape.ownable(&path)));
+            for entry in entries.iter_mut() {
+                entry.give_up(shape.ownable(&path));
+            }
         }
         for path in exposure.additions() {
             let alias = alias_path(object, path).filter(|_| !is_secret(object));
