@@ -70,7 +70,7 @@ pub(super) fn clean(
         .map(|(leaf, _)| leaf.reported_path().into())
         .collect();
     let candidates = candidates.iter().collect();
-    leftovers.retain(|(leaf, _)| case.is_removable(new, leaf, &candidates));
+    leftovers.retain(|(leaf, _)| case.is_removable(new, leaf.reported_path(), &candidates));
 
     let surviving = sync.surviving(&exposure, &drift);
     let going: Places = leftovers

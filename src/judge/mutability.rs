@@ -2,8 +2,7 @@
 //! because of driftlock, so in doubt the field stays.
 
 use super::case::Case;
-use super::delta::Leaf;
-use crate::object::{Json, Places, Segment, Shape, resolve, starts_with_fields};
+use crate::object::{Item, Items, Json, Places, Segment, Shape, resolve, starts_with_fields};
 
 /// Kinds, and their fields that cannot be unset once they are set.
 const IMMUTABLE: &[(&str, &[&str])] = &[
@@ -30,6 +29,26 @@ const TYPED_SECRET_KEYS: &[&str] = &[
     "username",
 ];
 
+const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+
+/// Parts of a Pod that nothing else in it has to agree with.
+const INDEPENDENT_POD_FIELDS: &[&str] = &[
+    "affinity",
+    "args",
+    "command",
+    "env",
+    "envFrom",
+    "hostAliases",
+    "imagePullSecrets",
+    "nodeSelector",
+    "ports",
+    "priorityClassName",
+    "serviceAccountName",
+    "tolerations",
+    "topologySpreadConstraints",
+    "volumeMounts",
+];
+
 impl Case<'_> {
     /// Whether Kubernetes is known to refuse the removal of `path` from `object`.
     pub fn is_immutable(&self, object: Json<'_>, path: &[Segment]) -> bool {
@@ -42,120 +61,92 @@ impl Case<'_> {
                 || (is_frozen && !starts_with_fields(path, &["metadata"])))
     }
 
-    /// Whether Kubernetes is known to accept the removal of `leaf`, along with all of `going`.
-    pub fn is_removable(&self, object: Json<'_>, leaf: &Leaf, going: &Places<'_>) -> bool {
-        let path = leaf.reported_path();
+    /// Whether Kubernetes is known to accept the removal of `path`, along with all of `going`.
+    pub fn is_removable(&self, object: Json<'_>, path: &[Segment], going: &Places<'_>) -> bool {
         let is_under = |place: &[&str]| starts_with_fields(path, place);
         if is_under(&["metadata"]) {
             return is_under(&["metadata", "labels"]) || is_under(&["metadata", "annotations"]);
         }
         if !self.shape().is_builtin() {
-            let mut shapes = (0..=path.len())
-                .filter_map(|length| path.get(..length))
-                .map(|it| self.shape().at(it));
-            return self.context.schema.is_some()
-                && !self.shape().at(path).is_required()
-                && !shapes.any(Shape::is_constrained);
+            return self.context.schema.is_some() && is_unconstrained(self.shape(), path);
         }
-        let template: &[&str] = match (self.object.group(), self.object.kind.as_str()) {
-            ("", "ConfigMap") => return !self.is_immutable(object, path),
-            ("", "Secret") => {
-                return is_under(&["data"])
-                    && !self.is_immutable(object, path)
-                    && !is_typed_key(object, path);
-            }
-            ("", "Service") => {
-                return is_under(&["spec", "selector"])
-                    || (is_under(&["spec", "ports"]) && path.len() == 3);
-            }
-            ("", "ServiceAccount") => return true,
-            ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") => {
-                &["spec", "template"]
-            }
-            ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template"],
-            _ => return false,
+        let in_template = |template: &[&str]| {
+            let parts = path
+                .split_at_checked(template.len())
+                .filter(|_| is_under(template));
+            parts.is_some_and(|(template, inside)| {
+                self.can_leave_template(object, template, inside, going)
+            })
         };
-        match path.get(template.len()..).filter(|_| is_under(template)) {
-            Some(inside) if starts_with_fields(inside, &["spec", "volumes"]) => {
-                let pod = leaf.path.prefix(template.len() + 1);
-                matches!(inside, [_, _, volume] if !self.is_mounted(object, pod, volume, going))
+        match (self.object.group(), self.object.kind.as_str()) {
+            _ if self.is_immutable(object, path) => false,
+            ("", "ConfigMap" | "ServiceAccount") => true,
+            ("", "Secret") => is_under(&["data"]) && !is_typed_key(object, path),
+            ("", "Service") => {
+                is_under(&["spec", "selector"]) || (is_under(&["spec", "ports"]) && path.len() == 3)
             }
-            // The selector may need a label, and what a field depends on in a Pod is anyone's guess.
-            Some(inside) => {
-                starts_with_fields(inside, &["metadata", "annotations"])
-                    || inside
-                        .iter()
-                        .filter_map(Segment::name)
-                        .any(|name| INDEPENDENT_POD_FIELDS.contains(&name))
-                    || matches!(inside, [_, _, Segment::Item(_)])
+            ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") => {
+                in_template(&["spec", "template"])
             }
-            None => false,
+            ("batch", "CronJob") => in_template(&["spec", "jobTemplate", "spec", "template"]),
+            _ => false,
         }
     }
 
-    /// Whether a mount that stays names `volume`.
-    fn is_mounted(
+    /// Labels stay, since the selector may need them.
+    fn can_leave_template(
         &self,
         object: Json<'_>,
-        pod: &[Segment],
-        volume: &Segment,
+        template: &[Segment],
+        inside: &[Segment],
         going: &Places<'_>,
     ) -> bool {
-        let (Some(spec), Segment::Item(keys)) = (resolve(object, self.shape(), pod), volume) else {
-            return true;
+        let mut names = inside.iter().filter_map(Segment::name);
+        match inside {
+            [spec, Segment::Field(list), Segment::Item(keys)] if list == "volumes" => {
+                let mounts = self.mounts(object, &[template, std::slice::from_ref(spec)].concat());
+                let mut staying = mounts.iter().filter(|(path, _)| !going.covers(path));
+                staying.all(|(_, volume)| keys.iter().all(|(_, name)| !volume.is_str(name)))
+            }
+            [_, Segment::Field(list), Segment::Item(_)]
+                if CONTAINER_LISTS.contains(&list.as_str()) =>
+            {
+                true
+            }
+            _ if starts_with_fields(inside, &["metadata"]) => names.nth(1) == Some("annotations"),
+            _ => names.any(|name| INDEPENDENT_POD_FIELDS.contains(&name)),
+        }
+    }
+
+    /// The path of each mount in the Pod spec at `pod`, and the name of its volume.
+    fn mounts<'j>(&self, object: Json<'j>, pod: &[Segment]) -> Vec<(Vec<Segment>, Json<'j>)> {
+        let items = |parent: &[Segment], list: &str| {
+            let path = [parent, &[Segment::field(list)]].concat();
+            let items = Items::of(resolve(object, self.shape(), &path), self.shape().at(&path));
+            let with_path = |item: &Item<'j>| {
+                (
+                    [&path, std::slice::from_ref(&item.segment)].concat(),
+                    item.value,
+                )
+            };
+            items.iter().map(with_path).collect::<Vec<_>>()
         };
-        let names_volume = |mount: &Json<'_>| {
-            keys.iter()
-                .any(|(_, name)| mount.str_at(&["name"]).as_deref() == Some(name))
-        };
-        let item = |key: &str, of: Json<'_>| {
-            Segment::Item(vec![(
-                key.to_owned(),
-                of.str_at(&[key]).unwrap_or_default().into_owned(),
-            )])
-        };
-        ["containers", "initContainers"]
-            .into_iter()
-            .any(|containers| {
-                items(spec, containers).any(|container| {
-                    [
-                        ("volumeMounts", "mountPath"),
-                        ("volumeDevices", "devicePath"),
-                    ]
-                    .into_iter()
-                    .any(|(mounts, key)| {
-                        items(container, mounts).filter(names_volume).any(|mount| {
-                            let below = [
-                                Segment::field(containers),
-                                item("name", container),
-                                Segment::field(mounts),
-                                item(key, mount),
-                            ];
-                            !going.covers(&[pod, &below].concat())
-                        })
-                    })
-                })
+        (CONTAINER_LISTS.iter().flat_map(|list| items(pod, list)))
+            .flat_map(|(container, _)| {
+                ["volumeDevices", "volumeMounts"].map(|list| items(&container, list))
             })
+            .flatten()
+            .filter_map(|(path, mount)| Some((path, mount.get("name")?)))
+            .collect()
     }
 }
 
-/// Parts of a Pod that nothing else in it has to agree with.
-const INDEPENDENT_POD_FIELDS: &[&str] = &[
-    "affinity",
-    "args",
-    "command",
-    "env",
-    "envFrom",
-    "nodeSelector",
-    "ports",
-    "priorityClassName",
-    "serviceAccountName",
-    "tolerations",
-    "volumeMounts",
-];
-
-fn items<'a>(parent: Json<'a>, list: &str) -> impl Iterator<Item = Json<'a>> {
-    parent.get(list).into_iter().flat_map(Json::items)
+/// Whether the CRD neither requires `path` nor has a rule about anything around it.
+fn is_unconstrained(root: Shape<'_>, path: &[Segment]) -> bool {
+    let end = (path.iter()).try_fold(root, |shape, segment| {
+        (!shape.is_constrained()).then(|| shape.child(segment))
+    });
+    end.is_some_and(|shape| !shape.is_required())
 }
 
 fn is_typed_key(secret: Json<'_>, path: &[Segment]) -> bool {

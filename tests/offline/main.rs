@@ -15,4 +15,5 @@ mod command_line;
 mod recorded;
 mod review;
 mod suggest;
+mod verdicts;
 mod yaml;

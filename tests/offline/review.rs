@@ -1,9 +1,9 @@
-//! `driftlock review` on manifests, and the verdicts that need a chosen baseline.
+//! `driftlock review` on manifests.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::recorded::{answers, findings};
-use crate::support::{Output, Scratch, driftlock, manifests, recorded, run, run_with_input, shop};
+use crate::recorded::findings;
+use crate::support::{Output, Scratch, driftlock, manifests, recorded, run, run_with_input};
 
 const GIT: &str = "\
 apiVersion: apps/v1
@@ -34,7 +34,7 @@ fn review(files: &[(&str, &str)], args: &[&str]) -> Output {
 }
 
 /// The review of a recorded edit, after a server-side sync.
-fn recorded_edit(name: &str) -> recorded::Edit {
+pub fn recorded_edit(name: &str) -> recorded::Edit {
     recorded::edits("server")
         .into_iter()
         .find(|edit| edit.name == name)
@@ -143,102 +143,6 @@ spec: {match: {names: [web]}, users: [alice], reason: INC-42, expiresAt: '2027-0
 }
 
 #[test]
-fn each_mode_has_its_decision() {
-    let edit = recorded_edit("env-added");
-    for (mode, decision) in [
-        ("disabled", Value::Null),
-        ("audit", json!("recorded")),
-        ("warn", json!("warned")),
-        ("Expose", json!("exposed")),
-        ("ENFORCE", json!("denied")),
-    ] {
-        let answer = answers([&edit.review], &["--mode", mode]).remove(0);
-        assert_eq!(answer["record"]["decision"], decision);
-        assert_eq!(
-            answer["warnings"].is_array(),
-            decision == "warned" || decision == "exposed"
-        );
-    }
-}
-
-#[test]
-fn what_no_manager_owns_is_another_webhooks_but_not_in_a_secret() {
-    let unowned = |name| {
-        let mut review = recorded_edit(name).review;
-        let request = &mut review["request"];
-        request["object"]["metadata"]["managedFields"] =
-            request["oldObject"]["metadata"]["managedFields"].clone();
-        review
-    };
-    let mut untracked = unowned("key-added");
-    for version in ["object", "oldObject"] {
-        untracked["request"][version]["metadata"]["managedFields"].take();
-    }
-    let mut through_status = unowned("label-added");
-    through_status["request"]["subResource"] = json!("status");
-    let reviews = [
-        unowned("env-added"),
-        unowned("secret-key-added"),
-        untracked,
-        through_status,
-    ];
-    let allowed = answers(&reviews, &["--mode", "enforce"])
-        .into_iter()
-        .map(|answer| answer["allowed"] == true);
-    assert_eq!(Vec::from_iter(allowed), [true, false, false, false]);
-}
-
-#[test]
-fn a_restart_and_a_free_scaling_are_recorded_as_routine() {
-    let (restart, scaling) = (
-        recorded_edit("restarted"),
-        recorded_edit("scaled-undeclared"),
-    );
-    let scratch = Scratch::new();
-    let mut parent = recorded_edit("env-added").review["request"]["oldObject"].take();
-    let text = parent
-        .take()
-        .to_string()
-        .replace("env-added", "scaled-undeclared")
-        .replace(r#""f:replicas":{},"#, "");
-    let live = scratch.write("live.json", text);
-    for answer in answers(
-        [&restart.review, &scaling.review],
-        &["--mode", "enforce", "--live", &live],
-    ) {
-        assert_eq!(answer["record"]["decision"], "recorded", "{answer}");
-        assert_eq!(answer["record"]["findings"][0]["routine"], true);
-    }
-}
-
-#[test]
-fn a_broken_last_applied_is_one_hidden_finding_and_lets_a_restart_pass() {
-    let broken = |name: &str| {
-        let mut review = recorded::edits("client")
-            .into_iter()
-            .find(|edit| edit.name == name)
-            .unwrap()
-            .review;
-        for version in ["object", "oldObject"] {
-            review["request"][version]["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
-                json!("{hunter2");
-        }
-        review
-    };
-    let answers = answers(
-        &[broken("image-changed"), broken("restarted")],
-        &["--mode", "enforce"],
-    );
-    assert_eq!(findings(&answers[0]), ["unreadable hidden ."]);
-    let message = answers[0]["message"].as_str().unwrap();
-    assert!(
-        message.contains("last-applied annotation is broken") && !message.contains("hunter2"),
-        "{message}"
-    );
-    assert_eq!(answers[1]["allowed"], true);
-}
-
-#[test]
 fn users_text_stays_text() {
     let mut new = manifests::config_map("a'; rm -r $HOME");
     let old = new.to_string();
@@ -303,43 +207,6 @@ fn reviews_can_come_on_stdin() {
         recorded_edit("key-added").review.to_string(),
     );
     assert!(output.exits(1).stdout.contains("+ data."));
-}
-
-#[test]
-fn a_key_that_an_older_api_server_empties_is_a_leftover_too() {
-    let mut rows = recorded::rows("writers.jsonl");
-    rows.retain(|row| {
-        row["name"] == "client/second-sync" && row["review"]["request"]["kind"]["kind"] == "Secret"
-    });
-    let review = &mut rows[0]["review"];
-    review["request"]["object"]["data"]["b"] = json!("");
-    for (leftovers, decision) in [("record", "recorded"), ("remove", "cleaned")] {
-        let answer = answers([&*review], &["--leftovers", leftovers]).remove(0);
-        assert_eq!(answer["record"]["decision"], decision);
-        assert_eq!(findings(&answer), ["leftover hidden data.b"]);
-    }
-}
-
-#[test]
-fn a_leftover_under_an_allow_rule_stays() {
-    let mut rows = recorded::rows("writers.jsonl");
-    rows.retain(|row| {
-        row["name"] == "server/second-sync" && row["review"]["request"]["kind"]["kind"] == "Secret"
-    });
-    let scratch = Scratch::new();
-    let decision = |path: &str| {
-        let spec =
-            json!({"leftovers": "Remove", "allow": [{"users": ["operator"], "paths": [path]}]});
-        let policy = scratch.write(
-            "policy",
-            shop::resource("ClusterDriftPolicy", "", "all", &spec).to_string(),
-        );
-        answers([&rows[0]["review"]], &["--policy", &policy])[0]["record"]["decision"].clone()
-    };
-    assert_eq!(
-        [decision("data.other"), decision("data.b")],
-        [json!("cleaned"), Value::Null]
-    );
 }
 
 #[test]

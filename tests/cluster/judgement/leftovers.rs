@@ -175,3 +175,35 @@ fn what_an_object_needs_or_others_wrote_stays_and_the_sync_succeeds() {
         );
     }
 }
+
+#[test]
+fn a_volume_goes_with_its_mount_and_stays_under_anothers() {
+    let site = Site::open("audit", SyncMode::Server, &["--leftovers", "remove"]);
+    let with = |volumes: &[&str], mounts: &[(&str, &str)]| {
+        let mut web = manifests::deployment("web");
+        let pod = &mut web["spec"]["template"]["spec"];
+        pod["volumes"] = volumes
+            .iter()
+            .map(|name| json!({"name": name, "emptyDir": {}}))
+            .collect();
+        pod["containers"][0]["volumeMounts"] = mounts
+            .iter()
+            .map(|(name, path)| json!({"name": name, "mountPath": path}))
+            .collect();
+        web
+    };
+    site.app
+        .sync(&[with(&["a", "b"], &[("a", "/a"), ("b", "/b")])]);
+    let mut others = with(&["a", "b"], &[("a", "/a"), ("b", "/b"), ("b", "/own")]);
+    others["metadata"]["namespace"] = json!(site.app.namespace);
+    site.alice.apply("other", &others).success();
+
+    let next = manifests::deployment("web");
+    site.app.sync(std::slice::from_ref(&next));
+    let pod = &site.app.live(&next)["spec"]["template"]["spec"];
+    assert_eq!(pod["volumes"], json!([{"name": "b", "emptyDir": {}}]));
+    assert_eq!(
+        pod["containers"][0]["volumeMounts"],
+        json!([{"name": "b", "mountPath": "/own"}])
+    );
+}
