@@ -23,7 +23,7 @@ mod tests;
 
 pub use catalog::{Catalog, Switches};
 pub use effective::{Effective, Ruling, Stance};
-pub use mode::{Leftovers, MODE_LABEL, Mode, Scope, UnknownWord};
+pub use mode::{Leftovers, MODE_LABEL, Mode, Scope};
 pub use policies::{Policies, Readiness};
 pub use resource::{Grant, ManifestError, Resource, ResourceKind};
 pub use rule::Who;

@@ -84,6 +84,7 @@ pub fn serve_no_op_if_asked() {
     if let [_, flag, address, certificate, key] = &Vec::from_iter(env::args())[..]
         && flag == NO_OP
     {
+        #[allow(deprecated, reason = "as in the program itself")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

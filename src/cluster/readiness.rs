@@ -136,7 +136,7 @@ async fn write(client: &Client, resource: &Resource, ready: &Condition) -> kube:
     };
     // With the version, the API server refuses a condition for a spec that has since changed.
     let patch = Patch::Merge(json!({
-        "metadata": {"resourceVersion": resource.resource_version},
+        "metadata": {"resourceVersion": resource.version},
         "status": {"conditions": [ready]},
     }));
     let params = PatchParams {

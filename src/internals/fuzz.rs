@@ -36,7 +36,7 @@ fn json(text: &str) {
         Ok(_) if text.contains("$serde_json") => {}
         Ok(theirs) => assert_eq!(ours.unwrap(), theirs),
         Err(_) if ours.is_ok() => {
-            drop(serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap())
+            serde_json::from_str::<serde::de::IgnoredAny>(text).unwrap();
         }
         Err(_) => {}
     }

@@ -123,7 +123,8 @@ pub struct Resource {
     pub namespace: String,
     pub name: String,
     pub generation: Option<i64>,
-    pub resource_version: Option<String>,
+    /// Its `resourceVersion`.
+    pub version: Option<String>,
     /// The Ready condition as it is stored.
     pub ready: Option<Arc<Condition>>,
     pub(super) policy: Option<Arc<Policy>>,
@@ -164,7 +165,7 @@ impl Resource {
                 String::new()
             },
             generation: metadata.generation,
-            resource_version: metadata.resource_version.clone(),
+            version: metadata.resource_version.clone(),
             ready: stored_ready(&manifest["status"]).map(Arc::new),
             policy: None,
             exception: None,

@@ -26,9 +26,9 @@ impl FromIterator<Rule> for Rules {
                     (&mut set.groups, &writers.groups),
                     (&mut set.managers, &writers.managers),
                 ] {
-                    names
-                        .iter()
-                        .for_each(|name| file.insert(name.key(), position));
+                    for name in names {
+                        file.insert(name.key(), position);
+                    }
                 }
             } else {
                 set.for_everyone.push(position);

@@ -84,7 +84,7 @@ impl Case {
         object
     }
 
-    fn miss(&self, what: &str) -> String {
+    fn describe(&self, what: &str) -> String {
         let (kind, name) = (&self.manifest["kind"], &self.manifest["metadata"]["name"]);
         format!("{kind} {name}: {what}\n  after {}", json!(self.passed))
     }
@@ -107,12 +107,23 @@ fn content(object: &Value) -> Value {
 
 /// Whether the API server stores this field of a struct, though it says no more than its absence.
 fn says_nothing(name: &str, value: &Value) -> bool {
-    let is_switch = name.to_lowercase().ends_with("selector") || name == "emptyDir";
     match name {
-        // A template's defaults, which are only filled in on its Pods.
+        // Defaults that a controller applies, or the server only once there is a Pod.
         "enableServiceLinks" => value == true,
+        "partition" | "start" => value == 0,
         "preemptionPolicy" => value == "PreemptLowerPriority",
-        _ => value == "" || (*value == json!({}) && !is_switch),
+        "suspend" => value == false,
+        "behavior" => {
+            let policy = |kind, value| json!({"type": kind, "value": value, "periodSeconds": 15});
+            *value
+                == json!({
+                    "scaleDown": {"selectPolicy": "Max", "policies": [policy("Percent", 100)]},
+                    "scaleUp": {"selectPolicy": "Max", "policies": [policy("Pods", 4), policy("Percent", 100)], "stabilizationWindowSeconds": 0},
+                })
+        }
+        // Empty, these select everything or pick a kind of volume.
+        "emptyDir" | "labelSelector" | "namespaceSelector" | "podSelector" | "selector" => false,
+        _ => value == "" || *value == json!({}),
     }
 }
 
@@ -136,7 +147,13 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
     let diff = match app.try_diff(&manifests) {
         Ok(diff) => diff.unwrap_or_default(),
         // Argo CD shows a failed comparison as an error, so the edit does not go unnoticed.
-        Err(_) if drifted.len() == 1 => return Vec::new(),
+        Err(reason) if drifted.len() == 1 => {
+            println!(
+                "{}",
+                drifted[0].describe(&format!("the diff fails: {reason:.300}"))
+            );
+            return Vec::new();
+        }
         Err(_) => {
             return drifted
                 .chunks(drifted.len() / 2)
@@ -148,10 +165,10 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
     let check = |case: &&Case| {
         let name = case.manifest["metadata"]["name"].as_str().unwrap();
         if !diff.contains(&format!(".{}.{name}\t", app.namespace)) {
-            return Some(case.miss("the diff shows nothing"));
+            return Some(case.describe("the diff shows nothing"));
         }
         let left = case.drift(&app.live(&case.manifest))?;
-        Some(case.miss(&format!("the apply leaves {left}")))
+        Some(case.describe(&format!("the apply leaves {left}")))
     };
     drifted.iter().filter_map(check).collect()
 }
