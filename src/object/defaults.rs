@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Document, Json, ObjectRef, Path, Segment, child_of};
+use super::{Document, Json, ObjectRef, Path, Segment, child_of, starts_with_fields};
 
 /// What stands in a field that its writer omitted.
 #[derive(Clone, Debug)]
@@ -95,9 +95,11 @@ pub fn is_generated(
     value: Json<'_>,
 ) -> bool {
     if reference.is("", "Pod") {
-        return copied_from(object, path)
-            .and_then(|source| source.iter().try_fold(object, child_of))
-            .is_some_and(|source| source.same_scalar(value));
+        let is_account = starts_with_fields(path, &["spec", "serviceAccountName"]);
+        return (is_account && value.is_str("default"))
+            || copied_from(object, path)
+                .and_then(|source| source.iter().try_fold(object, child_of))
+                .is_some_and(|source| source.same_scalar(value));
     }
     let [.., Segment::Field(map), Segment::Field(key)] = path else {
         return false;

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    App, Cluster, Options, Scratch, SyncMode, driftlock, manifests, openapi, repository, run,
+    App, Cluster, Hub, Options, Scratch, SyncMode, driftlock, manifests, openapi, repository, run,
 };
 
 fn fixtures(name: &str) -> Vec<Value> {
@@ -83,19 +83,21 @@ fn a_scan_finds_nothing_in_objects_that_were_only_synced() {
     let cluster = Cluster::shared();
     let mut manifests = all_fixtures();
     // A LimitRange would add to the Pods that follow it, as another webhook does.
-    manifests.retain(|it| cluster.is_namespaced(it) && it["kind"] != "ControllerRevision");
+    manifests.retain(|it| cluster.is_namespaced(it));
     manifests.sort_by_key(|it| it["kind"] == "LimitRange");
     for mode in SyncMode::ALL {
         let namespace = cluster.namespace("untouched");
         cluster.service_account(&namespace, "default");
         App::new(cluster, &namespace, mode).sync(&manifests);
-        let report = cluster
-            .driftlock(&["scan", "-n", &namespace, "-o", "json"])
-            .json();
-        assert_eq!(report["objects"], json!([]), "{mode:?}: {report:#}");
-        assert!(
-            report["scanned"].as_u64() > Some(40),
-            "{mode:?}: {report:#}"
-        );
+        let in_git = manifests.clone();
+        let hub = Hub::start(vec![namespace.clone()], move |_, _| in_git.clone());
+        for source in [&[][..], &hub.flags()] {
+            let scan = [&["scan", "-n", &namespace, "-o", "json"], source].concat();
+            let report = cluster.driftlock(&scan).json();
+            assert!(
+                report["objects"] == json!([]) && report["scanned"].as_u64() > Some(50),
+                "{mode:?} {source:?}: {report}"
+            );
+        }
     }
 }
