@@ -236,6 +236,7 @@ impl Store {
     pub fn due(&self, limit: usize) -> Vec<AppName> {
         let (state, now) = (self.read(), Instant::now());
         let mut due: Vec<_> = (state.applications.iter())
+            .filter(|(_, entry)| self.source != Source::Argocd || !entry.awaits_comparison(now))
             .filter_map(|(name, entry)| Some((entry.urgency(now)?, name)))
             .collect();
         due.sort_unstable();

@@ -34,9 +34,12 @@ impl Mode {
     /// What sets it in an Application.
     pub fn fields(self) -> Value {
         let compare = format!("ServerSideDiff={}", self.server_side_diff);
+        // No garbage collector runs here to finish a deletion in the foreground.
+        let options = [Some("PrunePropagationPolicy=background"), self.sync_option];
+        let options: Vec<_> = options.into_iter().flatten().collect();
         json!({
             "metadata": {"annotations": {"argocd.argoproj.io/compare-options": compare}},
-            "spec": {"syncPolicy": {"syncOptions": self.sync_option.as_slice()}},
+            "spec": {"syncPolicy": {"syncOptions": options}},
         })
     }
 }
@@ -116,10 +119,10 @@ impl Application {
         self.argo.cluster.merge_patch(&self.path(), patch).success();
     }
 
-    /// Its status, after a comparison that trusts no cache.
+    /// Its status, after a new comparison with the head of its branch.
     pub fn refresh(&self) -> Value {
         let refreshed = wait_for("a refresh", || {
-            Some(self.call("GET", "?refresh=hard&", &Value::Null)).filter(Reply::succeeded)
+            Some(self.call("GET", "?refresh=normal&", &Value::Null)).filter(Reply::succeeded)
         });
         refreshed.json()["status"].take()
     }
@@ -148,13 +151,15 @@ impl Application {
         wait_for(&what, || (self.out_of_sync() == kinds).then_some(()));
     }
 
-    /// The two sides of the diff that the UI shows for an object: live, and after a sync.
+    /// The two sides of the diff that the UI shows for an object, bookkeeping aside: live, and after a sync.
     pub fn diff(&self, kind: &str) -> [String; 2] {
         let route = format!("/managed-resources?kind={kind}&");
         let item = self.call("GET", &route, &Value::Null).success()["items"][0].take();
         ["normalizedLiveState", "predictedLiveState"].map(|side| {
             let mut object: Value = serde_json::from_str(item[side].as_str().unwrap()).unwrap();
-            object["metadata"]["managedFields"].take();
+            let metadata = &mut object["metadata"];
+            metadata["managedFields"].take();
+            metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].take();
             object.to_string()
         })
     }

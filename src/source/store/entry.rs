@@ -11,6 +11,7 @@ use crate::source::rendition::Rendition;
 use crate::source::{Error, backoff};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(5);
+const FIRST_COMPARISON: Duration = Duration::from_secs(30);
 
 pub struct Entry {
     pub known: Known,
@@ -108,6 +109,14 @@ impl Entry {
         if self.failures > 0 {
             self.due = Some(Instant::now());
         }
+    }
+
+    /// Whether Argo CD may simply not have come round to resolving its revision yet.
+    pub fn awaits_comparison(&self, now: Instant) -> bool {
+        let is_recent = |since| now.duration_since(since) < FIRST_COMPARISON;
+        self.due.is_some()
+            && self.behind_since.is_some_and(is_recent)
+            && !self.known.plan.target.is_pinned()
     }
 
     pub fn urgency(&self, now: Instant) -> Option<(u32, Instant)> {

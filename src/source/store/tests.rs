@@ -127,6 +127,19 @@ fn only_a_new_revision_is_fetched_again() {
 }
 
 #[test]
+fn an_application_that_argo_cd_has_yet_to_compare_is_not_asked_for() {
+    let mut new = application(1, '1', '1');
+    new["status"] = json!({});
+    for (source, due) in [(Source::Argocd, 0), (Source::Git, 1)] {
+        let store = Store::new(source);
+        tell(&store, Feed::Cluster, &new);
+        assert_eq!(store.due(9).len(), due);
+        tell(&store, Feed::Cluster, &application(2, '1', '1'));
+        assert_eq!(store.due(9), [shop()]);
+    }
+}
+
+#[test]
 fn the_last_good_baseline_serves_until_the_source_is_back() {
     let store = store_at(Feed::Cluster, '1', '1');
     tell(&store, Feed::Cluster, &application(2, '2', '1'));
