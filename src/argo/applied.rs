@@ -40,15 +40,35 @@ struct Reader<'a> {
 
 impl Applied {
     pub fn of(object: Json<'_>, shape: Shape<'_>) -> Result<Self, JsonError> {
-        Reader::new(object, shape).read(|_| true)
+        let reader = Reader::new(object, shape);
+        reader.read(reader.evidence(), |_| true)
     }
 
     /// What the last sync alone declared. After a switch to server-side apply, Argo CD's Update
     /// entry lingers with fields that Git may have dropped.
-    pub fn of_last_sync(object: Json<'_>, shape: Shape<'_>) -> Result<Self, JsonError> {
-        let reader = Reader::new(object, shape);
-        let is_server_side = reader.evidence() == Evidence::ApplyEntry;
-        reader.read(|owner| owner.is_apply || !is_server_side)
+    ///
+    /// An apply that changes no value, such as the dry run of a server-side diff, gets no time in its
+    /// entry. It shows against `earlier`, the object before that sync: nothing else adds to the entry.
+    pub fn of_last_sync(
+        object: Json<'_>,
+        earlier: Json<'_>,
+        shape: Shape<'_>,
+    ) -> Result<Self, JsonError> {
+        let (reader, earlier) = (Reader::new(object, shape), Owners::of(Some(earlier)));
+        let has_grown = |entry: &Owner<'_>| {
+            (earlier.counterpart(entry))
+                .is_none_or(|it| !entry.fields().without(it.fields()).is_empty())
+        };
+        let is_undated =
+            |entry: &Owner<'_>| entry.is_apply && entry.time().is_none() && has_grown(entry);
+        let evidence = if reader.argo_entries().any(is_undated) {
+            Evidence::ApplyEntry
+        } else {
+            reader.evidence()
+        };
+        reader.read(evidence, |owner| {
+            owner.is_apply || evidence != Evidence::ApplyEntry
+        })
     }
 
     /// The last-applied that a new object brings along, as a restored one does. kubectl fills it
@@ -70,7 +90,7 @@ impl<'a> Reader<'a> {
         let mut exposed = Vec::new();
         if annotation(object, EXPOSED).is_some() {
             let reference = ObjectRef::of(object);
-            exposed.push(Path::of_annotation(EXPOSED));
+            exposed.extend([EXPOSED, LAST_APPLIED].map(Path::of_annotation));
             for path in Exposure::of(object).additions() {
                 // A key in `stringData` is Git's own: an exposed one is always under `data`.
                 exposed.extend(alias_path(&reference, path).filter(|alias| alias.len() > 2));
@@ -137,8 +157,11 @@ impl<'a> Reader<'a> {
         annotation(self.object, LAST_APPLIED).map(|text| Document::parse(text.into_owned()))
     }
 
-    fn read(&self, counts: impl Fn(&Owner<'_>) -> bool) -> Result<Applied, JsonError> {
-        let evidence = self.evidence();
+    fn read(
+        &self,
+        evidence: Evidence,
+        counts: impl Fn(&Owner<'_>) -> bool,
+    ) -> Result<Applied, JsonError> {
         let last_applied = (evidence == Evidence::LastApplied).then(|| self.last_applied());
         let manifest = last_applied.flatten().unwrap_or_else(|| {
             let entries: Vec<_> = self.argo_entries().filter(|entry| counts(entry)).collect();

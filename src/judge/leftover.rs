@@ -121,7 +121,7 @@ struct Sync<'a> {
 impl<'a> Sync<'a> {
     fn of(case: &'a Case<'a>, old: Json<'a>, new: Json<'a>) -> Option<Self> {
         let read = |object: Json<'_>| {
-            Baseline::of_applied(Applied::of_last_sync(object, case.shape()).ok()?).ok()
+            Baseline::of_applied(Applied::of_last_sync(object, old, case.shape()).ok()?).ok()
         };
         let (before, now) = (read(old)?, read(new)?);
         let is_comparable = matches!(

@@ -44,15 +44,11 @@ fn edit(application: &Application) {
         .success();
 }
 
-/// What the objects say, bookkeeping aside.
+/// What the objects say, last-applied included.
 fn content(application: &Application) -> [Value; 3] {
     objects(application.mode.name).map(|object| {
         let live = application.live(&object);
-        json!([
-            live["spec"],
-            live["data"],
-            live["metadata"]["annotations"][EXPOSED]
-        ])
+        json!([live["spec"], live["data"], live["metadata"]["annotations"]])
     })
 }
 

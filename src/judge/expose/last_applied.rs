@@ -12,10 +12,12 @@ impl Handover<'_> {
     /// `note` is the text of the annotation, which is handed over too.
     pub(super) fn last_applied(&self, exposure: &Exposure, note: Option<&str>) -> Option<String> {
         let is_built = match self.applied.evidence {
-            Evidence::ApplyEntry => return annotation(self.old?, LAST_APPLIED).map(String::from),
+            Evidence::ApplyEntry if !self.hands_over_last_applied() => {
+                return annotation(self.old?, LAST_APPLIED).map(String::from);
+            }
             Evidence::LastApplied => false,
-            Evidence::UpdateEntry | Evidence::Nothing if exposure.is_empty() => return None,
-            Evidence::UpdateEntry | Evidence::Nothing => true,
+            _ if exposure.is_empty() => return None,
+            _ => true,
         };
         let object = self.case.object;
         let added: Vec<_> = exposure
@@ -49,6 +51,12 @@ impl Handover<'_> {
             );
         }
         Some(as_kubectl_writes(&manifest))
+    }
+
+    /// Even under server-side apply, Argo CD works out a masked Secret's diff from last-applied, and
+    /// caches that as its status (`hideSecretData`). So one is built, for the next sync to remove.
+    pub(super) fn hands_over_last_applied(&self) -> bool {
+        self.applied.evidence == Evidence::ApplyEntry && is_secret(self.case.object)
     }
 
     /// A patch that deletes 53/UDP would take 53/TCP with it. The guard removes such items itself,

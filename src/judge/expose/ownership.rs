@@ -109,13 +109,18 @@ impl Handover<'_> {
                 .for_each(|entry| entry.give_up(&path));
         }
         let mut handed = FieldSet::default();
-        if !exposure.is_empty() {
-            handed.add(&FieldSet::of_fields(&["metadata", "annotations", EXPOSED]));
+        let notes = [
+            Some(EXPOSED),
+            self.hands_over_last_applied().then_some(LAST_APPLIED),
+        ];
+        let notes = notes.into_iter().flatten();
+        for key in notes.clone().filter(|_| !exposure.is_empty()) {
+            handed.add(&FieldSet::of_fields(&["metadata", "annotations", key]));
         }
         for path in exposure
             .additions()
             .flat_map(with_alias)
-            .chain([Path::of_annotation(EXPOSED)])
+            .chain(notes.map(Path::of_annotation))
         {
             for entry in entries.iter_mut() {
                 entry.give_up(shape.ownable(&path));

@@ -233,7 +233,7 @@ fn an_exposed_field_is_never_laundered_into_the_baseline() {
 
 #[test]
 fn a_secrets_values_stay_out_of_last_applied() {
-    for sync in [SyncMode::Client, SyncMode::Replace] {
+    for sync in SyncMode::ALL {
         let site = Site::open("expose", sync, &[]);
         let git = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "data": {"a": "Z2l0"}});
         site.app.sync(std::slice::from_ref(&git));
@@ -245,6 +245,64 @@ fn a_secrets_values_stay_out_of_last_applied() {
         let gits = if sync == SyncMode::Client { "Z2l0" } else { "" };
         assert_eq!(last_applied["data"], json!({"a": gits, "b": ""}));
     }
+}
+
+#[test]
+fn a_secret_that_is_applied_server_side_has_last_applied_only_while_it_is_exposed() {
+    let site = Site::open("expose", SyncMode::Server, &[]);
+    let git = [
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"a": "1"}}),
+    ];
+    site.app.sync(&git);
+    let state = || {
+        let live = site.app.live(&git[0]);
+        json!([
+            live["metadata"]["managedFields"][0]["fieldsV1"],
+            super::content(live.clone())
+        ])
+    };
+    let (before, path) = (state(), site.app.path_of(&git[0]));
+    let edit = |data: Value| {
+        site.alice
+            .merge_patch(&path, &json!({"data": data}))
+            .success()
+    };
+
+    edit(json!({"b": "MQ=="}));
+    let last_applied = annotation(&edit(json!({"c": "MQ=="})), LAST_APPLIED);
+    assert!(
+        last_applied.contains(r#""data":{"a":"","b":"","c":""}"#),
+        "{last_applied}"
+    );
+    edit(json!({"b": null, "c": null}));
+    assert_eq!(state(), before);
+
+    edit(json!({"b": "MQ=="}));
+    site.app.sync(&git);
+    assert_eq!(state(), before);
+
+    // The same for a key that came past the guard.
+    let unseen = site.app.client.merge_patch(
+        &format!("{path}?fieldManager=script"),
+        &json!({"data": {"b": "MQ=="}}),
+    );
+    assert_eq!(
+        unseen.success()["metadata"]["annotations"].get(LAST_APPLIED),
+        None
+    );
+    site.alice
+        .driftlock(&[
+            "fix",
+            "--expose",
+            "--yes",
+            "secret/keys",
+            "-n",
+            &site.app.namespace,
+        ])
+        .success();
+    assert!(annotation(&site.app.live(&git[0]), LAST_APPLIED).contains(r#""b":"""#));
+    site.app.sync(&git);
+    assert_eq!(state(), before);
 }
 
 #[test]

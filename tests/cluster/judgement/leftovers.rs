@@ -115,15 +115,19 @@ fn secret(name: &str, fields: &Value) -> Value {
 
 #[test]
 fn a_server_side_diff_shows_the_removal() {
-    let site = Site::open("audit", SyncMode::Server, &["--leftovers", "remove"]);
-    site.app.sync(&[secret(
-        "keys",
-        &json!({"stringData": {"a": "1", "gone": "2"}}),
-    )]);
-    let next = secret("keys", &json!({"stringData": {"a": "1"}}));
-    let diff = site.app.diff(std::slice::from_ref(&next)).unwrap();
-    assert!(diff.contains("-  gone:"), "{diff}");
-    assert_eq!(site.app.live(&next)["data"]["gone"], "Mg==");
+    for synced in [SyncMode::Server, SyncMode::Client] {
+        let mut site = Site::open("audit", synced, &["--leftovers", "remove"]);
+        site.app.sync(&[secret(
+            "keys",
+            &json!({"stringData": {"a": "1", "gone": "2"}}),
+        )]);
+        // Argo CD folds stringData for its dry run, which so changes no value.
+        let next = secret("keys", &json!({"data": {"a": "MQ=="}}));
+        site.app.mode = SyncMode::Server;
+        let diff = site.app.diff(std::slice::from_ref(&next)).unwrap();
+        assert!(diff.contains("-  gone:"), "{diff}");
+        assert_eq!(site.app.live(&next)["data"]["gone"], "Mg==");
+    }
 }
 
 #[test]
