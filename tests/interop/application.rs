@@ -121,10 +121,14 @@ impl Application {
 
     /// Its status, after a new comparison with the head of its branch.
     pub fn refresh(&self) -> Value {
-        let refreshed = wait_for("a refresh", || {
-            Some(self.call("GET", "?refresh=normal&", &Value::Null)).filter(Reply::succeeded)
-        });
-        refreshed.json()["status"].take()
+        // Through the API, a refresh now and then misses its own end, and never returns.
+        const REFRESH: &str = "argocd.argoproj.io/refresh";
+        self.change(&json!({"metadata": {"annotations": {REFRESH: "normal"}}}));
+        wait_for("a refresh", || {
+            let mut live = self.get();
+            let is_done = live["metadata"]["annotations"].get(REFRESH).is_none();
+            is_done.then(|| live["status"].take())
+        })
     }
 
     /// The kinds of the objects that Argo CD calls `OutOfSync`, sorted.
