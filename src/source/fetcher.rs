@@ -45,7 +45,7 @@ impl Fetcher {
     }
 
     /// Where Argo CD has resolved no revision, only the git source can.
-    pub async fn pinned_target(&self, plan: &Plan) -> Result<Snapshot, Error> {
+    async fn pinned_target(&self, plan: &Plan) -> Result<Snapshot, Error> {
         if self.argocd.is_some() && !plan.target.is_pinned() {
             return Err(Error::Unresolved);
         }

@@ -9,8 +9,6 @@ use crate::argo::{Application, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum At<'a> {
-    /// What Argo CD compares the cluster with.
-    Target,
     LastSynced,
     /// Where its branches stand now, which Argo CD may not have seen yet.
     Head,
@@ -40,7 +38,6 @@ impl Baselines {
                 .unwrap_or_else(|| application.declared())
         };
         let snapshot = match at {
-            At::Target => fetcher.pinned_target(&plan).await?,
             At::LastSynced => {
                 let is_at_hand =
                     |it: &Snapshot| *it == plan.target || fetcher.can_render(&plan, it);

@@ -147,6 +147,10 @@ fn acceptor(certificate: &Certificate) -> TlsAcceptor {
     let key = PrivateKeyDer::from_pem_slice(certificate.key_pem.as_bytes()).unwrap();
     // Making a client installs the provider.
     certificate.client();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let provider = Arc::clone(rustls::crypto::CryptoProvider::get_default().unwrap());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
     Arc::new(config.with_single_cert(chain, key).unwrap()).into()
 }

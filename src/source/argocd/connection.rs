@@ -210,6 +210,11 @@ impl Files {
     }
 }
 
+/// Without the byte order mark that an editor on Windows may have added.
 fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    std::fs::read(path).map_err(|cause| Error::file(path, cause))
+    let content = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
+    Ok(content
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&content)
+        .to_vec())
 }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::recorded_api::{Api, SYNCED, TARGET};
 use super::{APPLIED, Site, at, baselines, stale_at, wait_for_log};
 use crate::support::remote::Fault;
-use crate::support::{Certificate, Guard, Scratch, SyncMode, manifests, wait_until};
+use crate::support::{
+    Certificate, Cluster, Guard, Scratch, SyncMode, free_port, manifests, wait_until,
+};
 
 const OFTEN: &str = "--baseline-refresh=1s";
 const NEXT: &str = "3333333333333333333333333333333333333333";
@@ -165,7 +167,7 @@ fn a_bad_token_is_noticed_though_it_gets_200_and_a_new_one_is_picked_up() {
     wait_for_log(&guard, 0, "does not accept the token");
     assert_eq!(api.remote.calls("/applications"), 0);
     assert!(site.denial().contains(APPLIED));
-    api.write("token", "second");
+    api.write("token", "\u{feff}second\r\n");
     site.wait_for_baseline(&at(TARGET));
     assert!(!guard.logs().contains("second"));
 }
@@ -245,4 +247,47 @@ fn several_sources_and_the_hydrator_are_each_asked_for_in_their_own_way() {
         0,
         "/manifests takes only dry commits"
     );
+}
+
+#[test]
+fn a_bad_url_or_file_is_refused_at_the_start_by_name() {
+    let (cluster, folder) = (Cluster::shared(), Scratch::new());
+    let url = format!("--argocd-url=https://127.0.0.1:{}", free_port());
+    let with_file = |flag, name, content| {
+        vec![
+            url.clone(),
+            format!("{flag}={}", folder.write(name, content)),
+        ]
+    };
+    for (flags, cause) in [
+        (
+            vec!["--argocd-url=argocd-server".to_owned()],
+            "expected a URL",
+        ),
+        (
+            vec![
+                url.clone(),
+                format!("--argocd-token-file={}", folder.join("none")),
+            ],
+            "none: No such file",
+        ),
+        (
+            with_file("--argocd-token-file", "empty", "\n"),
+            "expected a token on one line",
+        ),
+        (
+            with_file("--argocd-token-file", "two", "hunter2\nmore"),
+            "expected a token on one line",
+        ),
+        (
+            with_file("--argocd-ca-file", "text", "hunter2"),
+            "expected PEM certificates",
+        ),
+    ] {
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        let mut guard = Guard::spawn(cluster, cluster, &flags);
+        assert_eq!(guard.process.wait().code(), Some(2));
+        let said = guard.logs();
+        assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
+    }
 }
