@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use crate::https::take_turns;
 use crate::load::{Endpoint, peak_mib};
 use crate::support::shop::{ready, resource};
-use crate::support::{Cluster, Guard, Hub, setting, wait_until};
+use crate::support::{Cluster, Guard, Hub, reviews, setting, wait_until};
 use crate::table;
 use crate::workload::{self, Edit, Target};
 
 const OBJECTS_AN_APPLICATION: usize = 20;
 
-/// Objects of about 3 KB. A fifth of each is random text, which no compression takes away.
+/// Objects of about 3 KB. A quarter of each is random text, which no compression takes away.
 fn render(application: &str, _commit: u64) -> Vec<Value> {
     let mut rng = Rng::with_seed(
         application
@@ -23,10 +23,10 @@ fn render(application: &str, _commit: u64) -> Vec<Value> {
             .fold(0, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)),
     );
     let others = (1..OBJECTS_AN_APPLICATION).map(|index| {
-        let mut object = workload::deployment(&format!("{application}-{index}"), 1, 10);
+        let mut object = workload::deployment(&format!("{application}-{index}"), 1, 18);
         let variables = &mut object["spec"]["template"]["spec"]["containers"][0]["env"];
         for variable in variables.as_array_mut().unwrap() {
-            let value = String::from_iter((0..60).map(|_| rng.alphanumeric()));
+            let value = String::from_iter((0..40).map(|_| rng.alphanumeric()));
             *variable = json!({"name": variable["name"], "value": value});
         }
         object
@@ -74,9 +74,13 @@ impl Side {
         let hub = Hub::start(others.chain([own.to_owned()]).collect(), render);
         let start = Instant::now();
         let guard = Guard::start(cluster, &hub.flags());
-        wait_until("the baselines", || {
-            guard.metric("driftlock_baselines", &[("state", "current")]) >= applications as f64
-        });
+        // In steps, so that only a standstill times out.
+        for tenths in 1..=10 {
+            wait_until("the baselines", || {
+                let current = guard.metric("driftlock_baselines", &[("state", "current")]);
+                current * 10.0 >= (applications * tenths) as f64
+            });
+        }
         Self {
             endpoint: Endpoint::of_guard(name, &guard),
             load_time: start.elapsed(),
@@ -132,4 +136,20 @@ pub fn run(cluster: &Cluster) {
         peak_mib(full.endpoint.process).unwrap(),
         empty.endpoint.resident_mib(),
     );
+    let delay = policy_delay(cluster, &full.endpoint, &target);
+    println!("A new policy acts after {delay:.0?}.");
+}
+
+/// From sending a policy that allows the addition to the first review that passes.
+fn policy_delay(cluster: &Cluster, guard: &Endpoint, target: &Target) -> Duration {
+    let review = Bytes::from(target.review(Edit::Addition));
+    let spec = json!({"allow": [{"paths": ["**.env[name=DEBUG]"]}]});
+    let start = Instant::now();
+    cluster
+        .create(&resource("ClusterDriftPolicy", "", "debug", &spec))
+        .success();
+    wait_until("the policy", || {
+        reviews::denial(&guard.ask(&review)).is_none()
+    });
+    start.elapsed()
 }

@@ -65,9 +65,13 @@ impl Endpoint {
             .body(review)
     }
 
+    pub fn ask(&self, review: &Bytes) -> Value {
+        Reply::to(self.request(&self.client(), review.clone())).success()
+    }
+
     /// Returns the answer.
     pub fn check(&self, edit: Edit, review: &Bytes) -> Value {
-        let answer = Reply::to(self.request(&self.client(), review.clone())).success();
+        let answer = self.ask(review);
         edit.check(reviews::denial(&answer));
         answer
     }

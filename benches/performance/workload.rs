@@ -59,7 +59,7 @@ fn container(index: usize, variables: usize) -> Value {
 
 /// Its reviews are about 26 KB.
 pub fn usual() -> Value {
-    deployment("web", 2, 11)
+    deployment("web", 2, 8)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

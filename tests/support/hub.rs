@@ -18,12 +18,12 @@ use super::{Scratch, TRACKING_ID};
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
-/// An Application's manifests at a commit. Commits are numbered from 1.
+/// An Application's manifests at a commit. Commits are numbered from 1, and all have the same objects.
 type Render = dyn Fn(&str, u64) -> Vec<Value> + Send + Sync;
 
 struct Repository {
-    /// Each deploys to the namespace of its own name.
-    applications: Vec<String>,
+    /// Each deploys to the namespace of its own name, and has these `status.resources`.
+    applications: Vec<(String, Value)>,
     render: Box<Render>,
     head: watch::Sender<u64>,
 }
@@ -41,8 +41,13 @@ impl Hub {
         applications: Vec<String>,
         render: impl Fn(&str, u64) -> Vec<Value> + Send + Sync + 'static,
     ) -> Self {
+        let with_resources = |name: String| {
+            let resource = |it: &Value| json!({"group": group_of(it), "kind": it["kind"], "namespace": name, "name": it["metadata"]["name"]});
+            let resources = render(&name, 1).iter().map(resource).collect();
+            (name, resources)
+        };
         let repository = Arc::new(Repository {
-            applications,
+            applications: applications.into_iter().map(with_resources).collect(),
             render: Box::new(render),
             head: watch::Sender::new(1),
         });
@@ -100,12 +105,9 @@ impl Repository {
     /// Every Application as JSON text.
     fn applications(&self) -> impl Iterator<Item = String> {
         let head = *self.head.borrow();
-        self.applications.iter().map(move |name| {
+        self.applications.iter().map(move |(name, resources)| {
             let source = json!({"repoURL": "https://git.example.com/apps.git", "path": name, "targetRevision": "main"});
             let destination = json!({"server": "https://kubernetes.default.svc", "namespace": name});
-            let resources = Vec::from_iter((self.render)(name, head).iter().map(|it| {
-                json!({"group": group_of(it), "kind": it["kind"], "namespace": name, "name": it["metadata"]["name"]})
-            }));
             let revision = Hub::revision(head);
             let application = json!({
                 "metadata": {"name": name, "namespace": "argocd", "resourceVersion": head.to_string()},

@@ -221,9 +221,18 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(self.logs.join(name)).unwrap()).into_owned()
     }
 
+    /// Resident memory. On Linux that is without the program's code, which comes and goes.
     pub fn resident_mib(&self) -> f64 {
-        let kib = run(Command::new("ps").args(["-o", "rss=", "-p", &self.id().to_string()]));
-        kib.success().trim().parse::<f64>().unwrap() / 1024.0
+        let id = self.id().to_string();
+        let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+        let kib = match status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:"))
+        {
+            Some(anonymous) => anonymous.replace("kB", ""),
+            None => run(Command::new("ps").args(["-o", "rss=", "-p", &id])).success(),
+        };
+        kib.trim().parse::<f64>().unwrap() / 1024.0
     }
 
     /// Sends a signal by name, such as `TERM`.
