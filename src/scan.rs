@@ -2,6 +2,7 @@
 
 mod adopt;
 mod backup;
+mod caution;
 pub mod comparison;
 mod gap;
 mod inspector;
@@ -16,10 +17,11 @@ mod scope;
 mod walk;
 
 pub use backup::{Backup, Saved};
+pub use caution::hold_back;
 pub use gap::{Extent, Gap};
 pub use inspector::{Inspector, Setup};
 pub use kinds::{Kind, Kinds};
-pub use repair::{Failure, Repair, Task, hold_back};
+pub use repair::{Failure, Repair, Task};
 pub use report::Reports;
 pub use result::{Drifted, Found, Scan};
 pub use scope::{Scope, Selection};

@@ -111,13 +111,16 @@ impl Answer {
         };
         if let Some(proposed) = &compared.proposed {
             add_entries(
-                sheet.section("This change:", span(compared.base.as_ref(), proposed)),
+                sheet.section(
+                    "This change",
+                    format!("({})", span(compared.base.as_ref(), proposed)),
+                ),
                 &comparison.this_change,
             );
         }
         let pending = span(compared.last_synced.as_ref(), &compared.head);
         add_entries(
-            sheet.section("Merged, not yet synced:", pending),
+            sheet.section("Merged, not yet synced", format!("({pending})")),
             &comparison.not_yet_synced,
         );
         add_entries(sheet.section("Live drift", ""), &comparison.live_drift);
@@ -142,6 +145,7 @@ impl Answer {
             head,
             target,
             last_synced,
+            head_is_comparable,
         } = &self.comparison.compared;
         let proposed = match proposed.as_ref().zip(base.as_ref()) {
             Some((proposed, base)) => format!("{}, based on {}", commits(proposed), commits(base)),
@@ -149,6 +153,11 @@ impl Answer {
         };
         let target = match target {
             Some(target) if target == head => commits(target),
+            Some(target) if !head_is_comparable => format!(
+                "{}; {} is rendered as it is now",
+                commits(target),
+                commits(head)
+            ),
             Some(target) => format!(
                 "{}; the branch is at {}, which Argo CD has not seen yet",
                 commits(target),

@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
 
-    /// A new file for what is removed [default: one in $XDG_STATE_HOME/driftlock]
+    /// A new file for what is removed [default: one in ~/.local/state/driftlock]
     #[arg(long, value_name = "FILE", conflicts_with = "expose")]
     backup: Option<PathBuf>,
 

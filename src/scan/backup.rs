@@ -138,10 +138,10 @@ struct Search {
 }
 
 impl Search {
-    fn compare(
+    fn compare<'a>(
         &mut self,
-        before: Option<Json<'_>>,
-        after: Option<Json<'_>>,
+        before: Option<Json<'a>>,
+        after: Option<Json<'a>>,
         shape: Shape<'_>,
         position: Option<usize>,
     ) {
@@ -156,11 +156,11 @@ impl Search {
         let is_emptied =
             after.is_none() && position.is_none() && before.is_some_and(|it| !it.is_empty());
         let both =
-            |is: fn(Json<'_>) -> bool| before.is_some_and(is) && after.map_or(is_emptied, is);
-        if both(|it| it.is_object()) {
+            |is: fn(Json<'a>) -> bool| before.is_some_and(is) && after.map_or(is_emptied, is);
+        if both(Json::is_object) {
             return self.compare_fields(before, after, shape);
         }
-        if both(|it| it.is_array())
+        if both(Json::is_array)
             && matches!(shape.list_kind(), ListKind::Keyed { .. } | ListKind::Set)
         {
             let (before, after) = (Items::of(before, shape), Items::of(after, shape));

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::backup::Conflict;
 use super::inspector::{Live, Unfit};
-use super::{Drifted, Found, Inspector, Saved};
+use super::{Inspector, Saved};
 
 use crate::cluster::api::{self, ApiError};
 use crate::judge::{self, Finding, Obstacle, Standing};
@@ -190,42 +190,4 @@ async fn settle_ownership(
         owners.clone_from(wanted);
     }
     put(inspector, live, &object, "").await.map(drop)
-}
-
-/// For each finding of `entry`, why it is not safe to remove, if it is not.
-pub async fn hold_back(
-    inspector: &Inspector,
-    entry: &Drifted,
-    include_unknown: bool,
-) -> Vec<Option<&'static str>> {
-    const DECLARED: &str =
-        "it may be a value that Git declares: sync first, or pass --git or --argocd-url";
-    let whole = if inspector.shortfall(&entry.application).is_some() {
-        Some("its baseline could not be fetched")
-    } else if !inspector.sees_exceptions(&entry.object) {
-        Some("you may not list the exceptions that might cover it")
-    } else if entry.owned_fields_only && is_out_of_sync(inspector, entry).await {
-        Some(DECLARED)
-    } else {
-        None
-    };
-    let own = |found: &Found| {
-        if entry.owned_fields_only && found.is_essential {
-            Some(DECLARED)
-        } else {
-            let is_unknown = found.is_of_unknown_origin() && !include_unknown;
-            is_unknown.then_some("its origin is unknown: pass --include-unknown")
-        }
-    };
-    entry
-        .findings
-        .iter()
-        .map(|found| whole.or_else(|| own(found)))
-        .collect()
-}
-
-/// While Argo CD says Synced, every declared value is in place.
-async fn is_out_of_sync(inspector: &Inspector, entry: &Drifted) -> bool {
-    let application = inspector.baselines.application(&entry.application).await;
-    application.is_ok_and(|application| application.sync_status(&entry.object) == Some("OutOfSync"))
 }

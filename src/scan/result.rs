@@ -5,10 +5,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Gap;
+use super::caution::looks_taken_over;
 use super::inspector::Live;
 use crate::argo::{AppName, Provenance};
 use crate::judge::{Drift, Finding, Inspection, Origin, Standing};
-use crate::object::{Json, Members, ObjectRef, Segment, Shape, resolve};
+use crate::object::{Json, ObjectRef, Segment, Shape, resolve};
 use crate::policy::Grant;
 
 /// Findings outlive their page, so a larger value is left in the cluster.
@@ -57,9 +58,9 @@ pub struct Found {
     pub live: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Grant>,
-    /// Git hardly lacks it: it is a field such as a container's image, or an item that is there twice.
+    /// For all that a baseline without values can tell, it holds something of Git's.
     #[serde(skip)]
-    pub is_essential: bool,
+    pub may_be_declared: bool,
 }
 
 impl Scan {
@@ -87,7 +88,8 @@ impl Scan {
             let path = finding.path.segments();
             let value =
                 shown(&live.subject.object, live.root(), shape, path).filter(|_| with_values);
-            let is_essential = is_essential(path, live.root(), shape);
+            let may_be_declared =
+                inspection.owned_fields_only && looks_taken_over(path, live.root(), shape);
             list.push(Found {
                 finding,
                 origin,
@@ -95,7 +97,7 @@ impl Scan {
                 time,
                 live: value,
                 exception,
-                is_essential,
+                may_be_declared,
             });
         }
         let about = (live, &inspection.baseline, inspection.owned_fields_only);
@@ -167,12 +169,4 @@ pub(super) fn shown(
     let value =
         resolve(root, shape, path).filter(|_| !object.is("", "Secret") && !path.is_empty())?;
     (value.raw().len() <= MAX_VALUE_BYTES).then(|| super::adopt::as_written(value, shape.at(path)))
-}
-
-fn is_essential(path: &[Segment], live: Json<'_>, root: Shape<'_>) -> bool {
-    let is_usual = matches!(path, [.., Segment::Item(_), Segment::Field(name)] if name == "image" || name == "value");
-    let is_repeated = path.split_last().is_some_and(|(item, list)| {
-        Members::of(resolve(live, root, list), root.at(list)).is_repeated(item)
-    });
-    is_usual || is_repeated || root.at(path).is_required()
 }

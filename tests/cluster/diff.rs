@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::project::{Project, part};
+use crate::support::SyncMode;
 use crate::support::manifests::{config_map, deployment, set_env};
-use crate::support::{SyncMode, recorded};
+use crate::support::recorded::{self, Expect};
 
 const NOTHING: [&str; 0] = [];
 const WEB: &str = "spec.template.spec.containers[name=web]";
@@ -24,7 +25,7 @@ fn with_debug(value: &str) -> Value {
         container["env"]
             .as_array_mut()
             .unwrap()
-            .push(json!({"name": "DEBUG", "value": value}))
+            .push(json!({"name": "DEBUG", "value": value}));
     })
 }
 
@@ -257,6 +258,53 @@ fn leftovers_are_foretold_and_then_found_in_each_mode() {
     SyncMode::ALL
         .into_iter()
         .for_each(leftovers_are_foretold_and_then_found);
+}
+
+#[test]
+fn the_recorded_edits_that_survived_a_sync_are_the_ones_left_behind() {
+    for mode in [SyncMode::Client, SyncMode::Server] {
+        let project = Project::new(mode);
+        project.cluster.install_crd(&recorded::widget_crd());
+        let mut edits = recorded::edits(mode.name());
+        // These edit the bookkeeping, or break the sync.
+        let is_content = |name: &str| {
+            ![
+                "mark-",
+                "-applied-",
+                "managed-",
+                "-repeated",
+                "applied-",
+                "-borrowed",
+            ]
+            .iter()
+            .any(|it| name.contains(it))
+        };
+        edits.retain(|edit| {
+            edit.expect != Expect::Allow && edit.survives_sync.is_some() && is_content(&edit.name)
+        });
+        project.release(
+            &edits
+                .iter()
+                .map(|edit| edit.git.clone())
+                .collect::<Vec<_>>(),
+        );
+        for edit in &edits {
+            edit.replay(&project.app, project.cluster).unwrap();
+        }
+        let left = part(&project.json("diff", &[], 1), "leftBehind");
+        let is_left = |name: &str| {
+            left.iter()
+                .any(|line| line.starts_with(&format!("{name} ")))
+        };
+        let wrong = edits
+            .iter()
+            .filter(|edit| Some(is_left(&edit.name)) != edit.survives_sync);
+        assert_eq!(
+            wrong.map(|edit| edit.name.as_str()).collect::<Vec<_>>(),
+            NOTHING,
+            "{mode:?}"
+        );
+    }
 }
 
 #[test]

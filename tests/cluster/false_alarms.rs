@@ -2,15 +2,13 @@
 
 use std::process::Command;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::project::{Project, part};
 use crate::scan::{app, findings, scan};
+use crate::support::hook::Hook;
 use crate::support::manifests::{config_map, deployment, from_yaml};
-use crate::support::remote::{Remote, respond};
 use crate::support::{Cluster, SyncMode, run, tool, wait_until};
 
 #[derive(Default, Deserialize)]
@@ -51,11 +49,14 @@ fn only_the_edits_are_found(mode: SyncMode) {
     for crd in from_yaml(include_str!("../fixtures/false-alarms/crds.yaml")) {
         cluster.install_crd(&crd);
     }
-    let patch = |case: &Case, patch: &Option<Value>, manager: &str| {
-        let path = format!("{}?fieldManager={manager}", app.path_of(&case.git));
-        patch
-            .as_ref()
-            .map(|patch| cluster.json_patch(&path, patch).success());
+    let patch_all = |patch_of: fn(&Case) -> Option<&Value>, manager: &str| {
+        for (case, patch) in cases
+            .iter()
+            .filter_map(|case| Some((case, patch_of(case)?)))
+        {
+            let path = format!("{}?fieldManager={manager}", app.path_of(&case.git));
+            cluster.json_patch(&path, patch).success();
+        }
     };
     project.release(
         &cases
@@ -77,9 +78,7 @@ fn only_the_edits_are_found(mode: SyncMode) {
         );
     }
 
-    cases
-        .iter()
-        .for_each(|case| patch(case, &case.rewrite, "operator"));
+    patch_all(|case| case.rewrite.as_ref(), "operator");
     assert_eq!(findings(&scanned(&["--git"])), [""; 0]);
     // Argo CD shows a field that the server drops, too.
     let live_drift = part(&project.run("diff", &["-o", "json"]).json(), "liveDrift");
@@ -102,9 +101,7 @@ fn only_the_edits_are_found(mode: SyncMode) {
         None
     );
 
-    cases
-        .iter()
-        .for_each(|case| patch(case, &case.edit, "kubectl-edit"));
+    patch_all(|case| case.edit.as_ref(), "kubectl-edit");
     let (from_git, applied) = (findings(&scanned(&["--git"])), findings(&scanned(&[])));
     let live_drift = part(&project.json("diff", &[], 1), "liveDrift");
     for case in &cases {
@@ -182,35 +179,16 @@ fn a_version_that_is_no_longer_served_cannot_be_compared() {
 fn what_a_mutating_webhook_injects_is_no_drift() {
     let cluster = Cluster::shared();
     let app = app(cluster, SyncMode::Client);
-    let injector = Remote::start(Some(&cluster.certificate), |call| {
-        let review: Value = serde_json::from_slice(&call.body).unwrap();
-        let patch =
-            BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/data/injected", "value": "1"}]"#);
-        let response = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
-        respond(200, json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string())
-    });
-    let webhook = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": app.name},
-        "webhooks": [{
-            "name": "inject.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "clientConfig": {"url": injector.url, "caBundle": BASE64_STANDARD.encode(&cluster.certificate.pem)},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": app.namespace}},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
-        }],
-    });
-    cluster.create(&webhook).success();
-    let (map, trial) = (
-        config_map("settings"),
-        format!("/api/v1/namespaces/{}/configmaps?dryRun=All", app.namespace),
+    let _injector = Hook::install(
+        cluster,
+        &app.namespace,
+        |_| json!([{"op": "add", "path": "/data/injected", "value": "1"}]),
     );
-    wait_until("the injector", || {
-        cluster.post(&trial, &map).text.contains("injected")
-    });
+    let map = config_map("settings");
     app.sync(std::slice::from_ref(&map));
 
     assert_eq!(app.live(&map)["data"]["injected"], "1");
     assert_eq!(scan(cluster, &app, &[], 0)["scanned"], 1);
-    cluster.delete(&cluster.path_of(&webhook)).success();
 }
 
 #[test]

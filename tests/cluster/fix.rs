@@ -2,11 +2,13 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use crate::project::Project;
 use crate::scan::{add_key, app, findings, scan, tenant};
+use crate::support::hook::Hook;
 use crate::support::manifests::{config_map, deployment, from_yaml, set_env};
 use crate::support::recorded::{self, Expect};
 use crate::support::{App, Client, Cluster, Guard, Output, Scratch, SyncMode, User, run, tool};
@@ -311,4 +313,50 @@ fn drift_of_unknown_origin_is_removed_only_on_request() {
     assert_eq!(variables(&app, &web).len(), 2);
     fix(cluster, &app, &["--yes", "--include-unknown"]).success();
     assert_eq!(variables(&app, &web), ["MODE=a"]);
+}
+
+#[test]
+fn a_write_that_races_with_the_fix_is_never_lost() {
+    let cluster = Cluster::shared();
+    let app = app(cluster, SyncMode::Client);
+    let maps = ["after-the-plan", "during-the-write"].map(config_map);
+    app.sync(&maps);
+    for map in &maps {
+        add_key(cluster, &app, map, "x");
+    }
+    let races = Mutex::new(vec![
+        (
+            "after-the-plan",
+            true,
+            app.path_of(&maps[0]),
+            json!({"data": {"x": "newer"}}),
+        ),
+        (
+            "during-the-write",
+            false,
+            app.path_of(&maps[1]),
+            json!({"data": {"a": "newer"}}),
+        ),
+    ]);
+    let _racer = Hook::install(cluster, &app.namespace, move |request| {
+        let is_due = |race: &mut (&str, bool, _, _)| {
+            request["name"] == race.0 && request["dryRun"] == race.1
+        };
+        let due = races.lock().unwrap().extract_if(.., is_due).next();
+        if let Some((_, _, path, patch)) = due {
+            std::thread::spawn(move || cluster.merge_patch(&path, &patch).success())
+                .join()
+                .unwrap();
+        }
+        json!([])
+    });
+    let output = fix(cluster, &app, &["--yes"]).exits(2);
+    assert!(
+        output
+            .stdout
+            .contains("after-the-plan: it has changed since the plan was made"),
+        "{output:?}"
+    );
+    assert_eq!(app.live(&maps[0])["data"], json!({"a": "1", "x": "newer"}));
+    assert_eq!(app.live(&maps[1])["data"], json!({"a": "newer"}));
 }

@@ -17,10 +17,16 @@ fn report_crd(kind: &str, scope: &str) -> Value {
     })
 }
 
-/// Runs the chart's CronJob by hand: its arguments, as its service account.
 #[test]
-fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift() {
+fn a_cluster_is_scanned_through_its_whole_life() {
     let cluster = Cluster::private(Options::default());
+    what_is_not_installed_is_named(&cluster);
+    the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(&cluster);
+    a_broken_aggregated_api_is_named_and_the_rest_is_scanned(&cluster);
+    a_cluster_that_is_away_gets_one_sentence(&cluster);
+}
+
+fn what_is_not_installed_is_named(cluster: &Cluster) {
     let refusal = cluster
         .driftlock(&["scan", "-A", "--report"])
         .exits(2)
@@ -34,6 +40,10 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift() {
         refusal,
         "error: the cluster has no Applications: if Argo CD runs elsewhere, pass --argocd-url\n"
     );
+}
+
+/// Runs the chart's CronJob by hand: its arguments, as its service account.
+fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cluster) {
     cluster.install_crd(&report_crd("Report", "Namespaced"));
     cluster.install_crd(&report_crd("ClusterReport", "Cluster"));
     cluster
@@ -69,7 +79,7 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift() {
     wait_until("the role", || account.get("/api/v1/configmaps").succeeded());
     account.get("/api/v1/secrets").denial();
 
-    let (app, map) = (app(&cluster, SyncMode::Server), config_map("settings"));
+    let (app, map) = (app(cluster, SyncMode::Server), config_map("settings"));
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "shop"}});
     app.sync(&[map.clone(), role.clone()]);
     let keys: Value = (0..300).map(|n| (format!("key-{n}"), "hunter2")).collect();
@@ -134,8 +144,9 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift() {
     );
     cluster.driftlock(&["scan", "-A", "--report"]).success();
     assert_eq!(cluster.get(cluster_path).status, 404);
+}
 
-    a_broken_aggregated_api_is_named_and_the_rest_is_scanned(&cluster);
+fn a_cluster_that_is_away_gets_one_sentence(cluster: &Cluster) {
     cluster.stop_apiserver();
     let away = run(&mut cluster.driftlock_command(&["scan"]))
         .exits(2)
@@ -165,4 +176,7 @@ fn a_broken_aggregated_api_is_named_and_the_rest_is_scanned(cluster: &Cluster) {
         json!([{"apiVersion": "broken.example.com/v1", "reason": "its API server does not answer"}])
     );
     assert_eq!(result["scanned"], 2);
+    cluster
+        .driftlock(&["scan", "-A", "--exclude", "broken.example.com"])
+        .success();
 }

@@ -108,14 +108,25 @@ fn finds_and_fixes(edits: &[recorded::Edit], project: &Project, flags: &[&str]) 
         .run("fix", &[flags, &["--yes"]].concat())
         .exits(floor);
     let mut left = findings(&project.json("scan", flags, floor));
-    // Without values, nothing says which of two variables of one name is Git's.
-    let is_undecidable = |name: &str| floor == 2 && name.starts_with("env-repeated");
+    // These take fields from Argo CD, and without values nothing says which part of them is Git's.
+    let mixed = [
+        "applied-server-side-by-hand",
+        "env-repeated",
+        "node-selector-key-added",
+        "selector-key-added",
+        "widget-atomic-item-grown",
+    ];
+    let is_undecidable = |name: &str| floor == 2 && mixed.iter().any(|it| name.starts_with(it));
     left.retain(|finding| !is_undecidable(finding));
     assert_eq!(left, [""; 0]);
+    if floor == 2 {
+        project.run("fix", &["--git", "--yes"]).success();
+        project.json("scan", &["--git"], 0);
+    }
     for (edit, before) in edits
         .iter()
         .zip(before)
-        .filter(|(edit, _)| found.contains(&edit.name) && !is_undecidable(&edit.name))
+        .filter(|(edit, _)| found.contains(&edit.name))
     {
         let after = app.live(&edit.git);
         for part in [

@@ -16,6 +16,7 @@ mod app;
 mod client;
 mod cluster;
 mod guard;
+pub mod hook;
 mod hub;
 pub mod manifests;
 pub mod openapi;
@@ -40,7 +41,7 @@ pub use repo::Repo;
 pub use tls::Certificate;
 
 /// Long enough for a machine that is busy with other work.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_mins(2);
 
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {

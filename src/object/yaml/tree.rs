@@ -212,7 +212,7 @@ impl Open {
         match (&mut self.node.value, self.key.take()) {
             (Value::Array(items), _) => items.push(child.value),
             (Value::Object(fields), Some(Key::Name(name))) => {
-                drop(fields.insert(name, child.value))
+                fields.insert(name, child.value);
             }
             (Value::Object(fields), Some(Key::Merge)) => merge(fields, child.value)?,
             _ => self.key = Some(Key::Name(scalar::key(child.value)?)),

@@ -22,6 +22,10 @@ pub struct Compared {
     /// What Argo CD compares with. `None` until it has resolved a revision.
     pub target: Option<Vec<String>>,
     pub last_synced: Option<Vec<String>>,
+    /// Whether `head` and `target` are commits of one branch. Only Git can resolve a branch's
+    /// name, and the source hydrator syncs another branch than people edit.
+    #[serde(skip)]
+    pub head_is_comparable: bool,
 }
 
 /// An object in any version.
@@ -168,6 +172,7 @@ impl History {
         Ok(Self {
             lacks_last_sync: synced.is_none() && last_synced.is_some(),
             compared: Compared {
+                head_is_comparable: head.snapshot.is_pinned() && application.dry_source().is_none(),
                 proposed: revisions(&proposed),
                 base: revisions(&base),
                 head: head.snapshot.revisions(),

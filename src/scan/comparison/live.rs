@@ -7,7 +7,7 @@ use crate::argo::{
     is_secret,
 };
 use crate::judge::{self, Change, Finding, Standing, Subject, Visibility};
-use crate::object::{Document, Json, Owners, Path, Segment, Shape, alias_of, resolve};
+use crate::object::{Document, Json, ListKind, Owners, Path, Segment, Shape, alias_of, resolve};
 use crate::scan::Inspector;
 use crate::scan::inspector::{Live, Unfit};
 use crate::scan::result::shown;
@@ -227,13 +227,15 @@ fn left_behind(
         .live_drift
         .iter()
         .filter(|it| it.visibility == Some(Visibility::Hidden) && it.remark.is_none());
-    let mut staying: Vec<_> = (hidden.filter(|drift| !is_overwritten(drift)))
-        .map(|drift| Item {
-            from: None,
-            remark: Some(Remark::NotArgos),
-            ..drift.clone()
-        })
-        .collect();
+    let mut staying: Vec<_> = (hidden.filter(|drift| {
+        !is_overwritten(drift) && !is_replaced(drift.path.segments(), git, shape, mode)
+    }))
+    .map(|drift| Item {
+        from: None,
+        remark: Some(Remark::NotArgos),
+        ..drift.clone()
+    })
+    .collect();
 
     for removal in changes().filter(|it| it.change == Change::Removed && it.remark.is_none()) {
         let path = removal.path.segments();
@@ -256,6 +258,23 @@ fn left_behind(
     Ok(staying)
 }
 
+/// Whether `path` lies in a list or map that Git declares and a sync writes as a whole.
+fn is_replaced(path: &[Segment], git: Json<'_>, root: Shape<'_>, mode: SyncMode) -> bool {
+    (1..path.len()).any(|length| {
+        let (around, shape) = (path.split_at(length).0, root.at(path.split_at(length).0));
+        resolve(git, root, around)
+            .filter(|value| !value.is_empty())
+            .is_some_and(|value| match shape.list_kind() {
+                _ if !value.is_array() => mode == SyncMode::ServerSide && shape.is_atomic(),
+                ListKind::Atomic | ListKind::Unordered => true,
+                // Client-side, a custom resource gets a JSON merge patch, which knows no keys.
+                ListKind::Keyed { .. } | ListKind::Set => {
+                    mode == SyncMode::ClientSide && !shape.is_builtin()
+                }
+            })
+    })
+}
+
 /// Why the field at `path` would outlive the sync that drops it, if it would.
 fn survival(
     path: &[Segment],
@@ -272,11 +291,8 @@ fn survival(
     if shape.is_builtin() && alias_of(name).is_some() {
         return Some(Remark::Alias);
     }
-    // An atomic list is replaced as a whole.
-    if path
-        .iter()
-        .any(|segment| matches!(segment, Segment::Index(_)))
-    {
+
+    if is_replaced(path, git, shape, mode) {
         return None;
     }
     if mode == SyncMode::ClientSide {

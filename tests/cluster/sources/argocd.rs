@@ -291,3 +291,43 @@ fn a_bad_url_or_file_is_refused_at_the_start_by_name() {
         assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
     }
 }
+
+#[test]
+fn a_scan_takes_its_baselines_from_argo_cd() {
+    let (site, api) = synced("commands");
+    let name = site.name.as_str();
+    let run = |command: &[&str]| {
+        let place = [
+            "--argocd-namespace",
+            name,
+            "--argocd-cluster",
+            name,
+            "-o",
+            "json",
+        ];
+        site.alice
+            .driftlock(&[command, &api.flags(&place)].concat())
+    };
+    let clean = run(&["scan", "-n", name]).exits(0).json();
+    assert_eq!(clean["pending"][0]["findings"][0]["path"], "data.pending");
+
+    let web = site.app.path_of(&manifests::deployment("web"));
+    for variable in ["DEBUG", "INJECTED"] {
+        (site.alice)
+            .strategic_patch(&web, &manifests::set_env(variable, "1"))
+            .success();
+    }
+    let result = run(&["scan", "-n", name]).exits(1).json();
+    let debug = "spec.template.spec.containers[name=web].env[name=DEBUG]";
+    assert_eq!(crate::scan::findings(&result), [format!("web {debug}")]);
+    assert_eq!(result["objects"][0]["baseline"]["source"], "argocd");
+
+    api.remote.set_fault(Some(Fault::Status(401)));
+    for command in [&["scan", "-n", name][..], &["diff", name]] {
+        let error = run(command).exits(2).stderr;
+        assert_eq!(
+            error,
+            "error: Argo CD does not accept the token: check --argocd-token-file\n"
+        );
+    }
+}
