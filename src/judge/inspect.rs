@@ -11,7 +11,7 @@ use self::witness::Witness;
 use super::case::{Case, Unreadable};
 use super::delta::{Leaf, Nature, findings, one_per_finding};
 use super::{Context, Finding, Subject};
-use crate::argo::{Baseline, Evidence, Exposure, Provenance};
+use crate::argo::{Applied, Baseline, Evidence, Exposure, Provenance};
 use crate::object::Json;
 use crate::policy::{Grant, Mode};
 
@@ -121,7 +121,11 @@ fn split_pending(
     let applied = baseline
         .evidence
         .is_none()
-        .then(|| case.applied(live).ok())
+        .then(|| {
+            Applied::of_last_sync(live, live, case.shape())
+                .and_then(Baseline::of_applied)
+                .ok()
+        })
         .flatten();
     let applied = applied.filter(|it| {
         matches!(

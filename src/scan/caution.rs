@@ -54,10 +54,8 @@ pub(super) fn looks_taken_over(path: &[Segment], live: Json<'_>, root: Shape<'_>
     // One more key in a selector, or one more argument, takes the whole of it.
     let is_in_shared_value = (1..=path.len()).any(|length| {
         let around = path.split_at(length).0;
-        resolve(live, root, around).is_some_and(|value| {
-            root.at(around).is_owned_whole(value)
-                && value.items().count().max(value.entries().count()) > 1
-        })
+        resolve(live, root, around)
+            .is_some_and(|value| root.at(around).is_owned_whole(value) && has_several_values(value))
     });
     // An apply of `1000m` takes over a stored `1`.
     let is_respelled = shape.is_quantity()
@@ -65,4 +63,13 @@ pub(super) fn looks_taken_over(path: &[Segment], live: Json<'_>, root: Shape<'_>
             .of_path(path, root)
             .any(|owner| owner.is_apply);
     is_essential || is_repeated || is_in_shared_value || is_respelled
+}
+
+fn has_several_values(value: Json<'_>) -> bool {
+    let mut members = value
+        .items()
+        .chain(value.entries().map(|(_, member)| member));
+    members
+        .next()
+        .is_some_and(|first| members.next().is_some() || has_several_values(first))
 }
