@@ -1,5 +1,7 @@
 //! An Application, driven as a user of Argo CD's UI would.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::argo::Argo;
@@ -119,13 +121,27 @@ impl Application {
         self.argo.cluster.merge_patch(&self.path(), patch).success();
     }
 
+    /// Polls the Application. Argo CD's controller writes its own patches back into its cache, and
+    /// can so lose a newer write until the next one. Hence a write every few seconds.
+    #[track_caller]
+    pub fn wait_for<T>(&self, what: &str, probe: impl Fn(Value) -> Option<T>) -> T {
+        let mut nudged = Instant::now();
+        wait_for(&format!("{what} of {}", self.name), || {
+            if nudged.elapsed() > Duration::from_secs(5) {
+                nudged = Instant::now();
+                self.change(
+                    &json!({"metadata": {"annotations": {"nudged": format!("{nudged:?}")}}}),
+                );
+            }
+            probe(self.get())
+        })
+    }
+
     /// Its status, after a new comparison with the head of its branch.
     pub fn refresh(&self) -> Value {
-        // Through the API, a refresh now and then misses its own end, and never returns.
         const REFRESH: &str = "argocd.argoproj.io/refresh";
         self.change(&json!({"metadata": {"annotations": {REFRESH: "normal"}}}));
-        wait_for("a refresh", || {
-            let mut live = self.get();
+        self.wait_for("a refresh", |mut live| {
             let is_done = live["metadata"]["annotations"].get(REFRESH).is_none();
             is_done.then(|| live["status"].take())
         })
@@ -216,8 +232,7 @@ pub fn sync(applications: &[Application]) {
         application.call("POST", "/sync?", &request).success();
     }
     for application in applications {
-        let state = wait_for("the end of a sync", || {
-            let mut live = application.get();
+        let state = application.wait_for("the end of a sync", |mut live| {
             (live.get("operation").is_none()).then(|| live["status"]["operationState"].take())
         });
         assert_eq!(state["phase"], "Succeeded", "{state:#}");

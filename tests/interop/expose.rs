@@ -98,8 +98,8 @@ fn a_sync_and_self_heal_remove_what_is_exposed(cluster: &str, flags: &[&str]) {
         application.change(&json!({"spec": {"syncPolicy": {"automated": {"selfHeal": true}}}}));
     }
     for (application, before) in applications.iter().zip(&before) {
-        wait_until(&format!("{} to heal", application.name), || {
-            content(application) == *before && application.get().get("operation").is_none()
+        application.wait_for("the self-heal", |live| {
+            (live.get("operation").is_none() && content(application) == *before).then_some(())
         });
         application.wait_for_out_of_sync(&[]);
     }

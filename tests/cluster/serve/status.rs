@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::set_mode;
+use crate::support::remote::{Remote, respond};
 use crate::support::shop::resource;
 use crate::support::{App, Client, Cluster, Guard, Options, SyncMode, manifests, wait_for};
 
@@ -116,5 +117,16 @@ fn status_names_each_fault_with_its_remedy() {
     assert_eq!(
         await_check(&cluster, "problem", "probe", "passed without the guard").0,
         1
+    );
+
+    drop(guard);
+    let argocd = Remote::start(None, |_| respond(401, ""));
+    let guard = Guard::start(&cluster, &["--argocd-url", &argocd.url]);
+    guard.register_with(None, &[]);
+    await_check(
+        &cluster,
+        "problem",
+        "baselines",
+        "does not accept the token",
     );
 }

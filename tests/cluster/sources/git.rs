@@ -219,6 +219,28 @@ fn a_branch_that_argo_cd_has_not_resolved_is_followed() {
     site.wait_for_baseline(&at(&project.repo.commit(&[])));
 }
 
+#[test]
+fn a_submodule_is_checked_out_at_its_recorded_commit() {
+    let (project, shared) = (Project::new("submodule"), Repo::new());
+    let recorded = shared.commit_manifests(".", &manifests_with(&json!({"a": "1", "new": "1"})));
+    shared.commit_manifests(".", &manifests_with(&json!({"a": "1", "later": "1"})));
+    let (host, repo) = (shared.serve(None, ""), &project.repo);
+    repo.git(&["rm", "-r", "app"]);
+    repo.git(&[
+        "submodule",
+        "add",
+        &format!("{}/shared.git", host.url),
+        "app",
+    ]);
+    repo.git(&["-C", "app", "checkout", &recorded]);
+    let commit = repo.commit(&[]);
+    project.compare_with(&commit);
+    let _guard = project.site.guard(&["--git"]);
+    project.site.wait_for_baseline(&at(&commit));
+    assert_eq!(project.site.objection_to_key("new", "1"), None);
+    assert!(project.site.objection_to_key("later", "1").is_some());
+}
+
 /// An OCI registry with the chart `web` at 1.0.0, whose values are the data of `settings`.
 fn registry(certificate: &Certificate) -> Remote {
     let folder = Scratch::new();
