@@ -2,7 +2,7 @@
 
 mod projection;
 
-use super::{EXPOSED, Exposure, annotation, is_argo_manager};
+use super::{EXPOSED, Exposure, TRACKING_ID, annotation, is_argo_manager};
 use crate::object::{
     Document, Json, JsonError, ObjectRef, Owner, Owners, Path, Shape, alias_path, overlay,
 };
@@ -113,6 +113,11 @@ impl<'a> Reader<'a> {
 
     /// Whether an Apply entry holds more than what driftlock moved into it.
     fn declares_anything(&self, entry: &Owner<'_>) -> bool {
+        // A real apply has the mark. Without it, the entry is what a client-side sync left of an exposure.
+        let has_mark = |owner: &Owner<'_>| owner.owns_annotation(TRACKING_ID);
+        if !has_mark(entry) && self.argo_entries().any(has_mark) {
+            return false;
+        }
         if self.exposed.is_empty() {
             return true;
         }

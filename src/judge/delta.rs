@@ -8,10 +8,12 @@ mod list;
 
 pub use leaf::{Leaf, Nature, findings, one_per_finding};
 
+use std::borrow::Cow;
+
 use super::{Change, Unreadable, Visibility};
 use crate::argo::{EXPOSED, INSTALLATION_ID, LAST_APPLIED, TRACKING_ID, is_masked, is_secret};
 use crate::object::{
-    Fields, Implied, Json, ObjectRef, Segment, Shape, alias_of, equal, is_generated,
+    Document, Fields, Implied, Json, ObjectRef, Segment, Shape, alias_of, equal, is_generated,
 };
 
 /// The annotations that are no content. A change to them is tampering.
@@ -35,6 +37,7 @@ pub struct Walk<'a> {
     object: &'a ObjectRef,
     root: Shape<'a>,
     pass: Pass,
+    is_baseline_partial: bool,
     path: Vec<Segment>,
     leaves: Vec<Leaf>,
     segments: usize,
@@ -81,11 +84,18 @@ impl<'w> Walk<'w> {
             object,
             root,
             pass,
-            path: Vec::new(),
+            is_baseline_partial: false,
+            path: Vec::with_capacity(8),
             leaves: Vec::new(),
             segments: 0,
             generated: 0,
         }
+    }
+
+    /// Says that Git may declare more than the baseline has, so that an absence there proves nothing.
+    pub fn with_partial_baseline(mut self, is_partial: bool) -> Self {
+        self.is_baseline_partial = is_partial;
+        self
     }
 
     pub fn run(
@@ -123,6 +133,15 @@ impl<'w> Walk<'w> {
         let is_new_entry = place.old.is_none() && place.git.is_none() && place.shape.is_element();
         if place.reported.is_none() && (place.new.is_none() || is_new_entry) {
             place.reported = Some((self.path.len(), place.change()));
+        }
+        // While it had another type, Argo CD saw the value as a whole. Now it compares inside again.
+        let form = |value: Json<'_>| (value.is_object(), value.is_array());
+        if let [Some(old), Some(new), Some(git)] =
+            [place.old, place.new, place.git].map(|it| it.map(form))
+            && old != new
+            && new == git
+        {
+            place.old = place.git;
         }
         let versions = || [place.old, place.new].into_iter().flatten();
         if versions().all(Json::is_object) {
@@ -229,8 +248,13 @@ impl<'w> Walk<'w> {
             .default
             .filter(|_| inherits)
             .and_then(|default| default.get(name));
-        let own =
-            (place.shape.implied()).and_then(|implied| implied.within(parent.git.or(parent.new)));
+        let default_within = |parent| place.shape.implied()?.within(parent);
+        let is_certain = |default: &Cow<'_, Document<'_>>| {
+            !self.is_baseline_partial
+                || default_within(parent.new)
+                    .is_some_and(|it| it.root().raw() == default.root().raw())
+        };
+        let own = default_within(parent.git.or(parent.new)).filter(is_certain);
         place.default = inherited.or(own.as_ref().map(|default| default.root()));
         self.enter(Segment::field(name), place);
     }
@@ -280,7 +304,7 @@ impl<'w> Walk<'w> {
             }
             return;
         };
-        if !is_declared && is_generated(self.object, place.new_root, &self.path, value) {
+        if is_generated(self.object, place.new_root, &self.path, value) {
             self.generated += 1;
             return;
         }
@@ -299,12 +323,12 @@ impl<'w> Walk<'w> {
     /// Go's types lose a `false` or `0` unless the field is a pointer, and Argo CD's server-side
     /// modes then miss a change to it. An old object that holds the zero shows that it is one.
     fn is_declared(&self, place: Place<'_>) -> bool {
-        let Some(git) = place
-            .git
-            .filter(|git| !equal(Some(*git), None, place.shape))
-        else {
+        let Some(git) = place.git else {
             return false;
         };
+        if equal(Some(git), None, place.shape) {
+            return git.is_zero() && !place.shape.is_builtin();
+        }
         let is_kept = self.pass == Pass::Edit && place.old.is_some_and(Json::is_zero);
         is_kept || !(place.shape.is_builtin() && place.shape.may_drop(git))
     }

@@ -70,7 +70,11 @@ impl Edit {
             });
         }
         let baseline = case.baseline(old)?;
-        let mut leaves = against(&baseline, |git| case.walk(Pass::Edit).run(old, new, git))?;
+        let walk = || {
+            case.walk(Pass::Edit)
+                .with_partial_baseline(baseline.has_owned_fields_only())
+        };
+        let mut leaves = against(&baseline, |git| walk().run(old, new, git))?;
         case.sift(&mut leaves, &[old, new]);
         let mut notes = Vec::new();
         if let Some(version) = baseline.other_version(case.object) {

@@ -13,20 +13,32 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Map, Value};
 
 use super::case::Case;
-use super::delta::{BOOKKEEPING, Leaf};
+use super::delta::{BOOKKEEPING, Leaf, Nature};
 use super::extent::{Purpose, extents};
 use super::{Change, Obstacle};
 use crate::argo::{
     Applied, Baseline, Claim, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, TrackingMethod,
     annotation, is_hook,
 };
-use crate::object::{Document, Json, Path, Places, equal};
+use crate::object::{Document, Json, Path, Places, Segment, equal};
 
 /// The most that the API server lets an object's annotations hold.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Each claim costs a look through its list, and nobody reads a longer annotation.
 const MAX_CLAIMS: usize = 500;
+
+/// What lies under these names can go without anything else having to.
+const SELF_CONTAINED: &[&str] = &[
+    "binaryData",
+    "data",
+    "env",
+    "metadata",
+    "nodeSelector",
+    "resources",
+    "securityContext",
+    "tolerations",
+];
 
 pub(super) struct Handover<'a> {
     case: &'a Case<'a>,
@@ -79,19 +91,43 @@ impl<'a> Handover<'a> {
         }
     }
 
-    /// Where `leaves` can be exposed: an order is nothing that Argo CD can be told to undo.
-    pub fn places_of<'l>(leaves: &[&'l Leaf]) -> Places<'l> {
-        let is_content = |leaf: &&&Leaf| {
+    /// Where `leaves` can be exposed. An order is nothing that Argo CD can be told to undo.
+    pub fn places_of<'l>(&self, leaves: &[&'l Leaf]) -> Places<'l> {
+        let older = self.older_drift();
+        let older: Places = older.keys().collect();
+        let can_be = |leaf: &&&Leaf| {
             matches!(
                 leaf.change,
                 Change::Added | Change::Changed | Change::Removed
-            )
+            ) && !older.covers(&leaf.path)
         };
         leaves
             .iter()
-            .filter(is_content)
+            .filter(can_be)
             .map(|leaf| &leaf.path)
             .collect()
+    }
+
+    /// Drift from before this request that is not exposed, and that other such drift may need, as a
+    /// mount needs its volume. A sync that removed only the one would fail.
+    fn older_drift(&self) -> BTreeMap<Path, ClaimKind> {
+        let shape = self.case.shape();
+        let Some(old) = self.old.filter(|_| shape.is_builtin()) else {
+            return BTreeMap::new();
+        };
+        let drift = self
+            .case
+            .drift(old, self.applied.manifest.root())
+            .unwrap_or_default();
+        let earlier = Exposure::of(old);
+        let exposed = earlier.places();
+        let may_be_needed = |leaf: &Leaf| {
+            let mut names = leaf.reported_path().iter().filter_map(Segment::name);
+            leaf.is_hidden()
+                && !exposed.covers(&leaf.path)
+                && !names.any(|name| SELF_CONTAINED.contains(&name))
+        };
+        extents(&drift, may_be_needed, shape, Purpose::Handover)
     }
 
     /// The earlier claims that still drift, those that `user` offers in the new object, and one by
@@ -143,12 +179,14 @@ impl<'a> Handover<'a> {
     }
 
     fn extents(&self, is_chosen: impl Fn(&Path) -> bool) -> BTreeMap<Path, ClaimKind> {
-        let is_chosen = |leaf: &Leaf| {
-            leaf.is_hidden()
-                && is_chosen(&leaf.path)
-                && !self.case.is_immutable(self.new, &leaf.path)
-        };
+        let is_chosen =
+            |leaf: &Leaf| leaf.is_hidden() && is_chosen(&leaf.path) && !self.would_stay(leaf);
         extents(&self.drift, is_chosen, self.case.shape(), Purpose::Handover)
+    }
+
+    /// The cluster keeps a value that it could have assigned itself, such as a node port.
+    fn would_stay(&self, leaf: &Leaf) -> bool {
+        leaf.nature == Nature::Assigned || self.case.is_immutable(self.new, &leaf.path)
     }
 
     /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
@@ -244,17 +282,18 @@ impl<'a> Handover<'a> {
 
     /// Why `leaves` were not exposed.
     pub fn obstacle(&self, leaves: &[&Leaf], user: &str) -> Obstacle {
-        let exposure = self.claims(&Self::places_of(leaves), user);
-        let places = exposure.places();
+        let exposure = self.claims(&self.places_of(leaves), user);
+        let (places, older) = (exposure.places(), self.older_drift());
+        let older: Places = older.keys().collect();
+        let is_older = |leaf: &&Leaf| older.covers(&leaf.path);
         if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
             self.rewrite(&exposure)
                 .err()
                 .unwrap_or(Obstacle::NotRewritten)
-        } else if leaves
-            .iter()
-            .any(|leaf| self.case.is_immutable(self.new, &leaf.path))
-        {
+        } else if leaves.iter().any(|leaf| self.would_stay(leaf)) {
             Obstacle::Immutable
+        } else if leaves.iter().any(is_older) {
+            Obstacle::OlderDrift
         } else {
             Obstacle::NotAnAddition
         }

@@ -3,7 +3,7 @@
 //!
 //! The request itself says what Git declares. A source may lag behind it, so none is asked.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::case::Case;
 use super::decide::{self, Sentence};
@@ -14,7 +14,7 @@ use crate::argo::{
     is_secret,
 };
 use crate::object::{Document, Json, Owner, Owners, Path, Places, resolve, twins_on};
-use crate::policy::{Leftovers, Mode, Ruling, Stance, Who};
+use crate::policy::{Leftovers, MODE_LABEL, Mode, Ruling, Stance, Who};
 
 /// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
 pub(super) fn record<'a>(
@@ -80,7 +80,10 @@ pub(super) fn clean(
         .map(|leaf| &leaf.path)
         .collect();
     let is_chosen = |leaf: &Leaf| going.covers(&leaf.path);
-    let cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
+    let mut cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
+    if !exposure.is_empty() {
+        sync.keep_mode_label(&mut cleaned);
+    }
 
     let sentences = leftovers
         .iter()
@@ -152,13 +155,26 @@ impl<'a> Sync<'a> {
         self.case.drift(self.new, self.now.root()).ok()
     }
 
+    /// If Git has no labels, the patch that removes an exposed one removes them all, and would
+    /// switch the guard off for a Namespace.
+    fn keep_mode_label(&self, object: &mut Value) {
+        let label = ["metadata", "labels", MODE_LABEL];
+        if let Some(mode) = self.old.str_at(&label)
+            && self.new.at(&label).is_none()
+            && !self.dropped.contains(&Path::of_fields(&label))
+            && self.case.object.is("", "Namespace")
+        {
+            json_patch::merge(object, &json!({"metadata": {"labels": {MODE_LABEL: mode}}}));
+        }
+    }
+
     /// What is left of the exposed edits. A patch for one of two items with the same merge key
     /// lands on the other, so both are looked at.
     fn surviving(&self, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> {
         let (case, git) = (self.case, self.now.root());
         let claimed = || exposure.claims().map(|claim| &claim.path);
         let twins: Vec<_> = claimed()
-            .flat_map(|path| twins_on(git, case.shape(), path))
+            .flat_map(|path| twins_on(&[git], case.shape(), path))
             .collect();
         let places: Places = claimed().chain(&twins).collect();
         let survives = |leaf: &&Leaf| {

@@ -12,6 +12,7 @@ const IMMUTABLE: &[(&str, &[&str])] = &[
     ("PersistentVolumeClaim", &["spec"]),
     ("Pod", &["spec"]),
     ("Secret", &["immutable"]),
+    ("Service", &["spec", "ipFamilyPolicy"]),
     ("Service", &["spec", "loadBalancerClass"]),
 ];
 
@@ -31,26 +32,22 @@ const TYPED_SECRET_KEYS: &[&str] = &[
 
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
-/// Parts of a Pod that nothing else in it has to agree with.
-const INDEPENDENT_POD_FIELDS: &[&str] = &[
+/// Fields of a Pod, and of a container, that nothing else in the Pod has to agree with.
+const FREE_POD_FIELDS: &[&str] = &[
     "affinity",
-    "args",
-    "command",
-    "env",
-    "envFrom",
     "hostAliases",
     "imagePullSecrets",
     "nodeSelector",
-    "ports",
     "priorityClassName",
     "serviceAccountName",
     "tolerations",
     "topologySpreadConstraints",
-    "volumeMounts",
 ];
+const FREE_CONTAINER_FIELDS: &[&str] =
+    &["args", "command", "env", "envFrom", "ports", "volumeMounts"];
 
 impl Case<'_> {
-    /// Whether Kubernetes is known to refuse the removal of `path` from `object`.
+    /// Whether Kubernetes is known to refuse or ignore the removal of `path` from `object`.
     pub fn is_immutable(&self, object: Json<'_>, path: &[Segment]) -> bool {
         let is_frozen = object.get("immutable").and_then(Json::as_bool) == Some(true);
         let is_listed = |(kind, place): &(&str, &[&str])| {
@@ -101,20 +98,22 @@ impl Case<'_> {
         inside: &[Segment],
         going: &Places<'_>,
     ) -> bool {
-        let mut names = inside.iter().filter_map(Segment::name);
         match inside {
             [spec, Segment::Field(list), Segment::Item(keys)] if list == "volumes" => {
                 let mounts = self.mounts(object, &[template, std::slice::from_ref(spec)].concat());
                 let mut staying = mounts.iter().filter(|(path, _)| !going.covers(path));
                 staying.all(|(_, volume)| keys.iter().all(|(_, name)| !volume.is_str(name)))
             }
-            [_, Segment::Field(list), Segment::Item(_)]
+            [_, Segment::Field(list), Segment::Item(_), rest @ ..]
                 if CONTAINER_LISTS.contains(&list.as_str()) =>
             {
-                true
+                let field = rest.first().and_then(Segment::name);
+                field.is_none_or(|field| FREE_CONTAINER_FIELDS.contains(&field))
             }
-            _ if starts_with_fields(inside, &["metadata"]) => names.nth(1) == Some("annotations"),
-            _ => names.any(|name| INDEPENDENT_POD_FIELDS.contains(&name)),
+            [_, Segment::Field(field), ..] => {
+                field == "annotations" || FREE_POD_FIELDS.contains(&field.as_str())
+            }
+            _ => false,
         }
     }
 

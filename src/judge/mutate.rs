@@ -52,6 +52,6 @@ fn expose(
         return None;
     }
     let handover = Handover::new(case, old, new).ok()?;
-    let exposure = handover.claims(&Handover::places_of(&fresh), &request.user);
+    let exposure = handover.claims(&handover.places_of(&fresh), &request.user);
     (was_exposed || !exposure.is_empty()).then(|| handover.rewrite(&exposure).ok())?
 }

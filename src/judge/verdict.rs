@@ -91,8 +91,12 @@ pub enum Obstacle {
     NoBaseline,
     #[error("it makes the object a hook, which Argo CD does not compare")]
     Hook,
-    #[error("Kubernetes would refuse the sync that undoes it")]
+    #[error("Kubernetes would not let a sync undo it")]
     Immutable,
+    #[error(
+        "it changes older drift, which other fields may need; `driftlock fix --expose` takes all of it"
+    )]
+    OlderDrift,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

@@ -4,6 +4,7 @@
 //! So nothing is decoded until it is asked for, and equal subtrees are recognised by their text.
 
 mod parser;
+mod string;
 #[cfg(test)]
 mod tests;
 
@@ -117,7 +118,7 @@ impl<'a> Json<'a> {
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         match self.kind() {
             TokenKind::String => self.between_quotes().map(Cow::Borrowed),
-            TokenKind::EscapedString => self.between_quotes().map(parser::unescape).map(Cow::Owned),
+            TokenKind::EscapedString => self.between_quotes().map(string::unescape).map(Cow::Owned),
             _ => None,
         }
     }

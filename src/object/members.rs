@@ -1,7 +1,7 @@
 //! Finds the fields of objects and the items of lists, in time that grows no faster than they do.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::defaults::Implied;
 use super::{Json, ListKind, Path, Segment, Shape};
@@ -67,8 +67,50 @@ pub struct Items<'a> {
 
 impl<'a> Items<'a> {
     pub fn of(list: Option<Json<'a>>, shape: Shape<'_>) -> Self {
+        Self::among(list, shape, |_| true)
+    }
+
+    /// The items of three lists, less those that play no part in how the first two differ. Naming
+    /// an item costs far more than passing over it.
+    pub fn of_changes(lists: [Option<Json<'a>>; 3], shape: Shape<'_>) -> [Self; 3] {
+        let ListKind::Keyed { keys, merge_key } = shape.list_kind() else {
+            return lists.map(|list| Self::of(list, shape));
+        };
+        let key = merge_key.as_ref().or(keys.first()).map_or("", |key| key);
+        let key_of = |item: Json<'a>| item.get(key)?.as_text().filter(|text| !text.is_empty());
+        let [old, new] =
+            [lists[0], lists[1]].map(|list| Vec::from_iter(list.into_iter().flat_map(Json::items)));
+        let is_same = |(old, new): &(&Json<'_>, &Json<'_>)| old.raw() == new.raw();
+        let head = old.iter().zip(&new).take_while(is_same).count();
+        let [old, new] = [&old, &new].map(|items| items.get(head..).unwrap_or_default());
+        let tail = old
+            .iter()
+            .rev()
+            .zip(new.iter().rev())
+            .take_while(is_same)
+            .count();
+        let changed = [old, new]
+            .into_iter()
+            .flat_map(|items| items.iter().rev().skip(tail));
+        // An item that omits its key may have it by default, and so be any other's namesake.
+        let changed: Option<BTreeSet<_>> = changed.map(|item| key_of(*item)).collect();
+        let matters = |item| {
+            (changed.as_ref().zip(key_of(item))).is_none_or(|(keys, key)| keys.contains(&key))
+        };
+        lists.map(|list| Self::among(list, shape, matters))
+    }
+
+    fn among(
+        list: Option<Json<'a>>,
+        shape: Shape<'_>,
+        is_wanted: impl Fn(Json<'a>) -> bool,
+    ) -> Self {
         let naming = Naming::of(shape);
-        let values = list.into_iter().flat_map(Json::items).enumerate();
+        let values = list
+            .into_iter()
+            .flat_map(Json::items)
+            .enumerate()
+            .filter(|(_, value)| is_wanted(*value));
         let mut in_order: Vec<_> = values
             .map(|(position, value)| Item {
                 segment: naming.segment(position, value),
@@ -101,26 +143,27 @@ impl<'a> Items<'a> {
         self.sorted.get(found.ok()?).copied()
     }
 
-    /// The items that client-side apply cannot tell from another one: those with a repeated key,
-    /// and twins such as 53/TCP and 53/UDP. `list` is the shape that they were read with.
-    pub fn ambiguous(&self, list: Shape<'_>) -> Vec<&Segment> {
-        let mut by_merge_key = HashMap::<_, Vec<_>>::new();
+    /// The items that client-side apply cannot tell from another one in any of these versions of a
+    /// list: those with a repeated key, and twins such as 53/TCP and 53/UDP.
+    pub fn ambiguous<'s>(versions: &'s [Self], list: Shape<'_>) -> HashSet<&'s Segment> {
+        let items = || versions.iter().flat_map(Self::iter);
+        let mut by_merge_key = HashMap::<_, HashSet<_>>::new();
         if let ListKind::Keyed {
             keys,
             merge_key: Some(merge_key),
         } = list.list_kind()
             && keys.len() > 1
         {
-            for item in self.iter() {
+            for item in items() {
                 let value = item.value.get(merge_key).map(Json::raw);
-                by_merge_key.entry(value).or_default().push(&item.segment);
+                by_merge_key.entry(value).or_default().insert(&item.segment);
             }
         }
         let twins = by_merge_key
             .into_values()
             .filter(|items| items.len() > 1)
             .flatten();
-        let repeated = self.iter().filter(|item| item.repeat > 0);
+        let repeated = items().filter(|item| item.repeat > 0);
         twins.chain(repeated.map(|item| &item.segment)).collect()
     }
 
@@ -219,9 +262,9 @@ pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option
     Some(path.iter().try_fold((root, shape), step)?.0)
 }
 
-/// If `path` leads through an item of `root` that is [ambiguous](Items::ambiguous), the paths of
+/// If `path` leads through an item of `roots` that is [ambiguous](Items::ambiguous), the paths of
 /// all such items of that list.
-pub fn twins_on(root: Json<'_>, shape: Shape<'_>, path: &Path) -> Vec<Path> {
+pub fn twins_on<'j>(roots: &[Json<'j>], shape: Shape<'_>, path: &Path) -> Vec<Path> {
     let mut twins = Vec::new();
     for (depth, segment) in path
         .iter()
@@ -229,9 +272,10 @@ pub fn twins_on(root: Json<'_>, shape: Shape<'_>, path: &Path) -> Vec<Path> {
         .filter(|(_, it)| matches!(it, Segment::Item(_)))
     {
         let list = path.prefix(depth);
-        let items = Items::of(resolve(root, shape, list), shape.at(list));
-        let ambiguous = items.ambiguous(shape.at(list));
-        if ambiguous.contains(&segment) {
+        let items = |root: &Json<'j>| Items::of(resolve(*root, shape, list), shape.at(list));
+        let versions: Vec<_> = roots.iter().map(items).collect();
+        let ambiguous = Items::ambiguous(&versions, shape.at(list));
+        if ambiguous.contains(segment) {
             twins.extend(
                 ambiguous
                     .into_iter()

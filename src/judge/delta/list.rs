@@ -1,7 +1,5 @@
 //! The walk through lists, where most of Argo CD's blind spots are.
 
-use std::collections::HashSet;
-
 use super::{Nature, Pass, Place, Walk};
 use crate::judge::{Change, Visibility};
 use crate::object::{Item, Items, Json, ListKind, Segment, Shape, equal};
@@ -24,12 +22,9 @@ impl Walk<'_> {
     }
 
     fn items(&mut self, list: Place<'_>) {
-        let [old, new, git] =
-            [list.old, list.new, list.git].map(|value| Items::of(value, list.shape));
-        let ambiguous: HashSet<_> = [&old, &new, &git]
-            .into_iter()
-            .flat_map(|items| items.ambiguous(list.shape))
-            .collect();
+        let versions = Items::of_changes([list.old, list.new, list.git], list.shape);
+        let ambiguous = Items::ambiguous(&versions, list.shape);
+        let [old, new, git] = &versions;
         let removed = old
             .iter()
             .filter(|item| new.get(&item.segment, item.repeat).is_none());
@@ -56,7 +51,7 @@ impl Walk<'_> {
             }
             self.enter(segment.clone(), place);
         }
-        self.order(list, [&old, &new, &git]);
+        self.order(list, [old, new, git]);
     }
 
     fn order(&mut self, list: Place<'_>, [old, new, git]: [&Items<'_>; 3]) {
@@ -135,8 +130,13 @@ impl Walk<'_> {
     }
 
     fn undeclared_list(&mut self, mut place: Place<'_>) {
-        let only_shrinks =
-            place.default.is_none() && is_subsequence(place.new, place.old, place.shape);
+        // A custom resource's list that Argo CD no longer owns may be on its way to Git's length.
+        let may_be_gits = self.is_baseline_partial
+            && !self.is_compared_whole(place.shape)
+            && length(place.new) > 0;
+        let only_shrinks = !may_be_gits
+            && place.default.is_none()
+            && is_subsequence(place.new, place.old, place.shape);
         if place.new.is_none() || only_shrinks {
             return;
         }

@@ -62,7 +62,12 @@ impl Handover<'_> {
     /// A patch that deletes 53/UDP would take 53/TCP with it. The guard removes such items itself,
     /// from the sync that the annotation brings about.
     fn is_patchable(&self, path: &Path) -> bool {
-        twins_on(self.new, self.case.shape(), path).is_empty()
+        twins_on(
+            &[self.new, self.applied.manifest.root()],
+            self.case.shape(),
+            path,
+        )
+        .is_empty()
     }
 
     /// No value of a Secret gets into last-applied through driftlock: its key is enough.

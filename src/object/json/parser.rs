@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::string::{code_unit, escaped_quotes_run, next_special_byte};
+
 /// How deep an object may nest.
 pub const MAX_DEPTH: usize = 512;
 
@@ -181,7 +183,11 @@ impl Parser<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[allow(
+        clippy::inline_always,
+        reason = "a call for each string showed in the profile"
+    )]
+    #[inline(always)]
     fn skip_string(&mut self) -> Result<TokenKind, JsonError> {
         let mut kind = TokenKind::String;
         self.position += 1;
@@ -192,11 +198,8 @@ impl Parser<'_> {
                     self.position += 1;
                     return Ok(kind);
                 }
-                [
-                    b'\\',
-                    b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
-                    ..,
-                ] => self.position += 2,
+                [b'\\', b'"', ..] => self.position += 2.max(escaped_quotes_run(self.rest())),
+                [b'\\', b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.position += 2,
                 [b'\\', b'u', digits @ ..] if code_unit(digits).is_some() => self.position += 6,
                 _ => return Err(self.expected("a closing quote or a valid escape")),
             }
@@ -300,64 +303,6 @@ impl Parser<'_> {
         JsonError::Syntax {
             offset: self.position,
             expected,
-        }
-    }
-}
-
-/// The offset of the first quote, backslash or control character from `position` on.
-///
-/// Eight bytes at a time, in a register: most strings are too short to repay a call to `memchr`.
-#[inline]
-fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    while let Some(chunk) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let hits = (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
-        if hits != 0 {
-            return position + hits.trailing_zeros() as usize / 8;
-        }
-        position += 8;
-    }
-    let is_plain = |byte: &&u8| !matches!(**byte, b'"' | b'\\' | ..0x20);
-    position + bytes.iter().skip(position).take_while(is_plain).count()
-}
-
-fn code_unit(digits: &[u8]) -> Option<u16> {
-    digits.get(..4)?.iter().try_fold(0, |unit: u16, &digit| {
-        Some(unit << 4 | u16::try_from(char::from(digit).to_digit(16)?).ok()?)
-    })
-}
-
-/// Decodes what stands between a string's quotes. A lone surrogate becomes U+FFFD, as in Go.
-pub fn unescape(escaped: &str) -> String {
-    let bytes = escaped.as_bytes();
-    let mut text = String::with_capacity(escaped.len());
-    let mut position = 0;
-    loop {
-        let special = next_special_byte(bytes, position);
-        text.push_str(escaped.get(position..special).unwrap_or_default());
-        position = special + 2;
-        match bytes.get(special + 1) {
-            None => return text,
-            Some(b'b') => text.push('\u{8}'),
-            Some(b'f') => text.push('\u{c}'),
-            Some(b'n') => text.push('\n'),
-            Some(b'r') => text.push('\r'),
-            Some(b't') => text.push('\t'),
-            Some(b'u') => {
-                position = special;
-                let units = std::iter::from_fn(|| {
-                    let unit = code_unit(bytes.get(position..)?.strip_prefix(b"\\u")?)?;
-                    position += 6;
-                    Some(unit)
-                });
-                let decoded = char::decode_utf16(units);
-                text.extend(decoded.map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
-                position = position.max(special + 2);
-            }
-            Some(&byte) => text.push(char::from(byte)),
         }
     }
 }

@@ -93,3 +93,19 @@ fn scalars_are_compared_by_value() {
         assert_eq!(items[0].same_scalar(items[1]), same, "{pair}");
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(3),
+        ..proptest::test_runner::Config::with_cases(2000)
+    })]
+
+    #[test]
+    fn long_runs_of_escaped_quotes_read_as_serde_reads_them(
+        inside in r#"((\\"|[aé]){0,40}(\\\\|\\n|\\u00e9|\\|"|\n)?){0,3}"#,
+    ) {
+        let text = format!(r#"["{inside}","and then enough to fill a block"]"#);
+        let ours = Document::parse(text.as_str()).ok().map(|document| document.root().to_value());
+        proptest::prop_assert_eq!(ours, serde_json::from_str::<Value>(&text).ok());
+    }
+}

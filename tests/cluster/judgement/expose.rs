@@ -345,3 +345,71 @@ fn an_edit_in_the_ui_is_exposed_under_a_shared_user() {
         ["added data.x"]
     );
 }
+
+#[test]
+fn an_edit_to_older_drift_that_other_drift_needs_is_left_out_of_the_sync() {
+    for sync in [SyncMode::Client, SyncMode::Server] {
+        let site = Site::open("expose", sync, &[]);
+        let git = manifests::deployment("web");
+        site.app.sync(std::slice::from_ref(&git));
+        let path = site.app.path_of(&git);
+        let drift = |word: &str| {
+            let container = json!({"name": "web", "volumeMounts": [{"name": "v", "mountPath": "/v"}], "livenessProbe": {"exec": {"command": [word]}, "periodSeconds": 5}});
+            json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"name": word}}], "containers": [container]}}}})
+        };
+        site.cluster
+            .user(User::ControllerManager)
+            .strategic_patch(&path, &drift("old"))
+            .success();
+        let reply = site.alice.strategic_patch(&path, &drift("new"));
+        assert!(
+            reply
+                .warnings
+                .iter()
+                .any(|it| it.contains("it changes older drift")),
+            "{:?}",
+            reply.warnings
+        );
+        site.app.sync(std::slice::from_ref(&git));
+    }
+}
+
+#[test]
+fn what_git_adopts_does_not_make_a_replace_look_like_an_apply() {
+    let site = Site::open("expose", SyncMode::Replace, &[]);
+    let mut git = manifests::config_map("settings");
+    site.app.sync(std::slice::from_ref(&git));
+    let path = site.app.path_of(&git);
+    site.alice
+        .merge_patch(&path, &json!({"data": {"x": "1"}}))
+        .success();
+    git["data"]["x"] = json!("1");
+    site.app.sync(std::slice::from_ref(&git));
+    let edited = site
+        .alice
+        .merge_patch(&path, &json!({"data": {"y": "1"}}))
+        .success();
+    assert!(
+        annotation(&edited, LAST_APPLIED).contains(r#""data":{"a":"1","x":"1","y":"1"}"#),
+        "{edited}"
+    );
+}
+
+#[test]
+fn a_namespace_keeps_its_mode_when_a_sync_removes_an_exposed_label() {
+    let site = Site::open("expose", SyncMode::Client, &[]);
+    let git =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.app.namespace}});
+    site.app.sync(std::slice::from_ref(&git));
+    let before = site.app.live(&git);
+    let edited = site.alice.merge_patch(
+        &site.app.path_of(&git),
+        &json!({"metadata": {"labels": {"team": "x"}}}),
+    );
+    assert!(annotation(&edited.success(), EXPOSED).starts_with("+ metadata.labels.team"));
+    site.app.sync(std::slice::from_ref(&git));
+    assert_eq!(
+        site.app.live(&git)["metadata"]["labels"],
+        before["metadata"]["labels"]
+    );
+}

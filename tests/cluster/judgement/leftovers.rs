@@ -211,3 +211,16 @@ fn a_volume_goes_with_its_mount_and_stays_under_anothers() {
         json!([{"name": "b", "mountPath": "/own"}])
     );
 }
+
+#[test]
+fn half_a_probe_is_never_removed() {
+    let site = Site::open("audit", SyncMode::Server, &["--leftovers", "remove"]);
+    let mut probed = manifests::deployment("web");
+    probed["metadata"]["namespace"] = json!(site.app.namespace);
+    probed["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] =
+        json!({"exec": {"command": ["a"]}, "periodSeconds": 5});
+    site.app.sync(std::slice::from_ref(&probed));
+    site.alice.apply("other", &probed).success();
+    site.app.sync(&[manifests::deployment("web")]);
+    assert_eq!(findings(&site.record("web", "recorded")).len(), 2);
+}
