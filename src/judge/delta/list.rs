@@ -2,7 +2,7 @@
 
 use super::{Nature, Pass, Place, Walk};
 use crate::judge::{Change, Visibility};
-use crate::object::{Item, Items, Json, ListKind, Segment, Shape, equal};
+use crate::object::{Implied, Item, Items, Json, ListKind, Segment, Shape, equal};
 
 fn length(list: Option<Json<'_>>) -> usize {
     list.map_or(0, |list| list.items().count())
@@ -134,9 +134,10 @@ impl Walk<'_> {
         let may_be_gits = self.is_baseline_partial
             && !self.is_compared_whole(place.shape)
             && length(place.new) > 0;
-        let only_shrinks = !may_be_gits
-            && place.default.is_none()
-            && is_subsequence(place.new, place.old, place.shape);
+        let has_default =
+            place.default.is_some() || matches!(place.shape.implied(), Some(Implied::Computed(_)));
+        let only_shrinks =
+            !may_be_gits && !has_default && is_subsequence(place.new, place.old, place.shape);
         if place.new.is_none() || only_shrinks {
             return;
         }
