@@ -34,11 +34,11 @@ async fn values_rank_as_in_argo_cd() {
             "{a: chart, b: chart, c: chart, d: chart, e: chart}",
         ),
         ("app/z.yaml", "{b: first, c: first, d: first, e: first}"),
-        ("shared/prod.yaml", "{c: second, d: second, e: second}"),
+        ("common/prod.yaml", "{c: second, d: second, e: second}"),
     ])
     .await;
     let mut helm = json!({
-        "valueFiles": ["z.yaml", "missing.yaml", "../shared/prod.yaml"],
+        "valueFiles": ["z.yaml", "missing.yaml", "../common/prod.yaml"],
         "ignoreMissingValueFiles": true,
         "values": "{d: inline, e: inline, f: inline}",
         "parameters": [{"name": "e", "value": "lost"}, {"name": "e", "value": "parameter"}],
@@ -47,7 +47,7 @@ async fn values_rank_as_in_argo_cd() {
     assert_eq!(values(&repo, helm.clone()).await, expected);
 
     helm["valuesObject"] = json!({"d": false});
-    helm["valueFiles"] = json!(["/shared/*.yaml"]);
+    helm["valueFiles"] = json!(["/common/*.yaml"]);
     let expected = json!({"a": "chart", "b": "chart", "c": "second", "d": false, "e": "parameter"});
     assert_eq!(values(&repo, helm).await, expected);
 

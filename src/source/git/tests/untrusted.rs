@@ -56,11 +56,11 @@ async fn a_path_in_the_repository_stays_inside_the_checkout() {
 async fn a_symbolic_link_is_followed_inside_the_checkout_only() {
     let repo = Repo::with(&[
         ("app/a.yaml", &config_map("a")),
-        ("shared/b.yaml", &config_map("b")),
+        ("common/b.yaml", &config_map("b")),
         ("../outside.yaml", &config_map("outside")),
     ])
     .await;
-    std::os::unix::fs::symlink("../shared/b.yaml", repo.root().join("app/b.yaml")).unwrap();
+    std::os::unix::fs::symlink("../common/b.yaml", repo.root().join("app/b.yaml")).unwrap();
     repo.commit(&[]).await;
     assert_eq!(names(&repo.render(json!({})).await), "a b");
 
