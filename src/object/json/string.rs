@@ -23,6 +23,10 @@ pub fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
 /// The length of a start of `bytes` whose only special bytes are escaped quotes, as in most of
 /// last-applied. `bytes` starts at an escape. Whole blocks are checked, which the compiler vectorises.
 #[inline]
+#[allow(
+    clippy::needless_bitwise_bool,
+    reason = "a branch would keep it from doing so"
+)]
 pub fn escaped_quotes_run(bytes: &[u8]) -> usize {
     const BLOCK: usize = 16;
     let block = |start: usize| bytes.get(start..).and_then(<[u8]>::first_chunk::<BLOCK>);
