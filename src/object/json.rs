@@ -41,7 +41,7 @@ impl<'t> Document<'t> {
         envelope: usize,
     ) -> Result<Self, JsonError> {
         let text = text.into();
-        let (tokens, too_deep) = parser::index(text.as_bytes(), MAX_DEPTH + envelope)?;
+        let (tokens, too_deep) = parser::index(text.as_bytes(), envelope)?;
         Ok(Self {
             text,
             tokens,

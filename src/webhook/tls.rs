@@ -21,6 +21,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -30,6 +31,9 @@ use x509_parser::x509::AttributeTypeAndValue;
 pub use files::{follow_client_ca, follow_pair};
 pub use rotation::Terms;
 pub use shared::{Shared, keep_shared};
+
+/// rustls asks for 4 KiB at a time. This takes a usual review in one system call.
+const READ_BYTES: usize = 32 << 10;
 
 /// Why certificate material is of no use. It quotes none of it.
 #[derive(Debug, thiserror::Error)]
@@ -119,9 +123,9 @@ impl Tls {
         })
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<BufReader<TcpStream>>> {
         let stream = TlsAcceptor::from(self.config.load_full())
-            .accept(stream)
+            .accept(BufReader::with_capacity(READ_BYTES, stream))
             .await?;
         let caller = stream
             .get_ref()

@@ -10,6 +10,9 @@ pub const MAX_DEPTH: usize = 512;
 /// More than two objects of the API server's largest size can hold. It bounds the index's memory.
 const MAX_VALUES: usize = 3_000_000;
 
+/// How many levels into an object its neighbour is looked at. Each level compares its bytes again.
+const MAX_ECHO_DEPTH: usize = 12;
+
 /// Why a text could not be read. It never quotes the text, which may hold a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
@@ -60,7 +63,10 @@ impl Token {
 }
 
 /// The tokens of `bytes` in document order, and whether any is [`TokenKind::TooDeep`].
-pub fn index(bytes: &[u8], max_depth: usize) -> Result<(Vec<Token>, bool), JsonError> {
+///
+/// The objects stand `envelope` levels down. Where one repeats the text of the one before it, as the
+/// two of a review mostly do, the earlier tokens are copied, and go on pointing at the earlier text.
+pub fn index(bytes: &[u8], envelope: usize) -> Result<(Vec<Token>, bool), JsonError> {
     if u32::try_from(bytes.len()).is_err() {
         return Err(JsonError::TooLarge);
     }
@@ -69,7 +75,8 @@ pub fn index(bytes: &[u8], max_depth: usize) -> Result<(Vec<Token>, bool), JsonE
         position: 0,
         tokens: Vec::with_capacity((bytes.len() / 10).min(1 << 16) + 1),
         open: Vec::with_capacity(16),
-        max_depth,
+        envelope,
+        last_object: None,
         too_deep: false,
     };
     parser.document()?;
@@ -80,10 +87,19 @@ struct Parser<'a> {
     bytes: &'a [u8],
     position: usize,
     tokens: Vec<Token>,
-    /// The token and the closing bracket of each array or object that is still open.
-    open: Vec<(usize, u8)>,
-    max_depth: usize,
+    open: Vec<Open>,
+    envelope: usize,
+    /// The token of the latest object in the envelope.
+    last_object: Option<usize>,
     too_deep: bool,
+}
+
+/// An array or object that is not yet closed.
+struct Open {
+    token: usize,
+    closer: u8,
+    /// What is left of the tokens inside its counterpart in the previous object.
+    echoes: Range<usize>,
 }
 
 // `index` refuses a text whose offsets do not fit.
@@ -106,11 +122,15 @@ impl Parser<'_> {
     /// Reads a scalar, or opens an array or object and stops before its first value.
     #[inline]
     fn value_is_complete(&mut self) -> Result<bool, JsonError> {
-        match self.peek() {
+        let (next, echo) = (self.peek(), self.next_echo());
+        match next {
+            Some(b'"' | b'{' | b'[') if echo.is_some_and(|echo| self.copy_if_same(echo)) => {}
             Some(b'"') => self.string()?,
-            Some(b'{' | b'[') if self.open.len() >= self.max_depth => self.skip_too_deep()?,
-            Some(b'{') => return self.open(TokenKind::Object, b'}'),
-            Some(b'[') => return self.open(TokenKind::Array, b']'),
+            Some(b'{' | b'[') if self.open.len() >= MAX_DEPTH + self.envelope => {
+                self.skip_too_deep()?
+            }
+            Some(b'{') => return self.open(TokenKind::Object, b'}', echo),
+            Some(b'[') => return self.open(TokenKind::Array, b']', echo),
             Some(b't') => self.word("true", TokenKind::Bool)?,
             Some(b'f') => self.word("false", TokenKind::Bool)?,
             Some(b'n') => self.word("null", TokenKind::Null)?,
@@ -119,15 +139,61 @@ impl Parser<'_> {
         Ok(true)
     }
 
+    /// The token that stands in the previous object where the next value stands in this one.
     #[inline]
-    fn open(&mut self, kind: TokenKind, closer: u8) -> Result<bool, JsonError> {
+    fn next_echo(&mut self) -> Option<usize> {
+        let open = self
+            .open
+            .last_mut()
+            .filter(|open| !open.echoes.is_empty())?;
+        let echo = open.echoes.start + usize::from(open.closer == b'}');
+        open.echoes.start = echo + self.tokens.get(echo)?.size();
+        Some(echo)
+    }
+
+    fn copy_if_same(&mut self, echo: usize) -> bool {
+        let Some(&token) = self.tokens.get(echo) else {
+            return false;
+        };
+        let is_same =
+            (self.bytes.get(token.range())).is_some_and(|text| self.rest().starts_with(text));
+        if is_same {
+            self.position += token.range().len();
+            self.tokens.extend_from_within(echo..echo + token.size());
+        }
+        is_same
+    }
+
+    /// The tokens inside `echo`, or at the top of an object, inside the previous one.
+    #[inline]
+    fn echoes_inside(&mut self, kind: TokenKind, mut echo: Option<usize>) -> Option<Range<usize>> {
+        if self.open.len() == self.envelope && kind == TokenKind::Object {
+            echo = self.last_object.replace(self.tokens.len());
+        }
+        let echo = echo.filter(|_| self.open.len() < self.envelope + MAX_ECHO_DEPTH)?;
+        let token = self.tokens.get(echo).filter(|token| token.kind == kind)?;
+        Some(echo + 1..echo + token.size())
+    }
+
+    #[inline]
+    fn open(
+        &mut self,
+        kind: TokenKind,
+        closer: u8,
+        echo: Option<usize>,
+    ) -> Result<bool, JsonError> {
         let start = self.position;
         self.position += 1;
         let is_empty = self.peek() == Some(closer);
         if is_empty {
             self.position += 1;
         } else {
-            self.open.push((self.tokens.len(), closer));
+            let echoes = self.echoes_inside(kind, echo).unwrap_or_default();
+            self.open.push(Open {
+                token: self.tokens.len(),
+                closer,
+                echoes,
+            });
         }
         self.push(kind, start);
         if !is_empty && kind == TokenKind::Object {
@@ -139,7 +205,12 @@ impl Parser<'_> {
     /// Passes closing brackets up to the next comma. False once the outermost value is closed.
     #[inline]
     fn advance_to_next_value(&mut self) -> Result<bool, JsonError> {
-        while let Some(&(opener, closer)) = self.open.last() {
+        while let Some(&Open {
+            token: opener,
+            closer,
+            ..
+        }) = self.open.last()
+        {
             match self.peek() {
                 Some(b',') => {
                     self.position += 1;
@@ -175,7 +246,11 @@ impl Parser<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[allow(
+        clippy::inline_always,
+        reason = "a call for each string showed in the profile"
+    )]
+    #[inline(always)]
     fn string(&mut self) -> Result<(), JsonError> {
         let start = self.position;
         let kind = self.skip_string()?;

@@ -1,11 +1,13 @@
 //! Finds the end of JSON strings and decodes them. Half of a review's bytes are in strings.
 
+/// A 1 in each byte of a word.
+const ONES: u64 = u64::MAX / 0xff;
+
 /// The offset of the first quote, backslash or control character from `position` on.
 ///
 /// Eight bytes at a time, in a register: most strings are too short to repay a call to `memchr`.
 #[inline]
 pub fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
     while let Some(chunk) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
@@ -21,31 +23,23 @@ pub fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
 }
 
 /// The length of a start of `bytes` whose only special bytes are escaped quotes, as in most of
-/// last-applied. `bytes` starts at an escape. Whole blocks are checked, which the compiler vectorises.
+/// last-applied. `bytes` starts at an escape. There is no branch for each quote to be mispredicted.
 #[inline]
-#[allow(
-    clippy::needless_bitwise_bool,
-    reason = "a branch would keep it from doing so"
-)]
 pub fn escaped_quotes_run(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 16;
-    let block = |start: usize| bytes.get(start..).and_then(<[u8]>::first_chunk::<BLOCK>);
-    let mut length = 0;
-    while let Some((block, following)) = block(length).zip(block(length + 1)) {
-        let is_odd =
-            |(byte, next): (&u8, &u8)| ((*byte == b'\\') != (*next == b'"')) | (*byte < 0x20);
-        if block
-            .iter()
-            .zip(following)
-            .map(is_odd)
-            .fold(false, |any, it| any | it)
-        {
+    const LOW_BITS: u64 = ONES * 0x7f;
+    let zeros = |word: u64| !(((word & LOW_BITS) + LOW_BITS) | word | LOW_BITS);
+    let (mut length, mut pending_backslash) = (0, 0);
+    for chunk in bytes.as_chunks().0 {
+        let word = u64::from_le_bytes(*chunk);
+        let [backslashes, quotes] =
+            [b'\\', b'"'].map(|byte| zeros(word ^ (ONES * u64::from(byte))));
+        let controls = zeros(word & (ONES * 0xe0));
+        if (quotes ^ (backslashes << 8 | pending_backslash)) | controls != 0 {
             break;
         }
-        length += BLOCK;
+        (length, pending_backslash) = (length + 8, backslashes >> 56);
     }
-    // The last block may end between a backslash and its quote.
-    length + usize::from(length > 0 && bytes.get(length) == Some(&b'"'))
+    length - usize::from(pending_backslash != 0)
 }
 
 pub fn code_unit(digits: &[u8]) -> Option<u16> {

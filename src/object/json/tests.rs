@@ -108,4 +108,18 @@ proptest::proptest! {
         let ours = Document::parse(text.as_str()).ok().map(|document| document.root().to_value());
         proptest::prop_assert_eq!(ours, serde_json::from_str::<Value>(&text).ok());
     }
+
+    #[test]
+    fn an_object_that_echoes_the_one_before_reads_as_it_would_alone(
+        objects in proptest::collection::vec(
+            r#"\{"a":(1|12|"x"|"xy"|\[\]|\[1,\{"b":\[(2|"x")?\]\}\])(,"c":\{("d":(\{\}|"x"|null))?\})?\}"#,
+            2..4,
+        ),
+    ) {
+        let text = format!("[{}]", objects.join(", "));
+        let document = Document::parse_wrapped(text.as_str(), 1).unwrap();
+        let raw: Vec<_> = document.root().items().map(Json::raw).collect();
+        proptest::prop_assert_eq!(raw, objects);
+        proptest::prop_assert_eq!(document.root().to_value(), serde_json::from_str::<Value>(&text).unwrap());
+    }
 }
