@@ -115,11 +115,17 @@ fn project_fields(object: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Map<
     if computed.is_empty() {
         return fields;
     }
-    // A default is computed from Git's values. If Argo CD has lost those, the field may be one.
+    // A default is computed from Git's values. If Argo CD has lost those, the field may be one,
+    // so it has to differ from what the owned values give, and from what the live ones do.
     let declared = Document::from_value(&fields.clone().into()).ok();
     for (name, value, shape, owned, implied) in computed {
-        let default = implied.within(declared.as_ref().map(Document::root));
-        if default.is_some_and(|default| !equal(Some(value), Some(default.root()), shape)) {
+        let defaults =
+            [declared.as_ref().map(Document::root), Some(object)].map(|it| implied.within(it));
+        let differs = |default: &Document<'_>| !equal(Some(value), Some(default.root()), shape);
+        if defaults
+            .iter()
+            .all(|default| default.as_deref().is_some_and(differs))
+        {
             fields.extend(project(value, shape, &owned).map(|value| (name.into_owned(), value)));
         }
     }
