@@ -204,13 +204,20 @@ impl<'w> Walk<'w> {
 
     fn fields(&mut self, parent: Place<'_>) {
         let [old, new, git] = [parent.old, parent.new, parent.git].map(Fields::of);
+        // Both versions mostly have the same fields in the same order, which spares the search.
+        let mut unmatched = parent.old.into_iter().flat_map(Json::entries).peekable();
         for (name, value) in parent.new.into_iter().flat_map(Json::entries) {
-            let versions = [old.get(&name), Some(value)];
-            if !value.is_null() && versions[0].map(Json::raw) != Some(value.raw()) {
-                self.field(parent, &name, versions, &git);
+            if value.is_null() {
+                continue;
+            }
+            let in_step = unmatched.next_if(|(other, _)| *other == name);
+            let earlier = in_step.map(|(_, value)| value).or_else(|| old.get(&name));
+            let earlier = earlier.filter(|value| !value.is_null());
+            if earlier.map(Json::raw) != Some(value.raw()) {
+                self.field(parent, &name, [earlier, Some(value)], &git);
             }
         }
-        for (name, value) in parent.old.into_iter().flat_map(Json::entries) {
+        for (name, value) in unmatched {
             if !value.is_null() && new.get(&name).is_none() {
                 self.field(parent, &name, [Some(value), None], &git);
             }

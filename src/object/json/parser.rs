@@ -146,8 +146,37 @@ impl Parser<'_> {
             .open
             .last_mut()
             .filter(|open| !open.echoes.is_empty())?;
-        let echo = open.echoes.start + usize::from(open.closer == b'}');
+        if open.closer == b']' {
+            let echoes = open.echoes.clone();
+            return self.echo_among(echoes);
+        }
+        let echo = open.echoes.start + 1;
         open.echoes.start = echo + self.tokens.get(echo)?.size();
+        Some(echo)
+    }
+
+    /// Items move, as the entry of managedFields that a write touches does. So the counterpart of
+    /// an item is the nearest unused one that starts like it, or else simply the next.
+    fn echo_among(&mut self, unused: Range<usize>) -> Option<usize> {
+        const START: usize = 20;
+        const NEAREST: usize = 4;
+        let after = |echo: usize| Some(echo + self.tokens.get(echo)?.size());
+        let candidates = std::iter::successors(Some(unused.start), |echo| after(*echo));
+        let starts_alike = |echo: &usize| {
+            let text = self
+                .tokens
+                .get(*echo)
+                .and_then(|token| self.bytes.get(token.range()));
+            text.is_some_and(|text| self.rest().starts_with(text.get(..START).unwrap_or(text)))
+        };
+        let mut candidates = candidates
+            .take_while(|echo| unused.contains(echo))
+            .take(NEAREST);
+        let echo = candidates.find(starts_alike).unwrap_or(unused.start);
+        if echo == unused.start {
+            let next = after(echo)?;
+            self.open.last_mut()?.echoes.start = next;
+        }
         Some(echo)
     }
 
