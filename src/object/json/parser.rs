@@ -127,7 +127,7 @@ impl Parser<'_> {
             Some(b'"' | b'{' | b'[') if echo.is_some_and(|echo| self.copy_if_same(echo)) => {}
             Some(b'"') => self.string()?,
             Some(b'{' | b'[') if self.open.len() >= MAX_DEPTH + self.envelope => {
-                self.skip_too_deep()?
+                self.skip_too_deep()?;
             }
             Some(b'{') => return self.open(TokenKind::Object, b'}', echo),
             Some(b'[') => return self.open(TokenKind::Array, b']', echo),
