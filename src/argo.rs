@@ -12,7 +12,7 @@ mod mark;
 
 pub use application::{Application, Snapshot};
 pub use applied::{Applied, Evidence, LAST_APPLIED};
-pub use baseline::{Baseline, is_masked, is_secret, read_manifest};
+pub use baseline::{Baseline, MASK, is_masked, is_secret, read_manifest};
 pub use desired::{Desired, Provenance, Source, short_revision};
 pub use exposure::{Claim, ClaimKind, EXPOSED, Exposure};
 pub use glob::Glob;

@@ -10,7 +10,7 @@ use super::{Applied, Desired, Evidence};
 use crate::object::{Document, Json, JsonError, ObjectRef};
 
 /// What stands for a Secret's value that is not known, as in Argo CD's API.
-pub(super) const MASK: &str = "++++++++";
+pub const MASK: &str = "++++++++";
 
 pub struct Baseline<'a> {
     /// At the revision that Argo CD compares with, or the last synced one if that lacks the object.

@@ -19,6 +19,13 @@ pub struct Tracking {
     pub installation_id: Option<String>,
 }
 
+impl Tracking {
+    /// The label, where it is the mark.
+    pub fn mark_label(&self) -> Option<&str> {
+        (self.method == TrackingMethod::Label).then_some(&self.label)
+    }
+}
+
 /// `application.resourceTrackingMethod` of `argocd-cm`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TrackingMethod {

@@ -17,8 +17,8 @@ use super::delta::{BOOKKEEPING, Leaf, Nature};
 use super::extent::{Purpose, extents};
 use super::{Change, Obstacle};
 use crate::argo::{
-    Applied, Baseline, Claim, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, TrackingMethod,
-    annotation, is_hook,
+    Applied, Baseline, Claim, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation,
+    is_hook,
 };
 use crate::object::{Document, Json, Path, Places, Segment, equal};
 
@@ -227,8 +227,7 @@ impl<'a> Handover<'a> {
     }
 
     fn tracking_label(&self) -> Option<&'a str> {
-        let tracking = &self.case.context.installation.tracking;
-        (tracking.method == TrackingMethod::Label).then_some(&tracking.label)
+        self.case.context.installation.tracking.mark_label()
     }
 
     /// The new object's labels or annotations, with `marks` as the old object has them.

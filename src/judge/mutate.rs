@@ -9,7 +9,7 @@ use super::expose::Handover;
 use super::{Context, Decision, Request, Subject, Verdict, Writer, decide, leftover, writer};
 use crate::argo::{EXPOSED, annotation};
 use crate::object::Json;
-use crate::policy::{Leftovers, Mode};
+use crate::policy::Mode;
 
 pub struct Mutation {
     pub patch: Patch,
@@ -21,7 +21,7 @@ pub struct Mutation {
 pub fn mutate(request: &Request<'_>, subject: &Subject, context: &Context<'_>) -> Option<Mutation> {
     let stance = context.policy.strictest();
     let exposes = stance.mode >= Mode::Expose;
-    if !request.sub_resource.is_empty() || !(exposes || stance.leftovers == Leftovers::Remove) {
+    if !request.sub_resource.is_empty() || !stance.may_rewrite() {
         return None;
     }
     let (old, new) = request.versions()?;

@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::delta::{BOOKKEEPING, Leaf};
 use super::{Change, Visibility};
-use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, TrackingMethod, is_argo_manager, is_secret};
+use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager, is_secret};
 use crate::object::{FieldSet, Json, Members, Owner, Owners, Path, Segment, Shape, alias_path};
 
 /// The API server keeps this many Update entries, and merges older ones into one of this name.
@@ -35,11 +35,7 @@ impl<'a> Ledger<'a> {
         let tracking = &self.case.context.installation.tracking;
         let is_guards = |key: &&str| is_rewrite && [LAST_APPLIED, EXPOSED].contains(key);
         let annotations = BOOKKEEPING.into_iter().filter(|key| !is_guards(key));
-        let label = (tracking.method == TrackingMethod::Label).then_some([
-            "metadata",
-            "labels",
-            &tracking.label,
-        ]);
+        let label = tracking.mark_label().map(|key| ["metadata", "labels", key]);
         let marks = annotations
             .map(|key| ["metadata", "annotations", key])
             .chain(label);

@@ -17,6 +17,11 @@ pub struct Stance<'a> {
 }
 
 impl<'a> Stance<'a> {
+    /// Whether the mutating webhook has anything to do.
+    pub fn may_rewrite(self) -> bool {
+        self.mode >= Mode::Expose || self.leftovers == Leftovers::Remove
+    }
+
     pub(super) fn raised_by(self, policy: &'a Policy) -> Self {
         let raised = Self {
             mode: self.mode.max(policy.mode.unwrap_or(self.mode)),

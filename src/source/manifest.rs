@@ -6,13 +6,11 @@ use serde_json::{Map, Value};
 
 use super::Error;
 use crate::argo::{
-    AppName, INSTALLATION_ID, Snapshot, TRACKING_ID, Tracking, TrackingMethod, is_hook,
+    AppName, INSTALLATION_ID, LAST_APPLIED, MASK, Snapshot, TRACKING_ID, Tracking, TrackingMethod,
+    is_hook, is_secret,
 };
 use crate::object::{Document, ObjectRef, group_of};
 
-/// What Argo CD's API shows in place of a Secret's value.
-const MASK: &str = "++++++++";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_LABEL_BYTES: usize = 63;
 
 /// One object that Git declares.
@@ -59,7 +57,7 @@ impl Manifests {
 impl Manifest {
     /// Leaves of a Secret what Argo CD's API does: its keys, all under `data`.
     pub(super) fn mask_secret(&mut self) {
-        if !self.object.is("", "Secret") {
+        if !is_secret(&self.object) {
             return;
         }
         let mut secret: Map<String, Value> = serde_json::from_str(&self.text).unwrap_or_default();

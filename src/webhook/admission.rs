@@ -12,7 +12,6 @@ use crate::argo::Installation;
 use crate::cluster::{ApiError, Caches, Labels, api, labels_of};
 use crate::judge::{self, Context, Decision, Operation, Request, Subject, Writer};
 use crate::object::{Document, Json, Schema};
-use crate::policy::{Leftovers, Mode};
 use crate::record::{Metrics, Recorder, Webhook};
 use crate::source::Baselines;
 
@@ -167,9 +166,7 @@ impl Admission {
         let object = &subject.object;
         let policies = self.caches.policies.snapshot();
         let policy = subject.policy(&policies, &around.labels, now);
-        let stance = policy.strictest();
-        let may_rewrite = stance.mode >= Mode::Expose || stance.leftovers == Leftovers::Remove;
-        if webhook == Webhook::Mutate && !may_rewrite {
+        if webhook == Webhook::Mutate && !policy.strictest().may_rewrite() {
             return Answer::pass(request);
         }
         let desired = self.baselines.desired(&subject.application, object);
