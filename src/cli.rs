@@ -106,11 +106,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.log_level);
     // This fails only if a provider is installed already, which serves as well.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but needs no CMake to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::webhook::tls::default_provider().install_default();
 
     match run_on_deep_stacks(cli.command) {
         Ok(outcome) => ExitCode::from(outcome as u8),

@@ -41,7 +41,7 @@ struct Reader<'a> {
 impl Applied {
     pub fn of(object: Json<'_>, shape: Shape<'_>) -> Result<Self, JsonError> {
         let reader = Reader::new(object, shape);
-        reader.read(reader.evidence(), |_| true)
+        reader.read(reader.evidence(), None, |_| true)
     }
 
     /// What the last sync alone declared. After a switch to server-side apply, Argo CD's Update
@@ -49,10 +49,13 @@ impl Applied {
     ///
     /// An apply that changes no value, such as the dry run of a server-side diff, gets no time in its
     /// entry. It shows against `earlier`, the object before that sync: nothing else adds to the entry.
+    ///
+    /// A `similar` manifest only speeds up the reading.
     pub fn of_last_sync(
         object: Json<'_>,
         earlier: Json<'_>,
         shape: Shape<'_>,
+        similar: Option<&Document<'_>>,
     ) -> Result<Self, JsonError> {
         let (reader, earlier) = (Reader::new(object, shape), Owners::of(Some(earlier)));
         let has_grown = |entry: &Owner<'_>| {
@@ -66,7 +69,7 @@ impl Applied {
         } else {
             reader.evidence()
         };
-        reader.read(evidence, |owner| {
+        reader.read(evidence, similar, |owner| {
             owner.is_apply || evidence != Evidence::ApplyEntry
         })
     }
@@ -79,7 +82,7 @@ impl Applied {
             owner.manager.starts_with("kubectl") && owner.owns_annotation(LAST_APPLIED)
         };
         let manifest = reader
-            .last_applied()
+            .last_applied(None)
             .filter(|_| !reader.owners.iter().any(is_by_hand))?;
         reader.finish(Evidence::LastApplied, manifest.ok()?).ok()
     }
@@ -158,16 +161,23 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn last_applied(&self) -> Option<Result<Document<'static>, JsonError>> {
-        annotation(self.object, LAST_APPLIED).map(|text| Document::parse(text.into_owned()))
+    fn last_applied(
+        &self,
+        similar: Option<&Document<'_>>,
+    ) -> Option<Result<Document<'static>, JsonError>> {
+        annotation(self.object, LAST_APPLIED).map(|text| match similar {
+            Some(similar) => similar.parse_similar(&text),
+            None => Document::parse(text.into_owned()),
+        })
     }
 
     fn read(
         &self,
         evidence: Evidence,
+        similar: Option<&Document<'_>>,
         counts: impl Fn(&Owner<'_>) -> bool,
     ) -> Result<Applied, JsonError> {
-        let last_applied = (evidence == Evidence::LastApplied).then(|| self.last_applied());
+        let last_applied = (evidence == Evidence::LastApplied).then(|| self.last_applied(similar));
         let manifest = last_applied.flatten().unwrap_or_else(|| {
             let entries: Vec<_> = self.argo_entries().filter(|entry| counts(entry)).collect();
             Document::from_value(&projection::manifest(self.object, self.shape, &entries))

@@ -40,6 +40,16 @@ fn json(text: &str) {
         }
         Err(_) => {}
     }
+    // An earlier value whose tokens are copied changes nothing.
+    if let Some((first, second)) = text.split_once('\n')
+        && let Ok(first) = Document::parse(first)
+    {
+        let read = |document: Result<Document<'_>, _>| document.map(|it| it.root().to_value());
+        assert_eq!(
+            read(first.parse_similar(second)),
+            read(Document::parse(second))
+        );
+    }
 }
 
 fn managed_fields(text: &str) {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::delta::{Leaf, Nature, one_per_finding};
 use super::{Context, Decision, Note, Operation, Request, Verdict};
+use crate::argo::Provenance;
 use crate::policy::{Grant, Mode, Ruling, Scope, Stance, Who};
 
 /// What the policy makes of one leaf.
@@ -66,7 +67,7 @@ pub(super) fn sentences<'l, 'a>(
 
 pub(super) fn verdict(
     mut sentences: Vec<(&Leaf, Sentence<'_>)>,
-    context: &Context<'_>,
+    baseline: Provenance,
     notes: Vec<Note>,
 ) -> Option<Verdict> {
     sentences.sort_by_key(|(_, sentence)| Reverse((sentence.decision, sentence.stance.mode)));
@@ -82,7 +83,7 @@ pub(super) fn verdict(
         decision,
         mode: stance.mode,
         policy: stance.policy.map(str::to_owned),
-        baseline: context.provenance(),
+        baseline,
         findings: sentences.iter().map(|(leaf, _)| leaf.finding()).collect(),
         decisive: sentences
             .iter()

@@ -122,7 +122,7 @@ fn split_pending(
         .evidence
         .is_none()
         .then(|| {
-            Applied::of_last_sync(live, live, case.shape())
+            Applied::of_last_sync(live, live, case.shape(), None)
                 .and_then(Baseline::of_applied)
                 .ok()
         })

@@ -10,8 +10,8 @@ use super::decide::{self, Sentence};
 use super::delta::{Leaf, Nature, Pass};
 use super::{Change, Decision, Operation, Request, Verdict};
 use crate::argo::{
-    Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, SYNC_MANAGER, annotation,
-    is_secret,
+    Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, Provenance, SYNC_MANAGER, Source,
+    annotation, is_secret,
 };
 use crate::object::{Document, Json, Owner, Owners, Path, Places, resolve, twins_on};
 use crate::policy::{Leftovers, MODE_LABEL, Mode, Ruling, Stance, Who};
@@ -30,10 +30,17 @@ pub(super) fn record<'a>(
     }
     let drift = sync.drift()?;
     let leftovers = sync.leftovers(&drift);
-    let sentences = leftovers
-        .iter()
-        .map(|(leaf, stance)| (leaf, Sentence::new(Decision::Recorded, *stance)));
-    decide::verdict(sentences.collect(), case.context, Vec::new())
+    verdict(&leftovers, Decision::Recorded)
+}
+
+fn verdict(leftovers: &[(Leaf, Stance<'_>)], decision: Decision) -> Option<Verdict> {
+    let sentences =
+        (leftovers.iter()).map(|(leaf, stance)| (leaf, Sentence::new(decision, *stance)));
+    decide::verdict(
+        sentences.collect(),
+        Provenance::unversioned(Source::Applied),
+        Vec::new(),
+    )
 }
 
 /// `new` without what the policy says to remove, and the verdict on that.
@@ -85,10 +92,7 @@ pub(super) fn clean(
         sync.keep_mode_label(&mut cleaned);
     }
 
-    let sentences = leftovers
-        .iter()
-        .map(|(leaf, stance)| (leaf, Sentence::new(Decision::Cleaned, *stance)));
-    let verdict = decide::verdict(sentences.collect(), case.context, Vec::new());
+    let verdict = verdict(&leftovers, Decision::Cleaned);
     Some((cleaned, verdict.filter(|_| !request.dry_run)))
 }
 
@@ -123,10 +127,12 @@ struct Sync<'a> {
 
 impl<'a> Sync<'a> {
     fn of(case: &'a Case<'a>, old: Json<'a>, new: Json<'a>) -> Option<Self> {
-        let read = |object: Json<'_>| {
-            Baseline::of_applied(Applied::of_last_sync(object, old, case.shape()).ok()?).ok()
+        let read = |object: Json<'_>, similar: Option<&Document<'_>>| {
+            let applied = Applied::of_last_sync(object, old, case.shape(), similar);
+            applied.and_then(Baseline::of_applied).ok()
         };
-        let (before, now) = (read(old)?, read(new)?);
+        let now = read(new, None)?;
+        let before = read(old, Some(&now.target))?;
         let is_comparable = matches!(
             now.evidence,
             Some(Evidence::LastApplied | Evidence::ApplyEntry)

@@ -27,7 +27,7 @@ pub struct Review<'a>(Document<'a>);
 
 impl<'a> Review<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, ReviewError> {
-        let text = std::str::from_utf8(body).map_err(|_| ReviewError::NotUtf8)?;
+        let text = simdutf8::basic::from_utf8(body).map_err(|_| ReviewError::NotUtf8)?;
         Ok(Self(Document::parse_wrapped(text, ENVELOPE_DEPTH)?))
     }
 

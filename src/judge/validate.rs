@@ -77,7 +77,7 @@ fn conclude(request: &Request<'_>, context: &Context<'_>, mut edit: Edit) -> Opt
     if !demote_unexposed(&mut sentences, &Exposure::default()).is_empty() {
         edit.notes.push(Note::NotExposed(Obstacle::NoBaseline));
     }
-    decide::verdict(sentences, context, edit.notes)
+    decide::verdict(sentences, context.provenance(), edit.notes)
 }
 
 fn write(
@@ -117,7 +117,7 @@ fn write(
             Obstacle::Subresource
         }));
     }
-    decide::verdict(sentences, case.context, notes)
+    decide::verdict(sentences, case.context.provenance(), notes)
 }
 
 /// What should have been exposed and is not is only warned of. Returns those leaves.

@@ -13,25 +13,20 @@ use std::fmt;
 
 use serde_json::Value;
 
+use parser::{Depth, Token, TokenKind};
 pub use parser::{JsonError, MAX_DEPTH};
-use parser::{Token, TokenKind};
 
 /// A JSON text with its index.
 #[derive(Clone)]
 pub struct Document<'t> {
     text: Cow<'t, str>,
     tokens: Vec<Token>,
-    too_deep: bool,
 }
 
 impl<'t> Document<'t> {
     /// Indexes `text`, refusing values nested past [`MAX_DEPTH`].
     pub fn parse(text: impl Into<Cow<'t, str>>) -> Result<Self, JsonError> {
-        let document = Self::parse_wrapped(text, 0)?;
-        if document.too_deep {
-            return Err(JsonError::TooDeep);
-        }
-        Ok(document)
+        Self::index(text.into(), Depth::Limited)
     }
 
     /// Indexes a text whose objects sit `envelope` levels down, as in a review or a list. What is
@@ -40,12 +35,21 @@ impl<'t> Document<'t> {
         text: impl Into<Cow<'t, str>>,
         envelope: usize,
     ) -> Result<Self, JsonError> {
-        let text = text.into();
-        let (tokens, too_deep) = parser::index(text.as_bytes(), envelope)?;
-        Ok(Self {
-            text,
+        Self::index(text.into(), Depth::Below(envelope))
+    }
+
+    fn index(text: Cow<'t, str>, depth: Depth) -> Result<Self, JsonError> {
+        let tokens = parser::index(text.as_bytes(), depth)?;
+        Ok(Self { text, tokens })
+    }
+
+    /// [`Document::parse`], which does not index again what `text` shares with this document.
+    pub fn parse_similar(&self, text: &str) -> Result<Document<'static>, JsonError> {
+        let both = [&self.text, text].concat();
+        let tokens = parser::index_after(both.as_bytes(), self.text.len(), &self.tokens)?;
+        Ok(Document {
+            text: both.into(),
             tokens,
-            too_deep,
         })
     }
 
@@ -115,6 +119,7 @@ impl<'a> Json<'a> {
         (self.kind() == TokenKind::Bool).then(|| self.raw() == "true")
     }
 
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         match self.kind() {
             TokenKind::String => self.between_quotes().map(Cow::Borrowed),
@@ -129,9 +134,14 @@ impl<'a> Json<'a> {
     }
 
     /// Whether this is the string `expected`.
+    #[inline]
     pub fn is_str(self, expected: &str) -> bool {
+        // The length alone tells most keys apart, without a look at the text.
+        let length = self.tokens.first().map_or(0, |token| token.range().len());
         match self.kind() {
-            TokenKind::String => self.between_quotes() == Some(expected),
+            TokenKind::String => {
+                length == expected.len() + 2 && self.between_quotes() == Some(expected)
+            }
             TokenKind::EscapedString => self.as_str().is_some_and(|text| text == expected),
             _ => false,
         }

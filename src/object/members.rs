@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::defaults::Implied;
+use super::path::KeyPair;
 use super::{Json, ListKind, Path, Segment, Shape};
 
 /// The key under which a path names an item of a set: `verbs[value=get]`.
@@ -245,9 +246,9 @@ impl<'s> Naming<'s> {
 }
 
 /// A key and its value as they stand in a [`Segment::Item`].
-pub fn key_pair(key: &str, value: Json<'_>) -> (String, String) {
+pub fn key_pair(key: &str, value: Json<'_>) -> KeyPair {
     let text = value.as_text().unwrap_or(Cow::Borrowed(value.raw()));
-    (key.to_owned(), text.into_owned())
+    (key.into(), text.into())
 }
 
 /// The value at `path` in `root`, whose shape is `shape`.
@@ -303,7 +304,7 @@ pub fn child_of<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
     }
 }
 
-fn has_keys(item: Json<'_>, keys: &[(String, String)], when_omitted: bool) -> bool {
+fn has_keys(item: Json<'_>, keys: &[KeyPair], when_omitted: bool) -> bool {
     keys.iter().all(|(key, expected)| {
         let value = if item.is_object() {
             item.get(key)

@@ -5,24 +5,28 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::scanner::{Scanner, SyntaxError, is_bare};
 use super::text::quoted;
 
-/// One step into a value.
+/// A key of a list item, and its value.
+pub type KeyPair = (CompactString, CompactString);
+
+/// One step into a value. A walk makes many, and most names fit inline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Segment {
     /// A field of a struct, or a key of a map.
-    Field(String),
+    Field(CompactString),
     /// An item of a keyed list: its keys and their values, sorted by key.
-    Item(Vec<(String, String)>),
+    Item(Vec<KeyPair>),
     /// An item of an atomic list.
     Index(usize),
 }
 
 impl Segment {
-    pub fn field(name: impl Into<String>) -> Self {
+    pub fn field(name: impl Into<CompactString>) -> Self {
         Self::Field(name.into())
     }
 
@@ -101,7 +105,7 @@ fn scan_brackets(
     let is_quoted = scanner.rest().starts_with('"');
     let mut key = scanner.word(is_bare, "an index, a quoted name or key=value")?;
     if is_quoted && scanner.eat("]") {
-        return Ok(Segment::Field(key));
+        return Ok(Segment::field(key));
     }
     if let Ok(index) = key.parse()
         && scanner.eat("]")
@@ -111,7 +115,7 @@ fn scan_brackets(
     let mut keys = Vec::new();
     loop {
         scanner.require("=", "`=`")?;
-        keys.push((key, scanner.word(is_bare, "a value")?));
+        keys.push((key.into(), scanner.word(is_bare, "a value")?.into()));
         if !scanner.eat(",") {
             scanner.require("]", "`,` or `]`")?;
             keys.sort();

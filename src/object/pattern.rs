@@ -174,9 +174,13 @@ mod tests {
     fn segment() -> impl Strategy<Value = Segment> {
         let word = || prop_oneof!["[a-z0-9_-]{0,4}", r#"[*.\[\]=,"\\ 0\n]{0,4}"#, "(?s).{0,4}"];
         prop_oneof![
-            word().prop_map(Segment::Field),
+            word().prop_map(Segment::field),
             any::<usize>().prop_map(Segment::Index),
-            btree_map(word(), word(), 1..4).prop_map(|keys| Segment::Item(Vec::from_iter(keys))),
+            btree_map(word(), word(), 1..4).prop_map(|keys| Segment::Item(
+                keys.into_iter()
+                    .map(|(key, value)| (key.into(), value.into()))
+                    .collect()
+            )),
         ]
     }
 

@@ -4,7 +4,6 @@ mod infer;
 mod openapi;
 mod shape;
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 pub use infer::Inferred;
@@ -80,7 +79,7 @@ impl TypeId {
 #[derive(Debug, Default)]
 struct Type {
     form: Form,
-    fields: BTreeMap<Box<str>, Field>,
+    fields: foldhash::HashMap<Box<str>, Field>,
     /// Server-side apply gives the whole value one owner.
     atomic: bool,
     /// It has rules that taking something out of it might break.

@@ -79,6 +79,7 @@ impl Fetcher {
         }
         let manifests = self.manifests(plan, snapshot).await?;
         let (held, packer) = (held.to_vec(), Arc::clone(&self.packer));
-        offload(move || Ok(Arc::new(Rendition::new(manifests, &held, &packer)))).await
+        let pack = move || Rendition::new(manifests, &held, &packer).ok_or(Error::Interrupted);
+        offload(pack).await.map(Arc::new)
     }
 }

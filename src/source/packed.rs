@@ -4,10 +4,11 @@
 //! compressed against a dictionary of earlier ones.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use lz4_flex::block;
+use zstd_safe::{CCtx, CompressionLevel, DCtx, compress_bound};
 
+const LEVEL: CompressionLevel = 1;
 const MAX_DICTIONARY_BYTES: usize = 48 << 10;
 const MAX_SAMPLE_BYTES: usize = 6 << 10;
 /// Further kinds share one dictionary.
@@ -23,13 +24,22 @@ pub struct Packed {
 
 impl Packed {
     pub fn unpack(&self) -> Option<String> {
-        let bytes = block::decompress_with_dict(&self.bytes, self.length, &self.dictionary);
-        String::from_utf8(bytes.ok()?).ok()
+        let mut text = Vec::with_capacity(self.length);
+        (DCtx::try_create()?.decompress_using_dict(&mut text, &self.bytes, &self.dictionary))
+            .ok()?;
+        String::from_utf8(text).ok()
     }
 }
 
 #[derive(Default)]
-pub struct Packer(Mutex<HashMap<String, Dictionary>>);
+pub struct Packer(Mutex<Workbench>);
+
+#[derive(Default)]
+struct Workbench {
+    /// Its tables are too large to make anew for each manifest.
+    compressor: CCtx<'static>,
+    dictionaries: HashMap<String, Dictionary>,
+}
 
 #[derive(Default)]
 struct Dictionary {
@@ -39,19 +49,25 @@ struct Dictionary {
 }
 
 impl Packer {
-    pub fn pack(&self, kind: &str, text: &str) -> Packed {
-        let dictionary = Arc::clone(&Self::dictionary(&mut self.lock(), kind).in_use);
-        let bytes = block::compress_with_dict(text.as_bytes(), &dictionary);
-        if bytes.len() * GOOD_RATIO > text.len() {
-            Self::dictionary(&mut self.lock(), kind).learn(text.as_bytes());
-        }
-        // Copied, because shrinking the worst-case buffer in place leaves holes in the heap.
-        let bytes = bytes.as_slice().into();
-        Packed {
-            bytes,
+    /// `None` only for want of memory.
+    pub fn pack(&self, kind: &str, text: &str) -> Option<Packed> {
+        let Workbench {
+            compressor,
+            dictionaries,
+        } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (dictionary, text) = (Self::dictionary(dictionaries, kind), text.as_bytes());
+        let mut bytes = Vec::with_capacity(compress_bound(text.len()));
+        (compressor.compress_using_dict(&mut bytes, text, &dictionary.in_use, LEVEL)).ok()?;
+        let packed = Packed {
+            // Copied, because shrinking the worst-case buffer in place leaves holes in the heap.
+            bytes: bytes.as_slice().into(),
             length: text.len(),
-            dictionary,
+            dictionary: Arc::clone(&dictionary.in_use),
+        };
+        if bytes.len() * GOOD_RATIO > text.len() {
+            dictionary.learn(text);
         }
+        Some(packed)
     }
 
     fn dictionary<'a>(all: &'a mut HashMap<String, Dictionary>, kind: &str) -> &'a mut Dictionary {
@@ -62,10 +78,6 @@ impl Packer {
             String::new()
         })
         .or_default()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Dictionary>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -95,7 +107,7 @@ mod tests {
             texts in prop::collection::vec(("[ab]", "(.{0,40}|name){0,60}"), 1..40),
         ) {
             let packer = Packer::default();
-            let packed: Vec<_> = texts.iter().map(|(kind, text)| packer.pack(kind, text)).collect();
+            let packed: Vec<_> = texts.iter().map(|(kind, text)| packer.pack(kind, text).unwrap()).collect();
             for ((_, text), packed) in texts.iter().zip(&packed) {
                 prop_assert_eq!(&packed.unpack().unwrap(), text);
             }
@@ -112,10 +124,10 @@ mod tests {
         };
         let packer = Packer::default();
         let (first, second) = (
-            packer.pack("Widget", &manifest("a")),
-            packer.pack("Widget", &manifest("b")),
+            packer.pack("Widget", &manifest("a")).unwrap(),
+            packer.pack("Widget", &manifest("b")).unwrap(),
         );
-        assert!(first.bytes.len() > first.length / 2);
+        assert!(first.bytes.len() > first.length / 3);
         assert!(
             second.bytes.len() < second.length / 10,
             "{}",

@@ -30,7 +30,7 @@ pub struct Object {
 
 impl Rendition {
     /// Masks Secrets, and shares each manifest that one of `others` holds already.
-    pub fn new(manifests: Manifests, others: &[Arc<Self>], packer: &Packer) -> Self {
+    pub fn new(manifests: Manifests, others: &[Arc<Self>], packer: &Packer) -> Option<Self> {
         let mut objects = Vec::with_capacity(manifests.objects.len());
         for mut manifest in manifests.objects {
             manifest.mask_secret();
@@ -42,15 +42,15 @@ impl Rendition {
                 content,
                 packed: match held.find(|held| held.content == content) {
                     Some(held) => Arc::clone(&held.packed),
-                    None => Arc::new(packer.pack(&name.kind, &manifest.text)),
+                    None => Arc::new(packer.pack(&name.kind, &manifest.text)?),
                 },
             });
         }
         objects.sort_by_key(|object| object.identity);
-        Self {
+        Some(Self {
             snapshot: manifests.snapshot,
             objects: objects.into(),
-        }
+        })
     }
 
     /// A cluster-scoped object is found whatever namespace its manifest was given.

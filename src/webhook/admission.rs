@@ -30,10 +30,11 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
-/// What a judgement needs of the cluster, beyond the policies.
+/// What a judgement needs beside the request and the policies.
 struct Surroundings {
     labels: Arc<Labels>,
     schema: Option<Arc<Schema>>,
+    is_sync: bool,
 }
 
 impl Answer {
@@ -151,7 +152,11 @@ impl Admission {
                 .find(object, &request.resource.name, lookups, deadline)
                 .await
         };
-        Ok(Surroundings { labels, schema })
+        Ok(Surroundings {
+            labels,
+            schema,
+            is_sync,
+        })
     }
 
     fn decide(
@@ -169,7 +174,10 @@ impl Admission {
         if webhook == Webhook::Mutate && !policy.strictest().may_rewrite() {
             return Answer::pass(request);
         }
-        let desired = self.baselines.desired(&subject.application, object);
+        // A sync says itself what Git declares.
+        let desired = (!around.is_sync)
+            .then(|| self.baselines.desired(&subject.application, object))
+            .flatten();
         let context = Context {
             installation: &self.installation,
             schema: (around.schema.as_ref())

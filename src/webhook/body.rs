@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
@@ -14,7 +15,7 @@ pub const MAX_BYTES: u32 = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The body, and the memory that is set aside for as long as it is held.
-pub async fn read(mut body: Body, connection: &Connection) -> Result<(Vec<u8>, Room<'_>), Refusal> {
+pub async fn read(mut body: Body, connection: &Connection) -> Result<(Bytes, Room<'_>), Refusal> {
     let outcome = timeout(PATIENCE, collect(&mut body, connection)).await;
     if matches!(outcome, Ok(Err(Refusal::TooLarge))) {
         // Closing with input unread resets the connection, and the caller never sees the reason.
@@ -28,14 +29,14 @@ pub async fn read(mut body: Body, connection: &Connection) -> Result<(Vec<u8>, R
 async fn collect<'c>(
     body: &mut Body,
     connection: &'c Connection,
-) -> Result<(Vec<u8>, Room<'c>), Refusal> {
+) -> Result<(Bytes, Room<'c>), Refusal> {
     let declared = body.size_hint().exact();
     let limit = u32::try_from(declared.unwrap_or(MAX_BYTES.into())).ok();
     let limit = limit
         .filter(|it| *it <= MAX_BYTES)
         .ok_or(Refusal::TooLarge)?;
     let room = connection.room_for(limit).await;
-    let mut bytes = Vec::with_capacity(declared.map_or(0, |_| limit as usize));
+    let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         let data = frame
             .map_err(|_| Refusal::Interrupted)?
@@ -44,7 +45,14 @@ async fn collect<'c>(
         if bytes.len() + data.len() > limit as usize {
             return Err(Refusal::TooLarge);
         }
+        if bytes.is_empty() && declared.is_some() {
+            // A usual review arrives in one piece, and is read where it lies.
+            if data.len() == limit as usize {
+                return Ok((data, room));
+            }
+            bytes.reserve_exact(limit as usize);
+        }
         bytes.extend_from_slice(&data);
     }
-    Ok((bytes, room))
+    Ok((bytes.into(), room))
 }

@@ -20,7 +20,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{NamedGroup, RootCertStore, ServerConfig};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
@@ -201,6 +201,14 @@ fn config(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but needs no CMake to build"
 )]
+pub fn default_provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Given the choice, rustls picks P-384: a further round trip, and ten times the work. Every
+/// client has one of the others.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = default_provider();
+    (provider.kx_groups).retain(|group| group.name() != NamedGroup::secp384r1);
+    Arc::new(provider)
 }

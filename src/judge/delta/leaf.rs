@@ -71,6 +71,9 @@ impl Leaf {
 
 /// Keeps, of the entries whose leaves make the same finding, the first.
 pub fn one_per_finding<T>(entries: &mut Vec<(&Leaf, T)>) {
+    if entries.len() < 2 {
+        return;
+    }
     let mut seen = HashSet::new();
     entries.retain(|(leaf, _)| seen.insert((leaf.reported_path(), leaf.change, leaf.visibility)));
 }

@@ -1,8 +1,8 @@
-//! Checks JSON's grammar and notes where each value lies, without recursion or copying.
+//! Checks JSON's grammar and notes where each value lies, without copying any.
 
 use std::ops::Range;
 
-use super::string::{code_unit, escaped_quotes_run, next_special_byte};
+use super::string;
 
 /// How deep an object may nest.
 pub const MAX_DEPTH: usize = 512;
@@ -62,351 +62,329 @@ impl Token {
     }
 }
 
-/// The tokens of `bytes` in document order, and whether any is [`TokenKind::TooDeep`].
+/// How levels are counted, and what becomes of a value past the limit.
+#[derive(Clone, Copy)]
+pub enum Depth {
+    /// From the top, and it is an error.
+    Limited,
+    /// From objects that stand this many levels down, and it is [`TokenKind::TooDeep`].
+    Below(usize),
+}
+
+/// The tokens of `bytes` in document order.
 ///
-/// The objects stand `envelope` levels down. Where one repeats the text of the one before it, as the
-/// two of a review mostly do, the earlier tokens are copied, and go on pointing at the earlier text.
-pub fn index(bytes: &[u8], envelope: usize) -> Result<(Vec<Token>, bool), JsonError> {
-    if u32::try_from(bytes.len()).is_err() {
-        return Err(JsonError::TooLarge);
-    }
-    let mut parser = Parser {
-        bytes,
-        position: 0,
-        tokens: Vec::with_capacity((bytes.len() / 10).min(1 << 16) + 1),
-        open: Vec::with_capacity(16),
-        envelope,
-        last_object: None,
-        too_deep: false,
-    };
-    parser.document()?;
-    Ok((parser.tokens, parser.too_deep))
+/// Where an object repeats the text of the one before it, as the two of a review mostly do, the
+/// earlier tokens are copied, and go on pointing at the earlier text.
+pub fn index(bytes: &[u8], depth: Depth) -> Result<Vec<Token>, JsonError> {
+    Parser::new(bytes, depth).document(0)
+}
+
+/// The tokens of the second of two documents in `bytes`, which begins at `start`.
+pub fn index_after(bytes: &[u8], start: usize, first: &[Token]) -> Result<Vec<Token>, JsonError> {
+    let mut parser = Parser::new(bytes, Depth::Limited);
+    parser.tokens.extend_from_slice(first);
+    parser.last_object = Some(0);
+    let mut tokens = parser.document(start).map_err(|error| match error {
+        JsonError::Syntax { offset, expected } => JsonError::Syntax {
+            offset: offset - start,
+            expected,
+        },
+        error => error,
+    })?;
+    tokens.drain(..first.len());
+    Ok(tokens)
+}
+
+/// The position after what was read. With the error boxed, it is returned in registers.
+type Read = Result<usize, Box<JsonError>>;
+
+#[cold]
+#[allow(clippy::unnecessary_box_returns, reason = "it is the error of `Read`")]
+fn expected(expected: &'static str, offset: usize) -> Box<JsonError> {
+    Box::new(JsonError::Syntax { offset, expected })
 }
 
 struct Parser<'a> {
     bytes: &'a [u8],
-    position: usize,
     tokens: Vec<Token>,
-    open: Vec<Open>,
     envelope: usize,
     /// The token of the latest object in the envelope.
     last_object: Option<usize>,
-    too_deep: bool,
+    refuses_too_deep: bool,
 }
 
-/// An array or object that is not yet closed.
-struct Open {
-    token: usize,
-    closer: u8,
-    /// What is left of the tokens inside its counterpart in the previous object.
-    echoes: Range<usize>,
-}
-
-// `index` refuses a text whose offsets do not fit.
-#[allow(clippy::cast_possible_truncation)]
-impl Parser<'_> {
-    fn document(&mut self) -> Result<(), JsonError> {
-        loop {
-            if self.tokens.len() > MAX_VALUES {
-                return Err(JsonError::TooLarge);
-            }
-            if self.value_is_complete()? && !self.advance_to_next_value()? {
-                return match self.peek() {
-                    None => Ok(()),
-                    Some(_) => Err(self.expected("the end of the text")),
-                };
-            }
+#[allow(
+    clippy::cast_possible_truncation,
+    reason = "`document` refuses a text whose offsets do not fit"
+)]
+#[allow(
+    clippy::inline_always,
+    reason = "a call for each scalar showed in the profile"
+)]
+impl<'a> Parser<'a> {
+    fn new(bytes: &'a [u8], depth: Depth) -> Self {
+        let (envelope, refuses_too_deep) = match depth {
+            Depth::Limited => (0, true),
+            Depth::Below(envelope) => (envelope, false),
+        };
+        Self {
+            bytes,
+            tokens: Vec::with_capacity((bytes.len() / 6).min(1 << 16) + 1),
+            envelope,
+            last_object: None,
+            refuses_too_deep,
         }
     }
 
-    /// Reads a scalar, or opens an array or object and stops before its first value.
-    #[inline]
-    fn value_is_complete(&mut self) -> Result<bool, JsonError> {
-        let (next, echo) = (self.peek(), self.next_echo());
+    fn document(mut self, start: usize) -> Result<Vec<Token>, JsonError> {
+        if u32::try_from(self.bytes.len()).is_err() {
+            return Err(JsonError::TooLarge);
+        }
+        let end = self.value(start, 0, None).map_err(|error| *error)?;
+        match self.peek(end) {
+            (_, end) if end == self.bytes.len() => Ok(self.tokens),
+            (_, excess) => Err(*expected("the end of the text", excess)),
+        }
+    }
+    /// `echo` is the token that stands in the previous object where this value stands in this one.
+    #[inline(always)]
+    fn value(&mut self, position: usize, depth: usize, echo: Option<usize>) -> Read {
+        let (next, start) = self.peek(position);
+        if let Some(end) = echo.and_then(|echo| self.copy_if_same(start, echo)) {
+            return Ok(end);
+        }
         match next {
-            Some(b'"' | b'{' | b'[') if echo.is_some_and(|echo| self.copy_if_same(echo)) => {}
-            Some(b'"') => self.string()?,
-            Some(b'{' | b'[') if self.open.len() >= MAX_DEPTH + self.envelope => {
-                self.skip_too_deep()?;
+            b'"' => self.string(start),
+            b'{' | b'[' if depth >= MAX_DEPTH + self.envelope => self.skip_too_deep(start),
+            b'{' if self.bytes.get(start + 1) == Some(&b'}') => {
+                Ok(self.push(TokenKind::Object, start, start + 2))
             }
-            Some(b'{') => return self.open(TokenKind::Object, b'}', echo),
-            Some(b'[') => return self.open(TokenKind::Array, b']', echo),
-            Some(b't') => self.word("true", TokenKind::Bool)?,
-            Some(b'f') => self.word("false", TokenKind::Bool)?,
-            Some(b'n') => self.word("null", TokenKind::Null)?,
-            _ => self.number()?,
+            b'{' => self.object(start, depth, echo),
+            b'[' => self.array(start, depth, echo),
+            b't' => self.word(start, "true", TokenKind::Bool),
+            b'f' => self.word(start, "false", TokenKind::Bool),
+            b'n' => self.word(start, "null", TokenKind::Null),
+            _ => self.number(start),
         }
-        Ok(true)
     }
 
-    /// The token that stands in the previous object where the next value stands in this one.
-    #[inline]
-    fn next_echo(&mut self) -> Option<usize> {
-        let open = self
-            .open
-            .last_mut()
-            .filter(|open| !open.echoes.is_empty())?;
-        if open.closer == b']' {
-            let echoes = open.echoes.clone();
-            return self.echo_among(echoes);
+    fn object(&mut self, start: usize, depth: usize, mut echo: Option<usize>) -> Read {
+        if depth == self.envelope {
+            echo = self.last_object.replace(self.tokens.len());
         }
-        let echo = open.echoes.start + 1;
-        open.echoes.start = echo + self.tokens.get(echo)?.size();
-        Some(echo)
+        let mut echoes = self.echoes_inside(TokenKind::Object, depth, echo);
+        self.members(TokenKind::Object, start, b'}', |parser, position| {
+            let (b'"', position) = parser.peek(position) else {
+                return Err(expected("a quoted key", parser.peek(position).1));
+            };
+            let position = parser.string(position)?;
+            let (b':', position) = parser.peek(position) else {
+                return Err(expected("a colon", parser.peek(position).1));
+            };
+            let echo = (!echoes.is_empty()).then_some(echoes.start + 1);
+            if let Some(echo) = echo {
+                echoes.start = parser.after(echo);
+            }
+            parser.value(position + 1, depth + 1, echo)
+        })
+    }
+
+    fn array(&mut self, start: usize, depth: usize, echo: Option<usize>) -> Read {
+        let mut echoes = self.echoes_inside(TokenKind::Array, depth, echo);
+        self.members(TokenKind::Array, start, b']', |parser, position| {
+            let echo = (!echoes.is_empty()).then(|| parser.take_echo(position, &mut echoes));
+            parser.value(position, depth + 1, echo)
+        })
+    }
+
+    #[inline(always)]
+    fn members(
+        &mut self,
+        kind: TokenKind,
+        start: usize,
+        closer: u8,
+        mut member: impl FnMut(&mut Self, usize) -> Read,
+    ) -> Read {
+        let opener = self.tokens.len();
+        self.push(kind, start, start);
+        let (mut next, mut position) = self.peek(start + 1);
+        while next != closer {
+            if self.tokens.len() > MAX_VALUES {
+                return Err(Box::new(JsonError::TooLarge));
+            }
+            let end = member(self, position)?;
+            (next, position) = self.peek(end);
+            match next {
+                b',' => position += 1,
+                _ if next == closer => {}
+                _ => return Err(expected("a comma or a closing bracket", position)),
+            }
+        }
+        let size = (self.tokens.len() - opener) as u32;
+        if let Some(token) = self.tokens.get_mut(opener) {
+            (token.end, token.size) = (position as u32 + 1, size);
+        }
+        Ok(position + 1)
+    }
+
+    #[inline(always)]
+    fn echoes_inside(&self, kind: TokenKind, depth: usize, echo: Option<usize>) -> Range<usize> {
+        let is_alike = |echo: &usize| {
+            depth < self.envelope + MAX_ECHO_DEPTH
+                && self.tokens.get(*echo).is_some_and(|it| it.kind == kind)
+        };
+        (echo.filter(is_alike)).map_or(0..0, |echo| echo + 1..self.after(echo))
     }
 
     /// Items move, as the entry of managedFields that a write touches does. So the counterpart of
     /// an item is the nearest unused one that starts like it, or else simply the next.
-    fn echo_among(&mut self, unused: Range<usize>) -> Option<usize> {
+    fn take_echo(&self, position: usize, unused: &mut Range<usize>) -> usize {
         const START: usize = 20;
         const NEAREST: usize = 4;
-        let after = |echo: usize| Some(echo + self.tokens.get(echo)?.size());
-        let candidates = std::iter::successors(Some(unused.start), |echo| after(*echo));
         let starts_alike = |echo: &usize| {
-            let text = self
-                .tokens
-                .get(*echo)
-                .and_then(|token| self.bytes.get(token.range()));
-            text.is_some_and(|text| self.rest().starts_with(text.get(..START).unwrap_or(text)))
+            let text = self.text_of(*echo);
+            (self.rest(position)).starts_with(text.get(..START).unwrap_or(text))
         };
-        let mut candidates = candidates
+        let echo = std::iter::successors(Some(unused.start), |echo| Some(self.after(*echo)))
             .take_while(|echo| unused.contains(echo))
-            .take(NEAREST);
-        let echo = candidates.find(starts_alike).unwrap_or(unused.start);
+            .take(NEAREST)
+            .find(starts_alike)
+            .unwrap_or(unused.start);
         if echo == unused.start {
-            let next = after(echo)?;
-            self.open.last_mut()?.echoes.start = next;
+            unused.start = self.after(echo);
         }
-        Some(echo)
+        echo
     }
 
-    fn copy_if_same(&mut self, echo: usize) -> bool {
-        let Some(&token) = self.tokens.get(echo) else {
-            return false;
-        };
-        let is_same =
-            (self.bytes.get(token.range())).is_some_and(|text| self.rest().starts_with(text));
-        if is_same {
-            self.position += token.range().len();
-            self.tokens.extend_from_within(echo..echo + token.size());
-        }
-        is_same
+    fn copy_if_same(&mut self, start: usize, echo: usize) -> Option<usize> {
+        let text = self.text_of(echo);
+        // A number could go on where its echo ends.
+        let is_closed = matches!(text.first(), Some(b'"' | b'{' | b'['));
+        let end = start + text.len();
+        (is_closed && self.rest(start).starts_with(text)).then(|| {
+            self.tokens.extend_from_within(echo..self.after(echo));
+            end
+        })
     }
 
-    /// The tokens inside `echo`, or at the top of an object, inside the previous one.
-    #[inline]
-    fn echoes_inside(&mut self, kind: TokenKind, mut echo: Option<usize>) -> Option<Range<usize>> {
-        if self.open.len() == self.envelope && kind == TokenKind::Object {
-            echo = self.last_object.replace(self.tokens.len());
-        }
-        let echo = echo.filter(|_| self.open.len() < self.envelope + MAX_ECHO_DEPTH)?;
-        let token = self.tokens.get(echo).filter(|token| token.kind == kind)?;
-        Some(echo + 1..echo + token.size())
+    fn text_of(&self, token: usize) -> &[u8] {
+        (self.tokens.get(token)).map_or(&[], |it| self.bytes.get(it.range()).unwrap_or_default())
     }
 
-    #[inline]
-    fn open(
-        &mut self,
-        kind: TokenKind,
-        closer: u8,
-        echo: Option<usize>,
-    ) -> Result<bool, JsonError> {
-        let start = self.position;
-        self.position += 1;
-        let is_empty = self.peek() == Some(closer);
-        if is_empty {
-            self.position += 1;
+    /// The token that follows all of this one's value.
+    fn after(&self, token: usize) -> usize {
+        token + self.tokens.get(token).map_or(1, |it| it.size())
+    }
+
+    #[inline(always)]
+    fn string(&mut self, start: usize) -> Read {
+        match string::short_end(self.bytes, start + 1) {
+            Some(end) => Ok(self.push(TokenKind::String, start, end)),
+            None => self.any_string(start),
+        }
+    }
+
+    fn any_string(&mut self, start: usize) -> Read {
+        let end = self.skip_string(start)?;
+        let kind = if end.has_escapes {
+            TokenKind::EscapedString
         } else {
-            let echoes = self.echoes_inside(kind, echo).unwrap_or_default();
-            self.open.push(Open {
-                token: self.tokens.len(),
-                closer,
-                echoes,
-            });
-        }
-        self.push(kind, start);
-        if !is_empty && kind == TokenKind::Object {
-            self.key()?;
-        }
-        Ok(is_empty)
+            TokenKind::String
+        };
+        Ok(self.push(kind, start, end.position))
     }
 
-    /// Passes closing brackets up to the next comma. False once the outermost value is closed.
-    #[inline]
-    fn advance_to_next_value(&mut self) -> Result<bool, JsonError> {
-        while let Some(&Open {
-            token: opener,
-            closer,
-            ..
-        }) = self.open.last()
-        {
-            match self.peek() {
-                Some(b',') => {
-                    self.position += 1;
-                    if closer == b'}' {
-                        self.key()?;
-                    }
-                    return Ok(true);
-                }
-                Some(byte) if byte == closer => {
-                    self.position += 1;
-                    self.open.pop();
-                    let size = (self.tokens.len() - opener) as u32;
-                    if let Some(token) = self.tokens.get_mut(opener) {
-                        (token.end, token.size) = (self.position as u32, size);
-                    }
-                }
-                _ => return Err(self.expected("a comma or a closing bracket")),
+    fn skip_string(&self, start: usize) -> Result<string::End, Box<JsonError>> {
+        string::end(self.bytes, start + 1)
+            .map_err(|offset| expected("a closing quote or a valid escape", offset))
+    }
+
+    fn word(&mut self, start: usize, word: &str, kind: TokenKind) -> Read {
+        if !self.rest(start).starts_with(word.as_bytes()) {
+            return Err(expected("a value", start));
+        }
+        Ok(self.push(kind, start, start + word.len()))
+    }
+
+    fn number(&mut self, start: usize) -> Read {
+        let after = |position, choices: &[u8]| {
+            let found = self.bytes.get(position).filter(|it| choices.contains(it));
+            found.map(|_| position + 1)
+        };
+        let digits = |position, what| {
+            let digits = self
+                .rest(position)
+                .iter()
+                .take_while(|it| it.is_ascii_digit());
+            match digits.count() {
+                0 => Err(expected(what, position)),
+                count => Ok(position + count),
             }
+        };
+        let unsigned = after(start, b"-").unwrap_or(start);
+        let mut end = after(unsigned, b"0").map_or_else(|| digits(unsigned, "a value"), Ok)?;
+        if let Some(fraction) = after(end, b".") {
+            end = digits(fraction, "a digit")?;
         }
-        Ok(false)
-    }
-
-    #[inline]
-    fn key(&mut self) -> Result<(), JsonError> {
-        if self.peek() != Some(b'"') {
-            return Err(self.expected("a quoted key"));
+        if let Some(exponent) = after(end, b"eE") {
+            end = digits(after(exponent, b"+-").unwrap_or(exponent), "a digit")?;
         }
-        self.string()?;
-        if self.peek() != Some(b':') {
-            return Err(self.expected("a colon"));
-        }
-        self.position += 1;
-        Ok(())
-    }
-
-    #[allow(
-        clippy::inline_always,
-        reason = "a call for each string showed in the profile"
-    )]
-    #[inline(always)]
-    fn string(&mut self) -> Result<(), JsonError> {
-        let start = self.position;
-        let kind = self.skip_string()?;
-        self.push(kind, start);
-        Ok(())
-    }
-
-    #[allow(
-        clippy::inline_always,
-        reason = "a call for each string showed in the profile"
-    )]
-    #[inline(always)]
-    fn skip_string(&mut self) -> Result<TokenKind, JsonError> {
-        let mut kind = TokenKind::String;
-        self.position += 1;
-        loop {
-            self.position = next_special_byte(self.bytes, self.position);
-            match self.rest() {
-                [b'"', ..] => {
-                    self.position += 1;
-                    return Ok(kind);
-                }
-                [b'\\', b'"', ..] => self.position += 2.max(escaped_quotes_run(self.rest())),
-                [b'\\', b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.position += 2,
-                [b'\\', b'u', digits @ ..] if code_unit(digits).is_some() => self.position += 6,
-                _ => return Err(self.expected("a closing quote or a valid escape")),
-            }
-            kind = TokenKind::EscapedString;
-        }
-    }
-
-    fn word(&mut self, word: &str, kind: TokenKind) -> Result<(), JsonError> {
-        if !self.rest().starts_with(word.as_bytes()) {
-            return Err(self.expected("a value"));
-        }
-        let start = self.position;
-        self.position += word.len();
-        self.push(kind, start);
-        Ok(())
-    }
-
-    fn number(&mut self) -> Result<(), JsonError> {
-        let start = self.position;
-        self.skip_one_of(b"-");
-        if !self.skip_one_of(b"0") {
-            self.skip_digits("a value")?;
-        }
-        if self.skip_one_of(b".") {
-            self.skip_digits("a digit")?;
-        }
-        if self.skip_one_of(b"eE") {
-            self.skip_one_of(b"+-");
-            self.skip_digits("a digit")?;
-        }
-        self.push(TokenKind::Number, start);
-        Ok(())
-    }
-
-    fn skip_one_of(&mut self, choices: &[u8]) -> bool {
-        let found = self.rest().first().is_some_and(|b| choices.contains(b));
-        self.position += usize::from(found);
-        found
-    }
-
-    fn skip_digits(&mut self, expected: &'static str) -> Result<(), JsonError> {
-        let digits = self.rest().iter().take_while(|b| b.is_ascii_digit());
-        match digits.count() {
-            0 => return Err(self.expected(expected)),
-            count => self.position += count,
-        }
-        Ok(())
+        Ok(self.push(TokenKind::Number, start, end))
     }
 
     /// Finds the end of a value by counting brackets. Nobody reads its inside.
     #[cold]
-    fn skip_too_deep(&mut self) -> Result<(), JsonError> {
-        let start = self.position;
-        let mut depth = 0_usize;
-        while depth > 0 || self.position == start {
-            match self.peek() {
-                Some(b'"') => {
-                    self.skip_string()?;
-                    continue;
-                }
+    fn skip_too_deep(&mut self, start: usize) -> Read {
+        if self.refuses_too_deep {
+            return Err(Box::new(JsonError::TooDeep));
+        }
+        let (mut position, mut depth) = (start + 1, 1_usize);
+        while depth > 0 {
+            match self.bytes.get(position) {
+                Some(b'"') => position = self.skip_string(position)?.position - 1,
                 Some(b'{' | b'[') => depth += 1,
                 Some(b'}' | b']') => depth -= 1,
                 Some(_) => {}
-                None => return Err(self.expected("a closing bracket")),
+                None => return Err(expected("a closing bracket", position)),
             }
-            self.position += 1;
+            position += 1;
         }
-        self.too_deep = true;
-        self.push(TokenKind::TooDeep, start);
-        Ok(())
+
+        Ok(self.push(TokenKind::TooDeep, start, position))
     }
 
-    /// The next byte that is not white space.
-    #[inline]
-    fn peek(&mut self) -> Option<u8> {
-        loop {
-            match *self.bytes.get(self.position)? {
-                b' ' | b'\n' | b'\r' | b'\t' => self.position += 1,
-                byte => return Some(byte),
-            }
+    /// The next byte that is not white space, and its position. At the end of the text it is zero.
+    #[inline(always)]
+    fn peek(&self, position: usize) -> (u8, usize) {
+        match self.bytes.get(position) {
+            Some(&byte) if byte > b' ' => (byte, position),
+            _ => self.peek_past_space(position),
         }
-    }
-
-    #[inline]
-    fn rest(&self) -> &[u8] {
-        self.bytes.get(self.position..).unwrap_or_default()
-    }
-
-    #[inline]
-    fn push(&mut self, kind: TokenKind, start: usize) {
-        self.tokens.push(Token {
-            start: start as u32,
-            end: self.position as u32,
-            size: 1,
-            kind,
-        });
     }
 
     #[cold]
-    fn expected(&self, expected: &'static str) -> JsonError {
-        JsonError::Syntax {
-            offset: self.position,
-            expected,
-        }
+    fn peek_past_space(&self, position: usize) -> (u8, usize) {
+        let is_space = |byte: &&u8| matches!(byte, b' ' | b'\n' | b'\r' | b'\t');
+        let position = position + self.rest(position).iter().take_while(is_space).count();
+        (
+            self.bytes.get(position).copied().unwrap_or_default(),
+            position,
+        )
+    }
+
+    fn rest(&self, position: usize) -> &[u8] {
+        self.bytes.get(position..).unwrap_or_default()
+    }
+
+    /// Returns `end`.
+    #[inline(always)]
+    fn push(&mut self, kind: TokenKind, start: usize, end: usize) -> usize {
+        self.tokens.push(Token {
+            start: start as u32,
+            end: end as u32,
+            size: 1,
+            kind,
+        });
+        end
     }
 }

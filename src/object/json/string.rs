@@ -1,48 +1,85 @@
-//! Finds the end of JSON strings and decodes them. Half of a review's bytes are in strings.
+//! Finds the end of JSON strings and decodes them, a block of bytes at a time.
+//!
+//! Half of a review is JSON inside strings, where every seventh byte is an escaped quote. A branch
+//! for each would be mispredicted, so they are told apart in bit masks.
 
-/// A 1 in each byte of a word.
-const ONES: u64 = u64::MAX / 0xff;
+use wide::{u8x16, u8x32};
 
-/// The offset of the first quote, backslash or control character from `position` on.
-///
-/// Eight bytes at a time, in a register: most strings are too short to repay a call to `memchr`.
-#[inline]
-pub fn next_special_byte(bytes: &[u8], mut position: usize) -> usize {
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    while let Some(chunk) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let hits = (below(word, 0x20) | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
-        if hits != 0 {
-            return position + hits.trailing_zeros() as usize / 8;
-        }
-        position += 8;
-    }
-    let is_plain = |byte: &&u8| !matches!(**byte, b'"' | b'\\' | ..0x20);
-    position + bytes.iter().skip(position).take_while(is_plain).count()
+/// Where a string ends, just past its quote.
+pub struct End {
+    pub position: usize,
+    pub has_escapes: bool,
 }
 
-/// The length of a start of `bytes` whose only special bytes are escaped quotes, as in most of
-/// last-applied. `bytes` starts at an escape. There is no branch for each quote to be mispredicted.
+/// The `N` bytes from `position` on, filled up with zeros.
 #[inline]
-pub fn escaped_quotes_run(bytes: &[u8]) -> usize {
-    const LOW_BITS: u64 = ONES * 0x7f;
-    let zeros = |word: u64| !(((word & LOW_BITS) + LOW_BITS) | word | LOW_BITS);
-    let (mut length, mut pending_backslash) = (0, 0);
-    for chunk in bytes.as_chunks().0 {
-        let word = u64::from_le_bytes(*chunk);
-        let [backslashes, quotes] =
-            [b'\\', b'"'].map(|byte| zeros(word ^ (ONES * u64::from(byte))));
-        let controls = zeros(word & (ONES * 0xe0));
-        if (quotes ^ (backslashes << 8 | pending_backslash)) | controls != 0 {
-            break;
-        }
-        (length, pending_backslash) = (length + 8, backslashes >> 56);
+fn block<const N: usize>(bytes: &[u8], position: usize) -> [u8; N] {
+    #[cold]
+    fn filled_up<const N: usize>(rest: &[u8]) -> [u8; N] {
+        std::array::from_fn(|index| rest.get(index).copied().unwrap_or_default())
     }
-    length - usize::from(pending_backslash != 0)
+    let rest = bytes.get(position..).unwrap_or_default();
+    rest.first_chunk().map_or_else(|| filled_up(rest), |it| *it)
 }
 
-pub fn code_unit(digits: &[u8]) -> Option<u16> {
+/// The end of the string whose content starts at `position`, if it is short and plain, as most are.
+#[allow(
+    clippy::inline_always,
+    reason = "a call for each string doubles the time"
+)]
+#[inline(always)]
+pub fn short_end(bytes: &[u8], position: usize) -> Option<usize> {
+    let block = u8x16::from(*bytes.get(position..position + 16)?.first_chunk()?);
+    let quotes = block.simd_eq(u8x16::splat(b'"'));
+    let stops = (quotes | block.simd_eq(u8x16::splat(b'\\')) | controls(block)).to_bitmask();
+    let first_stop = stops & stops.wrapping_neg();
+    (first_stop & quotes.to_bitmask() != 0).then(|| position + stops.trailing_zeros() as usize + 1)
+}
+
+#[inline]
+fn controls(block: u8x16) -> u8x16 {
+    block.min(u8x16::splat(0x1f)).simd_eq(block)
+}
+
+/// The end of the string whose content starts at `position`. An error is the place of the fault.
+#[inline]
+pub fn end(bytes: &[u8], mut position: usize) -> Result<End, usize> {
+    let (mut has_escapes, mut is_escaped) = (false, 0);
+    loop {
+        let block = u8x16::from(block(bytes, position));
+        let [quotes, backslashes] =
+            [b'"', b'\\'].map(|it| block.simd_eq(u8x16::splat(it)).to_bitmask());
+        let escaped = backslashes << 1 | is_escaped;
+        // All but plain text and escaped quotes.
+        let stops = ((quotes ^ escaped) & 0xffff) | controls(block).to_bitmask();
+        if stops == 0 {
+            has_escapes |= backslashes != 0;
+            (position, is_escaped) = (position + 16, escaped >> 16);
+            continue;
+        }
+        let stop = stops.trailing_zeros();
+        has_escapes |= backslashes.trailing_zeros() < stop;
+        position += stop as usize;
+        position += match (
+            escaped >> stop & 1,
+            bytes.get(position..).unwrap_or_default(),
+        ) {
+            (0, [b'"', ..]) => {
+                return Ok(End {
+                    position: position + 1,
+                    has_escapes,
+                });
+            }
+            (0, _) => return Err(position),
+            (_, [b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..]) => 1,
+            (_, [b'u', digits @ ..]) if code_unit(digits).is_some() => 5,
+            _ => return Err(position - 1),
+        };
+        is_escaped = 0;
+    }
+}
+
+fn code_unit(digits: &[u8]) -> Option<u16> {
     digits.get(..4)?.iter().try_fold(0, |unit: u16, &digit| {
         Some(unit << 4 | u16::try_from(char::from(digit).to_digit(16)?).ok()?)
     })
@@ -50,58 +87,74 @@ pub fn code_unit(digits: &[u8]) -> Option<u16> {
 
 /// Decodes what stands between a string's quotes. A lone surrogate becomes U+FFFD, as in Go.
 pub fn unescape(escaped: &str) -> String {
+    const BLOCK: usize = 32;
     let bytes = escaped.as_bytes();
-    let mut text = Vec::with_capacity(escaped.len());
-    let mut position = 0;
-    loop {
-        let special = next_special_byte(bytes, position);
-        text.extend_from_slice(bytes.get(position..special).unwrap_or_default());
-        let rest = bytes.get(special..).unwrap_or_default();
-        if let Some(run) = rest
-            .get(..escaped_quotes_run(rest))
-            .filter(|run| !run.is_empty())
+    // Whole blocks are written, and what they hold too much is overwritten by the next.
+    let mut text = vec![0; bytes.len() + 2 * BLOCK];
+    let (mut position, mut length) = (0, 0);
+    while position < bytes.len() {
+        let window: [u8; 2 * BLOCK] = block(bytes, position);
+        let block_at = |offset| block::<BLOCK>(&window, offset);
+        let mask = |offset, byte| {
+            u8x32::from(block_at(offset))
+                .simd_eq(u8x32::splat(byte))
+                .to_bitmask()
+        };
+        let mut backslashes = mask(0, b'\\');
+        let stop = (backslashes & !mask(1, b'"')).trailing_zeros() as usize;
+        let taken = stop.min(bytes.len() - position);
+        write(&mut text, length, &block_at(0));
+        while let offset = backslashes.trailing_zeros() as usize
+            && offset < stop
         {
-            push_without_backslashes(&mut text, run);
-            position = special + run.len();
-            continue;
+            write(
+                &mut text,
+                length.wrapping_add(offset),
+                &block_at(offset + 1),
+            );
+            length = length.wrapping_sub(1);
+            backslashes &= backslashes - 1;
         }
-        position = special + 2;
-        match rest.get(1) {
-            // Only ASCII was taken out, so this cannot fail.
-            None => return String::from_utf8(text).unwrap_or_default(),
-            Some(b'b') => text.push(0x08),
-            Some(b'f') => text.push(0x0c),
-            Some(b'n') => text.push(b'\n'),
-            Some(b'r') => text.push(b'\r'),
-            Some(b't') => text.push(b'\t'),
-            Some(b'u') => {
-                position = special;
-                let units = std::iter::from_fn(|| {
-                    let unit = code_unit(bytes.get(position..)?.strip_prefix(b"\\u")?)?;
-                    position += 6;
-                    Some(unit)
-                });
-                let decoded = char::decode_utf16(units);
-                let decoded: String = decoded
-                    .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
-                    .collect();
-                text.extend(decoded.bytes());
-                position = position.max(special + 2);
-            }
-            Some(&byte) => text.push(byte),
+        (position, length) = (position + taken, length.wrapping_add(taken));
+        if stop < BLOCK {
+            let (character, size) = decode(bytes.get(position..).unwrap_or_default());
+            write(
+                &mut text,
+                length,
+                character.encode_utf8(&mut [0; 4]).as_bytes(),
+            );
+            (position, length) = (position + size, length + character.len_utf8());
         }
+    }
+    text.truncate(length);
+    // Only whole characters were taken out and put in, so this cannot fail.
+    String::from_utf8(text).unwrap_or_default()
+}
+
+#[inline]
+fn write(text: &mut [u8], position: usize, bytes: &[u8]) {
+    if let Some(place) = text.get_mut(position..position + bytes.len()) {
+        place.copy_from_slice(bytes);
     }
 }
 
-/// Every byte is written, and a backslash then overwritten: a branch would be mispredicted at each.
-fn push_without_backslashes(text: &mut Vec<u8>, run: &[u8]) {
-    let mut length = text.len();
-    text.resize(length + run.len(), 0);
-    for &byte in run {
-        if let Some(slot) = text.get_mut(length) {
-            *slot = byte;
+/// The character that the escape at the start of `bytes` stands for, and the size of the escape.
+fn decode(bytes: &[u8]) -> (char, usize) {
+    let unit = |offset| code_unit(bytes.get(offset..)?.strip_prefix(b"\\u")?);
+    let character = match bytes.get(1) {
+        Some(b'b') => '\u{8}',
+        Some(b'f') => '\u{c}',
+        Some(b'n') => '\n',
+        Some(b'r') => '\r',
+        Some(b't') => '\t',
+        Some(b'/') => '/',
+        Some(b'u') => {
+            let first = char::decode_utf16([0, 6].into_iter().map_while(unit)).next();
+            let character = first.and_then(Result::ok);
+            let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
+            return (character, 6 * character.len_utf16());
         }
-        length += usize::from(byte != b'\\');
-    }
-    text.truncate(length);
+        _ => '\\',
+    };
+    (character, 2)
 }

@@ -47,6 +47,13 @@ fn an_error_gives_the_place_and_no_text() {
         error.to_string(),
         "invalid JSON at byte 13: expected a value"
     );
+    let similar = Document::parse(r#"{"password": 1}"#).unwrap();
+    assert_eq!(
+        similar
+            .parse_similar(r#"{"password": hunter2}"#)
+            .unwrap_err(),
+        error
+    );
 }
 
 #[test]
@@ -116,6 +123,10 @@ proptest::proptest! {
             2..4,
         ),
     ) {
+        let similar = Document::parse(objects[0].as_str()).unwrap().parse_similar(&objects[1]).unwrap();
+        proptest::prop_assert_eq!(similar.root().raw(), &objects[1]);
+        proptest::prop_assert_eq!(similar.root().to_value(), serde_json::from_str::<Value>(&objects[1]).unwrap());
+
         let text = format!("[{}]", objects.join(", "));
         let document = Document::parse_wrapped(text.as_str(), 1).unwrap();
         let raw: Vec<_> = document.root().items().map(Json::raw).collect();

@@ -1,7 +1,7 @@
 //! Reads schemas from CRDs and from the API server's OpenAPI v3.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::{Dialect, Field, Form, Kind, ListKind, Schema, SchemaError, Type, TypeId};
 use crate::object::defaults::{self, Implied};
@@ -193,7 +193,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     fn read(&mut self, node: Json<'_>, skip_status: bool) -> Type {
-        let mut fields = BTreeMap::new();
+        let mut fields = foldhash::HashMap::default();
         let form = if let Some(items) = node.get("items") {
             Form::List(self.type_of(items), list_kind(node))
         } else if let Some(properties) = node.get("properties") {

@@ -6,41 +6,44 @@ use crate::object::{Json, Segment};
 
 /// Fields where `0`, `false` or `""` differs from nothing: pointers, in Go. Custom resources embed
 /// the built-in types, so the names hold for them too.
-const KEEPS_ZERO: &[&str] = &[
-    "allocateLoadBalancerNodePorts",
-    "allowPrivilegeEscalation",
-    "attachRequired",
-    "automountServiceAccountToken",
-    "backoffLimit",
-    "backoffLimitPerIndex",
-    "completions",
-    "defaultMode",
-    "enableServiceLinks",
-    "enabled",
-    "failedJobsHistoryLimit",
-    "fsGroup",
-    "hostUsers",
-    "maxSurge",
-    "maxUnavailable",
-    "minAvailable",
-    "minReplicas",
-    "parallelism",
-    "privileged",
-    "readOnlyRootFilesystem",
-    "replicas",
-    "revisionHistoryLimit",
-    "runAsGroup",
-    "runAsNonRoot",
-    "runAsUser",
-    "stabilizationWindowSeconds",
-    "startingDeadlineSeconds",
-    "storageClassName",
-    "successfulJobsHistoryLimit",
-    "terminationGracePeriodSeconds",
-    "tolerationSeconds",
-    "ttlSecondsAfterFinished",
-    "weight",
-];
+fn keeps_zero(name: &str) -> bool {
+    matches!(
+        name,
+        "allocateLoadBalancerNodePorts"
+            | "allowPrivilegeEscalation"
+            | "attachRequired"
+            | "automountServiceAccountToken"
+            | "backoffLimit"
+            | "backoffLimitPerIndex"
+            | "completions"
+            | "defaultMode"
+            | "enableServiceLinks"
+            | "enabled"
+            | "failedJobsHistoryLimit"
+            | "fsGroup"
+            | "hostUsers"
+            | "maxSurge"
+            | "maxUnavailable"
+            | "minAvailable"
+            | "minReplicas"
+            | "parallelism"
+            | "privileged"
+            | "readOnlyRootFilesystem"
+            | "replicas"
+            | "revisionHistoryLimit"
+            | "runAsGroup"
+            | "runAsNonRoot"
+            | "runAsUser"
+            | "stabilizationWindowSeconds"
+            | "startingDeadlineSeconds"
+            | "storageClassName"
+            | "successfulJobsHistoryLimit"
+            | "terminationGracePeriodSeconds"
+            | "tolerationSeconds"
+            | "ttlSecondsAfterFinished"
+            | "weight"
+    )
+}
 
 /// More of them, whose names custom resources also give to plain values.
 const BUILTIN_KEEPS_ZERO: &[&str] = &["immutable", "optional", "partition", "suspend"];
@@ -156,7 +159,7 @@ impl<'s> Shape<'s> {
             (Dialect::Application, _) => name == "automated",
         };
         let zero = match dialect {
-            _ if KEEPS_ZERO.binary_search(&name).is_ok() => Zero::Meaningful,
+            _ if keeps_zero(name) => Zero::Meaningful,
             // Free-form Helm values are not rewritten, and a `false` there overrides the chart.
             Dialect::Application if role == Role::Field || self.is_inferred() => Zero::Absent,
             Dialect::Builtin if BUILTIN_KEEPS_ZERO.contains(&name) => Zero::Meaningful,
@@ -303,13 +306,5 @@ fn guess_type(name: &str) -> TypeId {
         "limits" | "requests" => TypeId::QUANTITIES,
         _ if DURATION_WORDS.iter().any(has_word) => TypeId::DURATION,
         _ => TypeId::ANY,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_names_that_are_searched_by_halves_are_sorted() {
-        assert!(super::KEEPS_ZERO.is_sorted());
     }
 }

@@ -57,7 +57,7 @@ fn fetched(job: &Job) -> Fetched {
         ];
         let texts = objects.iter().map(Value::to_string).collect();
         let manifests = Manifests::new(snapshot.clone(), texts).unwrap();
-        Arc::new(Rendition::new(manifests, &job.held, &Packer::default()))
+        Arc::new(Rendition::new(manifests, &job.held, &Packer::default()).unwrap())
     };
     let synced = job.plan.synced.as_ref();
     Fetched {
