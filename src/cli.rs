@@ -12,6 +12,7 @@ mod review;
 mod scan;
 mod scan_args;
 mod serve;
+mod signals;
 mod source_args;
 mod status;
 mod suggest;
@@ -19,12 +20,15 @@ mod tls_args;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use signals::{Interrupted, unless_interrupted};
 
 /// The judgement recurses once for each of up to 512 levels of an object.
 const STACK_BYTES: usize = 16 << 20;
@@ -34,6 +38,8 @@ const MAX_WORKERS: usize = 4;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
+/// And for one that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
 
 /// Records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
 #[derive(Parser)]
@@ -77,9 +83,9 @@ impl Command {
     async fn run(self) -> anyhow::Result<Outcome> {
         match self {
             Self::Review(args) => review::run(&args),
-            Self::Scan(args) => scan::run(args).await,
-            Self::Fix(args) => fix::run(args).await,
-            Self::Diff(args) => diff::run(args).await,
+            Self::Scan(args) => unless_interrupted(Box::pin(scan::run(args))).await,
+            Self::Fix(args) => unless_interrupted(Box::pin(fix::run(args))).await,
+            Self::Diff(args) => unless_interrupted(Box::pin(diff::run(args))).await,
             Self::Allow(args) => allow::run(args).await,
             Self::Suggest(args) => suggest::run(args),
             Self::Serve(args) => serve::run(*args).await,
@@ -111,6 +117,7 @@ pub fn run() -> ExitCode {
     match run_on_deep_stacks(cli.command) {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) if error.is::<output::Closed>() => ExitCode::from(CLOSED_PIPE),
+        Err(error) if error.is::<Interrupted>() => ExitCode::from(INTERRUPTED),
         Err(error) => {
             let _ = writeln!(anstream::stderr(), "error: {error:#}");
             ExitCode::from(Outcome::Incomplete as u8)
@@ -139,8 +146,8 @@ fn run_on_deep_stacks(command: Command) -> anyhow::Result<Outcome> {
             .build()
             .context("cannot start the async runtime")?;
         let outcome = runtime.block_on(command.run());
-        // A stuck name look-up or a write to a full pipe must not hold up the exit.
-        runtime.shutdown_background();
+        // Tasks get a moment to clean up, but a stuck name look-up or a full pipe cannot hold up the exit.
+        runtime.shutdown_timeout(Duration::from_millis(500));
         outcome
     };
     std::thread::Builder::new()

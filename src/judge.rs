@@ -29,7 +29,7 @@ mod validate;
 mod verdict;
 mod writer;
 
-pub use case::{Context, Unreadable};
+pub use case::{Context, Structure, Unreadable};
 pub use compare::compare;
 pub use delta::BOOKKEEPING;
 pub use finding::{Change, Finding, Visibility};
@@ -38,7 +38,7 @@ pub use message::{message, warnings};
 pub use mutate::mutate;
 pub use repair::{exposed, repaired};
 pub use request::{Operation, Request, Review, ReviewError};
-pub use response::respond;
+pub use response::{pass_with_warning, respond};
 pub use subject::{Subject, subject};
 pub use validate::validate;
 pub use verdict::{Decision, Note, Obstacle, Verdict};

@@ -7,7 +7,6 @@ pub mod comparison;
 mod gap;
 mod inspector;
 mod kinds;
-mod pages;
 mod repair;
 mod report;
 mod result;
@@ -24,6 +23,7 @@ pub use kinds::{Kind, Kinds};
 pub use repair::{Failure, Repair, Task};
 pub use report::Reports;
 pub use result::{Drifted, Found, Scan};
+pub use rules::{read_labels, read_resources};
 pub use scope::{Scope, Selection};
 pub use walk::Walk;
 
@@ -46,6 +46,8 @@ pub enum Error {
     UnknownNamespace(String),
     #[error("{} names one object: pass -n with its namespace", printable(.0))]
     NameWithoutNamespace(String),
+    #[error("--exclude takes kinds and API groups, and the cluster has none called \"{}\"", printable(.0))]
+    IdleExclusion(String),
     #[error("the API server does not accept the label selector: {0}")]
     Selector(String),
     #[error("you may not list anything in {}", place(.0))]

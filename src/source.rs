@@ -26,6 +26,7 @@ mod store;
 pub use baselines::Baselines;
 pub use config::{ArgocdConfig, Config, GitConfig, SourceConfig};
 pub use error::Error;
+pub use in_cluster::application_in_cluster;
 pub use manifest::{Manifest, Manifests};
 pub use one_shot::Survey;
 pub use revisions::At;

@@ -124,7 +124,11 @@ fn tokens(pointer: &str) -> Option<Vec<String>> {
 
 /// The rules that match one object.
 #[derive(Clone, Debug, Default)]
-pub struct Ignores(Vec<Arc<Rule>>);
+pub struct Ignores {
+    rules: Vec<Arc<Rule>>,
+    /// The object's Application is not known, and may have more.
+    pub may_lack_some: bool,
+}
 
 impl Ignores {
     /// Those of `rules` that match `object`. An Application's and the system's add up.
@@ -133,11 +137,14 @@ impl Ignores {
         rules: impl IntoIterator<Item = &'a IgnoreRules>,
     ) -> Self {
         let all = rules.into_iter().flat_map(|rules| &rules.rules);
-        Self(all.filter(|rule| rule.matches(object)).cloned().collect())
+        Self {
+            rules: all.filter(|rule| rule.matches(object)).cloned().collect(),
+            may_lack_some: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
     /// What the pointers and jq expressions select in `object`, as JSON pointer tokens. A location
@@ -148,7 +155,7 @@ impl Ignores {
     pub fn locations(&self, object: Json<'_>) -> Vec<Vec<String>> {
         let mut budget = jq::Budget::default();
         let mut locations = Vec::new();
-        for rule in &self.0 {
+        for rule in &self.rules {
             locations.extend_from_slice(&rule.pointers);
             for expression in &rule.expressions {
                 locations.extend(expression.paths(object, &mut budget).unwrap_or_default());
@@ -160,6 +167,6 @@ impl Ignores {
 
     /// The field managers whose changes to declared fields are ignored.
     pub fn managers(&self) -> impl Iterator<Item = &str> {
-        (self.0.iter()).flat_map(|rule| rule.managers.iter().map(String::as_str))
+        (self.rules.iter()).flat_map(|rule| rule.managers.iter().map(String::as_str))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use anyhow::{Context, bail, ensure};
+use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{DeleteParams, DynamicObject, PostParams};
 use kube::runtime::wait::await_condition;
@@ -13,10 +12,10 @@ use serde_json::json;
 
 use super::Outcome;
 use super::argo_args::ArgoArgs;
-use super::connection::{Connection, ConnectionArgs};
+use super::connection::{Connection, ConnectionArgs, cause, who_and_when};
 use super::output::{self, Format, YELLOW};
 use super::policy_args::duration;
-use crate::argo::{AppName, Application, Installation, Listing};
+use crate::argo::{Installation, Listing};
 use crate::cluster::api;
 use crate::judge::Subject;
 use crate::object::text::{printable, shell_word};
@@ -24,6 +23,7 @@ use crate::object::{ObjectRef, Pattern};
 use crate::policy::spec::{DriftExceptionSpec, Match};
 use crate::policy::{Resource, ResourceKind};
 use crate::scan::{Kind, Kinds};
+use crate::source::application_in_cluster;
 
 #[derive(clap::Args)]
 #[command(
@@ -123,6 +123,7 @@ impl Args {
         client: &Client,
         object: &ObjectRef,
     ) -> anyhow::Result<DriftExceptionSpec> {
+        // The exception's length is measured by the API server's clock.
         let (me, now) = who_and_when(client).await?;
         let mut users = self.user.clone();
         if users.is_empty() && self.group.is_empty() {
@@ -149,20 +150,6 @@ impl Args {
     }
 }
 
-/// The user's name and the API server's time, by whose clock the exception's length is measured.
-async fn who_and_when(client: &Client) -> anyhow::Result<(String, Timestamp)> {
-    let review = Api::<SelfSubjectReview>::all(client.clone())
-        .create(&PostParams::default(), &SelfSubjectReview::default())
-        .await
-        .map_err(|error| anyhow!("cannot ask the cluster who you are: {}", cause(&error)))?;
-    let name = review.status.and_then(|status| status.user_info?.username);
-    let now = review
-        .metadata
-        .creation_timestamp
-        .map_or_else(Timestamp::now, |time| time.0);
-    Ok((name.context("the cluster does not say who you are")?, now))
-}
-
 /// What the user should know before editing. Only a missing object is an error: in an incident,
 /// the right to read an Application must not stand between a responder and an exception.
 async fn caveat(
@@ -187,7 +174,8 @@ async fn caveat(
             "{object} has no mark of Argo CD's, so it may need no exception."
         )));
     };
-    Ok(match self_heals(client, &application, installation).await {
+    let found = application_in_cluster(client, &application, &installation.namespace).await;
+    Ok(match found.ok().map(|it| it.heals_itself()) {
         Some(false) => None,
         Some(true) => Some(format!(
             "application {application} has self-heal on. Argo CD will revert edits to fields that \
@@ -197,16 +185,6 @@ async fn caveat(
         )),
         None => Some(unknown(format!("cannot read application {application}"))),
     })
-}
-
-async fn self_heals(client: &Client, name: &AppName, installation: &Installation) -> Option<bool> {
-    let namespace = name.namespace().unwrap_or(&installation.namespace);
-    let applications = api::collection("argoproj.io", "v1alpha1", namespace, "applications");
-    let found = api::get(client, &api::member(&applications, name.name()), api::JSON)
-        .await
-        .ok()?;
-    let application: Application = serde_json::from_str(found.root().raw()).ok()?;
-    Some(application.heals_itself())
 }
 
 /// The exceptions that can cover an object: those of its namespace, or the cluster's.
@@ -276,11 +254,17 @@ impl Exceptions {
         let ready = |it: &DynamicObject| Resource::from_manifest(&json!(it)).ok()?.ready;
         let is_decided = |it: Option<&DynamicObject>| it.is_none_or(|it| ready(it).is_some());
         let decided = await_condition(self.api.clone(), name, is_decided);
-        let Ok(Ok(Some(exception))) = tokio::time::timeout(patience, decided).await else {
-            bail!(
+        let exception = match tokio::time::timeout(patience, decided).await {
+            Ok(Ok(Some(exception))) => exception,
+            Ok(Ok(None)) => bail!("{kind} {name} was created, and has been deleted since"),
+            Ok(Err(error)) => bail!(
+                "{kind} {name} was created, but cannot be watched to see whether it is in force: {}",
+                api::root_cause(&error)
+            ),
+            Err(_) => bail!(
                 "{kind} {name} was created, but no webhook has confirmed it within {patience:?}: \
                  check `driftlock status`"
-            );
+            ),
         };
         let Some(refusal) = ready(&exception).filter(|ready| ready.status != "True") else {
             return Ok(exception);
@@ -321,12 +305,5 @@ impl Exceptions {
             kind.to_ascii_lowercase(),
             place.unwrap_or_default(),
         )
-    }
-}
-
-fn cause(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => printable(status.message.trim()).into_owned(),
-        other => other.to_string(),
     }
 }

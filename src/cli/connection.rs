@@ -1,17 +1,22 @@
 //! Finding the cluster as kubectl does.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use jiff::Timestamp;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
+
+use crate::cluster::api::root_cause;
+use crate::object::text::{printable, shell_word};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Which cluster to talk to.
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
     #[arg(long, env = "DRIFTLOCK_KUBECONFIG", value_name = "FILE")]
@@ -56,6 +61,18 @@ impl ConnectionArgs {
 }
 
 impl ClusterArgs {
+    /// The flags that name this cluster in another command, each after a space.
+    pub fn flags(&self) -> String {
+        let file = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let flags = [
+            (" --kubeconfig=", file.as_deref()),
+            (" --context=", self.context.as_deref()),
+        ];
+        (flags.into_iter())
+            .filter_map(|(flag, value)| Some([flag, &shell_word(value?)].concat()))
+            .collect()
+    }
+
     /// Loads the configuration, without contacting the cluster.
     pub async fn config(&self) -> anyhow::Result<Config> {
         let Some(kubeconfig) = read_kubeconfig(self.kubeconfig.as_deref())? else {
@@ -148,6 +165,23 @@ fn read_file(path: &Path) -> anyhow::Result<Kubeconfig> {
     })
 }
 
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
-    error.source().map_or(error, root_cause)
+/// The user's name and the API server's time.
+pub async fn who_and_when(client: &Client) -> anyhow::Result<(String, Timestamp)> {
+    let review = Api::<SelfSubjectReview>::all(client.clone())
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await
+        .map_err(|error| anyhow!("cannot ask the cluster who you are: {}", cause(&error)))?;
+    let name = review.status.and_then(|status| status.user_info?.username);
+    let now = review
+        .metadata
+        .creation_timestamp
+        .map_or_else(Timestamp::now, |time| time.0);
+    Ok((name.context("the cluster does not say who you are")?, now))
+}
+
+pub fn cause(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => printable(status.message.trim()).into_owned(),
+        other => other.to_string(),
+    }
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::connection::ClusterArgs;
+use super::output::drift::{add_gaps, add_warnings};
 use super::output::sheet::{Section, Sheet, SheetFormat, counted};
-use super::scan::view::{add_gaps, add_warnings};
 use super::scan_args::{self, SetupArgs, application_name};
 use crate::argo::short_revision;
 use crate::judge::{Change, Visibility};
@@ -265,7 +265,11 @@ fn remarks(item: &Item) -> String {
         Visibility::Hidden => "hidden from Argo CD",
         Visibility::Visible => "Argo CD shows it",
     });
-    let remark = item.remark.map(|remark| match remark {
+    // `fix` leaves alone what is under an exception.
+    let remark = item
+        .remark
+        .filter(|it| *it != Remark::NotArgos || item.exception.is_none());
+    let remark = remark.map(|remark| match remark {
         Remark::OnlyDefault => "only a default",
         Remark::ResolvesDrift => "resolves live drift",
         Remark::ResolvedByThisChange => "resolved by this change",

@@ -8,15 +8,13 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use tokio::task::spawn_blocking;
 
 use super::Outcome;
-use super::connection::ClusterArgs;
+use super::connection::{ClusterArgs, who_and_when};
 use super::output::sheet::counted;
 use super::output::{self, GREEN, RED, yaml};
-use super::scan_args::{self, ScopeArgs, SetupArgs, progress_bar};
+use super::scan_args::{self, Purpose, ScopeArgs, SetupArgs, progress_bar};
 use crate::object::text::{printable, shell_word};
 use crate::scan::{Backup, Inspector, Scan};
 use plan::{Action, Plan};
@@ -71,20 +69,23 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let setup = args.setup.setup()?;
     let backup = args.restore.as_deref().map(files::read).transpose()?;
     let connection = args.cluster.connect().await?;
-    let (inspector, plan) = if let Some(backup) = backup {
+    let (inspector, plan) = if let Some(mut backup) = backup {
+        if let Some(namespace) = args.scope.named_namespace() {
+            backup.objects.retain(|it| it.object.namespace == namespace);
+        }
         let inspector = scan_args::inspector(&connection, setup).await?;
         let plan = Plan::to_restore(&inspector, backup).await;
         (inspector, plan)
     } else {
         let (inspector, scan) = args
             .scope
-            .scan(&connection, setup, &progress_bar(), true)
+            .scan(&connection, setup, &progress_bar(), Purpose::Fix)
             .await?;
         if args.to_git {
             return print_patches(&inspector, scan, args.include_unknown).await;
         }
         let action = if args.expose {
-            Action::Expose(user_name(&inspector.client).await?)
+            Action::Expose(who_and_when(&inspector.client).await?.0)
         } else {
             Action::Remove
         };
@@ -96,7 +97,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if plan.repairs.is_empty() || args.dry_run {
         return Ok(plan.outcome);
     }
-    if !args.yes && !is_confirmed()? {
+    if !args.yes && !spawn_blocking(is_confirmed).await?? {
         output::note("Nothing was changed.");
         return Ok(plan.outcome.max(Outcome::Found));
     }
@@ -110,8 +111,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let file = files::save(&backup, args.backup)
             .context("cannot save the backup, so nothing was changed")?;
         output::print(format!(
-            "To undo: driftlock fix --restore {}\n",
-            shell_word(&file.to_string_lossy())
+            "To undo: driftlock fix --restore {}{}\n",
+            shell_word(&file.to_string_lossy()),
+            args.cluster.flags()
         ))?;
     }
     Ok(perform(&inspector, &plan).await?.max(plan.outcome))
@@ -150,17 +152,6 @@ fn is_confirmed() -> anyhow::Result<bool> {
         .read_line(&mut answer)
         .context("cannot read the answer")?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-async fn user_name(client: &Client) -> anyhow::Result<String> {
-    let reviews = Api::<SelfSubjectReview>::all(client.clone());
-    let review = reviews
-        .create(&PostParams::default(), &SelfSubjectReview::default())
-        .await
-        .ok();
-    review
-        .and_then(|review| review.status?.user_info?.username)
-        .context("the cluster does not say who you are")
 }
 
 /// Stdout holds nothing but YAML, so that it can go straight into a file.
@@ -220,6 +211,7 @@ async fn print_patches(
                     entry.object,
                     paths.join(", ")
                 ));
+                outcome = outcome.max(Outcome::Found);
             }
             Err(cause) => {
                 output::note(format!("error: {}: {cause}", entry.object));

@@ -1,5 +1,6 @@
 //! Writing results to stdout: as text for people, or as JSON or YAML for programs.
 
+pub mod drift;
 pub mod sheet;
 pub mod yaml;
 
@@ -19,9 +20,8 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// The value of `-o`.
-#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    #[default]
     Text,
     Json,
     Yaml,

@@ -2,6 +2,7 @@
 
 mod input;
 mod pair;
+mod scope;
 mod world;
 
 use std::fmt::Write;

@@ -1,6 +1,6 @@
 //! `driftlock scan`: the hidden drift that is already in one or more clusters.
 
-pub mod view;
+mod view;
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use super::Outcome;
 use super::connection::ClusterArgs;
 use super::output;
 use super::output::sheet::{SheetFormat, counted};
-use super::scan_args::{ScopeArgs, SetupArgs, progress_bar};
+use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
 use crate::object::text::printable;
 use crate::scan::{Extent, Gap, Reports, Scan, Setup};
 use view::Scans;
@@ -72,7 +72,11 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let (setup, progress) = (args.setup.setup()?, progress_bar());
     let results = if args.contexts.len() > 1 {
         let each = args.contexts.iter().map(async |context| {
-            let scanned = args.scan(Some(context), setup.clone(), &progress).await;
+            let mut setup = setup.clone();
+            if setup.config.clusters.contains(context) {
+                setup.config.clusters = vec![context.clone()];
+            }
+            let scanned = args.scan(Some(context), setup, &progress).await;
             (
                 Some(context.clone()),
                 scanned.unwrap_or_else(|error| Scanned::failed(&error)),
@@ -120,10 +124,14 @@ impl Args {
             context: context.cloned(),
         };
         let connection = cluster.connect().await?;
-        // A Job's log is read by people who may not read the objects.
+        let purpose = if self.report {
+            Purpose::Report
+        } else {
+            Purpose::Show
+        };
         let (inspector, scan) = self
             .scope
-            .scan(&connection, setup, progress, !self.report)
+            .scan(&connection, setup, progress, purpose)
             .await?;
         let mut scanned = Scanned {
             scan,

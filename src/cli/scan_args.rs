@@ -62,11 +62,23 @@ pub struct ScopeArgs {
     exclude: Vec<String>,
 }
 
+/// What a scan's result is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Show,
+    /// A Job's log is read by people who may not read the objects, so it gets no values.
+    Report,
+    Fix,
+}
+
 impl ScopeArgs {
+    pub fn named_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|it| !it.is_empty())
+    }
     /// The namespace to scan, which is empty for the whole cluster.
     pub fn namespace<'a>(&'a self, connection: &'a Connection) -> &'a str {
-        match &self.namespace {
-            Some(namespace) if !namespace.is_empty() => namespace,
+        match self.named_namespace() {
+            Some(namespace) => namespace,
             _ if self.all_namespaces || !self.applications.is_empty() => "",
             _ => &connection.namespace,
         }
@@ -77,7 +89,7 @@ impl ScopeArgs {
         connection: &Connection,
         setup: Setup,
         progress: &ProgressBar,
-        with_values: bool,
+        purpose: Purpose,
     ) -> Result<(Inspector, Scan), Error> {
         let scope = Scope {
             namespace: self.namespace(connection).to_owned(),
@@ -93,6 +105,9 @@ impl ScopeArgs {
         let kinds = Kinds::discover(&connection.client)
             .await
             .map_err(Error::Discovery)?;
+        if purpose == Purpose::Fix {
+            scope.check_exclusions(&kinds)?;
+        }
         let selection = scope.select(&kinds)?;
         let mut inspector =
             Inspector::open(connection.client.clone(), kinds, setup, selection.reach()).await?;
@@ -101,7 +116,7 @@ impl ScopeArgs {
             inspector: &inspector,
             selection: &selection,
             progress,
-            with_values,
+            with_values: purpose != Purpose::Report,
         }
         .run()
         .await?;

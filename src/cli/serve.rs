@@ -8,13 +8,13 @@ use anyhow::{Context, anyhow};
 use jiff::SignedDuration;
 use kube::Client;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use super::Outcome;
 use super::argo_args::ArgoArgs;
 use super::connection::ClusterArgs;
 use super::policy_args::{PolicyArgs, duration};
+use super::signals::stop_signal;
 use super::source_args::SourceArgs;
 use super::tls_args::TlsArgs;
 use crate::cluster::{Caches, Watches};
@@ -124,18 +124,4 @@ async fn client(cluster: &ClusterArgs) -> anyhow::Result<Client> {
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     (TcpListener::bind(address).await)
         .with_context(|| format!("cannot listen on {address} ({flag})"))
-}
-
-fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut terminate, mut interrupt) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-    );
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

@@ -56,7 +56,7 @@ pub struct SourceArgs {
     #[arg(default_value = "90s", value_parser = period)]
     baseline_timeout: Duration,
 
-    /// How often the server lists Argo CD's Applications anew, and resolves branches that Argo CD has not
+    /// How often the server lists Argo CD's Applications anew or, with --git, looks for new commits and cluster APIs
     #[arg(long, env = "DRIFTLOCK_BASELINE_REFRESH", value_name = "DURATION")]
     #[arg(default_value = "5m", value_parser = period)]
     baseline_refresh: Duration,

@@ -106,7 +106,23 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
         .as_ref()
         .or(usual)
         .unwrap_or(&connection.namespace);
-    let report = guard::probe(client, &registration, probed, &mut checks).await;
+    let is_excluded = !registration.is_absent()
+        && namespaces
+            .get(probed)
+            .is_some_and(|it| !registration.guards(it));
+    let report = if is_excluded {
+        let detail = format!(
+            "the namespace {probed} is excluded from the webhook, so its edits pass without the guard"
+        );
+        checks.push(Check::problem(
+            "probe",
+            detail,
+            "Name another with -n, or see the chart's webhook.excludedNamespaces.",
+        ));
+        None
+    } else {
+        guard::probe(client, &registration, probed, &mut checks).await
+    };
     if let Some(report) = &report {
         guard::check_report(client, report, now, &mut checks).await;
     }

@@ -1,5 +1,6 @@
 //! Calls to the API server. Replies stay text, and errors quote no object.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt::Write;
 use std::time::Duration;
@@ -42,12 +43,14 @@ impl ApiError {
         matches!(self, Self::Refused { code, .. } if *code == status)
     }
 
-    pub(super) fn unreachable(mut error: &(dyn Error + 'static)) -> Self {
-        while let Some(cause) = error.source() {
-            error = cause;
-        }
-        Self::Unreachable(error.to_string())
+    pub(super) fn unreachable(error: &(dyn Error + 'static)) -> Self {
+        Self::Unreachable(root_cause(error))
     }
+}
+
+/// What is at the bottom of `error`, fit to print. The layers above it only name the libraries.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    (error.source()).map_or_else(|| printable(&error.to_string()).into_owned(), root_cause)
 }
 
 /// Gives up on `call` after `patience`.
@@ -113,6 +116,19 @@ pub async fn find(
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
         found => found.map(Some),
     }
+}
+
+/// A ConfigMap's data, which is empty if it does not exist.
+pub async fn config_map(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<BTreeMap<String, String>, ApiError> {
+    let path = member(&collection("", "v1", namespace, "configmaps"), name);
+    let found = find(client, &path, JSON).await?;
+    Ok(found
+        .map(|it| it.root().strings_at(&["data"]))
+        .unwrap_or_default())
 }
 
 /// A strategic merge patch. With a `resourceVersion` in it, it is refused if the object has changed.

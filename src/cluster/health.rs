@@ -1,6 +1,6 @@
 //! Whether a watch is up to date.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,10 @@ use super::ApiError;
 
 /// A watch that is back within this time has cost no readiness.
 const GRACE: Duration = Duration::from_secs(5);
+/// For listing again, which all replicas do at once after the API server restarts.
+const RELIST_GRACE: Duration = Duration::from_mins(2);
+/// How often the API server may fail by its own fault before that counts as its answer.
+const ATTEMPTS: u8 = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -20,6 +24,7 @@ pub enum State {
     Absent,
     Failing {
         since: Instant,
+        grace: Duration,
         cause: String,
     },
 }
@@ -33,7 +38,7 @@ pub struct Health {
     state: Mutex<State>,
     loaded: AtomicBool,
     current: AtomicBool,
-    awaited: AtomicBool,
+    attempts_left: AtomicU8,
 }
 
 impl Health {
@@ -44,7 +49,7 @@ impl Health {
             state: Mutex::new(State::Starting),
             loaded: AtomicBool::new(false),
             current: AtomicBool::new(false),
-            awaited: AtomicBool::new(true),
+            attempts_left: AtomicU8::new(ATTEMPTS),
         }
     }
 
@@ -59,7 +64,7 @@ impl Health {
 
     /// Whether the API server has yet to give a first answer, be it a refusal.
     pub fn is_awaited(&self) -> bool {
-        self.awaited.load(Ordering::Acquire)
+        self.attempts_left.load(Ordering::Acquire) > 0
     }
 
     /// Whether changes are arriving now.
@@ -72,7 +77,9 @@ impl Health {
         match &*self.lock() {
             State::Current | State::Absent => None,
             State::Starting => Some(format!("{}: loading", self.title)),
-            State::Failing { since, .. } if self.is_loaded() && since.elapsed() < GRACE => None,
+            State::Failing { since, grace, .. } if self.is_loaded() && since.elapsed() < *grace => {
+                None
+            }
             State::Failing { cause, .. } => Some(format!("{}: {cause}", self.title)),
         }
     }
@@ -81,18 +88,29 @@ impl Health {
         let earlier = std::mem::replace(&mut *self.lock(), state);
         self.loaded.store(true, Ordering::Release);
         self.current.store(true, Ordering::Release);
-        self.awaited.store(false, Ordering::Release);
+        self.attempts_left.store(0, Ordering::Release);
         if matches!(earlier, State::Failing { .. }) {
             info!(watch = self.title, "the watch has recovered");
         }
     }
 
     pub(super) fn fail(&self, error: &ApiError) {
-        // A 429 is how the API server says that its own cache is still loading.
-        if !matches!(error, ApiError::Unreachable(_)) && !error.is(StatusCode::TOO_MANY_REQUESTS) {
-            self.awaited.store(false, Ordering::Release);
-        }
-        if self.fall_behind(error.to_string()) {
+        let spent = match error {
+            // A 429 is how the API server says that its own cache is still loading.
+            ApiError::Refused {
+                code: StatusCode::TOO_MANY_REQUESTS,
+                ..
+            }
+            | ApiError::Unreachable(_) => 0,
+            ApiError::Refused { code, .. } if code.is_client_error() => ATTEMPTS,
+            _ => 1,
+        };
+        let left = self
+            .attempts_left
+            .load(Ordering::Acquire)
+            .saturating_sub(spent);
+        self.attempts_left.store(left, Ordering::Release);
+        if self.fall_behind(error.to_string(), GRACE) {
             warn!(watch = self.title, %error, "the watch fails, and will be retried");
         } else {
             debug!(watch = self.title, %error, "the watch still fails");
@@ -101,23 +119,72 @@ impl Health {
 
     /// The API server no longer has the changes that were missed.
     pub(super) fn expire(&self) {
-        self.fall_behind("listing again".to_owned());
+        self.fall_behind("listing again".to_owned(), RELIST_GRACE);
         info!(watch = self.title, "the watch has expired");
     }
 
     /// Returns whether the cause is news.
-    fn fall_behind(&self, cause: String) -> bool {
+    fn fall_behind(&self, cause: String, grace: Duration) -> bool {
         self.current.store(false, Ordering::Release);
         let mut state = self.lock();
         let (since, is_news) = match &*state {
-            State::Failing { since, cause: told } => (*since, *told != cause),
+            State::Failing {
+                since, cause: told, ..
+            } => (*since, *told != cause),
             _ => (Instant::now(), true),
         };
-        *state = State::Failing { since, cause };
+        *state = State::Failing {
+            since,
+            grace,
+            cause,
+        };
         is_news
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refused(code: StatusCode) -> ApiError {
+        ApiError::Refused {
+            code,
+            message: String::new(),
+        }
+    }
+
+    #[test]
+    fn a_refusal_is_an_answer_and_a_fault_only_when_it_lasts() {
+        for (error, expected) in [
+            (refused(StatusCode::FORBIDDEN), Some(1)),
+            (refused(StatusCode::SERVICE_UNAVAILABLE), Some(ATTEMPTS)),
+            (ApiError::TimedOut, Some(ATTEMPTS)),
+            (refused(StatusCode::TOO_MANY_REQUESTS), None),
+            (ApiError::Unreachable(String::new()), None),
+        ] {
+            let health = Health::new(String::new(), false);
+            let answered = (1..100).find(|_| {
+                health.fail(&error);
+                !health.is_awaited()
+            });
+            assert_eq!(answered, expected, "{error}");
+        }
+    }
+
+    #[test]
+    fn listing_again_may_take_longer_than_a_fault_may_last() {
+        let health = Health::new("crds".to_owned(), true);
+        health.set(State::Current);
+        health.expire();
+        if let State::Failing { since, .. } = &mut *health.lock() {
+            *since -= 2 * GRACE;
+        }
+        assert_eq!(health.problem(), None);
+        health.fail(&ApiError::TimedOut);
+        assert!(health.problem().unwrap().contains("did not answer in time"));
     }
 }

@@ -7,16 +7,19 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::{ApiError, Health, Lookups, Update, Watched, Watches, api};
-use crate::object::Json;
+use crate::object::{Json, NAMESPACE_NAME_LABEL};
 use crate::policy::Mode;
 
 pub type Labels = BTreeMap<String, String>;
 
 pub fn labels_of(object: Json<'_>) -> Labels {
-    let labels = object.at(&["metadata", "labels"]).into_iter();
-    (labels.flat_map(Json::entries))
-        .filter_map(|(key, value)| Some((key.into_owned(), value.as_str()?.into_owned())))
-        .collect()
+    object.strings_at(&["metadata", "labels"])
+}
+
+/// What the API server gives every namespace. The empty name is none.
+pub fn implied_labels(namespace: &str) -> Labels {
+    let label = (NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
+    Labels::from_iter((!namespace.is_empty()).then_some(label))
 }
 
 pub struct Namespaces {
@@ -29,7 +32,7 @@ impl Namespaces {
         let labels = Arc::<RwLock<BTreeMap<_, _>>>::default();
         let shared = Arc::clone(&labels);
         let objects = Watched::builtin("", "v1", "namespaces").metadata_only();
-        let health = watches.follow(objects.page_size(500).required(), read, move |update| {
+        let health = watches.follow(objects.required(), read, move |update| {
             Update::apply_by_name(
                 update,
                 &mut shared.write().unwrap_or_else(PoisonError::into_inner),
@@ -42,7 +45,13 @@ impl Namespaces {
         self.health.is_loaded()
     }
 
-    pub fn cached(&self, name: &str) -> Option<Arc<Labels>> {
+    /// Without a look-up. `None` if the namespace may exist and have labels that are not known.
+    pub fn at_hand(&self, name: &str) -> Option<Arc<Labels>> {
+        let has_none = || name.is_empty() || self.health.is_current();
+        self.cached(name).or_else(|| has_none().then(Arc::default))
+    }
+
+    fn cached(&self, name: &str) -> Option<Arc<Labels>> {
         let labels = self.labels.read().unwrap_or_else(PoisonError::into_inner);
         labels.get(name).cloned()
     }

@@ -16,6 +16,7 @@ use tracing::debug;
 
 use super::api::{self, ApiError};
 use super::health::{Health, State};
+use super::pages::{MAX_PAGE_OBJECTS, Pages};
 use crate::object::{Document, Json};
 
 /// The API server ends a watch after this long, so a longer silence means a dead connection.
@@ -30,7 +31,8 @@ const ABSENCE_CHECK: Duration = Duration::from_secs(30);
 pub struct Watched {
     title: String,
     path: String,
-    selectors: String,
+    /// A field selector.
+    fields: String,
     crd: Option<String>,
     metadata_only: bool,
     page_size: usize,
@@ -48,10 +50,10 @@ impl Watched {
         Self {
             title: plural.to_owned(),
             path: api::collection(group, version, namespace, plural),
-            selectors: String::new(),
+            fields: String::new(),
             crd: None,
             metadata_only: false,
-            page_size: 100,
+            page_size: MAX_PAGE_OBJECTS,
             required: false,
         }
     }
@@ -66,9 +68,8 @@ impl Watched {
 
     /// Only one object, which is all that a role with `resourceNames` lets one watch.
     pub fn named(mut self, name: &str) -> Self {
-        let name = api::escape(name);
-        let _ = write!(self.title, "/{name}");
-        let _ = write!(self.selectors, "&fieldSelector=metadata.name%3D{name}");
+        let _ = write!(self.title, "/{}", api::escape(name));
+        self.fields = format!("metadata.name={name}");
         self
     }
 
@@ -77,7 +78,7 @@ impl Watched {
         self
     }
 
-    /// How many objects are held as text at a time.
+    /// The most objects in a page of the list.
     pub fn page_size(mut self, page_size: usize) -> Self {
         self.page_size = page_size;
         self
@@ -254,14 +255,14 @@ impl<T> Follower<T> {
             Some(version) => version,
             None => self.list().await?,
         };
-        let Watched {
-            path, selectors, ..
-        } = &self.watched;
-        let version = api::escape(&version);
-        let path = format!(
-            "{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}\
-             &resourceVersion={version}{selectors}"
+        let mut path = format!(
+            "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            self.watched.path,
+            api::escape(&version)
         );
+        if !self.watched.fields.is_empty() {
+            let _ = write!(path, "&fieldSelector={}", api::escape(&self.watched.fields));
+        }
         let accept = self.accept(api::METADATA);
         let mut events = api::open(&self.client, &path, accept).await?.into_body();
         self.health.set(State::Current);
@@ -293,26 +294,24 @@ impl<T> Follower<T> {
     async fn list(&mut self) -> Result<String, ApiError> {
         let Watched {
             path,
-            selectors,
+            fields,
             page_size,
             ..
         } = &self.watched;
-        let first = format!("{path}?limit={page_size}{selectors}");
-        let (mut path, mut objects) = (first.clone(), BTreeMap::new());
-        let version = loop {
-            let page = api::get(&self.client, &path, self.accept(api::METADATA_LIST)).await?;
-            let items = page.root().get("items").into_iter().flat_map(Json::items);
-            objects.extend(items.filter_map(|item| Some((Key::of(item), (self.read)(item)?))));
-            let metadata = |field| page.root().str_at(&["metadata", field]);
-            match metadata("continue").filter(|token| !token.is_empty()) {
-                Some(token) => path = format!("{first}&continue={}", api::escape(&token)),
-                None => {
-                    break metadata("resourceVersion")
-                        .ok_or(ApiError::Unreadable)?
-                        .into_owned();
-                }
-            }
-        };
+        let (query, accept) = (
+            [("fieldSelector", fields.as_str())],
+            self.accept(api::METADATA_LIST),
+        );
+        let mut pages = Pages::of_at_most(*page_size, &self.client, path, &query, accept);
+        let (mut objects, mut version) = (BTreeMap::new(), None);
+        while let Some(page) = pages.next().await? {
+            objects.extend(
+                page.items()
+                    .filter_map(|item| Some((Key::of(item), (self.read)(item)?))),
+            );
+            version = page.version().map(String::from);
+        }
+        let version = version.ok_or(ApiError::Unreadable)?;
         debug!(
             watch = self.watched.title,
             objects = objects.len(),

@@ -43,7 +43,7 @@ pub enum Unreadable {
 }
 
 /// The schema of a kind or, for want of one, what its objects reveal.
-pub(super) enum Structure<'a> {
+pub enum Structure<'a> {
     Known(KindSchema<'a>),
     Inferred(Inferred),
 }

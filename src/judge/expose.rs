@@ -8,6 +8,7 @@
 mod last_applied;
 mod ownership;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
@@ -48,6 +49,7 @@ pub(super) struct Handover<'a> {
     applied: Applied,
     /// Where `new` differs from that.
     drift: Vec<Leaf>,
+    older_drift: OnceCell<BTreeMap<Path, ClaimKind>>,
 }
 
 impl<'a> Handover<'a> {
@@ -71,6 +73,7 @@ impl<'a> Handover<'a> {
             new,
             applied,
             drift,
+            older_drift: OnceCell::new(),
         })
     }
 
@@ -93,8 +96,7 @@ impl<'a> Handover<'a> {
 
     /// Where `leaves` can be exposed. An order is nothing that Argo CD can be told to undo.
     pub fn places_of<'l>(&self, leaves: &[&'l Leaf]) -> Places<'l> {
-        let older = self.older_drift();
-        let older: Places = older.keys().collect();
+        let older = self.older_places();
         let can_be = |leaf: &&&Leaf| {
             matches!(
                 leaf.change,
@@ -108,9 +110,16 @@ impl<'a> Handover<'a> {
             .collect()
     }
 
+    fn older_places(&self) -> Places<'_> {
+        self.older_drift
+            .get_or_init(|| self.find_older_drift())
+            .keys()
+            .collect()
+    }
+
     /// Drift from before this request that is not exposed, and that other such drift may need, as a
     /// mount needs its volume. A sync that removed only the one would fail.
-    fn older_drift(&self) -> BTreeMap<Path, ClaimKind> {
+    fn find_older_drift(&self) -> BTreeMap<Path, ClaimKind> {
         let shape = self.case.shape();
         let Some(old) = self.old.filter(|_| shape.is_builtin()) else {
             return BTreeMap::new();
@@ -282,8 +291,7 @@ impl<'a> Handover<'a> {
     /// Why `leaves` were not exposed.
     pub fn obstacle(&self, leaves: &[&Leaf], user: &str) -> Obstacle {
         let exposure = self.claims(&self.places_of(leaves), user);
-        let (places, older) = (exposure.places(), self.older_drift());
-        let older: Places = older.keys().collect();
+        let (places, older) = (exposure.places(), self.older_places());
         let is_older = |leaf: &&Leaf| older.covers(&leaf.path);
         if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
             self.rewrite(&exposure)

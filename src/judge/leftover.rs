@@ -57,7 +57,7 @@ pub(super) fn clean(
     } else {
         Exposure::default()
     };
-    let removes = stance.leftovers == Leftovers::Remove;
+    let removes = stance.leftovers == Leftovers::Remove && !case.context.ignores.may_lack_some;
     if (exposure.is_empty() && !removes) || !declares_anew(request, old, new) {
         return None;
     }

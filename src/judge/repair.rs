@@ -50,9 +50,9 @@ pub fn exposed(
         user,
     );
     let is_related = |finding: &Finding| {
-        exposure.claims().any(|claim| {
-            finding.path.starts_with(&claim.path) || claim.path.starts_with(&finding.path)
-        })
+        exposure
+            .claims()
+            .any(|claim| finding.path.overlaps(&claim.path))
     };
     match findings.iter().find(|finding| !is_related(finding)) {
         Some(finding) if case.is_immutable(live, &finding.path) => Err(Obstacle::Immutable),

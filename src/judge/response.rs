@@ -21,7 +21,7 @@ struct Review<'a> {
     response: Response<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
     uid: &'a str,
@@ -91,13 +91,30 @@ pub fn respond(
             patch: STANDARD.encode(patch.to_string()),
         }),
     };
-    let review = Review {
-        api_version: "admission.k8s.io/v1",
-        kind: "AdmissionReview",
-        response,
+    response.into_review()
+}
+
+/// For a request that was not judged.
+pub fn pass_with_warning(request: &Request<'_>, warning: &str) -> Vec<u8> {
+    let response = Response {
+        uid: &request.uid,
+        allowed: true,
+        warnings: vec![warning.to_owned()],
+        ..Response::default()
     };
-    // Only a map with keys that are no strings could fail.
-    serde_json::to_vec(&review).unwrap_or_default()
+    response.into_review()
+}
+
+impl Response<'_> {
+    fn into_review(self) -> Vec<u8> {
+        let review = Review {
+            api_version: "admission.k8s.io/v1",
+            kind: "AdmissionReview",
+            response: self,
+        };
+        // Only a map with keys that are no strings could fail.
+        serde_json::to_vec(&review).unwrap_or_default()
+    }
 }
 
 fn audit<'a>(subject: &'a Subject, verdict: &'a Verdict) -> Audit<'a> {

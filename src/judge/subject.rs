@@ -46,6 +46,16 @@ impl Subject {
         })
     }
 
+    /// `object` as one of `application`'s, whatever its mark says.
+    pub fn unmarked(object: &ObjectRef, application: AppName) -> Self {
+        Self {
+            object: object.clone(),
+            uid: String::new(),
+            application,
+            policy_namespace: object.namespace.clone(),
+        }
+    }
+
     /// What of `policies` applies to it. `labels` are those of its policy namespace.
     pub fn policy<'p>(
         &self,

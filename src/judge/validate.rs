@@ -1,5 +1,7 @@
 //! The validating webhook's verdict on one request.
 
+use std::cell::LazyCell;
+
 use super::case::{Case, Unreadable};
 use super::decide::{self, Sentence};
 use super::delta::Leaf;
@@ -94,9 +96,12 @@ fn write(
         .into_iter()
         .flatten()
         .any(|it| annotation(it, EXPOSED).is_some());
+    let handover = LazyCell::new(|| Handover::new(case, old, new));
     let is_rewrite = involves_exposure
         && request.sub_resource.is_empty()
-        && Handover::new(case, old, new).is_ok_and(|handover| handover.is_done(&request.user));
+        && handover
+            .as_ref()
+            .is_ok_and(|handover| handover.is_done(&request.user));
     if let Some(old) = old {
         let tampering = Ledger::new(case, old, new).tampering(is_rewrite);
         leaves.retain(|leaf| tampering.iter().all(|tampered| tampered.path != leaf.path));
@@ -111,8 +116,9 @@ fn write(
     let unexposed = demote_unexposed(&mut sentences, &exposure);
     if !unexposed.is_empty() {
         notes.push(Note::NotExposed(if request.sub_resource.is_empty() {
-            Handover::new(case, old, new)
-                .map_or_else(|it| it, |it| it.obstacle(&unexposed, &request.user))
+            handover
+                .as_ref()
+                .map_or_else(|it| *it, |it| it.obstacle(&unexposed, &request.user))
         } else {
             Obstacle::Subresource
         }));

@@ -7,9 +7,11 @@ mod table;
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{Document, Json, ObjectRef, Path, Segment, child_of, starts_with_fields};
+use super::{Document, Json, ObjectRef, Path, Segment, Shape, child_of, starts_with_fields};
+
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// What stands in a field that its writer omitted.
 #[derive(Clone, Debug)]
@@ -112,7 +114,7 @@ pub fn is_generated(
     let is_own_label = path.len() == 3 && map == "labels";
     let is_template_label = || equals(&["spec", "template", "metadata", "labels", key]);
     match (reference.group(), reference.kind.as_str()) {
-        ("", "Namespace") => is_own_label && key == "kubernetes.io/metadata.name",
+        ("", "Namespace") => is_own_label && key == NAMESPACE_NAME_LABEL,
         ("", "ReplicationController") => (is_own_label || map == "selector") && is_template_label(),
         ("apps", "DaemonSet") => {
             path.len() == 3 && key == "deprecated.daemonset.template.generation"
@@ -141,4 +143,32 @@ fn copied_from(pod: Json<'_>, path: &[Segment]) -> Option<Vec<Segment>> {
         }
         _ => None,
     }
+}
+
+/// `value` as a person would write it: without the fields that the API server fills in.
+pub fn as_written(value: Json<'_>, shape: Shape<'_>) -> Value {
+    if value.is_array() {
+        return value
+            .items()
+            .map(|item| as_written(item, shape.item()))
+            .collect();
+    }
+    if !value.is_object() {
+        return value.to_value();
+    }
+    let mut written = Map::new();
+    for (name, field) in value.entries() {
+        let shape = shape.field(&name);
+        let is_filled_in = match shape.implied() {
+            Some(Implied::Mirror) => true,
+            Some(implied) => implied
+                .within(Some(value))
+                .is_some_and(|it| it.root().raw() == field.raw()),
+            None => field.is_object() && field.is_empty() && !shape.presence_matters(),
+        };
+        if !is_filled_in {
+            written.insert(name.into_owned(), as_written(field, shape));
+        }
+    }
+    written.into()
 }

@@ -9,6 +9,7 @@ mod string;
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value;
@@ -179,6 +180,18 @@ impl<'a> Json<'a> {
     /// An array's items; nothing for any other value.
     pub fn items(self) -> impl Iterator<Item = Self> + Clone {
         self.children(TokenKind::Array)
+    }
+
+    /// The items of the array in the field `name`.
+    pub fn items_of(self, name: &str) -> impl Iterator<Item = Self> + Clone + use<'a> {
+        self.get(name).into_iter().flat_map(Self::items)
+    }
+
+    /// The fields that hold strings, of the object under a chain of field names.
+    pub fn strings_at(self, names: &[&str]) -> BTreeMap<String, String> {
+        (self.at(names).into_iter().flat_map(Self::entries))
+            .filter_map(|(key, value)| Some((key.into_owned(), value.as_str()?.into_owned())))
+            .collect()
     }
 
     /// An object's fields, null ones included; nothing for any other value.

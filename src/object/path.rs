@@ -60,6 +60,11 @@ impl Path {
         self.0.get(..length).unwrap_or(&self.0)
     }
 
+    /// Whether `other` is at, around or inside this place.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.starts_with(other) || other.starts_with(self)
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }

@@ -2,27 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::inspector::Unfit;
 use super::{Drifted, Inspector};
-use crate::argo::is_argo_manager;
-use crate::judge::Change;
-use crate::object::{Fields, Implied, Items, Json, ListKind, ObjectRef, Owners, Segment, Shape};
+use crate::argo::{is_argo_manager, is_secret};
+use crate::object::{Fields, Items, Json, ListKind, ObjectRef, Owners, Segment, Shape, as_written};
 
 impl Drifted {
     /// A patch that gives Git's manifest what the object has at its findings. `None` for a Secret.
     pub async fn adoption(&self, inspector: &Inspector) -> Result<Option<Value>, Unfit> {
-        if self.object.is("", "Secret") {
+        if is_secret(&self.object) {
             return Ok(None);
         }
         let live = inspector.fetch(&self.object).await?;
-        let edits = self
-            .findings
-            .iter()
-            .map(|found| &found.finding)
-            .filter(|it| it.change != Change::Tampered);
-        let paths: Vec<_> = edits.map(|finding| finding.path.segments()).collect();
+        let paths = Vec::from_iter(self.findings.iter().map(|it| it.finding.path.segments()));
         Ok(Some(adoption(
             live.root(),
             &self.object,
@@ -152,32 +146,4 @@ impl Excerpt<'_> {
             .of_path(&path, self.root)
             .any(|owner| is_argo_manager(&owner.manager))
     }
-}
-
-/// `value` as a person would write it: without the fields that the API server fills in.
-pub fn as_written(value: Json<'_>, shape: Shape<'_>) -> Value {
-    if value.is_array() {
-        return value
-            .items()
-            .map(|item| as_written(item, shape.item()))
-            .collect();
-    }
-    if !value.is_object() {
-        return value.to_value();
-    }
-    let mut written = Map::new();
-    for (name, field) in value.entries() {
-        let shape = shape.field(&name);
-        let is_filled_in = match shape.implied() {
-            Some(Implied::Mirror) => true,
-            Some(implied) => implied
-                .within(Some(value))
-                .is_some_and(|it| it.root().raw() == field.raw()),
-            None => field.is_object() && field.is_empty() && !shape.presence_matters(),
-        };
-        if !is_filled_in {
-            written.insert(name.into_owned(), as_written(field, shape));
-        }
-    }
-    written.into()
 }

@@ -88,6 +88,9 @@ pub struct Alteration {
     before: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     after: Option<Value>,
+    /// A default or another webhook wrote `after`, and may write something else each time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    incidental: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -113,6 +116,17 @@ impl Saved {
         }
     }
 
+    pub fn touches(&self, path: &Path) -> bool {
+        self.changes.iter().any(|change| change.path.overlaps(path))
+    }
+
+    /// Marks the values that were written beyond what was `intended`.
+    pub fn mark_incidental(&mut self, intended: &Self) {
+        for change in &mut self.changes {
+            change.incidental = change.after.is_some() && !intended.touches(&change.path);
+        }
+    }
+
     /// `live` with the fix undone. Undoing it twice changes nothing more.
     pub fn restored(&self, live: Json<'_>, shape: Shape<'_>) -> Result<Value, Conflict> {
         if live.str_at(&["metadata", "uid"]).as_deref() != Some(&self.uid) {
@@ -126,6 +140,7 @@ impl Saved {
                     .and_then(|object| change.undo(Some(object.root()), shape, &change.path));
                 undone
                     .filter(Value::is_object)
+                    .or(change.incidental.then_some(object))
                     .ok_or_else(|| Conflict::Changed(change.path.clone()))
             })
     }
@@ -180,6 +195,7 @@ impl Search {
                 position,
                 before,
                 after,
+                incidental: false,
             });
         }
     }

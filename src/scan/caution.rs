@@ -1,7 +1,10 @@
 //! Which findings are not safe to remove.
 
+use http::StatusCode;
+
 use super::{Drifted, Found, Inspector};
 use crate::object::{Json, Members, Owners, Segment, Shape, resolve};
+use crate::source;
 
 const MAY_BE_DECLARED: &str = "it may be a value that Git declares: pass --git or --argocd-url";
 
@@ -15,7 +18,7 @@ pub async fn hold_back(
         Some("its baseline could not be fetched")
     } else if !inspector.sees_exceptions(&entry.object) {
         Some("you may not list the exceptions that might cover it")
-    } else if entry.owned_fields_only && is_out_of_sync(inspector, entry).await {
+    } else if entry.owned_fields_only && may_be_out_of_sync(inspector, entry).await {
         Some(MAY_BE_DECLARED)
     } else {
         None
@@ -35,10 +38,17 @@ pub async fn hold_back(
         .collect()
 }
 
-/// While Argo CD says Synced, every declared value is in place.
-async fn is_out_of_sync(inspector: &Inspector, entry: &Drifted) -> bool {
-    let application = inspector.baselines.application(&entry.application).await;
-    application.is_ok_and(|application| application.sync_status(&entry.object) == Some("OutOfSync"))
+/// While Argo CD says Synced, every declared value is in place. With no Application to ask, the
+/// plan warns instead.
+async fn may_be_out_of_sync(inspector: &Inspector, entry: &Drifted) -> bool {
+    match inspector.baselines.application(&entry.application).await {
+        Ok(application) => application
+            .sync_status(&entry.object)
+            .is_some_and(|it| it != "Synced"),
+        Err(source::Error::UnknownApplication(_)) => false,
+        Err(source::Error::Cluster { cause, .. }) => !cause.is(StatusCode::FORBIDDEN),
+        Err(_) => true,
+    }
 }
 
 /// Whether the field at `path`, which Argo CD does not own, was more likely taken from it than added.

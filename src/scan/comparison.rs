@@ -93,6 +93,7 @@ struct Parts {
     live_drift: Vec<Item>,
     left_behind: Vec<Item>,
     only_defaults: Vec<Item>,
+    is_disabled: bool,
 }
 
 impl Item {
@@ -107,15 +108,6 @@ impl Item {
             exception: None,
             remark: None,
         }
-    }
-
-    /// Whether `path` is at, around or inside this one.
-    fn overlaps(&self, path: &Path) -> bool {
-        self.path
-            .segments()
-            .iter()
-            .zip(path.segments())
-            .all(|(a, b)| a == b)
     }
 }
 
@@ -156,9 +148,15 @@ impl Comparison {
         let mut objects = stream::iter(history.objects())
             .map(compare)
             .buffered(OBJECTS_AT_ONCE);
+        let mut has_disabled = false;
         while let Some((object, parts, gap)) = objects.next().await {
+            has_disabled |= parts.is_disabled;
             comparison.not_scanned.extend(gap);
             comparison.add(&object, parts);
+        }
+        if has_disabled {
+            let warning = "live drift is not looked for in objects whose mode is disabled";
+            comparison.warnings.push(warning.to_owned());
         }
         if !comparison.live_drift.is_empty() {
             comparison.warnings.extend(inspector.caveats());

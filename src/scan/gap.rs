@@ -58,7 +58,10 @@ impl Gap {
             Extent::Api { api_version } => group_of(api_version) == object.group(),
             Extent::Kind { api_version, kind } => object.is(group_of(api_version), kind),
             Extent::Application { application } => application.as_str() == its_application,
-            Extent::Object(other) => other == object,
+            Extent::Object(other) => {
+                object.is(other.group(), &other.kind)
+                    && (&other.namespace, &other.name) == (&object.namespace, &object.name)
+            }
         }
     }
 }
@@ -72,5 +75,23 @@ impl fmt::Display for Extent {
             Self::Application { application } => write!(f, "application {application}"),
             Self::Object(object) => object.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_is_the_same_in_every_version() {
+        let autoscaler = |version: &str, name: &str| ObjectRef {
+            api_version: format!("autoscaling/{version}"),
+            kind: "HorizontalPodAutoscaler".to_owned(),
+            namespace: "shop".to_owned(),
+            name: name.to_owned(),
+        };
+        let gap = Gap::new(Extent::Object(autoscaler("v2", "web")), "");
+        assert!(gap.hides(&autoscaler("v1", "web"), "shop"));
+        assert!(!gap.hides(&autoscaler("v2", "api"), "shop"));
     }
 }

@@ -104,7 +104,7 @@ impl Kinds {
 
     fn add_group(&mut self, group: Json<'_>) {
         let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
-        for version in list(group, "versions") {
+        for version in group.items_of("versions") {
             let number = version.str_at(&["version"]).unwrap_or_default();
             let api_version = if name.is_empty() {
                 number.into_owned()
@@ -118,7 +118,9 @@ impl Kinds {
                 self.unavailable.push(api_version);
             } else {
                 self.served.extend(
-                    list(version, "resources").filter_map(|it| read_kind(&api_version, it)),
+                    version
+                        .items_of("resources")
+                        .filter_map(|it| read_kind(&api_version, it)),
                 );
             }
         }
@@ -128,6 +130,13 @@ impl Kinds {
     pub fn find(&self, word: &str) -> Result<&Kind, UnknownKind> {
         let found = self.served.iter().find(|kind| kind.is_called(word));
         found.ok_or_else(|| UnknownKind(word.to_owned()))
+    }
+
+    pub fn has_group(&self, group: &str) -> bool {
+        let served = self.served.iter().map(|kind| &kind.api_version);
+        served
+            .chain(&self.unavailable)
+            .any(|it| group_of(it) == group)
     }
 
     pub fn exactly(&self, api_version: &str, name: &str) -> Option<&Kind> {
@@ -147,20 +156,17 @@ impl Kinds {
 }
 
 fn read_kind(api_version: &str, resource: Json<'_>) -> Option<Kind> {
-    let can = |verb| list(resource, "verbs").any(|it| it.is_str(verb));
+    let can = |verb| resource.items_of("verbs").any(|it| it.is_str(verb));
     can("list").then_some(Kind {
         api_version: api_version.to_owned(),
         name: resource.str_at(&["responseKind", "kind"])?.into_owned(),
         plural: resource.str_at(&["resource"])?.into_owned(),
         namespaced: resource.get("scope")?.is_str("Namespaced"),
         writable: can("create") || can("update") || can("patch"),
-        short_names: list(resource, "shortNames")
+        short_names: resource
+            .items_of("shortNames")
             .filter_map(Json::as_str)
             .map(String::from)
             .collect(),
     })
-}
-
-fn list<'a>(parent: Json<'a>, field: &str) -> impl Iterator<Item = Json<'a>> {
-    parent.get(field).into_iter().flat_map(Json::items)
 }

@@ -1,5 +1,7 @@
 //! Changing a live object: rehearsed on the API server first, and written only as it was rehearsed.
 
+use std::collections::HashSet;
+
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Request, StatusCode};
 use serde_json::Value;
@@ -7,10 +9,10 @@ use serde_json::Value;
 use super::backup::Conflict;
 use super::inspector::{Live, Unfit};
 use super::{Inspector, Saved};
-
+use crate::argo::{AppName, is_secret};
 use crate::cluster::api::{self, ApiError};
-use crate::judge::{self, Finding, Obstacle, Standing};
-use crate::object::{Document, ObjectRef, starts_with_fields};
+use crate::judge::{self, Finding, Obstacle, Standing, Subject};
+use crate::object::{Document, ObjectRef, Path, starts_with_fields};
 
 const FIELD_MANAGER: &str = "driftlock-fix";
 
@@ -39,6 +41,10 @@ pub enum Failure {
     Outdated,
     #[error("the API server puts it back as it was")]
     NoEffect,
+    #[error(
+        "someone else wrote it halfway through, so Argo CD may not see the drift: check its diff"
+    )]
+    Unsettled,
 }
 
 /// A task that the API server has accepted in a dry run.
@@ -58,7 +64,7 @@ impl Repair {
     ) -> Result<Self, Failure> {
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let live = inspector.fetch(object).await?;
+            let live = task.target(inspector, object).await?;
             let (wanted, intended) = task.outcome(inspector, &live)?;
             let stored = match put(inspector, &live, &wanted, "&dryRun=All").await {
                 Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
@@ -66,7 +72,9 @@ impl Repair {
                 }
                 stored => stored?,
             };
-            let saved = Saved::between(live.root(), stored.root(), object.clone(), live.shape()?);
+            let mut saved =
+                Saved::between(live.root(), stored.root(), object.clone(), live.shape()?);
+            saved.mark_incidental(&intended);
             if saved.changes.is_empty() && matches!(task, Task::Remove(_)) {
                 return Err(Failure::NoEffect);
             }
@@ -82,7 +90,7 @@ impl Repair {
     pub async fn perform(&self, inspector: &Inspector) -> Result<(), Failure> {
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let live = inspector.fetch(&self.saved.object).await?;
+            let live = self.task.target(inspector, &self.saved.object).await?;
             let (wanted, intended) = self.task.outcome(inspector, &live)?;
             if intended != self.intended {
                 return Err(Failure::Outdated);
@@ -98,6 +106,11 @@ impl Repair {
             }
             return Ok(());
         }
+    }
+
+    /// Whether a default or another webhook undoes what this is to change at `path`.
+    pub fn is_put_back(&self, path: &Path) -> bool {
+        self.intended.touches(path) && !self.saved.touches(path)
     }
 
     pub fn restarts_pods(&self) -> bool {
@@ -119,6 +132,17 @@ impl Repair {
 }
 
 impl Task {
+    async fn target(&self, inspector: &Inspector, object: &ObjectRef) -> Result<Live, Unfit> {
+        if !matches!(self, Self::Restore(_)) {
+            return inspector.fetch(object).await;
+        }
+        // A backup knows its object by the uid, whatever its mark and the tracking flags say.
+        let subject = Subject::unmarked(object, AppName::new(""));
+        inspector
+            .live(inspector.read(object).await?, subject, None)
+            .await
+    }
+
     /// The object to write, and how it differs from `live`.
     fn outcome(&self, inspector: &Inspector, live: &Live) -> Result<(Value, Saved), Failure> {
         let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
@@ -127,7 +151,7 @@ impl Task {
             let open = drift
                 .iter()
                 .filter(|it| matches!(it.standing, Standing::Open));
-            let open: std::collections::HashSet<_> = open.map(|it| &it.finding).collect();
+            let open: HashSet<_> = open.map(|it| &it.finding).collect();
             if !findings.iter().all(|finding| open.contains(finding)) {
                 return Err(Failure::Outdated);
             }
@@ -153,7 +177,6 @@ async fn put(
     inspector: &Inspector,
     live: &Live,
     object: &Value,
-
     more: &str,
 ) -> Result<Document<'static>, ApiError> {
     let request = Request::put(format!("{}?fieldManager={FIELD_MANAGER}{more}", live.path))
@@ -167,7 +190,7 @@ async fn put(
             ApiError::Refused {
                 code: code @ StatusCode::UNPROCESSABLE_ENTITY,
                 ..
-            } if live.subject.object.is("", "Secret") => ApiError::Refused {
+            } if is_secret(&live.subject.object) => ApiError::Refused {
                 code,
                 message: "the Secret would be invalid, or is immutable".to_owned(),
             },
@@ -183,11 +206,32 @@ async fn settle_ownership(
     live: &Live,
     wanted: &Value,
     stored: Document<'_>,
-) -> Result<(), ApiError> {
+) -> Result<(), Failure> {
     const OWNERS: &str = "/metadata/managedFields";
+    // Those of the object itself, and those of `status` and other subresources.
+    let entries = |object: &Value| -> (Vec<_>, Vec<_>) {
+        let all = object.pointer(OWNERS).and_then(Value::as_array);
+        (all.into_iter().flatten().cloned()).partition(|it| it.get("subresource").is_none())
+    };
     let mut object = stored.root().to_value();
-    if let (Some(owners), Some(wanted)) = (object.pointer_mut(OWNERS), wanted.pointer(OWNERS)) {
-        owners.clone_from(wanted);
+    let (written, mut attempts) = (entries(&object).0, 1..ATTEMPTS);
+    loop {
+        let (own, others) = entries(&object);
+        if own != written {
+            return Err(Failure::Unsettled);
+        }
+        if let Some(owners) = object.pointer_mut(OWNERS) {
+            *owners = [entries(wanted).0, others].concat().into();
+        }
+        match put(inspector, live, &object, "").await {
+            Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                object = inspector
+                    .read(&live.subject.object)
+                    .await?
+                    .root()
+                    .to_value();
+            }
+            outcome => return Ok(outcome.map(drop)?),
+        }
     }
-    put(inspector, live, &object, "").await.map(drop)
 }

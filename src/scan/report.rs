@@ -9,8 +9,8 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::pages::Pages;
 use super::{Drifted, Extent, Gap, Kind, Kinds};
+use crate::cluster::Pages;
 use crate::cluster::api::{self, ApiError};
 use crate::object::text::shortened;
 use crate::object::{Json, ObjectRef};
@@ -141,7 +141,7 @@ impl<'a> Reports<'a> {
             ("fieldSelector", &fields),
         ];
         let read = |report: Json<'_>| {
-            let results = report.get("results").into_iter().flat_map(Json::items);
+            let results = report.items_of("results");
             (
                 ObjectRef::of(report).namespace,
                 results.map(Json::to_value).filter(&keep).collect(),

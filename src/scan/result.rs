@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::Gap;
 use super::caution::looks_taken_over;
 use super::inspector::Live;
-use crate::argo::{AppName, Provenance};
+use crate::argo::{AppName, Provenance, is_secret};
 use crate::judge::{Drift, Finding, Inspection, Origin, Standing};
-use crate::object::{Json, ObjectRef, Segment, Shape, resolve};
+use crate::object::{Json, ObjectRef, Segment, Shape, as_written, resolve};
 use crate::policy::Grant;
 
 /// Findings outlive their page, so a larger value is left in the cluster.
@@ -166,7 +166,6 @@ pub(super) fn shown(
     shape: Shape<'_>,
     path: &[Segment],
 ) -> Option<Value> {
-    let value =
-        resolve(root, shape, path).filter(|_| !object.is("", "Secret") && !path.is_empty())?;
-    (value.raw().len() <= MAX_VALUE_BYTES).then(|| super::adopt::as_written(value, shape.at(path)))
+    let value = resolve(root, shape, path).filter(|_| !is_secret(object) && !path.is_empty())?;
+    (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, shape.at(path)))
 }

@@ -1,23 +1,21 @@
 //! The policies, exceptions and namespace labels of a cluster, read once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::StatusCode;
 use jiff::Timestamp;
 use kube::Client;
 
-use super::pages::Pages;
 use crate::cluster::api::{self, ApiError};
+use crate::cluster::{Labels, Pages, implied_labels, labels_of};
 use crate::judge::Subject;
 use crate::object::Json;
 use crate::policy::{Effective, Policies, Resource, ResourceKind, Settings};
 
-type Labels = BTreeMap<String, String>;
-
 pub struct Rules {
     policies: Policies,
-    labels: HashMap<String, Labels>,
+    labels: BTreeMap<String, Labels>,
     /// The kinds of policy and exception that the user may not list.
     pub forbidden: Vec<ResourceKind>,
     pub labels_forbidden: bool,
@@ -56,9 +54,11 @@ impl Rules {
     }
 
     pub fn resolve(&self, subject: &Subject, now: Timestamp) -> Effective<'_> {
-        static UNLABELLED: Labels = Labels::new();
-        let labels = self.labels.get(&subject.policy_namespace);
-        subject.policy(&self.policies, labels.unwrap_or(&UNLABELLED), now)
+        let name = &subject.policy_namespace;
+        match self.labels.get(name) {
+            Some(labels) => subject.policy(&self.policies, labels, now),
+            None => subject.policy(&self.policies, &implied_labels(name), now),
+        }
     }
 }
 
@@ -69,7 +69,7 @@ fn unless_forbidden<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiErro
     }
 }
 
-async fn read_resources(
+pub async fn read_resources(
     client: &Client,
     kind: ResourceKind,
     namespace: &str,
@@ -96,19 +96,14 @@ async fn read_resources(
     }
 }
 
-async fn read_labels(
+pub async fn read_labels(
     client: &Client,
     namespace: &str,
-) -> Result<HashMap<String, Labels>, ApiError> {
+) -> Result<BTreeMap<String, Labels>, ApiError> {
     const NAMESPACES: &str = "/api/v1/namespaces";
     let labelled = |namespace: Json<'_>| {
-        let labels = namespace
-            .at(&["metadata", "labels"])
-            .into_iter()
-            .flat_map(Json::entries);
-        let labels = labels.filter_map(|(key, value)| Some((key.into(), value.as_str()?.into())));
         let name = namespace.str_at(&["metadata", "name"]).unwrap_or_default();
-        (name.into_owned(), labels.collect())
+        (name.into_owned(), labels_of(namespace))
     };
     if namespace.is_empty() {
         let all = Pages::new(client, NAMESPACES, &[], api::METADATA_LIST).collect(labelled);

@@ -72,6 +72,15 @@ impl Scope {
         })
     }
 
+    /// A misspelt exclusion would have `fix` change what it was to spare.
+    pub fn check_exclusions(&self, kinds: &Kinds) -> Result<(), Error> {
+        let is_known = |word: &&String| kinds.has_group(word) || kinds.find(word).is_ok();
+        match self.excluded.iter().find(|word| !is_known(word)) {
+            Some(word) => Err(Error::IdleExclusion(word.clone())),
+            None => Ok(()),
+        }
+    }
+
     /// What the targets name, with nothing twice.
     fn named(&self, kinds: &Kinds) -> Result<Vec<Part>, Error> {
         let mut by_kind = BTreeMap::new();

@@ -7,10 +7,10 @@ use http::StatusCode;
 use indicatif::ProgressBar;
 
 use super::inspector::Unfit;
-use super::pages::Pages;
 use super::scope::Part;
 use super::{Error, Extent, Gap, Inspector, Kind, Scan, Selection};
 use crate::argo::AppName;
+use crate::cluster::Pages;
 use crate::cluster::api::{self, ApiError};
 use crate::judge::Subject;
 use crate::object::{Json, ObjectRef};

@@ -21,7 +21,7 @@ pub struct Config {
     pub concurrency: usize,
     /// For each call to Argo CD, and each run of a program.
     pub timeout: Duration,
-    /// How often to list Argo CD's Applications anew, and to resolve branches that it has not resolved.
+    /// How often to look for changes that no watch announces.
     pub refresh: Duration,
 }
 

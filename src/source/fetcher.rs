@@ -7,7 +7,7 @@ use super::git::Git;
 use super::known::Plan;
 use super::manifest::Manifests;
 use super::packed::Packer;
-use super::rendition::Rendition;
+use super::rendition::{Rendition, fingerprint};
 use super::store::{Fetched, Job};
 use super::{Error, offload};
 use crate::argo::Snapshot;
@@ -23,25 +23,57 @@ impl Fetcher {
     pub async fn fetch(&self, job: &Job) -> Result<Fetched, Error> {
         let plan = &job.plan;
         let mut held = job.held.clone();
-        let target = self
-            .rendition(plan, self.pinned_target(plan).await?, &held)
-            .await?;
-        held.push(Arc::clone(&target));
-        let is_at_hand = |synced: &&Snapshot| {
-            self.can_render(plan, synced) || held.iter().any(|it| it.snapshot == **synced)
+        let (snapshot, circumstances) = (
+            self.pinned_target(plan).await?,
+            self.circumstances(plan).await?,
+        );
+        let is_same =
+            |it: &&Arc<Rendition>| it.snapshot == snapshot && it.circumstances == circumstances;
+        let target = match held.iter().find(is_same) {
+            Some(same) => Arc::clone(same),
+            None => self.render(plan, snapshot, circumstances, &held).await?,
         };
-        let synced = plan
+        held.push(Arc::clone(&target));
+        let synced = match plan
             .synced
             .as_ref()
-            .filter(|synced| **synced != target.snapshot);
-        let synced = match synced.filter(is_at_hand) {
-            Some(synced) => self.rendition(plan, synced.clone(), &held).await.map(Some),
+            .filter(|synced| **synced != target.snapshot)
+        {
+            Some(synced) => self.last_sync(plan, synced, circumstances, &held).await,
             None => Ok(None),
         };
         Ok(Fetched {
             target,
             synced: synced.map_err(|cause| Error::LastSync(Box::new(cause))),
+            is_lasting: self.argocd.is_some(),
         })
+    }
+
+    /// `None` if this source cannot render it. An earlier render is closer to what was synced than
+    /// a new one, whatever has changed since.
+    async fn last_sync(
+        &self,
+        plan: &Plan,
+        synced: &Snapshot,
+        circumstances: u64,
+        held: &[Arc<Rendition>],
+    ) -> Result<Option<Arc<Rendition>>, Error> {
+        let earlier = held.iter().find(|it| it.snapshot == *synced);
+        if earlier.is_some() || !self.can_render(plan, synced) {
+            return Ok(earlier.cloned());
+        }
+        match self.render(plan, synced.clone(), circumstances, held).await {
+            Err(Error::Unsupported(_)) => Ok(None),
+            rendered => rendered.map(Some),
+        }
+    }
+
+    async fn circumstances(&self, plan: &Plan) -> Result<u64, Error> {
+        let setting = match self.argocd {
+            Some(_) => None,
+            None => Some(self.git.setting_fingerprint().await?),
+        };
+        Ok(fingerprint((&plan.project, plan.uses_plugin, setting)))
     }
 
     /// Where Argo CD has resolved no revision, only the git source can.
@@ -68,18 +100,18 @@ impl Fetcher {
         offload(|| Manifests::new(snapshot, texts)).await
     }
 
-    async fn rendition(
+    async fn render(
         &self,
         plan: &Plan,
         snapshot: Snapshot,
+        circumstances: u64,
         held: &[Arc<Rendition>],
     ) -> Result<Arc<Rendition>, Error> {
-        if let Some(same) = held.iter().find(|held| held.snapshot == snapshot) {
-            return Ok(Arc::clone(same));
-        }
         let manifests = self.manifests(plan, snapshot).await?;
         let (held, packer) = (held.to_vec(), Arc::clone(&self.packer));
-        let pack = move || Rendition::new(manifests, &held, &packer).ok_or(Error::Interrupted);
+        let pack = move || {
+            Rendition::new(manifests, circumstances, &held, &packer).ok_or(Error::Interrupted)
+        };
         offload(pack).await.map(Arc::new)
     }
 }

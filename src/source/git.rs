@@ -25,9 +25,10 @@ use kube::Client;
 
 use super::known::Plan;
 use super::manifest::Manifests;
+use super::rendition::fingerprint;
 use super::{Config, Error, GitConfig, offload};
 use crate::argo::Snapshot;
-pub use credentials::normalized;
+pub use local::git_repository;
 use render::Renderer;
 use setting::Settings;
 
@@ -91,6 +92,16 @@ impl Git {
             source.revision = turn.merge_base(&source.revision, &commits).await?;
         }
         Ok(fork)
+    }
+
+    /// It changes when the same commit may render differently.
+    pub async fn setting_fingerprint(&self) -> Result<u64, Error> {
+        let setting = self.settings.get().await?;
+        Ok(fingerprint((
+            &setting.kube_version,
+            &setting.api_versions,
+            &setting.build_options,
+        )))
     }
 
     /// Each manifest as JSON text.

@@ -1,6 +1,6 @@
 //! Applications and `argocd-cm`, as the cluster holds them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use super::known::Known;
 use super::store::Feed;
 use super::{Baselines, Error};
 use crate::argo::{AppName, Application, IgnoreRules};
-use crate::cluster::{ApiError, Health, Update, Watched, Watches, api};
+use crate::cluster::{ApiError, Health, Pages, Update, Watched, Watches, api};
 use crate::object::{Json, ObjectRef};
 
 const GROUP: &str = "argoproj.io";
@@ -45,7 +45,7 @@ impl Baselines {
         let (home, this) = (&self.config.installation.namespace, self.clone());
         let argocd_cm = watches.follow(
             Watched::in_namespace("", "v1", home, "configmaps").named(ARGOCD_CM),
-            |object| Some(IgnoreRules::from_config_map(&data_of(object))),
+            |object| Some(IgnoreRules::from_config_map(&object.strings_at(&["data"]))),
             move |update| {
                 let rules = match update {
                     Update::Listed(all) => all.into_values().next(),
@@ -65,55 +65,33 @@ impl Baselines {
 
     /// Lists the Applications once: in every namespace or, without the right to, in Argo CD's.
     pub(super) async fn list_cluster(&self) -> Result<(), Error> {
-        let mut all = Vec::new();
-        let mut keep = |object: Json<'_>| all.extend(self.known(object));
-        let path = |namespace| api::collection(GROUP, VERSION, namespace, PLURAL);
-        let mut outcome = list(&self.client, &path(""), "", &mut keep).await;
-        if outcome
+        let list = |namespace| {
+            let path = api::collection(GROUP, VERSION, namespace, PLURAL);
+            Pages::new(&self.client, &path, &[], api::JSON).collect(|object| self.known(object))
+        };
+        let mut all = list("").await;
+        if all
             .as_ref()
             .is_err_and(|error| error.is(StatusCode::FORBIDDEN))
         {
-            outcome = list(
-                &self.client,
-                &path(&self.config.installation.namespace),
-                "",
-                &mut keep,
-            )
-            .await;
+            all = list(&self.config.installation.namespace).await;
         }
-        match outcome {
+        let all = match all {
             Err(error) if error.is(StatusCode::NOT_FOUND) => return Err(Error::NoApplications),
-            outcome => outcome.map_err(Error::cluster("the Applications"))?,
-        }
-        self.replace_all(all);
+            all => all.map_err(Error::cluster("the Applications"))?,
+        };
+        self.replace_all(all.into_iter().flatten());
         Ok(())
     }
 
     /// Reads the system-wide ignore rules once.
     pub(super) async fn read_argocd_cm(&self) -> Result<(), Error> {
-        let data = config_map(&self.client, &self.config.installation.namespace, ARGOCD_CM).await;
+        let data =
+            api::config_map(&self.client, &self.config.installation.namespace, ARGOCD_CM).await;
         let data = data.map_err(Error::cluster("the ConfigMap argocd-cm"))?;
         self.store
             .set_system_rules(Feed::Cluster, IgnoreRules::from_config_map(&data));
         Ok(())
-    }
-
-    pub(super) async fn application_in_cluster(
-        &self,
-        name: &AppName,
-    ) -> Result<Application, Error> {
-        let namespace = name
-            .namespace()
-            .unwrap_or(&self.config.installation.namespace);
-        let path = api::member(
-            &api::collection(GROUP, VERSION, namespace, PLURAL),
-            name.name(),
-        );
-        let found = api::find(&self.client, &path, api::JSON).await;
-        let found = found.map_err(Error::cluster("the Application"))?;
-        let document = found.ok_or_else(|| Error::UnknownApplication(name.clone()))?;
-        let application = serde_json::from_str(document.root().raw());
-        application.map_err(|_| Error::cluster("the Application")(ApiError::Unreadable))
     }
 
     fn known(&self, object: Json<'_>) -> Option<Known> {
@@ -138,51 +116,16 @@ impl Baselines {
     }
 }
 
-/// Hands each object of a collection to `each`, a page at a time.
-pub async fn list(
+/// One Application as the cluster holds it. `home` is Argo CD's namespace.
+pub async fn application_in_cluster(
     client: &Client,
-    collection: &str,
-    labels: &str,
-    each: &mut (dyn FnMut(Json<'_>) + Send),
-) -> Result<(), ApiError> {
-    let mut first = format!("{collection}?limit=100");
-    if !labels.is_empty() {
-        first = format!("{first}&labelSelector={}", api::escape(labels));
-    }
-    let mut path = first.clone();
-    loop {
-        let page = api::get(client, &path, api::JSON).await?;
-        page.root()
-            .get("items")
-            .into_iter()
-            .flat_map(Json::items)
-            .for_each(&mut *each);
-        match page
-            .root()
-            .str_at(&["metadata", "continue"])
-            .filter(|it| !it.is_empty())
-        {
-            Some(token) => path = format!("{first}&continue={}", api::escape(&token)),
-            None => return Ok(()),
-        }
-    }
-}
-
-/// A ConfigMap's data, which is empty if it does not exist.
-pub async fn config_map(
-    client: &Client,
-    namespace: &str,
-    name: &str,
-) -> Result<BTreeMap<String, String>, ApiError> {
-    let path = api::member(&api::collection("", "v1", namespace, "configmaps"), name);
-    let found = api::find(client, &path, api::JSON).await?;
-    Ok(found
-        .map(|document| data_of(document.root()))
-        .unwrap_or_default())
-}
-
-pub fn data_of(object: Json<'_>) -> BTreeMap<String, String> {
-    (object.get("data").into_iter().flat_map(Json::entries))
-        .filter_map(|(key, value)| Some((key.into_owned(), value.as_str()?.into_owned())))
-        .collect()
+    name: &AppName,
+    home: &str,
+) -> Result<Application, Error> {
+    let applications = api::collection(GROUP, VERSION, name.namespace().unwrap_or(home), PLURAL);
+    let found = api::find(client, &api::member(&applications, name.name()), api::JSON).await;
+    let found = found.map_err(Error::cluster("the Application"))?;
+    let document = found.ok_or_else(|| Error::UnknownApplication(name.clone()))?;
+    let application = serde_json::from_str(document.root().raw());
+    application.map_err(|_| Error::cluster("the Application")(ApiError::Unreadable))
 }

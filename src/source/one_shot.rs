@@ -2,7 +2,7 @@
 
 use futures::{Stream, StreamExt, stream};
 
-use super::{Baselines, Error};
+use super::{Baselines, Error, application_in_cluster};
 use crate::argo::{AppName, Application, Source};
 
 /// What could be learned about Argo CD.
@@ -68,7 +68,10 @@ impl Baselines {
     pub async fn application(&self, name: &AppName) -> Result<Application, Error> {
         match &self.fetcher.argocd {
             Some(argocd) => argocd.application(name).await,
-            None => self.application_in_cluster(name).await,
+            None => {
+                application_in_cluster(&self.client, name, &self.config.installation.namespace)
+                    .await
+            }
         }
     }
 }

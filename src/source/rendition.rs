@@ -16,6 +16,8 @@ pub fn fingerprint(value: impl Hash) -> u64 {
 
 pub struct Rendition {
     pub snapshot: Snapshot,
+    /// The fingerprint of all else that went into the render.
+    pub circumstances: u64,
     /// Sorted by identity.
     objects: Box<[Object]>,
 }
@@ -30,7 +32,12 @@ pub struct Object {
 
 impl Rendition {
     /// Masks Secrets, and shares each manifest that one of `others` holds already.
-    pub fn new(manifests: Manifests, others: &[Arc<Self>], packer: &Packer) -> Option<Self> {
+    pub fn new(
+        manifests: Manifests,
+        circumstances: u64,
+        others: &[Arc<Self>],
+        packer: &Packer,
+    ) -> Option<Self> {
         let mut objects = Vec::with_capacity(manifests.objects.len());
         for mut manifest in manifests.objects {
             manifest.mask_secret();
@@ -49,6 +56,7 @@ impl Rendition {
         objects.sort_by_key(|object| object.identity);
         Some(Self {
             snapshot: manifests.snapshot,
+            circumstances,
             objects: objects.into(),
         })
     }

@@ -100,9 +100,10 @@ fn revised(
     position: Option<usize>,
 ) -> Result<Snapshot, Error> {
     let count = snapshot.sources.len();
-    let in_git = snapshot.sources.iter().filter(|source| !source.is_chart());
-    let repositories: BTreeSet<_> = in_git
-        .map(|source| super::git::normalized(source.repository()))
+    let repositories: BTreeSet<_> = snapshot
+        .sources
+        .iter()
+        .filter_map(super::git::git_repository)
         .collect();
     if !position.map_or(count == 1 || repositories.len() == 1, |it| {
         (1..=count).contains(&it)

@@ -113,7 +113,10 @@ impl Store {
             .applications
             .get(application)
             .map(|entry| &entry.known.ignores);
-        Ignores::matching(object, own.into_iter().chain([state.system_rules()]))
+        let mut ignores = Ignores::matching(object, own.into_iter().chain([state.system_rules()]));
+        // Only `applied` is meant to work without the Applications.
+        ignores.may_lack_some = own.is_none() && self.source != Source::Applied;
+        ignores
     }
 
     pub fn listing(&self, object: &ObjectRef) -> Listing {

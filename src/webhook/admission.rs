@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::json;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -46,14 +45,9 @@ impl Answer {
     }
 
     pub fn warning(request: &Request<'_>, warning: &str) -> Self {
-        let review = json!({
-            "apiVersion": "admission.k8s.io/v1",
-            "kind": "AdmissionReview",
-            "response": {"uid": request.uid, "allowed": true, "warnings": [warning]},
-        });
         Self {
             allowed: true,
-            body: review.to_string().into_bytes(),
+            body: judge::pass_with_warning(request, warning),
         }
     }
 }
@@ -141,7 +135,9 @@ impl Admission {
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
         let labels = match request.marked_object() {
             Some(itself) if object.is("", "Namespace") => Arc::new(labels_of(itself)),
-            _ if is_sync => namespaces.cached(namespace).unwrap_or_default(),
+            _ if is_sync => namespaces
+                .at_hand(namespace)
+                .ok_or(Refusal::UnseenNamespace)?,
             _ => (namespaces.labels(namespace, lookups, deadline).await)
                 .map_err(Refusal::UnknownNamespace)?,
         };
@@ -217,10 +213,13 @@ impl Admission {
         refusal: Refusal,
     ) -> Result<Answer, Refusal> {
         if webhook == Webhook::Mutate {
-            return Err(refusal);
+            return is_sync.then(|| Answer::pass(request)).ok_or(refusal);
         }
         self.metrics.unjudged.inc();
-        if matches!(refusal, Refusal::UnknownNamespace(_)) {
+        if matches!(
+            refusal,
+            Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace
+        ) {
             self.metrics.unknown_namespace.inc();
         }
         if self.metrics.unjudged.get().is_power_of_two() {

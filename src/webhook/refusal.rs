@@ -17,10 +17,12 @@ pub enum Refusal {
     TooSlow,
     #[error("the body broke off")]
     Interrupted,
-    #[error("driftlock has not yet loaded the namespaces, schemas and policies")]
+    #[error("driftlock has not yet loaded the namespaces, schemas, policies and Applications")]
     NotLoaded,
     #[error("driftlock cannot tell the namespace's mode: {0}")]
     UnknownNamespace(ApiError),
+    #[error("driftlock's watch of namespaces is down, and has not seen this one")]
+    UnseenNamespace,
     #[error("driftlock cannot read the object being scaled: {0}")]
     UnknownParent(ApiError),
 }
@@ -32,9 +34,10 @@ impl IntoResponse for Refusal {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             // The API server passes on the text of a 500 to the user, and drops that of a 503.
-            Self::NotLoaded | Self::UnknownNamespace(_) | Self::UnknownParent(_) => {
-                StatusCode::INTERNAL_SERVER_ERROR
-            }
+            Self::NotLoaded
+            | Self::UnseenNamespace
+            | Self::UnknownNamespace(_)
+            | Self::UnknownParent(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, format!("{self}\n")).into_response()
     }

@@ -1,17 +1,19 @@
 //! `driftlock fix`
 
+mod interference;
+
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use crate::project::Project;
 use crate::scan::{add_key, app, findings, scan, tenant};
-use crate::support::hook::Hook;
 use crate::support::manifests::{config_map, deployment, from_yaml, set_env};
 use crate::support::recorded::{self, Expect};
-use crate::support::{App, Client, Cluster, Guard, Output, Scratch, SyncMode, User, run, tool};
+use crate::support::{
+    App, Client, Cluster, Guard, Output, Scratch, SyncMode, User, driftlock, run, tool,
+};
 
 fn fix(client: &Client, app: &App, flags: &[&str]) -> Output {
     client.driftlock(&[&["fix", "-n", &app.namespace], flags].concat())
@@ -92,7 +94,7 @@ fn what_is_removed_is_saved_privately_and_can_be_put_back() {
             ])
             .exits(1)
     }));
-    outputs.push(fix(cluster, &app, &["--to-git"]).exits(0));
+    outputs.push(fix(cluster, &app, &["--to-git"]).exits(1));
     outputs.push(fix(cluster, &app, &["--yes", "--backup", &file]).exits(0));
     assert_eq!(variables(&app, &web), ["MODE=a"]);
     assert_eq!(
@@ -257,21 +259,23 @@ fn content(mut object: Value) -> Value {
 }
 
 #[test]
-fn an_object_that_argo_cd_calls_out_of_sync_is_fixed_only_with_gits_values() {
+fn an_object_that_argo_cd_does_not_call_synced_is_fixed_only_with_gits_values() {
     let project = Project::new(SyncMode::Server);
     let (app, map) = (&project.app, config_map("settings"));
     project.release(std::slice::from_ref(&map));
     add_key(project.cluster, app, &map, "a");
     add_key(project.cluster, app, &map, "x");
-    let resource = json!({"kind": "ConfigMap", "namespace": app.namespace, "name": "settings", "status": "OutOfSync"});
-    project.update_application(&json!({"status": {"resources": [resource]}}));
-    assert!(
-        project
-            .run("fix", &["--yes"])
-            .exits(1)
-            .stdout
-            .contains("may be a value that Git declares")
-    );
+    for status in ["OutOfSync", "Unknown"] {
+        let resource = json!({"kind": "ConfigMap", "namespace": app.namespace, "name": "settings", "status": status});
+        project.update_application(&json!({"status": {"resources": [resource]}}));
+        assert!(
+            project
+                .run("fix", &["--yes"])
+                .exits(1)
+                .stdout
+                .contains("may be a value that Git declares")
+        );
+    }
     project.run("fix", &["--yes", "--git"]).success();
     assert_eq!(app.live(&map)["data"], json!({"a": "debug"}));
 }
@@ -316,47 +320,48 @@ fn drift_of_unknown_origin_is_removed_only_on_request() {
 }
 
 #[test]
-fn a_write_that_races_with_the_fix_is_never_lost() {
+fn an_exclusion_that_names_nothing_is_refused() {
     let cluster = Cluster::shared();
-    let app = app(cluster, SyncMode::Client);
-    let maps = ["after-the-plan", "during-the-write"].map(config_map);
-    app.sync(&maps);
-    for map in &maps {
-        add_key(cluster, &app, map, "x");
+    let (app, web) = drifted_deployment(cluster, SyncMode::Client);
+    for word in ["deplyoments", "deployment/web"] {
+        let refusal = fix(cluster, &app, &["--yes", "--exclude", word])
+            .exits(2)
+            .stderr;
+        assert!(
+            refusal.contains(&format!("has none called \"{word}\"")),
+            "{refusal}"
+        );
     }
-    let races = Mutex::new(vec![
-        (
-            "after-the-plan",
-            true,
-            app.path_of(&maps[0]),
-            json!({"data": {"x": "newer"}}),
-        ),
-        (
-            "during-the-write",
-            false,
-            app.path_of(&maps[1]),
-            json!({"data": {"a": "newer"}}),
-        ),
-    ]);
-    let _racer = Hook::install(cluster, &app.namespace, move |request| {
-        let is_due = |race: &mut (&str, bool, _, _)| {
-            request["name"] == race.0 && request["dryRun"] == race.1
-        };
-        let due = races.lock().unwrap().extract_if(.., is_due).next();
-        if let Some((_, _, path, patch)) = due {
-            std::thread::spawn(move || cluster.merge_patch(&path, &patch).success())
-                .join()
-                .unwrap();
-        }
-        json!([])
-    });
-    let output = fix(cluster, &app, &["--yes"]).exits(2);
-    assert!(
-        output
-            .stdout
-            .contains("after-the-plan: it has changed since the plan was made"),
-        "{output:?}"
-    );
-    assert_eq!(app.live(&maps[0])["data"], json!({"a": "1", "x": "newer"}));
-    assert_eq!(app.live(&maps[1])["data"], json!({"a": "newer"}));
+    fix(cluster, &app, &["--yes", "--exclude", "apps,secrets"]).success();
+    assert_eq!(variables(&app, &web).len(), 2);
+}
+
+#[test]
+fn the_printed_command_undoes_a_fix_whatever_its_flags() {
+    let cluster = Cluster::shared();
+    let (app, web) = drifted_deployment(cluster, SyncMode::Client);
+    let folder = Scratch::new();
+    let flags = [
+        "--yes",
+        "--backup",
+        &folder.join("backup.json"),
+        "--kubeconfig",
+        &cluster.kubeconfig,
+    ];
+    let printed = fix(cluster, &app, &flags).success();
+    let undo = printed
+        .lines()
+        .find_map(|line| line.strip_prefix("To undo: driftlock "))
+        .unwrap();
+    let undo = |more: &[&str]| {
+        let mut command = driftlock(&Vec::from_iter(undo.split(' ')));
+        run(command
+            .args(["--yes", "--installation-id=other"])
+            .args(more))
+        .success()
+    };
+    assert!(undo(&["-n", "default"]).contains("Nothing to restore"));
+    assert_eq!(variables(&app, &web).len(), 1);
+    undo(&[]);
+    assert_eq!(variables(&app, &web).len(), 2);
 }

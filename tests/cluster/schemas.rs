@@ -7,7 +7,7 @@ use std::fs;
 
 use serde_json::{Map, Value, json};
 
-use crate::support::{Cluster, openapi, repository};
+use crate::support::{Cluster, Scratch, openapi, repository};
 
 const TABLE: &str = "src/object/schema/builtin.json";
 
@@ -72,4 +72,44 @@ fn the_table_of_built_in_kinds_is_the_api_servers() {
         "{TABLE} is not that of Kubernetes {}: run `make schemas`\n{difference:#?}",
         cluster.get("/version").success()["gitVersion"]
     );
+}
+
+#[test]
+fn review_gives_a_namespace_to_the_kinds_that_have_one() {
+    let cluster = Cluster::shared();
+    let (mut manifests, mut expected) = (Vec::new(), Vec::new());
+    for root in openapi::builtin_roots(cluster) {
+        let list = cluster
+            .get(&format!("/{}", root.trim_start_matches('/')))
+            .success();
+        for resource in list["resources"].as_array().unwrap() {
+            let is_writable = resource["verbs"]
+                .as_array()
+                .unwrap()
+                .contains(&json!("delete"));
+            if is_writable && !resource["name"].as_str().unwrap().contains('/') {
+                let name = format!("n{}", manifests.len());
+                manifests.push(json!({"apiVersion": list["groupVersion"], "kind": resource["kind"], "metadata": {"name": name}}));
+                let namespace = if resource["namespaced"] == true {
+                    "default"
+                } else {
+                    ""
+                };
+                expected.push(json!([resource["kind"], namespace]));
+            }
+        }
+    }
+    let folder = Scratch::new();
+    let file = folder.write(
+        "all.json",
+        json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string(),
+    );
+    let reviews = cluster
+        .driftlock(&["review", "-o", "json", &file, &file])
+        .exits(0)
+        .json();
+    let placed = (reviews["reviews"].as_array().unwrap().iter())
+        .map(|it| json!([it["object"]["kind"], it["object"]["namespace"]]));
+    assert!(expected.len() > 40);
+    assert_eq!(Vec::from_iter(placed), expected);
 }

@@ -226,3 +226,23 @@ fn an_edit_with_too_many_fields_is_warned_of_and_not_exposed() {
         "{stdout}"
     );
 }
+
+#[test]
+fn a_namespace_has_its_name_for_a_label() {
+    let policy = "\
+apiVersion: driftlock.dev/v1alpha1
+kind: ClusterDriftPolicy
+metadata: {name: production}
+spec: {mode: Enforce, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}}
+";
+    let files = [
+        ("old.yaml", GIT),
+        ("new.yaml", &with_debug()),
+        ("policy.yaml", policy),
+    ];
+    let output = review(&files, &["--policy", "policy.yaml", "old.yaml", "new.yaml"]).exits(1);
+    assert!(
+        output.stdout.contains("ClusterDriftPolicy/production"),
+        "{output:?}"
+    );
+}

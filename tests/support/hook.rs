@@ -20,6 +20,16 @@ impl Hook {
         namespace: &str,
         patch: impl Fn(&Value) -> Value + Send + Sync + 'static,
     ) -> Self {
+        Self::on("configmaps", cluster, namespace, patch)
+    }
+
+    /// Also on `resource`.
+    pub fn on(
+        resource: &str,
+        cluster: &Cluster,
+        namespace: &str,
+        patch: impl Fn(&Value) -> Value + Send + Sync + 'static,
+    ) -> Self {
         let was_called = Arc::new(AtomicBool::new(false));
         let calls = Arc::clone(&was_called);
         let server = Remote::start(Some(&cluster.certificate), move |call| {
@@ -37,7 +47,7 @@ impl Hook {
                 "failurePolicy": "Ignore", "timeoutSeconds": 30,
                 "clientConfig": {"url": server.url, "caBundle": BASE64_STANDARD.encode(&cluster.certificate.pem)},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps"]}],
+                "rules": [{"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["configmaps", resource]}],
             }],
         });
         cluster.create(&configuration).success();

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 
 use crate::object::yaml::MAX_BYTES;
@@ -23,13 +23,19 @@ pub fn read(path: &Path) -> anyhow::Result<Backup> {
 
 /// Writes a new file, never over an earlier backup, and returns its path.
 pub fn save(backup: &Backup, path: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let text = crate::cli::output::json(backup)?;
+    ensure!(
+        text.len() <= MAX_BYTES,
+        "it would be over {} MiB, which is more than --restore reads: fix fewer objects at a time",
+        MAX_BYTES >> 20
+    );
     let path = path.map_or_else(default_path, Ok)?;
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let mut write = || {
         let mut file = options.write(true).create_new(true).open(&path)?;
-        file.write_all(crate::cli::output::json(backup)?.as_bytes())?;
+        file.write_all(text.as_bytes())?;
         file.sync_all()
     };
     write().with_context(|| path.display().to_string())?;

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use futures::{StreamExt, stream};
 
 use crate::cli::Outcome;
+use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
 use crate::cli::output::sheet::{Section, Sheet, counted};
-use crate::cli::scan::view::{add_gaps, add_warnings, provenance};
 use crate::judge::Change;
 use crate::object::ObjectRef;
 use crate::scan::{Backup, Drifted, Failure, Found, Inspector, Repair, Scan, Task, hold_back};
@@ -70,7 +70,15 @@ impl<'a> Step<'a> {
                 Action::Remove => Task::Remove(findings),
                 Action::Expose(user) => Task::Expose(findings, user.clone()),
             };
-            step.rehearsal = Some(Repair::rehearse(inspector, &entry.object, task).await);
+            let rehearsal = Repair::rehearse(inspector, &entry.object, task).await;
+            if let Ok(repair) = &rehearsal {
+                let futile = step
+                    .taken
+                    .extract_if(.., |it| repair.is_put_back(&it.finding.path));
+                step.left
+                    .extend(futile.map(|it| (it, "the API server puts it back as it was")));
+            }
+            step.rehearsal = Some(rehearsal);
         }
         step
     }

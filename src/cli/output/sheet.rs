@@ -17,9 +17,8 @@ const MAX_VALUE_BYTES: usize = 200;
 const MAX_MARKDOWN_BYTES: usize = 60_000;
 
 /// The value of `-o` for commands that print a [`Sheet`].
-#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SheetFormat {
-    #[default]
     Text,
     Json,
     Yaml,

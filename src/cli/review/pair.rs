@@ -44,7 +44,7 @@ pub fn reviews(
         let reference = new.as_ref().map_or(reference, |(newer, _)| newer.clone());
         if !world.is_managed(&Document::from_value(&old)?) {
             world.declare(&old)?;
-            let named = editor.placed(&reference);
+            let named = editor.placed(&reference, world);
             for object in [Some(&mut old), new.as_mut().map(|(_, new)| new)]
                 .into_iter()
                 .flatten()
@@ -54,7 +54,7 @@ pub fn reviews(
         } else if let Some((_, new)) = &mut new {
             keep_ownership(&old, new, &reference, world)?;
         }
-        reviews.push(editor.review(&reference, Some(old), new.map(|(_, new)| new)));
+        reviews.push(editor.review(&reference, Some(old), new.map(|(_, new)| new), world));
     }
     if !has_pair {
         bail!(
@@ -66,7 +66,7 @@ pub fn reviews(
     reviews.extend(
         after
             .into_iter()
-            .map(|(reference, new)| editor.review(&reference, None, Some(new))),
+            .map(|(reference, new)| editor.review(&reference, None, Some(new), world)),
     );
     Ok(reviews)
 }
@@ -136,15 +136,21 @@ fn keep_ownership(
 }
 
 impl Editor {
-    fn placed(&self, reference: &ObjectRef) -> ObjectRef {
+    fn placed(&self, reference: &ObjectRef, world: &World) -> ObjectRef {
         let mut placed = reference.clone();
-        if placed.namespace.is_empty() {
+        if placed.namespace.is_empty() && !world.is_cluster_scoped(reference) {
             placed.namespace.clone_from(&self.namespace);
         }
         placed
     }
 
-    fn review(&self, reference: &ObjectRef, old: Option<Value>, new: Option<Value>) -> Value {
+    fn review(
+        &self,
+        reference: &ObjectRef,
+        old: Option<Value>,
+        new: Option<Value>,
+        world: &World,
+    ) -> Value {
         let version = reference.api_version.rsplit('/').next();
         let operation = match (&old, &new) {
             (None, _) => "CREATE",
@@ -158,7 +164,7 @@ impl Editor {
         let namespace = if is_stored {
             reference.namespace.clone()
         } else {
-            self.placed(reference).namespace
+            self.placed(reference, world).namespace
         };
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "review",

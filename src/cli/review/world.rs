@@ -1,6 +1,6 @@
 //! What the webhook would read from a cluster, read from files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
@@ -8,14 +8,12 @@ use serde_json::Value;
 
 use super::Args;
 use super::input::File;
+use super::scope::cluster_scoped;
 use crate::argo::{Desired, Ignores, Installation, Listing, Provenance, Source};
-use crate::judge::{self, Context, Request, Subject, Verdict, Writer};
-use crate::object::{
-    Document, Inferred, Json, KindSchema, ObjectRef, Owner, Owners, Schema, Shape,
-};
+use crate::cluster::{Labels, implied_labels};
+use crate::judge::{self, Context, Request, Structure, Subject, Verdict, Writer};
+use crate::object::{Document, GroupKind, Json, KindSchema, ObjectRef, Schema, Shape};
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness};
-
-type Labels = BTreeMap<String, String>;
 
 pub struct World {
     pub now: Timestamp,
@@ -24,6 +22,7 @@ pub struct World {
     policies: Policies,
     namespaces: BTreeMap<String, Labels>,
     schemas: Vec<Schema>,
+    cluster_scoped: HashSet<GroupKind>,
     baselines: Vec<Document<'static>>,
     live: Vec<Document<'static>>,
     /// Whether the baselines are the old manifests, which are marked here and not by an Argo CD.
@@ -74,6 +73,7 @@ impl World {
                 );
             }
         }
+        let crds = File::read_all(&args.crd)?;
         Ok(Self {
             now,
             installation,
@@ -83,7 +83,8 @@ impl World {
                 .into_iter()
                 .map(labelled)
                 .collect::<Result<_, _>>()?,
-            schemas: schemas(&File::read_all(&args.crd)?)?,
+            schemas: schemas(&crds)?,
+            cluster_scoped: cluster_scoped(&crds),
             baselines: documents(&File::read_all(&args.baseline)?)?,
             live: documents(&File::read_all(&args.live)?)?,
             has_own_marks: false,
@@ -111,20 +112,22 @@ impl World {
         schemas.find_map(|schema| schema.kind(&object.api_version, &object.kind))
     }
 
+    /// Without its CRD, a custom kind is taken to be namespaced.
+    pub fn is_cluster_scoped(&self, object: &ObjectRef) -> bool {
+        self.cluster_scoped.contains(&object.group_kind())
+    }
+
     pub fn with_shape<T>(
         &self,
         reference: &ObjectRef,
         object: Json<'_>,
         read: impl Fn(Shape<'_>) -> T,
     ) -> T {
-        let infer = || {
-            let owners = Owners::of(Some(object));
-            read(
-                Inferred::new(reference, &Vec::from_iter(owners.iter().map(Owner::fields))).shape(),
-            )
-        };
-        self.schema(reference)
-            .map_or_else(infer, |kind| read(kind.shape()))
+        read(
+            Structure::new(self.schema(reference), reference, &[Some(object)])
+                .kind()
+                .shape(),
+        )
     }
 
     /// Runs both webhooks, as the API server does.
@@ -154,6 +157,7 @@ impl World {
             .get(&subject.policy_namespace)
             .cloned()
             .unwrap_or_default();
+        labels.extend(implied_labels(&subject.policy_namespace));
         labels.extend(
             self.mode
                 .map(|mode| (MODE_LABEL.to_owned(), mode.to_string())),

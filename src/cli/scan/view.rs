@@ -1,18 +1,14 @@
 //! A scan's result as data, and laid out for people.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use crate::cli::Outcome;
-use crate::cli::output::sheet::{Section, Sheet, counted};
-use crate::judge::Origin;
-use crate::scan::{Drifted, Found, Gap, Scan};
-
-/// How many things with one reason for not being scanned are named in text.
-const MAX_NAMED: usize = 8;
+use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
+use crate::cli::output::sheet::{Sheet, counted};
+use crate::scan::{Drifted, Scan};
 
 /// Each scan with its context, which is named only if there are several.
 #[derive(Default)]
@@ -172,57 +168,4 @@ fn add_application(sheet: &mut Sheet, entries: &[Drifted], place: &str) {
             );
         }
     }
-}
-
-/// Such as `edit by kubectl-set, 2027-01-05T17:02:11Z`.
-pub fn provenance(found: &Found) -> String {
-    let (origin, link) = match found.origin {
-        Origin::Edit => ("edit", " by"),
-        Origin::Leftover => ("leftover", ", owned by"),
-        Origin::Unknown => ("origin unknown", ", owned by"),
-    };
-    let manager = found
-        .manager
-        .as_ref()
-        .map(|manager| format!("{link} {manager}"));
-    let time = found.time.map(|time| format!(", {time}"));
-    format!(
-        "{origin}{}{}",
-        manager.unwrap_or_default(),
-        time.unwrap_or_default()
-    )
-}
-
-/// One line a reason, since a tenant may be refused a hundred kinds.
-pub fn add_gaps(sheet: &mut Sheet, gaps: &[Gap], place: &str) {
-    let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
-    for gap in gaps {
-        by_reason
-            .entry(&gap.reason)
-            .or_default()
-            .push(gap.extent.to_string());
-    }
-    let lines = by_reason.into_iter().map(|(reason, mut names)| {
-        let more = names.len().saturating_sub(MAX_NAMED);
-        names.truncate(MAX_NAMED);
-        let more = if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        };
-        format!("{}{more}: {reason}", names.join(", "))
-    });
-    if !gaps.is_empty() {
-        add_lines(sheet.section("Not scanned", place.trim_start()), '?', lines);
-    }
-}
-
-pub fn add_warnings(sheet: &mut Sheet, warnings: &[String]) {
-    if !warnings.is_empty() {
-        add_lines(sheet.section("Warnings", ""), '!', warnings.iter().cloned());
-    }
-}
-
-fn add_lines(section: &mut Section, symbol: char, lines: impl Iterator<Item = String>) {
-    lines.for_each(|line| section.line(symbol, 0, line, ""));
 }

@@ -8,11 +8,10 @@ use serde::Serialize;
 
 use super::Check;
 use super::registration::Registration;
-use crate::cluster::{Labels, api, labels_of};
-use crate::object::{GroupKind, Json};
-use crate::policy::{
-    MODE_LABEL, Mode, Policies, Readiness, Resource, ResourceKind, Settings, Target,
-};
+use crate::cluster::Labels;
+use crate::object::GroupKind;
+use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings, Target};
+use crate::scan::{read_labels, read_resources};
 use crate::webhook::probe::Report;
 
 #[derive(Serialize)]
@@ -47,15 +46,9 @@ fn qualified(namespace: &str, name: &str) -> String {
 }
 
 pub async fn read_namespaces(client: &Client, checks: &mut Vec<Check>) -> BTreeMap<String, Labels> {
-    let list = api::get(client, "/api/v1/namespaces", api::METADATA_LIST).await;
+    let list = read_labels(client, "").await;
     let list = list.map_err(|error| checks.push(Check::unknown("modes", error, "list namespaces")));
-    let namespaces = list
-        .iter()
-        .filter_map(|list| list.root().get("items"))
-        .flat_map(Json::items);
-    namespaces
-        .filter_map(|it| Some((it.str_at(&["metadata", "name"])?.into(), labels_of(it))))
-        .collect()
+    list.unwrap_or_default()
 }
 
 pub struct Modes {
@@ -72,20 +65,13 @@ impl Modes {
             settings.max_exception = report.max_exception;
         }
         let mut resources = Vec::new();
-        for kind in ResourceKind::ALL.map(ResourceKind::api_resource) {
-            let path = api::collection(&kind.group, &kind.version, "", &kind.plural);
-            match api::find(client, &path, api::JSON).await {
-                Ok(list) => {
-                    let items = list
-                        .iter()
-                        .filter_map(|it| it.root().get("items"))
-                        .flat_map(Json::items);
-                    resources.extend(items.flat_map(|it| Resource::from_manifest(&it.to_value())));
-                }
+        for kind in ResourceKind::ALL {
+            match read_resources(client, kind, "").await {
+                Ok(list) => resources.extend(list),
                 Err(error) => checks.push(Check::unknown(
                     "policies",
                     error,
-                    &format!("list {}", kind.plural),
+                    &format!("list {}", kind.api_resource().plural),
                 )),
             }
         }

@@ -34,7 +34,7 @@ impl Registered {
         Self {
             namespaces: selector.try_into().unwrap_or_default(),
             // Under label tracking, the chart's condition is the only place that names the label.
-            tracking_label: items(webhook, "matchConditions").find_map(|condition| {
+            tracking_label: webhook.items_of("matchConditions").find_map(|condition| {
                 let expression = condition.str_at(&["expression"])?;
                 Some(
                     expression
@@ -109,8 +109,9 @@ async fn read_webhooks(
         .map_err(|error| checks.push(Check::unknown(title, error, &format!("list {plural}"))))
         .ok()?;
     let mut found = Vec::new();
-    for configuration in items(list.root(), "items") {
-        let ours = items(configuration, "webhooks")
+    for configuration in list.root().items_of("items") {
+        let ours = configuration
+            .items_of("webhooks")
             .filter(|it| it.str_at(&["name"]).as_deref() == Some(name));
         for webhook in ours {
             let configuration = configuration
@@ -125,7 +126,7 @@ async fn read_webhooks(
 
 fn check(title: &'static str, configuration: &str, webhook: Json<'_>, now: Timestamp) -> Check {
     let text = |names: &[&str]| webhook.str_at(names).unwrap_or_default();
-    let off = items(webhook, "matchConditions").find(|it| {
+    let off = webhook.items_of("matchConditions").find(|it| {
         it.str_at(&["expression"])
             .is_some_and(|it| it.trim() == "false")
     });
@@ -159,8 +160,4 @@ fn check(title: &'static str, configuration: &str, webhook: Json<'_>, now: Times
             ),
         ),
     }
-}
-
-fn items<'a>(object: Json<'a>, field: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
-    object.get(field).into_iter().flat_map(Json::items)
 }

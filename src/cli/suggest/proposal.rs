@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::tally::{Edits, Tally, Writer};
 use crate::argo::{Installation, UI_MANAGER, service_account};
+use crate::cli::output::sheet::counted;
 use crate::cli::output::yaml;
 use crate::object::text::{printable, shell_word};
 use crate::object::{GroupKind, ObjectRef, Path, Segment};
@@ -217,10 +218,6 @@ fn patterns<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<String> {
         .into_values()
         .map(|segments| Path::from_iter(segments).to_string())
         .collect()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// One line of comment, which no text can break out of.

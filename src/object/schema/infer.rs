@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Dialect, Field, Form, Kind, KindSchema, ListKind, Schema, Type, TypeId};
 use crate::object::members::SET_KEY;
-use crate::object::{FieldSet, ObjectRef, Segment, Shape};
+use crate::object::{FieldSet, ObjectRef, Segment};
 
 /// A schema of one kind, with list keys and no defaults.
 pub struct Inferred(Schema, Kind);
@@ -29,10 +29,6 @@ impl Inferred {
             schema: &self.0,
             kind: &self.1,
         }
-    }
-
-    pub fn shape(&self) -> Shape<'_> {
-        self.kind().shape()
     }
 }
 

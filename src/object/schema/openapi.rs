@@ -225,7 +225,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         // On a built-in kind `{}` only marks a struct that is no pointer. The other zero values
         // there are no defaults either, but they are what an omitted field reads back as.
         let default = (property.get("default")).filter(|d| !(is_builtin && d.is_empty()));
-        let mut required = parent.get("required").into_iter().flat_map(Json::items);
+        let mut required = parent.items_of("required");
         let field = Field {
             ty: self.type_of(property),
             implied: default.and_then(|default| Implied::value(default.raw())),

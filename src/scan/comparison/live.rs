@@ -49,6 +49,7 @@ impl Examination<'_> {
             Err(Unfit::Version(_)) if synced.is_none() => return Ok(()),
             live => live?,
         };
+        parts.is_disabled = self.inspector.is_disabled(&live.subject);
         let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
         parts.live_drift = self.drift(&live, git.root(), &parts.not_yet_synced)?;
 
@@ -93,12 +94,7 @@ impl Examination<'_> {
             Some(subject) => subject,
             None if synced.is_none() => return Err(Unfit::Unmanaged),
             // It was synced, so its mark has been removed since.
-            None => Subject {
-                object: object.clone(),
-                uid: String::new(),
-                application: self.name.clone(),
-                policy_namespace: object.namespace.clone(),
-            },
+            None => Subject::unmarked(object, self.name.clone()),
         };
         // Without the last sync's manifest, only the object itself knows what it was given.
         let desired = synced.map(|_| desired(head, synced));
@@ -111,7 +107,9 @@ impl Examination<'_> {
         // A value that Argo CD wrote itself and no commit explains is a chart's random one.
         let is_by_hand = |finding: &Finding| {
             matches!(finding.change, Change::Removed | Change::Reordered)
-                && !merged.iter().any(|change| change.overlaps(&finding.path))
+                && !merged
+                    .iter()
+                    .any(|change| change.path.overlaps(&finding.path))
         };
         inspection
             .visible
@@ -194,7 +192,7 @@ fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
     for drift in &mut parts.live_drift {
         // `kubectl set env` and a patch put a new item in different places.
         let is_about_it = |finding: &Finding| {
-            drift.overlaps(&finding.path)
+            drift.path.overlaps(&finding.path)
                 && (finding.change != Change::Reordered || finding.path == drift.path)
         };
         if remaining.iter().any(is_about_it) {
@@ -203,7 +201,7 @@ fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
         for change in parts
             .this_change
             .iter_mut()
-            .filter(|change| change.overlaps(&drift.path))
+            .filter(|change| change.path.overlaps(&drift.path))
         {
             change.remark = Some(Remark::ResolvesDrift);
             drift.remark = Some(Remark::ResolvedByThisChange);

@@ -12,18 +12,19 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::tls;
+use crate::cluster::api::root_cause;
 use crate::object::text::{printable, shortened};
 use crate::source::{ArgocdConfig, Error, offload};
 
 pub const CALL: &str = "the call to Argo CD";
 /// Argo CD's repository server sends no more than 100 MiB.
-pub const MAX_ANSWER_BYTES: usize = 128 << 20;
+const MAX_ANSWER_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     files: Arc<Files>,
-    pub timeout: Duration,
+    timeout: Duration,
 }
 
 struct Files {
@@ -134,11 +135,8 @@ impl Connection {
         Ok(body)
     }
 
-    fn unreachable(&self, mut error: &(dyn std::error::Error + 'static)) -> Error {
-        while let Some(cause) = error.source() {
-            error = cause;
-        }
-        let mut cause = printable(&error.to_string()).into_owned();
+    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let mut cause = root_cause(error);
         if cause.contains("certificate") {
             cause.push_str("; --argocd-ca-file takes its CA, or its self-signed certificate");
         }

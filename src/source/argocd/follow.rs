@@ -7,11 +7,13 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::Argocd;
 use crate::argo::{AppName, Application};
+use crate::object::{Document, ObjectRef};
 use crate::source::known::Known;
 use crate::source::store::Feed;
 use crate::source::{Baselines, Error, backoff};
@@ -23,15 +25,17 @@ const MAX_SILENCE: Duration = Duration::from_mins(1);
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize)]
-struct Line {
-    result: Event,
+struct Line<'a> {
+    #[serde(borrow)]
+    result: Event<'a>,
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct Event<'a> {
     #[serde(rename = "type")]
     change: String,
-    application: Application,
+    #[serde(borrow)]
+    application: &'a RawValue,
 }
 
 impl Baselines {
@@ -99,11 +103,7 @@ impl Baselines {
     ) -> Result<(), Error> {
         let (this, home) = (self.clone(), home.to_owned());
         let keep = move |names: &mut HashSet<AppName>, text: &str| {
-            if let Ok(application) = serde_json::from_str(text) {
-                names.extend(this.take(&application, &home));
-            } else {
-                warn!("cannot read one of Argo CD's Applications");
-            }
+            names.extend(read(text).and_then(|application| this.take(&application, &home)));
         };
         let names = argocd.list(HashSet::new(), keep).await?;
         self.store.retain(Feed::Argocd, &names);
@@ -149,9 +149,10 @@ impl Baselines {
             return Some(());
         }
         let event = serde_json::from_slice::<Line>(json).ok()?.result;
-        if event.change == "DELETED" || self.take(&event.application, home).is_none() {
-            self.store
-                .remove(Feed::Argocd, &event.application.name(home));
+        if let Some(application) = read(event.application.get())
+            && (event.change == "DELETED" || self.take(&application, home).is_none())
+        {
+            self.store.remove(Feed::Argocd, &application.name(home));
         }
         Some(())
     }
@@ -161,4 +162,15 @@ impl Baselines {
         self.store.apply(Feed::Argocd, known);
         Some(application.name(home))
     }
+}
+
+/// One that cannot be read must not hide the others.
+fn read(text: &str) -> Option<Application> {
+    let application = serde_json::from_str(text).ok();
+    if application.is_none() {
+        let object = Document::parse_wrapped(text, 0).map(|it| ObjectRef::of(it.root()));
+        let name = object.unwrap_or_default().name;
+        warn!(?name, "cannot read one of Argo CD's Applications");
+    }
+    application
 }

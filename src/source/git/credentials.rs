@@ -117,6 +117,15 @@ impl Credentials {
     }
 }
 
+/// `text` in quotes, as a Git configuration file has it.
+fn config_text(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n");
+    format!("\"{escaped}\"")
+}
+
 fn field<'a>(secret: &'a Data, key: &str) -> &'a str {
     secret.get(key).map_or("", String::as_str)
 }
@@ -199,20 +208,22 @@ impl Login<'_> {
             ("sslVerify", self.is_insecure().then(|| "false".to_owned())),
             ("proxy", self.get("proxy").map(str::to_owned)),
         ];
-        let options: Vec<_> = options
+        let lines = options
             .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .collect();
-        if !options.is_empty() {
-            variables.push(("GIT_CONFIG_COUNT".to_owned(), options.len().to_string()));
-        }
-        let origin = url.origin().ascii_serialization();
-        for (index, (name, value)) in options.into_iter().enumerate() {
-            variables.push((
-                format!("GIT_CONFIG_KEY_{index}"),
-                format!("http.{origin}/.{name}"),
-            ));
-            variables.push((format!("GIT_CONFIG_VALUE_{index}"), value));
+            .filter_map(|(name, value)| Some(format!("{name} = {}\n", config_text(&value?))));
+        let lines: String = lines.collect();
+        // In a file, since a kustomization may copy a variable into a manifest.
+        if !lines.is_empty() {
+            let origin = config_text(&format!("{}/", url.origin().ascii_serialization()));
+            let file = scratch.write(format!("[http {origin}]\n{lines}").as_bytes())?;
+            let include = [
+                ("COUNT", "1"),
+                ("KEY_0", "include.path"),
+                ("VALUE_0", &file),
+            ];
+            variables.extend(
+                include.map(|(name, value)| (format!("GIT_CONFIG_{name}"), value.to_owned())),
+            );
         }
         Ok(variables)
     }
@@ -284,6 +295,28 @@ mod tests {
                 "{url}"
             );
         }
+    }
+
+    #[test]
+    fn git_reads_a_token_that_is_in_no_variable() {
+        let (url, token) = ("https://git.example.com/a", "a\"b\\c #d\n[core]");
+        let credentials = credentials(&[(false, &[("url", url), ("bearerToken", token)])]);
+        let scratch = Scratch::new().unwrap();
+        let variables = credentials
+            .login(url, "")
+            .unwrap()
+            .git_variables(&scratch)
+            .unwrap();
+        assert!(variables.iter().all(|(_, value)| !value.contains("Bearer")));
+        let header = std::process::Command::new("git")
+            .args(["config", "--get-urlmatch", "http.extraHeader", url])
+            .envs(variables)
+            .output()
+            .unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&header.stdout),
+            format!("Authorization: Bearer {token}\n")
+        );
     }
 
     #[test]

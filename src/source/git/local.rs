@@ -34,9 +34,7 @@ impl Local {
             return Err(Error::file(&directory, "it is not a directory"));
         }
         let repository = repository_of(&directory, snapshot, timeout).await?;
-        let is_in_it = |source: &&AppSource| {
-            !source.is_chart() && normalized(source.repository()) == repository
-        };
+        let is_in_it = |source: &&AppSource| git_repository(source).as_ref() == Some(&repository);
         let path_of =
             |source: &AppSource| Some(PathBuf::from(source.to_value().get("path")?.as_str()?));
         let paths: Vec<_> = snapshot
@@ -80,8 +78,13 @@ impl Local {
     }
 
     pub fn stands_for(&self, source: &AppSource) -> bool {
-        !source.is_chart() && normalized(source.repository()) == self.repository
+        git_repository(source).as_ref() == Some(&self.repository)
     }
+}
+
+/// The repository of a source that is in Git, in the form in which Argo CD compares them.
+pub fn git_repository(source: &AppSource) -> Option<String> {
+    (!source.is_chart()).then(|| normalized(source.repository()))
 }
 
 /// The latest commits of the working copy at `directory`, newest first.
@@ -104,10 +107,7 @@ async fn repository_of(
     snapshot: &Snapshot,
     timeout: Duration,
 ) -> Result<String, Error> {
-    let in_git = snapshot.sources.iter().filter(|source| !source.is_chart());
-    let mut candidates: BTreeSet<_> = in_git
-        .map(|source| normalized(source.repository()))
-        .collect();
+    let mut candidates: BTreeSet<_> = snapshot.sources.iter().filter_map(git_repository).collect();
     if candidates.is_empty() {
         return Err(Error::Invalid(
             "the Application has no source in Git for a directory to stand for".to_owned(),

@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::credentials::Credentials;
-use crate::cluster::{ApiError, api};
+use crate::cluster::{ApiError, Pages, api};
 use crate::object::Json;
-use crate::source::in_cluster::{ARGOCD_CM, config_map, data_of, list};
+use crate::source::in_cluster::ARGOCD_CM;
 use crate::source::{Error, GitConfig};
 
 /// Short, because a chart that asks for an API is often rendered just after its CRD was installed.
@@ -80,16 +80,16 @@ impl Settings {
         let mut served = BTreeSet::new();
         for path in ["/api", "/apis"] {
             let groups = api::get(&self.client, path, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
-            for group in items(groups.root(), "items") {
+            for group in groups.root().items_of("items") {
                 let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
-                for version in items(group, "versions") {
+                for version in group.items_of("versions") {
                     let api_version = format!(
                         "{name}/{}",
                         version.str_at(&["version"]).unwrap_or_default()
                     );
                     let api_version = api_version.trim_start_matches('/');
-                    for resource in items(version, "resources") {
-                        let can = |verb| items(resource, "verbs").any(|it| it.is_str(verb));
+                    for resource in version.items_of("resources") {
+                        let can = |verb| resource.items_of("verbs").any(|it| it.is_str(verb));
                         if let Some(kind) = resource.str_at(&["responseKind", "kind"])
                             && can("list")
                             && can("watch")
@@ -111,7 +111,7 @@ impl Settings {
 
     /// Empty for a user who may not read it, as most who run a command may not.
     async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
-        match config_map(&self.client, &self.argocd_namespace, name).await {
+        match api::config_map(&self.client, &self.argocd_namespace, name).await {
             Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(BTreeMap::new()),
             data => data.map_err(Error::cluster("Argo CD's configuration")),
         }
@@ -124,7 +124,7 @@ impl Settings {
             .remove("ssh_known_hosts");
         let mut credentials =
             Credentials::new(known_hosts, self.config_map("argocd-tls-certs-cm").await?);
-        let mut add = |secret: Json<'_>| {
+        let add = |secret: Json<'_>| {
             let decoded = |(key, value): (String, String)| {
                 Some((
                     key,
@@ -135,23 +135,24 @@ impl Settings {
                 .str_at(&["metadata", "labels", SECRET_TYPE])
                 .is_some_and(|it| it == "repo-creds");
             credentials.add(
-                data_of(secret).into_iter().filter_map(decoded).collect(),
+                secret
+                    .strings_at(&["data"])
+                    .into_iter()
+                    .filter_map(decoded)
+                    .collect(),
                 is_template,
             );
         };
         let secrets = api::collection("", "v1", &self.argocd_namespace, "secrets");
-        let listed = list(
+        let types = format!("{SECRET_TYPE} in (repository,repo-creds)");
+        let pages = Pages::new(
             &self.client,
             &secrets,
-            &format!("{SECRET_TYPE} in (repository,repo-creds)"),
-            &mut add,
-        )
-        .await;
+            &[("labelSelector", &types)],
+            api::JSON,
+        );
+        let listed = pages.collect(add).await;
         listed.map_err(Error::cluster("Argo CD's repository Secrets"))?;
         Ok(credentials)
     }
-}
-
-fn items<'a>(parent: Json<'a>, key: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
-    parent.get(key).into_iter().flat_map(Json::items)
 }

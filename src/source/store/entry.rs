@@ -42,6 +42,8 @@ pub struct Job {
 pub struct Fetched {
     pub target: Arc<Rendition>,
     pub synced: Result<Option<Arc<Rendition>>, Error>,
+    /// Whether only a change to the Application can outdate it.
+    pub is_lasting: bool,
 }
 
 impl Entry {
@@ -151,15 +153,22 @@ impl Entry {
         let (now, earlier) = (Instant::now(), self.failure.take());
         let is_wanted = job.plan.target == self.known.plan.target;
         self.is_fetching = false;
+        let is_lasting = outcome.as_ref().is_ok_and(|it| it.is_lasting);
         let failure = match outcome {
-            Ok(Fetched { target, synced }) => {
+            Ok(Fetched { target, synced, .. }) => {
                 let failure = synced.as_ref().err().cloned();
                 self.held = self.known.is_here.then(|| Held {
                     target,
                     synced: synced.ok().flatten(),
                 });
                 self.forget_outdated_sync();
-                self.behind_since = self.behind_since.filter(|_| !is_wanted);
+                if is_wanted {
+                    self.behind_since = None;
+                } else {
+                    // A job can outlive its Application, and land on a new one of that name.
+                    self.behind_since.get_or_insert(now);
+                    self.due.get_or_insert(now);
+                }
                 failure
             }
             // No retry will catch up, and an old baseline would only drift further from the truth.
@@ -185,7 +194,7 @@ impl Entry {
         let wait = match failure {
             Some(Error::Unsupported(_)) => Some(backoff::jittered(MAX_BACKOFF)),
             Some(_) => Some(backoff::after(self.failures, MAX_BACKOFF.min(refresh))),
-            None if job.plan.target.is_pinned() => None,
+            None if is_lasting => None,
             None => Some(backoff::jittered(refresh)),
         };
         self.due = wait.and_then(|wait| now.checked_add(wait));

@@ -57,12 +57,13 @@ fn fetched(job: &Job) -> Fetched {
         ];
         let texts = objects.iter().map(Value::to_string).collect();
         let manifests = Manifests::new(snapshot.clone(), texts).unwrap();
-        Arc::new(Rendition::new(manifests, &job.held, &Packer::default()).unwrap())
+        Arc::new(Rendition::new(manifests, 0, &job.held, &Packer::default()).unwrap())
     };
     let synced = job.plan.synced.as_ref();
     Fetched {
         target: render(&job.plan.target),
         synced: Ok(synced.filter(|it| **it != job.plan.target).map(render)),
+        is_lasting: true,
     }
 }
 
@@ -225,4 +226,25 @@ fn an_application_that_moves_to_another_cluster_is_let_go() {
     tell(&store, Feed::Cluster, &moved);
     assert_eq!(held(&store), "nothing");
     assert_eq!((store.due(9).len(), store.summary().elsewhere), (0, 1));
+}
+
+#[test]
+fn a_fetch_that_outlives_its_application_is_not_taken_for_the_new_ones() {
+    let store = Store::new(Source::Git);
+    tell(&store, Feed::Cluster, &application(1, '1', '1'));
+    let slow = store.start(&shop()).unwrap();
+    store.remove(Feed::Cluster, &shop());
+    tell(&store, Feed::Cluster, &application(2, '2', '2'));
+    fetch(&store);
+    store.finish(&slow, Ok(fetched(&slow)), REFRESH);
+    assert_eq!(held(&store), "1 stale");
+    assert_eq!(store.due(9), [shop()]);
+}
+
+#[test]
+fn an_unknown_application_may_have_ignore_rules() {
+    let may_lack_some = |store: &Store| store.ignores(&shop(), &settings()).may_lack_some;
+    assert!(may_lack_some(&Store::new(Source::Argocd)));
+    assert!(!may_lack_some(&Store::new(Source::Applied)));
+    assert!(!may_lack_some(&store_at(Feed::Argocd, '1', '1')));
 }

@@ -79,10 +79,7 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
 type Bundles = BTreeMap<String, String>;
 
 fn read_bundles(configuration: Json<'_>) -> Bundles {
-    let webhooks = configuration
-        .get("webhooks")
-        .into_iter()
-        .flat_map(Json::items);
+    let webhooks = configuration.items_of("webhooks");
     let bundles = webhooks.filter_map(|webhook| {
         let bundle = webhook
             .str_at(&["clientConfig", "caBundle"])

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{APPLIED, Site, at, baselines, stale_at, wait_for_log};
 use crate::support::remote::{Fault, Remote, respond};
 use crate::support::{
-    Certificate, Repo, Scratch, SyncMode, manifests, run, run_with_input, tool, wait_until,
+    Certificate, Daemon, Repo, Scratch, SyncMode, manifests, run, run_with_input, tool, wait_until,
 };
 
 const OFTEN: &str = "--baseline-refresh=1s";
@@ -316,4 +316,74 @@ fn a_registry_and_a_git_host_are_trusted_by_argo_cds_certificates() {
     site.cluster.create(&trusted).success();
     site.wait_for_baseline(&format!("Git 1.0.0 + {})", &commit[..7]));
     assert_eq!(site.objection_to_key("new", "1"), None);
+}
+
+#[test]
+fn a_commit_is_rendered_again_when_argo_cd_finds_a_plugin_or_the_cluster_gains_an_api() {
+    let mut project = Project::new("anew");
+    let group = format!("{}.example.com", project.site.name);
+    let key =
+        format!("{{{{ if .Capabilities.APIVersions.Has \"{group}/v1\" }}}}new: '1'{{{{ end }}}}");
+    let template = format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: settings}}\ndata:\n  a: '1'\n  {key}\n"
+    );
+    project.synced = project.repo.commit(&[
+        (
+            "app/Chart.yaml",
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        ),
+        ("app/templates/settings.yaml", &template),
+    ]);
+    project.compare_with(&project.synced);
+    let site = &project.site;
+    let _guard = site.guard(&["--git", OFTEN]);
+    site.wait_for_baseline(&at(&project.synced));
+    assert!(site.objection_to_key("new", "1").is_some());
+
+    site.cluster.install_crd(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("things.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"plural": "things", "kind": "Thing"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+        },
+    }));
+    wait_until("the new render", || {
+        site.objection_to_key("new", "1").is_none()
+    });
+
+    site.set_application(&json!({
+        "spec": {"source": project.source()},
+        "status": {"sourceType": "Plugin", "sync": {"revision": project.synced}},
+    }));
+    site.wait_for_baseline(APPLIED);
+}
+
+#[test]
+fn an_interrupted_command_leaves_no_credentials_behind() {
+    let mut project = Project::new("interrupted");
+    let host = project.host();
+    host.set_fault(Some(Fault::Slow));
+    project.compare_with(&project.synced);
+    let (site, temporary) = (&project.site, Scratch::new());
+    let flags = [
+        "--git",
+        WITH_SECRETS,
+        "--argocd-namespace",
+        &site.name,
+        "--argocd-cluster",
+        &site.name,
+    ];
+    let mut command = site.cluster.driftlock_command(&["scan", "-n", &site.name]);
+    let mut scan = Daemon::spawn(command.args(flags).env("TMPDIR", temporary.path()));
+    let has_password = || {
+        run(Command::new("grep")
+            .args(["-rq", LOGIN])
+            .arg(temporary.path()))
+        .succeeded()
+    };
+    scan.wait_until("the login", has_password);
+    scan.signal("INT");
+    assert_eq!(scan.wait().code(), Some(130));
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
 }

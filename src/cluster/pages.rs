@@ -1,23 +1,29 @@
 //! Lists of any length, about a megabyte at a time.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use kube::Client;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cluster::api::{self, ApiError};
+use super::api::{self, ApiError};
 use crate::object::{Document, Json};
 
 /// Objects range from a hundred bytes to a megabyte, so each page's size sets the next one's count.
 const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE_OBJECTS: usize = 20;
-const MAX_PAGE_OBJECTS: usize = 1000;
+pub(super) const MAX_PAGE_OBJECTS: usize = 1000;
 
 pub struct Page(Document<'static>);
 
 impl Page {
     pub fn items(&self) -> impl Iterator<Item = Json<'_>> {
-        self.0.root().get("items").into_iter().flat_map(Json::items)
+        self.0.root().items_of("items")
+    }
+
+    /// The resource version of the whole list.
+    pub fn version(&self) -> Option<Cow<'_, str>> {
+        self.0.root().str_at(&["metadata", "resourceVersion"])
     }
 }
 
@@ -27,12 +33,24 @@ pub struct Pages {
     /// The path and the query, up to a `?` or an `&`.
     request: String,
     accept: &'static str,
+    most: usize,
     coming: Option<AbortOnDropHandle<Result<Document<'static>, ApiError>>>,
 }
 
 impl Pages {
     /// Starts listing `collection`. Parameters with an empty value are left out.
     pub fn new(
+        client: &Client,
+        collection: &str,
+        query: &[(&str, &str)],
+        accept: &'static str,
+    ) -> Self {
+        Self::of_at_most(MAX_PAGE_OBJECTS, client, collection, query, accept)
+    }
+
+    /// The same, for a kind whose small objects say little of the size of the next ones.
+    pub(super) fn of_at_most(
+        most: usize,
         client: &Client,
         collection: &str,
         query: &[(&str, &str)],
@@ -46,9 +64,10 @@ impl Pages {
             client: client.clone(),
             request,
             accept,
+            most,
             coming: None,
         };
-        pages.fetch(&format!("limit={FIRST_PAGE_OBJECTS}"));
+        pages.fetch(&format!("limit={}", FIRST_PAGE_OBJECTS.min(most)));
         pages
     }
 
@@ -68,7 +87,7 @@ impl Pages {
         let token = list.str_at(&["metadata", "continue"]);
         if let Some(token) = token.filter(|token| !token.is_empty()) {
             let fitting = page.items().count() * PAGE_BYTES / list.raw().len();
-            let limit = fitting.clamp(1, MAX_PAGE_OBJECTS);
+            let limit = fitting.clamp(1, self.most);
             self.fetch(&format!("limit={limit}&continue={}", api::escape(&token)));
         }
         Ok(Some(page))
