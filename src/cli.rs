@@ -16,25 +16,18 @@ mod signals;
 mod source_args;
 mod status;
 mod suggest;
+mod threads;
 mod tls_args;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow};
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use signals::{Interrupted, unless_interrupted};
-
-/// The judgement recurses once for each of up to 512 levels of an object.
-const STACK_BYTES: usize = 16 << 20;
-
-/// With no CPU limit a Pod sees every core of its node, and each thread holds memory of its own.
-const MAX_WORKERS: usize = 4;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
@@ -114,7 +107,7 @@ pub fn run() -> ExitCode {
     // This fails only if a provider is installed already, which serves as well.
     let _ = crate::webhook::tls::default_provider().install_default();
 
-    match run_on_deep_stacks(cli.command) {
+    match threads::run(|| cli.command.run()) {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) if error.is::<output::Closed>() => ExitCode::from(CLOSED_PIPE),
         Err(error) if error.is::<Interrupted>() => ExitCode::from(INTERRUPTED),
@@ -134,28 +127,6 @@ fn start_logging(level: LevelFilter) {
         .log_internal_errors(false);
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     tracing_subscriber::registry().with(lines).with(ours).init();
-}
-
-fn run_on_deep_stacks(command: Command) -> anyhow::Result<Outcome> {
-    let work = move || {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(cores.min(MAX_WORKERS))
-            .enable_all()
-            .thread_stack_size(STACK_BYTES)
-            .build()
-            .context("cannot start the async runtime")?;
-        let outcome = runtime.block_on(command.run());
-        // Tasks get a moment to clean up, but a stuck name look-up or a full pipe cannot hold up the exit.
-        runtime.shutdown_timeout(Duration::from_millis(500));
-        outcome
-    };
-    std::thread::Builder::new()
-        .stack_size(STACK_BYTES)
-        .spawn(work)
-        .context("cannot start a thread")?
-        .join()
-        .map_err(|_| anyhow!("driftlock crashed; please report this as a bug"))?
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tracing::info;
 
 pub use self::admission::Admission;
@@ -42,7 +43,8 @@ pub struct Server {
 
 impl Server {
     /// Serves until `stop`, and returns once every call is answered and recorded.
-    pub async fn run(self, stop: impl Future<Output = ()>) {
+    /// The API server's calls run on `calls`, and all else where this does.
+    pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) {
         let (admission, shutdown) = (Arc::new(self.admission), Arc::<Shutdown>::default());
         let condition = Arc::new(Condition::new(
             &admission,
@@ -77,7 +79,7 @@ impl Server {
             failed_handshakes: Counter::default(),
         };
         tokio::spawn(operations.serve(self.metrics_socket));
-        tokio::join!(webhook.serve(self.webhook_socket), async {
+        let _ = tokio::join!(calls.spawn(webhook.serve(self.webhook_socket)), async {
             stop.await;
             info!(delay = ?self.shutdown_delay, "shutting down");
             shutdown.begin();

@@ -94,7 +94,10 @@ pub fn serve_no_op_if_asked() {
                 vec![CertificateDer::from_pem_file(certificate).unwrap()],
                 PrivateKeyDer::from_pem_file(key).unwrap(),
             );
-        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         runtime.block_on(serve(address, Arc::new(tls.unwrap()).into()));
     }
 }

@@ -10,13 +10,13 @@ use kube::Client;
 use tokio::net::TcpListener;
 use tracing::info;
 
-use super::Outcome;
 use super::argo_args::ArgoArgs;
 use super::connection::ClusterArgs;
 use super::policy_args::{PolicyArgs, duration};
 use super::signals::stop_signal;
 use super::source_args::SourceArgs;
 use super::tls_args::TlsArgs;
+use super::{Outcome, threads};
 use crate::cluster::{Caches, Watches};
 use crate::record::{Metrics, Recorder};
 use crate::source::Baselines;
@@ -93,6 +93,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         baselines = baselines.source().as_str(),
         "listening"
     );
+    // No watch delays a call there. A second worker would cost a seventh more, in waking the other.
+    let calls = threads::runtime("admission", 1)?;
     let server = Server {
         admission: Admission {
             caches: Caches::watch(&watches, settings),
@@ -109,7 +111,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         max_connections: args.max_connections.get(),
         shutdown_delay: args.shutdown_delay.unsigned_abs(),
     };
-    server.run(stop).await;
+    server.run(calls.handle(), stop).await;
+    calls.shutdown_background();
     Ok(Outcome::Clean)
 }
 

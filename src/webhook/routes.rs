@@ -21,26 +21,28 @@ use super::{Admission, Condition, Refusal, body, probe};
 use crate::judge::Review;
 use crate::record::{Metrics, Outcome, Webhook};
 
-/// A larger review is judged off the worker threads, so that it delays no other.
-const HEAVY_BYTES: usize = 1 << 20;
-/// Its index can be several times its size.
-const HEAVY_AT_ONCE: usize = 2;
+/// A larger review is judged on another thread, so that it delays no other.
+const HEAVY_BYTES: usize = 128 << 10;
+/// An index can be several times its review's size. So each takes a share by its size, and between
+/// 2 and 16 are judged at once.
+const SHARES: u32 = 16;
+const BYTES_A_SHARE: usize = 256 << 10;
 
 struct Route {
     webhook: Webhook,
     admission: Arc<Admission>,
     condition: Arc<Condition>,
-    heavy_turns: Arc<Semaphore>,
+    shares: Arc<Semaphore>,
 }
 
 pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router {
-    let heavy_turns = Arc::new(Semaphore::new(HEAVY_AT_ONCE));
+    let shares = Arc::new(Semaphore::new(SHARES as usize));
     let route = |webhook| {
         post(admit).with_state(Arc::new(Route {
             webhook,
             admission: Arc::clone(admission),
             condition: Arc::clone(condition),
-            heavy_turns: Arc::clone(&heavy_turns),
+            shares: Arc::clone(&shares),
         }))
     };
     Router::new()
@@ -100,7 +102,8 @@ impl Route {
         let answer = if body.len() < HEAVY_BYTES {
             judging.await?
         } else {
-            let _turn = self.heavy_turns.acquire().await;
+            let shares = u32::try_from(body.len().div_ceil(BYTES_A_SHARE)).unwrap_or(SHARES);
+            let _turn = self.shares.acquire_many(shares.min(SHARES / 2)).await;
             block_in_place(|| Handle::current().block_on(judging))?
         };
         connection.count_answer();

@@ -242,7 +242,9 @@ spec: {mode: Enforce, namespaceSelector: {matchLabels: {kubernetes.io/metadata.n
     ];
     let output = review(&files, &["--policy", "policy.yaml", "old.yaml", "new.yaml"]).exits(1);
     assert!(
-        output.stdout.contains("ClusterDriftPolicy/production"),
+        output
+            .stdout
+            .starts_with("denied Deployment shop/web (mode enforce)"),
         "{output:?}"
     );
 }

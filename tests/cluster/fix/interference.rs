@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::json;
 
 use super::fix;
-use crate::scan::{add_key, app, findings, scan};
+use crate::scan::{add_key, app};
 use crate::support::hook::Hook;
 use crate::support::manifests::config_map;
 use crate::support::{Cluster, Scratch, SyncMode};
@@ -94,10 +94,7 @@ fn what_a_webhook_puts_back_is_not_called_fixed() {
         plan.contains("data.kept  (the API server puts it back"),
         "{plan}"
     );
-    assert_eq!(
-        findings(&scan(cluster, &app, &[], 1)),
-        ["settings data.kept"]
-    );
+    assert_eq!(app.live(&map)["data"], json!({"a": "1", "kept": "debug"}));
 }
 
 #[test]

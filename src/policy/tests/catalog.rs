@@ -1,0 +1,148 @@
+use super::*;
+
+fn with_catalog(switches: &Switches) -> Policies {
+    let catalog = Catalog::new("gitops", switches).unwrap();
+    Policies::new(
+        Settings {
+            catalog,
+            ..Settings::default()
+        },
+        [],
+    )
+}
+
+#[test]
+fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
+    let entries = crate::policy::catalog::entries().unwrap();
+    let enable = entries.iter().map(|entry| entry.name.clone()).collect();
+    with_catalog(&Switches {
+        enable,
+        ..Switches::default()
+    });
+    let docs = include_str!("../../../docs/policy.md");
+    for entry in entries {
+        assert!(
+            entry.sources.iter().any(|url| url.starts_with("https://")),
+            "{}",
+            entry.name
+        );
+        let components = entry
+            .rules
+            .iter()
+            .filter_map(|rule| rule.users.as_ref())
+            .flatten();
+        for user in entry.users.iter().chain(components) {
+            let is_pinned = match entry.namespaces[..] {
+                [] => !user.contains(['*', '{']) && !user.starts_with("system:serviceaccount"),
+                _ => user.starts_with("{account}:"),
+            };
+            assert!(is_pinned, "{user} of {}", entry.name);
+        }
+        let state = if entry.opt_in.is_some() { "off" } else { "on" };
+        let row = format!("| `{}` | {state} |", entry.name);
+        assert!(docs.contains(&row), "docs/policy.md lacks {row}");
+    }
+}
+
+#[test]
+fn a_catalog_entry_holds_for_its_paths_in_its_namespace_and_can_be_moved_or_switched_off() {
+    let stakater = "spec.template.spec.containers[name=web].env[name=STAKATER_WEB_CONFIGMAP].value";
+    let reloader = |policies: &Policies, namespace, path| {
+        let name = format!("system:serviceaccount:{namespace}:reloader-reloader");
+        Object::web().ruling(policies, path, user(&name))
+    };
+    let shipped = Policies::default();
+    assert_eq!(reloader(&shipped, "reloader", stakater), "allowed");
+    assert_eq!(reloader(&shipped, "reloader", ENV), "audit");
+    assert_eq!(reloader(&shipped, "shop", stakater), "audit");
+    assert_eq!(
+        Object::web().ruling(&shipped, stakater, Who::Managers(&["Reloader"])),
+        "allowed"
+    );
+
+    let moves = vec![("reloader".into(), "tools".into())];
+    let moved = with_catalog(&Switches {
+        moves,
+        ..Switches::default()
+    });
+    assert_eq!(reloader(&moved, "tools", stakater), "allowed");
+    assert_eq!(reloader(&moved, "reloader", stakater), "audit");
+    for name in ["reloader", "all"] {
+        let off = with_catalog(&Switches {
+            disable: vec![name.into()],
+            ..Switches::default()
+        });
+        assert_eq!(reloader(&off, "reloader", stakater), "audit");
+    }
+
+    let flagger = user("system:serviceaccount:flagger-system:flagger");
+    assert_eq!(
+        Object::web().ruling(&shipped, "spec.replicas", flagger),
+        "audit"
+    );
+    let on = with_catalog(&Switches {
+        enable: vec!["flagger".into()],
+        ..Switches::default()
+    });
+    assert_eq!(
+        Object::web().ruling(&on, "spec.replicas", flagger),
+        "allowed"
+    );
+}
+
+#[test]
+fn argo_cds_server_may_fill_its_own_secret_and_no_other() {
+    let policies = with_catalog(&Switches::default());
+    let server = user("system:serviceaccount:gitops:argocd-server");
+    for (namespace, name, expected) in [
+        ("gitops", "argocd-secret", "allowed"),
+        ("gitops", "web", "audit"),
+        ("shop", "argocd-secret", "audit"),
+    ] {
+        let secret = Object {
+            namespace,
+            name,
+            ..Object::of("", "Secret")
+        };
+        assert_eq!(
+            secret.ruling(&policies, r#"data["admin.password"]"#, server),
+            expected
+        );
+    }
+}
+
+#[test]
+fn the_catalog_does_not_shield_every_secret_key_from_being_a_leftover() {
+    let (secret, policies) = (Object::of("", "Secret"), Policies::default());
+    assert_eq!(secret.ruling(&policies, "data.token", Who::Anyone), "audit");
+    let owners = Who::Managers(&["externalsecrets.external-secrets.io/web"]);
+    assert_eq!(secret.ruling(&policies, "data.token", owners), "allowed");
+}
+
+#[test]
+fn bad_catalog_switches_are_refused_by_name() {
+    let moving = |name: &str, to: &str| Switches {
+        moves: vec![(name.into(), to.into())],
+        ..Switches::default()
+    };
+    let both = Switches {
+        enable: vec!["keda".into()],
+        disable: vec!["keda".into()],
+        moves: vec![],
+    };
+    for (switches, cause) in [
+        (
+            moving("kedda", "keda"),
+            "the catalog has no entry \"kedda\"; it has argocd, ",
+        ),
+        (moving("keda", "*"), "\"*\" is not the name of a namespace"),
+        (
+            moving("gke", "x"),
+            "the catalog entry gke is no service account",
+        ),
+        (both, "the catalog entry keda is both enabled and disabled"),
+    ] {
+        let error = Catalog::new("argocd", &switches).unwrap_err().to_string();
+        assert!(error.starts_with(cause), "{error}");
+    }
+}
