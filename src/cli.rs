@@ -31,8 +31,6 @@ use signals::{Interrupted, unless_interrupted};
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
-/// And for one that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
 
 /// Records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
 #[derive(Parser)]
@@ -110,8 +108,10 @@ pub fn run() -> ExitCode {
     match threads::run(|| cli.command.run()) {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) if error.is::<output::Closed>() => ExitCode::from(CLOSED_PIPE),
-        Err(error) if error.is::<Interrupted>() => ExitCode::from(INTERRUPTED),
         Err(error) => {
+            if let Some(interrupted) = error.downcast_ref::<Interrupted>() {
+                interrupted.die();
+            }
             let _ = writeln!(anstream::stderr(), "error: {error:#}");
             ExitCode::from(Outcome::Incomplete as u8)
         }

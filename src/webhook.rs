@@ -11,6 +11,7 @@ mod routes;
 mod shutdown;
 pub mod tls;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +45,7 @@ pub struct Server {
 impl Server {
     /// Serves until `stop`, and returns once every call is answered and recorded.
     /// The API server's calls run on `calls`, and all else where this does.
-    pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) {
+    pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (admission, shutdown) = (Arc::new(self.admission), Arc::<Shutdown>::default());
         let condition = Arc::new(Condition::new(
             &admission,
@@ -79,13 +80,22 @@ impl Server {
             failed_handshakes: Counter::default(),
         };
         tokio::spawn(operations.serve(self.metrics_socket));
-        let _ = tokio::join!(calls.spawn(webhook.serve(self.webhook_socket)), async {
+        // A socket is watched by the runtime that it was made on.
+        let socket = self.webhook_socket.into_std()?;
+        let serving = calls.spawn(async {
+            webhook.serve(TcpListener::from_std(socket)?).await;
+            io::Result::Ok(())
+        });
+        let stopping = async {
             stop.await;
             info!(delay = ?self.shutdown_delay, "shutting down");
             shutdown.begin();
             tokio::time::sleep(self.shutdown_delay).await;
             shutdown.closing.cancel();
-        });
+            Ok(())
+        };
+        let outcome = tokio::try_join!(async { serving.await? }, stopping);
         admission.recorder.shutdown().await;
+        outcome.map(drop)
     }
 }

@@ -72,6 +72,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let (inspector, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
             backup.objects.retain(|it| it.object.namespace == namespace);
+            ensure!(
+                !backup.objects.is_empty(),
+                "the backup holds nothing in the namespace {}",
+                printable(namespace)
+            );
         }
         let inspector = scan_args::inspector(&connection, setup).await?;
         let plan = Plan::to_restore(&inspector, backup).await;

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use futures::FutureExt;
 use jiff::SignedDuration;
 use kube::Client;
 use tokio::net::TcpListener;
@@ -111,8 +112,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         max_connections: args.max_connections.get(),
         shutdown_delay: args.shutdown_delay.unsigned_abs(),
     };
-    server.run(calls.handle(), stop).await;
+    let outcome = server.run(calls.handle(), stop.map(drop)).await;
     calls.shutdown_background();
+    outcome.context("cannot go on serving")?;
     Ok(Outcome::Clean)
 }
 

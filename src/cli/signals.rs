@@ -1,23 +1,34 @@
 //! Ctrl-C and SIGTERM.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use futures::future::LocalBoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
-#[derive(Debug, thiserror::Error)]
+/// A command that is stuck on a pipe cannot clean up, and is ended without.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("interrupted")]
-pub struct Interrupted;
+pub struct Interrupted(SignalKind);
 
-pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
+impl Interrupted {
+    /// Ends the process by the signal itself, without which a shell would go on with its script.
+    pub fn die(self) {
+        let _ = signal_hook::low_level::emulate_default_handler(self.0.as_raw_value());
+    }
+}
+
+pub fn stop_signal() -> anyhow::Result<impl Future<Output = Interrupted>> {
+    let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
     let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut terminate, mut interrupt) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-    );
+    let (mut terminations, mut interruptions) = (listen(terminate)?, listen(interrupt)?);
     Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            _ = terminations.recv() => Interrupted(terminate),
+            _ = interruptions.recv() => Interrupted(interrupt),
         }
     })
 }
@@ -26,9 +37,16 @@ pub fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
 pub async fn unless_interrupted<T>(
     work: LocalBoxFuture<'_, anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
-    let stop = stop_signal()?;
+    let (stop, (sender, stopped)) = (stop_signal()?, oneshot::channel());
+    tokio::spawn(async move {
+        let interrupted = stop.await;
+        let _ = sender.send(interrupted);
+        tokio::time::sleep(PATIENCE).await;
+        interrupted.die();
+    });
     tokio::select! {
+        biased;
+        Ok(interrupted) = stopped => Err(interrupted.into()),
         outcome = work => outcome,
-        () = stop => Err(Interrupted.into()),
     }
 }

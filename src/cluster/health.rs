@@ -103,6 +103,8 @@ impl Health {
             }
             | ApiError::Unreachable(_) => 0,
             ApiError::Refused { code, .. } if code.is_client_error() => ATTEMPTS,
+            // That has taken a minute already.
+            ApiError::TimedOut => ATTEMPTS,
             _ => 1,
         };
         let left = self
@@ -110,7 +112,11 @@ impl Health {
             .load(Ordering::Acquire)
             .saturating_sub(spent);
         self.attempts_left.store(left, Ordering::Release);
-        if self.fall_behind(error.to_string(), GRACE) {
+        let grace = match self.state() {
+            State::Failing { grace, .. } if error.is(StatusCode::TOO_MANY_REQUESTS) => grace,
+            _ => GRACE,
+        };
+        if self.fall_behind(error.to_string(), grace) {
             warn!(watch = self.title, %error, "the watch fails, and will be retried");
         } else {
             debug!(watch = self.title, %error, "the watch still fails");
@@ -162,7 +168,7 @@ mod tests {
         for (error, expected) in [
             (refused(StatusCode::FORBIDDEN), Some(1)),
             (refused(StatusCode::SERVICE_UNAVAILABLE), Some(ATTEMPTS)),
-            (ApiError::TimedOut, Some(ATTEMPTS)),
+            (ApiError::TimedOut, Some(1)),
             (refused(StatusCode::TOO_MANY_REQUESTS), None),
             (ApiError::Unreachable(String::new()), None),
         ] {
@@ -183,6 +189,7 @@ mod tests {
         if let State::Failing { since, .. } = &mut *health.lock() {
             *since -= 2 * GRACE;
         }
+        health.fail(&refused(StatusCode::TOO_MANY_REQUESTS));
         assert_eq!(health.problem(), None);
         health.fail(&ApiError::TimedOut);
         assert!(health.problem().unwrap().contains("did not answer in time"));

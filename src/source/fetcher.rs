@@ -23,10 +23,11 @@ impl Fetcher {
     pub async fn fetch(&self, job: &Job) -> Result<Fetched, Error> {
         let plan = &job.plan;
         let mut held = job.held.clone();
-        let (snapshot, circumstances) = (
-            self.pinned_target(plan).await?,
-            self.circumstances(plan).await?,
-        );
+        let snapshot = self.pinned_target(plan).await?;
+        // While the cluster does not answer, nothing says that an earlier render is outdated.
+        let earlier = held.iter().find(|it| it.snapshot == snapshot);
+        let circumstances = (self.circumstances(plan).await)
+            .or_else(|error| earlier.map(|it| it.circumstances).ok_or(error))?;
         let is_same =
             |it: &&Arc<Rendition>| it.snapshot == snapshot && it.circumstances == circumstances;
         let target = match held.iter().find(is_same) {

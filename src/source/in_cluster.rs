@@ -30,7 +30,7 @@ impl Baselines {
     pub(super) fn follow_cluster(&self, watches: &Watches) -> Followed {
         let (reader, this) = (self.clone(), self.clone());
         let applications = watches.follow(
-            Watched::custom(GROUP, VERSION, PLURAL),
+            Watched::custom(GROUP, VERSION, PLURAL).page_size(100),
             move |object| reader.known(object),
             move |update| match update {
                 Update::Listed(all) => this.replace_all(all.into_values()),

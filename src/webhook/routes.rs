@@ -23,26 +23,27 @@ use crate::record::{Metrics, Outcome, Webhook};
 
 /// A larger review is judged on another thread, so that it delays no other.
 const HEAVY_BYTES: usize = 128 << 10;
-/// An index can be several times its review's size. So each takes a share by its size, and between
-/// 2 and 16 are judged at once.
-const SHARES: u32 = 16;
-const BYTES_A_SHARE: usize = 256 << 10;
+/// An index can be several times its review's size, so heavy ones take turns. The huge ones queue
+/// apart, and hold up no other.
+const HEAVY_AT_ONCE: usize = 8;
+const HUGE_BYTES: usize = 1 << 20;
+const HUGE_AT_ONCE: usize = 2;
 
 struct Route {
     webhook: Webhook,
     admission: Arc<Admission>,
     condition: Arc<Condition>,
-    shares: Arc<Semaphore>,
+    turns: Arc<[Semaphore; 2]>,
 }
 
 pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router {
-    let shares = Arc::new(Semaphore::new(SHARES as usize));
+    let turns = Arc::new([HEAVY_AT_ONCE, HUGE_AT_ONCE].map(Semaphore::new));
     let route = |webhook| {
         post(admit).with_state(Arc::new(Route {
             webhook,
             admission: Arc::clone(admission),
             condition: Arc::clone(condition),
-            shares: Arc::clone(&shares),
+            turns: Arc::clone(&turns),
         }))
     };
     Router::new()
@@ -102,8 +103,9 @@ impl Route {
         let answer = if body.len() < HEAVY_BYTES {
             judging.await?
         } else {
-            let shares = u32::try_from(body.len().div_ceil(BYTES_A_SHARE)).unwrap_or(SHARES);
-            let _turn = self.shares.acquire_many(shares.min(SHARES / 2)).await;
+            let [heavy, huge] = &*self.turns;
+            let turns = if body.len() < HUGE_BYTES { heavy } else { huge };
+            let _turn = turns.acquire().await;
             block_in_place(|| Handle::current().block_on(judging))?
         };
         connection.count_answer();

@@ -358,10 +358,14 @@ fn the_printed_command_undoes_a_fix_whatever_its_flags() {
         run(command
             .args(["--yes", "--installation-id=other"])
             .args(more))
-        .success()
     };
-    assert!(undo(&["-n", "default"]).contains("Nothing to restore"));
+    assert!(
+        undo(&["-n", "default"])
+            .exits(2)
+            .stderr
+            .contains("holds nothing in the namespace default")
+    );
     assert_eq!(variables(&app, &web).len(), 1);
-    undo(&[]);
+    undo(&[]).success();
     assert_eq!(variables(&app, &web).len(), 2);
 }

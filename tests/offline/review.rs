@@ -248,3 +248,34 @@ spec: {mode: Enforce, namespaceSelector: {matchLabels: {kubernetes.io/metadata.n
         "{output:?}"
     );
 }
+
+#[test]
+fn a_cluster_scoped_object_has_no_namespace_and_follows_its_destinations_mode() {
+    let role =
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: reader}\n";
+    let shop = "apiVersion: v1\nkind: Namespace\nmetadata: {name: shop, labels: {driftlock.dev/mode: enforce}}\n";
+    let labelled = role.replace("reader", "reader, labels: {a: b}");
+    let files = [
+        ("old.yaml", role),
+        ("new.yaml", &labelled),
+        ("shop.yaml", shop),
+    ];
+    let output = review(
+        &files,
+        &[
+            "--policy",
+            "shop.yaml",
+            "-n",
+            "shop",
+            "old.yaml",
+            "new.yaml",
+        ],
+    )
+    .exits(1);
+    assert!(
+        output
+            .stdout
+            .starts_with("denied ClusterRole reader (mode enforce)"),
+        "{output:?}"
+    );
+}

@@ -44,7 +44,8 @@ pub fn reviews(
         let reference = new.as_ref().map_or(reference, |(newer, _)| newer.clone());
         if !world.is_managed(&Document::from_value(&old)?) {
             world.declare(&old)?;
-            let named = editor.placed(&reference, world);
+            // The mark names the destination, even of a cluster-scoped object.
+            let named = editor.placed(&reference);
             for object in [Some(&mut old), new.as_mut().map(|(_, new)| new)]
                 .into_iter()
                 .flatten()
@@ -136,9 +137,9 @@ fn keep_ownership(
 }
 
 impl Editor {
-    fn placed(&self, reference: &ObjectRef, world: &World) -> ObjectRef {
+    fn placed(&self, reference: &ObjectRef) -> ObjectRef {
         let mut placed = reference.clone();
-        if placed.namespace.is_empty() && !world.is_cluster_scoped(reference) {
+        if placed.namespace.is_empty() {
             placed.namespace.clone_from(&self.namespace);
         }
         placed
@@ -161,10 +162,10 @@ impl Editor {
         let is_stored = old
             .as_ref()
             .is_some_and(|old| !old["metadata"]["uid"].is_null());
-        let namespace = if is_stored {
+        let namespace = if is_stored || world.is_cluster_scoped(reference) {
             reference.namespace.clone()
         } else {
-            self.placed(reference, world).namespace
+            self.placed(reference).namespace
         };
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "review",

@@ -1,5 +1,6 @@
 //! The `git` source, with Applications in the cluster and a real repository.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -384,6 +385,6 @@ fn an_interrupted_command_leaves_no_credentials_behind() {
     };
     scan.wait_until("the login", has_password);
     scan.signal("INT");
-    assert_eq!(scan.wait().code(), Some(130));
+    assert_eq!(scan.wait().signal(), Some(2));
     assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
 }
