@@ -67,4 +67,12 @@ fn a_managers_name_counts_only_for_fields_that_git_declares() {
         .map(|record| record["manager"].take())
         .collect();
     assert_eq!(managers, ["another", "tuner"]);
+
+    let script = format!("{path}?fieldManager=script");
+    (site
+        .app
+        .client
+        .merge_patch(&script, &json!({"data": {"older": "1"}})))
+    .success();
+    assert!(edit("tuner", "older").denial().contains("~ data.older"));
 }

@@ -21,10 +21,16 @@ pub fn paths<'a>(
         budget,
         trail: Vec::new(),
     };
-    let found = machine.all(filter, &root)?;
-    (found.iter())
-        .map(|found| machine.spell(found.place))
-        .collect()
+    let mut places = Vec::new();
+    for found in machine.all(filter, &root)? {
+        match found.place {
+            Place::Slice { .. } => {
+                places.extend(machine.children(&found)?.iter().map(|it| it.place));
+            }
+            place => places.push(place),
+        }
+    }
+    places.into_iter().map(|it| machine.spell(it)).collect()
 }
 
 #[derive(Clone)]
@@ -38,6 +44,11 @@ enum Place {
     Root,
     /// This entry of the trail.
     Below(usize),
+    /// Some items of the list at this entry, from `start` on.
+    Slice {
+        list: usize,
+        start: usize,
+    },
     /// The expression made the value up, so it cannot be deleted.
     Nowhere,
 }
@@ -223,12 +234,7 @@ impl<'a> Machine<'a, '_> {
                 reached.push(this.index(from, &index.data)?);
                 Ok(())
             }),
-            Step::Slice(start, end) => self.slice(from, *start, *end).map(|all| reached = all),
-        };
-        // A slice stands for its items already.
-        let rest = match (step, rest) {
-            (Step::Slice(..), [(Step::Each, _), rest @ ..]) => rest,
-            _ => rest,
+            Step::Slice(start, end) => self.slice(from, *start, *end).map(|it| reached.push(it)),
         };
         (reached.iter()).try_for_each(|found| self.walk(found, rest, input, out))?;
         if *is_optional { caught(end) } else { end }
@@ -244,7 +250,9 @@ impl<'a> Machine<'a, '_> {
             Data::Null => Vec::new(),
             _ => from.data.items(self.budget)?,
         };
-        let position = position(index, items.len()).unwrap_or(items.len());
+        // Past the end of a slice its list goes on, so a missing item gets a place that none has.
+        let position = position(index, items.len()).filter(|it| *it < items.len());
+        let position = position.unwrap_or(usize::MAX);
         let data = items.into_iter().nth(position).unwrap_or(Data::Null);
         Ok(self.below(from, Key::Position(position), data))
     }
@@ -254,16 +262,31 @@ impl<'a> Machine<'a, '_> {
         from: &Found<'a>,
         start: Option<i64>,
         end: Option<i64>,
-    ) -> Result<Outputs<'a>, Stop> {
+    ) -> Result<Found<'a>, Stop> {
+        let bounds = |length| {
+            let bound = |index| position(index, length).unwrap_or(0);
+            (start.map_or(0, bound), end.map_or(length, bound))
+        };
+        if let Data::Text(text) = &from.data {
+            self.budget.spend(from.data.weight())?;
+            let (start, end) = bounds(text.chars().count());
+            return Ok(Data::Text(text.chars().take(end).skip(start).collect()).into());
+        }
         let items = match from.data {
             Data::Null => Vec::new(),
-            Data::Object(_) => return Err(Stop::Error),
-            _ => self.children(from)?,
+            _ => from.data.items(self.budget)?,
         };
-        let length = items.len();
-        let bound = |index| position(index, length).unwrap_or(0);
-        let (start, end) = (start.map_or(0, bound), end.map_or(length, bound));
-        Ok(items.into_iter().take(end).skip(start).collect())
+        let (start, end) = bounds(items.len());
+        let place = match from.place {
+            Place::Below(list) => Place::Slice { list, start },
+            Place::Slice { list, start: outer } => Place::Slice {
+                list,
+                start: outer.saturating_add(start),
+            },
+            Place::Root | Place::Nowhere => Place::Nowhere,
+        };
+        let data = Data::List(items.into_iter().take(end).skip(start).collect());
+        Ok(Found { data, place })
     }
 
     fn children(&mut self, from: &Found<'a>) -> Result<Outputs<'a>, Stop> {
@@ -290,7 +313,13 @@ impl<'a> Machine<'a, '_> {
 
     fn below(&mut self, parent: &Found<'a>, key: Key<'a>, data: Data<'a>) -> Found<'a> {
         let place = Place::Below(self.trail.len());
-        self.trail.push((parent.place, key));
+        self.trail.push(match (parent.place, key) {
+            (Place::Slice { list, start }, Key::Position(position)) => (
+                Place::Below(list),
+                Key::Position(start.saturating_add(position)),
+            ),
+            entry => entry,
+        });
         Found { data, place }
     }
 
