@@ -72,7 +72,7 @@ impl Server {
         };
         // It outlasts the shutdown, so that the kubelet never takes a draining replica for dead.
         let operations = Listener {
-            router: routes::operations(condition),
+            router: routes::operations(condition, calls.clone()),
             tls: None,
             callers: Callers::new(MAX_METRICS_CONNECTIONS),
             shutdown: Arc::default(),

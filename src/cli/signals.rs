@@ -17,7 +17,12 @@ pub struct Interrupted(SignalKind);
 impl Interrupted {
     /// Ends the process by the signal itself, without which a shell would go on with its script.
     pub fn die(self) {
-        let _ = signal_hook::low_level::emulate_default_handler(self.0.as_raw_value());
+        let signal = self.0.as_raw_value();
+        // A container's first process cannot die of its own signal.
+        if std::process::id() == 1 {
+            std::process::exit(128 + signal);
+        }
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
 }
 

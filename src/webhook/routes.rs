@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::admission::Answer;
@@ -28,6 +28,9 @@ const HEAVY_BYTES: usize = 128 << 10;
 const HEAVY_AT_ONCE: usize = 8;
 const HUGE_BYTES: usize = 1 << 20;
 const HUGE_AT_ONCE: usize = 2;
+
+/// The chart's liveness probe waits five seconds.
+const STUCK_AFTER: Duration = Duration::from_secs(4);
 
 struct Route {
     webhook: Webhook,
@@ -51,12 +54,23 @@ pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router
         .route("/mutate", route(Webhook::Mutate))
 }
 
-pub fn operations(condition: Arc<Condition>) -> Router {
+pub fn operations(condition: Arc<Condition>, calls: Handle) -> Router {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(healthz).with_state(calls))
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics))
         .with_state(condition)
+}
+
+/// A replica whose thread for calls is stuck has to be restarted, however well the rest runs.
+async fn healthz(State(calls): State<Handle>) -> (StatusCode, &'static str) {
+    match timeout(STUCK_AFTER, calls.spawn(async {})).await {
+        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
+        _ => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the thread that answers calls is stuck\n",
+        ),
+    }
 }
 
 async fn readyz(State(condition): State<Arc<Condition>>) -> (StatusCode, String) {
@@ -135,6 +149,8 @@ fn lookup_time(query: Option<&str>) -> Duration {
 
 #[cfg(test)]
 mod tests {
+    use tokio::runtime::Builder;
+
     use super::*;
 
     #[test]
@@ -144,5 +160,16 @@ mod tests {
         assert_eq!(seconds(Some("timeout=99999999999999s")), 20);
         assert_eq!(seconds(Some("timeout=soon")), 2);
         assert_eq!(seconds(None), 2);
+    }
+
+    #[tokio::test]
+    async fn a_replica_is_live_only_while_its_calls_get_their_turn() {
+        assert_eq!(healthz(State(Handle::current())).await.0, StatusCode::OK);
+        // No thread drives this one.
+        let stuck = Builder::new_current_thread().build().unwrap();
+        let (status, reason) = healthz(State(stuck.handle().clone())).await;
+        stuck.shutdown_background();
+        assert_eq!(status, StatusCode::SERVICE_UNAVAILABLE);
+        assert!(reason.contains("is stuck"));
     }
 }
