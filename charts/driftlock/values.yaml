@@ -101,6 +101,8 @@ serviceAccount:
 replicaCount: 2
 port: 10250
 metricsPort: 8080
+# Listen on IPv6 too. Needed where Pods have no other address.
+ipv6: false
 hostNetwork: false
 priorityClassName: ""
 # No CPU limit: a throttled webhook delays every write that waits for it.

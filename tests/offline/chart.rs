@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{Output, Scratch, driftlock, helm_template, manifests, repository, run, tool};
 
-const EVERY_OPTION: [&str; 22] = [
+const EVERY_OPTION: [&str; 23] = [
     "argocd.url=https://argocd.example.com",
     "argocd.tokenSecret.name=token",
     "argocd.caSecret.name=ca",
@@ -20,6 +20,7 @@ const EVERY_OPTION: [&str; 22] = [
     "git.enabled=true",
     "git.readRepositorySecrets=true",
     "hostNetwork=true",
+    "ipv6=true",
     "monitoring.alerts.enabled=true",
     "monitoring.dashboard.enabled=true",
     "monitoring.serviceMonitor.enabled=true",
@@ -89,8 +90,20 @@ fn the_program_takes_every_flag_that_the_chart_can_give_it() {
         .unwrap();
     let args: Vec<_> = args.iter().filter_map(Value::as_str).collect();
     assert!(args.contains(&"--denial-help=Ask: \"us\""));
+    assert!(args.contains(&"--listen=[::]:10250"));
     let stderr = run(&mut driftlock(&args)).exits(2).stderr;
     assert!(stderr.contains("no cluster is configured"), "{stderr}");
+}
+
+#[test]
+fn a_tag_of_digits_stays_as_it_was_written() {
+    let folder = Scratch::new();
+    let values = folder.write(
+        "values.yaml",
+        "image: {repository: driftlock, tag: 20270105}",
+    );
+    let rendered = helm(&["template", "charts/driftlock", "--values", &values]).success();
+    assert!(rendered.contains("driftlock:20270105"));
 }
 
 #[test]

@@ -52,7 +52,9 @@ namespace: {{ (first .).Release.Namespace }}
 
 {{- define "driftlock.image" -}}
 {{- with .Values.image -}}
-{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ default $.Chart.AppVersion .tag }}{{ end -}}
+{{- /* A values file makes a float of 20270105, which would print with an exponent. */ -}}
+{{- $tag := ternary (int64 .tag) .tag (kindIs "float64" .tag) -}}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ default $.Chart.AppVersion $tag }}{{ end -}}
 {{- end -}}
 {{- end -}}
 

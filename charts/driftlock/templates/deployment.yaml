@@ -57,8 +57,9 @@ spec:
         - name: driftlock
           args:
             - serve
-            - --listen=0.0.0.0:{{ .Values.port }}
-            - --metrics-listen=0.0.0.0:{{ .Values.metricsPort }}
+            {{- $address := ternary "[::]" "0.0.0.0" (eq (toString .Values.ipv6) "true") }}
+            - --listen={{ $address }}:{{ .Values.port }}
+            - --metrics-listen={{ $address }}:{{ .Values.metricsPort }}
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay=5s
             {{- if eq .Values.tls.source "self" }}

@@ -78,6 +78,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm]
+    verbs: [get]
 ---
 {{ include "driftlock.binding" (dict "root" . "kind" "Role" "namespace" .Values.argocd.namespace "suffix" "-repositories" "accounts" $accounts) }}
 {{- end }}

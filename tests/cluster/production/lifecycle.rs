@@ -236,3 +236,21 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
     let log = replica.process.stderr();
     assert!(!log.contains("403"), "{log}");
 }
+
+#[test]
+fn with_repository_secrets_the_account_reads_argo_cds_known_hosts_and_certificates() {
+    let values = [
+        "git.enabled=true",
+        "git.readRepositorySecrets=true",
+        "argocd.namespace=default",
+    ];
+    let release = Release::behind_service(&values);
+    let account = release.account();
+    let status = |name| {
+        account
+            .get(&format!("/api/v1/namespaces/default/configmaps/{name}"))
+            .status
+    };
+    wait_until("the role", || status("argocd-ssh-known-hosts-cm") == 404);
+    assert_eq!(["argocd-tls-certs-cm", "another"].map(status), [404, 403]);
+}
