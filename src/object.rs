@@ -16,7 +16,9 @@ mod schema;
 pub mod text;
 pub mod yaml;
 
-pub use defaults::{Implied, NAMESPACE_NAME_LABEL, alias_of, alias_path, as_written, is_generated};
+pub use defaults::{
+    Implied, NAMESPACE_NAME_LABEL, alias_of, alias_path, as_written, is_generated, is_in_template,
+};
 pub use equality::equal;
 pub use field_set::FieldSet;
 pub use json::{Document, Json, JsonError};

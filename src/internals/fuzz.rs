@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::Judge;
-use crate::judge::{self, Operation, Writer};
+use crate::judge::{self, Note, Obstacle, Operation};
 use crate::object::{Document, FieldSet, Path, Pattern, quantity, yaml};
 
 pub type Target = fn(&[u8]);
@@ -99,7 +99,8 @@ fn quantity(text: &str) {
     }
 }
 
-/// A sync or a create is never denied, a denial is plain text, and a patch fits its object.
+/// A sync or a create is never denied, a denial is plain text, and the validating webhook
+/// recognises what the mutating one exposed.
 fn review(body: &[u8]) {
     static JUDGES: LazyLock<[Judge; 2]> = LazyLock::new(|| [Judge::enforcing(), Judge::exposing()]);
     let [enforcing, exposing] = &*JUDGES;
@@ -109,7 +110,7 @@ fn review(body: &[u8]) {
         let answer: Value = serde_json::from_slice(&answer).unwrap();
         assert_eq!(answer["response"]["uid"], *request.uid);
         if let Some(denial) = answer["response"]["status"]["message"].as_str() {
-            assert!(judge::writer(request, context.installation) == Writer::Other);
+            assert!(request.user != "system:serviceaccount:argocd:argocd-application-controller");
             assert_ne!(request.operation, Operation::Create);
             assert!(!denial.contains(|c: char| c.is_control() && c != '\n'));
         }
@@ -119,11 +120,16 @@ fn review(body: &[u8]) {
                 .map(|it| judge::inspect(it, subject, context)),
         );
     });
-    exposing.answer(body, |request, subject, context| {
-        if let Some(mutation) = judge::mutate(request, subject, context) {
-            json_patch::patch(&mut request.object.unwrap().to_value(), &mutation.patch).unwrap();
-        }
-    });
+    drop(exposing.answer(body, judge::mutate));
+    // The API server repeats no key, so the rest runs on the text written anew.
+    if let Ok(mut review) = serde_json::from_slice::<Value>(body)
+        && let Some(Some(mutation)) = exposing.answer(review.to_string().as_bytes(), judge::mutate)
+    {
+        json_patch::patch(&mut review["request"]["object"], &mutation.patch).unwrap();
+        let verdict = exposing.answer(review.to_string().as_bytes(), judge::validate);
+        let notes = verdict.flatten().map(|it| it.notes).unwrap_or_default();
+        assert!(!notes.contains(&Note::NotExposed(Obstacle::NotRewritten)));
+    }
 }
 
 /// What was read can be written and read again, and an error is one line of plain text.

@@ -6,7 +6,10 @@ use super::Subject;
 use super::delta::{Leaf, Pass, Walk};
 use crate::argo::{Applied, Baseline, Desired, Ignores, Installation, Provenance, Source};
 use crate::object::text::printable;
-use crate::object::{Inferred, Json, JsonError, KindSchema, ObjectRef, Owner, Owners, Shape};
+use crate::object::{
+    Inferred, Json, JsonError, KindSchema, ObjectRef, Owner, Owners, Path, Segment, Shape,
+    alias_path,
+};
 use crate::policy::Effective;
 
 /// Everything that a judgement needs to know of the world.
@@ -96,6 +99,10 @@ impl<'a> Case<'a> {
 
     pub fn shape(&self) -> Shape<'_> {
         self.structure.kind().shape()
+    }
+
+    pub fn alias_of(&self, path: &[Segment]) -> Option<Path> {
+        alias_path(self.object, self.shape(), path)
     }
 
     pub fn walk(&self, pass: Pass) -> Walk<'_> {

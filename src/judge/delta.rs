@@ -14,13 +14,16 @@ use super::{Change, Unreadable, Visibility};
 use crate::argo::{EXPOSED, INSTALLATION_ID, LAST_APPLIED, TRACKING_ID, is_masked, is_secret};
 use crate::object::{
     Document, Fields, Implied, Json, ObjectRef, Segment, Shape, alias_of, equal, is_generated,
+    is_in_template,
 };
 
 /// The annotations that are no content. A change to them is tampering.
 pub const BOOKKEEPING: [&str; 4] = [TRACKING_ID, INSTALLATION_ID, LAST_APPLIED, EXPOSED];
 
-/// The most segments that the paths of all leaves may add up to.
+/// The most segments that the paths of all leaves may add up to. Each leaf copies its path, so a
+/// segment with a long name counts as several.
 const MAX_SEGMENTS: usize = 500_000;
+const BYTES_A_SEGMENT: usize = 64;
 
 /// What the two objects of a walk are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -167,7 +170,8 @@ impl<'w> Walk<'w> {
         let (reported_depth, change) = place.reported.unwrap_or((self.path.len(), change));
         let is_map_entry =
             place.shape.is_element() && self.path.last().and_then(Segment::name).is_some();
-        self.segments += self.path.len();
+        let weight = |segment: &Segment| 1 + segment.text_len() / BYTES_A_SEGMENT;
+        self.segments += self.path.iter().map(weight).sum::<usize>();
         self.leaves.push(Leaf {
             path: self.path.as_slice().into(),
             change,
@@ -231,20 +235,26 @@ impl<'w> Walk<'w> {
         [old, new]: [Option<Json<'_>>; 2],
         git: &Fields<'_>,
     ) {
-        let git = git.get(name).or_else(|| git.get(alias_of(name)?));
+        let declared = git.get(name);
         let mut place = Place {
             old,
             new,
-            git,
+            git: declared.or_else(|| git.get(alias_of(parent.shape, name)?)),
             ..parent
         };
         if place.needs_no_look() || !self.is_content(name) {
             return;
         }
+        // A sync writes only the alias, which loses against any value here.
+        if declared.is_none() && place.git.is_some() && new.is_some() {
+            place.visibility = place.visibility.or(Some(Visibility::Hidden));
+        }
         place.shape = parent.shape.field(name);
         match place.shape.implied() {
             Some(Implied::Mirror) => return,
-            Some(Implied::Assigned) if place.nature == Nature::Plain => {
+            Some(Implied::Assigned)
+                if place.nature == Nature::Plain && !is_in_template(&self.path) =>
+            {
                 place.nature = Nature::Assigned;
             }
             _ => {}

@@ -53,7 +53,7 @@ impl Edit {
         // Against the old object every change is a leaf. Routine ones need no baseline, and so
         // pass even where none can be read.
         let mut changes = case.walk(Pass::Edit).run(old, new, old)?;
-        case.sift(&mut changes, &[old, new]);
+        case.sift_by_path(&mut changes, &[old, new]);
         if old.is_too_deep() || new.is_too_deep() {
             return if changes.is_empty() {
                 Ok(Self::default())
@@ -79,6 +79,7 @@ impl Edit {
         let mut notes = Vec::new();
         if let Some(version) = baseline.other_version(case.object) {
             notes.push(Note::OtherVersion(version.into_owned()));
+            case.drop_by_ignored_managers(&mut changes, Some(new));
             leaves = across_versions(leaves, changes);
         } else {
             let trusts_ownership = request.sub_resource.is_empty()
@@ -147,7 +148,7 @@ fn across_versions(against_git: Vec<Leaf>, changes: Vec<Leaf>) -> Vec<Leaf> {
     let mut leaves: Vec<_> = (against_git.into_iter())
         .filter(|leaf| is_metadata(leaf) || leaf.nature == Nature::Routine)
         .collect();
-    let routine: Vec<_> = leaves.iter().map(|leaf| leaf.path.clone()).collect();
+    let routine: HashSet<_> = leaves.iter().map(|leaf| leaf.path.clone()).collect();
     leaves.extend(
         (changes.into_iter()).filter(|leaf| !is_metadata(leaf) && !routine.contains(&leaf.path)),
     );

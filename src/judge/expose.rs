@@ -9,7 +9,7 @@ mod last_applied;
 mod ownership;
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
@@ -19,9 +19,9 @@ use super::extent::{Purpose, extents};
 use super::{Change, Obstacle};
 use crate::argo::{
     Applied, Baseline, Claim, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation,
-    is_hook,
+    is_hook, is_secret,
 };
-use crate::object::{Document, Json, Path, Places, Segment, equal};
+use crate::object::{Document, Json, Path, Places, Segment, equal, resolve};
 
 /// The most that the API server lets an object's annotations hold.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
@@ -153,7 +153,8 @@ impl<'a> Handover<'a> {
         });
         // A whole item takes in its other leaves, which can free a parent that they held back.
         let chosen: Places = chosen.keys().collect();
-        let extents = self.extents(|path| chosen.covers(path));
+        let mut extents = self.extents(|path| chosen.covers(path));
+        self.keep_needed_volumes(&mut extents);
 
         let places: Places = extents.keys().collect();
         let mut authors = HashMap::new();
@@ -190,12 +191,63 @@ impl<'a> Handover<'a> {
     fn extents(&self, is_chosen: impl Fn(&Path) -> bool) -> BTreeMap<Path, ClaimKind> {
         let is_chosen =
             |leaf: &Leaf| leaf.is_hidden() && is_chosen(&leaf.path) && !self.would_stay(leaf);
-        extents(&self.drift, is_chosen, self.case.shape(), Purpose::Handover)
+        let mut extents = extents(&self.drift, is_chosen, self.case.shape(), Purpose::Handover);
+        // Where Git has only the alias, a server-side sync tells the guard no value to restore.
+        // It restores Git's by itself if it has to drop the field that overrides the alias.
+        if self.applied.evidence == Evidence::ApplyEntry {
+            for (path, kind) in &mut extents {
+                if !is_secret(self.case.object) && self.case.alias_of(path).is_some() {
+                    *kind = ClaimKind::Addition;
+                }
+            }
+        }
+        extents
     }
 
     /// The cluster keeps a value that it could have assigned itself, such as a node port.
     fn would_stay(&self, leaf: &Leaf) -> bool {
-        leaf.nature == Nature::Assigned || self.case.is_immutable(self.new, &leaf.path)
+        // People create an object anew to get around a rule against changing it.
+        let may_be_fixed = self.old.is_none() && self.case.is_under_a_rule(&leaf.path);
+        leaf.nature == Nature::Assigned
+            || may_be_fixed
+            || self.case.is_immutable(self.new, &leaf.path)
+    }
+
+    /// Takes out of `extents` the volumes whose removal would leave a mount without one. If Git has
+    /// no volumes, a client-side sync removes them all or none.
+    fn keep_needed_volumes(&self, extents: &mut BTreeMap<Path, ClaimKind>) {
+        let Some(pod) = extents.keys().find_map(|path| self.pod_of_volume(path)) else {
+            return;
+        };
+        let going: Places = extents.keys().collect();
+        // The sync puts a mount that Git declares back on Git's volume.
+        let additions = self
+            .drift
+            .iter()
+            .filter(|leaf| leaf.is_hidden() && !going.covers(&leaf.path));
+        let staying: HashSet<_> = additions
+            .filter_map(|leaf| {
+                Some(leaf.path.split_last()?).filter(|(last, _)| last.name() == Some("name"))
+            })
+            .map(|(_, item)| item)
+            .collect();
+        let needed = (self.case).mounted_volumes(self.new, &pod, |mount| staying.contains(mount));
+        let git = resolve(self.applied.manifest.root(), self.case.shape(), &pod);
+        let go_together = git.and_then(|pod| pod.get("volumes")).is_none() && !needed.is_empty();
+        extents.retain(|path, _| {
+            self.pod_of_volume(path).is_none() || !(go_together || needed.contains(path.segments()))
+        });
+    }
+
+    fn pod_of_volume(&self, path: &[Segment]) -> Option<Vec<Segment>> {
+        match path {
+            [pod @ .., Segment::Field(list), Segment::Item(_)]
+                if list == "volumes" && self.case.shape().is_builtin() =>
+            {
+                Some(pod.to_vec())
+            }
+            _ => None,
+        }
     }
 
     /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
@@ -301,6 +353,8 @@ impl<'a> Handover<'a> {
             Obstacle::Immutable
         } else if leaves.iter().any(is_older) {
             Obstacle::OlderDrift
+        } else if (leaves.iter()).any(|leaf| self.pod_of_volume(leaf.reported_path()).is_some()) {
+            Obstacle::Mounted
         } else {
             Obstacle::NotAnAddition
         }

@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::case::Case;
 use super::delta::{Leaf, Nature};
 use crate::argo::ClaimKind;
-use crate::object::{Json, Path, Segment, Shape, alias_path, overlay};
+use crate::object::{Json, Path, Segment, Shape, overlay};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// What was not chosen stays, whatever that takes.
+    /// What was not chosen stays, unless it lies in an item or key that goes whole.
     Removal,
     /// Argo CD is told of a whole item or struct, or the baseline would keep its shell.
     Handover,
@@ -69,7 +69,7 @@ impl Case<'_> {
         let extents = extents(leaves, is_chosen, self.shape(), Purpose::Removal);
         let aliases: Vec<_> = extents
             .keys()
-            .filter_map(|path| alias_path(self.object, path))
+            .filter_map(|path| self.alias_of(path))
             .collect();
         let paths: Vec<_> = extents.keys().chain(&aliases).map(Path::segments).collect();
         overlay(live, Some(git), self.shape(), &paths)

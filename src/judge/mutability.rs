@@ -1,19 +1,48 @@
 //! What can be taken out of an object without the API server refusing it. A sync must never fail
 //! because of driftlock, so in doubt the field stays.
 
+use std::collections::HashSet;
+
 use super::case::Case;
+use crate::argo::is_secret;
 use crate::object::{Item, Items, Json, Places, Segment, Shape, resolve, starts_with_fields};
 
-/// Kinds, and their fields that cannot be unset once they are set.
+/// Kinds, and their fields that cannot be unset. Some can be set only by creating the object anew.
 const IMMUTABLE: &[(&str, &[&str])] = &[
+    ("CSIDriver", &["spec", "attachRequired"]),
+    ("CSIDriver", &["spec", "volumeLifecycleModes"]),
     ("ConfigMap", &["immutable"]),
+    ("DaemonSet", &["spec", "selector"]),
+    ("Deployment", &["spec", "selector"]),
+    ("Job", &["spec", "backoffLimitPerIndex"]),
+    ("Job", &["spec", "completionMode"]),
+    ("Job", &["spec", "completions"]),
+    ("Job", &["spec", "managedBy"]),
+    ("Job", &["spec", "manualSelector"]),
+    ("Job", &["spec", "podFailurePolicy"]),
+    ("Job", &["spec", "selector"]),
+    ("Job", &["spec", "successPolicy"]),
     ("Job", &["spec", "template"]),
     ("PersistentVolume", &["spec"]),
     ("PersistentVolumeClaim", &["spec"]),
     ("Pod", &["spec"]),
+    ("PriorityClass", &["preemptionPolicy"]),
+    ("ReplicaSet", &["spec", "selector"]),
+    ("ResourceClaim", &["spec"]),
+    ("ResourceClaimTemplate", &["spec"]),
+    ("ResourceQuota", &["spec", "scopes"]),
     ("Secret", &["immutable"]),
+    ("Secret", &["type"]),
     ("Service", &["spec", "ipFamilyPolicy"]),
     ("Service", &["spec", "loadBalancerClass"]),
+    ("StatefulSet", &["spec", "podManagementPolicy"]),
+    ("StatefulSet", &["spec", "selector"]),
+    ("StatefulSet", &["spec", "serviceName"]),
+    ("StatefulSet", &["spec", "volumeClaimTemplates"]),
+    ("StorageClass", &["parameters"]),
+    ("StorageClass", &["reclaimPolicy"]),
+    ("StorageClass", &["volumeBindingMode"]),
+    ("VolumeAttributesClass", &["parameters"]),
 ];
 
 /// The keys that Secrets of the built-in types must have.
@@ -43,8 +72,15 @@ const FREE_POD_FIELDS: &[&str] = &[
     "tolerations",
     "topologySpreadConstraints",
 ];
-const FREE_CONTAINER_FIELDS: &[&str] =
-    &["args", "command", "env", "envFrom", "ports", "volumeMounts"];
+const FREE_CONTAINER_FIELDS: &[&str] = &[
+    "args",
+    "command",
+    "env",
+    "envFrom",
+    "ports",
+    "volumeDevices",
+    "volumeMounts",
+];
 
 impl Case<'_> {
     /// Whether Kubernetes is known to refuse or ignore the removal of `path` from `object`.
@@ -55,7 +91,19 @@ impl Case<'_> {
         };
         self.shape().is_builtin()
             && (IMMUTABLE.iter().any(is_listed)
+                || is_selected_label(object, path)
+                || (is_secret(self.object)
+                    && starts_with_fields(path, &["data"])
+                    && is_typed_key(object, path))
                 || (is_frozen && !starts_with_fields(path, &["metadata"])))
+    }
+
+    /// Whether a CRD has a rule about something around `path`.
+    pub fn is_under_a_rule<'a>(&'a self, path: &[Segment]) -> bool {
+        let inner =
+            |shape: Shape<'a>, segment| (!shape.is_constrained()).then(|| shape.child(segment));
+        !starts_with_fields(path, &["metadata"])
+            && path.iter().try_fold(self.shape(), inner).is_none()
     }
 
     /// Whether Kubernetes is known to accept the removal of `path`, along with all of `going`.
@@ -65,7 +113,9 @@ impl Case<'_> {
             return is_under(&["metadata", "labels"]) || is_under(&["metadata", "annotations"]);
         }
         if !self.shape().is_builtin() {
-            return self.context.schema.is_some() && is_unconstrained(self.shape(), path);
+            return self.context.schema.is_some()
+                && !self.is_under_a_rule(path)
+                && !self.shape().at(path).is_required();
         }
         let in_template = |template: &[&str]| {
             let parts = path
@@ -78,7 +128,7 @@ impl Case<'_> {
         match (self.object.group(), self.object.kind.as_str()) {
             _ if self.is_immutable(object, path) => false,
             ("", "ConfigMap" | "ServiceAccount") => true,
-            ("", "Secret") => is_under(&["data"]) && !is_typed_key(object, path),
+            ("", "Secret") => is_under(&["data"]),
             ("", "Service") => {
                 is_under(&["spec", "selector"]) || (is_under(&["spec", "ports"]) && path.len() == 3)
             }
@@ -99,10 +149,10 @@ impl Case<'_> {
         going: &Places<'_>,
     ) -> bool {
         match inside {
-            [spec, Segment::Field(list), Segment::Item(keys)] if list == "volumes" => {
-                let mounts = self.mounts(object, &[template, std::slice::from_ref(spec)].concat());
-                let mut staying = mounts.iter().filter(|(path, _)| !going.covers(path));
-                staying.all(|(_, volume)| keys.iter().all(|(_, name)| !volume.is_str(name)))
+            [spec, Segment::Field(list), Segment::Item(_)] if list == "volumes" => {
+                let pod = [template, std::slice::from_ref(spec)].concat();
+                let mounted = self.mounted_volumes(object, &pod, |mount| !going.covers(mount));
+                !mounted.contains(&[template, inside].concat())
             }
             [_, Segment::Field(list), Segment::Item(_), rest @ ..]
                 if CONTAINER_LISTS.contains(&list.as_str()) =>
@@ -117,8 +167,13 @@ impl Case<'_> {
         }
     }
 
-    /// The path of each mount in the Pod spec at `pod`, and the name of its volume.
-    fn mounts<'j>(&self, object: Json<'j>, pod: &[Segment]) -> Vec<(Vec<Segment>, Json<'j>)> {
+    /// The paths of the volumes in the Pod spec at `pod` that are named by a mount which `stays`.
+    pub fn mounted_volumes<'j>(
+        &self,
+        object: Json<'j>,
+        pod: &[Segment],
+        stays: impl Fn(&[Segment]) -> bool,
+    ) -> HashSet<Vec<Segment>> {
         let items = |parent: &[Segment], list: &str| {
             let path = [parent, &[Segment::field(list)]].concat();
             let items = Items::of(resolve(object, self.shape(), &path), self.shape().at(&path));
@@ -130,22 +185,38 @@ impl Case<'_> {
             };
             items.iter().map(with_path).collect::<Vec<_>>()
         };
-        (CONTAINER_LISTS.iter().flat_map(|list| items(pod, list)))
+        let mounts = (CONTAINER_LISTS.iter().flat_map(|list| items(pod, list)))
             .flat_map(|(container, _)| {
                 ["volumeDevices", "volumeMounts"].map(|list| items(&container, list))
             })
-            .flatten()
-            .filter_map(|(path, mount)| Some((path, mount.get("name")?)))
+            .flatten();
+        let names: HashSet<_> = (mounts.filter(|(path, _)| stays(path)))
+            .filter_map(|(_, mount)| mount.str_at(&["name"]))
+            .collect();
+        let is_named = |volume: Json<'_>| {
+            volume
+                .str_at(&["name"])
+                .is_some_and(|it| names.contains(&*it))
+        };
+        (items(pod, "volumes").into_iter())
+            .filter_map(|(path, volume)| is_named(volume).then_some(path))
             .collect()
     }
 }
 
-/// Whether the CRD neither requires `path` nor has a rule about anything around it.
-fn is_unconstrained(root: Shape<'_>, path: &[Segment]) -> bool {
-    let end = (path.iter()).try_fold(root, |shape, segment| {
-        (!shape.is_constrained()).then(|| shape.child(segment))
-    });
-    end.is_some_and(|shape| !shape.is_required())
+/// Whether `path` is a label of a Pod template that the workload's selector asks for.
+fn is_selected_label(object: Json<'_>, path: &[Segment]) -> bool {
+    let is_label = starts_with_fields(path, &["spec", "template", "metadata", "labels"]);
+    let key = path.get(4).and_then(Segment::name).filter(|_| is_label);
+    (key.zip(object.at(&["spec", "selector"]))).is_some_and(|(key, selector)| {
+        let mut expressions = selector.items_of("matchExpressions");
+        selector
+            .get("matchLabels")
+            .unwrap_or(selector)
+            .get(key)
+            .is_some()
+            || expressions.any(|it| it.get("key").is_some_and(|it| it.is_str(key)))
+    })
 }
 
 fn is_typed_key(secret: Json<'_>, path: &[Segment]) -> bool {

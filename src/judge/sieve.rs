@@ -1,9 +1,11 @@
 //! The differences that are no drift whoever makes them: routine edits, and what Argo CD is told
 //! to ignore.
 
+use std::collections::HashMap;
+
 use super::case::Case;
 use super::delta::{Leaf, Nature};
-use crate::object::{Items, Json, Owners, Path, Places, Segment, Shape, starts_with_fields};
+use crate::object::{Json, Members, Owners, Path, Places, Segment, Shape, starts_with_fields};
 use crate::policy::MODE_LABEL;
 
 /// Edits that are part of running any object, and are not worth a record.
@@ -31,6 +33,12 @@ impl Case<'_> {
     /// Drops housekeeping and ignored leaves, and marks restarts and scalings. The last of
     /// `versions` is the object that the leaves lead to.
     pub fn sift(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
+        self.sift_by_path(leaves, versions);
+        self.drop_by_ignored_managers(leaves, versions.last().copied());
+    }
+
+    /// The part of [`Self::sift`] that drops nothing for being declared, and so needs no baseline.
+    pub fn sift_by_path(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
         leaves.retain(|leaf| !self.is_housekeeping(&leaf.path));
         for leaf in leaves
             .iter_mut()
@@ -40,8 +48,29 @@ impl Case<'_> {
             leaf.reported_depth = leaf.path.len();
         }
         if !leaves.is_empty() && !self.context.ignores.is_empty() {
-            self.drop_ignored(leaves, versions);
+            let paths: Vec<_> = (versions.iter())
+                .flat_map(|it| paths_of(*it, self.shape(), &self.context.ignores.locations(*it)))
+                .collect();
+            let ignored: Places = paths.iter().collect();
+            leaves.retain(|leaf| !ignored.covers(&leaf.path));
         }
+    }
+
+    /// As in Argo CD, a manager's name counts only for fields that Git declares.
+    pub fn drop_by_ignored_managers(&self, leaves: &mut Vec<Leaf>, object: Option<Json<'_>>) {
+        let names = || self.context.ignores.managers();
+        if leaves.is_empty() || names().next().is_none() {
+            return;
+        }
+        let owners = Owners::of(object);
+        let named = (owners.iter()).filter(|owner| names().any(|name| name == owner.manager));
+        let is_ignored = |leaf: &Leaf| {
+            (leaf.is_declared() || !leaf.is_hidden())
+                && named
+                    .clone()
+                    .any(|owner| owner.owns(&leaf.path, self.shape()))
+        };
+        leaves.retain(|leaf| !is_ignored(leaf));
     }
 
     fn is_housekeeping(&self, path: &[Segment]) -> bool {
@@ -61,46 +90,30 @@ impl Case<'_> {
     fn is_free_scaling(&self, leaf: &Leaf) -> bool {
         !leaf.is_declared() && self.structure.kind().is_replicas(&leaf.path)
     }
-
-    fn drop_ignored(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
-        let (ignores, shape) = (self.context.ignores, self.shape());
-        let paths_in = |object: &Json<'_>| {
-            let pointers = ignores.locations(*object);
-            Vec::from_iter(
-                pointers
-                    .iter()
-                    .filter_map(|pointer| path_of(*object, shape, pointer)),
-            )
-        };
-        let paths: Vec<_> = versions.iter().flat_map(paths_in).collect();
-        let ignored: Places = paths.iter().collect();
-        let owners = Owners::of(versions.last().copied());
-        // As in Argo CD, a manager's name counts only for fields that Git declares.
-        let is_by_ignored_manager = |leaf: &Leaf| {
-            let named = owners
-                .iter()
-                .filter(|owner| ignores.managers().any(|name| name == owner.manager));
-            (leaf.is_declared() || !leaf.is_hidden())
-                && named.clone().any(|owner| owner.owns(&leaf.path, shape))
-        };
-        leaves.retain(|leaf| !ignored.covers(&leaf.path) && !is_by_ignored_manager(leaf));
-    }
 }
 
-/// The path that a JSON pointer means in `object`. Fields need not exist; list items must.
-fn path_of(object: Json<'_>, mut shape: Shape<'_>, pointer: &[String]) -> Option<Path> {
-    let mut value = Some(object);
-    let step = |token: &String| {
-        let segment;
-        if value.is_some_and(Json::is_array) {
-            let items = Items::of(value, shape);
-            let item = items.iter().nth(token.parse().ok()?)?;
-            (segment, value) = (item.segment.clone(), Some(item.value));
-        } else {
-            (segment, value) = (Segment::field(token), value.and_then(|it| it.get(token)));
-        }
-        shape = shape.child(&segment);
-        Some(segment)
+/// The paths that JSON pointers mean in `object`. Fields need not exist; list items must.
+fn paths_of(object: Json<'_>, root: Shape<'_>, pointers: &[Vec<String>]) -> Vec<Path> {
+    // One expression can name every item of a list, so each value is indexed once.
+    let mut indexed = HashMap::new();
+    let path_of = |pointer: &Vec<String>| {
+        let (mut value, mut shape) = (Some(object), root);
+        let step = |token: &String| {
+            let members = indexed
+                .entry(value.map(|it| it.raw().as_ptr()))
+                .or_insert_with(|| Members::of(value, shape));
+            let segment;
+            (segment, value) = match members {
+                Members::Fields(fields) => (Segment::field(token), fields.get(token)),
+                Members::Items(items) => {
+                    let item = items.iter().nth(token.parse().ok()?)?;
+                    (item.segment.clone(), Some(item.value))
+                }
+            };
+            shape = shape.child(&segment);
+            Some(segment)
+        };
+        pointer.iter().map(step).collect()
     };
-    pointer.iter().map(step).collect()
+    pointers.iter().filter_map(path_of).collect()
 }

@@ -4,7 +4,7 @@ use super::case::Case;
 use super::delta::{BOOKKEEPING, Leaf};
 use super::{Change, Visibility};
 use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager, is_secret};
-use crate::object::{FieldSet, Json, Members, Owner, Owners, Path, Segment, Shape, alias_path};
+use crate::object::{FieldSet, Json, Members, Owner, Owners, Path, Segment, Shape};
 
 /// The API server keeps this many Update entries, and merges older ones into one of this name.
 const MOST_UPDATE_ENTRIES: usize = 10;
@@ -89,7 +89,7 @@ impl<'a> Ledger<'a> {
         let mut paths = Vec::from([EXPOSED, LAST_APPLIED].map(Path::of_annotation));
         for path in Exposure::of(object).additions() {
             paths.push(self.case.shape().ownable(path).into());
-            paths.extend(alias_path(self.case.object, path));
+            paths.extend(self.case.alias_of(path));
         }
         paths
     }

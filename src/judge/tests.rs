@@ -61,6 +61,20 @@ fn an_object_against_itself_has_no_finding() {
     assert!(managed > 300, "{managed}");
 }
 
+#[test]
+fn a_long_key_over_many_additions_is_refused_before_it_is_copied_for_each() {
+    let mut old = recorded_objects()
+        .find(|it| it["kind"] == "Widget")
+        .unwrap()
+        .clone();
+    old["spec"]["extra"] = json!({});
+    let mut new = old.clone();
+    new["spec"]["extra"]["k".repeat(200_000)] = (0..20_000).map(|n| (n.to_string(), 1)).collect();
+    let verdict = verdict(&Judge::enforcing(), &review(&old, &new).to_string()).unwrap();
+    assert_eq!(verdict.decision, Decision::Denied);
+    assert!(format!("{:?}", verdict.notes).contains("too many places"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 100,

@@ -97,6 +97,8 @@ pub enum Obstacle {
         "it changes older drift, which other fields may need; `driftlock fix --expose` takes all of it"
     )]
     OlderDrift,
+    #[error("the sync would leave a mount that is not exposed without its volume")]
+    Mounted,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

@@ -69,24 +69,34 @@ pub(super) fn reordered_list(name: &str) -> Option<&'static str> {
     names_type(name, "HorizontalPodAutoscalerSpec").then_some("metrics")
 }
 
-/// The deprecated field that a writer may set in place of `name`, and that the server keeps equal.
-pub fn alias_of(name: &str) -> Option<&'static str> {
-    (name == "serviceAccountName").then_some("serviceAccount")
+/// The deprecated field of `parent` that a writer may set in place of `name`, and that the server
+/// keeps equal.
+pub fn alias_of(parent: Shape<'_>, name: &str) -> Option<&'static str> {
+    let is_mirror = |alias: &&str| matches!(parent.field(alias).implied(), Some(Implied::Mirror));
+    (name == "serviceAccountName")
+        .then_some("serviceAccount")
+        .filter(is_mirror)
 }
 
 /// The other path under which a writer may have set `path`: a deprecated field, or a Secret's
 /// `stringData`, which the server folds into `data`.
-pub fn alias_path(object: &ObjectRef, path: &[Segment]) -> Option<Path> {
+pub fn alias_path(object: &ObjectRef, root: Shape<'_>, path: &[Segment]) -> Option<Path> {
     match path {
         [Segment::Field(map), key] if map == "data" && object.is("", "Secret") => {
             Some(Path::from_iter([Segment::field("stringData"), key.clone()]))
         }
         [parents @ .., Segment::Field(name)] => {
-            let alias = Segment::field(alias_of(name)?);
+            let alias = Segment::field(alias_of(root.at(parents), name)?);
             Some(parents.iter().cloned().chain([alias]).collect())
         }
         _ => None,
     }
+}
+
+/// Whether `path` leads into a template, where the cluster [assigns](Implied::Assigned) nothing.
+pub fn is_in_template(path: &[Segment]) -> bool {
+    (path.iter().filter_map(Segment::name))
+        .any(|name| matches!(name, "template" | "volumeClaimTemplates"))
 }
 
 /// Whether `value` at `path` is one that the server derives from `object` itself.

@@ -1,4 +1,4 @@
-//! Finds the fields of objects and the items of lists, in time that grows no faster than they do.
+//! Finds the fields of objects and the items of lists, with an index where there are many look-ups.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -9,7 +9,7 @@ use super::{Fields, Item, Items, Json, Segment, Shape};
 /// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
 ///
 /// Missing parents are made, list items with their keys. A parent that is left empty goes too,
-/// unless being there says something.
+/// unless being there says something, or `source` has it empty.
 pub fn overlay(
     base: Json<'_>,
     source: Option<Json<'_>>,
@@ -40,13 +40,14 @@ fn merge(
         branches.entry(first).or_default().push(rest);
     }
     let either = base.or(source)?;
-    let was_empty = base.is_some_and(Json::is_empty);
+    let may_be_empty =
+        base.is_some_and(|base| base.is_empty() || source.is_some_and(Json::is_empty));
     if either.is_array() {
         let items = merge_items(base, source, shape, &branches);
-        (was_empty || !items.is_empty()).then(|| items.into())
+        (may_be_empty || !items.is_empty()).then(|| items.into())
     } else if either.is_object() {
         let fields = merge_fields(base, source, shape, &branches);
-        let stays = was_empty || (base.is_some() && shape.presence_matters());
+        let stays = may_be_empty || (base.is_some() && shape.presence_matters());
         (stays || !fields.is_empty()).then(|| fields.into())
     } else {
         base.map(Json::to_value)
@@ -149,5 +150,12 @@ mod tests {
             service(&base, None, "metadata.labels.a"),
             json!({"kind": "Service", "spec": {}})
         );
+    }
+
+    #[test]
+    fn a_parent_that_the_source_has_empty_stays() {
+        let base = json!({"spec": {"selector": {"a": "1"}}});
+        let source = json!({"spec": {"selector": {}}});
+        assert_eq!(service(&base, Some(&source), "spec.selector.a"), source);
     }
 }

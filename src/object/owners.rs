@@ -57,7 +57,7 @@ impl<'a> Owner<'a> {
     pub fn owns(&self, path: &[Segment], root: Shape<'_>) -> bool {
         let (mut owned, mut shape) = (self.fields(), root);
         for segment in path {
-            let alias = || owned.child(&Segment::field(alias_of(segment.name()?)?));
+            let alias = || owned.child(&Segment::field(alias_of(shape, segment.name()?)?));
             let Some(child) = owned.child(segment).or_else(alias) else {
                 // A struct or map that was written empty is owned without what came into it later.
                 let is_whole = shape.is_atomic() || shape.is_element() || segment.name().is_none();

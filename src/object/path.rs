@@ -37,6 +37,18 @@ impl Segment {
             Self::Item(_) | Self::Index(_) => None,
         }
     }
+
+    /// How many bytes of names and keys it holds.
+    pub fn text_len(&self) -> usize {
+        match self {
+            Self::Field(name) => name.len(),
+            Self::Item(keys) => keys
+                .iter()
+                .map(|(key, value)| key.len() + value.len())
+                .sum(),
+            Self::Index(_) => 0,
+        }
+    }
 }
 
 /// A place in an object, such as `spec.containers[name=web].env[name=DEBUG]`. The default is the

@@ -4,17 +4,12 @@
 //! `DRIFTLOCK_EDITS` sets how many edits are judged in each sync mode, and `DRIFTLOCK_SEED` which.
 
 mod edits;
+mod expose;
 
-use std::collections::BTreeMap;
-use std::fs;
-
-use fastrand::Rng;
 use serde_json::{Value, json};
 
-use self::edits::Editor;
-use crate::support::{
-    App, Client, Cluster, Guard, SyncMode, User, manifests, openapi, recorded, repository, setting,
-};
+use self::edits::{Editor, Subjects};
+use crate::support::{App, Client, Cluster, Guard, SyncMode, User, recorded, setting};
 
 /// Later edits meet an object that earlier ones have moved away from Git.
 const EDITS_OF_ONE_OBJECT: usize = 4;
@@ -173,49 +168,37 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
     drifted.iter().filter_map(check).collect()
 }
 
-fn edit_at_random(mode: SyncMode) {
-    let (wanted, seed) = (
+fn edits_and_seed() -> (usize, u64) {
+    (
         setting("DRIFTLOCK_EDITS", 200),
         setting("DRIFTLOCK_SEED", 1),
-    );
-    let cluster = Cluster::shared();
+    )
+}
+
+fn guarded_app(cluster: &Cluster, mode: &str, sync: SyncMode) -> (App, Guard) {
     cluster.install_crd(&recorded::widget_crd());
-    let namespace = cluster.namespace_in_mode("random", "enforce");
+    let namespace = cluster.namespace_in_mode("random", mode);
     let guard = Guard::start(cluster, &[]);
     guard.register_with(
         Some(&namespace),
         &["webhook.failurePolicy=Fail", "webhook.timeoutSeconds=30"],
     );
-    let (app, alice) = (
-        App::new(cluster, &namespace, mode),
-        cluster.user(User::Alice),
-    );
+    (App::new(cluster, &namespace, sync), guard)
+}
 
-    let fixture = fs::read_to_string(repository("tests/fixtures/differential.yaml")).unwrap();
-    let subjects = manifests::from_yaml(&fixture).remove(0)["items"].take();
-    let subjects = subjects.as_array().unwrap();
-    let types: Vec<BTreeMap<_, _>> = (subjects.iter())
-        .map(|subject| openapi::definitions_of(cluster, subject))
-        .collect();
+fn edit_at_random(mode: SyncMode) {
+    let (wanted, seed) = edits_and_seed();
+    let cluster = Cluster::shared();
+    let (app, _guard) = guarded_app(cluster, "enforce", mode);
+    let alice = cluster.user(User::Alice);
 
-    let mut rng = Rng::with_seed(seed);
-    let (mut made, mut passed, mut denied, mut checked, mut found) = (0, 0, 0, 0, Vec::new());
+    let mut subjects = Subjects::new(cluster, seed);
+    let (mut passed, mut denied, mut checked, mut found) = (0, 0, 0, Vec::new());
     while passed + denied < wanted {
-        // Each subject twice in a batch, since kubectl is slow to start.
-        let mut manifests = [subjects.as_slice(); 2].concat();
-        for manifest in &mut manifests {
-            made += 1;
-            manifest["metadata"]["name"] = json!(format!("case-{made}"));
-        }
+        let (manifests, editors) = subjects.batch();
         app.sync(&manifests);
-        let cases: Vec<_> = (manifests.into_iter().zip(types.iter().cycle()))
-            .map(|(manifest, types)| {
-                let mut editor = Editor {
-                    types,
-                    rng: rng.fork(),
-                };
-                Case::play(&app, &alice, &mut editor, manifest)
-            })
+        let cases: Vec<_> = (manifests.into_iter().zip(editors))
+            .map(|(manifest, mut editor)| Case::play(&app, &alice, &mut editor, manifest))
             .collect();
         let drifted = Vec::from_iter(
             cases

@@ -4,6 +4,7 @@ mod enforce;
 mod expose;
 mod leftovers;
 mod table;
+mod unexposed;
 
 use serde_json::Value;
 

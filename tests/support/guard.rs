@@ -68,6 +68,8 @@ impl Guard {
             "--metrics-listen",
             &metrics,
         ]);
+        // As in the image.
+        serve.env("MALLOC_MMAP_THRESHOLD_", "262144");
         serve.args([
             "--tls-cert",
             &certificate.file,

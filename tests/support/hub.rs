@@ -86,6 +86,10 @@ impl Hub {
         ]
     }
 
+    pub fn applications(&self) -> impl Iterator<Item = Value> {
+        (self.repository.applications()).map(|text| serde_json::from_str(&text).unwrap())
+    }
+
     /// Moves every Application's target and last sync to a commit.
     pub fn advance_to(&self, commit: u64) {
         self.repository.head.send_replace(commit);
@@ -110,6 +114,7 @@ impl Repository {
             let destination = json!({"server": "https://kubernetes.default.svc", "namespace": name});
             let revision = Hub::revision(head);
             let application = json!({
+                "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
                 "metadata": {"name": name, "namespace": "argocd", "resourceVersion": head.to_string()},
                 "spec": {"project": "default", "source": source, "destination": destination},
                 "status": {

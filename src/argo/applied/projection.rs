@@ -116,16 +116,19 @@ fn project_fields(object: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Map<
         return fields;
     }
     // A default is computed from Git's values. If Argo CD has lost those, the field may be one,
-    // so it has to differ from what the owned values give, and from what the live ones do.
+    // so it has to differ from what the owned values give, and from what the live ones do, if they
+    // give any.
     let declared = Document::from_value(&fields.clone().into()).ok();
     for (name, value, shape, owned, implied) in computed {
-        let defaults =
-            [declared.as_ref().map(Document::root), Some(object)].map(|it| implied.within(it));
-        let differs = |default: &Document<'_>| !equal(Some(value), Some(default.root()), shape);
-        if defaults
-            .iter()
-            .all(|default| default.as_deref().is_some_and(differs))
-        {
+        let is_default = |parent| {
+            let default = implied.within(parent)?;
+            Some(equal(Some(value), Some(default.root()), shape))
+        };
+        let answers = [declared.as_ref().map(Document::root), Some(object)].map(is_default);
+        if matches!(
+            answers,
+            [Some(false), Some(false)] | [Some(false) | None, None]
+        ) {
             fields.extend(project(value, shape, &owned).map(|value| (name.into_owned(), value)));
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Handover;
 use crate::argo::{EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation, is_secret};
-use crate::object::{Path, alias_path, overlay, twins_on};
+use crate::object::{Path, overlay, twins_on};
 
 impl Handover<'_> {
     /// `note` is the text of the annotation, which is handed over too.
@@ -26,7 +26,7 @@ impl Handover<'_> {
             .collect();
         let aliases: Vec<_> = added
             .iter()
-            .filter_map(|path| alias_path(object, path))
+            .filter_map(|path| self.case.alias_of(path))
             .collect();
         let in_pod = aliases.iter().filter(|_| !is_secret(object));
         let paths: Vec<_> = added

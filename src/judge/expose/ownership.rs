@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Handover;
 use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, SYNC_MANAGER, is_argo_manager, is_secret};
 use crate::judge::delta::BOOKKEEPING;
-use crate::object::{FieldSet, Json, Owner, Owners, Path, Segment, alias_path};
+use crate::object::{FieldSet, Json, Owner, Owners, Path, Segment};
 
 /// An entry being edited.
 struct Entry<'o> {
@@ -97,7 +97,7 @@ impl Handover<'_> {
     fn release(&self, entries: &mut [Entry<'_>], exposure: &Exposure) -> FieldSet {
         let (object, shape) = (self.case.object, self.case.shape());
         let with_alias = |path: &Path| {
-            [Some(path.clone()), alias_path(object, path)]
+            [Some(path.clone()), self.case.alias_of(path)]
                 .into_iter()
                 .flatten()
         };
@@ -127,7 +127,7 @@ impl Handover<'_> {
             }
         }
         for path in exposure.additions() {
-            let alias = alias_path(object, path).filter(|_| !is_secret(object));
+            let alias = self.case.alias_of(path).filter(|_| !is_secret(object));
             for path in alias.iter().chain([path]) {
                 handed.add(&FieldSet::of_value(self.new, shape, path));
             }

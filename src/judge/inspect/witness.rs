@@ -6,7 +6,7 @@ use crate::judge::Change;
 use crate::judge::case::Case;
 use crate::judge::delta::{Leaf, Nature};
 use crate::judge::tamper::MERGED_MANAGER;
-use crate::object::{Json, Owner, Owners, Places, alias_path};
+use crate::object::{Json, Owner, Owners, Places};
 use crate::policy::{Mode, Ruling, Who};
 
 /// The field managers of Kubernetes' own controllers.
@@ -55,7 +55,7 @@ impl<'a> Witness<'a> {
     }
 
     fn owners_of(&self, leaf: &Leaf) -> Vec<&Owner<'a>> {
-        let (shape, alias) = (self.case.shape(), alias_path(self.case.object, &leaf.path));
+        let (shape, alias) = (self.case.shape(), self.case.alias_of(&leaf.path));
         let owns = |owner: &&Owner<'_>| {
             owner.owns(&leaf.path, shape)
                 || alias
@@ -135,7 +135,7 @@ impl<'a> Witness<'a> {
         if self.owners.is_empty() {
             return Some(Origin::Unknown);
         }
-        let has_alias = alias_path(self.case.object, &leaf.path).is_some();
+        let has_alias = self.case.alias_of(&leaf.path).is_some();
         let is_own_data = !is_secret(self.case.object) || leaf.path.len() == 2;
         (has_alias && is_own_data).then_some(Origin::Leftover)
     }

@@ -66,6 +66,14 @@ const INERT_WHEN_EMPTY: &[&str] = &[
     "updateStrategy",
 ];
 
+/// The structs of an Application that act even when empty. Argo CD drops or ignores the others.
+const APPLICATION_SWITCHES: &[&str] = &[
+    "automated",
+    "managedNamespaceMetadata",
+    "plugin",
+    "valuesObject",
+];
+
 /// Switches of custom resources that are off unless set, so that resuming is no addition.
 const OFF_BY_DEFAULT: &[&str] = &["paused", "suspend"];
 
@@ -156,7 +164,7 @@ impl<'s> Shape<'s> {
             (Dialect::Application, Form::Any) if role == Role::FreeKey && !self.is_inferred() => {
                 true
             }
-            (Dialect::Application, _) => name == "automated",
+            (Dialect::Application, _) => APPLICATION_SWITCHES.contains(&name),
         };
         let zero = match dialect {
             _ if keeps_zero(name) => Zero::Meaningful,

@@ -281,12 +281,13 @@ fn survival(
     shape: Shape<'_>,
     mode: SyncMode,
 ) -> Option<Remark> {
-    let name = path.last()?.name().unwrap_or_default();
+    let (last, parents) = path.split_last()?;
+    let name = last.name().unwrap_or_default();
     if is_secret(&live.subject.object) && path.len() == 2 && git.at(&["stringData", name]).is_some()
     {
         return Some(Remark::StringData);
     }
-    if shape.is_builtin() && alias_of(name).is_some() {
+    if alias_of(shape.at(parents), name).is_some() {
         return Some(Remark::Alias);
     }
 

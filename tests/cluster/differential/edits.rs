@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use crate::support::openapi;
+use crate::support::{Cluster, manifests, openapi, repository};
 
 /// How many levels of optional fields a new value has at most.
 const DEPTH: usize = 3;
@@ -17,8 +17,47 @@ pub fn is_map_key(name: &str) -> bool {
     MAP_KEYS.contains(&name)
 }
 
+/// The objects of `tests/fixtures/differential.yaml`, each with its kind's types.
+pub struct Subjects {
+    all: Vec<(Value, BTreeMap<String, Value>)>,
+    made: usize,
+    rng: Rng,
+}
+
+impl Subjects {
+    pub fn new(cluster: &Cluster, seed: u64) -> Self {
+        let file = repository("tests/fixtures/differential.yaml");
+        let list = manifests::from_yaml(&std::fs::read_to_string(file).unwrap()).remove(0);
+        let with_types = |it: &Value| (it.clone(), openapi::definitions_of(cluster, it));
+        Self {
+            all: list["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(with_types)
+                .collect(),
+            made: 0,
+            rng: Rng::with_seed(seed),
+        }
+    }
+
+    /// Manifests with new names, and an editor for each. Every subject comes twice, since kubectl
+    /// is slow to start.
+    pub fn batch(&mut self) -> (Vec<Value>, Vec<Editor<'_>>) {
+        let twice = self.all.iter().chain(&self.all);
+        let named = twice.map(|(manifest, types)| {
+            let mut manifest = manifest.clone();
+            self.made += 1;
+            manifest["metadata"]["name"] = json!(format!("case-{}", self.made));
+            let rng = self.rng.fork();
+            (manifest, Editor { types, rng })
+        });
+        named.unzip()
+    }
+}
+
 pub struct Editor<'a> {
-    pub types: &'a BTreeMap<String, Value>,
+    types: &'a BTreeMap<String, Value>,
     pub rng: Rng,
 }
 

@@ -347,50 +347,6 @@ fn an_edit_in_the_ui_is_exposed_under_a_shared_user() {
 }
 
 #[test]
-fn an_edit_to_older_drift_that_other_drift_needs_is_left_out_of_the_sync() {
-    for sync in [SyncMode::Client, SyncMode::Server] {
-        let site = Site::open("expose", sync, &[]);
-        let git = manifests::deployment("web");
-        site.app.sync(std::slice::from_ref(&git));
-        let path = site.app.path_of(&git);
-        let drift = |word: &str| {
-            let container = json!({"name": "web", "volumeMounts": [{"name": "v", "mountPath": "/v"}], "livenessProbe": {"exec": {"command": [word]}, "periodSeconds": 5}});
-            json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"name": word}}], "containers": [container]}}}})
-        };
-        site.cluster
-            .user(User::ControllerManager)
-            .strategic_patch(&path, &drift("old"))
-            .success();
-        let reply = site.alice.strategic_patch(&path, &drift("new"));
-        assert!(
-            reply
-                .warnings
-                .iter()
-                .any(|it| it.contains("it changes older drift")),
-            "{:?}",
-            reply.warnings
-        );
-        site.app.sync(std::slice::from_ref(&git));
-    }
-}
-
-#[test]
-fn a_node_port_that_no_sync_can_take_back_is_not_exposed() {
-    let site = Site::open("expose", SyncMode::Client, &[]);
-    let git = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"type": "NodePort", "ports": [{"port": 80}]}});
-    site.app.sync(std::slice::from_ref(&git));
-    // The API server assigns the lowest ports last.
-    let edit = json!({"spec": {"ports": [{"port": 80, "nodePort": 30007}]}});
-    let reply = site.alice.strategic_patch(&site.app.path_of(&git), &edit);
-    assert!(
-        reply.warnings.concat().contains("It was not exposed"),
-        "{:?}",
-        reply.warnings
-    );
-    assert_eq!(site.app.diff(&[git]), None);
-}
-
-#[test]
 fn what_git_adopts_does_not_make_a_replace_look_like_an_apply() {
     let site = Site::open("expose", SyncMode::Replace, &[]);
     let mut git = manifests::config_map("settings");

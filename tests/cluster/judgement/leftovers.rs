@@ -213,6 +213,20 @@ fn a_volume_goes_with_its_mount_and_stays_under_anothers() {
 }
 
 #[test]
+fn a_block_volume_goes_with_its_device() {
+    let site = Site::open("audit", SyncMode::Server, &["--leftovers", "remove"]);
+    let mut with = manifests::deployment("web");
+    with["metadata"]["namespace"] = json!(site.app.namespace);
+    let pod = &mut with["spec"]["template"]["spec"];
+    pod["volumes"] = json!([{"name": "raw", "persistentVolumeClaim": {"claimName": "raw"}}]);
+    pod["containers"][0]["volumeDevices"] = json!([{"name": "raw", "devicePath": "/dev/raw"}]);
+    site.app.sync(std::slice::from_ref(&with));
+    site.alice.apply("other", &with).success();
+    site.app.sync(&[manifests::deployment("web")]);
+    assert!(!site.app.live(&with)["spec"].to_string().contains("raw"));
+}
+
+#[test]
 fn half_a_probe_is_never_removed() {
     let site = Site::open("audit", SyncMode::Server, &["--leftovers", "remove"]);
     let mut probed = manifests::deployment("web");

@@ -20,6 +20,7 @@ pub struct Case {
     #[serde(default)]
     denied: Vec<String>,
     owned: Option<Vec<String>>,
+    replaced: Option<Vec<String>>,
     pub unexposed: Option<String>,
     #[serde(default)]
     pub lingers: bool,
@@ -58,11 +59,12 @@ pub fn cases() -> Vec<Case> {
 impl Case {
     /// The lines of the denial, sorted.
     pub fn denial(&self, sync: SyncMode) -> Vec<String> {
-        let lines = self
-            .owned
-            .as_ref()
-            .filter(|_| sync != SyncMode::Client)
-            .unwrap_or(&self.denied);
+        let special = match sync {
+            SyncMode::Client => None,
+            SyncMode::Server => self.owned.as_ref(),
+            SyncMode::Replace => self.replaced.as_ref().or(self.owned.as_ref()),
+        };
+        let lines = special.unwrap_or(&self.denied);
         let mut lines: Vec<_> = lines
             .iter()
             .map(|line| line.replace("POD", "spec.template.spec"))
