@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::https::take_turns;
 use crate::load::{Endpoint, peak_mib};
 use crate::support::shop::{ready, resource};
-use crate::support::{Cluster, Guard, Hub, reviews, setting, wait_until};
+use crate::support::{Cluster, Guard, Hub, manifests, reviews, setting, wait_until};
 use crate::table;
 use crate::workload::{self, Edit, Target};
 
@@ -72,6 +72,16 @@ impl Side {
     fn start(cluster: &Cluster, name: &'static str, own: &str, applications: usize) -> Self {
         let others = (1..applications).map(|index| format!("app-{index}"));
         let hub = Hub::start(others.chain([own.to_owned()]).collect(), render);
+        // Where Argo CD runs beside it, the guard watches them in the cluster too.
+        cluster.install_crd(&manifests::application_crd());
+        cluster.post(
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": "argocd"}}),
+        );
+        for mut application in hub.applications() {
+            application["metadata"]["resourceVersion"].take();
+            cluster.create(&application).success();
+        }
         let start = Instant::now();
         let guard = Guard::start(cluster, &hub.flags());
         // In steps, so that only a standstill times out.

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::{App, Cluster, SyncMode, User, manifests, reviews};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// A Deployment such as a chart makes. The first container is `web`.
 pub fn deployment(name: &str, containers: usize, variables: usize) -> Value {
     let labels = json!({
@@ -121,10 +123,18 @@ impl Target {
         };
         let client = &self.app.client;
         let dry_run = format!("{}?dryRun=All&fieldManager={manager}", self.path);
-        let (old, new) = (
-            client.get(&self.path),
-            client.strategic_patch(&dry_run, &edit.patch()),
-        );
-        reviews::update(user, manager, &old.success(), &new.success())
+        let (old, mut patch) = (client.get(&self.path).success(), edit.patch());
+        if edit == Edit::Sync {
+            // A sync brings a new manifest, which the guard searches for what Git has dropped.
+            let applied = old["metadata"]["annotations"][LAST_APPLIED]
+                .as_str()
+                .unwrap();
+            let mut manifest: Value = serde_json::from_str(applied).unwrap();
+            let image = "/spec/template/spec/containers/0/image";
+            *manifest.pointer_mut(image).unwrap() = patch.pointer(image).unwrap().clone();
+            patch["metadata"]["annotations"][LAST_APPLIED] = json!(format!("{manifest}\n"));
+        }
+        let new = client.strategic_patch(&dry_run, &patch).success();
+        reviews::update(user, manager, &old, &new)
     }
 }
