@@ -59,8 +59,12 @@ impl<'a> Owner<'a> {
         for segment in path {
             let alias = || owned.child(&Segment::field(alias_of(shape, segment.name()?)?));
             let Some(child) = owned.child(segment).or_else(alias) else {
-                // A struct or map that was written empty is owned without what came into it later.
-                let is_whole = shape.is_atomic() || shape.is_element() || segment.name().is_none();
+                // What was written empty or null is owned without what came into it later. A custom
+                // resource's keyed list may have been atomic when it was written.
+                let is_keyed = shape.is_builtin() && shape.is_collection();
+                let is_whole = shape.is_atomic()
+                    || shape.is_element()
+                    || (segment.name().is_none() && !is_keyed);
                 let is_positional = matches!(segment, Segment::Index(_));
                 return is_positional || (owned.is_member() && owned.is_leaf() && is_whole);
             };

@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Site, findings, table};
+use crate::scan;
+use crate::support::hook::Hook;
 use crate::support::{App, SyncMode, User, manifests};
 
 const ENV: &str = "spec.template.spec.containers[name=web].env[name=DEBUG]";
@@ -194,4 +196,38 @@ fn replace_force_is_never_denied_and_what_it_adds_is_exposed() {
         output.stderr
     );
     assert_eq!(findings(&site.record("web", "warned")), ["created ."]);
+}
+
+/// A chart renders `env:` with nothing under it, and Argo CD then owns the list without any item.
+#[test]
+fn what_a_webhook_injects_into_a_list_that_git_leaves_null_is_not_the_editors() {
+    let site = Site::open("enforce", SyncMode::Server, &[]);
+    let mut web = manifests::deployment("web");
+    web["spec"]["template"]["spec"]["containers"][0]["env"] = Value::Null;
+    site.app.sync(std::slice::from_ref(&web));
+    let _injector = Hook::on(
+        "deployments",
+        site.cluster,
+        &site.app.namespace,
+        |request| {
+            let env = "/spec/template/spec/containers/0/env";
+            match request["object"].pointer(env) {
+                None if request["kind"]["kind"] == "Deployment" => {
+                    json!([{"op": "add", "path": env, "value": [{"name": "INJECTED", "value": "1"}]}])
+                }
+                _ => json!([]),
+            }
+        },
+    );
+    let path = site.app.path_of(&web);
+
+    let scaled = (site.alice).merge_patch(&path, &json!({"spec": {"replicas": 3}}));
+    let env = &scaled.success()["spec"]["template"]["spec"]["containers"][0]["env"];
+    assert_eq!(env[0]["name"], "INJECTED");
+    let denial = (site.alice)
+        .strategic_patch(&path, &manifests::set_env("DEBUG", "1"))
+        .denial();
+    assert!(denial.contains("env[name=DEBUG]"), "{denial}");
+    let found = scan::findings(&scan::scan(site.cluster, &site.app, &[], 0));
+    assert_eq!(found, [""; 0]);
 }
