@@ -103,11 +103,14 @@ fn content(object: &Value) -> Value {
 /// Whether the API server stores this field of a struct, though it says no more than its absence.
 fn says_nothing(name: &str, value: &Value) -> bool {
     match name {
-        // Defaults that a controller applies, or the server only once there is a Pod.
+        // Defaults that a controller applies, or the server only once there is a Pod or a Job.
+        "completionMode" => value == "NonIndexed",
+        "completions" | "parallelism" => value == 1,
         "enableServiceLinks" => value == true,
         "partition" | "start" => value == 0,
+        "podReplacementPolicy" => value == "TerminatingOrFailed",
         "preemptionPolicy" => value == "PreemptLowerPriority",
-        "suspend" => value == false,
+        "manualSelector" | "suspend" => value == false,
         "behavior" => {
             let policy = |kind, value| json!({"type": kind, "value": value, "periodSeconds": 15});
             *value

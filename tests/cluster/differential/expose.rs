@@ -7,6 +7,9 @@ use super::edits::{Editor, Subjects};
 use super::{ATTEMPTS_AT_ONE_OBJECT, EDITS_OF_ONE_OBJECT, content, edits_and_seed, guarded_app};
 use crate::support::{App, Client, Cluster, Reply, SyncMode, User};
 
+/// A patch of these cannot be made twice: the marks differ, and a node port is given out once.
+const OWN_TO_EACH_TWIN: [&str; 2] = ["/metadata/annotations", "nodePort"];
+
 #[derive(Clone, Copy, Debug)]
 enum Way {
     Patch,
@@ -38,7 +41,9 @@ impl Twins {
                 1 => Way::CreateAnew,
                 _ => Way::Patch,
             };
-            if !patch.to_string().contains("/metadata/annotations")
+            if !OWN_TO_EACH_TWIN
+                .iter()
+                .any(|it| patch.to_string().contains(it))
                 && self.edit(plain, manifest, way, &patch).succeeded()
             {
                 let reply = self.edit(guarded, manifest, way, &patch);
