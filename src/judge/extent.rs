@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::case::Case;
 use super::delta::{Leaf, Nature};
 use crate::argo::ClaimKind;
-use crate::object::{Json, Path, Segment, Shape, overlay};
+use crate::object::{Json, Path, Segment, Shape, overlay, starts_with_fields};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -48,7 +48,9 @@ pub(super) fn extents(
             };
             !shape.is_collection() && (is_indivisible || !holds_others.contains(prefix))
         };
-        let length = (leaf.declared_depth + 1..leaf.path.len()).find(is_unit);
+        // An object's own metadata never goes whole, even if a damaged last-applied lacks it.
+        let kept = usize::from(starts_with_fields(&leaf.path, &["metadata"]));
+        let length = (leaf.declared_depth.max(kept) + 1..leaf.path.len()).find(is_unit);
         (
             leaf.path.prefix(length.unwrap_or(usize::MAX)).into(),
             ClaimKind::Addition,
