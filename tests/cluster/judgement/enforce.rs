@@ -227,7 +227,7 @@ fn what_a_webhook_injects_into_a_list_that_git_leaves_null_is_not_the_editors() 
     let denial = (site.alice)
         .strategic_patch(&path, &manifests::set_env("DEBUG", "1"))
         .denial();
-    assert!(denial.contains("env[name=DEBUG]"), "{denial}");
+    assert!(denial.contains(ENV), "{denial}");
     let found = scan::findings(&scan::scan(site.cluster, &site.app, &[], 0));
     assert_eq!(found, [""; 0]);
 }
