@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas manifests tools test soak fuzz bench interop lint demo playground
+.PHONY: help build crds schemas edits manifests tools test soak fuzz bench interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -15,6 +15,9 @@ crds: ## Regenerate the chart's CRDs from the Rust types
 
 schemas: ## Regenerate the table of built-in kinds from the API server's OpenAPI
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
+
+edits: ## Record the requests of tests/fixtures/edits.yaml, which the offline tests replay
+	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster enforce::every_edit
 
 manifests: ## Regenerate deploy/driftlock.yaml from the chart
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test offline chart::the_plain_manifests
@@ -39,7 +42,7 @@ bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver scan
 	DRIFTLOCK_BENCH="$(PARTS)" cargo bench --locked --features bench --bench performance
 
 interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
-	@test -n "$$ARGOCD_BIN" || { echo "Skipped: set ARGOCD_BIN to an argocd program to run these tests."; exit 0; }; \
+	@test -n "$$ARGOCD_BIN" || { echo "Set ARGOCD_BIN to an argocd program to run these tests." >&2; exit 1; }; \
 	PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server)" && export PATH && \
 	cargo test --locked --test interop -- --include-ignored
 

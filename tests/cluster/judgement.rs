@@ -3,7 +3,6 @@
 mod enforce;
 mod expose;
 mod leftovers;
-mod table;
 mod unexposed;
 
 use serde_json::Value;

@@ -12,6 +12,7 @@ mod support;
 
 mod chart;
 mod command_line;
+mod edits;
 mod recorded;
 mod review;
 mod suggest;

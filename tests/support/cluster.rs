@@ -136,7 +136,7 @@ impl Cluster {
             token: String::new(),
             kubeconfig: String::new(),
             headers: Vec::new(),
-            user_agent: "test",
+            user_agent: "curl",
             http: certificate.client(),
             cache: folder.join("cache"),
         };

@@ -26,6 +26,7 @@ pub mod remote;
 mod repo;
 pub mod reviews;
 pub mod shop;
+pub mod table;
 mod tls;
 
 use std::path::{Path, PathBuf};

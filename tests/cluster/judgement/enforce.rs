@@ -1,11 +1,13 @@
 //! What mode enforce denies, and why.
 
+use std::fmt::Write;
+
 use serde_json::{Value, json};
 
-use super::{Site, findings, table};
+use super::{Site, findings};
 use crate::scan;
-use crate::support::hook::Hook;
-use crate::support::{App, SyncMode, User, manifests};
+use crate::support::hook::{Hook, Recorder};
+use crate::support::{App, SyncMode, User, manifests, table};
 
 const ENV: &str = "spec.template.spec.containers[name=web].env[name=DEBUG]";
 
@@ -14,26 +16,38 @@ fn every_edit_gets_its_verdict(sync: SyncMode) {
     let cases = table::cases();
     site.app
         .sync(&Vec::from_iter(cases.iter().map(|case| case.git.clone())));
-    let mut wrong = Vec::new();
+    let recorder = Recorder::install(site.cluster, &site.app.namespace);
+    let (mut wrong, mut rows) = (Vec::new(), String::new());
     for case in &cases {
-        let lines = case.play(&site).and_then(|reply| match reply.status {
+        let played = case.play(site.cluster, &site.app);
+        let lines = played.and_then(|reply| match reply.status {
             200 => Ok(Vec::new()),
-            403 => Ok(reply
-                .denial()
-                .lines()
-                .filter_map(|line| Some(line.strip_prefix("  ")?.to_owned()))
-                .collect()),
+            403 => Ok(table::denied_lines(&reply.denial())),
             _ => Err(reply.text),
-        });
-        let lines = lines.map(|mut lines| {
-            lines.sort();
-            lines
         });
         if lines.as_ref() != Ok(&case.denial(sync)) {
             wrong.push(format!("{}: {lines:?}", case.name));
         }
+        let requests = recorder.take().into_iter().filter(is_worth_replaying);
+        let requests: Vec<_> = requests.map(shrunk).collect();
+        let row = json!({"name": case.name, "script": case.script(), "requests": requests});
+        writeln!(rows, "{row}").unwrap();
+    }
+    if std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
+        std::fs::write(table::recording(sync), rows).unwrap();
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// A scaling cannot be judged without its parent.
+fn is_worth_replaying(request: &Value) -> bool {
+    request["userInfo"]["username"] == User::Alice.name() && request["subResource"] != "scale"
+}
+
+/// With the new object as a patch on the old one, a recording is half the size.
+fn shrunk(mut request: Value) -> Value {
+    request["object"] = json!(json_patch::diff(&request["oldObject"], &request["object"]));
+    request
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Site, content, findings, table};
+use super::{Site, content, findings};
 use crate::support::recorded::{self, Expect};
-use crate::support::{SyncMode, User, manifests, wait_until};
+use crate::support::{SyncMode, User, manifests, table, wait_until};
 
 const EXPOSED: &str = "driftlock.dev/exposed";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -84,7 +84,7 @@ fn the_tables_edits_are_seen_and_undone(sync: SyncMode) {
     let (mut edited, mut wrong) = (Vec::new(), Vec::new());
     for case in &cases {
         let before = site.app.live(&case.git);
-        let reply = case.play(&site).unwrap();
+        let reply = case.play(site.cluster, &site.app).unwrap();
         let expected = case
             .unexposed
             .as_deref()

@@ -1,10 +1,11 @@
 //! The edits of `tests/fixtures/edits.yaml`.
 
-use serde::Deserialize;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Site;
-use crate::support::{Client, Reply, SyncMode, User, manifests, repository};
+use super::{App, Client, Cluster, Reply, SyncMode, User, manifests, repository};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,15 +27,17 @@ pub struct Case {
     pub lingers: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Step {
     #[serde(flatten)]
     patch: Patch,
+    #[serde(skip_serializing_if = "Option::is_none")]
     subresource: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     manager: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Patch {
     Strategic(Value),
@@ -73,21 +76,26 @@ impl Case {
         lines
     }
 
+    /// What is sent to the cluster. A recording of the case is out of date if this has changed.
+    pub fn script(&self) -> Value {
+        json!([self.git, self.drift, self.first, self.edit])
+    }
+
     /// Makes the earlier edits and then the one in question. `Err` is an earlier one that failed.
-    pub fn play(&self, site: &Site) -> Result<Reply, String> {
-        let unjudged = site.cluster.user(User::ControllerManager);
+    pub fn play(&self, cluster: &Cluster, app: &App) -> Result<Reply, String> {
+        let [unjudged, alice] = [User::ControllerManager, User::Alice].map(|it| cluster.user(it));
         let earlier = (self.drift.iter().map(|step| (step, &unjudged)))
-            .chain(self.first.iter().map(|step| (step, &site.alice)));
+            .chain(self.first.iter().map(|step| (step, &alice)));
         for (step, user) in earlier {
-            let reply = self.send(step, site, user);
+            let reply = self.send(step, app, user);
             if !reply.succeeded() {
                 return Err(reply.text);
             }
         }
-        Ok(self.send(&self.edit, site, &site.alice))
+        Ok(self.send(&self.edit, app, &alice))
     }
 
-    fn send(&self, step: &Step, site: &Site, user: &Client) -> Reply {
+    fn send(&self, step: &Step, app: &App, user: &Client) -> Reply {
         let subresource = step
             .subresource
             .as_ref()
@@ -96,18 +104,31 @@ impl Case {
         let manager = step.manager.as_deref().unwrap_or("kubectl-patch");
         let path = format!(
             "{}{subresource}?fieldManager={manager}",
-            site.app.path_of(&self.git)
+            app.path_of(&self.git)
         );
         match &step.patch {
             Patch::Strategic(patch) => user.strategic_patch(&path, patch),
             Patch::Merge(patch) => user.merge_patch(&path, patch),
             Patch::Json(patch) => user.json_patch(&path, patch),
             Patch::Apply(fields) => {
-                let metadata = json!({"name": self.name, "namespace": site.app.namespace});
+                let metadata = json!({"name": self.name, "namespace": app.namespace});
                 let mut object = json!({"apiVersion": self.git["apiVersion"], "kind": self.git["kind"], "metadata": metadata});
                 json_patch::merge(&mut object, fields);
                 user.apply(manager, &object)
             }
         }
     }
+}
+
+/// The file that holds the requests of each case after one kind of sync.
+pub fn recording(sync: SyncMode) -> PathBuf {
+    repository(&format!("tests/fixtures/edits/{}.jsonl", sync.name()))
+}
+
+/// The paths that a denial lists, sorted.
+pub fn denied_lines(message: &str) -> Vec<String> {
+    let paths = message.lines().filter_map(|line| line.strip_prefix("  "));
+    let mut lines: Vec<_> = paths.map(str::to_owned).collect();
+    lines.sort();
+    lines
 }
