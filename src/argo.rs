@@ -5,6 +5,7 @@ mod applied;
 mod baseline;
 mod desired;
 mod exposure;
+mod facts;
 mod glob;
 mod ignore;
 mod installation;
@@ -15,6 +16,7 @@ pub use applied::{Applied, Evidence, LAST_APPLIED};
 pub use baseline::{Baseline, MASK, is_masked, is_secret, read_manifest};
 pub use desired::{Desired, Provenance, Source, short_revision};
 pub use exposure::{Claim, ClaimKind, EXPOSED, Exposure};
+pub use facts::{AppFacts, ArgoFacts, Fact};
 pub use glob::Glob;
 pub use ignore::{IgnoreDifference, IgnoreRules, Ignores};
 pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};
@@ -24,10 +26,13 @@ pub use mark::{AppName, INSTALLATION_ID, Listing, Mark, TRACKING_ID, annotation,
 pub const SYNC_MANAGER: &str = "argocd-controller";
 
 /// The field manager of its replaces and RBAC reconciles, which name none and get the binary's name.
-const REPLACE_MANAGER: &str = "argocd-application-controller";
+pub const REPLACE_MANAGER: &str = "argocd-application-controller";
 
 /// The field manager of edits made in its UI or through its API.
 pub const UI_MANAGER: &str = "argocd-server";
+
+/// The field manager that holds the exposed fields which the guard itself takes out of the next sync.
+pub const EXPOSED_MANAGER: &str = "driftlock-exposed";
 
 /// Whether `manager` is a name that syncs write under. Any client can borrow it.
 pub fn is_argo_manager(manager: &str) -> bool {

@@ -13,7 +13,7 @@ mod watch;
 pub use api::ApiError;
 pub use health::{Health, State};
 pub use lookups::Lookups;
-pub use namespaces::{Labels, Namespaces, implied_labels, labels_of};
+pub use namespaces::Namespaces;
 pub use pages::Pages;
 pub use policies::LivePolicies;
 pub use schemas::Schemas;

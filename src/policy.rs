@@ -26,6 +26,6 @@ pub use effective::{Effective, Ruling, Stance};
 pub use mode::{Leftovers, MODE_LABEL, Mode, Scope};
 pub use policies::{Policies, Readiness};
 pub use resource::{Grant, ManifestError, Resource, ResourceKind};
-pub use rule::Who;
+pub use rule::{Unproven, Who};
 pub use selector::Target;
 pub use settings::Settings;

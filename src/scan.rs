@@ -2,7 +2,6 @@
 
 mod adopt;
 mod backup;
-mod caution;
 pub mod comparison;
 mod gap;
 mod inspector;
@@ -16,7 +15,6 @@ mod scope;
 mod walk;
 
 pub use backup::{Backup, Saved};
-pub use caution::hold_back;
 pub use gap::{Extent, Gap};
 pub use inspector::{Inspector, Setup};
 pub use kinds::{Kind, Kinds};
@@ -42,6 +40,10 @@ pub enum Error {
     UnknownKind(#[from] kinds::UnknownKind),
     #[error(transparent)]
     Source(#[from] crate::source::Error),
+    #[error(
+        "a proposed change is rendered here, since asking Argo CD could change what it deploys: {0}"
+    )]
+    LocalRender(crate::source::Error),
     #[error("the cluster has no namespace {}", printable(.0))]
     UnknownNamespace(String),
     #[error("{} names one object: pass -n with its namespace", printable(.0))]

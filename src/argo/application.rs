@@ -106,6 +106,7 @@ pub struct Resource {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Comparison {
+    status: String,
     revision: String,
     revisions: Vec<String>,
     compared_to: Synced,
@@ -170,12 +171,6 @@ impl Snapshot {
             source.share_with(other);
         }
     }
-
-    /// Whether the two differ in their revisions alone.
-    pub fn renders_like(&self, other: &Self) -> bool {
-        let mut pairs = self.sources.iter().zip(&other.sources);
-        self.sources.len() == other.sources.len() && pairs.all(|(a, b)| a.renders_like(b))
-    }
 }
 
 impl Application {
@@ -230,6 +225,41 @@ impl Application {
             }
         }
         target
+    }
+
+    /// What Argo CD's last comparison rendered. Between a change of the spec and the next one, this
+    /// is not [`Self::target`].
+    pub fn compared(&self) -> Snapshot {
+        let sync = &self.status.sync;
+        let mut sources = sync.compared_to.sources();
+        let revisions = one_or_many(Some(&sync.revision), &sync.revisions);
+        if sources.len() != revisions.len() || revisions.iter().any(String::is_empty) {
+            return self.target();
+        }
+        for (source, revision) in sources.iter_mut().zip(revisions) {
+            source.revision = revision;
+        }
+        self.snapshot(sources)
+    }
+
+    /// Whether Argo CD's last comparison failed, as it does when the sources do not render.
+    pub fn has_failed_comparison(&self) -> bool {
+        self.status.sync.status == "Unknown"
+    }
+
+    /// Whether Argo CD's last comparison found that a sync would change nothing.
+    pub fn is_synced(&self) -> bool {
+        self.status.sync.status == "Synced"
+    }
+
+    /// Whether Git may declare what no sync has applied. If the cluster has that already, Argo CD
+    /// says Synced and never applies it.
+    pub fn is_ahead_of_last_sync(&self) -> bool {
+        let target = self.target();
+        match self.last_synced() {
+            Some(synced) => synced != target,
+            None => !target.sources.is_empty() && target.is_pinned(),
+        }
     }
 
     /// What the last complete, successful sync applied.

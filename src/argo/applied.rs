@@ -95,8 +95,7 @@ impl<'a> Reader<'a> {
             let reference = ObjectRef::of(object);
             exposed.extend([EXPOSED, LAST_APPLIED].map(Path::of_annotation));
             for path in Exposure::of(object).additions() {
-                // A key in `stringData` is Git's own: an exposed one is always under `data`.
-                exposed.extend(alias_path(&reference, shape, path).filter(|alias| alias.len() > 2));
+                exposed.extend(alias_path(&reference, shape, path));
                 exposed.push(path.clone());
             }
         }

@@ -86,7 +86,7 @@ impl fmt::Display for Provenance {
 #[derive(Clone)]
 pub struct Desired {
     pub provenance: Provenance,
-    /// At the revision that Argo CD compares with. `None` if the object is gone from Git.
+    /// At the revision that Argo CD compares with. `None` if Git does not have the object.
     pub target: Option<String>,
     /// At the last synced revision. `None` if that lacks the object or says the same.
     pub synced: Option<String>,

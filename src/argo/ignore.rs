@@ -49,6 +49,8 @@ struct Rule {
     pointers: Vec<Vec<String>>,
     expressions: Vec<jq::Expression>,
     managers: Vec<String>,
+    /// Some of it cannot be run here, and Argo CD may well run it.
+    is_incomplete: bool,
 }
 
 impl IgnoreRules {
@@ -60,13 +62,13 @@ impl IgnoreRules {
         rules
     }
 
-    /// A sentence for each pointer, expression or key that could not be compiled, and so ignores nothing.
+    /// A sentence for each pointer, expression or key that could not be compiled.
     pub fn unusable(&self) -> &[String] {
         &self.unusable
     }
 
     fn add(&mut self, entry: &IgnoreDifference) {
-        let mut pointers = Vec::new();
+        let (mut pointers, refused) = (Vec::new(), self.unusable.len());
         // Argo CD adds `/status` for every kind. It is never judged, and would make every object pay for a rule.
         for pointer in entry.json_pointers.iter().filter(|p| *p != "/status") {
             match tokens(pointer) {
@@ -82,7 +84,8 @@ impl IgnoreRules {
             }
         }
         let managers = entry.managed_fields_managers.clone();
-        if pointers.is_empty() && expressions.is_empty() && managers.is_empty() {
+        let is_incomplete = self.unusable.len() > refused;
+        if pointers.is_empty() && expressions.is_empty() && managers.is_empty() && !is_incomplete {
             return;
         }
         self.rules.push(Arc::new(Rule {
@@ -93,7 +96,30 @@ impl IgnoreRules {
             pointers,
             expressions,
             managers,
+            is_incomplete,
         }));
+    }
+
+    /// Adds a rule of which only the kinds are known.
+    fn add_unreadable(&mut self, group: &str, kind: &str) {
+        self.rules.push(Arc::new(Rule {
+            group: Glob::new(group),
+            kind: Glob::new(kind),
+            name: String::new(),
+            namespace: String::new(),
+            pointers: Vec::new(),
+            expressions: Vec::new(),
+            managers: Vec::new(),
+            is_incomplete: true,
+        }));
+    }
+
+    /// Those that match `object`.
+    pub fn matching(&self, object: &ObjectRef) -> Ignores {
+        let rules = self.rules.iter().filter(|rule| rule.matches(object));
+        Ignores {
+            rules: rules.cloned().collect(),
+        }
     }
 
     fn refuse(&mut self, what: &str, text: &str, reason: &str) {
@@ -126,33 +152,30 @@ fn tokens(pointer: &str) -> Option<Vec<String>> {
 #[derive(Clone, Debug, Default)]
 pub struct Ignores {
     rules: Vec<Arc<Rule>>,
-    /// The object's Application is not known, and may have more.
-    pub may_lack_some: bool,
+}
+
+/// What the rules select in one object.
+pub struct Selected {
+    /// As JSON pointer tokens. A location need not exist, and is never the whole object.
+    pub locations: Vec<Vec<String>>,
+    /// A rule could not be run, so that any other place may be ignored too.
+    pub is_incomplete: bool,
 }
 
 impl Ignores {
-    /// Those of `rules` that match `object`. An Application's and the system's add up.
-    pub fn matching<'a>(
-        object: &ObjectRef,
-        rules: impl IntoIterator<Item = &'a IgnoreRules>,
-    ) -> Self {
-        let all = rules.into_iter().flat_map(|rules| &rules.rules);
-        Self {
-            rules: all.filter(|rule| rule.matches(object)).cloned().collect(),
-            may_lack_some: false,
-        }
+    /// An Application's rules and the system's add up.
+    pub fn and(mut self, other: Self) -> Self {
+        self.rules.extend(other.rules);
+        self
     }
 
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }
 
-    /// What the pointers and jq expressions select in `object`, as JSON pointer tokens. A location
-    /// need not exist there, and is never the whole object.
-    ///
-    /// As in Argo CD, an expression that fails on this object selects nothing. So does one that
-    /// runs past the budget which all of them share.
-    pub fn locations(&self, object: Json<'_>) -> Vec<Vec<String>> {
+    /// As in Argo CD, an expression that fails on this object selects nothing. All expressions share
+    /// one budget.
+    pub fn select(&self, object: Json<'_>) -> Selected {
         let mut budget = jq::Budget::default();
         let mut locations = Vec::new();
         for rule in &self.rules {
@@ -162,7 +185,10 @@ impl Ignores {
             }
         }
         locations.retain(|location| !location.is_empty());
-        locations
+        Selected {
+            locations,
+            is_incomplete: budget.is_spent() || self.rules.iter().any(|it| it.is_incomplete),
+        }
     }
 
     /// The field managers whose changes to declared fields are ignored.

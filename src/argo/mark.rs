@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Installation, TrackingMethod, is_argo_manager};
+use super::{Installation, LAST_APPLIED, Tracking, TrackingMethod, is_argo_manager};
 use crate::object::text::printable;
-use crate::object::{Json, ObjectRef};
+use crate::object::{Document, Json, ObjectRef, Owner, Owners};
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
@@ -107,6 +107,46 @@ impl Mark {
                 application: AppName::new(label.unwrap_or(AppName::UNKNOWN.into())),
                 destination: String::new(),
             }),
+        }
+    }
+
+    /// Whether `object` lacks the tracking annotation that a sync would give it.
+    pub fn is_missing(object: Json<'_>, reference: &ObjectRef, tracking: &Tracking) -> bool {
+        tracking.method != TrackingMethod::Label
+            && !reference.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            && annotation(object, TRACKING_ID).is_none()
+    }
+
+    /// The mark that a sync gave `object`, if it has been removed since.
+    pub fn lost_by(
+        object: Json<'_>,
+        reference: &ObjectRef,
+        installation: &Installation,
+        listing: impl FnOnce(&ObjectRef) -> Listing,
+    ) -> Option<Self> {
+        let is_missing = Self::is_missing(object, reference, &installation.tracking);
+        if !is_missing || is_hook(object) || !was_written_by_argo(object) {
+            return None;
+        }
+        let is_argos =
+            |it: &Owner<'_>| is_argo_manager(&it.manager) && it.owns_annotation(LAST_APPLIED);
+        let last_applied = annotation(object, LAST_APPLIED)
+            .filter(|_| Owners::of(Some(object)).iter().any(is_argos))
+            .and_then(|text| Document::parse(text).ok());
+        // If the last sync applied no mark, this Argo CD tracks by label.
+        let applied = match &last_applied {
+            Some(it) => Some(Self::of(it.root(), reference, installation, |_| {
+                Listing::NotListed
+            })?),
+            None => None,
+        };
+        match listing(reference) {
+            Listing::Listed(application, destination) => Some(Self {
+                application,
+                destination,
+            }),
+            Listing::NotListed => None,
+            Listing::NobodyToAsk => applied,
         }
     }
 

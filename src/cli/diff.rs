@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Outcome;
 use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
-use super::output::sheet::{Section, Sheet, SheetFormat, counted};
+use super::output::sheet::{OutputArgs, Section, Sheet, counted};
 use super::scan_args::{self, SetupArgs, application_name};
 use crate::argo::short_revision;
 use crate::judge::{Change, Visibility};
@@ -40,9 +40,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR", conflicts_with = "revision")]
     local: Option<PathBuf>,
 
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: SheetFormat,
+    #[command(flatten)]
+    output: OutputArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -71,10 +70,13 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     let connection = args.cluster.connect().await?;
     let inspector = scan_args::inspector(&connection, setup).await?;
-    let answer = Answer {
+    let mut answer = Answer {
         comparison: Comparison::of(&inspector, &name, proposal).await?,
         cluster: connection.server,
     };
+    if !args.output.shows_live_values() {
+        answer.comparison.hide_live_values();
+    }
     args.output.print(&answer, || answer.sheet())?;
 
     let Comparison {

@@ -1,5 +1,6 @@
 //! `driftlock fix`: removes what a scan finds, hands it to Argo CD, or prints it as a patch.
 
+mod choice;
 mod files;
 mod plan;
 
@@ -15,8 +16,10 @@ use super::connection::{ClusterArgs, who_and_when};
 use super::output::sheet::counted;
 use super::output::{self, GREEN, RED, yaml};
 use super::scan_args::{self, Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::signals::uninterrupted;
 use crate::object::text::{printable, shell_word};
 use crate::scan::{Backup, Inspector, Scan};
+use choice::Choice;
 use plan::{Action, Plan};
 
 #[derive(clap::Args)]
@@ -39,12 +42,11 @@ pub struct Args {
 
     /// Put back what an earlier fix saved in this file
     #[arg(long, value_name = "FILE", group = "action")]
-    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown"])]
+    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown", "managers"])]
     restore: Option<PathBuf>,
 
-    /// Also take findings whose origin is unknown
-    #[arg(long)]
-    include_unknown: bool,
+    #[command(flatten)]
+    choice: Choice,
 
     /// Show the plan, which the API server has checked, and stop
     #[arg(long)]
@@ -82,19 +84,20 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let plan = Plan::to_restore(&inspector, backup).await;
         (inspector, plan)
     } else {
-        let (inspector, scan) = args
+        let (inspector, mut scan) = args
             .scope
             .scan(&connection, setup, &progress_bar(), Purpose::Fix)
             .await?;
+        args.choice.narrow(&mut scan);
         if args.to_git {
-            return print_patches(&inspector, scan, args.include_unknown).await;
+            return print_patches(&inspector, scan, &args.choice).await;
         }
         let action = if args.expose {
             Action::Expose(who_and_when(&inspector.client).await?.0)
         } else {
             Action::Remove
         };
-        let plan = Plan::to_fix(&inspector, &scan, &action, args.include_unknown).await;
+        let plan = Plan::to_fix(&inspector, &scan, &action, &args.choice).await;
         (inspector, plan)
     };
 
@@ -128,7 +131,7 @@ async fn perform(inspector: &Inspector, plan: &Plan) -> anyhow::Result<Outcome> 
     let mut failures = 0;
     for repair in &plan.repairs {
         let object = &repair.saved.object;
-        output::print(match repair.perform(inspector).await {
+        output::print(match uninterrupted(repair.perform(inspector)).await {
             Ok(()) => format!("{GREEN}done{GREEN:#}    {object}\n"),
             Err(cause) => {
                 failures += 1;
@@ -163,7 +166,7 @@ fn is_confirmed() -> anyhow::Result<bool> {
 async fn print_patches(
     inspector: &Inspector,
     scan: Scan,
-    include_unknown: bool,
+    choice: &Choice,
 ) -> anyhow::Result<Outcome> {
     let mut outcome = if scan.not_scanned.is_empty() {
         Outcome::Clean
@@ -182,16 +185,17 @@ async fn print_patches(
     }
     let mut text = String::new();
     for mut entry in scan.objects {
-        for found in entry
-            .findings
-            .extract_if(.., |found| found.is_of_unknown_origin() && !include_unknown)
-        {
-            output::note(format!(
-                "{}: {} is of unknown origin: pass --include-unknown",
-                entry.object, found.finding.path
-            ));
-            outcome = outcome.max(Outcome::Found);
-        }
+        entry.findings.retain(|found| {
+            let reason = choice.reason_to_leave(found);
+            if let Some(reason) = &reason {
+                output::note(format!(
+                    "{}: {} is left out: {reason}",
+                    entry.object, found.finding.path
+                ));
+                outcome = outcome.max(Outcome::Found);
+            }
+            reason.is_none()
+        });
         if entry.findings.is_empty() {
             continue;
         }

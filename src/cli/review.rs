@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "MODE")]
     mode: Option<Mode>,
 
-    /// Policies and exceptions, and the Namespaces whose labels they select. May be repeated
+    /// Policies, exceptions and Namespaces; for ignoreDifferences, Applications and argocd-cm. May be repeated
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
 
@@ -114,7 +114,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .flat_map(|file| {
                     file.documents
                         .iter()
-                        .map(|review| (&file.name, review.to_string()))
+                        .map(|review| (&file.name, review.to_string(), None))
                 })
                 .collect()
         }
@@ -122,7 +122,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             let reviews = pair::reviews(old, new, &args.editor, &mut world)?;
             reviews
                 .into_iter()
-                .map(|review| (&new.name, review.to_string()))
+                .map(|(review, remark)| (&new.name, review.to_string(), remark))
                 .collect()
         }
         _ => {
@@ -133,11 +133,19 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         reviews: Vec::new(),
         not_judged: Vec::new(),
     };
-    for (file, text) in &reviews {
+    for (file, text, remark) in &reviews {
         let review = Review::parse(text.as_bytes()).with_context(|| (*file).clone())?;
         let request = review.request().with_context(|| (*file).clone())?;
         match world.judge(&request) {
-            Ok(judged) => answers.reviews.push(answer(&request, &judged, world.now)?),
+            Ok(judged) => {
+                let answer = answers
+                    .reviews
+                    .push_mut(answer(&request, &judged, world.now)?);
+                if let Some(remark) = *remark {
+                    writeln!(answer.text, "  {remark}")?;
+                    answer.warnings.push(remark.to_owned());
+                }
+            }
             Err(reason) => answers
                 .not_judged
                 .push(format!("{file}: {}: {reason:#}", request.reference())),
@@ -219,6 +227,7 @@ fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Res
     {
         let kind = match finding.visibility {
             _ if finding.routine => "routine",
+            _ if finding.advisory => "may be no drift",
             Visibility::Hidden => "hidden",
             Visibility::Visible => "visible to Argo CD",
         };

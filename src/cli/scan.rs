@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use super::Outcome;
 use super::connection::ClusterArgs;
 use super::output;
-use super::output::sheet::{SheetFormat, counted};
+use super::output::sheet::{OutputArgs, counted};
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
 use crate::object::text::printable;
 use crate::scan::{Extent, Gap, Reports, Scan, Setup};
@@ -25,9 +25,8 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: SheetFormat,
+    #[command(flatten)]
+    output: OutputArgs,
 
     /// Also keep an OpenReports Report in each namespace that has drift. Prints no values
     #[arg(long, conflicts_with_all = ["targets", "selector", "applications"])]
@@ -124,8 +123,8 @@ impl Args {
             context: context.cloned(),
         };
         let connection = cluster.connect().await?;
-        let purpose = if self.report {
-            Purpose::Report
+        let purpose = if self.report || !self.output.shows_live_values() {
+            Purpose::ShowPaths
         } else {
             Purpose::Show
         };

@@ -66,8 +66,8 @@ pub struct ScopeArgs {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Show,
-    /// A Job's log is read by people who may not read the objects, so it gets no values.
-    Report,
+    /// For a Job's log or a pull request, whose readers may not read the objects.
+    ShowPaths,
     Fix,
 }
 
@@ -116,7 +116,7 @@ impl ScopeArgs {
             inspector: &inspector,
             selection: &selection,
             progress,
-            with_values: purpose != Purpose::Report,
+            with_values: purpose != Purpose::ShowPaths,
         }
         .run()
         .await?;

@@ -5,10 +5,18 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::LocalBoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 
 /// A command that is stuck on a pipe cannot clean up, and is ended without.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+static UNINTERRUPTED: Mutex<()> = Mutex::const_new(());
+
+/// Makes a signal wait, for a moment, until `work` is done.
+pub async fn uninterrupted<T>(work: impl Future<Output = T>) -> T {
+    let _held = UNINTERRUPTED.lock().await;
+    work.await
+}
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -45,6 +53,7 @@ pub async fn unless_interrupted<T>(
     let (stop, (sender, stopped)) = (stop_signal()?, oneshot::channel());
     tokio::spawn(async move {
         let interrupted = stop.await;
+        let _held = tokio::time::timeout(PATIENCE, UNINTERRUPTED.lock()).await;
         let _ = sender.send(interrupted);
         tokio::time::sleep(PATIENCE).await;
         interrupted.die();

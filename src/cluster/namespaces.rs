@@ -7,20 +7,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::{ApiError, Health, Lookups, Update, Watched, Watches, api};
-use crate::object::{Json, NAMESPACE_NAME_LABEL};
+use crate::object::{Json, Labels, labels_of};
 use crate::policy::Mode;
-
-pub type Labels = BTreeMap<String, String>;
-
-pub fn labels_of(object: Json<'_>) -> Labels {
-    object.strings_at(&["metadata", "labels"])
-}
-
-/// What the API server gives every namespace. The empty name is none.
-pub fn implied_labels(namespace: &str) -> Labels {
-    let label = (NAMESPACE_NAME_LABEL.to_owned(), namespace.to_owned());
-    Labels::from_iter((!namespace.is_empty()).then_some(label))
-}
 
 pub struct Namespaces {
     labels: Arc<RwLock<BTreeMap<String, Arc<Labels>>>>,

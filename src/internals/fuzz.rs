@@ -104,8 +104,8 @@ fn quantity(text: &str) {
 fn review(body: &[u8]) {
     static JUDGES: LazyLock<[Judge; 2]> = LazyLock::new(|| [Judge::enforcing(), Judge::exposing()]);
     let [enforcing, exposing] = &*JUDGES;
-    enforcing.answer(body, |request, subject, context| {
-        let verdict = judge::validate(request, subject, context);
+    enforcing.answer(body, |request, inputs| {
+        let (subject, verdict) = (inputs.subject, judge::validate(request, inputs));
         let answer = judge::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "");
         let answer: Value = serde_json::from_slice(&answer).unwrap();
         assert_eq!(answer["response"]["uid"], *request.uid);
@@ -114,11 +114,7 @@ fn review(body: &[u8]) {
             assert_ne!(request.operation, Operation::Create);
             assert!(!denial.contains(|c: char| c.is_control() && c != '\n'));
         }
-        drop(
-            request
-                .object
-                .map(|it| judge::inspect(it, subject, context)),
-        );
+        drop(judge::inspect(inputs));
     });
     drop(exposing.answer(body, judge::mutate));
     // The API server repeats no key, so the rest runs on the text written anew.

@@ -1,11 +1,9 @@
 //! The two webhooks with no cluster around them: built-in schemas, the catalog and `applied` baselines.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 
-use crate::argo::{Ignores, Installation, Listing};
-use crate::judge::{self, Context, Request, Review, Subject};
+use crate::argo::{ArgoFacts, Fact, Installation, Listing};
+use crate::judge::{self, Facts, Inputs, Request, Review};
 use crate::object::Schema;
 use crate::policy::{Catalog, Leftovers, Mode, Policies, Settings, Switches};
 
@@ -40,30 +38,36 @@ impl Judge {
 
     /// `None` if the body is no review of a managed object.
     pub fn validate(&self, body: &[u8]) -> Option<Vec<u8>> {
-        self.answer(body, |request, subject, context| {
-            let verdict = judge::validate(request, subject, context);
-            judge::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "")
+        self.answer(body, |request, inputs| {
+            let verdict = judge::validate(request, inputs);
+            let judged = verdict.as_ref().map(|it| (inputs.subject, it));
+            judge::respond(request, judged, None, "")
         })
     }
 
     pub(crate) fn answer<T>(
         &self,
         body: &[u8],
-        answer: impl FnOnce(&Request<'_>, &Subject, &Context<'_>) -> T,
+        answer: impl FnOnce(&Request<'_>, &Inputs<'_>) -> T,
     ) -> Option<T> {
         let review = Review::parse(body).ok()?;
         let request = review.request().ok()?;
         let subject = judge::subject(&request, None, &self.installation, |_| Listing::NobodyToAsk)?;
-        let (object, now) = (&subject.object, Timestamp::UNIX_EPOCH);
-        let context = Context {
+        let object = &subject.object;
+        let facts = Facts {
             installation: &self.installation,
-            schema: Schema::builtin().kind(&object.api_version, &object.kind),
-            desired: None,
-            ignores: &Ignores::default(),
-            policy: &subject.policy(&self.policies, &BTreeMap::new(), now),
-            parent: None,
-            now,
+            policies: &self.policies,
+            unread_policies: &[],
+            namespace_labels: Fact::Absent,
+            schema: Fact::or_unavailable(Schema::builtin().kind(&object.api_version, &object.kind)),
+            argo: ArgoFacts {
+                application: Fact::Absent,
+                system_ignores: Fact::Absent,
+                git: Fact::Absent,
+            },
+            now: Timestamp::UNIX_EPOCH,
         };
-        Some(answer(&request, &subject, &context))
+        let inputs = Inputs::new(&subject, request.marked_object()?, facts);
+        Some(answer(&request, &inputs))
     }
 }

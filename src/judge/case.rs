@@ -1,30 +1,13 @@
-//! What a judgement is given beside the object, and the baseline that it picks from that.
+//! One object under judgement: its structure, and the baseline that it is compared with.
 
-use jiff::Timestamp;
-
-use super::Subject;
+use super::Inputs;
 use super::delta::{Leaf, Pass, Walk};
-use crate::argo::{Applied, Baseline, Desired, Ignores, Installation, Provenance, Source};
+use crate::argo::{Applied, Baseline, Evidence};
 use crate::object::text::printable;
 use crate::object::{
-    Inferred, Json, JsonError, KindSchema, ObjectRef, Owner, Owners, Path, Segment, Shape,
-    alias_path,
+    Document, Inferred, Json, JsonError, KindSchema, ObjectRef, Owner, Owners, Path, Segment,
+    Shape, alias_path,
 };
-use crate::policy::Effective;
-
-/// Everything that a judgement needs to know of the world.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub installation: &'a Installation,
-    pub schema: Option<KindSchema<'a>>,
-    /// Git's state from a source. Without it, the baseline is `applied`.
-    pub desired: Option<&'a Desired>,
-    pub ignores: &'a Ignores,
-    pub policy: &'a Effective<'a>,
-    /// For `/scale`, the object being scaled.
-    pub parent: Option<Json<'a>>,
-    pub now: Timestamp,
-}
 
 /// Why an object could not be judged. It quotes nothing of the object.
 #[derive(Debug, thiserror::Error)]
@@ -80,20 +63,17 @@ impl<'a> Structure<'a> {
 /// One object under judgement.
 pub(super) struct Case<'a> {
     pub object: &'a ObjectRef,
-    pub context: &'a Context<'a>,
+    pub inputs: &'a Inputs<'a>,
     pub structure: Structure<'a>,
 }
 
 impl<'a> Case<'a> {
-    pub fn new(
-        subject: &'a Subject,
-        context: &'a Context<'a>,
-        versions: &[Option<Json<'_>>],
-    ) -> Self {
+    pub fn new(inputs: &'a Inputs<'a>, versions: &[Option<Json<'_>>]) -> Self {
+        let object = &inputs.subject.object;
         Self {
-            object: &subject.object,
-            context,
-            structure: Structure::new(context.schema, &subject.object, versions),
+            object,
+            inputs,
+            structure: Structure::new(inputs.schema, object, versions),
         }
     }
 
@@ -103,6 +83,20 @@ impl<'a> Case<'a> {
 
     pub fn alias_of(&self, path: &[Segment]) -> Option<Path> {
         alias_path(self.object, self.shape(), path)
+    }
+
+    /// The entries that own `path` under either of its names, latest first.
+    pub fn owners_of<'o, 'j>(
+        &self,
+        owners: &'o Owners<'j>,
+        path: &[Segment],
+    ) -> Vec<&'o Owner<'j>> {
+        let alias = self.alias_of(path);
+        let owns = |owner: &&Owner<'_>| {
+            owner.owns(path, self.shape())
+                || (alias.as_ref()).is_some_and(|it| owner.fields().at(it).is_some())
+        };
+        owners.iter().rev().filter(owns).collect()
     }
 
     pub fn walk(&self, pass: Pass) -> Walk<'_> {
@@ -116,7 +110,12 @@ impl<'a> Case<'a> {
 
     /// Git's state from a source, if one has the object.
     pub fn desired(&self) -> Result<Option<Baseline<'a>>, Unreadable> {
-        let baseline = self.context.desired.map(Baseline::of_desired).transpose();
+        let baseline = self
+            .inputs
+            .desired
+            .as_ref()
+            .map(Baseline::of_desired)
+            .transpose();
         Ok(baseline.map_err(Unreadable::Manifest)?.flatten())
     }
 
@@ -125,20 +124,28 @@ impl<'a> Case<'a> {
             .map_err(Unreadable::LastApplied)
     }
 
+    /// What the last sync applied, as `object` tells it, where a source has another revision and not
+    /// that one.
+    pub fn last_sync_from_object(
+        &self,
+        baseline: &Baseline<'_>,
+        object: Json<'_>,
+    ) -> Option<Document<'static>> {
+        let is_needed = baseline.evidence.is_none()
+            && baseline.synced.is_none()
+            && self.inputs.is_ahead_of_last_sync;
+        let applied = is_needed.then(|| Applied::of(object, self.shape()))?.ok()?;
+        let has_values = applied.evidence == Evidence::LastApplied;
+        Some(
+            Baseline::of_applied(applied)
+                .ok()
+                .filter(|_| has_values)?
+                .target,
+        )
+    }
+
     /// The best baseline for the stored `object`.
     pub fn baseline(&self, object: Json<'_>) -> Result<Baseline<'a>, Unreadable> {
         self.desired()?.map_or_else(|| self.applied(object), Ok)
-    }
-}
-
-impl Context<'_> {
-    /// Where the baseline comes from, without reading it.
-    pub(super) fn provenance(&self) -> Provenance {
-        match self.desired {
-            Some(desired) if desired.target.is_some() || desired.synced.is_some() => {
-                desired.provenance.clone()
-            }
-            _ => Provenance::unversioned(Source::Applied),
-        }
     }
 }

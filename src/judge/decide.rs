@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::delta::{Leaf, Nature, one_per_finding};
-use super::{Context, Decision, Note, Operation, Request, Verdict};
+use super::delta::{Advisory, Leaf, Nature, one_per_finding};
+use super::{Decision, Inputs, Note, Operation, Request, Verdict};
 use crate::argo::Provenance;
 use crate::policy::{Grant, Mode, Ruling, Scope, Stance, Who};
 
@@ -29,20 +29,24 @@ impl<'a> Sentence<'a> {
 pub(super) fn sentences<'l, 'a>(
     leaves: &'l [Leaf],
     request: &Request<'_>,
-    context: &Context<'a>,
+    inputs: &Inputs<'a>,
 ) -> Vec<(&'l Leaf, Sentence<'a>)> {
     let who = Who::User {
         name: &request.user,
         groups: &request.groups,
     };
     let sentence = |leaf: &'l Leaf| {
-        let (grant, stance) = match context.policy.ruling(&leaf.path, who) {
+        let (grant, stance) = match inputs.policy.ruling(&leaf.path, who) {
             Ruling::Allowed => return None,
             Ruling::Excepted(grant, stance) => (Some(grant), stance),
             Ruling::Held(stance) => (None, stance),
         };
-        let is_in_scope =
-            leaf.nature != Nature::Routine && (leaf.is_hidden() || stance.scope == Scope::All);
+        let is_in_scope = match leaf.advisory {
+            _ if leaf.nature == Nature::Routine => false,
+            Some(Advisory::MayBeIgnored) => false,
+            Some(Advisory::MayBeDeclared) => stance.scope == Scope::All,
+            None => leaf.is_hidden() || stance.scope == Scope::All,
+        };
         let decision = match stance.mode {
             Mode::Disabled => return None,
             _ if !is_in_scope => Decision::Recorded,
@@ -50,7 +54,9 @@ pub(super) fn sentences<'l, 'a>(
             Mode::Audit => Decision::Recorded,
             // After `kubectl replace --force` the delete has happened, so a create is never denied.
             Mode::Enforce if request.operation != Operation::Create => Decision::Denied,
-            Mode::Expose | Mode::Enforce if leaf.is_hidden() => Decision::Exposed,
+            Mode::Expose | Mode::Enforce if leaf.is_hidden() && leaf.advisory.is_none() => {
+                Decision::Exposed
+            }
             Mode::Warn | Mode::Expose | Mode::Enforce => Decision::Warned,
         };
         Some((

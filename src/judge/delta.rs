@@ -6,7 +6,7 @@
 mod leaf;
 mod list;
 
-pub use leaf::{Leaf, Nature, findings, one_per_finding};
+pub use leaf::{Advisory, Leaf, Nature, findings, one_per_finding};
 
 use std::borrow::Cow;
 
@@ -180,6 +180,7 @@ impl<'w> Walk<'w> {
             declared_depth: place.declared_depth,
             may_be_injected: place.old.is_none_or(|old| old.is_str("")) || is_map_entry,
             nature: place.nature,
+            advisory: None,
         });
     }
 
@@ -211,18 +212,16 @@ impl<'w> Walk<'w> {
         // Both versions mostly have the same fields in the same order, which spares the search.
         let mut unmatched = parent.old.into_iter().flat_map(Json::entries).peekable();
         for (name, value) in parent.new.into_iter().flat_map(Json::entries) {
-            if value.is_null() {
-                continue;
-            }
             let in_step = unmatched.next_if(|(other, _)| *other == name);
-            let earlier = in_step.map(|(_, value)| value).or_else(|| old.get(&name));
-            let earlier = earlier.filter(|value| !value.is_null());
+            let earlier = in_step
+                .map(|(_, value)| value)
+                .or_else(|| old.get_or_null(&name));
             if earlier.map(Json::raw) != Some(value.raw()) {
                 self.field(parent, &name, [earlier, Some(value)], &git);
             }
         }
         for (name, value) in unmatched {
-            if !value.is_null() && new.get(&name).is_none() {
+            if new.get_or_null(&name).is_none() {
                 self.field(parent, &name, [Some(value), None], &git);
             }
         }
@@ -235,10 +234,15 @@ impl<'w> Walk<'w> {
         [old, new]: [Option<Json<'_>>; 2],
         git: &Fields<'_>,
     ) {
-        let declared = git.get(name);
+        let (declared, shape) = (git.get(name), parent.shape.field(name));
+        // A sync may store Git's null or drop it, and does not remove a value in its place.
+        let is_gits_null =
+            |new: &Json<'_>| new.is_null() && git.get_or_null(name).is_some_and(Json::is_null);
+        let new = shape.present(new).filter(|it| !is_gits_null(it));
         let mut place = Place {
-            old,
+            old: shape.present(old),
             new,
+            shape,
             git: declared.or_else(|| git.get(alias_of(parent.shape, name)?)),
             ..parent
         };
@@ -249,7 +253,6 @@ impl<'w> Walk<'w> {
         if declared.is_none() && place.git.is_some() && new.is_some() {
             place.visibility = place.visibility.or(Some(Visibility::Hidden));
         }
-        place.shape = parent.shape.field(name);
         match place.shape.implied() {
             Some(Implied::Mirror) => return,
             Some(Implied::Assigned)

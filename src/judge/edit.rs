@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use super::case::{Case, Unreadable};
-use super::delta::{Leaf, Nature, Pass};
-use super::{Change, Note, Request, Visibility};
-use crate::argo::{Applied, Baseline, Evidence, is_secret};
-use crate::object::{Json, Owners, Path, starts_with_fields};
+use super::delta::{Advisory, Leaf, Nature, Pass};
+use super::{Change, Note, Request, Visibility, managers};
+use crate::argo::{
+    Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager, is_secret,
+};
+use crate::object::{Json, Lookup, Owner, Owners, Path, Segment, equal, starts_with_fields};
+use crate::policy::{Ruling, Who};
 
 /// The leaves of a request, before any policy has ruled on them.
 #[derive(Default)]
@@ -38,7 +41,7 @@ impl Edit {
             None => Self::of_create(case, new),
         };
         let mut edit = edit.unwrap_or_else(|reason| Self::unreadable(&reason));
-        if case.context.schema.is_none() {
+        if case.inputs.schema.is_none() {
             edit.notes.push(Note::NoSchema);
         }
         edit
@@ -75,7 +78,14 @@ impl Edit {
                 .with_partial_baseline(baseline.has_owned_fields_only())
         };
         let mut leaves = against(&baseline, |git| walk().run(old, new, git))?;
+        if let Some(applied) = case
+            .last_sync_from_object(&baseline, old)
+            .filter(|_| !leaves.is_empty())
+        {
+            keep_shared(&mut leaves, &walk().run(old, new, applied.root())?);
+        }
         case.sift(&mut leaves, &[old, new]);
+        case.drop_outside_partial(&mut leaves, &baseline);
         let mut notes = Vec::new();
         if let Some(version) = baseline.other_version(case.object) {
             notes.push(Note::OtherVersion(version.into_owned()));
@@ -86,10 +96,22 @@ impl Edit {
                 && !is_secret(case.object)
                 && !Owners::of(Some(old)).is_empty();
             drop_unowned(case, &mut leaves, new, trusts_ownership);
+            if trusts_ownership {
+                drop_changed_by_webhooks(case, &mut leaves, request, [old, new]);
+            }
+            if baseline.has_owned_fields_only() {
+                mark_may_be_declared(case, &mut leaves, old);
+            }
         }
         // Without the defaults, an Update entry does not tell what Git declares.
-        if case.context.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
+        if case.inputs.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
             hide(&mut leaves);
+        }
+        if leaves
+            .iter()
+            .any(|it| it.advisory == Some(Advisory::MayBeIgnored))
+        {
+            notes.push(Note::UnrunnableIgnoreRule);
         }
         let may_be_declared = |leaf: &Leaf| leaf.is_hidden() && leaf.change == Change::Changed;
         if baseline.has_owned_fields_only() && leaves.iter().any(may_be_declared) {
@@ -114,6 +136,7 @@ impl Edit {
         };
         let mut leaves = against(&baseline, |git| case.drift(new, git))?;
         case.sift(&mut leaves, &[new]);
+        case.drop_outside_partial(&mut leaves, &baseline);
         // A copy brings along what the cluster had assigned to the original.
         leaves.retain(|leaf| leaf.nature != Nature::Assigned && leaf.nature != Nature::Routine);
         drop_unowned(case, &mut leaves, new, !is_secret(case.object));
@@ -134,11 +157,14 @@ fn against(
 ) -> Result<Vec<Leaf>, Unreadable> {
     let mut leaves = walk(baseline.target.root())?;
     if let Some(synced) = baseline.synced.as_ref().filter(|_| !leaves.is_empty()) {
-        let against_synced = walk(synced.root())?;
-        let paths: HashSet<_> = against_synced.iter().map(|leaf| &leaf.path).collect();
-        leaves.retain(|leaf| paths.contains(&leaf.path));
+        keep_shared(&mut leaves, &walk(synced.root())?);
     }
     Ok(leaves)
+}
+
+fn keep_shared(leaves: &mut Vec<Leaf>, others: &[Leaf]) {
+    let paths: HashSet<_> = others.iter().map(|leaf| &leaf.path).collect();
+    leaves.retain(|leaf| paths.contains(&leaf.path));
 }
 
 /// Git's paths may mean something else in this version, so outside `metadata` every change counts,
@@ -176,4 +202,79 @@ fn drop_unowned(case: &Case<'_>, leaves: &mut Vec<Leaf>, new: Json<'_>, trusts_o
         !(is_addition && may_be_anothers)
             || owners.of_path(&leaf.path, case.shape()).next().is_some()
     });
+}
+
+/// The API server gives a changed value to its writer before the webhooks run. So one that the
+/// writer does not own was changed by a mutating webhook.
+fn drop_changed_by_webhooks(
+    case: &Case<'_>,
+    leaves: &mut Vec<Leaf>,
+    request: &Request<'_>,
+    [old, new]: [Json<'_>; 2],
+) {
+    // Exposing moves the writer's own changes to Argo CD.
+    let exposure = Exposure::of(new);
+    let exposed = exposure.places();
+    let is_candidate = |leaf: &Leaf| {
+        leaf.change == Change::Changed
+            && leaf.nature == Nature::Plain
+            && !leaf.is_declared()
+            && !exposed.covers(&leaf.path)
+    };
+    if !leaves.iter().any(is_candidate) {
+        return;
+    }
+    let (owners, writers) = (Owners::of(Some(new)), request.managers());
+    let (before, after) = (
+        Lookup::new(old, case.shape()),
+        Lookup::new(new, case.shape()),
+    );
+    let is_scalar = |value: Option<Json<'_>>| value.is_some_and(|it| it.as_text().is_some());
+    let is_webhooks = |leaf: &Leaf| {
+        let mut owners = owners.of_path(&leaf.path, case.shape());
+        is_scalar(before.get(&leaf.path))
+            && is_scalar(after.get(&leaf.path))
+            // What people own may have been written twice in one second, which leaves no trace.
+            && owners.all(|it| is_argo_manager(&it.manager) && !writers.contains(&it.manager))
+    };
+    leaves.retain(|leaf| writers.is_empty() || !is_candidate(leaf) || !is_webhooks(leaf));
+}
+
+/// Whoever changes one of Git's values takes the field from Argo CD. Without values in the
+/// baseline, the next change to it cannot be told from a change to an addition.
+fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
+    let (owners, before) = (Owners::of(Some(old)), Lookup::new(old, case.shape()));
+    let syncs = owners.iter().filter(|it| is_argo_manager(&it.manager));
+    let synced_at = syncs.filter_map(Owner::time).min();
+    for leaf in leaves
+        .iter_mut()
+        .filter(|it| it.is_hidden() && !it.is_declared())
+    {
+        // A sync takes Git's fields back, and an allowed writer is taken to own what is not Git's.
+        let took_it = |owner: &Owner<'_>| {
+            let ruling = (case.inputs.policy).ruling(&leaf.path, Who::Managers(&[&owner.manager]));
+            !is_argo_manager(&owner.manager)
+                && !managers::is_kubernetes(&owner.manager)
+                && owner.manager != EXPOSED_MANAGER
+                && owner.time() >= synced_at
+                && ruling != Ruling::Allowed
+        };
+        // Argo CD keeps the key of an item that Git declares, whatever happens to its values.
+        let mut undeclared = leaf.path.iter().skip(leaf.declared_depth);
+        if leaf.change == Change::Changed
+            && !undeclared.any(|segment| matches!(segment, Segment::Item(_)))
+            && !is_default(&before, &leaf.path)
+            && owners.of_path(&leaf.path, case.shape()).any(took_it)
+        {
+            leaf.advisory.get_or_insert(Advisory::MayBeDeclared);
+        }
+    }
+}
+
+/// Whoever adds a struct owns its defaults too.
+fn is_default(object: &Lookup<'_, '_>, path: &Path) -> bool {
+    let shape = object.shape.at(path);
+    let parent = object.get(path.prefix(path.len().saturating_sub(1)));
+    let default = shape.implied().and_then(|it| it.within(parent));
+    default.is_some_and(|it| equal(object.get(path), Some(it.root()), shape))
 }

@@ -67,6 +67,9 @@ pub struct Finding {
     /// A restart, a scaling, or a create whose differences are findings of their own. It is recorded and never held against anyone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
+    /// It may restore what Git declares, or lie under an ignore rule that cannot be run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
 }
 
 impl Finding {
@@ -76,6 +79,7 @@ impl Finding {
             change,
             visibility,
             routine: false,
+            advisory: false,
         }
     }
 

@@ -1,24 +1,24 @@
 //! The judgement of a live object: how it differs from Git, and how that came about.
 
+mod doubts;
 mod witness;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::doubts::Doubts;
 use self::witness::Witness;
 use super::case::{Case, Unreadable};
-use super::delta::{Leaf, Nature, findings, one_per_finding};
-use super::{Context, Finding, Subject};
-use crate::argo::{Applied, Baseline, Evidence, Exposure, Provenance};
-use crate::object::Json;
+use super::delta::{Leaf, Nature, findings};
+use super::{Change, Doubt, Finding, Inputs, Visibility};
+use crate::argo::{Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID};
+use crate::object::{Json, Path};
 use crate::policy::{Grant, Mode};
 
 pub struct Inspection {
     pub baseline: Provenance,
-    /// The baseline has only what Argo CD still owns, so a changed field of Git's looks added.
-    pub owned_fields_only: bool,
     /// What Argo CD's diff misses.
     pub drift: Vec<Drift>,
     /// What it shows.
@@ -34,6 +34,8 @@ pub struct Drift {
     pub manager: Option<String>,
     pub time: Option<Timestamp>,
     pub standing: Standing,
+    /// Why it may have to stay, the weightiest first.
+    pub doubts: BTreeSet<Doubt>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -54,42 +56,57 @@ pub enum Standing {
     Excepted(Grant),
 }
 
-pub fn inspect(
-    live: Json<'_>,
-    subject: &Subject,
-    context: &Context<'_>,
-) -> Result<Inspection, Unreadable> {
-    let case = Case::new(subject, context, &[Some(live)]);
+pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
+    let live = inputs.object;
+    let case = Case::new(inputs, &[Some(live)]);
     let mut inspection = Inspection {
-        baseline: context.provenance(),
-        owned_fields_only: false,
+        baseline: inputs.provenance(),
         drift: Vec::new(),
         visible: Vec::new(),
         pending: Vec::new(),
     };
-    if context.policy.strictest().mode == Mode::Disabled {
+    if inputs.policy.strictest().mode == Mode::Disabled {
         return Ok(inspection);
     }
-    let (baseline, mut leaves) = differences(&case, live)?;
-    inspection.owned_fields_only = baseline.has_owned_fields_only();
+    let (baseline, all) = differences(&case, live)?;
+    let mut leaves = all.clone();
     case.sift(&mut leaves, &[baseline.target.root(), live]);
     leaves.retain(|leaf| leaf.nature != Nature::Routine);
-    if leaves.is_empty() {
-        return Ok(inspection);
+    case.drop_outside_partial(&mut leaves, &baseline);
+    let is_unmarked = Mark::is_missing(live, case.object, &inputs.installation.tracking);
+    if !leaves.is_empty() {
+        let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
+        let witness = Witness::new(&case, live, &baseline);
+        let doubts = Doubts::new(&case, &witness, &baseline, is_unmarked);
+        inspection.drift = doubts.drift(&all, &leaves);
+        let is_visible = |leaf: &&Leaf| !leaf.is_hidden() && witness.is_finding(leaf);
+        inspection.visible = findings(leaves.iter().filter(is_visible));
+        inspection.pending = findings(&pending);
     }
-    let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
-    let exposure = Exposure::of(live);
-    let witness = Witness::new(&case, live, &exposure, &baseline);
-    let (hidden, visible): (Vec<_>, Vec<_>) = leaves.iter().partition(|leaf| leaf.is_hidden());
-    let mut drift: Vec<_> = hidden
-        .into_iter()
-        .filter_map(|leaf| Some((leaf, witness.explain(leaf)?)))
-        .collect();
-    one_per_finding(&mut drift);
-    inspection.drift = drift.into_iter().map(|(_, drift)| drift).collect();
-    inspection.visible = findings(visible.into_iter().filter(|leaf| witness.is_finding(leaf)));
-    inspection.pending = findings(&pending);
+    if is_unmarked {
+        inspection.add_lost_mark(live, inputs);
+    }
     Ok(inspection)
+}
+
+impl Inspection {
+    /// Argo CD takes the instance label for the mark of an earlier tracking method, and then does
+    /// not miss the annotation.
+    fn add_lost_mark(&mut self, live: Json<'_>, inputs: &Inputs<'_>) {
+        let label = ["metadata", "labels", &inputs.installation.tracking.label];
+        let finding = |it| Finding::new(Path::of_annotation(TRACKING_ID), Change::Tampered, it);
+        if live.at(&label).is_none() {
+            return self.visible.push(finding(Visibility::Visible));
+        }
+        self.drift.push(Drift {
+            finding: finding(Visibility::Hidden),
+            origin: Origin::Unknown,
+            manager: None,
+            time: None,
+            standing: Standing::Open,
+            doubts: BTreeSet::from([Doubt::Mark]),
+        });
+    }
 }
 
 pub(super) fn differences<'a>(

@@ -3,18 +3,23 @@
 //!
 //! The request itself says what Git declares. A source may lag behind it, so none is asked.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::case::Case;
 use super::decide::{self, Sentence};
 use super::delta::{Leaf, Nature, Pass};
-use super::{Change, Decision, Operation, Request, Verdict};
+use super::expose::{Handover, exposure_in_force, is_annotation_stale, release_holder};
+use super::{Change, Decision, Doubt, Operation, Request, Verdict};
 use crate::argo::{
     Applied, Baseline, EXPOSED, Evidence, Exposure, LAST_APPLIED, Provenance, SYNC_MANAGER, Source,
     annotation, is_secret,
 };
-use crate::object::{Document, Json, Owner, Owners, Path, Places, resolve, twins_on};
-use crate::policy::{Leftovers, MODE_LABEL, Mode, Ruling, Stance, Who};
+use crate::object::{
+    Ancestors, Document, Json, Lookup, Owner, Owners, Path, Places, overlay, twins_on,
+};
+use crate::policy::{Leftovers, Ruling, Stance, Who};
 
 /// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
 pub(super) fn record<'a>(
@@ -50,21 +55,22 @@ pub(super) fn clean(
     old: Json<'_>,
     new: Json<'_>,
 ) -> Option<(Value, Option<Verdict>)> {
-    let stance = case.context.policy.strictest();
-    let ends_exposure = stance.mode >= Mode::Expose && annotation(new, EXPOSED).is_none();
-    let exposure = if ends_exposure {
-        Exposure::of(old)
-    } else {
-        Exposure::default()
-    };
-    let removes = stance.leftovers == Leftovers::Remove && !case.context.ignores.may_lack_some;
-    if (exposure.is_empty() && !removes) || !declares_anew(request, old, new) {
+    let inputs = case.inputs;
+    let ends_exposure = annotation(old, EXPOSED).is_some()
+        && (annotation(new, EXPOSED).is_none() || is_annotation_stale(new));
+    // Only the `applied` source is meant to work without the Applications.
+    let may_be_ignored = inputs.lacks_application() && inputs.unread.contains(&Doubt::UnreadGit);
+    let removes = inputs.policy.strictest().leftovers == Leftovers::Remove && !may_be_ignored;
+    if !(ends_exposure || removes) || !declares_anew(request, old, new) {
         return None;
     }
     let sync = Sync::of(case, old, new)?;
-    if exposure.is_empty() && sync.dropped.is_empty() {
+    if !ends_exposure && sync.dropped.is_empty() {
         return None;
     }
+    let exposure = ends_exposure
+        .then(|| exposure_in_force(case, old))
+        .unwrap_or_default();
     let drift = sync.drift()?;
     let mut leftovers = if removes {
         sync.leftovers(&drift)
@@ -72,6 +78,7 @@ pub(super) fn clean(
         Vec::new()
     };
     leftovers.retain(|(_, stance)| stance.leftovers == Leftovers::Remove);
+    keep_doubtful(&mut leftovers, &drift);
     let candidates: Vec<Path> = leftovers
         .iter()
         .map(|(leaf, _)| leaf.reported_path().into())
@@ -88,16 +95,30 @@ pub(super) fn clean(
         .collect();
     let is_chosen = |leaf: &Leaf| going.covers(&leaf.path);
     let mut cleaned = case.undo(new, sync.now.root(), &drift, is_chosen);
-    if !exposure.is_empty() {
-        sync.keep_mode_label(&mut cleaned);
+    if ends_exposure {
+        cleaned = sync.end_exposure(&cleaned, &exposure)?;
     }
 
     let verdict = verdict(&leftovers, Decision::Cleaned);
     Some((cleaned, verdict.filter(|_| !request.dry_run)))
 }
 
+/// Takes out of `leftovers` those that a rule may protect, or that hold more than leftovers.
+fn keep_doubtful(leftovers: &mut Vec<(Leaf, Stance<'_>)>, drift: &[Leaf]) {
+    let certain: HashSet<_> = (leftovers.iter().map(|(leaf, _)| leaf))
+        .filter(|leaf| leaf.advisory.is_none())
+        .map(|leaf| &leaf.path)
+        .collect();
+    let others = drift
+        .iter()
+        .map(|leaf| &leaf.path)
+        .filter(|it| !certain.contains(it));
+    let others: Ancestors = others.collect();
+    leftovers.retain(|(leaf, _)| !others.contains(leaf.reported_path()));
+}
+
 /// Whether the request is an apply with another manifest than the last. A replace leaves nothing behind.
-fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> bool {
+pub(super) fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> bool {
     request.operation == Operation::Update
         && request.sub_resource.is_empty()
         && request.names_sync_manager()
@@ -161,17 +182,22 @@ impl<'a> Sync<'a> {
         self.case.drift(self.new, self.now.root()).ok()
     }
 
-    /// If Git has no labels, the patch that removes an exposed one removes them all, and would
-    /// switch the guard off for a Namespace.
-    fn keep_mode_label(&self, object: &mut Value) {
-        let label = ["metadata", "labels", MODE_LABEL];
-        if let Some(mode) = self.old.str_at(&label)
-            && self.new.at(&label).is_none()
-            && !self.dropped.contains(&Path::of_fields(&label))
-            && self.case.object.is("", "Namespace")
-        {
-            json_patch::merge(object, &json!({"metadata": {"labels": {MODE_LABEL: mode}}}));
-        }
+    /// `cleaned` without the bookkeeping of `exposure`, and with what the sync deleted beside it.
+    fn end_exposure(&self, cleaned: &Value, exposure: &Exposure) -> Option<Value> {
+        let (case, cleaned) = (self.case, Document::from_value(cleaned).ok()?);
+        let before = Handover::new(case, Some(self.old), self.old);
+        let mut lost = before.map(|it| it.collateral(exposure)).unwrap_or_default();
+        let after = Lookup::new(cleaned.root(), case.shape());
+        lost.retain(|path| after.get(path).is_none());
+        let lost: Vec<_> = lost.iter().map(Path::segments).collect();
+        let mut object = overlay(cleaned.root(), Some(self.old), case.shape(), &lost);
+
+        let names = |path: &Path| [Some(case.shape().ownable(path).into()), case.alias_of(path)];
+        let held: Vec<_> = exposure.additions().flat_map(names).flatten().collect();
+        let owners = Some(release_holder(self.new, &held)).filter(|it| !it.is_empty());
+        let bookkeeping = json!({"annotations": {EXPOSED: null}, "managedFields": owners});
+        json_patch::merge(object.get_mut("metadata")?, &bookkeeping);
+        Some(object)
     }
 
     /// What is left of the exposed edits. A patch for one of two items with the same merge key
@@ -179,9 +205,7 @@ impl<'a> Sync<'a> {
     fn surviving(&self, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> {
         let (case, git) = (self.case, self.now.root());
         let claimed = || exposure.claims().map(|claim| &claim.path);
-        let twins: Vec<_> = claimed()
-            .flat_map(|path| twins_on(&[git], case.shape(), path))
-            .collect();
+        let twins = twins_on(&[git], case.shape(), claimed());
         let places: Places = claimed().chain(&twins).collect();
         let survives = |leaf: &&Leaf| {
             leaf.is_hidden()
@@ -193,6 +217,7 @@ impl<'a> Sync<'a> {
         };
         let mut leaves = drift.iter().filter(survives).cloned().collect();
         case.sift(&mut leaves, &[self.new]);
+        leaves.retain(|leaf| leaf.advisory.is_none());
         leaves
     }
 
@@ -204,9 +229,9 @@ impl<'a> Sync<'a> {
             return Vec::new();
         };
         // What this sync writes is Git's, but older API servers empty a key that `stringData` drops.
+        let stored = Lookup::new(self.new, shape);
         let is_emptied = |leaf: &Leaf| {
-            is_secret(case.object)
-                && resolve(self.new, shape, &leaf.path).is_some_and(|value| value.is_str(""))
+            is_secret(case.object) && stored.get(&leaf.path).is_some_and(|value| value.is_str(""))
         };
         let written: Places = changes.iter().map(|leaf| &leaf.path).collect();
         let is_left = |leaf: &&Leaf| {
@@ -224,7 +249,7 @@ impl<'a> Sync<'a> {
                 .of_path(&leaf.path, shape)
                 .map(|owner| &*owner.manager)
                 .collect();
-            let ruling = |who| case.context.policy.ruling(&leaf.path, who);
+            let ruling = |who| case.inputs.policy.ruling(&leaf.path, who);
             match [Who::Anyone, Who::Managers(&managers)].map(ruling) {
                 [Ruling::Held(_), Ruling::Held(stance)] if leaf.nature != Nature::Routine => {
                     Some((

@@ -107,6 +107,8 @@ fn explain(note: &Note, request: &Request<'_>) -> String {
         Note::OwnedFieldsOnly => "If this restores what Git declares, sync the application instead: Argo CD no longer owns the field.".to_owned(),
         Note::OtherVersion(version) => format!("Git declares it as {}. Edit it in that version.", printable(version)),
         Note::NoSchema => "The schema of this kind is not known, so neither are its defaults.".to_owned(),
+        Note::NoApplication => "driftlock cannot read the Application, so its ignoreDifferences were not applied.".to_owned(),
+        Note::UnrunnableIgnoreRule => "An ignoreDifferences rule for this object cannot be run.".to_owned(),
         Note::Unreadable(reason) => format!("It cannot be judged: {reason}."),
         Note::NotExposed(obstacle) => format!("It was not exposed: {obstacle}."),
     }

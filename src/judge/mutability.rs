@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::case::Case;
 use crate::argo::is_secret;
-use crate::object::{Item, Items, Json, Places, Segment, Shape, resolve, starts_with_fields};
+use crate::object::{Item, Items, Json, Places, Segment, resolve, starts_with_fields};
 
 /// Kinds, and their fields that cannot be unset. Some can be set only by creating the object anew.
 const IMMUTABLE: &[(&str, &[&str])] = &[
@@ -98,12 +98,11 @@ impl Case<'_> {
                 || (is_frozen && !starts_with_fields(path, &["metadata"])))
     }
 
-    /// Whether a CRD has a rule about something around `path`.
-    pub fn is_under_a_rule<'a>(&'a self, path: &[Segment]) -> bool {
-        let inner =
-            |shape: Shape<'a>, segment| (!shape.is_constrained()).then(|| shape.child(segment));
-        !starts_with_fields(path, &["metadata"])
-            && path.iter().try_fold(self.shape(), inner).is_none()
+    /// Whether a CRD has a rule that removing `path` might break. Rules cannot see metadata.
+    pub fn is_under_a_rule(&self, path: &[Segment]) -> bool {
+        !self.shape().is_builtin()
+            && !starts_with_fields(path, &["metadata"])
+            && self.shape().has_rule_about(path)
     }
 
     /// Whether Kubernetes is known to accept the removal of `path`, along with all of `going`.
@@ -113,7 +112,7 @@ impl Case<'_> {
             return is_under(&["metadata", "labels"]) || is_under(&["metadata", "annotations"]);
         }
         if !self.shape().is_builtin() {
-            return self.context.schema.is_some()
+            return self.inputs.schema.is_some()
                 && !self.is_under_a_rule(path)
                 && !self.shape().at(path).is_required();
         }

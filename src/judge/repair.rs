@@ -6,18 +6,14 @@ use super::case::{Case, Unreadable};
 use super::delta::Leaf;
 use super::expose::Handover;
 use super::inspect::differences;
-use super::{Context, Finding, Obstacle, Subject};
+use super::{Finding, Inputs, Obstacle};
 use crate::argo::Exposure;
-use crate::object::{Document, Json, Places};
+use crate::object::{Ancestors, Document, Places};
 
 /// `live` without the drift that `findings` name.
-pub fn repaired(
-    live: Json<'_>,
-    findings: &[Finding],
-    subject: &Subject,
-    context: &Context<'_>,
-) -> Result<Value, Unreadable> {
-    let case = Case::new(subject, context, &[Some(live)]);
+pub fn repaired(findings: &[Finding], inputs: &Inputs<'_>) -> Result<Value, Unreadable> {
+    let live = inputs.object;
+    let case = Case::new(inputs, &[Some(live)]);
     let (baseline, leaves) = differences(&case, live)?;
     let chosen: Places = findings.iter().map(|finding| &finding.path).collect();
     let is_chosen = |leaf: &Leaf| leaf.is_hidden() && chosen.covers(leaf.reported_path());
@@ -36,24 +32,17 @@ pub fn repaired(
 }
 
 /// `live` with the drift that `findings` name handed to Argo CD by `user`.
-pub fn exposed(
-    live: Json<'_>,
-    findings: &[Finding],
-    user: &str,
-    subject: &Subject,
-    context: &Context<'_>,
-) -> Result<Value, Obstacle> {
-    let case = Case::new(subject, context, &[Some(live)]);
+pub fn exposed(findings: &[Finding], user: &str, inputs: &Inputs<'_>) -> Result<Value, Obstacle> {
+    let live = inputs.object;
+    let case = Case::new(inputs, &[Some(live)]);
     let handover = Handover::new(&case, Some(live), live)?;
     let exposure = handover.claims(
         &findings.iter().map(|finding| &finding.path).collect(),
         user,
     );
-    let is_related = |finding: &Finding| {
-        exposure
-            .claims()
-            .any(|claim| finding.path.overlaps(&claim.path))
-    };
+    let claimed: Ancestors = exposure.claims().map(|claim| &claim.path).collect();
+    let places = exposure.places();
+    let is_related = |it: &Finding| claimed.contains(&it.path) || places.covers(&it.path);
     match findings.iter().find(|finding| !is_related(finding)) {
         Some(finding) if case.is_immutable(live, &finding.path) => Err(Obstacle::Immutable),
         Some(_) => Err(Obstacle::NotAnAddition),

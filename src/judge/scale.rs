@@ -7,9 +7,8 @@ use super::{Change, Request, Visibility};
 use crate::object::{Json, resolve};
 
 pub(super) fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> {
-    let (Some(old), Some(new), Some(parent)) =
-        (request.old_object, request.object, case.context.parent)
-    else {
+    let parent = case.inputs.object;
+    let (Some(old), Some(new)) = (request.old_object, request.object) else {
         return Err(Unreadable::NoObject);
     };
     // A Scale leaves out a zero.
@@ -30,7 +29,7 @@ pub(super) fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unrea
     let manager = request.manager.as_deref();
     let is_ignored_manager = target.is_some()
         && case
-            .context
+            .inputs
             .ignores
             .managers()
             .any(|name| Some(name) == manager);

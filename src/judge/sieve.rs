@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::case::Case;
-use super::delta::{Leaf, Nature};
+use super::delta::{Advisory, Leaf, Nature};
 use crate::object::{Json, Members, Owners, Path, Places, Segment, Shape, starts_with_fields};
 use crate::policy::MODE_LABEL;
 
@@ -30,7 +30,7 @@ const RESTART: &[&str] = &[
 ];
 
 impl Case<'_> {
-    /// Drops housekeeping and ignored leaves, and marks restarts and scalings. The last of
+    /// Drops housekeeping and ignored leaves, and marks restarts, scalings and what may be ignored. The last of
     /// `versions` is the object that the leaves lead to.
     pub fn sift(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
         self.sift_by_path(leaves, versions);
@@ -47,18 +47,25 @@ impl Case<'_> {
             leaf.nature = Nature::Routine;
             leaf.reported_depth = leaf.path.len();
         }
-        if !leaves.is_empty() && !self.context.ignores.is_empty() {
-            let paths: Vec<_> = (versions.iter())
-                .flat_map(|it| paths_of(*it, self.shape(), &self.context.ignores.locations(*it)))
-                .collect();
-            let ignored: Places = paths.iter().collect();
-            leaves.retain(|leaf| !ignored.covers(&leaf.path));
+        if leaves.is_empty() || self.inputs.ignores.is_empty() {
+            return;
+        }
+        let (mut paths, mut is_incomplete) = (Vec::new(), false);
+        for version in versions {
+            let selected = self.inputs.ignores.select(*version);
+            paths.extend(paths_of(*version, self.shape(), &selected.locations));
+            is_incomplete |= selected.is_incomplete;
+        }
+        let ignored: Places = paths.iter().collect();
+        leaves.retain(|leaf| !ignored.covers(&leaf.path));
+        for leaf in leaves.iter_mut().filter(|_| is_incomplete) {
+            leaf.advisory = Some(Advisory::MayBeIgnored);
         }
     }
 
     /// As in Argo CD, a manager's name counts only for fields that Git declares.
     pub fn drop_by_ignored_managers(&self, leaves: &mut Vec<Leaf>, object: Option<Json<'_>>) {
-        let names = || self.context.ignores.managers();
+        let names = || self.inputs.ignores.managers();
         if leaves.is_empty() || names().next().is_none() {
             return;
         }

@@ -1,12 +1,12 @@
 //! The managed object that a request or a scan is about.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use jiff::Timestamp;
 
 use super::Request;
 use crate::argo::{AppName, Installation, Listing, Mark};
-use crate::object::{Json, ObjectRef};
+use crate::object::{Json, Labels, ObjectRef, implied_labels, labels_of};
 use crate::policy::{Effective, Policies, Target};
 
 /// A managed object.
@@ -30,6 +30,21 @@ impl Subject {
         listing: impl FnOnce(&ObjectRef) -> Listing,
     ) -> Option<Self> {
         let mark = Mark::of(object, &reference, installation, listing)?;
+        Some(Self::new(object, reference, mark))
+    }
+
+    /// `object`, if Argo CD managed it until somebody removed its mark.
+    pub fn with_lost_mark(
+        object: Json<'_>,
+        reference: ObjectRef,
+        installation: &Installation,
+        listing: impl FnOnce(&ObjectRef) -> Listing,
+    ) -> Option<Self> {
+        let mark = Mark::lost_by(object, &reference, installation, listing)?;
+        Some(Self::new(object, reference, mark))
+    }
+
+    fn new(object: Json<'_>, reference: ObjectRef, mark: Mark) -> Self {
         let policy_namespace = if reference.is("", "Namespace") {
             reference.name.clone()
         } else if reference.namespace.is_empty() {
@@ -38,12 +53,12 @@ impl Subject {
             reference.namespace.clone()
         };
         let uid = object.str_at(&["metadata", "uid"]).unwrap_or_default();
-        Some(Self {
+        Self {
             object: reference,
             uid: uid.into_owned(),
             application: mark.application,
             policy_namespace,
-        })
+        }
     }
 
     /// `object` as one of `application`'s, whatever its mark says.
@@ -56,20 +71,32 @@ impl Subject {
         }
     }
 
-    /// What of `policies` applies to it. `labels` are those of its policy namespace.
+    /// What of `policies` applies to `object`. `labels` are those of its policy namespace, where
+    /// they are known. A Namespace brings its own.
     pub fn policy<'p>(
         &self,
+        object: Json<'_>,
         policies: &'p Policies,
-        labels: &BTreeMap<String, String>,
+        labels: Option<&Labels>,
         now: Timestamp,
     ) -> Effective<'p> {
+        let is_namespace = self.object.is("", "Namespace");
+        let labels = match labels {
+            Some(labels) if !is_namespace => Cow::Borrowed(labels),
+            given => {
+                let mut labels = implied_labels(&self.policy_namespace);
+                labels.extend(is_namespace.then(|| labels_of(object)).unwrap_or_default());
+                labels.extend(given.cloned().unwrap_or_default());
+                Cow::Owned(labels)
+            }
+        };
         let target = Target {
             kind: &self.object.group_kind(),
             namespace: &self.policy_namespace,
             cluster_scoped: self.object.namespace.is_empty(),
             name: &self.object.name,
             application: self.application.as_str(),
-            namespace_labels: labels,
+            namespace_labels: &labels,
         };
         policies.resolve(&target, now)
     }

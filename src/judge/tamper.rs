@@ -2,13 +2,13 @@
 
 use super::case::Case;
 use super::delta::{BOOKKEEPING, Leaf};
+use super::managers::MERGED_MANAGER;
 use super::{Change, Visibility};
 use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager, is_secret};
 use crate::object::{FieldSet, Json, Members, Owner, Owners, Path, Segment, Shape};
 
-/// The API server keeps this many Update entries, and merges older ones into one of this name.
+/// The API server keeps this many Update entries, and merges the older ones.
 const MOST_UPDATE_ENTRIES: usize = 10;
-pub(super) const MERGED_MANAGER: &str = "ancient-changes";
 
 pub(super) struct Ledger<'a> {
     case: &'a Case<'a>,
@@ -32,7 +32,7 @@ impl<'a> Ledger<'a> {
 
     /// `is_rewrite` says that the new bookkeeping is exactly the guard's own work.
     pub fn tampering(&self, is_rewrite: bool) -> Vec<Leaf> {
-        let tracking = &self.case.context.installation.tracking;
+        let tracking = &self.case.inputs.installation.tracking;
         let is_guards = |key: &&str| is_rewrite && [LAST_APPLIED, EXPOSED].contains(key);
         let annotations = BOOKKEEPING.into_iter().filter(|key| !is_guards(key));
         let label = tracking.mark_label().map(|key| ["metadata", "labels", key]);

@@ -115,9 +115,10 @@ proptest! {
     fn no_value_reaches_an_answer_or_a_record(Edited { old, new, .. } in edited("aHVudGVyMg==")) {
         let review = review(&old, &new).to_string();
         for judge in [Judge::enforcing(), Judge::exposing()] {
-            let output = judge.answer(review.as_bytes(), |request, subject, context| {
-                let verdict = validate(request, subject, context).unwrap();
-                let record = Record::new("", request, subject, &verdict, context.now);
+            let output = judge.answer(review.as_bytes(), |request, inputs| {
+                let subject = inputs.subject;
+                let verdict = validate(request, inputs).unwrap();
+                let record = Record::new("", request, subject, &verdict, inputs.now);
                 let answer = respond(request, Some((subject, &verdict)), None, "");
                 format!("{verdict:?} {} {}", json!(record), String::from_utf8(answer).unwrap())
             });

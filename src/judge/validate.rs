@@ -6,57 +6,58 @@ use super::case::{Case, Unreadable};
 use super::decide::{self, Sentence};
 use super::delta::Leaf;
 use super::edit::Edit;
-use super::expose::Handover;
+use super::expose::{self, Handover};
 use super::tamper::Ledger;
 use super::{
-    Change, Context, Decision, Note, Obstacle, Operation, Request, Subject, Verdict, Visibility,
-    Writer, leftover, scale, writer,
+    Change, Decision, Inputs, Note, Obstacle, Operation, Request, Verdict, Visibility, Writer,
+    leftover, scale, writer,
 };
 use crate::argo::{EXPOSED, Exposure, annotation};
 use crate::object::{Json, Path};
 use crate::policy::Mode;
 
 /// `None` if there is nothing to say of the request.
-pub fn validate(
-    request: &Request<'_>,
-    subject: &Subject,
-    context: &Context<'_>,
-) -> Option<Verdict> {
-    if context.policy.strictest().mode == Mode::Disabled {
+pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
+    if inputs.policy.strictest().mode == Mode::Disabled {
         return None;
     }
     let case = || {
         Case::new(
-            subject,
-            context,
-            &[request.old_object, request.object, context.parent],
+            inputs,
+            &[
+                request.old_object,
+                request.object,
+                request.is_scale().then_some(inputs.object),
+            ],
         )
     };
-    let mut verdict = match (writer(request, context.installation), request.operation) {
+    let mut verdict = match (writer(request, inputs.installation), request.operation) {
         (Writer::Kubernetes, _) | (_, Operation::Connect) => return None,
         (Writer::Sync, _) => return leftover::record(request, case),
-        (Writer::Other, Operation::Delete) => {
-            conclude(request, context, deletion(request, context))
-        }
+        (Writer::Other, Operation::Delete) => conclude(request, inputs, deletion(request, inputs)),
         (Writer::Other, _) if request.is_scale() => {
             let edit =
                 scale::edit(&case(), request).unwrap_or_else(|reason| Edit::unreadable(&reason));
-            conclude(request, context, edit)
+            conclude(request, inputs, edit)
         }
         (Writer::Other, _) => match request.versions() {
             Some((old, new)) => write(&case(), request, old, new),
-            None => conclude(request, context, Edit::unreadable(&Unreadable::NoObject)),
+            None => conclude(request, inputs, Edit::unreadable(&Unreadable::NoObject)),
         },
     }?;
-    if request.names_sync_manager() && context.installation.identify(&request.user).is_none() {
+    if request.names_sync_manager() && inputs.installation.identify(&request.user).is_none() {
         verdict.notes.push(Note::UnknownArgoUser);
+    }
+    if verdict.decision == Decision::Denied && inputs.lacks_application() {
+        verdict.notes.push(Note::NoApplication);
     }
     Some(verdict)
 }
 
-fn deletion(request: &Request<'_>, context: &Context<'_>) -> Edit {
-    let is_gone_from_git = context
+fn deletion(request: &Request<'_>, inputs: &Inputs<'_>) -> Edit {
+    let is_gone_from_git = inputs
         .desired
+        .as_ref()
         .is_some_and(|desired| desired.target.is_none());
     let is_under_way = request
         .old_object
@@ -74,12 +75,12 @@ fn deletion(request: &Request<'_>, context: &Context<'_>) -> Edit {
 }
 
 /// The verdict on an edit that there is no way to expose.
-fn conclude(request: &Request<'_>, context: &Context<'_>, mut edit: Edit) -> Option<Verdict> {
-    let mut sentences = decide::sentences(&edit.leaves, request, context);
+fn conclude(request: &Request<'_>, inputs: &Inputs<'_>, mut edit: Edit) -> Option<Verdict> {
+    let mut sentences = decide::sentences(&edit.leaves, request, inputs);
     if !demote_unexposed(&mut sentences, &Exposure::default()).is_empty() {
         edit.notes.push(Note::NotExposed(Obstacle::NoBaseline));
     }
-    decide::verdict(sentences, context.provenance(), edit.notes)
+    decide::verdict(sentences, inputs.provenance(), edit.notes)
 }
 
 fn write(
@@ -107,7 +108,7 @@ fn write(
         leaves.retain(|leaf| tampering.iter().all(|tampered| tampered.path != leaf.path));
         leaves.extend(tampering);
     }
-    let mut sentences = decide::sentences(&leaves, request, case.context);
+    let mut sentences = decide::sentences(&leaves, request, case.inputs);
     let exposure = if is_rewrite {
         Exposure::of(new)
     } else {
@@ -116,14 +117,15 @@ fn write(
     let unexposed = demote_unexposed(&mut sentences, &exposure);
     if !unexposed.is_empty() {
         notes.push(Note::NotExposed(if request.sub_resource.is_empty() {
-            handover
-                .as_ref()
-                .map_or_else(|it| *it, |it| it.obstacle(&unexposed, &request.user))
+            match (expose::check_writer(case, request), handover.as_ref()) {
+                (Err(obstacle), _) | (_, Err(&obstacle)) => obstacle,
+                (Ok(()), Ok(handover)) => handover.obstacle(&unexposed, &request.user),
+            }
         } else {
             Obstacle::Subresource
         }));
     }
-    decide::verdict(sentences, case.context.provenance(), notes)
+    decide::verdict(sentences, case.inputs.provenance(), notes)
 }
 
 /// What should have been exposed and is not is only warned of. Returns those leaves.

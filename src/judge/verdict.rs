@@ -68,6 +68,10 @@ pub enum Note {
     OtherVersion(String),
     /// The kind's schema is not known, so neither are its defaults.
     NoSchema,
+    /// The Application could not be read, so its `ignoreDifferences` were not applied.
+    NoApplication,
+    /// An `ignoreDifferences` rule for the object cannot be run.
+    UnrunnableIgnoreRule,
     /// Why the object could not be judged.
     Unreadable(String),
     /// Why a finding was not handed to Argo CD.
@@ -99,6 +103,12 @@ pub enum Obstacle {
     OlderDrift,
     #[error("the sync would leave a mount that is not exposed without its volume")]
     Mounted,
+    #[error("removing it would take along what another writer has put there")]
+    Shared,
+    #[error("it looks like a sync, which Argo CD would repeat without end")]
+    LooksLikeSync,
+    #[error("a program wrote it, and the Application, which may ignore it, cannot be read")]
+    NoApplication,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

@@ -1,11 +1,13 @@
 //! Who is writing: Kubernetes itself, a sync, or anybody else.
 
+use std::borrow::Cow;
+
 use super::{Operation, Request};
 use crate::argo::{
     EXPOSED, Identity, Installation, SYNC_MANAGER, TRACKING_ID, UI_MANAGER, annotation,
     is_argo_manager, service_account,
 };
-use crate::object::{FieldSet, Json, Owner, Owners, child_of};
+use crate::object::{FieldSet, Inferred, Json, Members, ObjectRef, Owner, Owners, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
@@ -91,10 +93,20 @@ pub fn writer(request: &Request<'_>, installation: &Installation) -> Writer {
     if is_sync { Writer::Sync } else { Writer::Other }
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
     /// Whether it writes as Argo CD's applies do. Any client can.
     pub(super) fn names_sync_manager(&self) -> bool {
         self.manager.as_deref() == Some(SYNC_MANAGER)
+    }
+
+    /// The field manager that it names. Most controllers name none, and show only in managedFields.
+    pub(super) fn managers(&self) -> Vec<Cow<'a, str>> {
+        if let Some(manager) = &self.manager {
+            return vec![manager.clone()];
+        }
+        let (before, after) = (Owners::of(self.old_object), Owners::of(self.object));
+        let writers = after.written_since(&before);
+        writers.map(|entry| entry.manager.clone()).collect()
     }
 }
 
@@ -148,21 +160,29 @@ fn has_written(
         .map(Owner::fields)
         .collect();
     // Times count in seconds, so a quick second edit of the same field shows only in its value.
-    entry.time() != earlier.time()
-        || !entry.fields().without(earlier.fields()).is_empty()
-        || owns_a_change(entry.fields(), &argo, versions)
+    entry.time() != earlier.time() || !entry.fields().without(earlier.fields()).is_empty() || {
+        let structure = Inferred::new(&ObjectRef::of(versions[1]), &[entry.fields()]);
+        owns_a_change(entry.fields(), &argo, versions, structure.kind().shape())
+    }
 }
 
-fn owns_a_change(owned: &FieldSet, argo: &[&FieldSet], [old, new]: [Json<'_>; 2]) -> bool {
+fn owns_a_change(
+    owned: &FieldSet,
+    argo: &[&FieldSet],
+    [old, new]: [Json<'_>; 2],
+    shape: Shape<'_>,
+) -> bool {
     if old.raw() == new.raw() {
         return false;
     }
     if owned.is_leaf() {
         return argo.is_empty() && !new.is_empty();
     }
+    let members = [old, new].map(|value| Members::of(Some(value), shape));
     owned.children().any(|(segment, owned)| {
         let argo: Vec<_> = argo.iter().filter_map(|set| set.child(segment)).collect();
-        let versions = child_of(old, segment).zip(child_of(new, segment));
-        versions.is_some_and(|versions| owns_a_change(owned, &argo, versions.into()))
+        let [old, new] = members.each_ref().map(|it| it.get(segment));
+        (old.zip(new))
+            .is_some_and(|it| owns_a_change(owned, &argo, it.into(), shape.child(segment)))
     })
 }

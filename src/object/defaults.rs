@@ -9,7 +9,8 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::{Document, Json, ObjectRef, Path, Segment, Shape, child_of, starts_with_fields};
+use super::members::child_of;
+use super::{Document, Json, ObjectRef, Path, Segment, Shape, starts_with_fields};
 
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -7,7 +7,7 @@ use super::{Json, ListKind, Shape, quantity};
 
 /// Whether `left` and `right`, either of which may be absent, mean the same at a place of this shape.
 pub fn equal(left: Option<Json<'_>>, right: Option<Json<'_>>, shape: Shape<'_>) -> bool {
-    match (left, right) {
+    match (shape.present(left), shape.present(right)) {
         (None, None) => true,
         (Some(value), None) | (None, Some(value)) => is_void(value, shape),
         (Some(left), Some(right)) if left.raw() == right.raw() => true,
@@ -26,17 +26,22 @@ fn is_void(value: Json<'_>, shape: Shape<'_>) -> bool {
         let mut fields = value.entries();
         !shape.presence_matters() && fields.all(|(name, field)| is_void(field, shape.field(&name)))
     } else {
-        value.is_null() || value.is_empty() || shape.means_absent(value)
+        let is_nothing = value.is_null() || value.is_empty();
+        (is_nothing && !shape.is_free_form()) || shape.means_absent(value)
     }
 }
 
 fn equal_objects(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
     let (left_fields, right_fields) = (Fields::of(Some(left)), Fields::of(Some(right)));
-    left.entries()
-        .all(|(name, value)| equal(Some(value), right_fields.get(&name), shape.field(&name)))
-        && (right.entries()).all(|(name, value)| {
-            left_fields.get(&name).is_some() || is_void(value, shape.field(&name))
-        })
+    left.entries().all(|(name, value)| {
+        equal(
+            Some(value),
+            right_fields.get_or_null(&name),
+            shape.field(&name),
+        )
+    }) && (right.entries()).all(|(name, value)| {
+        left_fields.get_or_null(&name).is_some() || is_void(value, shape.field(&name))
+    })
 }
 
 fn equal_lists(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
@@ -62,9 +67,18 @@ fn equal_lists(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
 }
 
 fn equal_scalars(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
-    let amount = |value: Json<'_>| quantity::nanos(&value.as_text()?);
+    let amount = |value: Json<'_>| {
+        let nanos = quantity::nanos(&value.as_text()?)?;
+        Some((
+            nanos < 0,
+            nanos.unsigned_abs().div_ceil(shape.quantity_step()),
+        ))
+    };
+    // Go's decoder passes over line ends, which Kustomize puts into long values.
+    let unwrapped = |value: Json<'_>| Some(value.as_str()?.replace(['\n', '\r'], ""));
     let duration = |value: Json<'_>| value.as_str()?.parse::<SignedDuration>().ok();
     left.same_scalar(right)
         || (shape.is_quantity() && amount(left).is_some_and(|left| Some(left) == amount(right)))
+        || (shape.is_base64() && unwrapped(left).is_some_and(|left| Some(left) == unwrapped(right)))
         || (shape.is_duration() && duration(left).is_some_and(|left| Some(left) == duration(right)))
 }

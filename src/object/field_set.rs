@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::members::{SET_KEY, key_pair};
+use super::path::branches;
 use super::{Document, Item, Items, Json, ListKind, Segment, Shape};
 
 /// A tree of paths, of which some are members and the others only lead to members.
@@ -63,37 +64,41 @@ impl FieldSet {
         })
     }
 
-    /// What server-side apply would own if it declared all that `value` has at `path`.
-    pub fn of_value(value: Json<'_>, shape: Shape<'_>, path: &[Segment]) -> Self {
-        let is_whole = shape.is_owned_whole(value);
-        let rest = path.get(1..).unwrap_or_default();
-        let is_wanted =
-            |segment: &Segment| !is_whole && path.first().is_none_or(|it| it == segment);
+    /// What server-side apply would own if it declared all that `value` has at `paths`.
+    pub fn of_value(value: Json<'_>, shape: Shape<'_>, paths: &[&[Segment]]) -> Self {
+        const EVERYTHING: &[&[Segment]] = &[&[]];
+        let is_end = |paths: &[&[Segment]]| paths.iter().any(|path| path.is_empty());
+        let (is_whole, is_all) = (shape.is_owned_whole(value), is_end(paths));
+        let branches = branches(paths);
+        let wanted = |segment: &Segment| match branches.get(segment) {
+            _ if is_whole => None,
+            _ if is_all => Some(EVERYTHING),
+            rest => rest.map(Vec::as_slice),
+        };
         let mut children = BTreeMap::new();
-        for (name, field) in value.entries().filter(|(_, field)| !field.is_null()) {
-            let segment = Segment::field(name);
-            if is_wanted(&segment) {
-                let child = Self::of_value(field, shape.child(&segment), rest);
-                children.insert(segment, child);
+        for (name, field) in value.entries() {
+            let (shape, segment) = (shape.field(&name), Segment::field(name));
+            if let Some((rest, field)) = wanted(&segment).zip(shape.present(Some(field))) {
+                children.insert(segment, Self::of_value(field, shape, rest));
             }
         }
-        for item in Items::of(Some(value), shape)
-            .iter()
-            .filter(|item| is_wanted(&item.segment))
-        {
-            let is_set = matches!(shape.list_kind(), ListKind::Set);
+        let is_set = matches!(shape.list_kind(), ListKind::Set);
+        for item in Items::of(Some(value), shape).iter() {
+            let Some(rest) = wanted(&item.segment) else {
+                continue;
+            };
             let mut child = if is_set {
                 Self::default()
             } else {
                 Self::of_value(item.value, shape.item(), rest)
             };
-            child.is_member |= rest.is_empty();
+            child.is_member |= is_end(rest);
             child.spelling = Some(spell(item, is_set).into());
             children.insert(item.segment.clone(), child);
         }
         children.retain(|_, child| !child.is_empty());
         Self {
-            is_member: is_whole || path.is_empty(),
+            is_member: is_all || (is_whole && !paths.is_empty()),
             children,
             spelling: None,
         }

@@ -158,11 +158,15 @@ impl<'a> Json<'a> {
 
     /// The field `name` of an object. Null counts as absent, as it does in Kubernetes.
     pub fn get(self, name: &str) -> Option<Self> {
+        self.get_or_null(name).filter(|value| !value.is_null())
+    }
+
+    pub fn get_or_null(self, name: &str) -> Option<Self> {
         let mut children = self.children(TokenKind::Object);
         loop {
             let (key, value) = (children.next()?, children.next()?);
             if key.is_str(name) {
-                return (!value.is_null()).then_some(value);
+                return Some(value);
             }
         }
     }

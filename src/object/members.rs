@@ -1,7 +1,9 @@
 //! Finds the fields of objects and the items of lists, with an index where there are many look-ups.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use super::defaults::Implied;
 use super::path::KeyPair;
@@ -22,19 +24,21 @@ impl<'a> Fields<'a> {
 
     pub fn of(object: Option<Json<'a>>) -> Self {
         match object {
-            Some(object) if object.has_more_fields_than(Self::FEW) => Self::Many(
-                object
-                    .entries()
-                    .filter(|(_, value)| !value.is_null())
-                    .collect(),
-            ),
+            Some(object) if object.has_more_fields_than(Self::FEW) => {
+                Self::Many(object.entries().collect())
+            }
             object => Self::Few(object),
         }
     }
 
+    /// Null counts as absent.
     pub fn get(&self, name: &str) -> Option<Json<'a>> {
+        self.get_or_null(name).filter(|value| !value.is_null())
+    }
+
+    pub fn get_or_null(&self, name: &str) -> Option<Json<'a>> {
         match self {
-            Self::Few(object) => (*object)?.get(name),
+            Self::Few(object) => (*object)?.get_or_null(name),
             Self::Many(fields) => fields.get(name).copied(),
         }
     }
@@ -263,25 +267,71 @@ pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option
     Some(path.iter().try_fold((root, shape), step)?.0)
 }
 
-/// If `path` leads through an item of `roots` that is [ambiguous](Items::ambiguous), the paths of
-/// all such items of that list.
-pub fn twins_on<'j>(roots: &[Json<'j>], shape: Shape<'_>, path: &Path) -> Vec<Path> {
+/// [`resolve`] for many paths in one object: each value on the way is indexed once.
+pub struct Lookup<'a, 's> {
+    root: Json<'a>,
+    pub shape: Shape<'s>,
+    /// By the address of the value's text.
+    indexed: RefCell<HashMap<*const u8, Rc<Members<'a>>>>,
+}
+
+impl<'a, 's> Lookup<'a, 's> {
+    pub fn new(root: Json<'a>, shape: Shape<'s>) -> Self {
+        Self {
+            root,
+            shape,
+            indexed: RefCell::default(),
+        }
+    }
+
+    pub fn get(&self, path: &[Segment]) -> Option<Json<'a>> {
+        let step = |(value, shape): (Json<'a>, Shape<'s>), segment| {
+            Some((self.index(value, shape).get(segment)?, shape.child(segment)))
+        };
+        Some(path.iter().try_fold((self.root, self.shape), step)?.0)
+    }
+
+    /// Those of the value at `path`.
+    pub fn members(&self, path: &[Segment]) -> Option<Rc<Members<'a>>> {
+        Some(self.index(self.get(path)?, self.shape.at(path)))
+    }
+
+    fn index(&self, value: Json<'a>, shape: Shape<'_>) -> Rc<Members<'a>> {
+        let mut indexed = self.indexed.borrow_mut();
+        let members = indexed.entry(value.raw().as_ptr());
+        Rc::clone(members.or_insert_with(|| Rc::new(Members::of(Some(value), shape))))
+    }
+}
+
+/// The paths of all [ambiguous](Items::ambiguous) items in each list of `roots` where one of `paths`
+/// leads through such an item.
+pub fn twins_on<'p>(
+    roots: &[Json<'_>],
+    shape: Shape<'_>,
+    paths: impl IntoIterator<Item = &'p Path>,
+) -> Vec<Path> {
+    let mut passed = HashMap::<_, Vec<_>>::new();
+    for path in paths {
+        let items = path
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| matches!(it, Segment::Item(_)));
+        for (depth, item) in items {
+            passed.entry(path.prefix(depth)).or_default().push(item);
+        }
+    }
+    let roots: Vec<_> = roots.iter().map(|root| Lookup::new(*root, shape)).collect();
     let mut twins = Vec::new();
-    for (depth, segment) in path
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| matches!(it, Segment::Item(_)))
-    {
-        let list = path.prefix(depth);
-        let items = |root: &Json<'j>| Items::of(resolve(*root, shape, list), shape.at(list));
-        let versions: Vec<_> = roots.iter().map(items).collect();
-        let ambiguous = Items::ambiguous(&versions, shape.at(list));
-        if ambiguous.contains(segment) {
-            twins.extend(
-                ambiguous
-                    .into_iter()
-                    .map(|item| list.iter().chain([item]).cloned().collect()),
-            );
+    for (list, items) in passed {
+        let shape = shape.at(list);
+        let versions: Vec<_> = roots
+            .iter()
+            .map(|it| Items::of(it.get(list), shape))
+            .collect();
+        let ambiguous = Items::ambiguous(&versions, shape);
+        if items.iter().any(|item| ambiguous.contains(item)) {
+            let path = |item| list.iter().chain([item]).cloned().collect::<Path>();
+            twins.extend(ambiguous.into_iter().map(path));
         }
     }
     twins

@@ -1,10 +1,8 @@
 //! Edits by path: one object, with some of its places as another object has them.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value};
 
-use super::{Fields, Item, Items, Json, Segment, Shape};
+use super::{Branches, Fields, Item, Items, Json, Segment, Shape, branches};
 
 /// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
 ///
@@ -19,9 +17,6 @@ pub fn overlay(
     merge(Some(base), source, shape, paths).unwrap_or_else(|| Map::new().into())
 }
 
-/// What remains of `paths` below each of their first segments.
-type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
-
 fn ends_here(paths: &[&[Segment]]) -> bool {
     paths.iter().any(|path| path.is_empty())
 }
@@ -35,10 +30,7 @@ fn merge(
     if ends_here(paths) {
         return source.map(Json::to_value);
     }
-    let mut branches = Branches::new();
-    for (first, rest) in paths.iter().filter_map(|path| path.split_first()) {
-        branches.entry(first).or_default().push(rest);
-    }
+    let branches = branches(paths);
     let either = base.or(source)?;
     let may_be_empty =
         base.is_some_and(|base| base.is_empty() || source.is_some_and(Json::is_empty));

@@ -29,6 +29,10 @@ impl<'a> Owner<'a> {
         self.text("time").parse().ok()
     }
 
+    pub fn is_by_scaling(&self) -> bool {
+        self.text("subresource") == "scale"
+    }
+
     /// Whether the API server takes the two for one entry.
     pub fn is_same_entry(&self, other: &Owner<'_>) -> bool {
         self.manager == other.manager
@@ -111,6 +115,21 @@ impl<'a> Owners<'a> {
         self.iter()
             .rev()
             .filter(move |owner| owner.owns(path, root))
+    }
+
+    /// The entries that show a write since `earlier`. Times count in seconds, so a quick second edit
+    /// of the same fields shows none.
+    pub fn written_since<'s>(
+        &'s self,
+        earlier: &'s Owners<'_>,
+    ) -> impl Iterator<Item = &'s Owner<'a>> {
+        self.iter().filter(|entry| {
+            earlier.counterpart(entry).is_none_or(|before| {
+                entry.entry.raw() != before.entry.raw()
+                    && (entry.time() != before.time()
+                        || !entry.fields().without(before.fields()).is_empty())
+            })
+        })
     }
 
     /// The entry that stands here for `owner` of another version of the object.

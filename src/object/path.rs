@@ -1,6 +1,7 @@
 //! Places in an object, with one spelling for messages, records, policies and flags.
 
-use std::collections::HashSet;
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -142,6 +143,17 @@ fn scan_brackets(
     }
 }
 
+/// What remains of some paths below each of their first segments.
+pub type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
+
+pub fn branches<'p>(paths: &[&'p [Segment]]) -> Branches<'p> {
+    let mut branches = Branches::new();
+    for (first, rest) in paths.iter().filter_map(|path| path.split_first()) {
+        branches.entry(first).or_default().push(rest);
+    }
+    branches
+}
+
 /// Whether `path` is the fields `names`, or lies below them.
 pub fn starts_with_fields(path: &[Segment], names: &[&str]) -> bool {
     path.len() >= names.len() && path.iter().zip(names).all(|(s, n)| s.name() == Some(n))
@@ -171,10 +183,40 @@ impl<'a> FromIterator<&'a Path> for Places<'a> {
     }
 }
 
+impl<'a> FromIterator<&'a [Segment]> for Places<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a [Segment]>>(paths: I) -> Self {
+        Self(paths.into_iter().collect())
+    }
+}
+
+/// Some paths, each standing for everything at and above it.
+#[derive(Default)]
+pub struct Ancestors<'a>(HashSet<&'a [Segment]>);
+
+impl Ancestors<'_> {
+    /// Whether one of the paths is at or below `path`.
+    pub fn contains(&self, path: &[Segment]) -> bool {
+        self.0.contains(path)
+    }
+}
+
+impl<'a> FromIterator<&'a Path> for Ancestors<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
+        let prefixes = |path: &'a Path| (0..=path.len()).map(|length| path.prefix(length));
+        Self(paths.into_iter().flat_map(prefixes).collect())
+    }
+}
+
 impl Deref for Path {
     type Target = [Segment];
 
     fn deref(&self) -> &[Segment] {
+        &self.0
+    }
+}
+
+impl Borrow<[Segment]> for Path {
+    fn borrow(&self) -> &[Segment] {
         &self.0
     }
 }

@@ -2,6 +2,7 @@
 
 mod infer;
 mod openapi;
+mod rules;
 mod shape;
 
 use std::sync::{Arc, LazyLock};
@@ -31,7 +32,6 @@ pub enum SchemaError {
 /// Plain scalar fields are left out, which keeps the largest CRDs small.
 #[derive(Debug)]
 pub struct Schema {
-    dialect: Dialect,
     /// The types that every schema starts with, then its own.
     types: Vec<Type>,
     kinds: Vec<Kind>,
@@ -61,6 +61,7 @@ impl Dialect {
 struct Kind {
     api_version: String,
     name: String,
+    dialect: Dialect,
     root: TypeId,
     /// What `/scale` writes, where that is not `spec.replicas`.
     replicas: Option<Path>,
@@ -74,6 +75,7 @@ impl TypeId {
     const QUANTITY: Self = Self(1);
     const DURATION: Self = Self(2);
     const QUANTITIES: Self = Self(3);
+    const BYTES: Self = Self(4);
 }
 
 #[derive(Debug, Default)]
@@ -82,8 +84,9 @@ struct Type {
     fields: foldhash::HashMap<Box<str>, Field>,
     /// Server-side apply gives the whole value one owner.
     atomic: bool,
-    /// It has rules that taking something out of it might break.
-    constrained: bool,
+    /// It also takes fields that it does not name.
+    is_open: bool,
+    rules: rules::Reads,
     /// For a built-in struct: `{}` says something that its absence does not.
     presence_matters: bool,
 }
@@ -95,6 +98,8 @@ enum Form {
     Any,
     Quantity,
     Duration,
+    /// Base64.
+    Bytes,
     Struct,
     Map(TypeId),
     List(TypeId, ListKind),
@@ -144,11 +149,16 @@ impl Type {
 }
 
 impl Schema {
-    fn new(dialect: Dialect) -> Self {
+    fn new() -> Self {
         let quantities = Form::Map(TypeId::QUANTITY);
-        let shared = [Form::Any, Form::Quantity, Form::Duration, quantities];
+        let shared = [
+            Form::Any,
+            Form::Quantity,
+            Form::Duration,
+            quantities,
+            Form::Bytes,
+        ];
         Self {
-            dialect,
             types: shared.map(Type::of).into(),
             kinds: Vec::new(),
         }
@@ -163,7 +173,7 @@ impl Schema {
     pub fn builtin() -> &'static Arc<Self> {
         static BUILTIN: LazyLock<Arc<Schema>> = LazyLock::new(|| {
             let table = Schema::from_openapi(BUILTIN_TABLE.as_bytes());
-            Arc::new(table.unwrap_or_else(|_| Schema::new(Dialect::Builtin)))
+            Arc::new(table.unwrap_or_else(|_| Schema::new()))
         });
         &BUILTIN
     }
@@ -185,7 +195,7 @@ pub struct KindSchema<'s> {
 impl<'s> KindSchema<'s> {
     /// The shape of a whole object.
     pub fn shape(self) -> Shape<'s> {
-        Shape::root(self.schema, self.kind.root)
+        Shape::root(self.schema, self.kind.dialect, self.kind.root)
     }
 
     pub fn is_replicas(self, path: &[Segment]) -> bool {

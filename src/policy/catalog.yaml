@@ -44,6 +44,21 @@
       kinds: [ApplicationSet.argoproj.io]
       paths: ['metadata.annotations["argocd.argoproj.io/application-set-refresh"]']
 
+# The guard fills in its own certificates, also where Argo CD installs the chart.
+- name: driftlock
+  namespaces: [driftlock]
+  sources:
+    - https://kubernetes.io/docs/reference/access-authn-authz/extensible-admission-controllers/#contacting-the-webhook
+  users: ["{account}:driftlock"]
+  managers: [driftlock]
+  rules:
+    - kinds: [Secret]
+      names: ["*-certificates"]
+      shared: true
+      paths: ['data["*.crt"]', 'data["*.key"]']
+    - kinds: [MutatingWebhookConfiguration.admissionregistration.k8s.io, ValidatingWebhookConfiguration.admissionregistration.k8s.io]
+      paths: ["webhooks[*].clientConfig.caBundle"]
+
 - name: argocd-image-updater
   namespaces: ["{argocd}"]
   sources:

@@ -1,6 +1,7 @@
 //! The policy of one object, and its ruling on each path.
 
 use super::resource::{Exception, Policy};
+use super::rule::{Rule, Unproven};
 use super::rules::Rules;
 use super::selector::Object;
 use super::{Grant, Leftovers, Mode, Scope, Who};
@@ -58,7 +59,8 @@ pub enum Ruling<'a> {
 pub struct Effective<'a> {
     pub(super) object: Object,
     pub(super) platform: Stance<'a>,
-    /// The catalog, and the rules of the cluster policies.
+    pub(super) catalog: Option<&'a Rules>,
+    /// The rules of the cluster policies.
     pub(super) allow: Vec<&'a Rules>,
     pub(super) tenants: Vec<&'a Policy>,
     pub(super) exceptions: Vec<&'a Exception>,
@@ -76,11 +78,8 @@ impl<'a> Effective<'a> {
     /// Rules on one leaf. The empty path is the whole object, as in a delete.
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
         let object = &self.object;
-        if self
-            .allow
-            .iter()
-            .any(|rules| rules.allow(object, path, who))
-        {
+        let mut allow = self.catalog.iter().chain(&self.allow);
+        if allow.any(|rules| rules.allow(object, path, who)) {
             return Ruling::Allowed;
         }
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
@@ -98,5 +97,14 @@ impl<'a> Effective<'a> {
             Some(exception) => Ruling::Excepted(&exception.grant, stance),
             None => Ruling::Held(stance),
         }
+    }
+
+    /// For a live field that is not [allowed](Ruling::Allowed): the rule that may be meant for it.
+    pub fn unproven(&self, path: &[Segment], managers: &[&str]) -> Option<Unproven> {
+        let fits = |rule: &Rule| rule.may_allow(&self.object, path, managers);
+        let mut tenants = self.tenants.iter().flat_map(|policy| &policy.allow);
+        (self.allow.iter().flat_map(|rules| rules.iter()))
+            .find_map(fits)
+            .or_else(|| tenants.find_map(fits).map(|_| Unproven::TenantRule))
     }
 }

@@ -13,7 +13,7 @@ use super::resource::{Exception, Policy};
 use super::selector::{Invalid, Object};
 use super::{ManifestError, Mode, Resource, Scope, Settings, Target};
 
-/// Whether a resource is in force. One that is not loosens nothing.
+/// Whether a resource is in force. An invalid policy is, as far as it can be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Readiness {
     #[error("in force")]
@@ -150,8 +150,7 @@ impl Policies {
 
     /// What applies to `target` at the time `now`.
     pub fn resolve(&self, target: &Target, now: Timestamp) -> Effective<'_> {
-        let mut allow = vec![&*self.settings.catalog.0];
-        let mut cluster = Vec::new();
+        let (mut allow, mut cluster) = (Vec::new(), Vec::new());
         for bundle in self.cluster.select(target) {
             allow.push(&bundle.rules);
             cluster.extend(bundle.decisive.iter().map(Arc::as_ref));
@@ -166,6 +165,7 @@ impl Policies {
         Effective {
             object: Object::of(target),
             platform: self.platform_stance(target, &cluster),
+            catalog: Some(&self.settings.catalog.0),
             allow,
             tenants: self
                 .tenants

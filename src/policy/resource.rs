@@ -82,7 +82,7 @@ pub struct Grant {
     pub uid: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Policy {
     /// `ClusterDriftPolicy/prod`.
     pub title: String,
@@ -91,7 +91,7 @@ pub(super) struct Policy {
     pub scope: Option<Scope>,
     pub leftovers: Option<Leftovers>,
     pub allow: Vec<Rule>,
-    /// Set for what remains of an invalid policy.
+    /// Set for what remains of a policy that is invalid outside its rules.
     pub only_tightens: bool,
 }
 
@@ -133,7 +133,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// Reads a manifest. A bad `spec` is no error here: such a resource loosens nothing, and
+    /// Reads a manifest. A bad `spec` is no error here: what is bad in it loosens nothing, and
     /// [`Policies::readiness`](super::Policies::readiness) says what is wrong with it.
     pub fn from_manifest(manifest: &Value) -> Result<Self, ManifestError> {
         let (api_version, kind) = (&manifest["apiVersion"], &manifest["kind"]);
@@ -189,25 +189,27 @@ impl Resource {
             .as_object()
             .cloned()
             .ok_or(Invalid::new("spec", "is missing"))?;
-        let outcome = self
-            .compile_policy(spec.clone())
-            .map(|it| self.policy = Some(Arc::new(it)));
-        if outcome.is_err() {
-            // Dropping the whole policy would let a typing error in one rule end enforcement.
-            // `leftovers` goes, since it could delete what the lost rules were to protect.
+        let (policy, invalid) = self.compile_policy(spec.clone()).unwrap_or_else(|invalid| {
+            // Dropping the whole policy would let a typing error end enforcement. `leftovers`
+            // goes, since it could delete what the lost rules were to protect.
             spec.retain(|key, _| ["namespaceSelector", "match", "mode", "scope"].contains(&&**key));
-            let remains = self.compile_policy(spec).ok();
-            self.policy = remains.map(|it| {
-                Arc::new(Policy {
-                    only_tightens: true,
-                    ..it
-                })
-            });
-        }
-        outcome
+            let remains = self.compile_policy(spec).map(|(policy, _)| policy);
+            let policy = Policy {
+                allow: vec![Rule::broken(&AllowRule::default())],
+                only_tightens: true,
+                ..remains.unwrap_or_default()
+            };
+            (policy, Some(invalid))
+        });
+        self.policy = Some(Arc::new(policy));
+        invalid.map_or(Ok(()), Err)
     }
 
-    fn compile_policy(&self, mut spec: Map<String, Value>) -> Result<Policy, Invalid> {
+    /// A bad rule costs only itself. The first is returned beside the policy.
+    fn compile_policy(
+        &self,
+        mut spec: Map<String, Value>,
+    ) -> Result<(Policy, Option<Invalid>), Invalid> {
         let namespaces = match self.kind {
             ResourceKind::ClusterDriftPolicy => spec.remove("namespaceSelector"),
             _ => None,
@@ -216,19 +218,30 @@ impl Resource {
             .map_err(|error| Invalid::new("spec.namespaceSelector", &error))?;
         let spec = DriftPolicySpec::deserialize(Value::Object(spec))
             .map_err(|error| Invalid::new("spec", &error))?;
-        let rules = spec.allow.iter().flatten().enumerate();
-        Ok(Policy {
+        let mut first_invalid = None;
+        let compile = |(index, rule)| {
+            Rule::new(rule, &format!("spec.allow[{index}]")).unwrap_or_else(|invalid| {
+                first_invalid.get_or_insert(invalid);
+                Rule::broken(rule)
+            })
+        };
+        let policy = Policy {
             title: format!("{}/{}", self.kind.as_str(), self.name),
+            allow: spec
+                .allow
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(compile)
+                .collect(),
             selector: Selector::new(&spec.objects.unwrap_or_default(), "spec.match")?
                 .in_namespaces(namespaces.unwrap_or_default())?,
             mode: spec.mode,
             scope: spec.scope,
             leftovers: spec.leftovers,
-            allow: rules
-                .map(|(index, rule)| Rule::new(rule, &format!("spec.allow[{index}]")))
-                .collect::<Result<_, _>>()?,
             only_tightens: false,
-        })
+        };
+        Ok((policy, first_invalid))
     }
 
     fn compile_exception(&self, spec: &Value, metadata: ObjectMeta) -> Result<Exception, Invalid> {

@@ -15,6 +15,16 @@ pub enum Who<'a> {
     Anyone,
 }
 
+/// A rule that may have allowed an edit, although a live object cannot show that it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unproven {
+    /// It names users or groups, and an object names only field managers.
+    UserRule,
+    BrokenRule,
+    /// A namespace's own rule, which cannot overrule the platform's mode.
+    TenantRule,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Writers {
     pub users: Vec<Wildcard>,
@@ -33,6 +43,8 @@ pub(super) struct Rule {
     /// Whether Git commonly declares these paths too, as it does a Secret's `data`. Such a rule
     /// sets nothing aside: it would otherwise shield every leftover key of every Secret.
     pub shares_paths: bool,
+    /// It did not compile. It allows nothing, and may have been meant to allow any path.
+    is_broken: bool,
 }
 
 impl Rule {
@@ -70,11 +82,51 @@ impl Rule {
             }),
             paths: parse_list(rule.paths.as_deref(), &format!("{field}.paths"), str::parse)?,
             shares_paths: rule.paths.is_none(),
+            is_broken: false,
+        })
+    }
+
+    /// What remains of a `rule` that does not compile: its objects and writers, if those do.
+    pub fn broken(rule: &AllowRule) -> Self {
+        let without_paths = AllowRule {
+            paths: None,
+            ..rule.clone()
+        };
+        let (selector, writers) = Self::new(&without_paths, "")
+            .map(|it| (it.selector, it.writers))
+            .unwrap_or_default();
+        Self {
+            selector,
+            writers,
+            paths: Vec::new(),
+            shares_paths: false,
+            is_broken: true,
+        }
+    }
+
+    /// Why it may have allowed the edit of a live field that `managers` own, if it may.
+    pub fn may_allow(
+        &self,
+        object: &Object,
+        path: &[Segment],
+        managers: &[&str],
+    ) -> Option<Unproven> {
+        let names_no_manager = (self.writers.as_ref()).is_some_and(|it| it.managers.is_empty());
+        let fits = (names_no_manager || self.is_for(Who::Managers(managers)))
+            && self.selector.selects_object(object)
+            && self.covers(path);
+        fits.then_some(if self.is_broken {
+            Unproven::BrokenRule
+        } else {
+            Unproven::UserRule
         })
     }
 
     pub fn allows(&self, object: &Object, path: &[Segment], who: Who) -> bool {
-        self.is_for(who) && self.selector.selects_object(object) && self.covers(path)
+        (!self.is_broken || matches!(who, Who::Anyone))
+            && self.is_for(who)
+            && self.selector.selects_object(object)
+            && self.covers(path)
     }
 
     pub fn covers(&self, path: &[Segment]) -> bool {

@@ -40,6 +40,10 @@ impl FromIterator<Rule> for Rules {
 }
 
 impl Rules {
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.all.iter()
+    }
+
     pub fn allow(&self, object: &Object, path: &[Segment], who: Who) -> bool {
         let allows = |&at: &usize| {
             self.all

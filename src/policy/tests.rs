@@ -277,7 +277,7 @@ fn within_a_rule_every_list_must_match_and_a_manager_is_no_user() {
 }
 
 #[test]
-fn a_bad_policy_says_why_keeps_its_mode_and_loosens_nothing() {
+fn a_bad_policy_says_why_and_keeps_all_that_can_be_read() {
     for (bad, cause) in [
         (
             json!({"paths": ["spec..x"]}),
@@ -302,6 +302,7 @@ fn a_bad_policy_says_why_keeps_its_mode_and_loosens_nothing() {
         ),
     ] {
         let allow = json!([{"users": ["alice"]}, bad]);
+        let costs_one_rule = cause.starts_with("spec.allow");
         let strict = load(&[cluster(
             "p",
             &json!({"mode": "Enforce", "leftovers": "Remove", "allow": allow}),
@@ -311,10 +312,25 @@ fn a_bad_policy_says_why_keeps_its_mode_and_loosens_nothing() {
             "{}",
             readiness(&strict)
         );
-        assert_eq!(Object::web().ruling(&strict, ENV, user("alice")), "enforce");
-        assert_eq!(Object::web().stance(&strict).leftovers, Leftovers::Record);
         let lax = load(&[cluster("p", &json!({"mode": "Disabled", "allow": allow}))]);
-        assert_eq!(Object::web().ruling(&lax, ENV, user("alice")), "audit");
+        let web = Object::web();
+        let outcome = (
+            web.ruling(&strict, ENV, user("alice")),
+            web.stance(&strict).leftovers,
+            web.ruling(&lax, ENV, user("bob")),
+        );
+        let expected = if costs_one_rule {
+            ("allowed", Leftovers::Remove, "disabled")
+        } else {
+            ("enforce", Leftovers::Record, "audit")
+        };
+        assert_eq!(outcome, expected, "{cause}");
+        assert_eq!(web.ruling(&strict, ENV, user("bob")), "enforce");
+        assert_eq!(
+            web.ruling(&strict, ENV, Who::Anyone),
+            "allowed",
+            "no leftover goes"
+        );
     }
 }
 

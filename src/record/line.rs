@@ -108,20 +108,23 @@ impl<'a> Record<'a> {
             findings,
             omitted_findings: Some(all.len() - findings.len()).filter(|&count| count > 0),
             exception: verdict.exception.as_ref(),
-            notes: verdict.notes.iter().map(word).collect(),
+            notes: verdict.notes.iter().filter_map(word).collect(),
         }
     }
 }
 
-fn word(note: &Note) -> &'static str {
-    match note {
+fn word(note: &Note) -> Option<&'static str> {
+    Some(match note {
         Note::UnknownArgoUser => UNKNOWN_ARGOCD_USER,
         Note::OwnedFieldsOnly => "ownedFieldsOnly",
         Note::OtherVersion(_) => "otherVersion",
         Note::NoSchema => "noSchema",
+        // On a cluster that a hub deploys to, this would be on every denial.
+        Note::NoApplication => return None,
+        Note::UnrunnableIgnoreRule => "unrunnableIgnoreRule",
         Note::Unreadable(_) => "unreadable",
         Note::NotExposed(_) => "notExposed",
-    }
+    })
 }
 
 /// The record of an exception's creation.

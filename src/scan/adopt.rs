@@ -1,13 +1,14 @@
 //! Drift as a strategic merge patch, for those who would rather have it in Git than gone.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::inspector::Unfit;
 use super::{Drifted, Inspector};
 use crate::argo::{is_argo_manager, is_secret};
-use crate::object::{Fields, Items, Json, ListKind, ObjectRef, Owners, Segment, Shape, as_written};
+use crate::object::{
+    Branches, Fields, Items, Json, ListKind, ObjectRef, Owners, Segment, Shape, as_written,
+    branches,
+};
 
 impl Drifted {
     /// A patch that gives Git's manifest what the object has at its findings. `None` for a Secret.
@@ -56,20 +57,15 @@ struct Excerpt<'a> {
     here: Vec<Segment>,
 }
 
-type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
-
 impl Excerpt<'_> {
     fn of(&mut self, value: Option<Json<'_>>, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
         let Some(value) = value else {
             return Value::Null;
         };
-        let mut branches = Branches::new();
-        for path in paths {
-            let Some((first, rest)) = path.split_first() else {
-                return as_written(value, shape);
-            };
-            branches.entry(first).or_default().push(rest);
+        if paths.iter().any(|path| path.is_empty()) {
+            return as_written(value, shape);
         }
+        let branches = branches(paths);
         if value.is_array() {
             return self.of_list(value, shape, &branches);
         }

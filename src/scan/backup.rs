@@ -3,15 +3,16 @@
 //! A backup holds the changed places and not whole objects: it exposes no more of a Secret than it
 //! must, and it can be put back after the rest of the object has moved on.
 
+mod restore;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use crate::object::{
-    Document, Fields, Items, Json, ListKind, ObjectRef, Path, Segment, Shape, starts_with_fields,
-    yaml,
+    Ancestors, Fields, Items, Json, ListKind, ObjectRef, Path, Places, Segment, Shape,
+    starts_with_fields, yaml,
 };
 
 /// Raised when a reader of the earlier format would misread the file. Unknown keys are ignored.
@@ -84,13 +85,26 @@ pub struct Alteration {
     /// Where a list item stood.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "present"
+    )]
     before: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "present"
+    )]
     after: Option<Value>,
     /// A default or another webhook wrote `after`, and may write something else each time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     incidental: bool,
+}
+
+/// In free-form JSON a null is a value.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -116,14 +130,18 @@ impl Saved {
         }
     }
 
-    pub fn touches(&self, path: &Path) -> bool {
-        self.changes.iter().any(|change| change.path.overlaps(path))
+    /// Tells whether a change lies at, around or inside a path.
+    pub fn touches(&self) -> impl Fn(&Path) -> bool {
+        let paths = || self.changes.iter().map(|change| &change.path);
+        let (around, inside): (Places, Ancestors) = (paths().collect(), paths().collect());
+        move |path| around.covers(path) || inside.contains(path)
     }
 
     /// Marks the values that were written beyond what was `intended`.
     pub fn mark_incidental(&mut self, intended: &Self) {
+        let is_intended = intended.touches();
         for change in &mut self.changes {
-            change.incidental = change.after.is_some() && !intended.touches(&change.path);
+            change.incidental = change.after.is_some() && !is_intended(&change.path);
         }
     }
 
@@ -132,17 +150,7 @@ impl Saved {
         if live.str_at(&["metadata", "uid"]).as_deref() != Some(&self.uid) {
             return Err(Conflict::Namesake);
         }
-        self.changes
-            .iter()
-            .try_fold(live.to_value(), |object, change| {
-                let undone = Document::from_value(&object)
-                    .ok()
-                    .and_then(|object| change.undo(Some(object.root()), shape, &change.path));
-                undone
-                    .filter(Value::is_object)
-                    .or(change.incidental.then_some(object))
-                    .ok_or_else(|| Conflict::Changed(change.path.clone()))
-            })
+        restore::object(live, shape, &self.changes)
     }
 }
 
@@ -210,10 +218,12 @@ impl Search {
         let added = after
             .into_iter()
             .flat_map(Json::entries)
-            .filter(|(name, _)| old.get(name).is_none());
+            .filter(|(name, _)| old.get_or_null(name).is_none());
         for (name, _) in before.into_iter().flat_map(Json::entries).chain(added) {
             self.path.push(Segment::field(&*name));
-            self.compare(old.get(&name), new.get(&name), shape.field(&name), None);
+            let shape = shape.field(&name);
+            let [before, after] = [&old, &new].map(|it| shape.present(it.get_or_null(&name)));
+            self.compare(before, after, shape, None);
             self.path.pop();
         }
     }
@@ -231,46 +241,6 @@ impl Search {
                 before.position(segment, 0),
             );
             self.path.pop();
-        }
-    }
-}
-
-impl Alteration {
-    /// `value` with the change at `path` inside it undone, null standing for absent. `None` if that
-    /// place holds something else by now.
-    fn undo(&self, value: Option<Json<'_>>, shape: Shape<'_>, path: &[Segment]) -> Option<Value> {
-        let current = value.map(Json::to_value);
-        let Some((segment, rest)) = path.split_first() else {
-            let is_known = current == self.after || current == self.before;
-            return is_known.then(|| self.before.clone().unwrap_or_default());
-        };
-        match (segment.name(), current) {
-            (Some(name), current) => {
-                let mut object = current.unwrap_or_else(|| Map::new().into());
-                let fields = object.as_object_mut()?;
-                match self.undo(value.and_then(|it| it.get(name)), shape.field(name), rest)? {
-                    Value::Null => fields.remove(name),
-                    child => fields.insert(name.to_owned(), child),
-                };
-                Some(object)
-            }
-            (None, current) => {
-                let mut list = current.unwrap_or_else(|| Value::Array(Vec::new()));
-                let (items, named) = (list.as_array_mut()?, Items::of(value, shape));
-                let at = match named.position(segment, 0) {
-                    Some(at) => {
-                        items.remove(at);
-                        at
-                    }
-                    None if rest.is_empty() => self.position.unwrap_or(usize::MAX).min(items.len()),
-                    None => return None,
-                };
-                match self.undo(named.get(segment, 0), shape.item(), rest)? {
-                    Value::Null => {}
-                    item => items.insert(at, item),
-                }
-                Some(list)
-            }
         }
     }
 }

@@ -134,7 +134,7 @@ impl Comparison {
             application: name.clone(),
         };
         if history.lacks_last_sync {
-            let reason = "Argo CD's API cannot render the spec of its last sync: pass --git to see what awaits a sync";
+            let reason = "its last sync cannot be rendered here, and Argo CD keeps no copy: pass --git to see why";
             comparison.not_scanned.push(Gap::new(whole(), reason));
         }
         let is_here = inspector.baselines.deploys_here(&application);
@@ -162,6 +162,21 @@ impl Comparison {
             comparison.warnings.extend(inspector.caveats());
         }
         Ok(comparison)
+    }
+
+    pub fn hide_live_values(&mut self) {
+        let parts = [
+            &mut self.live_drift,
+            &mut self.left_behind,
+            &mut self.only_defaults,
+        ];
+        for item in parts
+            .into_iter()
+            .flatten()
+            .flat_map(|it| &mut it.differences)
+        {
+            item.to = None;
+        }
     }
 
     fn add(&mut self, object: &ObjectRef, parts: Parts) {

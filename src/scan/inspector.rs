@@ -11,12 +11,12 @@ use kube::Client;
 use super::rules::Rules;
 use super::schemas::Schemas;
 use super::{Error, Kind, Kinds, Selection};
-use crate::argo::{AppName, Desired, Installation, Source};
+use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
 use crate::cluster::api::{self, ApiError};
-use crate::judge::{self, Context, Inspection, Subject, Unreadable};
+use crate::judge::{self, Facts, Inputs, Inspection, Subject, Unreadable};
 use crate::object::text::printable;
 use crate::object::{Document, Json, JsonError, KindSchema, ObjectRef, Schema, Shape};
-use crate::policy::{Mode, ResourceKind, Settings};
+use crate::policy::{Mode, Settings};
 use crate::source::{self, Baselines, Config, Survey};
 
 /// What the command line says about Argo CD, baselines and policy.
@@ -62,7 +62,7 @@ pub enum Unfit {
 pub(super) struct Live {
     pub document: Document<'static>,
     pub subject: Subject,
-    pub desired: Option<Desired>,
+    pub argo: ArgoFacts,
     /// Where the API serves it.
     pub path: String,
     schema: Arc<Schema>,
@@ -163,40 +163,32 @@ impl Inspector {
 
     /// What could not be read, and might have excused a finding.
     pub(super) fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
         let unread =
             (self.survey.applications.as_ref().err()).or(self.survey.system_rules.as_ref().err());
-        caveats.extend(unread.map(|cause| format!("ignoreDifferences are not honoured: {cause}")));
-        caveats.extend(
-            self.survey
-                .unusable_rules
-                .iter()
-                .map(|rule| format!("{rule}, so it ignores nothing")),
-        );
-        let mut forbidden: Vec<_> = self
-            .rules
-            .forbidden
-            .iter()
+        let unread = unread.map(|cause| format!("ignoreDifferences are not honoured: {cause}"));
+        let unusable = self.survey.unusable_rules.iter();
+        let unusable =
+            unusable.map(|rule| format!("{rule}, so `fix` leaves alone the objects that it names"));
+        let mut forbidden: Vec<_> = (self.rules.forbidden.iter())
             .map(|kind| kind.api_resource().plural)
             .collect();
-        forbidden.extend(self.rules.labels_forbidden.then(|| "namespaces".to_owned()));
-        if !forbidden.is_empty() {
-            caveats.push(format!(
+        forbidden.extend(
+            self.rules
+                .labels("")
+                .is_unavailable()
+                .then(|| "namespaces".to_owned()),
+        );
+        let forbidden = (!forbidden.is_empty()).then(|| {
+            format!(
                 "you may not read {}, which might allow some of this",
                 forbidden.join(", ")
-            ));
-        }
-        caveats
-    }
-
-    /// Whether an exception for `object` would have been seen.
-    pub(super) fn sees_exceptions(&self, object: &ObjectRef) -> bool {
-        let kind = if object.namespace.is_empty() {
-            ResourceKind::ClusterDriftException
-        } else {
-            ResourceKind::DriftException
-        };
-        !self.rules.forbidden.contains(&kind)
+            )
+        });
+        unread
+            .into_iter()
+            .chain(unusable)
+            .chain(forbidden)
+            .collect()
     }
 
     /// `object`, of which the metadata is enough, if Argo CD manages it.
@@ -206,13 +198,15 @@ impl Inspector {
             kind: kind.name.clone(),
             ..ObjectRef::of(object)
         };
-        Subject::of(object, reference, &self.installation, |it| {
-            self.baselines.listing(it)
-        })
+        let listing = |it: &_| self.baselines.listing(it);
+        Subject::of(object, reference.clone(), &self.installation, listing)
+            .or_else(|| Subject::with_lost_mark(object, reference, &self.installation, listing))
     }
 
-    pub(super) fn is_disabled(&self, subject: &Subject) -> bool {
-        self.rules.resolve(subject, self.now).strictest().mode == Mode::Disabled
+    pub(super) fn is_disabled(&self, subject: &Subject, object: Json<'_>) -> bool {
+        let labels = self.rules.labels(&subject.policy_namespace).known();
+        let policy = subject.policy(object, &self.rules.policies, labels, self.now);
+        policy.strictest().mode == Mode::Disabled
     }
 
     pub(super) fn kind_of(&self, object: &ObjectRef) -> Result<&Kind, Unfit> {
@@ -233,8 +227,7 @@ impl Inspector {
         let subject = self
             .subject(document.root(), self.kind_of(object)?)
             .ok_or(Unfit::Unmanaged)?;
-        let desired = self.baselines.desired(&subject.application, object);
-        self.live(document, subject, desired).await
+        self.live(document, subject).await
     }
 
     /// Judges an item of a list. It is read again if Git uses another version, since fields move.
@@ -243,11 +236,8 @@ impl Inspector {
         item: Json<'_>,
         subject: Subject,
     ) -> Result<(Live, Inspection), Unfit> {
-        let desired = self
-            .baselines
-            .desired(&subject.application, &subject.object);
         let mut live = self
-            .live(standalone(item, &subject.object)?, subject, desired)
+            .live(standalone(item, &subject.object)?, subject)
             .await?;
         let inspection = match self.inspect(&live) {
             Err(Unfit::Unreadable(Unreadable::OtherVersion(api_version))) => {
@@ -268,39 +258,34 @@ impl Inspector {
         &self,
         document: Document<'static>,
         subject: Subject,
-        desired: Option<Desired>,
     ) -> Result<Live, Unfit> {
         let kind = self.kind_of(&subject.object)?;
         let schema = self.schemas.of(kind).await.map_err(Unfit::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
         Ok(Live {
             document,
+            argo: self.baselines.facts(&subject.application, &subject.object),
             subject,
-            desired,
             path,
             schema,
         })
     }
 
-    pub(super) fn with_context<T>(&self, live: &Live, judge: impl FnOnce(&Context<'_>) -> T) -> T {
-        let subject = &live.subject;
-        judge(&Context {
+    pub(super) fn inputs<'a>(&'a self, live: &'a Live) -> Inputs<'a> {
+        let facts = Facts {
             installation: &self.installation,
-            schema: live.schema(),
-            desired: live.desired.as_ref(),
-            ignores: &self
-                .baselines
-                .ignores(&subject.application, &subject.object),
-            policy: &self.rules.resolve(subject, self.now),
-            parent: None,
+            policies: &self.rules.policies,
+            unread_policies: &self.rules.forbidden,
+            namespace_labels: self.rules.labels(&live.subject.policy_namespace),
+            schema: Fact::or_unavailable(live.schema()),
+            argo: live.argo.clone(),
             now: self.now,
-        })
+        };
+        Inputs::new(&live.subject, live.root(), facts)
     }
 
     pub(super) fn inspect(&self, live: &Live) -> Result<Inspection, Unfit> {
-        Ok(self.with_context(live, |context| {
-            judge::inspect(live.root(), &live.subject, context)
-        })?)
+        Ok(judge::inspect(&self.inputs(live))?)
     }
 }
 

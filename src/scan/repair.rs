@@ -1,6 +1,6 @@
 //! Changing a live object: rehearsed on the API server first, and written only as it was rehearsed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Request, StatusCode};
@@ -11,7 +11,7 @@ use super::inspector::{Live, Unfit};
 use super::{Inspector, Saved};
 use crate::argo::{AppName, is_secret};
 use crate::cluster::api::{self, ApiError};
-use crate::judge::{self, Finding, Obstacle, Standing, Subject};
+use crate::judge::{self, Doubt, Finding, Obstacle, Standing, Subject};
 use crate::object::{Document, ObjectRef, Path, starts_with_fields};
 
 const FIELD_MANAGER: &str = "driftlock-fix";
@@ -19,11 +19,14 @@ const FIELD_MANAGER: &str = "driftlock-fix";
 /// A controller that writes `status` makes a write conflict without changing anything of ours.
 const ATTEMPTS: usize = 5;
 
+/// A finding, with the doubts that the user has overruled.
+pub type Planned = (Finding, BTreeSet<Doubt>);
+
 /// What to do to one object.
 pub enum Task {
-    Remove(Vec<Finding>),
+    Remove(Vec<Planned>),
     /// Hand these to Argo CD, in this user's name.
-    Expose(Vec<Finding>, String),
+    Expose(Vec<Planned>, String),
     Restore(Saved),
 }
 
@@ -108,9 +111,10 @@ impl Repair {
         }
     }
 
-    /// Whether a default or another webhook undoes what this is to change at `path`.
-    pub fn is_put_back(&self, path: &Path) -> bool {
-        self.intended.touches(path) && !self.saved.touches(path)
+    /// Tells whether a default or another webhook undoes what this is to change at a path.
+    pub fn is_put_back(&self) -> impl Fn(&Path) -> bool {
+        let (is_intended, is_changed) = (self.intended.touches(), self.saved.touches());
+        move |path| is_intended(path) && !is_changed(path)
     }
 
     pub fn restarts_pods(&self) -> bool {
@@ -138,33 +142,32 @@ impl Task {
         }
         // A backup knows its object by the uid, whatever its mark and the tracking flags say.
         let subject = Subject::unmarked(object, AppName::new(""));
-        inspector
-            .live(inspector.read(object).await?, subject, None)
-            .await
+        inspector.live(inspector.read(object).await?, subject).await
     }
 
     /// The object to write, and how it differs from `live`.
     fn outcome(&self, inspector: &Inspector, live: &Live) -> Result<(Value, Saved), Failure> {
         let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
-        if let Self::Remove(findings) | Self::Expose(findings, _) = self {
+        if let Self::Remove(planned) | Self::Expose(planned, _) = self {
             let drift = inspector.inspect(live)?.drift;
-            let open = drift
-                .iter()
-                .filter(|it| matches!(it.standing, Standing::Open));
-            let open: HashSet<_> = open.map(|it| &it.finding).collect();
-            if !findings.iter().all(|finding| open.contains(finding)) {
+            let open = drift.iter().filter(|it| it.standing == Standing::Open);
+            let doubts: HashMap<_, _> = open.map(|it| (&it.finding, &it.doubts)).collect();
+            // Another writer may have taken a field over since.
+            let still_holds = |(finding, known): &Planned| {
+                doubts.get(finding).is_some_and(|now| now.is_subset(known))
+            };
+            if !planned.iter().all(still_holds) {
                 return Err(Failure::Outdated);
             }
         }
+        let findings = |planned: &[Planned]| Vec::from_iter(planned.iter().map(|it| it.0.clone()));
         let wanted = match self {
-            Self::Remove(findings) => inspector
-                .with_context(live, |context| {
-                    judge::repaired(root, findings, subject, context)
-                })
-                .map_err(Unfit::from)?,
-            Self::Expose(findings, user) => inspector.with_context(live, |context| {
-                judge::exposed(root, findings, user, subject, context)
-            })?,
+            Self::Remove(planned) => {
+                judge::repaired(&findings(planned), &inspector.inputs(live)).map_err(Unfit::from)?
+            }
+            Self::Expose(planned, user) => {
+                judge::exposed(&findings(planned), user, &inspector.inputs(live))?
+            }
             Self::Restore(saved) => saved.restored(root, shape)?,
         };
         let after = Document::from_value(&wanted).map_err(Unfit::from)?;

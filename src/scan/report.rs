@@ -70,19 +70,19 @@ impl<'a> Reports<'a> {
         gaps: &[Gap],
     ) -> Result<Published, ReportError> {
         let mut results = BTreeMap::<String, Vec<Value>>::new();
+        // Gaps come first, so that no number of findings pushes one out of its Report.
+        for gap in gaps {
+            let home = match &gap.extent {
+                Extent::Object(object) => &object.namespace,
+                _ => namespace,
+            };
+            results.entry(home.to_owned()).or_default().push(error(gap));
+        }
         for entry in drifted {
             results
                 .entry(entry.object.namespace.clone())
                 .or_default()
                 .extend(failures(entry));
-        }
-        for gap in gaps {
-            if let Extent::Object(object) = &gap.extent {
-                results
-                    .entry(object.namespace.clone())
-                    .or_default()
-                    .push(error(object, &gap.reason));
-            }
         }
         // What could not be read this time is not known to be clean: its earlier results stay.
         let judged: HashSet<_> = drifted.iter().map(|entry| &entry.object).collect();
@@ -239,11 +239,15 @@ fn failures(entry: &Drifted) -> impl Iterator<Item = Value> {
     })
 }
 
-fn error(object: &ObjectRef, reason: &str) -> Value {
+fn error(gap: &Gap) -> Value {
+    let (message, resources) = match &gap.extent {
+        Extent::Object(object) => (gap.reason.clone(), vec![object]),
+        extent => (format!("{extent}: {}", gap.reason), Vec::new()),
+    };
     json!({
         "policy": "hidden-drift",
         "result": "error",
-        "message": format!("not scanned: {}", shortened(reason, MAX_TEXT_BYTES)),
-        "resources": [object],
+        "message": format!("not scanned: {}", shortened(&message, MAX_TEXT_BYTES)),
+        "resources": resources,
     })
 }

@@ -1,15 +1,16 @@
 //! What a scan found.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::Gap;
-use super::caution::looks_taken_over;
 use super::inspector::Live;
 use crate::argo::{AppName, Provenance, is_secret};
-use crate::judge::{Drift, Finding, Inspection, Origin, Standing};
-use crate::object::{Json, ObjectRef, Segment, Shape, as_written, resolve};
+use crate::judge::{Doubt, Drift, Finding, Inspection, Origin, Standing};
+use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
 use crate::policy::Grant;
 
 /// Findings outlive their page, so a larger value is left in the cluster.
@@ -42,9 +43,6 @@ pub struct Drifted<F = Found> {
     pub findings: Vec<F>,
     #[serde(skip)]
     pub uid: String,
-    /// The baseline has no values, so a declared value that was changed looks like an addition.
-    #[serde(skip)]
-    pub owned_fields_only: bool,
 }
 
 #[derive(Serialize)]
@@ -58,9 +56,14 @@ pub struct Found {
     pub live: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Grant>,
-    /// For all that a baseline without values can tell, it holds something of Git's.
-    #[serde(skip)]
-    pub may_be_declared: bool,
+    /// Why `fix` leaves it alone by default.
+    #[serde(rename = "unsure", skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(serialize_with = "weightiest")]
+    pub doubts: BTreeSet<Doubt>,
+}
+
+fn weightiest<S: Serializer>(doubts: &BTreeSet<Doubt>, serializer: S) -> Result<S::Ok, S::Error> {
+    doubts.first().map(Doubt::to_string).serialize(serializer)
 }
 
 impl Scan {
@@ -72,24 +75,23 @@ impl Scan {
         with_values: bool,
     ) {
         let (mut open, mut excepted, mut exposed) = (Vec::new(), Vec::new(), Vec::new());
+        let values = Lookup::new(live.root(), shape);
         for Drift {
             finding,
             origin,
             manager,
             time,
             standing,
+            mut doubts,
         } in inspection.drift
         {
+            doubts.retain(|_| standing == Standing::Open);
             let (list, exception) = match standing {
                 Standing::Open => (&mut open, None),
                 Standing::Exposed => (&mut exposed, None),
                 Standing::Excepted(grant) => (&mut excepted, Some(grant)),
             };
-            let path = finding.path.segments();
-            let value =
-                shown(&live.subject.object, live.root(), shape, path).filter(|_| with_values);
-            let may_be_declared =
-                inspection.owned_fields_only && looks_taken_over(path, live.root(), shape);
+            let value = shown(&live.subject.object, &values, &finding.path).filter(|_| with_values);
             list.push(Found {
                 finding,
                 origin,
@@ -97,10 +99,10 @@ impl Scan {
                 time,
                 live: value,
                 exception,
-                may_be_declared,
+                doubts,
             });
         }
-        let about = (live, &inspection.baseline, inspection.owned_fields_only);
+        let about = (live, &inspection.baseline);
         self.objects.extend(Drifted::of(about, open));
         self.excepted.extend(Drifted::of(about, excepted));
         self.exposed.extend(Drifted::of(about, exposed));
@@ -127,24 +129,14 @@ impl Scan {
     }
 }
 
-impl Found {
-    pub fn is_of_unknown_origin(&self) -> bool {
-        matches!(self.origin, Origin::Unknown)
-    }
-}
-
 impl<F> Drifted<F> {
-    fn of(
-        (live, baseline, owned_fields_only): (&Live, &Provenance, bool),
-        findings: Vec<F>,
-    ) -> Option<Self> {
+    fn of((live, baseline): (&Live, &Provenance), findings: Vec<F>) -> Option<Self> {
         (!findings.is_empty()).then(|| Self {
             application: live.subject.application.clone(),
             object: live.subject.object.clone(),
             baseline: baseline.clone(),
             uid: live.subject.uid.clone(),
             findings,
-            owned_fields_only,
         })
     }
 
@@ -162,10 +154,11 @@ impl<F> Drifted<F> {
 /// The value at `path`, if it may be shown. Every value that a command prints comes through here.
 pub(super) fn shown(
     object: &ObjectRef,
-    root: Json<'_>,
-    shape: Shape<'_>,
+    values: &Lookup<'_, '_>,
     path: &[Segment],
 ) -> Option<Value> {
-    let value = resolve(root, shape, path).filter(|_| !is_secret(object) && !path.is_empty())?;
-    (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, shape.at(path)))
+    let value = values
+        .get(path)
+        .filter(|_| !is_secret(object) && !path.is_empty())?;
+    (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, values.shape.at(path)))
 }

@@ -4,21 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use http::StatusCode;
-use jiff::Timestamp;
 use kube::Client;
 
+use crate::argo::Fact;
+use crate::cluster::Pages;
 use crate::cluster::api::{self, ApiError};
-use crate::cluster::{Labels, Pages, implied_labels, labels_of};
-use crate::judge::Subject;
-use crate::object::Json;
-use crate::policy::{Effective, Policies, Resource, ResourceKind, Settings};
+use crate::object::{Json, Labels, labels_of};
+use crate::policy::{Policies, Resource, ResourceKind, Settings};
 
 pub struct Rules {
-    policies: Policies,
-    labels: BTreeMap<String, Labels>,
+    pub policies: Policies,
+    /// `None` if the user may not read Namespaces.
+    labels: Option<BTreeMap<String, Labels>>,
     /// The kinds of policy and exception that the user may not list.
     pub forbidden: Vec<ResourceKind>,
-    pub labels_forbidden: bool,
 }
 
 impl Rules {
@@ -40,25 +39,19 @@ impl Rules {
                 None => forbidden.push(kind),
             }
         }
-        let labels = unless_forbidden(labels)?;
         Ok(Self {
             policies: Policies::new(settings, resources),
-            labels_forbidden: labels.is_none(),
-            labels: labels.unwrap_or_default(),
+            labels: unless_forbidden(labels)?,
             forbidden,
         })
     }
 
     pub fn has_namespace(&self, name: &str) -> bool {
-        self.labels_forbidden || self.labels.contains_key(name)
+        (self.labels.as_ref()).is_none_or(|all| all.contains_key(name))
     }
 
-    pub fn resolve(&self, subject: &Subject, now: Timestamp) -> Effective<'_> {
-        let name = &subject.policy_namespace;
-        match self.labels.get(name) {
-            Some(labels) => subject.policy(&self.policies, labels, now),
-            None => subject.policy(&self.policies, &implied_labels(name), now),
-        }
+    pub fn labels(&self, namespace: &str) -> Fact<&Labels> {
+        (self.labels.as_ref()).map_or(Fact::Unavailable, |all| Fact::or_absent(all.get(namespace)))
     }
 }
 

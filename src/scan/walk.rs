@@ -179,7 +179,7 @@ impl Walk<'_> {
             return Ok(());
         }
         harvest.applications.insert(subject.application.clone());
-        if self.inspector.is_disabled(&subject) {
+        if self.inspector.is_disabled(&subject, item) {
             harvest.scan.disabled += 1;
             return Ok(());
         }

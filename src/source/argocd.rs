@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::known::Plan;
 use super::{ArgocdConfig, Error};
-use crate::argo::{AppName, Application, IgnoreRules, Snapshot};
+use crate::argo::{AppName, Application, IgnoreRules};
 use connection::Connection;
 
 pub struct Argocd(Connection);
@@ -77,61 +77,33 @@ impl Argocd {
         }
     }
 
-    /// The present spec, rendered at the revisions of `snapshot`.
-    pub async fn manifests(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<String>, Error> {
-        let mut query = vec![("appNamespace", plan.namespace.clone())];
-        if plan.has_source_list {
-            for (index, revision) in snapshot.revisions().into_iter().enumerate() {
-                query.extend([
-                    ("sourcePositions", (index + 1).to_string()),
-                    ("revisions", revision),
-                ]);
-            }
-        } else {
-            query.extend(
-                snapshot
-                    .revisions()
-                    .pop()
-                    .map(|revision| ("revision", revision)),
-            );
-        }
-        if !snapshot.is_pinned() {
-            // Otherwise a branch may be where it was three minutes ago.
-            query.push(("noCache", "true".to_owned()));
-        }
-        self.entries(plan, "manifests", &query, "manifests").await
-    }
-
-    /// The manifests of Argo CD's last comparison.
+    /// The manifests of Argo CD's last comparison. Asking it to render a revision instead would
+    /// put the result into the cache that its next sync reads.
     pub async fn compared(&self, plan: &Plan) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Answer {
+            items: Option<Vec<Item>>,
+        }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Item {
-            target_state: String,
+            target_state: Option<String>,
         }
-        let query = [("appNamespace", plan.namespace.clone())];
-        let items: Vec<Item> = self
-            .entries(plan, "managed-resources", &query, "items")
-            .await?;
-        let targets = items.into_iter().map(|item| item.target_state);
-        Ok(targets.filter(|target| target != "null").collect())
-    }
-
-    /// The list under `key`. An empty one comes as `{}`, which must not be confused with any other JSON.
-    async fn entries<T: serde::de::DeserializeOwned>(
-        &self,
-        plan: &Plan,
-        route: &str,
-        query: &[(&str, String)],
-        key: &str,
-    ) -> Result<Vec<T>, Error> {
-        const EXPECTED: &str = "a list of manifests";
-        let path = ["applications", plan.name.name(), route];
-        let mut answer: Map<String, Value> = self.0.get(&path, query, EXPECTED).await?;
-        match answer.remove(key) {
-            None if answer.is_empty() => Ok(Vec::new()),
-            entries => serde_json::from_value(entries.unwrap_or_default())
-                .map_err(|_| Error::Nonsense(EXPECTED)),
+        let path = ["applications", plan.name.name(), "managed-resources"];
+        let query = [
+            ("appNamespace", plan.namespace.clone()),
+            ("fields", "items.targetState".to_owned()),
+        ];
+        let answer: Answer = self.0.get(&path, &query, "a list of manifests").await?;
+        let items = answer.items.unwrap_or_default();
+        let has_objects = !items.is_empty();
+        let targets = items.into_iter().filter_map(|item| item.target_state);
+        let targets: Vec<_> = targets.filter(|target| target != "null").collect();
+        // A comparison that fails reaches the cache a moment before the Application's status.
+        if has_objects && targets.is_empty() {
+            return Err(Error::Unresolved);
         }
+        Ok(targets)
     }
 }

@@ -11,7 +11,7 @@ use super::in_cluster::Followed;
 use super::metrics::Counters;
 use super::store::Store;
 use super::{Config, Error, GitConfig, SourceConfig};
-use crate::argo::{AppName, Desired, Ignores, Listing, Source};
+use crate::argo::{AppName, ArgoFacts, Fact, Listing, Source};
 use crate::cluster::Watches;
 use crate::object::ObjectRef;
 
@@ -55,6 +55,7 @@ impl Baselines {
 
     /// Follows the Applications and keeps their baselines current, until the process ends.
     pub fn start(&self, watches: &Watches) {
+        self.store.set_followed();
         self.followed.get_or_init(|| self.follow_cluster(watches));
         tokio::spawn(self.clone().follow_argocd());
         if self.source() != Source::Applied {
@@ -66,13 +67,17 @@ impl Baselines {
         self.store.source
     }
 
-    /// `None` if no baseline is held, or if neither of its revisions has the object.
-    pub fn desired(&self, application: &AppName, object: &ObjectRef) -> Option<Desired> {
-        self.store.desired(application, object)
+    pub fn facts(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
+        let mut facts = self.settings(application, object);
+        if self.source() != Source::Applied {
+            facts.git = Fact::or_unavailable(self.store.desired(application, object));
+        }
+        facts
     }
 
-    pub fn ignores(&self, application: &AppName, object: &ObjectRef) -> Ignores {
-        self.store.ignores(application, object)
+    /// [`Self::facts`] for a sync, which says itself what Git declares.
+    pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
+        self.store.settings(application, object)
     }
 
     pub fn listing(&self, object: &ObjectRef) -> Listing {

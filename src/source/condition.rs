@@ -49,12 +49,9 @@ impl Baselines {
         problems.extend(abridged(
             failures.map(|(name, error)| format!("Application {name}: {error}")),
         ));
-        problems.extend(abridged(
-            summary
-                .unusable_rules
-                .iter()
-                .map(|rule| format!("{rule}, so it ignores nothing")),
-        ));
+        problems.extend(abridged(summary.unusable_rules.iter().map(|rule| {
+            format!("{rule}, so edits to the objects that it names are only recorded")
+        })));
         problems
     }
 

@@ -20,7 +20,7 @@ pub enum Error {
     Status { status: u16, hint: String },
     #[error("Argo CD's answer is not {0}: check --argocd-url, with its root path")]
     Nonsense(&'static str),
-    #[error("Argo CD has not resolved the Application's revision: see its conditions")]
+    #[error("Argo CD has not resolved and rendered the Application's revision: see its conditions")]
     Unresolved,
     #[error("{what} did not finish in {after:?}")]
     TimedOut { what: &'static str, after: Duration },

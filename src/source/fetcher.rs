@@ -50,7 +50,7 @@ impl Fetcher {
         })
     }
 
-    /// `None` if this source cannot render it. An earlier render is closer to what was synced than
+    /// `None` if this source cannot render it, as Argo CD never does. An earlier render is closer to what was synced than
     /// a new one, whatever has changed since.
     async fn last_sync(
         &self,
@@ -60,7 +60,7 @@ impl Fetcher {
         held: &[Arc<Rendition>],
     ) -> Result<Option<Arc<Rendition>>, Error> {
         let earlier = held.iter().find(|it| it.snapshot == *synced);
-        if earlier.is_some() || !self.can_render(plan, synced) {
+        if earlier.is_some() || self.argocd.is_some() {
             return Ok(earlier.cloned());
         }
         match self.render(plan, synced.clone(), circumstances, held).await {
@@ -79,24 +79,20 @@ impl Fetcher {
 
     /// Where Argo CD has resolved no revision, only the git source can.
     async fn pinned_target(&self, plan: &Plan) -> Result<Snapshot, Error> {
-        if self.argocd.is_some() && !plan.target.is_pinned() {
+        if self.argocd.is_some() && (plan.has_failed_comparison || !plan.target.is_pinned()) {
             return Err(Error::Unresolved);
         }
         self.git.resolve(plan, plan.target.clone()).await
     }
 
-    /// Argo CD's API renders only the present spec, and under the hydrator only from the dry source.
-    pub fn can_render(&self, plan: &Plan, snapshot: &Snapshot) -> bool {
-        self.argocd.is_none() || (!plan.is_hydrated && snapshot.renders_like(&plan.target))
-    }
-
+    /// Argo CD's API has only what it last compared. Every other snapshot is rendered here.
     pub async fn manifests(&self, plan: &Plan, snapshot: Snapshot) -> Result<Manifests, Error> {
+        let is_compared = snapshot == plan.target && snapshot.is_pinned();
         let texts = match &self.argocd {
-            Some(argocd) if plan.is_hydrated && snapshot == plan.target => {
+            Some(argocd) if is_compared && !plan.has_failed_comparison => {
                 argocd.compared(plan).await?
             }
-            Some(argocd) => argocd.manifests(plan, &snapshot).await?,
-            None => self.git.render(plan, &snapshot).await?,
+            _ => self.git.render(plan, &snapshot).await?,
         };
         offload(|| Manifests::new(snapshot, texts)).await
     }

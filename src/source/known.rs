@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Config;
 use super::rendition::fingerprint;
-use crate::argo::{AppName, Application, IgnoreRules, Snapshot};
+use super::{Config, SourceConfig};
+use crate::argo::{AppFacts, AppName, Application, IgnoreRules, Snapshot};
+use crate::object::ObjectRef;
 
 /// What to fetch for an Application. Its status changes far more often than this does.
 #[derive(PartialEq, Eq)]
@@ -17,13 +18,19 @@ pub struct Plan {
     pub target: Snapshot,
     pub synced: Option<Snapshot>,
     pub has_source_list: bool,
-    pub is_hydrated: bool,
+    pub has_failed_comparison: bool,
     pub uses_plugin: bool,
 }
 
 impl Plan {
-    pub fn new(application: &Application, argocd_namespace: &str) -> Self {
-        let (target, mut synced) = (application.target(), application.last_synced());
+    pub fn new(application: &Application, source: &SourceConfig, argocd_namespace: &str) -> Self {
+        let is_from_argocd = matches!(source, SourceConfig::Argocd(_));
+        let target = if is_from_argocd {
+            application.compared()
+        } else {
+            application.target()
+        };
+        let mut synced = application.last_synced();
         if let Some(synced) = &mut synced {
             synced.share_with(&target);
         }
@@ -34,7 +41,7 @@ impl Plan {
             target,
             synced,
             has_source_list: application.has_source_list(),
-            is_hydrated: application.dry_source().is_some(),
+            has_failed_comparison: is_from_argocd && application.has_failed_comparison(),
             uses_plugin: application.uses_plugin(),
         }
     }
@@ -46,6 +53,8 @@ pub struct Known {
     /// Whether it deploys to this cluster. Of the others only the ignore rules are used.
     pub is_here: bool,
     pub ignores: IgnoreRules,
+    is_ahead_of_last_sync: bool,
+    skips_validation: bool,
     /// The [`listing_key`] of each object in its status, sorted.
     pub listed: Box<[u64]>,
     /// Those that it has objects in, besides its destination.
@@ -76,16 +85,26 @@ impl Known {
             .filter(|namespace| !namespace.is_empty() && **namespace != spec.destination.namespace)
             .collect();
         Some(Self {
-            plan: Arc::new(Plan::new(application, argocd_namespace)),
+            plan: Arc::new(Plan::new(application, &config.source, argocd_namespace)),
             version: application.metadata.resource_version.parse().unwrap_or(0),
             is_here,
             ignores: IgnoreRules::new(&spec.ignore_differences),
+            is_ahead_of_last_sync: application.is_ahead_of_last_sync(),
+            skips_validation: application.has_sync_option("Validate=false"),
             listed: listed.into_iter().collect(),
             other_namespaces: namespaces
                 .into_iter()
                 .map(|it| it.as_str().into())
                 .collect(),
         })
+    }
+
+    pub fn facts(&self, object: &ObjectRef) -> AppFacts {
+        AppFacts {
+            ignores: self.ignores.matching(object),
+            is_ahead_of_last_sync: self.is_ahead_of_last_sync,
+            skips_validation: self.skips_validation,
+        }
     }
 
     pub fn deploys_to(&self, namespace: &str) -> bool {

@@ -13,7 +13,7 @@ pub struct Survey {
     pub elsewhere: usize,
     /// Whether the system-wide `ignoreDifferences` could be read.
     pub system_rules: Result<(), Error>,
-    /// A sentence for each rule that cannot be run, and so ignores nothing.
+    /// A sentence for each rule that cannot be run.
     pub unusable_rules: Vec<String>,
 }
 

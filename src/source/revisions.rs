@@ -22,10 +22,8 @@ pub enum At<'a> {
 }
 
 impl Baselines {
-    /// Renders `application`, with `git` unless the source is `argocd`. Secrets from `git` are not
-    /// masked. `None` if it was never synced, or was synced from a spec that Argo CD's API no longer renders.
-    ///
-    /// A revision in the result is still a name if only Argo CD, which does not tell, could resolve it.
+    /// Renders `application`, unless the source is `argocd` and that is what Argo CD last compared.
+    /// Only Secrets from Argo CD are masked. `None` if it was never synced.
     pub async fn manifests(
         &self,
         application: &Application,
@@ -38,14 +36,10 @@ impl Baselines {
                 .unwrap_or_else(|| application.declared())
         };
         let snapshot = match at {
-            At::LastSynced => {
-                let is_at_hand =
-                    |it: &Snapshot| *it == plan.target || fetcher.can_render(&plan, it);
-                let Some(synced) = plan.synced.clone().filter(is_at_hand) else {
-                    return Ok(None);
-                };
-                synced
-            }
+            At::LastSynced => match plan.synced.clone() {
+                Some(synced) => synced,
+                None => return Ok(None),
+            },
             At::Snapshot(snapshot) => snapshot.clone(),
             At::Head => self.resolved(&plan, editable()).await?,
             At::Revision(revision, position) => {
@@ -83,7 +77,7 @@ impl Baselines {
             "" => &self.config.installation.namespace,
             home => home,
         };
-        Plan::new(application, home)
+        Plan::new(application, &self.config.source, home)
     }
 
     async fn resolved(&self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {

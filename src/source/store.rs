@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::Error;
 use super::known::{Known, listing_key};
-use crate::argo::{AppName, Desired, IgnoreRules, Ignores, Listing, Provenance, Source};
+use crate::argo::{AppName, ArgoFacts, Desired, Fact, IgnoreRules, Listing, Provenance, Source};
 use crate::object::ObjectRef;
 use entry::Entry;
 pub use entry::{Fetched, Job};
@@ -40,10 +40,11 @@ struct State {
     listed: BTreeSet<(u64, Option<Arc<AppName>>)>,
     /// How many of the Applications deploy to this cluster.
     here: usize,
-    rules_from_cluster: IgnoreRules,
+    rules_from_cluster: Option<IgnoreRules>,
     rules_from_argocd: Option<IgnoreRules>,
     outage: Option<(Instant, Error)>,
     argocd_has_answered: bool,
+    is_followed: bool,
 }
 
 /// The state of all baselines at one moment.
@@ -78,6 +79,7 @@ impl Store {
         }
     }
 
+    /// `None` if no baseline is held, or if a stale one lacks the object.
     pub fn desired(&self, application: &AppName, object: &ObjectRef) -> Option<Desired> {
         let (held, stale) = {
             let state = self.read();
@@ -86,7 +88,9 @@ impl Store {
         };
         let target = held.target.find(object);
         let synced = held.synced.as_ref().and_then(|synced| synced.find(object));
-        target.or(synced)?;
+        if stale {
+            target.or(synced)?;
+        }
         let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(synced)));
         let revisions = held.target.snapshot.revisions();
         let synced_revisions = held
@@ -107,16 +111,21 @@ impl Store {
         })
     }
 
-    pub fn ignores(&self, application: &AppName, object: &ObjectRef) -> Ignores {
+    /// Without Git's manifests, which take unpacking. An Application that is not in the store may be
+    /// on a hub, or out of the caller's sight, so none is ever known to be absent.
+    pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
         let state = self.read();
-        let own = state
-            .applications
-            .get(application)
-            .map(|entry| &entry.known.ignores);
-        let mut ignores = Ignores::matching(object, own.into_iter().chain([state.system_rules()]));
-        // Only `applied` is meant to work without the Applications.
-        ignores.may_lack_some = own.is_none() && self.source != Source::Applied;
-        ignores
+        let entry = state.applications.get(application);
+        ArgoFacts {
+            application: Fact::or_unavailable(entry.map(|it| it.known.facts(object))),
+            system_ignores: Fact::or_unavailable(
+                state.system_rules().map(|it| it.matching(object)),
+            ),
+            git: match self.source {
+                Source::Applied => Fact::Absent,
+                Source::Argocd | Source::Git => Fact::Unavailable,
+            },
+        }
     }
 
     pub fn listing(&self, object: &ObjectRef) -> Listing {
@@ -158,8 +167,8 @@ impl Store {
     pub fn apply(&self, feed: Feed, known: Known) {
         let name = known.plan.name.clone();
         let (is_due, newly_unusable) = self.write().apply(feed, known);
-        for rule in newly_unusable {
-            warn!(application = %name, "{rule}, so it ignores nothing");
+        for rule in newly_unusable.iter().filter(|_| self.is_followed()) {
+            warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
         }
         if is_due {
             self.changed.notify_one();
@@ -195,13 +204,15 @@ impl Store {
     }
 
     pub fn set_system_rules(&self, feed: Feed, rules: IgnoreRules) {
-        if rules.unusable() != self.read().system_rules().unusable() {
+        if self.is_followed() && rules.unusable() != self.read().unusable_system_rules() {
             for rule in rules.unusable() {
-                warn!("in Argo CD's settings, {rule}, so it ignores nothing");
+                warn!(
+                    "in Argo CD's settings, {rule}, so edits to the objects that it names are only recorded"
+                );
             }
         }
         match feed {
-            Feed::Cluster => self.write().rules_from_cluster = rules,
+            Feed::Cluster => self.write().rules_from_cluster = Some(rules),
             Feed::Argocd => self.write().rules_from_argocd = Some(rules),
         }
     }
@@ -268,7 +279,7 @@ impl Store {
 
     pub fn summary(&self) -> Summary {
         let state = self.read();
-        let system = state.system_rules().unusable().iter();
+        let system = state.unusable_system_rules().iter();
         let mut summary = Summary {
             elsewhere: state.applications.len() - state.here,
             unusable_rules: system
@@ -301,6 +312,15 @@ impl Store {
         summary
     }
 
+    /// A server logs what it cannot use. A command says so in its result, where that matters.
+    pub fn set_followed(&self) {
+        self.write().is_followed = true;
+    }
+
+    fn is_followed(&self) -> bool {
+        self.read().is_followed
+    }
+
     fn read(&self) -> RwLockReadGuard<'_, State> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -311,10 +331,12 @@ impl Store {
 }
 
 impl State {
-    fn system_rules(&self) -> &IgnoreRules {
-        self.rules_from_argocd
-            .as_ref()
-            .unwrap_or(&self.rules_from_cluster)
+    fn system_rules(&self) -> Option<&IgnoreRules> {
+        (self.rules_from_argocd.as_ref()).or(self.rules_from_cluster.as_ref())
+    }
+
+    fn unusable_system_rules(&self) -> &[String] {
+        self.system_rules().map_or(&[], IgnoreRules::unusable)
     }
 
     /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.

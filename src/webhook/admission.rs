@@ -7,10 +7,10 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::Refusal;
-use crate::argo::Installation;
-use crate::cluster::{ApiError, Caches, Labels, api, labels_of};
-use crate::judge::{self, Context, Decision, Operation, Request, Subject, Writer};
-use crate::object::{Document, Json, Schema};
+use crate::argo::{Fact, Installation};
+use crate::cluster::{ApiError, Caches, api};
+use crate::judge::{self, Decision, Facts, Inputs, Operation, Request, Subject, Writer};
+use crate::object::{Document, Json, Labels, Schema};
 use crate::record::{Metrics, Recorder, Webhook};
 use crate::source::Baselines;
 
@@ -31,7 +31,8 @@ pub struct Answer {
 
 /// What a judgement needs beside the request and the policies.
 struct Surroundings {
-    labels: Arc<Labels>,
+    /// `None` for a Namespace, which brings its own.
+    labels: Option<Arc<Labels>>,
     schema: Option<Arc<Schema>>,
     is_sync: bool,
 }
@@ -95,7 +96,8 @@ impl Admission {
         };
         let parent = parent.as_ref().map(Document::root);
         let listing = |object: &_| self.baselines.listing(object);
-        let Some(subject) = judge::subject(request, parent, &self.installation, listing) else {
+        let subject = judge::subject(request, parent, &self.installation, listing);
+        let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
             return Ok(Answer::pass(request));
         };
         if !self.is_loaded() {
@@ -104,7 +106,7 @@ impl Admission {
         let around = self
             .surroundings(request, &subject, is_sync, deadline)
             .await?;
-        Ok(self.decide(webhook, request, &subject, parent, &around, now))
+        Ok(self.decide(webhook, request, &subject, stored, &around, now))
     }
 
     /// The object that a Scale belongs to.
@@ -133,13 +135,13 @@ impl Admission {
             ..
         } = &self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
-        let labels = match request.marked_object() {
-            Some(itself) if object.is("", "Namespace") => Arc::new(labels_of(itself)),
-            _ if is_sync => namespaces
-                .at_hand(namespace)
-                .ok_or(Refusal::UnseenNamespace)?,
-            _ => (namespaces.labels(namespace, lookups, deadline).await)
-                .map_err(Refusal::UnknownNamespace)?,
+        let labels = if object.is("", "Namespace") {
+            None
+        } else if is_sync {
+            Some((namespaces.at_hand(namespace)).ok_or(Refusal::UnseenNamespace)?)
+        } else {
+            let labels = namespaces.labels(namespace, lookups, deadline).await;
+            Some(labels.map_err(Refusal::UnknownNamespace)?)
         };
         let schema = if is_sync {
             schemas.cached(object, &request.resource.name)
@@ -160,36 +162,38 @@ impl Admission {
         webhook: Webhook,
         request: &Request<'_>,
         subject: &Subject,
-        parent: Option<Json<'_>>,
+        stored: Json<'_>,
         around: &Surroundings,
         now: Timestamp,
     ) -> Answer {
         let object = &subject.object;
         let policies = self.caches.policies.snapshot();
-        let policy = subject.policy(&policies, &around.labels, now);
-        if webhook == Webhook::Mutate && !policy.strictest().may_rewrite() {
+        let labels = around.labels.as_deref();
+        if webhook == Webhook::Mutate
+            && !judge::may_mutate(request, &subject.policy(stored, &policies, labels, now))
+        {
             return Answer::pass(request);
         }
-        // A sync says itself what Git declares.
-        let desired = (!around.is_sync)
-            .then(|| self.baselines.desired(&subject.application, object))
-            .flatten();
-        let context = Context {
+        let schema =
+            (around.schema.as_ref()).and_then(|it| it.kind(&object.api_version, &object.kind));
+        let facts = Facts {
             installation: &self.installation,
-            schema: (around.schema.as_ref())
-                .and_then(|it| it.kind(&object.api_version, &object.kind)),
-            desired: desired.as_ref(),
-            ignores: &self.baselines.ignores(&subject.application, object),
-            policy: &policy,
-            parent,
+            policies: &policies,
+            unread_policies: &[],
+            namespace_labels: Fact::or_absent(labels),
+            schema: Fact::or_unavailable(schema),
+            argo: if around.is_sync {
+                self.baselines.settings(&subject.application, object)
+            } else {
+                self.baselines.facts(&subject.application, object)
+            },
             now,
         };
+        let inputs = Inputs::new(subject, stored, facts);
         let (verdict, patch) = match webhook {
-            Webhook::Validate => (judge::validate(request, subject, &context), None),
-            Webhook::Mutate => judge::mutate(request, subject, &context)
-                .map_or((None, None), |mutation| {
-                    (mutation.verdict, Some(mutation.patch))
-                }),
+            Webhook::Validate => (judge::validate(request, &inputs), None),
+            Webhook::Mutate => judge::mutate(request, &inputs)
+                .map_or((None, None), |it| (it.verdict, Some(it.patch))),
         };
         let judged = verdict.as_ref().map(|verdict| (subject, verdict));
         if let Some(verdict) = &verdict {

@@ -3,6 +3,7 @@
 //!
 //! `DRIFTLOCK_EDITS` sets how many edits are judged in each sync mode, and `DRIFTLOCK_SEED` which.
 
+mod agreement;
 mod edits;
 mod expose;
 
@@ -144,13 +145,8 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
     }
     let diff = match app.try_diff(&manifests) {
         Ok(diff) => diff.unwrap_or_default(),
-        // Argo CD shows a failed comparison as an error, so the edit does not go unnoticed.
         Err(reason) if drifted.len() == 1 => {
-            println!(
-                "{}",
-                drifted[0].describe(&format!("the diff fails: {reason:.300}"))
-            );
-            return Vec::new();
+            return vec![drifted[0].describe(&format!("the diff fails: {reason:.300}"))];
         }
         Err(_) => {
             return drifted

@@ -1,5 +1,6 @@
 //! `driftlock fix`
 
+mod doubts;
 mod interference;
 
 use std::os::unix::fs::PermissionsExt;
@@ -135,14 +136,14 @@ fn what_is_removed_is_saved_privately_and_can_be_put_back() {
 #[test]
 fn one_failure_does_not_stop_the_rest() {
     let cluster = Cluster::shared();
-    let app = app(cluster, SyncMode::Server);
+    let app = app(cluster, SyncMode::Client);
     let maps = ["first", "locked", "third"].map(config_map);
     app.sync(&maps);
     for map in &maps {
         add_key(cluster, &app, map, "x");
     }
     let tenant = tenant(cluster, &app, &["update"], &["first", "third"]);
-    let output = fix(&tenant, &app, &["configmaps", "--yes"]).exits(2);
+    let output = fix(&tenant, &app, &["configmaps", "--yes", "--include-unknown"]).exits(2);
     assert!(
         output.stdout.contains("cannot update resource"),
         "{output:?}"
@@ -158,7 +159,7 @@ fn a_declared_value_that_looks_like_an_addition_is_not_removed() {
         {"name": "web", "image": "web:2", "env": [{"name": "MODE", "value": "b"}]},
     ]}}}});
     cluster.strategic_patch(&app.path_of(&web), &edit).success();
-    let output = fix(cluster, &app, &["--yes"]).exits(1);
+    let output = fix(cluster, &app, &["--yes", "--include-unknown"]).exits(1);
     assert!(
         output.stdout.contains("may be a value that Git declares"),
         "{output:?}"
@@ -177,7 +178,12 @@ fn exposed_drift_shows_in_the_diff_and_goes_with_the_next_sync() {
         let (app, web) = drifted_deployment(cluster, mode);
         let git = std::slice::from_ref(&web);
         assert_eq!(app.diff(git), None);
-        fix(&cluster.user(User::Alice), &app, &["--expose", "--yes"]).success();
+        fix(
+            &cluster.user(User::Alice),
+            &app,
+            &["--expose", "--yes", "--include-unknown"],
+        )
+        .success();
         assert_eq!(variables(&app, &web).len(), 2);
         let diff = app.diff(git).unwrap();
         assert!(
@@ -259,13 +265,13 @@ fn content(mut object: Value) -> Value {
 }
 
 #[test]
-fn an_object_that_argo_cd_does_not_call_synced_is_fixed_only_with_gits_values() {
+fn an_object_without_last_applied_is_fixed_only_with_gits_values() {
     let project = Project::new(SyncMode::Server);
     let (app, map) = (&project.app, config_map("settings"));
     project.release(std::slice::from_ref(&map));
     add_key(project.cluster, app, &map, "a");
     add_key(project.cluster, app, &map, "x");
-    for status in ["OutOfSync", "Unknown"] {
+    for status in ["Synced", "OutOfSync", "Unknown"] {
         let resource = json!({"kind": "ConfigMap", "namespace": app.namespace, "name": "settings", "status": status});
         project.update_application(&json!({"status": {"resources": [resource]}}));
         assert!(
@@ -285,7 +291,10 @@ fn an_enforcing_guard_lets_drift_be_removed_and_exposed() {
     let cluster = Cluster::shared();
     let guard = Guard::start(cluster, &["--default-mode", "enforce"]);
     for mode in [SyncMode::Client, SyncMode::Server] {
-        for flags in [&["--yes"][..], &["--yes", "--expose"]] {
+        for flags in [
+            &["--yes", "--include-unknown"][..],
+            &["--yes", "--include-unknown", "--expose"],
+        ] {
             let (app, _) = drifted_deployment(cluster, mode);
             guard.register(&app.namespace);
             fix(&cluster.user(User::Alice), &app, flags).success();

@@ -3,6 +3,7 @@
 mod enforce;
 mod expose;
 mod leftovers;
+mod other_writers;
 mod unexposed;
 
 use serde_json::Value;

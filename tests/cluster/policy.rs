@@ -80,7 +80,7 @@ fn a_tenants_policy_tightens_and_its_changes_and_its_deletion_take_effect() {
 #[test]
 fn a_bad_path_gives_ready_false_and_the_policy_still_enforces() {
     let shop = Shop::open("typo");
-    let allow = json!([{"users": [User::Alice.name()]}, {"paths": ["spec..replicas"]}]);
+    let allow = json!([{"paths": ["**.env[name=ALLOWED]"]}, {"paths": ["spec..replicas"]}]);
     let policy = shop.set_cluster_policy(&json!({"mode": "Enforce", "allow": allow}));
     let condition = ready(shop.cluster, &policy);
     let message =
@@ -94,6 +94,7 @@ fn a_bad_path_gives_ready_false_and_the_policy_still_enforces() {
             .denial()
             .contains("env[name=DEBUG]")
     );
+    shop.set_env(&shop.alice, "ALLOWED").success();
 
     let table = shop
         .cluster

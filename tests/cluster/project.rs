@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::support::manifests::application_crd;
 use crate::support::{App, Cluster, Output, Repo, SyncMode};
 
 pub struct Project {
@@ -15,32 +14,25 @@ pub struct Project {
 impl Project {
     pub fn new(mode: SyncMode) -> Self {
         let cluster = Cluster::shared();
-        cluster.install_crd(&application_crd());
-        cluster.post(
-            "/api/v1/namespaces",
-            &json!({"metadata": {"name": "argocd"}}),
-        );
         let (app, repo) = (crate::scan::app(cluster, mode), Repo::new());
         let options = match mode {
             SyncMode::Client => json!([]),
             SyncMode::Server => json!(["ServerSideApply=true"]),
             SyncMode::Replace => json!(["Replace=true"]),
         };
-        let application = json!({
-            "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
-            "metadata": {"name": app.name, "namespace": "argocd"},
-            "spec": {
-                "source": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
-                "destination": {"name": app.name, "namespace": app.namespace},
-                "syncPolicy": {"syncOptions": options},
-            },
+        let application = cluster.path_of(&crate::scan::application(&app));
+        let spec = json!({
+            "source": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
+            "syncPolicy": {"syncOptions": options},
         });
-        cluster.create(&application).success();
+        cluster
+            .merge_patch(&application, &json!({"spec": spec}))
+            .success();
         Self {
             cluster,
             app,
             repo,
-            application: cluster.path_of(&application),
+            application,
         }
     }
 

@@ -79,7 +79,7 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
     wait_until("the role", || account.get("/api/v1/configmaps").succeeded());
     account.get("/api/v1/secrets").denial();
 
-    let (app, map) = (app(cluster, SyncMode::Server), config_map("settings"));
+    let (app, map) = (app(cluster, SyncMode::Client), config_map("settings"));
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "shop"}});
     app.sync(&[map.clone(), role.clone()]);
     let keys: Value = (0..300).map(|n| (format!("key-{n}"), "hunter2")).collect();
@@ -142,6 +142,13 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
         (cluster.get(&path).status, cluster.get(cluster_path).status),
         (404, 200)
     );
+    let results = cluster.get(cluster_path).success()["results"].take();
+    assert!(
+        results.to_string().contains("metadata.labels.tier"),
+        "{results}"
+    );
+    let gap = json!({"policy": "hidden-drift", "result": "error", "resources": [], "message": "not scanned: ClusterRole: listing is forbidden"});
+    assert!(results.as_array().unwrap().contains(&gap), "{results}");
     cluster.driftlock(&["scan", "-A", "--report"]).success();
     assert_eq!(cluster.get(cluster_path).status, 404);
 }

@@ -6,12 +6,35 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::project::Project;
-use crate::support::manifests::{config_map, deployment, set_env};
+use crate::support::hook::Hook;
+use crate::support::manifests::{application_crd, config_map, deployment, set_env};
 use crate::support::recorded::{self, Expect};
-use crate::support::{App, Client, Cluster, Guard, Scratch, SyncMode, User, wait_until};
+use crate::support::{
+    App, Client, Cluster, Guard, Scratch, SyncMode, TRACKING_ID, User, wait_until,
+};
 
 pub fn app(cluster: &Cluster, mode: SyncMode) -> App {
-    App::new(cluster, &cluster.namespace("scan"), mode)
+    let app = App::new(cluster, &cluster.namespace("scan"), mode);
+    create_application(cluster, &app);
+    app
+}
+
+/// Its cluster has the app's name, so that no other test takes it for one of its own.
+pub fn application(app: &App) -> Value {
+    json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
+        "metadata": {"name": app.name, "namespace": "argocd"},
+        "spec": {"destination": {"name": app.name, "namespace": app.namespace}},
+    })
+}
+
+pub fn create_application(cluster: &Cluster, app: &App) {
+    cluster.install_crd(&application_crd());
+    cluster.post(
+        "/api/v1/namespaces",
+        &json!({"metadata": {"name": "argocd"}}),
+    );
+    cluster.create(&application(app)).success();
 }
 
 pub fn scan(client: &Client, app: &App, flags: &[&str], status: i32) -> Value {
@@ -104,8 +127,9 @@ fn finds_and_fixes(edits: &[recorded::Edit], project: &Project, flags: &[&str]) 
         "{flags:?}"
     );
 
+    // A borrowed manager and a repeated key leave the origin unknown.
     project
-        .run("fix", &[flags, &["--yes"]].concat())
+        .run("fix", &[flags, &["--yes", "--include-unknown"]].concat())
         .exits(floor);
     let mut left = findings(&project.json("scan", flags, floor));
     // These take fields from Argo CD, and without values nothing says which part of them is Git's.
@@ -179,14 +203,12 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
         crate::support::manifests::from_yaml(&yaml),
         [result.clone()]
     );
-    // They depend on whether another test has installed the Application CRD.
-    result["warnings"].take();
     let time = result["objects"][0]["findings"][0]["time"].take();
     time.as_str().unwrap().parse::<Timestamp>().unwrap();
     let debug = "spec.template.spec.containers[name=web].env[name=DEBUG]";
     assert_eq!(
         result,
-        json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": null, "objects": [{
+        json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [], "objects": [{
             "application": app.name,
             "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
             "baseline": {"source": "applied", "revisions": []},
@@ -207,7 +229,10 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
         );
         assert!(text.contains("1 finding in 1 of 2 objects"), "{text}");
         assert!(!text.contains('\u{1b}'), "{text}");
+        assert_eq!(text.contains(r#""value":"on"#), format == "text", "{text}");
     }
+    let shown = cluster.driftlock(&["scan", "-n", &app.namespace, "-o=markdown", "--show-values"]);
+    assert!(shown.stdout.contains(r#""value":"on"#), "{shown:?}");
 }
 
 #[test]
@@ -256,7 +281,7 @@ fn objects_are_selected_as_with_kubectl() {
 fn policies_and_exceptions_are_honoured() {
     let cluster = Cluster::shared();
     Guard::install_crds(cluster);
-    let (app, map) = (app(cluster, SyncMode::Server), config_map("settings"));
+    let (app, map) = (app(cluster, SyncMode::Client), config_map("settings"));
     app.sync(std::slice::from_ref(&map));
     for key in ["allowed", "excepted", "neither"] {
         add_key(cluster, &app, &map, key);
@@ -487,4 +512,57 @@ fn with_git_pending_changes_and_ignored_fields_are_no_drift() {
         "{output:?}"
     );
     assert_eq!(app.live(&map)["data"]["early"], "debug");
+}
+
+#[test]
+fn a_removed_mark_is_a_finding_where_argo_cd_stays_synced() {
+    for mode in [SyncMode::Client, SyncMode::Server] {
+        let project = Project::new(mode);
+        let (cluster, app) = (project.cluster, &project.app);
+        let mut git = ["labelled", "plain"].map(config_map);
+        git[0]["metadata"]["labels"] = json!({"app.kubernetes.io/instance": app.name});
+        project.release(&git);
+        let listed = ["labelled", "plain"]
+            .map(|name| json!({"kind": "ConfigMap", "namespace": app.namespace, "name": name}));
+        project.update_application(&json!({"status": {"resources": listed}}));
+        for map in &git {
+            let unmark = json!({"metadata": {"annotations": {TRACKING_ID: null}}});
+            cluster.merge_patch(&app.path_of(map), &unmark).success();
+        }
+        assert_eq!(
+            findings(&project.json("scan", &[], 1)),
+            [format!("labelled metadata.annotations[{TRACKING_ID:?}]")]
+        );
+        let plan = project.run("fix", &["--yes", "--include-unknown"]).exits(1);
+        assert!(
+            plan.stdout.contains("sync the application to put it back"),
+            "{plan:?}"
+        );
+    }
+}
+
+#[test]
+fn a_default_that_another_webhook_replaces_is_nobodys_edit() {
+    for mode in [SyncMode::Client, SyncMode::Server] {
+        let cluster = Cluster::shared();
+        let (app, older) = (app(cluster, mode), deployment("older"));
+        app.sync(std::slice::from_ref(&older));
+        let guard = Guard::start(cluster, &["--default-mode=enforce"]);
+        guard.register(&app.namespace);
+        let _hook = Hook::on("deployments", cluster, &app.namespace, |request| {
+            let always = json!({"op": "add", "path": "/spec/template/spec/containers/0/imagePullPolicy", "value": "Always"});
+            json!(Vec::from_iter(
+                (request["kind"]["kind"] == "Deployment").then_some(always)
+            ))
+        });
+        app.sync(&[deployment("newer")]);
+        let restart = ["-n", &app.namespace, "rollout", "restart", "deploy/older"];
+        cluster.user(User::Alice).kubectl(&restart).success();
+        assert!(
+            app.live(&older)
+                .to_string()
+                .contains(r#""imagePullPolicy":"Always""#)
+        );
+        assert_eq!(scan(cluster, &app, &[], 0)["scanned"], 2);
+    }
 }

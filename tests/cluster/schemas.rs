@@ -22,6 +22,7 @@ fn cut_down(node: &Value) -> Map<String, Value> {
             "properties" => cut_down_fields(value).into(),
             "items" | "additionalProperties" => cut_down(value).into(),
             "default" if *value != json!({}) => value.clone(),
+            "format" if value == "byte" => value.clone(),
             "x-kubernetes-list-type" if value == "set" => value.clone(),
             "x-kubernetes-map-type" if value == "atomic" => value.clone(),
             "x-kubernetes-group-version-kind"

@@ -190,6 +190,15 @@ impl Argo {
         guard
     }
 
+    /// Runs `work` while the application controller stands still.
+    pub fn with_controller_paused(&self, work: impl FnOnce() + std::panic::UnwindSafe) {
+        let controller = self.processes.last().unwrap();
+        controller.signal("STOP");
+        let outcome = std::panic::catch_unwind(work);
+        controller.signal("CONT");
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    }
+
     pub fn logs(&self) -> String {
         self.processes.iter().map(Daemon::stderr).collect()
     }

@@ -1,5 +1,6 @@
 //! Both sources give the baseline that Argo CD's own manifests are.
 
+use std::panic::AssertUnwindSafe;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -258,4 +259,48 @@ fn of_the_branch_that_the_hydrator_writes() {
         });
         add("pending").success();
     }
+}
+
+#[test]
+#[ignore = "needs a real Argo CD: set ARGOCD_BIN and run `make interop`"]
+fn asking_for_a_baseline_does_not_change_what_argo_cd_deploys() {
+    let (argo, repo) = (Argo::shared(), Repo::new());
+    let commit = repo.commit(&CHART);
+    repo.git(&["tag", "v1.2.3"]);
+    let source = |round: &str| {
+        let parameters = json!([
+            {"name": "b", "value": "$ARGOCD_APP_SOURCE_TARGET_REVISION"},
+            {"name": "c", "value": round},
+        ]);
+        json!({"spec": {"source": {"targetRevision": "v1.2.3", "helm": {"releaseName": "web", "parameters": parameters}}}})
+    };
+    let namespace = argo.cluster.namespace("undisturbed");
+    let applications = [Application::create(
+        &namespace,
+        &repo,
+        "app",
+        Mode::DEFAULT,
+        &source("first"),
+    )];
+    let [application] = &applications;
+    sync(&applications);
+    let name = application.qualified_name();
+    argo.with_controller_paused(AssertUnwindSafe(|| {
+        application.change(&source("second"));
+        let driftlock = |args: &[&str]| {
+            argo.cluster
+                .driftlock(&[args, &argo.api_flags(&[])].concat())
+        };
+        driftlock(&["scan", "--app", &name]).exits(0);
+        driftlock(&["diff", &name]).exits(1);
+        driftlock(&["diff", &name, "--revision", &commit]).exits(1);
+        let guard = argo.guard(&namespace, &argo.api_flags(&[]));
+        wait_until("a baseline", || {
+            guard.metric("driftlock_baselines", &[("state", "current")]) > 0.0
+        });
+    }));
+    sync(&applications);
+    let live = application.live(&manifests::config_map("web"));
+    let values: Value = live["data"]["values"].as_str().unwrap().parse().unwrap();
+    assert_eq!([&values["b"], &values["c"]], ["v1.2.3", "second"]);
 }

@@ -94,6 +94,8 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
         .iter()
         .all(|kind| application.diff(kind)[0].contains("caBundle"))
     });
+    let scan = cluster.driftlock(&["scan", "--app", &application.name]);
+    assert!(scan.success().contains("No hidden drift"));
     // A replace wipes what Git does not say, the bundle too.
     for mode in Mode::ALL.iter().filter(|mode| mode.name != "replace") {
         application.change(&mode.fields());

@@ -159,3 +159,54 @@ fn without_the_guard_argo_cd_misses_the_same_edits() {
     sync(&applications);
     assert_eq!(content(&applications[0]), edited);
 }
+
+#[test]
+#[ignore = "needs a real Argo CD: set ARGOCD_BIN and run `make interop`"]
+fn an_operators_key_survives_the_sync_with_or_without_the_guard() {
+    let (argo, repo) = (Argo::shared(), Repo::new());
+    let namespace = argo.cluster.namespace_in_mode("shared", "expose");
+    let secret =
+        |name: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
+    for mode in Mode::ALL {
+        repo.commit_manifests(mode.name, &[secret(mode.name)]);
+    }
+    // A replace wipes what Git does not say, with or without an exposure.
+    let [applications @ .., _replace] = Application::in_each_mode(&namespace, &repo, &json!({}));
+    sync(&applications);
+    let mut guard = Some(argo.guard(&namespace, &argo.api_flags(&[])));
+    wait_for_baselines(guard.as_ref().unwrap());
+    let operator = argo
+        .cluster
+        .user(User::ControllerManager)
+        .with_user_agent("operator");
+    let alice = argo.cluster.user(User::Alice);
+    for is_guard_up in [true, false] {
+        for application in &applications {
+            let path = application.path_of(&secret(application.mode.name));
+            let later = format!("later-{is_guard_up}");
+            for (writer, key) in [
+                (&operator, "password"),
+                (&alice, "debug"),
+                (&operator, &later),
+            ] {
+                writer
+                    .merge_patch(&path, &json!({"stringData": {key: "1"}}))
+                    .success();
+            }
+            application.wait_for_out_of_sync(&["Secret"]);
+        }
+        if !is_guard_up {
+            guard = None;
+        }
+        sync(&applications);
+        for application in &applications {
+            let mut data = application.live(&secret(application.mode.name))["data"].take();
+            let mut expected = json!({"password": "MQ==", "later-true": "MQ=="});
+            if guard.is_none() {
+                expected["later-false"] = json!("MQ==");
+                data.as_object_mut().unwrap().remove("debug");
+            }
+            assert_eq!(data, expected, "{}", application.name);
+        }
+    }
+}

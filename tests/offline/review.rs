@@ -279,3 +279,88 @@ fn a_cluster_scoped_object_has_no_namespace_and_follows_its_destinations_mode() 
         "{output:?}"
     );
 }
+
+#[test]
+fn ignore_differences_come_from_applications_and_argocd_cm() {
+    let expression = r#".spec.template.spec.containers[].env[] | select(.name == "DEBUG")"#;
+    let application = |expression: &str| {
+        let rule =
+            json!({"group": "apps", "kind": "Deployment", "jqPathExpressions": [expression]});
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "shop"}, "spec": {"ignoreDifferences": [rule]}})
+    };
+    let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}, "data": {
+        "resource.customizations.ignoreDifferences.all": json!({"jqPathExpressions": [expression]}).to_string()}});
+    for (policy, status, verdict) in [
+        (application(expression), 0, "allowed"),
+        (settings, 0, "allowed"),
+        (application(".spec.replicas"), 1, "denied"),
+        (application("def f: .spec; f"), 0, "recorded"),
+    ] {
+        let files = [
+            ("old", GIT),
+            ("new", &with_debug()),
+            ("policy", &policy.to_string()),
+        ];
+        let output =
+            review(&files, &["--mode=enforce", "--policy=policy", "old", "new"]).exits(status);
+        assert!(output.stdout.starts_with(verdict), "{policy}: {output:?}");
+    }
+}
+
+#[test]
+fn a_namespace_is_judged_in_the_mode_of_its_own_label() {
+    let old = "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {driftlock.dev/mode: enforce}}}";
+    let new = old.replace("labels: {", "labels: {team: x, ");
+    let output = review(&[("old", old), ("new", &new)], &["old", "new"]).exits(1);
+    assert!(
+        output.stdout.contains("+ metadata.labels.team"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_plain_kubectl_get_is_judged_and_its_missing_managed_fields_are_named() {
+    let mut old = recorded_edit("env-added").review["request"]["oldObject"].take();
+    old["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .remove("managedFields");
+    let judge = |edit: &dyn Fn(&mut serde_json::Value), status| {
+        let mut new = old.clone();
+        new["metadata"].as_object_mut().unwrap().remove("namespace");
+        edit(&mut new["spec"]["template"]["spec"]["containers"][0]);
+        let files = [("old", &*old.to_string()), ("new", &new.to_string())];
+        let said = review(&files, &["--mode=enforce", "old", "new"])
+            .exits(status)
+            .stdout;
+        assert!(said.contains("--show-managed-fields"), "{said}");
+        said
+    };
+    assert!(judge(&|it| it["image"] = json!("web:9"), 0).contains("visible to Argo CD"));
+    assert!(
+        judge(&|it| it["workingDir"] = json!("/"), 1)
+            .contains("+ spec.template.spec.containers[name=web].workingDir")
+    );
+}
+
+#[test]
+fn what_the_api_server_stores_alike_is_no_edit() {
+    let secret = |value: &str| {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": value}}).to_string()
+    };
+    let cpu = |amount: &str| {
+        GIT.replace(
+            "env:",
+            &format!("resources: {{requests: {{cpu: {amount}}}}}, env:"),
+        )
+    };
+    for (old, new, is_same) in [
+        (secret("YWJj\nZGVm\n"), secret("YWJjZGVm"), true),
+        (secret("YWJj\nZGVm\n"), secret("YWJjZGVn"), false),
+        (cpu("100500u"), cpu("101m"), true),
+        (cpu("100500u"), cpu("100m"), false),
+    ] {
+        let said = review(&[("old", &old), ("new", &new)], &["old", "new"]).success();
+        assert_eq!(said.contains("no findings"), is_same, "{new}: {said}");
+    }
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, RawQuery, State};
+use axum::extract::{Path, State};
 use axum::routing::get;
 use futures::stream;
 use serde_json::{Value, json};
@@ -57,7 +57,10 @@ impl Hub {
             .route("/api/v1/settings", get(settings.to_string()))
             .route("/api/v1/session/userinfo", get(r#"{"loggedIn":true}"#))
             .route("/api/v1/applications", get(list))
-            .route("/api/v1/applications/{name}/manifests", get(manifests))
+            .route(
+                "/api/v1/applications/{name}/managed-resources",
+                get(compared),
+            )
             .route("/api/v1/stream/applications", get(events))
             .with_state(Arc::clone(&repository));
         let runtime = Runtime::new().unwrap();
@@ -133,25 +136,17 @@ async fn list(State(repository): State<Arc<Repository>>) -> String {
     format!(r#"{{"items":[{}]}}"#, items.join(","))
 }
 
-async fn manifests(
-    State(repository): State<Arc<Repository>>,
-    Path(name): Path<String>,
-    RawQuery(query): RawQuery,
-) -> String {
-    let query = query.unwrap_or_default();
-    let revision = query
-        .split('&')
-        .find_map(|pair| pair.strip_prefix("revision="));
-    let commit = u64::from_str_radix(revision.unwrap(), 16).unwrap();
+async fn compared(State(repository): State<Arc<Repository>>, Path(name): Path<String>) -> String {
+    let commit = *repository.head.borrow();
     let marked = (repository.render)(&name, commit)
         .into_iter()
         .map(|mut it| {
             let (kind, object) = (text(&it["kind"]), text(&it["metadata"]["name"]));
             let mark = format!("{name}:{}/{kind}:{name}/{object}", group_of(&it));
             it["metadata"]["annotations"][TRACKING_ID] = json!(mark);
-            it.to_string()
+            json!({"targetState": it.to_string()})
         });
-    json!({"manifests": Vec::from_iter(marked)}).to_string()
+    json!({"items": Vec::from_iter(marked)}).to_string()
 }
 
 /// Like Argo CD's, the stream begins with every Application.

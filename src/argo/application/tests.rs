@@ -25,7 +25,11 @@ fn the_recorded_application_has_one_commit_pending() {
         synced.revisions(),
         ["5c65e813754177eded585069292cecc4ec8044fe"]
     );
-    assert!(target.is_pinned() && target.renders_like(&synced) && target != synced);
+    assert!(
+        target.is_pinned()
+            && target.sources[0].renders_like(&synced.sources[0])
+            && target != synced
+    );
     assert_eq!(shop.status.resources.len(), 3);
 }
 

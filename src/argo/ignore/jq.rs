@@ -42,6 +42,11 @@ enum Filter {
     /// A filter, then `.a`, `[]` and the like. The flag is a step's `?`.
     Path(Box<Self>, Vec<(Step, bool)>),
     Binary(Box<Self>, Operator, Box<Self>),
+    /// `source as $name | body`
+    Bind(Box<Self>, String, Box<Self>),
+    Variable(String),
+    /// `getpath(f)`
+    GetPath(Box<Self>),
     /// `f?`
     Try(Box<Self>),
     If(Box<[Self; 3]>),
@@ -65,6 +70,7 @@ enum Operator {
     Alternative,
     And,
     Or,
+    Add,
     Compare(Cmp),
 }
 
@@ -75,6 +81,9 @@ enum Nullary {
     Keys,
     Type,
     Downcase,
+    Upcase,
+    ToString,
+    ToEntries,
     Any,
     All,
 }
@@ -86,6 +95,10 @@ enum Unary {
     EndsWith,
     Contains,
     Index,
+    Split,
+    Join,
+    TrimStart,
+    TrimEnd,
 }
 
 /// The steps that the expressions may still take on one object: a few milliseconds' worth.
@@ -99,6 +112,16 @@ impl Default for Budget {
 }
 
 impl Budget {
+    pub fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// For what jq can do and this cannot: the outcome is as unknown as if the steps had run out.
+    fn give_up(&mut self) -> Stop {
+        self.0 = 0;
+        Stop::Exhausted
+    }
+
     fn spend(&mut self, steps: usize) -> Result<(), Stop> {
         let left = self.0.checked_sub(steps);
         self.0 = left.unwrap_or(0);

@@ -18,6 +18,7 @@ impl IgnoreRules {
         let single = data.get(CUSTOMIZATIONS).map(|text| read_yaml(text));
         if single == Some(None) {
             rules.refuse("key", CUSTOMIZATIONS, "of argocd-cm is not valid YAML");
+            rules.add_unreadable("*", "*");
         }
         let single = single.flatten().unwrap_or_default();
         let mut texts = texts_by_kind(&single);
@@ -42,12 +43,13 @@ impl IgnoreRules {
     fn add_overrides(&mut self, texts: &BTreeMap<String, &str>) {
         for (key, text) in texts {
             let entry = read_yaml(text).map(Option::<IgnoreDifference>::deserialize);
+            let (group, kind) = key.split_once('/').unwrap_or(("", key));
             let Some(Ok(entry)) = entry else {
+                self.add_unreadable(group, kind);
                 self.refuse("rule for", key, "is not valid ignoreDifferences");
                 continue;
             };
             let entry = entry.unwrap_or_default();
-            let (group, kind) = key.split_once('/').unwrap_or(("", key));
             // Argo CD looks managers up by the exact key, so neither a glob nor a bare kind finds any.
             let is_exact = key.contains('/') && !key.contains(['*', '?', '[', '{']);
             let has_managers = is_exact || key == "*/*";

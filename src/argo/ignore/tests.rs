@@ -19,14 +19,19 @@ fn rules(entries: Value) -> IgnoreRules {
 
 fn ignores(rules: &IgnoreRules, object: &Value) -> Ignores {
     let document = Document::from_value(object).unwrap();
-    Ignores::matching(&ObjectRef::of(document.root()), [rules])
+    rules.matching(&ObjectRef::of(document.root()))
 }
 
 fn located(rules: &IgnoreRules, object: &Value) -> String {
     let document = Document::from_value(object).unwrap();
-    let locations = ignores(rules, object).locations(document.root());
+    let locations = ignores(rules, object).select(document.root()).locations;
     let spelled: Vec<_> = locations.iter().map(|tokens| tokens.join(">")).collect();
     spelled.join(" ")
+}
+
+fn is_incomplete(rules: &IgnoreRules, object: &Value) -> bool {
+    let document = Document::from_value(object).unwrap();
+    ignores(rules, object).select(document.root()).is_incomplete
 }
 
 fn jq(expression: &str) -> IgnoreRules {
@@ -72,6 +77,7 @@ fn pointers_are_unescaped_and_a_bad_one_is_reported() {
 #[test]
 fn jq_selects_what_del_would_delete() {
     const WEB: &str = "spec>containers>0";
+    const NOTE: &str = "metadata>annotations>example.com/a";
     const PROXY: &str = "spec>containers>1";
     const OTEL: &str = "spec>containers>0>env>1 spec>containers>0>env>2";
     for (expression, expected) in [
@@ -151,6 +157,37 @@ fn jq_selects_what_del_would_delete() {
             "if .spec.replicas == 2.0 then .spec.replicas else empty end",
             "spec>replicas",
         ),
+        (
+            r#".metadata.annotations | "b" as $k | .[$k]"#,
+            "metadata>annotations>b",
+        ),
+        (
+            r#".metadata.annotations | .[keys[] | select(split("/")[0] == "example.com")]"#,
+            NOTE,
+        ),
+        (
+            r#".metadata.annotations[.metadata.annotations | keys[] | select(contains("/"))]"#,
+            NOTE,
+        ),
+        (
+            r#".metadata.annotations | (to_entries[] | select(.value == "1").key) as $k | .[$k]"#,
+            NOTE,
+        ),
+        (
+            r#".metadata.annotations[["example.com", "a"] | join("/")]"#,
+            NOTE,
+        ),
+        (
+            r#".metadata.annotations["example.com/" + ("xa" | ltrimstr("x"))]"#,
+            NOTE,
+        ),
+        (r#"getpath(["spec", "containers", 0])"#, WEB),
+        (
+            r#".metadata.name as $n | .spec.containers[] | select(.name == "\($n)")"#,
+            WEB,
+        ),
+        (". as $root | $root.spec.replicas", "spec>replicas"),
+        (".spec as $spec | .metadata | $spec.replicas", ""),
         // The second container has no env: jq fails, and Argo CD skips the whole expression.
         (r#".spec.containers[].env[] | select(.name == "MODE")"#, ""),
         // These are values, not paths.
@@ -161,6 +198,7 @@ fn jq_selects_what_del_would_delete() {
         let rules = jq(expression);
         assert_eq!(rules.unusable(), [""; 0], "{expression}");
         assert_eq!(located(&rules, &deployment()), expected, "{expression}");
+        assert!(!is_incomplete(&rules, &deployment()), "{expression}");
     }
 }
 
@@ -186,7 +224,7 @@ fn jq_cannot_exit_loop_or_read_the_environment() {
             "{:?}",
             rules.unusable()
         );
-        assert!(ignores(&rules, &deployment()).is_empty());
+        assert!(is_incomplete(&rules, &deployment()));
     }
 }
 
@@ -195,6 +233,7 @@ fn jq_that_would_run_for_years_selects_nothing_and_spares_the_pointers() {
     for explosion in [
         ["(.,.,.,.)"; 20].join("|"),
         ["[.,.,.,.]"; 20].join("|") + "|.==.",
+        r#""text"|"#.to_owned() + &[".+."; 40].join("|"),
     ] {
         let expression = format!(".spec | select({explosion})");
         let rules = rules(
@@ -203,6 +242,7 @@ fn jq_that_would_run_for_years_selects_nothing_and_spares_the_pointers() {
         );
         assert_eq!(rules.unusable(), [""; 0]);
         assert_eq!(located(&rules, &deployment()), "spec>replicas");
+        assert!(is_incomplete(&rules, &deployment()));
     }
 }
 
@@ -265,6 +305,8 @@ fn a_split_key_replaces_the_same_kind_in_the_single_key() {
         rules.unusable(),
         [r#"the rule for "Secret" is not valid ignoreDifferences"#]
     );
+    let secret = json!({"apiVersion": "v1", "kind": "Secret"});
+    assert!(is_incomplete(&rules, &secret) && !is_incomplete(&rules, &deployment()));
 }
 
 #[test]

@@ -4,17 +4,15 @@ use std::fmt::Write;
 
 use futures::{StreamExt, stream};
 
+use super::choice::Choice;
 use crate::cli::Outcome;
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
 use crate::cli::output::sheet::{Section, Sheet, counted};
 use crate::judge::Change;
 use crate::object::ObjectRef;
-use crate::scan::{Backup, Drifted, Failure, Found, Inspector, Repair, Scan, Task, hold_back};
+use crate::scan::{Backup, Drifted, Failure, Found, Inspector, Repair, Scan, Task};
 
 const REHEARSALS_AT_ONCE: usize = 8;
-
-const NO_VALUES: &str = "where Argo CD left no last-applied annotation, a declared value that was changed by hand \
-    looks like an addition, and is missing until the next sync: --git or --argocd-url tells them apart";
 
 pub enum Action {
     Remove,
@@ -33,7 +31,7 @@ pub struct Plan {
 struct Step<'a> {
     entry: &'a Drifted,
     taken: Vec<&'a Found>,
-    left: Vec<(&'a Found, &'static str)>,
+    left: Vec<(&'a Found, String)>,
     rehearsal: Option<Result<Repair, Failure>>,
 }
 
@@ -42,7 +40,7 @@ impl<'a> Step<'a> {
         inspector: &Inspector,
         entry: &'a Drifted,
         action: &Action,
-        include_unknown: bool,
+        choice: &Choice,
     ) -> Self {
         let mut step = Self {
             entry,
@@ -50,12 +48,8 @@ impl<'a> Step<'a> {
             left: Vec::new(),
             rehearsal: None,
         };
-        for (found, reason) in entry
-            .findings
-            .iter()
-            .zip(hold_back(inspector, entry, include_unknown).await)
-        {
-            match reason {
+        for found in &entry.findings {
+            match choice.reason_to_leave(found) {
                 Some(reason) => step.left.push((found, reason)),
                 None => step.taken.push(found),
             }
@@ -64,7 +58,7 @@ impl<'a> Step<'a> {
             let findings = step
                 .taken
                 .iter()
-                .map(|found| found.finding.clone())
+                .map(|found| (found.finding.clone(), found.doubts.clone()))
                 .collect();
             let task = match action {
                 Action::Remove => Task::Remove(findings),
@@ -72,11 +66,13 @@ impl<'a> Step<'a> {
             };
             let rehearsal = Repair::rehearse(inspector, &entry.object, task).await;
             if let Ok(repair) = &rehearsal {
+                let is_put_back = repair.is_put_back();
                 let futile = step
                     .taken
-                    .extract_if(.., |it| repair.is_put_back(&it.finding.path));
-                step.left
-                    .extend(futile.map(|it| (it, "the API server puts it back as it was")));
+                    .extract_if(.., |it| is_put_back(&it.finding.path));
+                step.left.extend(
+                    futile.map(|it| (it, "the API server puts it back as it was".to_owned())),
+                );
             }
             step.rehearsal = Some(rehearsal);
         }
@@ -89,18 +85,17 @@ impl Plan {
         inspector: &Inspector,
         scan: &Scan,
         action: &Action,
-        include_unknown: bool,
+        choice: &Choice,
     ) -> Self {
-        let steps = stream::iter(&scan.objects)
-            .map(|entry| Step::of(inspector, entry, action, include_unknown));
+        let steps =
+            stream::iter(&scan.objects).map(|entry| Step::of(inspector, entry, action, choice));
         let mut steps: Vec<_> = steps.buffered(REHEARSALS_AT_ONCE).collect().await;
         let (title, verb) = match action {
             Action::Remove => ("To remove", "fix"),
             Action::Expose(_) => ("To hand to Argo CD", "expose"),
         };
         let (mut planned, mut left) = (Section::new(title), Section::new("Left alone"));
-        let (mut repairs, mut failures, mut warnings) =
-            (Vec::new(), Vec::new(), scan.warnings.clone());
+        let (mut repairs, mut failures) = (Vec::new(), Vec::new());
         for step in &mut steps {
             let object = &step.entry.object;
             match step.rehearsal.take() {
@@ -109,12 +104,6 @@ impl Plan {
                     step.taken
                         .iter()
                         .for_each(|found| describe(&mut planned, found, action));
-                    if step.entry.owned_fields_only
-                        && matches!(action, Action::Remove)
-                        && !warnings.iter().any(|it| it == NO_VALUES)
-                    {
-                        warnings.push(NO_VALUES.to_owned());
-                    }
                     repairs.push(repair);
                 }
                 Some(Err(cause)) => failures.push((object.clone(), cause)),
@@ -146,7 +135,7 @@ impl Plan {
             plan.outcome = Outcome::Incomplete;
         }
         add_gaps(&mut plan.sheet, &scan.not_scanned, "");
-        add_warnings(&mut plan.sheet, &warnings);
+        add_warnings(&mut plan.sheet, &scan.warnings);
         plan
     }
 

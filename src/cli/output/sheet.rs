@@ -25,13 +25,33 @@ pub enum SheetFormat {
     Markdown,
 }
 
-impl SheetFormat {
-    pub fn print(self, data: &impl Serialize, sheet: impl FnOnce() -> Sheet) -> anyhow::Result<()> {
-        let format = match self {
-            Self::Text => Format::Text,
-            Self::Json => Format::Json,
-            Self::Yaml => Format::Yaml,
-            Self::Markdown => return super::print(sheet().markdown()),
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: SheetFormat,
+
+    /// Print live values in Markdown too. Those of Secrets are never printed
+    #[arg(long)]
+    show_values: bool,
+}
+
+impl OutputArgs {
+    /// Markdown is pasted where more people read it than may read the cluster.
+    pub fn shows_live_values(&self) -> bool {
+        self.show_values || self.output != SheetFormat::Markdown
+    }
+
+    pub fn print(
+        &self,
+        data: &impl Serialize,
+        sheet: impl FnOnce() -> Sheet,
+    ) -> anyhow::Result<()> {
+        let format = match self.output {
+            SheetFormat::Text => Format::Text,
+            SheetFormat::Json => Format::Json,
+            SheetFormat::Yaml => Format::Yaml,
+            SheetFormat::Markdown => return super::print(sheet().markdown()),
         };
         format.print(data, || sheet().terminal())
     }

@@ -4,10 +4,10 @@ use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 use super::input::File;
-use super::world::{World, is_same_object};
-use crate::argo::{TRACKING_ID, read_manifest};
+use super::world::{ByName, World};
+use crate::argo::{LAST_APPLIED, TRACKING_ID, annotation, read_manifest};
 use crate::judge::BOOKKEEPING;
-use crate::object::{Document, FieldSet, ObjectRef};
+use crate::object::{Document, FieldSet, ObjectRef, as_written};
 
 /// Who makes the edit, where two manifests are given.
 #[derive(clap::Args)]
@@ -25,37 +25,53 @@ pub struct Editor {
     namespace: String,
 }
 
+const NO_MANAGED_FIELDS: &str = "The old manifest has no managedFields, so all of it counts as Git's. \
+    Get it with `kubectl get --show-managed-fields`, or pass --baseline.";
+
+/// An AdmissionReview, and what there is to say about how it was made up.
+pub type Made = (Value, Option<&'static str>);
+
 /// An update for each object in both files, and a delete or a create for each in only one.
 pub fn reviews(
     old: &File,
     new: &File,
     editor: &Editor,
     world: &mut World,
-) -> anyhow::Result<Vec<Value>> {
-    let (before, mut after) = (objects(old)?, objects(new)?);
-    let mut reviews = Vec::new();
-    let mut has_pair = false;
-    for (reference, mut old) in before {
-        let counterpart = after
-            .iter()
-            .position(|(other, _)| is_same_object(&reference, other));
-        let mut new = counterpart.map(|position| after.remove(position));
-        has_pair |= new.is_some();
-        let reference = new.as_ref().map_or(reference, |(newer, _)| newer.clone());
-        if !world.is_managed(&Document::from_value(&old)?) {
-            world.declare(&old)?;
+) -> anyhow::Result<Vec<Made>> {
+    let ((before, _), (after, positions)) = (objects(old)?, objects(new)?);
+    let mut after: Vec<_> = after.into_iter().map(Some).collect();
+    let (mut reviews, mut has_pair) = (Vec::new(), false);
+    for (mut reference, mut old) in before {
+        let counterpart = positions
+            .get(&reference)
+            .and_then(|&at| after.get_mut(at)?.take());
+        has_pair |= counterpart.is_some();
+        let mut new = counterpart.map(|(newer, manifest)| {
+            reference.api_version = newer.api_version;
+            if !newer.namespace.is_empty() {
+                reference.namespace = newer.namespace;
+            }
+            manifest
+        });
+        let (stored, mut remark) = (Document::from_value(&old)?, None);
+        if !world.is_managed(&stored) {
+            world.declare(&reference, &old);
             // The mark names the destination, even of a cluster-scoped object.
             let named = editor.placed(&reference);
-            for object in [Some(&mut old), new.as_mut().map(|(_, new)| new)]
-                .into_iter()
-                .flatten()
-            {
+            for object in [Some(&mut old), new.as_mut()].into_iter().flatten() {
                 mark_afresh(object, &named);
             }
-        } else if let Some((_, new)) = &mut new {
+        } else if old["metadata"]["managedFields"].is_null() {
+            let declared = world.with_shape(&reference, stored.root(), |it| {
+                as_written(stored.root(), it)
+            });
+            let is_guess = annotation(stored.root(), LAST_APPLIED).is_none()
+                && world.declare(&reference, &declared);
+            remark = is_guess.then_some(NO_MANAGED_FIELDS);
+        } else if let Some(new) = &mut new {
             keep_ownership(&old, new, &reference, world)?;
         }
-        reviews.push(editor.review(&reference, Some(old), new.map(|(_, new)| new), world));
+        reviews.push((editor.review(&reference, Some(old), new, world), remark));
     }
     if !has_pair {
         bail!(
@@ -64,28 +80,28 @@ pub fn reviews(
             new.name
         );
     }
-    reviews.extend(
-        after
-            .into_iter()
-            .map(|(reference, new)| editor.review(&reference, None, Some(new), world)),
-    );
+    let create = |(reference, new)| (editor.review(&reference, None, Some(new), world), None);
+    reviews.extend(after.into_iter().flatten().map(create));
     Ok(reviews)
 }
 
-fn objects(file: &File) -> anyhow::Result<Vec<(ObjectRef, Value)>> {
-    let mut objects = Vec::<(ObjectRef, _)>::new();
+type Objects = Vec<(ObjectRef, Value)>;
+
+/// The objects of `file`, and where each is among them.
+fn objects(file: &File) -> anyhow::Result<(Objects, ByName<usize>)> {
+    let (mut objects, mut positions) = (Vec::new(), ByName::default());
     for (number, document) in (1..).zip(&file.documents) {
         let manifest = read_manifest(document.to_string()).with_context(|| file.name.clone())?;
         let reference = ObjectRef::of(manifest.root());
         if reference.name.is_empty() {
             bail!("{}: document {number} lacks `metadata.name`", file.name);
         }
-        if objects.iter().any(|(other, _)| *other == reference) {
+        if !positions.insert(&reference, objects.len()) {
             bail!("{}: {reference} is there twice", file.name);
         }
         objects.push((reference, manifest.root().to_value()));
     }
-    Ok(objects)
+    Ok((objects, positions))
 }
 
 /// Git's manifest has no bookkeeping to compare, so both objects get the same: a mark, and no more.
@@ -126,10 +142,10 @@ fn keep_ownership(
     if given.is_null() || given.as_array() == Some(entries) {
         let document = Document::from_value(new)?;
         let fields = world.with_shape(reference, document.root(), |shape| {
-            FieldSet::of_value(document.root(), shape, &[])
+            FieldSet::of_value(document.root(), shape, &[&[]])
         });
         let own =
-            json!({"manager": "driftlock", "operation": "Update", "fieldsV1": fields.to_value()});
+            json!({"manager": "kubectl", "operation": "Update", "fieldsV1": fields.to_value()});
         let entries: Vec<_> = entries.iter().cloned().chain([own]).collect();
         json_patch::merge(new, &json!({"metadata": {"managedFields": entries}}));
     }

@@ -1,18 +1,23 @@
 //! What the webhook would read from a cluster, read from files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Args;
 use super::input::File;
 use super::scope::cluster_scoped;
-use crate::argo::{Desired, Ignores, Installation, Listing, Provenance, Source};
-use crate::cluster::{Labels, implied_labels};
-use crate::judge::{self, Context, Request, Structure, Subject, Verdict, Writer};
-use crate::object::{Document, GroupKind, Json, KindSchema, ObjectRef, Schema, Shape};
+use crate::argo::{
+    AppFacts, AppName, Application, ArgoFacts, Desired, Fact, IgnoreRules, Ignores, Installation,
+    Listing, Provenance, Source,
+};
+use crate::judge::{self, Facts, Inputs, Request, Structure, Subject, Verdict, Writer};
+use crate::object::{
+    Document, GroupKind, Json, KindSchema, Labels, ObjectRef, Schema, Shape, implied_labels,
+};
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness};
 
 pub struct World {
@@ -23,8 +28,11 @@ pub struct World {
     namespaces: BTreeMap<String, Labels>,
     schemas: Vec<Schema>,
     cluster_scoped: HashSet<GroupKind>,
-    baselines: Vec<Document<'static>>,
-    live: Vec<Document<'static>>,
+    applications: BTreeMap<AppName, IgnoreRules>,
+    system_ignores: Option<IgnoreRules>,
+    baselines: ByName<String>,
+    /// By name.
+    live: HashMap<String, Vec<Document<'static>>>,
     /// Whether the baselines are the old manifests, which are marked here and not by an Argo CD.
     has_own_marks: bool,
 }
@@ -35,12 +43,38 @@ pub struct Judged {
     pub verdict: Option<Verdict>,
 }
 
-/// A manifest may leave its namespace to whoever applies it.
-pub fn is_same_object(left: &ObjectRef, right: &ObjectRef) -> bool {
-    let is_same_place = left.namespace == right.namespace
-        || left.namespace.is_empty()
-        || right.namespace.is_empty();
-    left.is(right.group(), &right.kind) && left.name == right.name && is_same_place
+/// Values by the name of their object. A manifest may leave its namespace to whoever applies it,
+/// so an empty one matches any.
+pub struct ByName<T>(HashMap<(GroupKind, String), BTreeMap<String, T>>);
+
+impl<T> Default for ByName<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T> ByName<T> {
+    /// Keeps an earlier value of the very same name, and returns whether there was none.
+    pub fn insert(&mut self, object: &ObjectRef, value: T) -> bool {
+        let namesakes = self
+            .0
+            .entry((object.group_kind(), object.name.clone()))
+            .or_default();
+        let count = namesakes.len();
+        namesakes.entry(object.namespace.clone()).or_insert(value);
+        namesakes.len() > count
+    }
+
+    pub fn get(&self, object: &ObjectRef) -> Option<&T> {
+        let namesakes = self.0.get(&(object.group_kind(), object.name.clone()))?;
+        let any = || {
+            namesakes
+                .values()
+                .next()
+                .filter(|_| object.namespace.is_empty())
+        };
+        (namesakes.get(&object.namespace).or(namesakes.get(""))).or_else(any)
+    }
 }
 
 fn documents(files: &[File]) -> anyhow::Result<Vec<Document<'static>>> {
@@ -60,8 +94,19 @@ impl World {
         let now = args.at.unwrap_or_else(Timestamp::now);
         let policy_files = File::read_all(&args.policy)?;
         let manifests = policy_files.iter().flat_map(|file| &file.documents);
-        let (namespaces, resources): (Vec<_>, Vec<_>) =
-            manifests.partition(|it| it["kind"] == "Namespace");
+        let (mut namespaces, mut applications) = (BTreeMap::new(), BTreeMap::new());
+        let (mut system_ignores, mut resources) = (None, Vec::new());
+        for manifest in manifests {
+            match manifest["kind"].as_str() {
+                Some("Namespace") => namespaces.extend([labelled(manifest)?]),
+                Some("Application") => applications.extend([application(manifest, &installation)?]),
+                Some("ConfigMap") if manifest["metadata"]["name"] == "argocd-cm" => {
+                    let data = Document::from_value(manifest)?.root().strings_at(&["data"]);
+                    system_ignores = Some(IgnoreRules::from_config_map(&data));
+                }
+                _ => resources.push(manifest),
+            }
+        }
         let policies = Policies::from_manifests(args.settings.settings(&installation)?, resources)
             .context("--policy")?;
         for resource in policies.resources() {
@@ -74,19 +119,30 @@ impl World {
             }
         }
         let crds = File::read_all(&args.crd)?;
+        let (mut baselines, mut live) = (ByName::default(), HashMap::<_, Vec<_>>::new());
+        for manifest in documents(&File::read_all(&args.baseline)?)? {
+            baselines.insert(
+                &ObjectRef::of(manifest.root()),
+                manifest.root().raw().to_owned(),
+            );
+        }
+        for object in documents(&File::read_all(&args.live)?)? {
+            live.entry(ObjectRef::of(object.root()).name)
+                .or_default()
+                .push(object);
+        }
         Ok(Self {
             now,
             installation,
             mode: args.mode,
             policies,
-            namespaces: namespaces
-                .into_iter()
-                .map(labelled)
-                .collect::<Result<_, _>>()?,
+            namespaces,
+            applications,
+            system_ignores,
             schemas: schemas(&crds)?,
             cluster_scoped: cluster_scoped(&crds),
-            baselines: documents(&File::read_all(&args.baseline)?)?,
-            live: documents(&File::read_all(&args.live)?)?,
+            baselines,
+            live,
             has_own_marks: false,
         })
     }
@@ -100,11 +156,38 @@ impl World {
         .is_some()
     }
 
-    /// Makes `manifest` Git's, unless `--baseline` has the object.
-    pub fn declare(&mut self, manifest: &Value) -> anyhow::Result<()> {
+    /// Makes `manifest` Git's, unless `--baseline` has the object. Returns whether it did.
+    pub fn declare(&mut self, object: &ObjectRef, manifest: &Value) -> bool {
         self.has_own_marks = true;
-        self.baselines.push(Document::from_value(manifest)?);
-        Ok(())
+        let is_given = self.baselines.get(object).is_some();
+        !is_given && self.baselines.insert(object, manifest.to_string())
+    }
+
+    /// A manifest without a mark may belong to any of the Applications.
+    fn argo_facts(&self, subject: &Subject) -> ArgoFacts {
+        let object = &subject.object;
+        let ignores = match self.applications.get(&subject.application) {
+            None if subject.application.as_str() == Self::APPLICATION => {
+                let each = self.applications.values().map(|it| it.matching(object));
+                each.reduce(Ignores::and)
+            }
+            rules => rules.map(|it| it.matching(object)),
+        };
+        let desired = self.baselines.get(object).map(|manifest| Desired {
+            provenance: Provenance::unversioned(Source::Git),
+            target: Some(manifest.clone()),
+            synced: None,
+        });
+        ArgoFacts {
+            application: Fact::or_absent(ignores.map(|ignores| AppFacts {
+                ignores,
+                ..AppFacts::default()
+            })),
+            system_ignores: Fact::or_absent(
+                self.system_ignores.as_ref().map(|it| it.matching(object)),
+            ),
+            git: Fact::or_absent(desired),
+        }
     }
 
     fn schema(&self, object: &ObjectRef) -> Option<KindSchema<'_>> {
@@ -143,15 +226,14 @@ impl World {
         let subject_for =
             |installation| judge::subject(request, parent, installation, |_| Listing::NobodyToAsk);
         let plain = Installation::default();
-        let Some(subject) = subject_for(&self.installation)
-            .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?))
-        else {
+        let subject = subject_for(&self.installation)
+            .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?));
+        let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
             return Ok(Judged {
                 subject: None,
                 verdict: None,
             });
         };
-        let object = &subject.object;
         let mut labels = self
             .namespaces
             .get(&subject.policy_namespace)
@@ -162,25 +244,18 @@ impl World {
             self.mode
                 .map(|mode| (MODE_LABEL.to_owned(), mode.to_string())),
         );
-        let mut manifests = self.baselines.iter().map(Document::root);
-        let desired = manifests
-            .find(|it| is_same_object(&ObjectRef::of(*it), object))
-            .map(|manifest| Desired {
-                provenance: Provenance::unversioned(Source::Git),
-                target: Some(manifest.raw().to_owned()),
-                synced: None,
-            });
-        let context = Context {
+        let facts = Facts {
             installation: &self.installation,
-            schema: self.schema(object),
-            desired: desired.as_ref(),
-            ignores: &Ignores::default(),
-            policy: &subject.policy(&self.policies, &labels, self.now),
-            parent,
+            policies: &self.policies,
+            unread_policies: &[],
+            namespace_labels: Fact::Known(&labels),
+            schema: Fact::or_unavailable(self.schema(&subject.object)),
+            argo: self.argo_facts(&subject),
             now: self.now,
         };
-        let verdict = match judge::mutate(request, &subject, &context).zip(request.object) {
-            None => judge::validate(request, &subject, &context),
+        let inputs = Inputs::new(&subject, stored, facts);
+        let verdict = match judge::mutate(request, &inputs).zip(request.object) {
+            None => judge::validate(request, &inputs),
             Some((mutation, sent)) => {
                 let mut patched = sent.to_value();
                 json_patch::patch(&mut patched, &mutation.patch)?;
@@ -191,7 +266,7 @@ impl World {
                 };
                 mutation
                     .verdict
-                    .or_else(|| judge::validate(&request, &subject, &context))
+                    .or_else(|| judge::validate(&request, &inputs))
             }
         };
         Ok(Judged {
@@ -205,16 +280,34 @@ impl World {
             let it = ObjectRef::of(*object);
             // Without discovery, a kind is known by the stem of its plural.
             let stem = it.kind.to_lowercase();
-            it.name == request.name
-                && it.namespace == request.namespace
+            it.namespace == request.namespace
                 && it.group() == request.resource.group
                 && request
                     .resource
                     .name
                     .starts_with(stem.trim_end_matches('y'))
         };
-        self.live.iter().map(Document::root).find(is_parent)
+        self.live
+            .get(&*request.name)?
+            .iter()
+            .map(Document::root)
+            .find(is_parent)
     }
+}
+
+fn application(
+    manifest: &Value,
+    installation: &Installation,
+) -> anyhow::Result<(AppName, IgnoreRules)> {
+    // serde's own message may quote a Helm value.
+    let application = Application::deserialize(manifest).ok().with_context(|| {
+        format!(
+            "--policy: the Application {} is malformed",
+            manifest["metadata"]["name"]
+        )
+    })?;
+    let rules = IgnoreRules::new(&application.spec.ignore_differences);
+    Ok((application.name(&installation.namespace), rules))
 }
 
 fn labelled(namespace: &Value) -> anyhow::Result<(String, Labels)> {

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::Check;
 use super::registration::Registration;
-use crate::cluster::Labels;
 use crate::object::GroupKind;
+use crate::object::Labels;
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings, Target};
 use crate::scan::{read_labels, read_resources};
 use crate::webhook::probe::Report;

@@ -8,8 +8,9 @@ use kube::core::{Selector, SelectorExt};
 
 use super::Check;
 use crate::argo::Installation;
-use crate::cluster::{Labels, api};
+use crate::cluster::api;
 use crate::object::Json;
+use crate::object::Labels;
 use crate::record::Webhook;
 use crate::webhook::tls::last_expiry;
 

@@ -36,6 +36,8 @@ pub struct Finding {
     pub visibility: String,
     #[serde(default)]
     pub routine: bool,
+    #[serde(default)]
+    pub advisory: bool,
 }
 
 /// Lines that look like records and are none, as when a log was cut or two writers met.

@@ -86,6 +86,7 @@ impl Tally {
     }
 
     fn would_deny(&self, finding: &Finding) -> bool {
-        !finding.routine && (finding.visibility != "visible" || self.scope == Scope::All)
+        let is_hidden = finding.visibility != "visible" && !finding.advisory;
+        !finding.routine && (is_hidden || self.scope == Scope::All)
     }
 }

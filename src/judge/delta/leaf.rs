@@ -32,6 +32,16 @@ pub struct Leaf {
     /// Whether the old object had nothing here, or only an entry of a map.
     pub may_be_injected: bool,
     pub nature: Nature,
+    pub advisory: Option<Advisory>,
+}
+
+/// Why a leaf may be no drift at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advisory {
+    /// The baseline has no values, and this field may be Git's.
+    MayBeDeclared,
+    /// An `ignoreDifferences` rule for the object cannot be run.
+    MayBeIgnored,
 }
 
 impl Leaf {
@@ -45,6 +55,7 @@ impl Leaf {
             visibility,
             may_be_injected: false,
             nature: Nature::Plain,
+            advisory: None,
         }
     }
 
@@ -64,6 +75,7 @@ impl Leaf {
     pub fn finding(&self) -> Finding {
         Finding {
             routine: self.nature == Nature::Routine,
+            advisory: self.advisory.is_some(),
             ..Finding::new(self.reported_path().into(), self.change, self.visibility)
         }
     }

@@ -136,8 +136,10 @@ impl Walk<'_> {
             && length(place.new) > 0;
         let has_default =
             place.default.is_some() || matches!(place.shape.implied(), Some(Implied::Computed(_)));
-        let only_shrinks =
-            !may_be_gits && !has_default && is_subsequence(place.new, place.old, place.shape);
+        let only_shrinks = !may_be_gits
+            && !has_default
+            && place.old.is_some()
+            && is_subsequence(place.new, place.old, place.shape);
         if place.new.is_none() || only_shrinks {
             return;
         }
@@ -146,7 +148,7 @@ impl Walk<'_> {
             self.emit(place, place.change(), false);
         } else if !self.finds_any(|walk| walk.items(place)) {
             // Less can say more here: a toleration without its key tolerates everything.
-            self.emit(place, Change::Changed, false);
+            self.emit(place, place.change(), false);
         }
     }
 

@@ -5,12 +5,18 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::Handover;
+use super::deferred::Deferred;
 use crate::argo::{EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation, is_secret};
-use crate::object::{Path, overlay, twins_on};
+use crate::object::{Fields, Path, overlay, starts_with_fields};
 
 impl Handover<'_> {
     /// `note` is the text of the annotation, which is handed over too.
-    pub(super) fn last_applied(&self, exposure: &Exposure, note: Option<&str>) -> Option<String> {
+    pub(super) fn last_applied(
+        &self,
+        exposure: &Exposure,
+        deferred: &Deferred<'_>,
+        note: Option<&str>,
+    ) -> Option<String> {
         let is_built = match self.applied.evidence {
             Evidence::ApplyEntry if !self.hands_over_last_applied() => {
                 return annotation(self.old?, LAST_APPLIED).map(String::from);
@@ -22,7 +28,7 @@ impl Handover<'_> {
         let object = self.case.object;
         let added: Vec<_> = exposure
             .additions()
-            .filter(|path| self.is_patchable(path))
+            .filter(|path| !deferred.contains(path) || self.is_secret_key(path))
             .collect();
         let aliases: Vec<_> = added
             .iter()
@@ -42,7 +48,7 @@ impl Handover<'_> {
             &paths,
         );
         if is_secret(object) {
-            self.blank_values(&mut manifest, is_built);
+            self.blank_values(&mut manifest, is_built, deferred);
         }
         if let Some(note) = note {
             json_patch::merge(
@@ -59,24 +65,37 @@ impl Handover<'_> {
         self.applied.evidence == Evidence::ApplyEntry && is_secret(self.case.object)
     }
 
-    /// A patch that deletes 53/UDP would take 53/TCP with it. The guard removes such items itself,
-    /// from the sync that the annotation brings about.
-    fn is_patchable(&self, path: &Path) -> bool {
-        twins_on(
-            &[self.new, self.applied.manifest.root()],
-            self.case.shape(),
-            path,
-        )
-        .is_empty()
+    pub(super) fn is_secret_key(&self, path: &Path) -> bool {
+        is_secret(self.case.object) && starts_with_fields(path, &["data"])
     }
 
-    /// No value of a Secret gets into last-applied through driftlock: its key is enough.
-    fn blank_values(&self, manifest: &mut Value, is_built: bool) {
-        let keys = manifest.get_mut("data").and_then(Value::as_object_mut);
-        for (key, value) in keys.into_iter().flatten() {
-            if is_built || self.applied.manifest.root().at(&["data", key]).is_none() {
-                *value = "".into();
-            }
+    /// No value of a Secret gets into last-applied through driftlock: its key is enough. Where Git
+    /// may have no `data`, a client-side sync would delete that whole, so the key goes under
+    /// `stringData`. Argo CD's diff shows it there, and its patch deletes nothing.
+    fn blank_values(&self, manifest: &mut Value, is_built: bool, deferred: &Deferred<'_>) {
+        let Some(secret) = manifest.as_object_mut() else {
+            return;
+        };
+        let keys = secret.get("data").and_then(Value::as_object).cloned();
+        let Some(keys) = keys else {
+            return;
+        };
+        secret.remove("data");
+        let git = self
+            .applied
+            .manifest
+            .root()
+            .get("data")
+            .filter(|_| !is_built);
+        secret.extend(git.map(|data| ("data".to_owned(), data.to_value())));
+        let declared = Fields::of(git);
+        for key in keys
+            .keys()
+            .filter(|key| declared.get_or_null(key).is_none())
+        {
+            let is_apart = is_built || deferred.contains(&Path::of_fields(&["data", key]));
+            let map = if is_apart { "stringData" } else { "data" };
+            json_patch::merge(manifest, &json!({map: {key: ""}}));
         }
     }
 }

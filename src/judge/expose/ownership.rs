@@ -4,62 +4,126 @@
 use serde_json::{Value, json};
 
 use super::Handover;
-use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, SYNC_MANAGER, is_argo_manager, is_secret};
+use super::deferred::Deferred;
+use crate::argo::{
+    EXPOSED, EXPOSED_MANAGER, Exposure, LAST_APPLIED, SYNC_MANAGER, is_argo_manager,
+};
 use crate::judge::delta::BOOKKEEPING;
 use crate::object::{FieldSet, Json, Owner, Owners, Path, Segment};
 
 /// An entry being edited.
 struct Entry<'o> {
-    /// `None` for the Apply entry that is made where Argo CD has none.
+    manager: &'o str,
+    /// `None` for an Apply entry that is new.
     owner: Option<&'o Owner<'o>>,
     fields: FieldSet,
 }
 
-impl Entry<'_> {
-    fn is_argos(&self) -> bool {
-        self.owner
-            .is_none_or(|owner| is_argo_manager(&owner.manager))
-    }
-
-    fn is_argos_apply(&self) -> bool {
-        self.owner
-            .is_none_or(|owner| owner.is_apply && owner.manager == SYNC_MANAGER)
+impl<'o> Entry<'o> {
+    fn of(owner: &'o Owner<'o>, fields: FieldSet) -> Self {
+        Self {
+            manager: &owner.manager,
+            owner: Some(owner),
+            fields,
+        }
     }
 
     /// An editor also gives up the parents that it made for the field. Argo CD keeps its own.
-    fn give_up(&mut self, path: &[Segment]) {
-        let keep_parents = if self.is_argos() { usize::MAX } else { 0 };
-        self.fields.take(path, keep_parents);
+    fn give_up(&mut self, path: &[Segment]) -> FieldSet {
+        let keep_parents = if is_argo_manager(self.manager) {
+            usize::MAX
+        } else {
+            0
+        };
+        self.fields.take(path, keep_parents)
+    }
+}
+
+/// Adds `fields` to the Apply entry of `manager`.
+fn give<'o>(entries: &mut Vec<Entry<'o>>, manager: &'o str, fields: FieldSet) {
+    let is_it =
+        |it: &&mut Entry<'_>| it.manager == manager && it.owner.is_none_or(|it| it.is_apply);
+    match entries.iter_mut().find(is_it) {
+        Some(entry) => entry.fields.add(&fields),
+        None => entries.push(Entry {
+            manager,
+            owner: None,
+            fields,
+        }),
     }
 }
 
 impl Handover<'_> {
-    pub(super) fn managed_fields(&self, exposure: &Exposure) -> Vec<Value> {
+    pub(super) fn managed_fields(
+        &self,
+        exposure: &Exposure,
+        deferred: &Deferred<'_>,
+    ) -> Vec<Value> {
         let (before, after) = (Owners::of(self.old), Owners::of(Some(self.new)));
         // An object without managedFields gets them at its next server-side apply, all at once.
         if after.is_empty() {
             return Vec::new();
         }
-        let edit = |owner| Entry {
-            owner: Some(owner),
-            fields: Owner::fields(owner).clone(),
-        };
-        let mut entries: Vec<_> = after.iter().map(edit).collect();
+        let mut entries: Vec<_> = after
+            .iter()
+            .map(|it| Entry::of(it, it.fields().clone()))
+            .collect();
         if self.old.is_some() {
             self.restore_marks(&mut entries, &before);
         }
-        let handed = self.release(&mut entries, exposure);
-        match entries.iter_mut().find(|entry| entry.is_argos_apply()) {
-            Some(entry) => entry.fields.add(&handed),
-            None => entries.push(Entry {
-                owner: None,
-                fields: handed,
-            }),
+        self.take_back_earlier(&mut entries);
+        let notes = [
+            Some(EXPOSED),
+            self.hands_over_last_applied().then_some(LAST_APPLIED),
+        ];
+        let notes = notes.into_iter().flatten();
+        let fields = exposure.additions().flat_map(|path| self.with_alias(path));
+        for path in fields.chain(notes.clone().map(Path::of_annotation)) {
+            for entry in &mut entries {
+                entry.give_up(self.case.shape().ownable(&path));
+            }
         }
+        let mut handed = self.fields_at(exposure.additions().filter(|it| !deferred.contains(it)));
+        for key in notes.filter(|_| !exposure.is_empty()) {
+            handed.add(&FieldSet::of_fields(&["metadata", "annotations", key]));
+        }
+        give(&mut entries, SYNC_MANAGER, handed);
+        give(
+            &mut entries,
+            EXPOSED_MANAGER,
+            self.fields_at(deferred.iter().copied()),
+        );
         entries
             .iter()
             .filter_map(|entry| self.write(entry))
             .collect()
+    }
+
+    fn with_alias(&self, path: &Path) -> impl Iterator<Item = Path> + use<> {
+        [Some(path.clone()), self.case.alias_of(path)]
+            .into_iter()
+            .flatten()
+    }
+
+    /// What an apply of the new object's values at `paths` would own.
+    fn fields_at<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> FieldSet {
+        let paths: Vec<_> = paths.flat_map(|path| self.with_alias(path)).collect();
+        let paths: Vec<_> = paths.iter().map(Path::segments).collect();
+        FieldSet::of_value(self.new, self.case.shape(), &paths)
+    }
+
+    /// What was exposed, and no longer is, still needs an owner: a scan takes a field without one
+    /// for another webhook's.
+    fn take_back_earlier(&self, entries: &mut Vec<Entry<'_>>) {
+        let earlier = self.old.map(Exposure::of).unwrap_or_default();
+        let mut taken = FieldSet::default();
+        for path in earlier.additions().flat_map(|path| self.with_alias(path)) {
+            for entry in entries.iter_mut().filter(|it| is_argo_manager(it.manager)) {
+                taken.add(&entry.give_up(&path));
+            }
+        }
+        let gone = taken.without(&self.fields_at(earlier.additions()));
+        give(entries, EXPOSED_MANAGER, taken.without(&gone));
     }
 
     /// Gives the marks back to those of Argo CD's entries that had them.
@@ -84,55 +148,10 @@ impl Handover<'_> {
                     .find(|entry| entry.owner.is_some_and(|it| it.is_same_entry(owner)))
                 {
                     Some(entry) => entry.fields.add(&fields),
-                    None => entries.push(Entry {
-                        owner: Some(owner),
-                        fields,
-                    }),
+                    None => entries.push(Entry::of(owner, fields)),
                 }
             }
         }
-    }
-
-    /// Takes what was exposed from Argo CD, and what is exposed now from everyone. Returns the latter.
-    fn release(&self, entries: &mut [Entry<'_>], exposure: &Exposure) -> FieldSet {
-        let (object, shape) = (self.case.object, self.case.shape());
-        let with_alias = |path: &Path| {
-            [Some(path.clone()), self.case.alias_of(path)]
-                .into_iter()
-                .flatten()
-        };
-        let earlier = self.old.map(Exposure::of).unwrap_or_default();
-        for path in earlier.additions().flat_map(with_alias) {
-            entries
-                .iter_mut()
-                .filter(|entry| entry.is_argos())
-                .for_each(|entry| entry.give_up(&path));
-        }
-        let mut handed = FieldSet::default();
-        let notes = [
-            Some(EXPOSED),
-            self.hands_over_last_applied().then_some(LAST_APPLIED),
-        ];
-        let notes = notes.into_iter().flatten();
-        for key in notes.clone().filter(|_| !exposure.is_empty()) {
-            handed.add(&FieldSet::of_fields(&["metadata", "annotations", key]));
-        }
-        for path in exposure
-            .additions()
-            .flat_map(with_alias)
-            .chain(notes.map(Path::of_annotation))
-        {
-            for entry in entries.iter_mut() {
-                entry.give_up(shape.ownable(&path));
-            }
-        }
-        for path in exposure.additions() {
-            let alias = self.case.alias_of(path).filter(|_| !is_secret(object));
-            for path in alias.iter().chain([path]) {
-                handed.add(&FieldSet::of_value(self.new, shape, path));
-            }
-        }
-        handed
     }
 
     /// An entry that has not changed stays as it was sent, which keeps the patch small.
@@ -142,10 +161,10 @@ impl Handover<'_> {
             _ if entry.fields.is_empty() => return None,
             Some(owner) => owner.entry.to_value(),
             None => json!({
-                "manager": SYNC_MANAGER,
+                "manager": entry.manager,
                 "operation": "Apply",
                 "apiVersion": self.case.object.api_version,
-                "time": format!("{:.0}", self.case.context.now),
+                "time": format!("{:.0}", self.case.inputs.now),
                 "fieldsType": "FieldsV1",
             }),
         };
@@ -154,6 +173,29 @@ impl Handover<'_> {
             .insert("fieldsV1".to_owned(), entry.fields.to_value());
         Some(written)
     }
+}
+
+/// The managedFields of `object` once a sync has ended its exposure: nobody owns the annotation,
+/// and the guard holds none of `paths` any longer.
+pub fn release_holder(object: Json<'_>, paths: &[Path]) -> Vec<Value> {
+    let release = |owner: &Owner<'_>| {
+        let mut fields = owner.fields().clone();
+        fields.take(&Path::of_annotation(EXPOSED), 0);
+        for path in paths.iter().filter(|_| owner.manager == EXPOSED_MANAGER) {
+            fields.take(path, 0);
+        }
+        let mut entry = owner.entry.to_value();
+        if fields != *owner.fields() {
+            entry
+                .as_object_mut()?
+                .insert("fieldsV1".to_owned(), fields.to_value());
+        }
+        (!fields.is_empty()).then_some(entry)
+    };
+    Owners::of(Some(object))
+        .iter()
+        .filter_map(release)
+        .collect()
 }
 
 /// Whether two objects have the same owners. Who owns the guard's two annotations is left out: the

@@ -134,7 +134,7 @@ pub fn edited(value: &'static str) -> impl Strategy<Value = Edited> {
         for (path, source) in &picked {
             let [base, source] = [&new, source].map(|object| Document::from_value(object).unwrap());
             new = overlay(base.root(), Some(source.root()), shape, &[path]);
-            owned.add(&FieldSet::of_value(source.root(), shape, path));
+            owned.add(&FieldSet::of_value(source.root(), shape, &[path]));
         }
         let entry = json!({"manager": "kubectl", "operation": "Update", "apiVersion": old["apiVersion"], "fieldsV1": owned.to_value()});
         new["metadata"]["managedFields"].as_array_mut().unwrap().push(entry);

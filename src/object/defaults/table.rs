@@ -34,6 +34,7 @@ pub const MEANINGFUL_WHEN_EMPTY: &[&str] = &[
     "CustomResourceSubresourceStatus",
     "JSONSchemaProps",
     "LabelSelector",
+    "SleepAction",
 ];
 
 /// Types, and the defaults of their fields.

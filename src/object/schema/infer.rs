@@ -12,12 +12,13 @@ pub struct Inferred(Schema, Kind);
 impl Inferred {
     /// From what the managers of `object`, in any of its versions, own.
     pub fn new(object: &ObjectRef, owned: &[&FieldSet]) -> Self {
-        let mut schema = Schema::new(Dialect::of_custom(object.group(), &object.kind));
+        let mut schema = Schema::new();
         let metadata = schema.add_object_meta();
         let root = schema.infer(owned);
         let kind = Kind {
             api_version: object.api_version.clone(),
             name: object.kind.clone(),
+            dialect: Dialect::of_custom(object.group(), &object.kind),
             root: schema.add_root(root, metadata),
             replicas: None,
         };

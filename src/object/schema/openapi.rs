@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::rules::Reads;
 use super::{Dialect, Field, Form, Kind, ListKind, Schema, SchemaError, Type, TypeId};
 use crate::object::defaults::{self, Implied};
 use crate::object::{Document, Json, Segment};
@@ -18,15 +19,8 @@ const OBJECT_META: &str = r#"{"properties": {
 /// How the pattern starts that controller-gen writes for a `resource.Quantity`.
 const QUANTITY_PATTERN: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)";
 
-const CONSTRAINTS: &[&str] = &[
-    "allOf",
-    "anyOf",
-    "minItems",
-    "minProperties",
-    "not",
-    "oneOf",
-    "x-kubernetes-validations",
-];
+/// The title of the documents in which the API server publishes CRDs.
+const CRD_TITLE: &str = "Kubernetes CRD Swagger";
 
 /// References are followed by recursion, so a chain of them needs a limit as nesting does.
 const MAX_TYPE_DEPTH: usize = 256;
@@ -40,20 +34,18 @@ impl Schema {
         let name = name.ok_or(SchemaError::Missing("spec.names.kind"))?;
         let versions = (spec.get("versions")).ok_or(SchemaError::Missing("spec.versions"))?;
 
-        let mut schema = Self::new(Dialect::of_custom(&group, &name));
+        let mut schema = Self::new();
         let metadata = schema.add_object_meta();
         for version in versions.items() {
             let Some(version_name) = version.str_at(&["name"]) else {
                 continue;
             };
-            let mut reader = Reader::new(&mut schema, None);
-            let root = version.at(&["schema", "openAPIV3Schema"]);
-            let root = root.map(|root| reader.read(root, true));
-            let root = schema.add_root(root.unwrap_or_default(), metadata);
+            let root = schema.add_custom(version.at(&["schema", "openAPIV3Schema"]), metadata);
             let replicas = version.str_at(&["subresources", "scale", "specReplicasPath"]);
             schema.kinds.push(Kind {
                 api_version: format!("{group}/{version_name}"),
                 name: name.to_string(),
+                dialect: Dialect::of_custom(&group, &name),
                 root,
                 replicas: replicas
                     .map(|path| path.split('.').skip(1).map(Segment::field).collect()),
@@ -70,20 +62,30 @@ impl Schema {
         let definitions = document.root().at(&["components", "schemas"]);
         let definitions = definitions.ok_or(SchemaError::Missing("components.schemas"))?;
 
-        let mut schema = Self::new(Dialect::Builtin);
+        let title = document.root().at(&["info", "title"]);
+        let mut schema = Self::new();
+        let is_custom = title.is_some_and(|it| it.is_str(CRD_TITLE));
+        let custom_metadata = is_custom.then(|| schema.add_object_meta());
         let mut reader = Reader::new(&mut schema, Some(definitions));
         for (name, definition) in definitions.entries() {
-            if definition.at(&["properties", "metadata"]).is_none() || name.ends_with("List") {
+            if definition.at(&["properties", "metadata"]).is_none() || is_list(&name, definition) {
                 continue;
             }
             let kinds = definition.get("x-kubernetes-group-version-kind");
             for kind in kinds.into_iter().flat_map(Json::items) {
                 let text = |field| kind.str_at(&[field]).unwrap_or_default();
                 let api_version = format!("{}/{}", text("group"), text("version"));
-                let root = reader.named(&name);
+                let (root, dialect) = match custom_metadata {
+                    Some(metadata) => (
+                        reader.schema.add_custom(Some(definition), metadata),
+                        Dialect::of_custom(&text("group"), &text("kind")),
+                    ),
+                    None => (reader.named(&name), Dialect::Builtin),
+                };
                 reader.schema.kinds.push(Kind {
                     api_version: api_version.trim_start_matches('/').to_owned(),
                     name: text("kind").into_owned(),
+                    dialect,
                     root,
                     replicas: None,
                 });
@@ -91,6 +93,11 @@ impl Schema {
         }
         schema.types.shrink_to_fit();
         Ok(schema)
+    }
+
+    fn add_custom(&mut self, node: Option<Json<'_>>, metadata: TypeId) -> TypeId {
+        let root = node.map(|node| Reader::new(self, None).read(node, true));
+        self.add_root(root.unwrap_or_default(), metadata)
     }
 
     pub(super) fn add_object_meta(&mut self) -> TypeId {
@@ -108,6 +115,7 @@ impl Schema {
 
 struct Reader<'r, 'a> {
     schema: &'r mut Schema,
+    /// Only built-in types refer to each other, so this is empty for a custom kind.
     definitions: HashMap<Cow<'a, str>, Json<'a>>,
     resolved: HashMap<String, TypeId>,
     depth: usize,
@@ -182,14 +190,14 @@ impl<'r, 'a> Reader<'r, 'a> {
         if node.get("format").is_some_and(|f| f.is_str("duration")) {
             return TypeId::DURATION;
         }
-        match self.read(node, false) {
-            Type {
-                form: Form::Any,
-                atomic: false,
-                ..
-            } => TypeId::ANY,
-            ty => self.schema.add(ty),
+        if node.get("format").is_some_and(|f| f.is_str("byte")) {
+            return TypeId::BYTES;
         }
+        let ty = self.read(node, false);
+        if matches!(ty.form, Form::Any) && !ty.atomic && ty.rules.is_empty() {
+            return TypeId::ANY;
+        }
+        self.schema.add(ty)
     }
 
     fn read(&mut self, node: Json<'_>, skip_status: bool) -> Type {
@@ -214,14 +222,15 @@ impl<'r, 'a> Reader<'r, 'a> {
             form,
             fields,
             atomic: (node.get("x-kubernetes-map-type")).is_some_and(|t| t.is_str("atomic")),
-            constrained: CONSTRAINTS.iter().any(|rule| node.get(rule).is_some()),
+            is_open: node.get("x-kubernetes-preserve-unknown-fields").is_some(),
+            rules: Reads::of(node),
             presence_matters: false,
         }
     }
 
     /// Nothing for a plain scalar.
     fn field(&mut self, parent: Json<'_>, name: &str, property: Json<'_>) -> Option<Field> {
-        let is_builtin = self.schema.dialect == Dialect::Builtin;
+        let is_builtin = !self.definitions.is_empty();
         // On a built-in kind `{}` only marks a struct that is no pointer. The other zero values
         // there are no defaults either, but they are what an omitted field reads back as.
         let default = (property.get("default")).filter(|d| !(is_builtin && d.is_empty()));
@@ -233,6 +242,10 @@ impl<'r, 'a> Reader<'r, 'a> {
         };
         (field.ty != TypeId::ANY || field.implied.is_some() || field.required).then_some(field)
     }
+}
+
+fn is_list(name: &str, definition: Json<'_>) -> bool {
+    name.ends_with("List") && definition.at(&["properties", "items"]).is_some()
 }
 
 fn reference(node: Json<'_>) -> Option<Cow<'_, str>> {

@@ -105,18 +105,22 @@ enum Zero {
 #[derive(Clone, Copy, Debug)]
 pub struct Shape<'s> {
     schema: &'s Schema,
+    dialect: Dialect,
     id: TypeId,
     role: Role,
     implied: Option<&'s Implied>,
     required: bool,
     zero: Zero,
     presence_matters: bool,
+    is_free_form: bool,
 }
 
 impl<'s> Shape<'s> {
-    pub(super) fn root(schema: &'s Schema, id: TypeId) -> Self {
+    pub(super) fn root(schema: &'s Schema, dialect: Dialect, id: TypeId) -> Self {
         Self {
             schema,
+            dialect,
+            is_free_form: false,
             id,
             role: Role::Field,
             implied: None,
@@ -138,7 +142,8 @@ impl<'s> Shape<'s> {
         Self {
             role,
             presence_matters: true,
-            ..Self::root(self.schema, id)
+            is_free_form: role == Role::MapKey && id == TypeId::ANY && !self.is_builtin(),
+            ..Self::root(self.schema, self.dialect, id)
         }
     }
 
@@ -149,13 +154,13 @@ impl<'s> Shape<'s> {
             Form::Struct => Role::Field,
             _ => Role::FreeKey,
         };
-        let dialect = self.schema.dialect;
+        let dialect = self.dialect;
         let field = self.ty().and_then(|ty| ty.fields.get(name));
         let id = match field.map_or(TypeId::ANY, |field| field.ty) {
             TypeId::ANY if dialect != Dialect::Builtin => guess_type(name),
             id => id,
         };
-        let child = Self::root(self.schema, id);
+        let child = Self::root(self.schema, self.dialect, id);
         let presence_matters = match (dialect, child.form()) {
             (_, Form::Map(_)) => false,
             (Dialect::Builtin, Form::Any) => true,
@@ -174,7 +179,14 @@ impl<'s> Shape<'s> {
             Dialect::Custom if OFF_BY_DEFAULT.contains(&name) => Zero::Absent,
             _ => Zero::Droppable,
         };
+        let is_unnamed =
+            role == Role::FreeKey || (field.is_none() && self.ty().is_some_and(|it| it.is_open));
         Self {
+            // Go writes a null for the time of every embedded object.
+            is_free_form: is_unnamed
+                && dialect != Dialect::Builtin
+                && zero != Zero::Absent
+                && name != "creationTimestamp",
             role,
             implied: field.and_then(|field| field.implied.as_ref()),
             required: field.is_some_and(|field| field.required),
@@ -223,11 +235,24 @@ impl<'s> Shape<'s> {
 
     /// Whether the object is stored through the API server's own Go types.
     pub fn is_builtin(self) -> bool {
-        self.schema.dialect == Dialect::Builtin
+        self.dialect == Dialect::Builtin
     }
 
     pub fn is_quantity(self) -> bool {
         matches!(self.form(), Form::Quantity)
+    }
+
+    /// The billionths to which the API server rounds a quantity up: thousandths, in a resource list.
+    pub fn quantity_step(self) -> u128 {
+        if self.is_builtin() && self.role == Role::MapKey {
+            1_000_000
+        } else {
+            1
+        }
+    }
+
+    pub fn is_base64(self) -> bool {
+        matches!(self.form(), Form::Bytes)
     }
 
     pub fn is_duration(self) -> bool {
@@ -277,9 +302,33 @@ impl<'s> Shape<'s> {
         self.required
     }
 
-    /// Whether a CRD has rules here that taking something out might break.
-    pub fn is_constrained(self) -> bool {
-        self.ty().is_some_and(|ty| ty.constrained)
+    /// The fields that a writer has to give, since they have no default.
+    pub fn required_fields(self) -> impl Iterator<Item = &'s str> {
+        let fields = self.ty().into_iter().flat_map(|ty| &ty.fields);
+        fields
+            .filter(|(_, field)| field.required && field.implied.is_none())
+            .map(|(name, _)| &**name)
+    }
+
+    /// Whether a CRD has a rule that taking `path` out of this value might break.
+    pub fn has_rule_about(self, path: &[Segment]) -> bool {
+        let has_rule = self.ty().is_some_and(|ty| ty.rules.overlap(path));
+        match path.split_first() {
+            Some((first, rest)) => has_rule || self.child(first).has_rule_about(rest),
+            // A value's own rules run only while it is there, as its default would be.
+            None => has_rule && self.implied.is_some(),
+        }
+    }
+
+    /// Whether this is in free-form JSON, which is stored as sent. A null or `[]` there can switch
+    /// something off, as in Helm values.
+    pub fn is_free_form(self) -> bool {
+        self.is_free_form
+    }
+
+    /// `value`, unless it is a null that says nothing here.
+    pub fn present(self, value: Option<Json<'_>>) -> Option<Json<'_>> {
+        value.filter(|it| self.is_free_form || !it.is_null())
     }
 
     /// Whether `{}` here differs from nothing, as `namespaceSelector: {}` does.

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::object::Document;
 use crate::object::Schema;
 
 fn shape() -> Shape<'static> {

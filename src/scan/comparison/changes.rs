@@ -2,7 +2,7 @@
 
 use super::{Item, Remark};
 use crate::judge::{self, Change};
-use crate::object::{Document, Inferred, Path};
+use crate::object::{Document, Inferred, Lookup, Path};
 use crate::scan::Inspector;
 use crate::scan::result::shown;
 use crate::source::Manifest;
@@ -49,16 +49,10 @@ pub async fn between(
         remark: difference.only_default.then_some(Remark::OnlyDefault),
         ..Item::new(difference.path, difference.change)
     }));
+    let [before, after] = [&before, &after].map(|it| Lookup::new(it.root(), schema.shape()));
     for item in &mut items {
-        let value = |manifest: &Document<'_>| {
-            shown(
-                object,
-                manifest.root(),
-                schema.shape(),
-                item.path.segments(),
-            )
-        };
-        (item.from, item.to) = (value(&before), value(&after));
+        item.from = shown(object, &before, &item.path);
+        item.to = shown(object, &after, &item.path);
     }
     items
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use crate::argo::{Application, Snapshot};
+use crate::argo::{Application, Snapshot, Source};
 use crate::object::{GroupKind, ObjectRef};
 use crate::scan::{Error, Inspector};
 use crate::source::{At, Manifest, Manifests};
@@ -96,6 +96,38 @@ impl Renderer<'_> {
         }))
     }
 
+    fn asks_argocd(&self) -> bool {
+        self.inspector.baselines.source() == Source::Argocd
+    }
+
+    /// What Argo CD last compared, which takes no access to the repository.
+    async fn compared(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+        self.render(At::Snapshot(&self.application.compared()))
+            .await
+    }
+
+    async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Rendered>, Error> {
+        let head = match self.render(At::Head).await {
+            Err(cause) if self.asks_argocd() => {
+                warnings.push(format!(
+                    "the branch's head cannot be rendered here, so Argo CD's last comparison stands for it: {cause}"
+                ));
+                self.compared().await
+            }
+            head => head,
+        };
+        Ok(head?.ok_or(crate::source::Error::Unresolved)?)
+    }
+
+    /// `None` if there was no sync, or if only a render that is not possible here could tell.
+    async fn last_synced(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+        match self.render(At::LastSynced).await {
+            Err(_) if self.asks_argocd() && self.application.is_synced() => self.compared().await,
+            Err(_) if self.asks_argocd() => Ok(None),
+            synced => synced,
+        }
+    }
+
     fn keep(&mut self, Manifests { snapshot, objects }: Manifests) -> Rc<Rendered> {
         let keyed = objects.into_iter().map(|mut manifest| {
             let object = &mut manifest.object;
@@ -136,14 +168,14 @@ impl History {
             application,
             done: Vec::new(),
         };
-        let head = renderer
-            .render(At::Head)
-            .await?
-            .ok_or(crate::source::Error::Unresolved)?;
-        let synced = renderer.render(At::LastSynced).await?;
         let (mut base, mut proposed, mut warnings) = (None, None, Vec::new());
+        let head = renderer.head(&mut warnings).await?;
+        let synced = renderer.last_synced().await?;
         if let Some(at) = proposal {
-            proposed = renderer.render(at).await?;
+            proposed = renderer.render(at).await.map_err(|cause| match cause {
+                Error::Source(cause) if renderer.asks_argocd() => Error::LocalRender(cause),
+                other => other,
+            })?;
         }
         if let Some(proposed) = &proposed {
             let local = if let Some(At::Local(directory)) = proposal {

@@ -3,11 +3,13 @@
 use super::history::Versions;
 use super::{Item, Parts, Remark};
 use crate::argo::{
-    AppName, Application, Desired, LAST_APPLIED, Provenance, Source, annotation, is_argo_manager,
-    is_secret,
+    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, Source, annotation,
+    is_argo_manager, is_secret,
 };
 use crate::judge::{self, Change, Finding, Standing, Subject, Visibility};
-use crate::object::{Document, Json, ListKind, Owners, Path, Segment, Shape, alias_of, resolve};
+use crate::object::{
+    Document, Json, ListKind, Lookup, Owners, Path, Segment, Shape, alias_of, resolve,
+};
 use crate::scan::Inspector;
 use crate::scan::inspector::{Live, Unfit};
 use crate::scan::result::shown;
@@ -49,12 +51,12 @@ impl Examination<'_> {
             Err(Unfit::Version(_)) if synced.is_none() => return Ok(()),
             live => live?,
         };
-        parts.is_disabled = self.inspector.is_disabled(&live.subject);
+        parts.is_disabled = self.inspector.is_disabled(&live.subject, live.root());
         let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
         parts.live_drift = self.drift(&live, git.root(), &parts.not_yet_synced)?;
 
         if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
-            live.desired = Some(desired(proposed, None));
+            live.argo.git = Fact::Known(desired(proposed, None));
             let after = self.inspector.inspect(&live)?;
             let remaining = after
                 .drift
@@ -97,8 +99,10 @@ impl Examination<'_> {
             None => Subject::unmarked(object, self.name.clone()),
         };
         // Without the last sync's manifest, only the object itself knows what it was given.
-        let desired = synced.map(|_| desired(head, synced));
-        self.inspector.live(document, subject, desired).await
+        let git = Fact::or_absent(synced.map(|_| desired(head, synced)));
+        let mut live = self.inspector.live(document, subject).await?;
+        live.argo.git = git;
+        Ok(live)
     }
 
     fn drift(&self, live: &Live, git: Json<'_>, merged: &[Item]) -> Result<Vec<Item>, Unfit> {
@@ -114,14 +118,12 @@ impl Examination<'_> {
         inspection
             .visible
             .extend(inspection.pending.into_iter().filter(is_by_hand));
-        let item = |finding: Finding, visibility| {
-            let value = |root| shown(&live.subject.object, root, shape, finding.path.segments());
-            Item {
-                from: value(git),
-                to: value(live.root()),
-                visibility: Some(visibility),
-                ..Item::new(finding.path.clone(), finding.change)
-            }
+        let [declared, stored] = [git, live.root()].map(|root| Lookup::new(root, shape));
+        let item = |finding: Finding, visibility| Item {
+            from: shown(&live.subject.object, &declared, &finding.path),
+            to: shown(&live.subject.object, &stored, &finding.path),
+            visibility: Some(visibility),
+            ..Item::new(finding.path.clone(), finding.change)
         };
         let hidden = inspection.drift.into_iter().map(|drift| {
             let (visibility, exception) = match drift.standing {
@@ -235,17 +237,18 @@ fn left_behind(
     })
     .collect();
 
+    let stored = Lookup::new(live.root(), shape);
     for removal in changes().filter(|it| it.change == Change::Removed && it.remark.is_none()) {
         let path = removal.path.segments();
         let comes_back = parts
             .this_change
             .iter()
             .any(|it| it.change == Change::Added && it.path == removal.path);
-        if comes_back || resolve(live.root(), shape, path).is_none() {
+        if comes_back || stored.get(path).is_none() {
             continue;
         }
         if let Some(remark) = survival(path, live, git, shape, mode) {
-            let to = shown(&live.subject.object, live.root(), shape, path);
+            let to = shown(&live.subject.object, &stored, path);
             staying.push(Item {
                 to,
                 remark: Some(remark),
@@ -308,7 +311,7 @@ fn survival(
 
 /// Argo CD compares such a list as a whole, with the defaults on one side only.
 fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, Unfit> {
-    let shape = live.shape()?;
+    let stored = Lookup::new(live.root(), live.shape()?);
     let mut differences = judge::compare(git, live.root(), live.schema());
     differences.retain(|it| {
         it.only_default
@@ -319,7 +322,7 @@ fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, Unf
                 .any(|segment| matches!(segment, Segment::Index(_)))
     });
     let items = differences.into_iter().map(|it| Item {
-        to: shown(&live.subject.object, live.root(), shape, it.path.segments()),
+        to: shown(&live.subject.object, &stored, &it.path),
         remark: Some(Remark::OnlyDefault),
         ..Item::new(it.path, it.change)
     });

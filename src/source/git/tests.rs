@@ -117,7 +117,11 @@ fn plan(mut spec: Value) -> Plan {
     spec["destination"] = json!({"namespace": "prod"});
     spec["project"] = json!("default");
     let application = json!({"metadata": {"name": "shop", "namespace": "argocd"}, "spec": spec});
-    Plan::new(&serde_json::from_value(application).unwrap(), "argocd")
+    Plan::new(
+        &serde_json::from_value(application).unwrap(),
+        &crate::source::SourceConfig::Applied,
+        "argocd",
+    )
 }
 
 fn parsed(texts: &[String]) -> Vec<Value> {

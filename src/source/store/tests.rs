@@ -107,7 +107,8 @@ fn the_target_and_the_last_sync_are_kept_apart_where_they_differ() {
     assert_eq!(role.provenance.revisions, ["2".repeat(40)]);
     assert_eq!(role.provenance.synced_revisions, ["1".repeat(40)]);
     let elsewhere = object("v1", "ConfigMap", "other", "settings");
-    assert!(store.desired(&shop(), &elsewhere).is_none());
+    let elsewhere = store.desired(&shop(), &elsewhere).unwrap();
+    assert!(elsewhere.target.is_none() && elsewhere.synced.is_none());
 }
 
 #[test]
@@ -243,8 +244,11 @@ fn a_fetch_that_outlives_its_application_is_not_taken_for_the_new_ones() {
 
 #[test]
 fn an_unknown_application_may_have_ignore_rules() {
-    let may_lack_some = |store: &Store| store.ignores(&shop(), &settings()).may_lack_some;
-    assert!(may_lack_some(&Store::new(Source::Argocd)));
-    assert!(!may_lack_some(&Store::new(Source::Applied)));
-    assert!(!may_lack_some(&store_at(Feed::Argocd, '1', '1')));
+    let is_unavailable = |store: &Store| {
+        let facts = store.settings(&shop(), &settings());
+        facts.application.is_unavailable()
+    };
+    assert!(is_unavailable(&Store::new(Source::Argocd)));
+    assert!(is_unavailable(&Store::new(Source::Applied)));
+    assert!(!is_unavailable(&store_at(Feed::Argocd, '1', '1')));
 }

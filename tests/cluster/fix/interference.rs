@@ -112,7 +112,7 @@ fn a_controller_that_writes_status_does_not_stop_an_exposure_halfway() {
         }
         json!([])
     });
-    fix(cluster, &app, &["--expose", "--yes"]).success();
+    fix(cluster, &app, &["--expose", "--yes", "--include-unknown"]).success();
     let live = app.live(&web);
     assert_eq!(live["status"]["collisionCount"], 7);
     assert!(

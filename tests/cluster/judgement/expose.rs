@@ -242,8 +242,14 @@ fn a_secrets_values_stay_out_of_last_applied() {
             .merge_patch(&site.app.path_of(&git), &json!({"data": {"b": "aGFuZA=="}}))
             .success();
         let last_applied: Value = serde_json::from_str(&annotation(&edited, LAST_APPLIED)).unwrap();
-        let gits = if sync == SyncMode::Client { "Z2l0" } else { "" };
-        assert_eq!(last_applied["data"], json!({"a": gits, "b": ""}));
+        let expected = match sync {
+            SyncMode::Client => json!([{"a": "Z2l0", "b": ""}, null]),
+            _ => json!([null, {"a": "", "b": ""}]),
+        };
+        assert_eq!(
+            json!([last_applied["data"], last_applied["stringData"]]),
+            expected
+        );
     }
 }
 
@@ -271,7 +277,7 @@ fn a_secret_that_is_applied_server_side_has_last_applied_only_while_it_is_expose
     edit(json!({"b": "MQ=="}));
     let last_applied = annotation(&edit(json!({"c": "MQ=="})), LAST_APPLIED);
     assert!(
-        last_applied.contains(r#""data":{"a":"","b":"","c":""}"#),
+        last_applied.contains(r#""stringData":{"a":"","b":"","c":""}"#),
         "{last_applied}"
     );
     edit(json!({"b": null, "c": null}));
@@ -294,6 +300,7 @@ fn a_secret_that_is_applied_server_side_has_last_applied_only_while_it_is_expose
         .driftlock(&[
             "fix",
             "--expose",
+            "--include-unknown",
             "--yes",
             "secret/keys",
             "-n",

@@ -87,7 +87,7 @@ fn no_volume_is_exposed_whose_removal_would_strand_a_mount() {
             .strategic_patch(&beside, &volumes(&["a"], &["a"]))
             .success();
         let reply = site.alice.strategic_patch(&beside, &volumes(&["b"], &[]));
-        assert_warns(&reply, "without its volume");
+        assert_warns(&reply, "The next sync or self-heal removes it");
 
         let reply = site.alice.strategic_patch(&later, &volumes(&["a"], &[]));
         assert_warns(&reply, "The next sync or self-heal removes it");
@@ -102,8 +102,12 @@ fn no_volume_is_exposed_whose_removal_would_strand_a_mount() {
         site.cluster.create(&policy).success();
         wait_until("the policy", || mount("?dryRun=All").warnings.is_empty());
         mount("").success();
+        let reply = site.alice.strategic_patch(&later, &volumes(&["c"], &["c"]));
+        assert_warns(&reply, "without its volume");
 
         site.app.sync(&git);
+        let left = &site.app.live(&git[0])["spec"]["template"]["spec"]["volumes"];
+        assert_eq!(*left, json!([{"name": "a", "emptyDir": {}}]));
     }
 }
 
@@ -172,4 +176,39 @@ fn what_only_a_create_can_set_is_not_exposed() {
         assert_warns(&site.alice.create(&copy), "would not let a sync undo it");
     }
     site.app.sync(&git);
+}
+
+#[test]
+fn a_field_that_a_crd_rule_reads_is_not_exposed() {
+    let site = Site::open("expose", SyncMode::Client, &[]);
+    let mut crd = recorded::widget_crd();
+    crd["metadata"]["name"] = json!("vaults.example.com");
+    crd["spec"]["names"] = json!({"kind": "Vault", "plural": "vaults"});
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] = json!({
+        "type": "object",
+        "properties": {"size": {"type": "integer"}, "note": {"type": "string"}, "sealed": {"type": "boolean"}},
+        "x-kubernetes-validations": [{"rule": "!has(oldSelf.sealed) || has(self.sealed)"}],
+    });
+    site.cluster.install_crd(&crd);
+    let git = [
+        json!({"apiVersion": "example.com/v1", "kind": "Vault", "metadata": {"name": "v"}, "spec": {"size": 1}}),
+    ];
+    site.app.sync(&git);
+    let set = |spec: Value| {
+        site.alice
+            .merge_patch(&site.app.path_of(&git[0]), &json!({"spec": spec}))
+    };
+    assert_warns(
+        &set(json!({"sealed": true})),
+        "would not let a sync undo it",
+    );
+    assert_warns(
+        &set(json!({"note": "x"})),
+        "The next sync or self-heal removes it",
+    );
+    site.app.sync(&git);
+    assert_eq!(
+        site.app.live(&git[0])["spec"],
+        json!({"size": 1, "sealed": true})
+    );
 }

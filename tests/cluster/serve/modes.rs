@@ -10,12 +10,13 @@ use crate::support::{App, Cluster, Guard, SyncMode, User, manifests, wait_for, w
 fn the_denial_reads_as_designed_and_a_restart_and_a_sync_pass() {
     let cluster = Cluster::shared();
     let namespace = cluster.namespace_in_mode("denial", "Enforce");
+    let app = App::new(cluster, &namespace, SyncMode::Client);
+    crate::scan::create_application(cluster, &app);
     let guard = Guard::start(
         cluster,
         &["--denial-help=Ask in #platform.", "--cluster-name=eu-1"],
     );
     guard.register(&namespace);
-    let app = App::new(cluster, &namespace, SyncMode::Client);
     let mut web = manifests::deployment("web");
     app.sync(&[web.clone()]);
     let kubectl = |args: &[&str]| {

@@ -42,7 +42,7 @@ fn edits_are_measured_against_argo_cds_own_manifests_and_rules() {
     let record = guard.record(|record| record["baseline"]["source"] == "argocd");
     assert_eq!(
         record["baseline"],
-        json!({"source": "argocd", "revisions": [TARGET], "syncedRevisions": [SYNCED]})
+        json!({"source": "argocd", "revisions": [TARGET]})
     );
     assert_eq!(site.objection_to_key("pending", "3"), None);
 
@@ -58,7 +58,21 @@ fn edits_are_measured_against_argo_cds_own_manifests_and_rules() {
 
     api.change(&json!({"status": {"health": {"status": "Healthy"}}}));
     wait_for_relists(&api);
-    assert_eq!(api.remote.calls("/manifests"), 2, "one for each revision");
+    assert_eq!(api.remote.calls("/managed-resources"), 1);
+}
+
+#[test]
+fn the_last_sync_is_remembered_and_a_failed_comparison_replaces_nothing() {
+    let (site, api) = synced("history");
+    api.change_quietly(&moved_to(SYNCED));
+    let guard = site.guard(&api.flags(&[OFTEN]));
+    site.wait_for_baseline(&at(SYNCED));
+    api.change(&moved_to(TARGET));
+    site.wait_for_baseline(&at(TARGET));
+    guard.record(|record| record["baseline"]["syncedRevisions"] == json!([SYNCED]));
+    api.change(&json!({"status": {"sync": {"status": "Unknown", "revision": NEXT}}}));
+    wait_for_log(&guard, 0, "see its conditions");
+    assert!(site.denial().contains(&stale_at(TARGET)));
 }
 
 #[test]
@@ -118,10 +132,12 @@ fn a_restart_asks_for_a_few_renders_at_a_time_and_admission_waits_for_none() {
     }
     let limits = [OFTEN, "--baseline-concurrency=3", "--baseline-timeout=1h"];
     let guard = site.guard(&api.flags(&limits));
-    wait_until("the renders", || api.remote.calls("/manifests") >= 3);
+    wait_until("the renders", || {
+        api.remote.calls("/managed-resources") >= 3
+    });
     wait_for_relists(&api);
     assert!(site.denial().contains(APPLIED));
-    assert_eq!(api.remote.calls("/manifests"), 3);
+    assert_eq!(api.remote.calls("/managed-resources"), 3);
     assert!(baselines(&guard, "missing") > 50.0);
 
     api.state.lock().unwrap().renders_forever = false;
@@ -214,12 +230,12 @@ fn on_a_hub_it_takes_this_clusters_applications_from_any_namespace() {
     let denial = site.wait_for_baseline(&at(TARGET));
     assert!(denial.contains(&site.app.name), "{denial}");
     wait_for_relists(&api);
-    assert_eq!(api.remote.calls("/manifests?appNamespace=team&"), 2);
+    assert_eq!(api.remote.calls("/managed-resources?appNamespace=team&"), 1);
     assert_eq!(api.remote.calls("elsewhere"), 0);
 }
 
 #[test]
-fn several_sources_and_the_hydrator_are_each_asked_for_in_their_own_way() {
+fn several_sources_and_the_hydrator_have_a_baseline_too() {
     let (site, api) = synced("shapes");
     let chart =
         json!({"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.x"});
@@ -230,8 +246,6 @@ fn several_sources_and_the_hydrator_are_each_asked_for_in_their_own_way() {
     }));
     let _guard = site.guard(&api.flags(&[OFTEN]));
     site.wait_for_baseline("Git 1.2.3 + 201f318)");
-    let query = format!("sourcePositions=1&revisions=1.2.3&sourcePositions=2&revisions={TARGET}");
-    assert_eq!(api.remote.calls(&query), 1);
 
     let hydrator =
         json!({"drySource": values, "syncSource": {"targetBranch": "prod", "path": "shop"}});
@@ -241,12 +255,7 @@ fn several_sources_and_the_hydrator_are_each_asked_for_in_their_own_way() {
     }));
     site.wait_for_baseline(&at(NEXT));
     assert_eq!(site.objection_to_key("pending", "3"), None);
-    assert_eq!(api.remote.calls("/managed-resources"), 1);
-    assert_eq!(
-        api.remote.calls(NEXT),
-        0,
-        "/manifests takes only dry commits"
-    );
+    assert_eq!(api.remote.calls("/managed-resources"), 2);
 }
 
 #[test]

@@ -9,15 +9,18 @@ use crate::support::{SyncMode, manifests, wait_until};
 fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
     let site = Site::new("ignores", SyncMode::Client);
     let web = manifests::deployment("web");
-    site.app
-        .sync(&[manifests::config_map("settings"), web.clone()]);
+    site.app.sync(&[
+        manifests::config_map("settings"),
+        manifests::config_map("opaque"),
+        web.clone(),
+    ]);
     site.set_application(&json!({"spec": {"ignoreDifferences": [
         {"kind": "Config*", "jsonPointers": ["/data/own"]},
         {"kind": "ConfigMap", "name": "another", "jsonPointers": ["/data/stray"]},
         {"group": "apps", "kind": "Deployment", "jqPathExpressions": [
             r#".spec.template.spec.containers[].env[] | select(.name | startswith("OTEL_"))"#,
-            "halt",
         ]},
+        {"kind": "ConfigMap", "name": "opaque", "jqPathExpressions": ["halt"]},
     ]}}));
     let guard = site.guard(&[]);
     site.denial();
@@ -26,6 +29,20 @@ fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
     let set_env = |name| (site.alice).strategic_patch(&path, &manifests::set_env(name, "1"));
     set_env("OTEL_NAME").success();
     assert!(set_env("DEBUG").denial().contains("env[name=DEBUG]"));
+    let edit = json!({"data": {"stray": "1"}});
+    assert_eq!(
+        site.objection(&manifests::config_map("opaque"), &edit),
+        None
+    );
+    let record = guard.record(|it| it["object"]["name"] == "opaque");
+    assert_eq!(
+        json!([
+            record["decision"],
+            record["notes"],
+            record["findings"][0]["advisory"]
+        ]),
+        json!(["recorded", ["unrunnableIgnoreRule"], true])
+    );
     assert!(guard.metric("driftlock_unusable_ignore_rules", &[]) > 0.0);
 
     assert!(site.objection_to_key("system", "1").is_some());
@@ -43,6 +60,13 @@ fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
     wait_until("the end of the Application's rule", || {
         site.objection_to_key("own", "1").is_some()
     });
+    assert!(!site.denial().contains("cannot read the Application"));
+    let application = format!(
+        "/apis/argoproj.io/v1alpha1/namespaces/{0}/applications/{0}",
+        site.name
+    );
+    site.cluster.delete(&application).success();
+    site.wait_for_baseline("cannot read the Application");
 }
 
 #[test]
@@ -75,4 +99,22 @@ fn a_managers_name_counts_only_for_fields_that_git_declares() {
         .merge_patch(&script, &json!({"data": {"older": "1"}})))
     .success();
     assert!(edit("tuner", "older").denial().contains("~ data.older"));
+}
+
+#[test]
+fn an_ignored_manager_may_write_gits_field_again_after_a_server_side_sync() {
+    let site = Site::new("tuner", SyncMode::Server);
+    let settings = manifests::config_map("settings");
+    site.app.sync(std::slice::from_ref(&settings));
+    let rule = json!({"kind": "ConfigMap", "managedFieldsManagers": ["tuner"]});
+    site.set_application(&json!({"spec": {"ignoreDifferences": [rule]}}));
+    let _guard = site.guard(&[]);
+    let path = format!("{}?fieldManager=tuner", site.app.path_of(&settings));
+    let set = |key: &str, value| {
+        site.alice
+            .merge_patch(&path, &json!({"data": {key: value}}))
+    };
+    set("a", "2").success();
+    set("a", "3").success();
+    assert!(set("stray", "1").denial().contains("+ data.stray"));
 }

@@ -130,13 +130,11 @@ impl State {
                     json!({"metadata": {}, "items": self.applications}).to_string(),
                 );
             }
-            "manifests" if self.renders_forever => {
+            "managed-resources" if self.renders_forever => {
                 let nothing = futures::stream::pending::<Result<String, Infallible>>();
                 return respond(200, Body::from_stream(nothing));
             }
-            "manifests" if call.query.contains(SYNCED) => {
-                format!("{own}/manifests?revision={SYNCED}")
-            }
+            "manifests" => panic!("a render that is asked for changes what Argo CD deploys"),
             route => format!("{own}/{route}"),
         };
         let row = self.row(&recorded, is_valid);

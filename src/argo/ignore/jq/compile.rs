@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use jaq_core::load::lex::{StrPart, Tok, Token};
-use jaq_core::load::parse::{BinaryOp, Term};
+use jaq_core::load::parse::{BinaryOp, Pattern, Term};
 use jaq_core::load::{Lexer, Parser};
-use jaq_core::ops::Cmp;
+use jaq_core::ops::{Cmp, Math};
 use jaq_core::path::{Opt, Part};
 use regex::RegexBuilder;
 
@@ -46,7 +46,7 @@ pub fn filter(text: &str) -> Result<Filter, Refusal> {
 
 fn size(token: &Token<&str>) -> usize {
     let part_size = |part: &StrPart<&str, Token<&str>>| match part {
-        StrPart::Term(token) => size(token),
+        StrPart::Term(token) => PREFIX_TOKENS + size(token),
         _ => 0,
     };
     1 + match &token.1 {
@@ -63,8 +63,14 @@ fn lower(term: &Term<&str>) -> Result<Filter, Refusal> {
         Term::Id => Filter::Identity,
         Term::Recurse => Filter::Descend,
         Term::Num(_) | Term::Neg(_) => Filter::Literal(Data::Number(number(term)?)),
-        Term::Str(..) => text(string(term)?),
+        Term::Str(None, parts) => interpolated(parts)?,
+        Term::Str(..) => return Err(unsupported("a format")),
         Term::Arr(items) => collect(items.as_deref().map_or(Ok(Filter::Empty), lower)?),
+        Term::BinOp(source, BinaryOp::Pipe(Some(Pattern::Var(name))), body) => Filter::Bind(
+            Box::new(lower(source)?),
+            (*name).to_owned(),
+            Box::new(lower(body)?),
+        ),
         Term::BinOp(left, op, right) => binary(lower(left)?, operator(op)?, lower(right)?),
         Term::TryCatch(body, None) => Filter::Try(Box::new(lower(body)?)),
         Term::IfThenElse(branches, otherwise) => {
@@ -81,6 +87,9 @@ fn lower(term: &Term<&str>) -> Result<Filter, Refusal> {
             Filter::Path(Box::new(lower(start)?), steps)
         }
         Term::Call(name, arguments) => call(name, arguments)?,
+        Term::Var(name) if !["$ENV", "$__loc__"].contains(name) => {
+            Filter::Variable((*name).to_owned())
+        }
         Term::Var(name) | Term::Fold(name, ..) => return Err(unsupported(name.to_string())),
         Term::Obj(_) => return Err(unsupported("an object literal")),
         Term::TryCatch(..) => return Err(unsupported("catch")),
@@ -97,7 +106,8 @@ fn operator(op: &BinaryOp<&str>) -> Result<Operator, Refusal> {
         BinaryOp::And => Operator::And,
         BinaryOp::Or => Operator::Or,
         BinaryOp::Cmp(cmp) => Operator::Compare(*cmp),
-        BinaryOp::Pipe(Some(_)) => return Err(unsupported("a variable")),
+        BinaryOp::Pipe(Some(_)) => return Err(unsupported("destructuring")),
+        BinaryOp::Math(Math::Add) => Operator::Add,
         BinaryOp::Math(_) => return Err(unsupported("arithmetic")),
         _ => return Err(unsupported("an assignment")),
     })
@@ -143,6 +153,11 @@ fn call(name: &str, arguments: &[Term<&str>]) -> Result<Filter, Refusal> {
         ("endswith", [suffix]) => unary(Unary::EndsWith, suffix),
         ("contains", [part]) => unary(Unary::Contains, part),
         ("index", [part]) => unary(Unary::Index, part),
+        ("split", [separator]) => unary(Unary::Split, separator),
+        ("join", [separator]) => unary(Unary::Join, separator),
+        ("ltrimstr", [prefix]) => unary(Unary::TrimStart, prefix),
+        ("rtrimstr", [suffix]) => unary(Unary::TrimEnd, suffix),
+        ("getpath", [path]) => Ok(Filter::GetPath(Box::new(lower(path)?))),
         ("test", [pattern]) => test(&string(pattern)?, ""),
         ("test", [pattern, flags]) => test(&string(pattern)?, &string(flags)?),
         (_, []) => constant(name).ok_or_else(|| unsupported(name.to_owned())),
@@ -164,6 +179,9 @@ fn constant(name: &str) -> Option<Filter> {
         "keys" => Filter::Nullary(Nullary::Keys),
         "type" => Filter::Nullary(Nullary::Type),
         "ascii_downcase" => Filter::Nullary(Nullary::Downcase),
+        "ascii_upcase" => Filter::Nullary(Nullary::Upcase),
+        "tostring" => Filter::Nullary(Nullary::ToString),
+        "to_entries" => Filter::Nullary(Nullary::ToEntries),
         "any" => Filter::Nullary(Nullary::Any),
         "all" => Filter::Nullary(Nullary::All),
         "values" => {
@@ -206,6 +224,26 @@ fn number(term: &Term<&str>) -> Result<f64, Refusal> {
         Term::Neg(inner) => Ok(-number(inner)?),
         _ => Err(unsupported("arithmetic")),
     }
+}
+
+fn interpolated(parts: &[StrPart<&str, Term<&str>>]) -> Result<Filter, Refusal> {
+    let add = |left: Option<Filter>, right| match left {
+        Some(left) => binary(left, Operator::Add, right),
+        None => right,
+    };
+    let (mut filter, mut literal) = (None, String::new());
+    for part in parts {
+        match part {
+            StrPart::Str(piece) => literal.push_str(piece),
+            StrPart::Char(c) => literal.push(*c),
+            StrPart::Term(term) => {
+                let before = add(filter, text(std::mem::take(&mut literal)));
+                let value = pipe(lower(term)?, Filter::Nullary(Nullary::ToString));
+                filter = Some(add(Some(before), value));
+            }
+        }
+    }
+    Ok(add(filter, text(literal)))
 }
 
 fn string(term: &Term<&str>) -> Result<String, Refusal> {

@@ -20,6 +20,8 @@ pub enum Data<'a> {
     /// An array that the expression built.
     List(Arc<[Self]>),
     Object(Json<'a>),
+    /// An item of `to_entries`: its key and its value.
+    Entry(Arc<[Self; 2]>),
 }
 
 impl<'a> Data<'a> {
@@ -43,6 +45,10 @@ impl<'a> Data<'a> {
     /// The steps that copying or searching this value costs.
     pub fn weight(&self) -> usize {
         1 + self.as_text().map_or(0, |text| text.len() / BYTES_A_STEP)
+    }
+
+    pub fn is_object(&self) -> bool {
+        matches!(self, Self::Object(_) | Self::Entry(_))
     }
 
     pub fn is_truthy(&self) -> bool {
@@ -78,8 +84,14 @@ impl<'a> Data<'a> {
 
     /// The fields of an object, sorted by name.
     pub fn fields(&self, budget: &mut Budget) -> Result<Vec<(Cow<'a, str>, Self)>, Stop> {
-        let Self::Object(json) = self else {
-            return Err(Stop::Error);
+        let json = match self {
+            Self::Object(json) => json,
+            Self::Entry(entry) => {
+                budget.spend(entry.iter().map(Self::weight).sum())?;
+                let names = ["key", "value"].map(Cow::Borrowed);
+                return Ok(names.into_iter().zip(entry.iter().cloned()).collect());
+            }
+            _ => return Err(Stop::Error),
         };
         let mut fields = Vec::new();
         for (name, value) in json.entries() {
@@ -94,7 +106,10 @@ impl<'a> Data<'a> {
         let json = match self {
             Self::Object(json) => json,
             Self::Null => return Ok(None),
-            _ => return Err(Stop::Error),
+            _ => {
+                let mut fields = self.fields(budget)?.into_iter();
+                return Ok(fields.find(|(key, _)| key == name).map(|(_, value)| value));
+            }
         };
         for (key, value) in json.entries() {
             budget.spend(1 + key.len() / BYTES_A_STEP)?;
@@ -113,13 +128,13 @@ impl<'a> Data<'a> {
             Self::Number(_) => (2, "number"),
             Self::Text(_) => (3, "string"),
             Self::Array(_) | Self::List(_) => (4, "array"),
-            Self::Object(_) => (5, "object"),
+            Self::Object(_) | Self::Entry(_) => (5, "object"),
         }
     }
 
     /// The keys and the values of an array or object.
     fn contents(&self, budget: &mut Budget) -> Result<(Vec<Self>, Vec<Self>), Stop> {
-        if let Self::Object(_) = self {
+        if self.is_object() {
             let fields = self.fields(budget)?.into_iter();
             return Ok(fields
                 .map(|(name, value)| (Self::Text(name), value))
@@ -141,7 +156,7 @@ impl<'a> Data<'a> {
             (Self::Number(a), Self::Number(b)) => a.partial_cmp(b).unwrap_or(Ordering::Less),
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
             _ if self.kind() != other.kind() => self.kind().cmp(&other.kind()),
-            (Self::Object(_), _) => {
+            _ if self.is_object() => {
                 let (ours, theirs) = (self.contents(budget)?, other.contents(budget)?);
                 match Self::compare_each(&ours.0, &theirs.0, budget)? {
                     Ordering::Equal => Self::compare_each(&ours.1, &theirs.1, budget)?,
@@ -167,6 +182,13 @@ impl<'a> Data<'a> {
             (Nullary::Not, _) => Self::Bool(!self.is_truthy()),
             (Nullary::Type, _) => Self::Text(self.kind().1.into()),
             (Nullary::Downcase, _) => Self::Text(self.as_text()?.to_ascii_lowercase().into()),
+            (Nullary::Upcase, _) => Self::Text(self.as_text()?.to_ascii_uppercase().into()),
+            (Nullary::ToString, _) => Self::Text(self.to_text(budget)?),
+            (Nullary::ToEntries, _) => {
+                let (keys, values) = self.contents(budget)?;
+                let entries = keys.into_iter().zip(values);
+                Self::List(entries.map(|it| Self::Entry(Arc::new(it.into()))).collect())
+            }
             (Nullary::Length, Self::Null) => Self::count(0),
             (Nullary::Length, Self::Number(number)) => Self::Number(number.abs()),
             (Nullary::Length, Self::Text(text)) => Self::count(text.chars().count()),
@@ -190,12 +212,62 @@ impl<'a> Data<'a> {
             Unary::EndsWith => self.as_text()?.ends_with(argument.as_text()?),
             Unary::Contains if self.kind() != argument.kind() => return Err(Stop::Error),
             Unary::Contains => self.contains(argument, budget)?,
+            Unary::Split => return self.split(argument.as_text()?, budget),
+            Unary::Join => return self.join(argument.as_text()?, budget),
+            Unary::TrimStart | Unary::TrimEnd => {
+                let rest = match (self.as_text(), argument.as_text(), function) {
+                    (Ok(text), Ok(prefix), Unary::TrimStart) => text.strip_prefix(prefix),
+                    (Ok(text), Ok(suffix), _) => text.strip_suffix(suffix),
+                    _ => None,
+                };
+                return Ok(rest.map_or_else(|| self.clone(), |it| Self::Text(it.to_owned().into())));
+            }
             Unary::Index => {
                 return Ok(self
                     .index_of(argument, budget)?
                     .map_or(Self::Null, Self::count));
             }
         }))
+    }
+
+    pub fn add(&self, other: &Self, budget: &mut Budget) -> Result<Self, Stop> {
+        budget.spend(self.weight() + other.weight())?;
+        Ok(match (self, other) {
+            (Self::Null, it) | (it, Self::Null) => it.clone(),
+            (Self::Number(a), Self::Number(b)) => Self::Number(a + b),
+            (Self::Text(a), Self::Text(b)) => Self::Text([&**a, b].concat().into()),
+            _ if self.is_object() => return Err(budget.give_up()),
+            _ => Self::List([self.items(budget)?, other.items(budget)?].concat().into()),
+        })
+    }
+
+    fn to_text(&self, budget: &mut Budget) -> Result<Cow<'a, str>, Stop> {
+        Ok(match self {
+            Self::Null => "null".into(),
+            Self::Bool(truth) => truth.to_string().into(),
+            Self::Number(number) => number.to_string().into(),
+            Self::Text(text) => text.clone(),
+            _ => return Err(budget.give_up()),
+        })
+    }
+
+    fn split(&self, separator: &str, budget: &mut Budget) -> Result<Self, Stop> {
+        let pieces = self.as_text()?.split(separator);
+        let pieces = pieces.filter(|it| !(separator.is_empty() && it.is_empty()));
+        let piece = |it: &str| budget.spend(1).map(|()| Self::Text(it.to_owned().into()));
+        pieces.map(piece).collect::<Result<_, _>>().map(Self::List)
+    }
+
+    fn join(&self, separator: &str, budget: &mut Budget) -> Result<Self, Stop> {
+        let mut pieces = Vec::new();
+        for item in self.items(budget)? {
+            budget.spend(separator.len() / BYTES_A_STEP)?;
+            pieces.push(match item {
+                Self::Null => "".into(),
+                item => item.to_text(budget)?,
+            });
+        }
+        Ok(Self::Text(pieces.join(separator).into()))
     }
 
     fn has(&self, key: &Self, budget: &mut Budget) -> Result<bool, Stop> {
@@ -222,7 +294,7 @@ impl<'a> Data<'a> {
                 }
                 Ok(true)
             }
-            (Self::Object(_), Self::Object(_)) => {
+            _ if self.is_object() && part.is_object() => {
                 for (name, part) in part.fields(budget)? {
                     match self.field(&name, budget)? {
                         Some(field) if field.contains(&part, budget)? => {}

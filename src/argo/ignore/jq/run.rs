@@ -20,6 +20,7 @@ pub fn paths<'a>(
     let mut machine = Machine {
         budget,
         trail: Vec::new(),
+        variables: Vec::new(),
     };
     let mut places = Vec::new();
     for found in machine.all(filter, &root)? {
@@ -39,7 +40,7 @@ struct Found<'a> {
     place: Place,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Place {
     Root,
     /// This entry of the trail.
@@ -69,6 +70,8 @@ struct Machine<'a, 'b> {
     budget: &'b mut Budget,
     /// Each place visited, as its parent and the key that leads from there.
     trail: Vec<(Place, Key<'a>)>,
+    /// Innermost last.
+    variables: Vec<(&'a str, Found<'a>)>,
 }
 
 type Outputs<'a> = Vec<Found<'a>>;
@@ -111,6 +114,18 @@ impl<'a> Machine<'a, '_> {
             Filter::Binary(left, operator, right) => {
                 self.binary(left, *operator, right, input, out)?;
             }
+            Filter::Bind(source, name, body) => self.for_each(source, input, |this, value| {
+                this.variables.push((name, value.clone()));
+                let end = this.run(body, input, out);
+                this.variables.pop();
+                end
+            })?,
+            Filter::Variable(name) => out.push(self.variable(name, input)?),
+            Filter::GetPath(path) => self.for_each(path, input, |this, path| {
+                let mut keys = path.data.items(this.budget)?.into_iter();
+                out.push(keys.try_fold(input.clone(), |from, key| this.index(&from, &key))?);
+                Ok(())
+            })?,
             Filter::Try(body) => caught(self.run(body, input, out))?,
             Filter::If(parts) => {
                 let [condition, then, otherwise] = &**parts;
@@ -152,6 +167,18 @@ impl<'a> Machine<'a, '_> {
             }
         }
         Ok(())
+    }
+
+    /// A variable is a path only where it holds the very input.
+    fn variable(&mut self, name: &str, input: &Found<'a>) -> Result<Found<'a>, Stop> {
+        let bound = self.variables.iter().rfind(|(it, _)| *it == name);
+        let (_, found) = bound.ok_or(Stop::Error)?;
+        self.budget.spend(found.data.weight())?;
+        Ok(if found.place == input.place {
+            found.clone()
+        } else {
+            found.data.clone().into()
+        })
     }
 
     /// Hands each output of `filter` to `then`, and only afterwards reports the error that ended them.
@@ -203,6 +230,12 @@ impl<'a> Machine<'a, '_> {
                         .iter()
                         .map(|it| Found::from(Data::Bool(it.data.is_truthy()))),
                 );
+                Ok(())
+            }),
+            Operator::Add => self.for_each(right, input, |this, second| {
+                for first in this.all(left, input)? {
+                    out.push(first.data.add(&second.data, this.budget)?.into());
+                }
                 Ok(())
             }),
             Operator::Compare(cmp) => self.for_each(right, input, |this, second| {
@@ -290,7 +323,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn children(&mut self, from: &Found<'a>) -> Result<Outputs<'a>, Stop> {
-        Ok(if let Data::Object(_) = from.data {
+        Ok(if from.data.is_object() {
             (from.data.fields(self.budget)?.into_iter())
                 .map(|(name, data)| self.below(from, Key::Name(name), data))
                 .collect()

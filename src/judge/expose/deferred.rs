@@ -1,0 +1,75 @@
+//! The exposed fields that Argo CD is not told of, because its way to remove them would take more.
+//!
+//! A client-side sync deletes a map, list or struct that Git lacks as a whole, with whatever other
+//! writers have put into it by then. For such a field Argo CD gets only the annotation, and the
+//! guard takes the field out of the sync. If the guard is down then, drift stays and nothing is lost.
+
+use std::collections::HashSet;
+
+use super::Handover;
+use super::claims::is_self_contained;
+use crate::argo::{Evidence, Exposure, LAST_APPLIED, annotation, is_masked};
+use crate::object::{Document, Json, Lookup, Path, Places, Segment, twins_on};
+
+pub(super) type Deferred<'e> = HashSet<&'e Path>;
+
+impl Handover<'_> {
+    pub(super) fn deferred<'e>(&self, exposure: &'e Exposure) -> Deferred<'e> {
+        let in_secret = |path: &Path| self.is_secret_key(path);
+        let (git, shape) = (self.applied.manifest.root(), self.case.shape());
+        if self.applied.evidence == Evidence::ApplyEntry {
+            // Keys that came through `stringData` have no owner, and would go with `data`.
+            let mut values = git.get("data").into_iter().flat_map(Json::entries);
+            let declares_data = values.any(|(_, value)| !is_masked(value));
+            return exposure
+                .additions()
+                .filter(|it| in_secret(it) && !declares_data)
+                .collect();
+        }
+        // A patch that deletes 53/UDP would take 53/TCP with it.
+        let twins = twins_on(&[self.new, git], shape, exposure.additions());
+        let twins: Places = twins.iter().collect();
+        let [git, new] = [git, self.new].map(|it| Lookup::new(it, shape));
+        let goes_alone = |path: &Path| {
+            let parent = git.get(path.prefix(path.len().saturating_sub(1)));
+            let is_item = matches!(path.last(), Some(Segment::Item(_)));
+            parent.is_some_and(|it| !it.is_empty())
+                && (is_item || new.get(path).is_some_and(is_one_value))
+                && !twins.covers(path)
+                // Only last-applied tells whether Git has `data` or `stringData`.
+                && (!in_secret(path) || self.applied.evidence == Evidence::LastApplied)
+        };
+        let mut deferred: Deferred = exposure.additions().filter(|it| !goes_alone(it)).collect();
+        // A sync that removed a volume and left its mount would fail.
+        if deferred.iter().any(|it| !is_self_contained(it)) {
+            deferred.extend(exposure.additions().filter(|it| !is_self_contained(it)));
+        }
+        deferred
+    }
+
+    /// The drift outside `exposure` that a client-side sync would delete with an exposed field's
+    /// parent. Objects that were exposed in format version 1 have such parents in last-applied.
+    pub fn collateral(&self, exposure: &Exposure) -> Vec<Path> {
+        let text = annotation(self.new, LAST_APPLIED);
+        let Some(last_applied) = text.and_then(|text| Document::parse(text).ok()) else {
+            return Vec::new();
+        };
+        let [told, git] = [last_applied.root(), self.applied.manifest.root()]
+            .map(|it| Lookup::new(it, self.case.shape()));
+        let written = Exposure::of(self.new);
+        let parents: Places = (written.additions())
+            .flat_map(|path| (1..path.len()).map(|length| path.prefix(length)))
+            .filter(|parent| git.get(parent).is_none() && told.get(parent).is_some())
+            .collect();
+        let exposed = exposure.places();
+        (self.drift.iter())
+            .filter(|it| it.is_hidden() && parents.covers(&it.path) && !exposed.covers(&it.path))
+            .map(|leaf| leaf.reported_path().into())
+            .collect()
+    }
+}
+
+/// A scalar, or a list of them such as `args`: nothing that writers share.
+fn is_one_value(value: Json<'_>) -> bool {
+    !value.is_object() && !value.is_empty() && value.items().all(|item| item.as_text().is_some())
+}

@@ -1,0 +1,110 @@
+//! All that a judgement knows beside the object. Every command builds it here, from the same facts.
+
+use jiff::Timestamp;
+
+use super::{Doubt, Subject};
+use crate::argo::{ArgoFacts, Desired, Fact, Ignores, Installation, Provenance, Source};
+use crate::object::{Json, KindSchema, Labels};
+use crate::policy::{Effective, Policies, ResourceKind};
+
+/// What a command has found out about one object's surroundings, or has failed to.
+pub struct Facts<'a> {
+    pub installation: &'a Installation,
+    pub policies: &'a Policies,
+    /// The kinds of policy and exception that `policies` lacks because they could not be read.
+    pub unread_policies: &'a [ResourceKind],
+    /// Those of the subject's policy namespace.
+    pub namespace_labels: Fact<&'a Labels>,
+    pub schema: Fact<KindSchema<'a>>,
+    pub argo: ArgoFacts,
+    pub now: Timestamp,
+}
+
+pub struct Inputs<'a> {
+    pub subject: &'a Subject,
+    pub now: Timestamp,
+    pub(super) installation: &'a Installation,
+    /// The stored object, or the new one in a create. For `/scale`, the object being scaled.
+    pub(super) object: Json<'a>,
+    pub(super) schema: Option<KindSchema<'a>>,
+    /// Git's state from a source. Without it, the baseline is `applied`.
+    pub(super) desired: Option<Desired>,
+    pub(super) ignores: Ignores,
+    pub(super) policy: Effective<'a>,
+    pub(super) is_ahead_of_last_sync: bool,
+    pub(super) skips_validation: bool,
+    /// What could not be read, and might excuse a finding.
+    pub(super) unread: Vec<Doubt>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(subject: &'a Subject, object: Json<'a>, facts: Facts<'a>) -> Self {
+        let unread = facts.unread(subject);
+        let ArgoFacts {
+            application,
+            system_ignores,
+            git,
+        } = facts.argo;
+        let application = application.known().unwrap_or_default();
+        let labels = facts.namespace_labels.known();
+        Self {
+            subject,
+            now: facts.now,
+            installation: facts.installation,
+            object,
+            schema: facts.schema.known(),
+            desired: git.known(),
+            ignores: (application.ignores).and(system_ignores.known().unwrap_or_default()),
+            policy: subject.policy(object, facts.policies, labels, facts.now),
+            is_ahead_of_last_sync: application.is_ahead_of_last_sync,
+            skips_validation: application.skips_validation,
+            unread,
+        }
+    }
+
+    pub(super) fn lacks_application(&self) -> bool {
+        self.unread.contains(&Doubt::UnreadApplication)
+    }
+
+    /// Where the baseline comes from, without reading it.
+    pub(super) fn provenance(&self) -> Provenance {
+        match &self.desired {
+            Some(desired) if desired.target.is_some() || desired.synced.is_some() => {
+                desired.provenance.clone()
+            }
+            _ => Provenance::unversioned(Source::Applied),
+        }
+    }
+}
+
+impl Facts<'_> {
+    fn unread(&self, subject: &Subject) -> Vec<Doubt> {
+        let ArgoFacts {
+            application,
+            system_ignores,
+            git,
+        } = &self.argo;
+        let is_stale = matches!(git, Fact::Known(desired) if desired.provenance.stale);
+        let is_in_namespace = !subject.policy_namespace.is_empty();
+        let lacks_labels = self.namespace_labels.is_unavailable()
+            && is_in_namespace
+            && !subject.object.is("", "Namespace");
+        let could_apply = |kind: &&ResourceKind| match kind {
+            ResourceKind::ClusterDriftPolicy => true,
+            ResourceKind::DriftPolicy => is_in_namespace,
+            ResourceKind::ClusterDriftException => subject.object.namespace.is_empty(),
+            ResourceKind::DriftException => !subject.object.namespace.is_empty(),
+        };
+        let policies = self.unread_policies.iter().filter(could_apply);
+        let facts = [
+            (git.is_unavailable() || is_stale, Doubt::UnreadGit),
+            (application.is_unavailable(), Doubt::UnreadApplication),
+            (system_ignores.is_unavailable(), Doubt::UnreadSettings),
+            (lacks_labels, Doubt::UnreadNamespace),
+        ];
+        (facts.into_iter())
+            .filter_map(|(is_unread, doubt)| is_unread.then_some(doubt))
+            .chain(policies.map(|kind| Doubt::UnreadPolicies(*kind)))
+            .collect()
+    }
+}
