@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas edits manifests tools test soak fuzz bench interop lint demo playground
+.PHONY: help build crds schemas edits docs manifests tools test soak fuzz bench interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
@@ -18,6 +18,9 @@ schemas: ## Regenerate the table of built-in kinds from the API server's OpenAPI
 
 edits: ## Record the requests of tests/fixtures/edits.yaml, which the offline tests replay
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster enforce::every_edit
+
+docs: ## Run the commands that the docs show, and write their output there
+	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster manual::
 
 manifests: ## Regenerate deploy/driftlock.yaml from the chart
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test offline chart::the_plain_manifests

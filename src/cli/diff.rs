@@ -267,15 +267,11 @@ fn remarks(item: &Item) -> String {
         Visibility::Hidden => "hidden from Argo CD",
         Visibility::Visible => "Argo CD shows it",
     });
-    // `fix` leaves alone what is under an exception.
-    let remark = item
-        .remark
-        .filter(|it| *it != Remark::NotArgos || item.exception.is_none());
-    let remark = remark.map(|remark| match remark {
+    let remark = item.remark.map(|remark| match remark {
         Remark::OnlyDefault => "only a default",
         Remark::ResolvesDrift => "resolves live drift",
         Remark::ResolvedByThisChange => "resolved by this change",
-        Remark::NotArgos => "driftlock fix removes it",
+        Remark::NotArgos => "a sync touches only what Argo CD wrote",
         Remark::StringData => "a key that leaves stringData stays in data",
         Remark::Alias => "the API server restores it from serviceAccount",
         Remark::CoOwned => "another field manager also owns it",

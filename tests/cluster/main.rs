@@ -17,6 +17,7 @@ mod exceptions;
 mod false_alarms;
 mod fix;
 mod judgement;
+mod manual;
 mod policy;
 mod production;
 mod project;

@@ -159,7 +159,7 @@ impl Modes {
                         resource.kind.as_str(),
                         qualified(&resource.namespace, &resource.name),
                     );
-                    let remedy = "Correct or delete it. Until then it loosens nothing.";
+                    let remedy = "Correct or delete it. Until then the faulty part allows nothing.";
                     checks.push(Check::problem(
                         "policies",
                         format!("{kind} {name}: {fault}"),

@@ -81,8 +81,9 @@ fn all_commands_agree(mode: SyncMode) {
             .iter()
             .map(|it| &it["record"]),
     );
-    let scan = cluster.driftlock(&["scan", "-n", &app.namespace, "-o=json"]).json();
-    assert_eq!(scan["notScanned"], json!([]));
+    let scan = cluster
+        .driftlock(&["scan", "-n", &app.namespace, "-o=json"])
+        .json();
     let scanned = by_name(scan["objects"].as_array().unwrap());
 
     let last = manifests::config_map("last");
@@ -91,6 +92,12 @@ fn all_commands_agree(mode: SyncMode) {
     guard.record(|it| it["object"]["name"] == "last");
     let served = by_name(&guard.records());
 
+    // An edit that takes Argo CD's last field leaves a scan no baseline, and the scan says so.
+    for gap in scan["notScanned"].as_array().unwrap() {
+        let name = gap["name"].as_str().unwrap();
+        assert!(served[name].to_string().contains("tampered"), "{gap}");
+        edits.remove(name);
+    }
     let mut wrong = Vec::new();
     for (name, edit) in &edits {
         let [at_admission, live] = [&served, &scanned].map(|it| hidden_paths(it.get(name)));

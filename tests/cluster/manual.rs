@@ -1,0 +1,200 @@
+//! Runs the `console` blocks of the docs, and compares what they print. `make docs` rewrites them.
+//!
+//! Each page starts from a freshly synced namespace `shop`, with Alice at the keyboard. A `yaml`
+//! block whose first line is `# NAME` is a file in her directory.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::support::manifests::{config_map, deployment};
+use crate::support::{
+    App, Cluster, Guard, Options, Repo, Scratch, SyncMode, User, repository, run, tool, wait_until,
+};
+
+const SHOP: &str = "shop";
+
+struct Stage {
+    cluster: Cluster,
+    app: App,
+    git: [Value; 2],
+    /// Its namespace's mode tells when the guard has caught up with the labels.
+    barrier: App,
+    _repo: Repo,
+}
+
+impl Stage {
+    fn new() -> Self {
+        let cluster = Cluster::private(Options::default());
+        Guard::install_crds(&cluster);
+        cluster
+            .post("/api/v1/namespaces", &json!({"metadata": {"name": SHOP}}))
+            .success();
+        let app = App::new(&cluster, SHOP, SyncMode::Client);
+        let (repo, git) = (Repo::new(), [deployment("web"), config_map("settings")]);
+        let commit = repo.commit_manifests("app", &git);
+        repo.git(&["switch", "--create", "new-image"]);
+        let mut proposal = git.clone();
+        proposal[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!("web:2");
+        repo.commit_manifests("app", &proposal);
+        repo.git(&["switch", "main"]);
+
+        crate::scan::create_application(&cluster, &app);
+        let listed = [("apps", "Deployment", "web"), ("", "ConfigMap", "settings")]
+            .map(|(group, kind, name)| json!({"group": group, "kind": kind, "namespace": SHOP, "name": name}));
+        let application = json!({
+            "spec": {
+                "source": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
+                "destination": {"name": "in-cluster"},
+            },
+            "status": {"sync": {"revision": commit}, "history": [{"revision": commit}], "resources": listed},
+        });
+        cluster
+            .merge_patch(
+                &cluster.path_of(&crate::scan::application(&app)),
+                &application,
+            )
+            .success();
+        let barrier = App::new(&cluster, &cluster.namespace("barrier"), SyncMode::Server);
+        Self {
+            cluster,
+            app,
+            git,
+            barrier,
+            _repo: repo,
+        }
+    }
+
+    fn reset(&self) {
+        let kinds = "deployments,configmaps,driftexceptions,clusterdriftpolicies";
+        self.cluster
+            .kubectl(&["-n", SHOP, "delete", kinds, "--all"])
+            .success();
+        self.cluster
+            .kubectl(&["label", "namespace", SHOP, "driftlock.dev/mode-"])
+            .success();
+        self.app.sync(&self.git);
+        self.wait_for_labels();
+    }
+
+    /// One watch brings all namespaces, in order.
+    fn wait_for_labels(&self) {
+        let (cluster, map) = (&self.cluster, config_map("barrier"));
+        self.barrier.sync(std::slice::from_ref(&map));
+        let path = format!("{}?dryRun=All", self.barrier.path_of(&map));
+        for mode in ["enforce", "disabled"] {
+            let label = json!({"metadata": {"labels": {"driftlock.dev/mode": mode}}});
+            cluster
+                .merge_patch(
+                    &format!("/api/v1/namespaces/{}", self.barrier.namespace),
+                    &label,
+                )
+                .success();
+            wait_until("the label", || {
+                cluster
+                    .merge_patch(&path, &json!({"data": {"x": "1"}}))
+                    .succeeded()
+                    == (mode == "disabled")
+            });
+        }
+    }
+
+    fn run(&self, line: &str, folder: &Scratch) -> String {
+        if line == "argocd app sync shop >/dev/null" {
+            self.app.sync(&self.git);
+            return String::new();
+        }
+        let alice = std::fs::read(self.cluster.user(User::Alice).kubeconfig).unwrap();
+        let mut kubeconfig: Value = serde_json::from_slice(&alice).unwrap();
+        kubeconfig["contexts"][0]["context"]["namespace"] = json!(SHOP);
+        let programs = [env!("CARGO_BIN_EXE_driftlock").into(), tool("kubectl")];
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            (programs.iter().map(|it| it.with_file_name(""))).chain(std::env::split_paths(&path));
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("exec 2>&1; {line}")])
+            .current_dir(folder.path())
+            .env("PATH", std::env::join_paths(path).unwrap())
+            .env("HOME", folder.path())
+            .env(
+                "KUBECONFIG",
+                folder.write("kubeconfig", kubeconfig.to_string()),
+            );
+        let output = run(&mut shell).stdout;
+        if line.starts_with("kubectl label namespace") {
+            self.wait_for_labels();
+        }
+        let output = output.replace(&self.cluster.url, "https://eu-1.example.com");
+        let output = output.replace(&format!("{}/", folder.path().display()), "");
+        output
+            .lines()
+            .map(|line| format!("{}\n", line.trim_end()))
+            .collect()
+    }
+
+    /// `page`, with what its commands print today.
+    fn replay(&self, page: &str) -> String {
+        self.reset();
+        let (folder, mut lines, mut replayed) = (Scratch::new(), page.lines(), String::new());
+        while let Some(line) = lines.next() {
+            writeln!(replayed, "{line}").unwrap();
+            if !line.starts_with("```") {
+                continue;
+            }
+            let block = Vec::from_iter(lines.by_ref().take_while(|it| *it != "```"));
+            if let Some(name) = block[0].strip_prefix("# ").filter(|_| line == "```yaml") {
+                folder.write(name, block.join("\n"));
+            }
+            for text in block {
+                match text.strip_prefix("$ ") {
+                    _ if line != "```console" => writeln!(replayed, "{text}").unwrap(),
+                    Some(command) => {
+                        write!(replayed, "{text}\n{}", self.run(command, &folder)).unwrap()
+                    }
+                    None => {}
+                }
+            }
+            replayed.push_str("```\n");
+        }
+        replayed
+    }
+}
+
+/// Without the times, commits and generated names, which differ from run to run.
+fn timeless(page: &str) -> String {
+    let varying = Regex::new(
+        r"\d{4}-\d\d-\d\d[T ][\d:]+Z?|\b[0-9a-f]{7}\b|\d{8}-\d{6}|-[b-df-hj-np-tv-xz24-9]{5}\b",
+    );
+    varying.unwrap().replace_all(page, "…").into_owned()
+}
+
+#[test]
+fn the_commands_in_the_docs_print_what_the_docs_show() {
+    let stage = Stage::new();
+    let guard = Guard::start(&stage.cluster, &[]);
+    guard.register_with(None, &[]);
+    let docs = std::fs::read_dir(repository("docs"))
+        .unwrap()
+        .map(|it| it.unwrap().path());
+    let (mut stale, mut pages) = (Vec::new(), 0);
+    for file in docs.chain([repository("README.md")]) {
+        let page = std::fs::read_to_string(&file).unwrap();
+        if !page.contains("```console") {
+            continue;
+        }
+        pages += 1;
+        let replayed = stage.replay(&page);
+        let [shown, printed] = [&page, &replayed].map(|it| timeless(it));
+        if shown != printed && std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
+            std::fs::write(&file, replayed).unwrap();
+        } else if shown != printed {
+            let first = shown.lines().zip(printed.lines()).find(|(a, b)| a != b);
+            stale.push(format!("{}: {first:#?}", file.display()));
+        }
+    }
+    assert!(stale.is_empty(), "run `make docs`:\n{}", stale.join("\n"));
+    assert!(pages > 5);
+}
