@@ -13,14 +13,17 @@ mod mark;
 
 pub use application::{Application, Snapshot};
 pub use applied::{Applied, Evidence, LAST_APPLIED};
-pub use baseline::{Baseline, MASK, is_masked, is_secret, read_manifest};
+pub use baseline::{Baseline, read_manifest};
 pub use desired::{Desired, Provenance, Source, short_revision};
-pub use exposure::{Claim, ClaimKind, EXPOSED, Exposure};
+pub use exposure::{EXPOSED, ExposedKind, ExposedPath, Exposure};
 pub use facts::{AppFacts, ArgoFacts, Fact};
 pub use glob::Glob;
 pub use ignore::{IgnoreDifference, IgnoreRules, Ignores};
 pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};
-pub use mark::{AppName, INSTALLATION_ID, Listing, Mark, TRACKING_ID, annotation, is_hook};
+pub use mark::{AppName, INSTALLATION_ID, Listed, Mark, TRACKING_ID, annotation, is_hook};
+
+/// The ConfigMap of Argo CD's settings.
+pub const ARGOCD_CM: &str = "argocd-cm";
 
 /// The field manager of Argo CD's applies, client-side and server-side.
 pub const SYNC_MANAGER: &str = "argocd-controller";

@@ -29,6 +29,8 @@ use tracing_subscriber::prelude::*;
 
 use signals::{Interrupted, unless_interrupted};
 
+use crate::commands::Outcome;
+
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
 
@@ -84,17 +86,6 @@ impl Command {
             Self::Completion(args) => completion::run(&args),
         }
     }
-}
-
-/// How a command ended, from best to worst. The number is the exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
-    /// The command did its job and has nothing to object to.
-    Clean = 0,
-    /// Drift, a difference, a denial or a problem.
-    Found = 1,
-    /// Something should have been checked or done, and could not be.
-    Incomplete = 2,
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.

@@ -1,6 +1,7 @@
-//! What the server knows of the cluster: watches, the caches they fill, and look-ups.
+//! The API server: calls, discovery, watches, and the caches that they fill.
 
 pub mod api;
+mod discovery;
 mod health;
 mod lookups;
 mod namespaces;
@@ -11,6 +12,7 @@ mod schemas;
 mod watch;
 
 pub use api::ApiError;
+pub use discovery::{ApiKind, Discovery, UnknownKind};
 pub use health::{Health, State};
 pub use lookups::Lookups;
 pub use namespaces::Namespaces;

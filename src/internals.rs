@@ -10,5 +10,7 @@
 
 pub mod fuzz;
 mod judge;
+#[cfg(test)]
+mod properties;
 
 pub use judge::Judge;

@@ -1,25 +1,35 @@
 //! driftlock records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
 //!
-//! The product is the `driftlock` binary. Each module below imports only those before it, and the
-//! first four do no I/O.
+//! The product is the `driftlock` binary. Each module below imports only those before it, and those
+//! down to `rewrite` do no I/O. docs/architecture.md is the map.
+
+mod json;
 
 mod object;
+
+mod kinds;
 
 mod argo;
 
 mod policy;
 
+mod compare;
+
 mod judge;
+
+mod rewrite;
 
 mod cluster;
 
-mod source;
+mod render;
+
+mod baselines;
 
 mod record;
 
-mod scan;
-
 mod webhook;
+
+mod commands;
 
 mod cli;
 

@@ -1,9 +1,8 @@
-//! Kubernetes objects: their JSON, paths, schemas, defaults and field ownership.
+//! Kubernetes objects: their paths, schemas, defaults and field ownership.
 
 mod defaults;
 mod equality;
 mod field_set;
-mod json;
 mod labels;
 mod members;
 mod overlay;
@@ -14,20 +13,15 @@ pub mod quantity;
 mod reference;
 mod scanner;
 mod schema;
-pub mod text;
-pub mod yaml;
 
-pub use defaults::{
-    Implied, NAMESPACE_NAME_LABEL, alias_of, alias_path, as_written, is_generated, is_in_template,
-};
+pub use defaults::{Implied, NAMESPACE_NAME_LABEL, alias_of, as_written, is_in_template};
 pub use equality::equal;
 pub use field_set::FieldSet;
-pub use json::{Document, Json, JsonError};
 pub use labels::{Labels, implied_labels, labels_of};
-pub use members::{Fields, Item, Items, Lookup, Members, resolve, twins_on};
+pub use members::{Fields, Item, Items, Lookup, Members, child_of, resolve, twins_on};
 pub use overlay::overlay;
 pub use owners::{Owner, Owners};
-pub use path::{Ancestors, Branches, Path, Places, Segment, branches, starts_with_fields};
+pub use path::{Ancestors, Branches, Path, PathSet, Segment, branches, starts_with_fields};
 pub use pattern::Pattern;
 pub use reference::{GroupKind, ObjectRef, group_of};
 pub use scanner::{Scanner, SyntaxError};

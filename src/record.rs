@@ -23,10 +23,11 @@ use self::line::GrantRecord;
 pub use self::line::{Record, UNKNOWN_ARGOCD_USER};
 use self::log::Log;
 pub use self::metrics::{Metrics, Outcome, Webhook};
-use crate::judge::{Finding, Note, Request, Subject, Verdict};
+use crate::compare::Finding;
+use crate::judge::{Note, Request, Subject, Verdict};
 
 /// How long a shutdown waits for stdout and for the API server.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How many suspected Argo CD users are named in the log.
 const MAX_SUSPECTS: usize = 32;
@@ -87,10 +88,10 @@ impl Recorder {
     pub async fn shutdown(&self) {
         let events = async {
             if let Some(events) = &self.events {
-                events.close(PATIENCE).await;
+                events.close(TIMEOUT).await;
             }
         };
-        tokio::join!(self.log.close(PATIENCE), events);
+        tokio::join!(self.log.close(TIMEOUT), events);
         let records = self.metrics.dropped_records.get();
         let events = self.metrics.dropped_events.get();
         if records + events > 0 {

@@ -5,8 +5,11 @@ mod body;
 mod callers;
 mod condition;
 mod listener;
+mod message;
 pub mod probe;
 mod refusal;
+mod response;
+mod review;
 mod routes;
 mod shutdown;
 pub mod tls;
@@ -24,7 +27,10 @@ pub use self::admission::Admission;
 use self::callers::Callers;
 use self::condition::Condition;
 use self::listener::Listener;
+pub use self::message::{message, warnings};
 use self::refusal::Refusal;
+pub use self::response::{pass_with_warning, respond};
+pub use self::review::{Review, ReviewError};
 use self::shutdown::Shutdown;
 use self::tls::Tls;
 use crate::cluster::Watches;
@@ -66,7 +72,7 @@ impl Server {
             shutdown: Arc::clone(&shutdown),
             evictions: counter(
                 "evicted_connections",
-                "Connections closed to make room for another",
+                "Connections closed to make reservation for another",
             ),
             failed_handshakes: counter("failed_handshakes", "TLS handshakes that failed"),
         };

@@ -3,9 +3,9 @@
 mod projection;
 
 use super::{EXPOSED, Exposure, TRACKING_ID, annotation, is_argo_manager};
-use crate::object::{
-    Document, Json, JsonError, ObjectRef, Owner, Owners, Path, Shape, alias_path, overlay,
-};
+use crate::json::{Document, Json, JsonError};
+use crate::kinds::alias_path;
+use crate::object::{ObjectRef, Owner, Owners, Path, Shape, overlay};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -2,15 +2,10 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
-
 use super::{Applied, Desired, Evidence};
-use crate::object::{Document, Json, JsonError, ObjectRef};
-
-/// What stands for a Secret's value that is not known, as in Argo CD's API.
-pub const MASK: &str = "++++++++";
+use crate::json::{Document, JsonError};
+use crate::kinds::fold_string_data;
+use crate::object::ObjectRef;
 
 pub struct Baseline<'a> {
     /// At the revision that Argo CD compares with, or the last synced one if that lacks the object.
@@ -38,7 +33,7 @@ impl<'a> Baseline<'a> {
 
     pub fn of_applied(applied: Applied) -> Result<Self, JsonError> {
         Ok(Self {
-            target: as_stored(applied.manifest)?,
+            target: fold_string_data(applied.manifest)?,
             synced: None,
             evidence: Some(applied.evidence),
         })
@@ -59,42 +54,5 @@ impl<'a> Baseline<'a> {
 
 /// Indexes a manifest, with a Secret's `stringData` folded into `data` as the API server does.
 pub fn read_manifest<'a>(text: impl Into<Cow<'a, str>>) -> Result<Document<'a>, JsonError> {
-    as_stored(Document::parse(text)?)
-}
-
-fn as_stored(manifest: Document<'_>) -> Result<Document<'_>, JsonError> {
-    let root = manifest.root();
-    let Some(strings) = root
-        .get("stringData")
-        .filter(|_| is_secret(&ObjectRef::of(root)))
-    else {
-        return Ok(manifest);
-    };
-    let encoded = strings.entries().map(|(key, value)| {
-        let text = value.as_text().unwrap_or_default();
-        let stored = if is_masked(value) {
-            MASK.to_owned()
-        } else {
-            STANDARD.encode(&*text)
-        };
-        (key, stored.into())
-    });
-    let given = root.get("data").into_iter().flat_map(Json::entries);
-    let data: Value = given
-        .map(|(key, value)| (key, value.to_value()))
-        .chain(encoded)
-        .collect();
-    let others = root.entries().filter(|(name, _)| name != "stringData");
-    let fields = others.map(|(name, value)| (name, value.to_value()));
-    Document::from_value(&fields.chain([("data".into(), data)]).collect())
-}
-
-pub fn is_secret(object: &ObjectRef) -> bool {
-    object.is("", "Secret")
-}
-
-/// Whether this value of a Secret's manifest is not known, so that only its key can be compared.
-pub fn is_masked(value: Json<'_>) -> bool {
-    let text = value.as_str().unwrap_or_default();
-    text.starts_with(MASK) && text.bytes().all(|byte| byte == b'+')
+    fold_string_data(Document::parse(text)?)
 }

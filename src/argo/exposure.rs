@@ -11,13 +11,14 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::annotation;
-use crate::object::text::quoted;
-use crate::object::{Json, Path, Places, Scanner};
+use crate::json::Json;
+use crate::json::text::quoted;
+use crate::object::{Path, PathSet, Scanner};
 
 pub const EXPOSED: &str = "driftlock.dev/exposed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ClaimKind {
+pub enum ExposedKind {
     /// Git lacks the path. Argo CD's bookkeeping has it, and the `applied` baseline subtracts it.
     Addition,
     /// Git declares the path, and Argo CD's diff misses the change. Only the annotation tells of it.
@@ -26,20 +27,20 @@ pub enum ClaimKind {
 
 /// One exposed edit.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
+pub struct ExposedPath {
     pub path: Path,
-    pub kind: ClaimKind,
+    pub kind: ExposedKind,
     pub user: String,
     pub time: Timestamp,
 }
 
-impl Claim {
+impl ExposedPath {
     fn parse(line: &str) -> Option<Self> {
         let mut scanner = Scanner::new(line);
         let kind = if scanner.eat("+ ") {
-            ClaimKind::Addition
+            ExposedKind::Addition
         } else {
-            scanner.eat("~ ").then_some(ClaimKind::Alteration)?
+            scanner.eat("~ ").then_some(ExposedKind::Alteration)?
         };
         let path = Path::scan(&mut scanner)
             .ok()
@@ -57,27 +58,27 @@ impl Claim {
     }
 }
 
-/// The claims on one object.
+/// The exposed paths of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Exposure(pub Vec<Claim>);
+pub struct Exposure(pub Vec<ExposedPath>);
 
 impl Exposure {
-    /// Reads the annotation of `object`. A line that is no claim claims nothing.
+    /// Reads the annotation of `object`. A line that cannot be read is passed over.
     pub fn of(object: Json<'_>) -> Self {
         let text = annotation(object, EXPOSED).unwrap_or_default();
-        Self(text.lines().filter_map(Claim::parse).collect())
+        Self(text.lines().filter_map(ExposedPath::parse).collect())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+    pub fn iter(&self) -> impl Iterator<Item = &ExposedPath> {
         self.0.iter()
     }
 
-    pub fn places(&self) -> Places<'_> {
-        self.0.iter().map(|claim| &claim.path).collect()
+    pub fn places(&self) -> PathSet<'_> {
+        self.0.iter().map(|line| &line.path).collect()
     }
 
     /// The paths that Argo CD was told it had declared.
@@ -85,8 +86,8 @@ impl Exposure {
         let additions = self
             .0
             .iter()
-            .filter(|claim| claim.kind == ClaimKind::Addition);
-        additions.map(|claim| &claim.path)
+            .filter(|line| line.kind == ExposedKind::Addition);
+        additions.map(|line| &line.path)
     }
 }
 
@@ -94,7 +95,7 @@ impl fmt::Display for Exposure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (
             position,
-            Claim {
+            ExposedPath {
                 path,
                 kind,
                 user,
@@ -104,8 +105,8 @@ impl fmt::Display for Exposure {
         {
             let separator = if position == 0 { "" } else { "\n" };
             let symbol = match kind {
-                ClaimKind::Addition => '+',
-                ClaimKind::Alteration => '~',
+                ExposedKind::Addition => '+',
+                ExposedKind::Alteration => '~',
             };
             write!(
                 f,
@@ -122,7 +123,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::Document;
+    use crate::json::Document;
 
     fn read(text: &str) -> Exposure {
         let object = json!({"metadata": {"annotations": {EXPOSED: text}}});

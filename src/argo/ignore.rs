@@ -10,8 +10,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 
 use super::Glob;
-use crate::object::text::{printable, quoted, shortened};
-use crate::object::{Json, ObjectRef};
+use crate::json::Json;
+use crate::json::text::{printable, quoted, shortened};
+use crate::object::ObjectRef;
 
 /// One entry of `ignoreDifferences`, as written.
 #[derive(Clone, Debug, Default, Deserialize, Hash, PartialEq)]

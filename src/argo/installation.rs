@@ -1,6 +1,6 @@
 //! How one Argo CD marks its objects, and who it writes as.
 
-use crate::object::text::wildcard_matches;
+use crate::json::text::wildcard_matches;
 
 /// The settings of the Argo CD whose objects are guarded.
 #[derive(Clone, Debug)]

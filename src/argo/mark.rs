@@ -6,8 +6,10 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Installation, LAST_APPLIED, Tracking, TrackingMethod, is_argo_manager};
-use crate::object::text::printable;
-use crate::object::{Document, Json, ObjectRef, Owner, Owners};
+use crate::json::text::printable;
+use crate::json::{Document, Json};
+use crate::kinds::Quirks;
+use crate::object::{ObjectRef, Owner, Owners};
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
@@ -57,10 +59,10 @@ impl fmt::Display for AppName {
 
 /// Whether an Application's `status.resources` lists an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Listing {
+pub enum Listed {
     /// By this Application, whose destination is this namespace.
-    Listed(AppName, String),
-    NotListed,
+    By(AppName, String),
+    No,
     /// No Applications can be seen from here.
     NobodyToAsk,
 }
@@ -80,7 +82,7 @@ impl Mark {
         object: Json<'_>,
         reference: &ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listing,
+        listing: impl FnOnce(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         if is_hook(object) {
             return None;
@@ -94,16 +96,16 @@ impl Mark {
         }
         let label = object.str_at(&["metadata", "labels", &tracking.label]);
         let label = label.filter(|_| by_label);
-        if label.is_none() && !reference.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+        if label.is_none() && !Quirks::of(reference).is_unmarked {
             return None;
         }
         match listing(reference) {
-            Listing::Listed(application, destination) => Some(Self {
+            Listed::By(application, destination) => Some(Self {
                 application,
                 destination,
             }),
-            Listing::NotListed => None,
-            Listing::NobodyToAsk => was_written_by_argo(object).then(|| Self {
+            Listed::No => None,
+            Listed::NobodyToAsk => was_written_by_argo(object).then(|| Self {
                 application: AppName::new(label.unwrap_or(AppName::UNKNOWN.into())),
                 destination: String::new(),
             }),
@@ -113,7 +115,7 @@ impl Mark {
     /// Whether `object` lacks the tracking annotation that a sync would give it.
     pub fn is_missing(object: Json<'_>, reference: &ObjectRef, tracking: &Tracking) -> bool {
         tracking.method != TrackingMethod::Label
-            && !reference.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            && !Quirks::of(reference).is_unmarked
             && annotation(object, TRACKING_ID).is_none()
     }
 
@@ -122,7 +124,7 @@ impl Mark {
         object: Json<'_>,
         reference: &ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listing,
+        listing: impl FnOnce(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         let is_missing = Self::is_missing(object, reference, &installation.tracking);
         if !is_missing || is_hook(object) || !was_written_by_argo(object) {
@@ -136,17 +138,17 @@ impl Mark {
         // If the last sync applied no mark, this Argo CD tracks by label.
         let applied = match &last_applied {
             Some(it) => Some(Self::of(it.root(), reference, installation, |_| {
-                Listing::NotListed
+                Listed::No
             })?),
             None => None,
         };
         match listing(reference) {
-            Listing::Listed(application, destination) => Some(Self {
+            Listed::By(application, destination) => Some(Self {
                 application,
                 destination,
             }),
-            Listing::NotListed => None,
-            Listing::NobodyToAsk => applied,
+            Listed::No => None,
+            Listed::NobodyToAsk => applied,
         }
     }
 

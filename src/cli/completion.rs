@@ -2,7 +2,8 @@
 
 use clap::CommandFactory;
 
-use super::{Cli, Outcome, output};
+use super::{Cli, output};
+use crate::commands::Outcome;
 
 #[derive(clap::Args)]
 pub struct Args {

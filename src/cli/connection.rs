@@ -4,16 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Api, Client, Config};
+use kube::{Client, Config};
 
 use crate::cluster::api::root_cause;
-use crate::object::text::{printable, shell_word};
+use crate::json::text::shell_word;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Which cluster to talk to.
 #[derive(clap::Args, Clone)]
@@ -112,10 +109,10 @@ impl ClusterArgs {
         let namespace = config.default_namespace.clone();
         let client = Client::try_from(config)
             .map_err(|error| anyhow!("cannot log in to the cluster at {server}: {error}"))?;
-        let answer = tokio::time::timeout(PATIENCE, client.list_core_api_versions())
+        let answer = tokio::time::timeout(TIMEOUT, client.list_core_api_versions())
             .await
             .ok()
-            .with_context(|| format!("the cluster at {server} did not answer in {PATIENCE:?}"))?;
+            .with_context(|| format!("the cluster at {server} did not answer in {TIMEOUT:?}"))?;
         match answer {
             Ok(_) => Ok(Connection {
                 client,
@@ -163,25 +160,4 @@ fn read_file(path: &Path) -> anyhow::Result<Kubeconfig> {
         // The parser's own message quotes the file, tokens included.
         _ => anyhow!("{} is not a valid kubeconfig", path.display()),
     })
-}
-
-/// The user's name and the API server's time.
-pub async fn who_and_when(client: &Client) -> anyhow::Result<(String, Timestamp)> {
-    let review = Api::<SelfSubjectReview>::all(client.clone())
-        .create(&PostParams::default(), &SelfSubjectReview::default())
-        .await
-        .map_err(|error| anyhow!("cannot ask the cluster who you are: {}", cause(&error)))?;
-    let name = review.status.and_then(|status| status.user_info?.username);
-    let now = review
-        .metadata
-        .creation_timestamp
-        .map_or_else(Timestamp::now, |time| time.0);
-    Ok((name.context("the cluster does not say who you are")?, now))
-}
-
-pub fn cause(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => printable(status.message.trim()).into_owned(),
-        other => other.to_string(),
-    }
 }

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Outcome;
 use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
-use super::output::sheet::{OutputArgs, Section, Sheet, counted};
+use super::output::listing::{Listing, OutputArgs, Section};
 use super::scan_args::{self, SetupArgs, application_name};
 use crate::argo::short_revision;
-use crate::judge::{Change, Visibility};
-use crate::scan::comparison::{Compared, Comparison, Entry, Item, Remark};
-use crate::source::At;
+use crate::baselines::At;
+use crate::commands::Outcome;
+use crate::commands::diff::{Compared, Comparison, Entry, Item, Remark};
+use crate::compare::{Change, Visibility};
+use crate::json::text::counted;
 
 const QUIET_ARGO: &str = "These are no drift. To stop Argo CD showing them, annotate the Application with \
     argocd.argoproj.io/compare-options: ServerSideDiff=true";
@@ -77,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if !args.output.shows_live_values() {
         answer.comparison.hide_live_values();
     }
-    args.output.print(&answer, || answer.sheet())?;
+    args.output.print(&answer, || answer.listing())?;
 
     let Comparison {
         this_change,
@@ -96,11 +97,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 impl Answer {
-    fn sheet(&self) -> Sheet {
+    fn listing(&self) -> Listing {
         let comparison = &self.comparison;
         let compared = &comparison.compared;
-        let mut sheet = Sheet::new(self.summary());
-        let header = sheet.section("Application", &comparison.application);
+        let mut listing = Listing::new(self.summary());
+        let header = listing.section("Application", &comparison.application);
         for (what, text) in self.header() {
             header.text(0, format!("{what:<13}{text}"));
         }
@@ -113,7 +114,7 @@ impl Answer {
         };
         if let Some(proposed) = &compared.proposed {
             add_entries(
-                sheet.section(
+                listing.section(
                     "This change",
                     format!("({})", span(compared.base.as_ref(), proposed)),
                 ),
@@ -122,22 +123,22 @@ impl Answer {
         }
         let pending = span(compared.last_synced.as_ref(), &compared.head);
         add_entries(
-            sheet.section("Merged, not yet synced", format!("({pending})")),
+            listing.section("Merged, not yet synced", format!("({pending})")),
             &comparison.not_yet_synced,
         );
-        add_entries(sheet.section("Live drift", ""), &comparison.live_drift);
+        add_entries(listing.section("Live drift", ""), &comparison.live_drift);
         add_entries(
-            sheet.section("A sync would leave behind", ""),
+            listing.section("A sync would leave behind", ""),
             &comparison.left_behind,
         );
         if !comparison.only_defaults.is_empty() {
-            let section = sheet.section("Only defaults", "");
+            let section = listing.section("Only defaults", "");
             section.text(0, QUIET_ARGO);
             add_entries(section, &comparison.only_defaults);
         }
-        add_gaps(&mut sheet, &comparison.not_scanned, "");
-        add_warnings(&mut sheet, &comparison.warnings);
-        sheet
+        add_gaps(&mut listing, &comparison.not_scanned, "");
+        add_warnings(&mut listing, &comparison.warnings);
+        listing
     }
 
     fn header(&self) -> [(&str, String); 4] {

@@ -1,8 +1,6 @@
 //! `driftlock fix`: removes what a scan finds, hands it to Argo CD, or prints it as a patch.
 
-mod choice;
-mod files;
-mod plan;
+mod view;
 
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
@@ -11,16 +9,18 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use tokio::task::spawn_blocking;
 
-use super::Outcome;
-use super::connection::{ClusterArgs, who_and_when};
-use super::output::sheet::counted;
-use super::output::{self, GREEN, RED, yaml};
+use super::connection::ClusterArgs;
+use super::output::drift::{add_gaps, add_warnings};
+use super::output::{self, GREEN, RED};
 use super::scan_args::{self, Purpose, ScopeArgs, SetupArgs, progress_bar};
 use super::signals::uninterrupted;
-use crate::object::text::{printable, shell_word};
-use crate::scan::{Backup, Inspector, Scan};
-use choice::Choice;
-use plan::{Action, Plan};
+use crate::cluster::api::who_and_when;
+use crate::commands::fix::{Action, Choice, Plan, files};
+use crate::commands::scan::Scan;
+use crate::commands::{Inspector, Outcome};
+use crate::json::text::{counted, printable, shell_word};
+use crate::json::yaml;
+use crate::rewrite::Backup;
 
 #[derive(clap::Args)]
 #[command(
@@ -71,7 +71,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let setup = args.setup.setup()?;
     let backup = args.restore.as_deref().map(files::read).transpose()?;
     let connection = args.cluster.connect().await?;
-    let (inspector, plan) = if let Some(mut backup) = backup {
+    let mut scan = Scan::default();
+    let (inspector, action, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
             backup.objects.retain(|it| it.object.namespace == namespace);
             ensure!(
@@ -82,9 +83,10 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         }
         let inspector = scan_args::inspector(&connection, setup).await?;
         let plan = Plan::to_restore(&inspector, backup).await;
-        (inspector, plan)
+        (inspector, Action::Restore, plan)
     } else {
-        let (inspector, mut scan) = args
+        let inspector;
+        (inspector, scan) = args
             .scope
             .scan(&connection, setup, &progress_bar(), Purpose::Fix)
             .await?;
@@ -93,29 +95,32 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             return print_patches(&inspector, scan, &args.choice).await;
         }
         let action = if args.expose {
-            Action::Expose(who_and_when(&inspector.client).await?.0)
+            Action::Expose(
+                who_and_when(&inspector.client)
+                    .await
+                    .context("cannot ask the cluster who you are")?
+                    .0,
+            )
         } else {
             Action::Remove
         };
         let plan = Plan::to_fix(&inspector, &scan, &action, &args.choice).await;
-        (inspector, plan)
+        (inspector, action, plan)
     };
 
-    output::print(plan.sheet.terminal())?;
-    if plan.repairs.is_empty() || args.dry_run {
-        return Ok(plan.outcome);
+    let mut listing = view::listing(&plan, &action);
+    add_gaps(&mut listing, &scan.not_scanned, "");
+    add_warnings(&mut listing, &scan.warnings);
+    output::print(listing.terminal())?;
+    if plan.repairs().next().is_none() || args.dry_run {
+        return Ok(plan.outcome());
     }
     if !args.yes && !spawn_blocking(is_confirmed).await?? {
         output::note("Nothing was changed.");
-        return Ok(plan.outcome.max(Outcome::Found));
+        return Ok(plan.outcome().max(Outcome::Found));
     }
     if !args.expose && args.restore.is_none() {
-        let backup = Backup::new(
-            plan.repairs
-                .iter()
-                .map(|repair| repair.saved.clone())
-                .collect(),
-        );
+        let backup = Backup::new(plan.repairs().map(|repair| repair.saved.clone()).collect());
         let file = files::save(&backup, args.backup)
             .context("cannot save the backup, so nothing was changed")?;
         output::print(format!(
@@ -124,12 +129,12 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             args.cluster.flags()
         ))?;
     }
-    Ok(perform(&inspector, &plan).await?.max(plan.outcome))
+    Ok(perform(&inspector, &plan).await?.max(plan.outcome()))
 }
 
-async fn perform(inspector: &Inspector, plan: &Plan) -> anyhow::Result<Outcome> {
+async fn perform(inspector: &Inspector, plan: &Plan<'_>) -> anyhow::Result<Outcome> {
     let mut failures = 0;
-    for repair in &plan.repairs {
+    for repair in plan.repairs() {
         let object = &repair.saved.object;
         output::print(match uninterrupted(repair.perform(inspector)).await {
             Ok(()) => format!("{GREEN}done{GREEN:#}    {object}\n"),
@@ -144,7 +149,7 @@ async fn perform(inspector: &Inspector, plan: &Plan) -> anyhow::Result<Outcome> 
     }
     output::print(format!(
         "{failures} of {} failed.\n",
-        counted(plan.repairs.len(), "write")
+        counted(plan.repairs().count(), "write")
     ))?;
     Ok(Outcome::Incomplete)
 }
@@ -190,7 +195,7 @@ async fn print_patches(
             if let Some(reason) = &reason {
                 output::note(format!(
                     "{}: {} is left out: {reason}",
-                    entry.object, found.finding.path
+                    entry.object, found.drift.finding.path
                 ));
                 outcome = outcome.max(Outcome::Found);
             }
@@ -213,7 +218,7 @@ async fn print_patches(
                 let paths: Vec<_> = entry
                     .findings
                     .iter()
-                    .map(|found| found.finding.path.to_string())
+                    .map(|found| found.drift.finding.path.to_string())
                     .collect();
                 output::note(format!(
                     "{}: a Secret's values are never printed, so add {} yourself",

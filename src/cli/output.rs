@@ -1,17 +1,18 @@
 //! Writing results to stdout: as text for people, or as JSON or YAML for programs.
 
 pub mod drift;
-pub mod sheet;
-pub mod yaml;
+pub mod listing;
 
 use std::fmt::Display;
 use std::io::{self, Write as _};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use crate::object::text;
+use crate::json::{text, yaml};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -20,14 +21,20 @@ pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 /// The value of `-o`.
-#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Text,
     Json,
     Yaml,
+    Markdown,
 }
 
 impl Format {
+    /// Parses the formats that one command has.
+    pub fn among(names: &'static [&'static str]) -> impl TypedValueParser<Value = Self> {
+        PossibleValuesParser::new(names).try_map(|name| Self::from_str(&name, false))
+    }
+
     /// Prints `data`, or for people what `text` returns.
     pub fn print<T: Display>(
         self,
@@ -35,8 +42,8 @@ impl Format {
         text: impl FnOnce() -> T,
     ) -> anyhow::Result<()> {
         match self {
-            Self::Text => print(text()),
-            Self::Json => print(json(data)?),
+            Self::Text | Self::Markdown => print(text()),
+            Self::Json => print(text::indented_json(data)?),
             Self::Yaml => print(yaml::document(&serde_json::to_value(data)?)),
         }
     }
@@ -61,14 +68,4 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
 pub fn note(text: impl Display) {
     // With stderr gone there is nobody to tell.
     let _ = writeln!(anstream::stderr(), "{text}");
-}
-
-/// Indented JSON with a final newline. What JSON lets stand in a string but a terminal would obey
-/// is escaped too.
-pub fn json(data: &impl Serialize) -> serde_json::Result<String> {
-    let mut safe = String::new();
-    for line in serde_json::to_string_pretty(data)?.lines() {
-        safe.extend([&text::printable(line), "\n"]);
-    }
-    Ok(safe)
 }

@@ -1,9 +1,9 @@
 //! The flags that say what holds where no policy does.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 
 use crate::argo::Installation;
-use crate::policy::{Catalog, Leftovers, Mode, Settings, Switches};
+use crate::policy::{Catalog, Leftovers, Mode, Settings, Switches, duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -69,12 +69,4 @@ impl PolicyArgs {
             catalog: Catalog::new(&installation.namespace, &switches)?,
         })
     }
-}
-
-/// Reads `90m`, `1h30m` or `2d`.
-pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
-    let span = text.parse::<Span>().ok();
-    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
-        .filter(|duration| !duration.is_negative())
-        .ok_or("expected a duration such as 30m, 1h or 2d")
 }

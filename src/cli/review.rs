@@ -1,10 +1,5 @@
 //! `driftlock review`: the webhook's judgement, on files.
 
-mod input;
-mod pair;
-mod scope;
-mod world;
-
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -13,15 +8,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::world::{Judged, World};
-use super::Outcome;
 use super::argo_args::ArgoArgs;
 use super::output::{self, DIM, Format, GREEN, RED, YELLOW};
 use super::policy_args::PolicyArgs;
-use crate::judge::{self, Decision, Request, Review, Visibility};
+use crate::commands::Outcome;
+use crate::commands::review::{Files, Judged, Sources, input, pair};
+use crate::compare::Visibility;
+use crate::judge::{Decision, Request};
 use crate::object::ObjectRef;
-use crate::policy::Mode;
 use crate::record::Record;
+use crate::webhook::{self, Review};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,35 +30,14 @@ pub struct Args {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// The mode, as if the namespace had it as its label
-    #[arg(long, value_name = "MODE")]
-    mode: Option<Mode>,
-
-    /// Policies, exceptions and Namespaces; for ignoreDifferences, Applications and argocd-cm. May be repeated
-    #[arg(long, value_name = "FILE")]
-    policy: Vec<PathBuf>,
-
-    /// CRDs, for the list keys and defaults of custom resources. May be repeated
-    #[arg(long, value_name = "FILE")]
-    crd: Vec<PathBuf>,
-
-    /// What Git declares [default: what Argo CD last applied]. May be repeated
-    #[arg(long, value_name = "FILE")]
-    baseline: Vec<PathBuf>,
-
-    /// Live objects, for reviews of their `/scale`. May be repeated
-    #[arg(long, value_name = "FILE")]
-    live: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
 
     #[command(flatten)]
     editor: pair::Editor,
 
-    /// The time at which exceptions are looked at, as 2027-01-05T17:00:00Z [default: now]
-    #[arg(long, value_name = "TIME")]
-    at: Option<Timestamp>,
-
     /// The output format
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = Format::among(&["text", "json", "yaml"]))]
     output: Format,
 
     #[command(flatten)]
@@ -96,7 +71,9 @@ struct Answers {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let mut world = World::load(args)?;
+    let installation = args.argo.installation();
+    let settings = args.settings.settings(&installation)?;
+    let mut known = Files::load(&args.sources, installation, settings)?;
     let files = args
         .files
         .iter()
@@ -119,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
                 .collect()
         }
         [old, new] if !old.documents.iter().chain(&new.documents).any(is_review) => {
-            let reviews = pair::reviews(old, new, &args.editor, &mut world)?;
+            let reviews = pair::reviews(old, new, &args.editor, &mut known)?;
             reviews
                 .into_iter()
                 .map(|(review, remark)| (&new.name, review.to_string(), remark))
@@ -136,11 +113,11 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     for (file, text, remark) in &reviews {
         let review = Review::parse(text.as_bytes()).with_context(|| (*file).clone())?;
         let request = review.request().with_context(|| (*file).clone())?;
-        match world.judge(&request) {
+        match known.judge(&request) {
             Ok(judged) => {
                 let answer = answers
                     .reviews
-                    .push_mut(answer(&request, &judged, world.now)?);
+                    .push_mut(answer(&request, &judged, known.now)?);
                 if let Some(remark) = *remark {
                     writeln!(answer.text, "  {remark}")?;
                     answer.warnings.push(remark.to_owned());
@@ -197,8 +174,8 @@ fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Res
         return Ok(answer);
     };
     answer.allowed = verdict.decision != Decision::Denied;
-    answer.message = (!answer.allowed).then(|| judge::message(request, subject, verdict, ""));
-    answer.warnings = judge::warnings(request, subject, verdict);
+    answer.message = (!answer.allowed).then(|| webhook::message(request, subject, verdict, ""));
+    answer.warnings = webhook::warnings(request, subject, verdict);
     answer.record = Some(serde_json::to_value(Record::new(
         "", request, subject, verdict, now,
     ))?);

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use anyhow::Context;
 use indicatif::ProgressBar;
 
-use super::Outcome;
 use super::connection::ClusterArgs;
 use super::output;
-use super::output::sheet::{OutputArgs, counted};
+use super::output::listing::OutputArgs;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
-use crate::object::text::printable;
-use crate::scan::{Extent, Gap, Reports, Scan, Setup};
+use crate::commands::scan::{Reports, Scan};
+use crate::commands::{Extent, Gap, Outcome, Setup};
+use crate::json::text::{counted, printable};
 use view::Scans;
 
 #[derive(clap::Args)]
@@ -103,7 +103,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         has_failed |= scanned.has_failed;
         scans.0.push((context, scanned.scan));
     }
-    args.output.print(&scans, || scans.sheet())?;
+    args.output.print(&scans, || scans.listing())?;
     Ok(match scans.outcome() {
         _ if has_failed => Outcome::Incomplete,
         _ if args.exit_zero => Outcome::Clean,

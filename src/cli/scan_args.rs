@@ -9,7 +9,9 @@ use super::connection::Connection;
 use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
 use crate::argo::AppName;
-use crate::scan::{Error, Inspector, Kinds, Scan, Scope, Setup, Walk};
+use crate::cluster::Discovery;
+use crate::commands::scan::{Scan, Scope, Walk};
+use crate::commands::{Error, Inspector, Setup};
 
 /// How objects are judged.
 #[derive(clap::Args)]
@@ -102,7 +104,7 @@ impl ScopeArgs {
                 .map(|name| application_name(name, &setup))
                 .collect(),
         };
-        let kinds = Kinds::discover(&connection.client)
+        let kinds = Discovery::discover(&connection.client)
             .await
             .map_err(Error::Discovery)?;
         if purpose == Purpose::Fix {
@@ -126,7 +128,7 @@ impl ScopeArgs {
 
 /// For commands that look at single objects anywhere in the cluster.
 pub async fn inspector(connection: &Connection, setup: Setup) -> Result<Inspector, Error> {
-    let kinds = Kinds::discover(&connection.client)
+    let kinds = Discovery::discover(&connection.client)
         .await
         .map_err(Error::Discovery)?;
     Inspector::open(connection.client.clone(), kinds, setup, "").await

@@ -13,14 +13,16 @@ use tracing::info;
 
 use super::argo_args::ArgoArgs;
 use super::connection::ClusterArgs;
-use super::policy_args::{PolicyArgs, duration};
+use super::policy_args::PolicyArgs;
 use super::signals::stop_signal;
 use super::source_args::SourceArgs;
+use super::threads;
 use super::tls_args::TlsArgs;
-use super::{Outcome, threads};
+use crate::baselines::Baselines;
 use crate::cluster::{Caches, Watches};
+use crate::commands::Outcome;
+use crate::policy::duration;
 use crate::record::{Metrics, Recorder};
-use crate::source::Baselines;
 use crate::webhook::{Admission, Server};
 
 #[derive(clap::Args)]
@@ -76,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let metrics_socket = bind(args.metrics_listen, "--metrics-listen").await?;
     let tls = args.tls.start(&watches).await?;
     let metrics = Arc::new(Metrics::default());
-    metrics.register(|registry| baselines.register(registry));
+    metrics.register(|registry| crate::baselines::register(&baselines, registry));
     baselines.start(&watches);
     let cluster_name = args.cluster_name.unwrap_or_default();
     let recorder = Recorder::start(

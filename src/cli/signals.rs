@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, oneshot};
 
 /// A command that is stuck on a pipe cannot clean up, and is ended without.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 static UNINTERRUPTED: Mutex<()> = Mutex::const_new(());
 
@@ -53,9 +53,9 @@ pub async fn unless_interrupted<T>(
     let (stop, (sender, stopped)) = (stop_signal()?, oneshot::channel());
     tokio::spawn(async move {
         let interrupted = stop.await;
-        let _held = tokio::time::timeout(PATIENCE, UNINTERRUPTED.lock()).await;
+        let _held = tokio::time::timeout(TIMEOUT, UNINTERRUPTED.lock()).await;
         let _ = sender.send(interrupted);
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(TIMEOUT).await;
         interrupted.die();
     });
     tokio::select! {

@@ -8,7 +8,9 @@ use clap::builder::BoolishValueParser;
 use reqwest::Url;
 
 use crate::argo::Installation;
-use crate::source::{ArgocdConfig, Config, GitConfig, SourceConfig};
+use crate::baselines::{ArgocdConfig, Config, SourceConfig};
+use crate::policy::duration;
+use crate::render::GitConfig;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Baselines")]
@@ -101,7 +103,7 @@ fn api_url(text: &str) -> Result<Url, &'static str> {
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {
-    let period = super::policy_args::duration(text)?.unsigned_abs();
+    let period = duration(text)?.unsigned_abs();
     let allowed = Duration::from_secs(1)..=Duration::from_hours(24);
     allowed
         .contains(&period)

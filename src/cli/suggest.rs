@@ -1,8 +1,6 @@
 //! `driftlock suggest`: from audit records to the rules that enforcing needs.
 
-mod proposal;
-mod records;
-mod tally;
+mod view;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -10,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use self::proposal::Proposal;
-use self::tally::Tally;
 use super::argo_args::ArgoArgs;
-use super::{Outcome, output};
+use super::output::{self, Format};
+use crate::commands::Outcome;
+use crate::commands::suggest::tally::Tally;
+use crate::commands::suggest::{Proposal, records};
 use crate::policy::Scope;
 
 #[derive(clap::Args)]
@@ -38,20 +37,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
 
-    /// How to print the proposal
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    /// How to print the proposal: as a policy with the rest in comments, or as data
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = Format::among(&["yaml", "json"]))]
     output: Format,
 
     #[command(flatten)]
     argo: ArgoArgs,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy)]
-enum Format {
-    /// A policy ready to apply, with the rest in comments
-    Yaml,
-    /// The policy and the rest as data
-    Json,
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
@@ -77,10 +68,12 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         &args.controller,
         &args.argo.installation(),
     );
-    match args.output {
-        Format::Yaml => output::print(&proposal)?,
-        Format::Json => output::print(output::json(&proposal)?)?,
-    }
+    let format = if args.output == Format::Yaml {
+        Format::Text
+    } else {
+        args.output
+    };
+    format.print(&proposal, || view::Commented(&proposal))?;
     Ok(Outcome::Clean)
 }
 

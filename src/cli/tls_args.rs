@@ -7,8 +7,8 @@ use anyhow::{Context, bail, ensure};
 use jiff::SignedDuration;
 use rustls::pki_types::ServerName;
 
-use super::policy_args::duration;
 use crate::cluster::Watches;
+use crate::policy::duration;
 use crate::webhook::tls::{self, Shared, Terms, Tls};
 
 #[derive(clap::Args)]

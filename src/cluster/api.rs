@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::fmt::Write;
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
+use jiff::Timestamp;
 use kube::Client;
 use kube::client::Body;
-use serde_json::Value;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
 
-use crate::object::Document;
-use crate::object::text::{printable, shortened};
+use crate::json::Document;
+use crate::json::text::{printable, shortened};
+use crate::policy::ResourceKind;
 
 pub const JSON: &str = "application/json";
 /// Asks for an object's metadata alone, or for a watch of such.
@@ -24,7 +26,7 @@ pub const METADATA_LIST: &str =
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 /// For calls that no admission request waits for.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -53,12 +55,12 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     (error.source()).map_or_else(|| printable(&error.to_string()).into_owned(), root_cause)
 }
 
-/// Gives up on `call` after `patience`.
+/// Gives up on `call` after `limit`.
 pub async fn within<T>(
-    patience: Duration,
+    limit: Duration,
     call: impl Future<Output = Result<T, ApiError>>,
 ) -> Result<T, ApiError> {
-    let outcome = tokio::time::timeout(patience, call).await;
+    let outcome = tokio::time::timeout(limit, call).await;
     outcome.unwrap_or(Err(ApiError::TimedOut))
 }
 
@@ -68,7 +70,7 @@ pub async fn send(
     request: http::Result<Request<Vec<u8>>>,
 ) -> Result<Response<Body>, ApiError> {
     let request = request.map_err(|error| ApiError::unreachable(&error))?;
-    let response = within(PATIENCE, async {
+    let response = within(TIMEOUT, async {
         let sent = client.send(request.map(Body::from)).await;
         sent.map_err(|error| ApiError::unreachable(&error))
     })
@@ -90,7 +92,7 @@ pub async fn open(client: &Client, path: &str, accept: &str) -> Result<Response<
 
 pub async fn text(response: Response<Body>) -> Result<String, ApiError> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
-    within(PATIENCE, async {
+    within(TIMEOUT, async {
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| ApiError::unreachable(&error))?;
             bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
@@ -131,13 +133,57 @@ pub async fn config_map(
         .unwrap_or_default())
 }
 
-/// A strategic merge patch. With a `resourceVersion` in it, it is refused if the object has changed.
-pub async fn patch(client: &Client, path: &str, change: &Value) -> Result<(), ApiError> {
-    let request = Request::patch(format!("{path}?fieldManager=driftlock"))
-        .header(ACCEPT, METADATA)
-        .header(CONTENT_TYPE, "application/strategic-merge-patch+json")
-        .body(change.to_string().into_bytes());
-    text(send(client, request).await?).await.map(drop)
+/// How an object is written. With a `resourceVersion` in the body, the write is refused if the
+/// object has changed.
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Create,
+    Replace,
+    MergePatch,
+    StrategicPatch,
+    Apply,
+    Delete,
+}
+
+/// Returns the stored object. The field manager is `driftlock`, unless `path` has a query of its own.
+pub async fn write(
+    client: &Client,
+    verb: Verb,
+    path: &str,
+    body: &Value,
+) -> Result<Document<'static>, ApiError> {
+    let (method, content_type) = match verb {
+        Verb::Create => (Method::POST, JSON),
+        Verb::Replace => (Method::PUT, JSON),
+        Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
+        Verb::StrategicPatch => (Method::PATCH, "application/strategic-merge-patch+json"),
+        Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
+        Verb::Delete => (Method::DELETE, JSON),
+    };
+    let manager = if path.contains('?') {
+        ""
+    } else {
+        "?fieldManager=driftlock"
+    };
+    let request = Request::builder()
+        .method(method)
+        .uri([path, manager].concat())
+        .header(ACCEPT, JSON)
+        .header(CONTENT_TYPE, content_type);
+    let reply = send(client, request.body(body.to_string().into_bytes())).await?;
+    Document::parse(text(reply).await?).map_err(|_| ApiError::Unreadable)
+}
+
+/// The caller's name, and the API server's time.
+pub async fn who_and_when(client: &Client) -> Result<(String, Timestamp), ApiError> {
+    const REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+    let review = write(client, Verb::Create, REVIEWS, &json!({})).await?;
+    let name = review.root().str_at(&["status", "userInfo", "username"]);
+    let now = review.root().str_at(&["metadata", "creationTimestamp"]);
+    let now = now
+        .and_then(|it| it.parse().ok())
+        .unwrap_or_else(Timestamp::now);
+    Ok((name.ok_or(ApiError::Unreadable)?.into_owned(), now))
 }
 
 /// The path of a resource's objects in `namespace`, or in the whole cluster if that is empty.
@@ -152,25 +198,25 @@ pub fn collection(group: &str, version: &str, namespace: &str, plural: &str) -> 
     member(&path, plural)
 }
 
+/// The path of the policies or exceptions of one kind, like [`collection`].
+pub fn resources(kind: ResourceKind, namespace: &str) -> String {
+    let served = kind.api_resource();
+    let namespace = if kind.is_namespaced() { namespace } else { "" };
+    collection(&served.group, &served.version, namespace, &served.plural)
+}
+
 pub fn member(collection: &str, name: &str) -> String {
     format!("{collection}/{}", escape(name))
 }
 
 /// Keeps `text` to one segment of a path, or one value of a query.
 pub fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     // Servers resolve these segments even when they are escaped. No object is named `%`.
     if matches!(text, "" | "." | "..") {
         return "%25".to_owned();
     }
-    let mut escaped = String::with_capacity(text.len());
-    for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02X}");
-        }
-    }
-    escaped
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use super::api::{self, ApiError};
-use crate::object::Document;
+use crate::json::Document;
 
 /// Whoever can call the webhook must not be able to flood the API server through it.
 const AT_ONCE: usize = 16;

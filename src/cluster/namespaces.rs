@@ -7,7 +7,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::{ApiError, Health, Lookups, Update, Watched, Watches, api};
-use crate::object::{Json, Labels, labels_of};
+use crate::json::Json;
+use crate::object::{Labels, labels_of};
 use crate::policy::Mode;
 
 pub struct Namespaces {

@@ -7,7 +7,7 @@ use kube::Client;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::api::{self, ApiError};
-use crate::object::{Document, Json};
+use crate::json::{Document, Json};
 
 /// Objects range from a hundred bytes to a megabyte, so each page's size sets the next one's count.
 const PAGE_BYTES: usize = 1 << 20;

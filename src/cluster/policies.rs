@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::{Health, Key, Update, Watched, Watches, readiness};
-use crate::object::{Json, ObjectRef};
+use crate::json::Json;
+use crate::object::ObjectRef;
 use crate::policy::{Policies, Resource, ResourceKind, Settings};
 
 pub struct LivePolicies {

@@ -8,15 +8,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client};
+use kube::Client;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::object::text::shortened;
+use super::api::{self, ApiError, Verb};
+use crate::json::text::shortened;
 use crate::policy::spec::READY;
 use crate::policy::{Policies, Readiness, Resource, ResourceKind};
 
@@ -84,12 +85,12 @@ async fn reconcile(
         if is_settled(&wanted, stored, last.as_ref()) {
             last = Some(wanted);
         } else {
-            match timeout(CALL_TIMEOUT, write(client, resource, &wanted)).await {
-                Ok(Ok(())) => last = Some(wanted),
+            match api::within(CALL_TIMEOUT, write(client, resource, &wanted)).await {
+                Ok(()) => last = Some(wanted),
                 // It has changed or gone, and the watch is about to say so.
-                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => {}
-                Ok(Err(kube::Error::Api(status))) => failure = Some(status.message),
-                Ok(Err(_)) | Err(_) => failure = Some("no answer".to_owned()),
+                Err(error) if error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::CONFLICT) => {
+                }
+                Err(error) => failure = Some(error.to_string()),
             }
         }
         said.extend(last.map(|last| (key, last)));
@@ -127,23 +128,14 @@ fn is_settled(wanted: &Condition, stored: Option<&Condition>, said: Option<&Cond
     stored.is_some_and(|stored| agrees(stored) || said.filter(is_current).is_some_and(agrees))
 }
 
-async fn write(client: &Client, resource: &Resource, ready: &Condition) -> kube::Result<()> {
-    let kind = resource.kind.api_resource();
-    let api: Api<DynamicObject> = if resource.kind.is_namespaced() {
-        Api::namespaced_with(client.clone(), &resource.namespace, &kind)
-    } else {
-        Api::all_with(client.clone(), &kind)
-    };
+async fn write(client: &Client, resource: &Resource, ready: &Condition) -> Result<(), ApiError> {
+    let path = api::member(
+        &api::resources(resource.kind, &resource.namespace),
+        &resource.name,
+    );
     // With the version, the API server refuses a condition for a spec that has since changed.
-    let patch = Patch::Merge(json!({
-        "metadata": {"resourceVersion": resource.version},
-        "status": {"conditions": [ready]},
-    }));
-    let params = PatchParams {
-        field_manager: Some("driftlock".to_owned()),
-        ..PatchParams::default()
-    };
-    api.patch_status(&resource.name, &params, &patch)
+    let patch = json!({"metadata": {"resourceVersion": resource.version}, "status": {"conditions": [ready]}});
+    api::write(client, Verb::MergePatch, &(path + "/status"), &patch)
         .await
         .map(drop)
 }

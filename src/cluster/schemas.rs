@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
 
 use super::{ApiError, Health, Lookups, Update, Watched, Watches, api};
-use crate::object::{Json, ObjectRef, Schema, group_of};
+use crate::json::Json;
+use crate::object::{ObjectRef, Schema, group_of};
 
 /// OpenAPI changes only when Kubernetes or an aggregated API server is upgraded.
 const REFRESH: Duration = Duration::from_mins(10);

@@ -17,7 +17,7 @@ use tracing::debug;
 use super::api::{self, ApiError};
 use super::health::{Health, State};
 use super::pages::{MAX_PAGE_OBJECTS, Pages};
-use crate::object::{Document, Json};
+use crate::json::{Document, Json};
 
 /// The API server ends a watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 120;

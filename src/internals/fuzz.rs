@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::Judge;
+use crate::json::{Document, yaml};
 use crate::judge::{self, Note, Obstacle, Operation};
-use crate::object::{Document, FieldSet, Path, Pattern, quantity, yaml};
+use crate::object::{FieldSet, Path, Pattern, quantity};
+use crate::{rewrite, webhook};
 
 pub type Target = fn(&[u8]);
 
@@ -106,7 +108,7 @@ fn review(body: &[u8]) {
     let [enforcing, exposing] = &*JUDGES;
     enforcing.answer(body, |request, inputs| {
         let (subject, verdict) = (inputs.subject, judge::validate(request, inputs));
-        let answer = judge::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "");
+        let answer = webhook::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "");
         let answer: Value = serde_json::from_slice(&answer).unwrap();
         assert_eq!(answer["response"]["uid"], *request.uid);
         if let Some(denial) = answer["response"]["status"]["message"].as_str() {
@@ -116,10 +118,11 @@ fn review(body: &[u8]) {
         }
         drop(judge::inspect(inputs));
     });
-    drop(exposing.answer(body, judge::mutate));
+    drop(exposing.answer(body, rewrite::mutate));
     // The API server repeats no key, so the rest runs on the text written anew.
     if let Ok(mut review) = serde_json::from_slice::<Value>(body)
-        && let Some(Some(mutation)) = exposing.answer(review.to_string().as_bytes(), judge::mutate)
+        && let Some(Some(mutation)) =
+            exposing.answer(review.to_string().as_bytes(), rewrite::mutate)
     {
         json_patch::patch(&mut review["request"]["object"], &mutation.patch).unwrap();
         let verdict = exposing.answer(review.to_string().as_bytes(), judge::validate);
@@ -133,8 +136,7 @@ fn yaml(input: &[u8]) {
     match yaml::read_objects(input) {
         Ok(objects) => {
             for object in objects.into_iter().filter(Value::is_object) {
-                let once =
-                    yaml::read_documents(crate::cli::output::yaml::document(&object).as_bytes());
+                let once = yaml::read_documents(yaml::document(&object).as_bytes());
                 assert_eq!(once, Ok(vec![object]));
             }
         }

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::argo::{ArgoFacts, Fact, Installation, Listing};
-use crate::judge::{self, Facts, Inputs, Request, Review};
+use crate::argo::{ArgoFacts, Fact, Installation, Listed};
+use crate::judge::{self, Facts, Inputs, Request};
 use crate::object::Schema;
 use crate::policy::{Catalog, Leftovers, Mode, Policies, Settings, Switches};
+use crate::webhook::{self, Review};
 
 pub struct Judge {
     installation: Installation,
@@ -41,7 +42,7 @@ impl Judge {
         self.answer(body, |request, inputs| {
             let verdict = judge::validate(request, inputs);
             let judged = verdict.as_ref().map(|it| (inputs.subject, it));
-            judge::respond(request, judged, None, "")
+            webhook::respond(request, judged, None, "")
         })
     }
 
@@ -52,7 +53,7 @@ impl Judge {
     ) -> Option<T> {
         let review = Review::parse(body).ok()?;
         let request = review.request().ok()?;
-        let subject = judge::subject(&request, None, &self.installation, |_| Listing::NobodyToAsk)?;
+        let subject = judge::subject(&request, None, &self.installation, |_| Listed::NobodyToAsk)?;
         let object = &subject.object;
         let facts = Facts {
             installation: &self.installation,

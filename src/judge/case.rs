@@ -1,13 +1,12 @@
 //! One object under judgement: its structure, and the baseline that it is compared with.
 
 use super::Inputs;
-use super::delta::{Leaf, Pass, Walk};
 use crate::argo::{Applied, Baseline, Evidence};
-use crate::object::text::printable;
-use crate::object::{
-    Document, Inferred, Json, JsonError, KindSchema, ObjectRef, Owner, Owners, Path, Segment,
-    Shape, alias_path,
-};
+use crate::compare::{Leaf, Pass, TooManyDifferences, Walk};
+use crate::json::text::printable;
+use crate::json::{Document, Json, JsonError};
+use crate::kinds::{Quirks, Removal, alias_path};
+use crate::object::{Inferred, KindSchema, ObjectRef, Owner, Owners, Path, Segment, Shape};
 
 /// Why an object could not be judged. It quotes nothing of the object.
 #[derive(Debug, thiserror::Error)]
@@ -16,8 +15,8 @@ pub enum Unreadable {
     NoObject,
     #[error("in the object, {}", JsonError::TooDeep)]
     TooDeep,
-    #[error("it differs from Git in too many places")]
-    TooManyDifferences,
+    #[error(transparent)]
+    TooManyDifferences(#[from] TooManyDifferences),
     #[error("its last-applied annotation is broken ({0})")]
     LastApplied(JsonError),
     #[error("Git's manifest of it is broken ({0})")]
@@ -61,8 +60,9 @@ impl<'a> Structure<'a> {
 }
 
 /// One object under judgement.
-pub(super) struct Case<'a> {
+pub struct Case<'a> {
     pub object: &'a ObjectRef,
+    pub quirks: &'static Quirks,
     pub inputs: &'a Inputs<'a>,
     pub structure: Structure<'a>,
 }
@@ -72,6 +72,7 @@ impl<'a> Case<'a> {
         let object = &inputs.subject.object;
         Self {
             object,
+            quirks: Quirks::of(object),
             inputs,
             structure: Structure::new(inputs.schema, object, versions),
         }
@@ -99,13 +100,21 @@ impl<'a> Case<'a> {
         owners.iter().rev().filter(owns).collect()
     }
 
+    pub fn removal<'o>(&'o self, object: Json<'o>) -> Removal<'o> {
+        Removal {
+            object,
+            quirks: self.quirks,
+            shape: self.shape(),
+        }
+    }
+
     pub fn walk(&self, pass: Pass) -> Walk<'_> {
         Walk::new(self.object, self.shape(), pass)
     }
 
     /// Where `live` differs from `git`.
     pub fn drift(&self, live: Json<'_>, git: Json<'_>) -> Result<Vec<Leaf>, Unreadable> {
-        self.walk(Pass::Live).run(git, live, git)
+        Ok(self.walk(Pass::Live).run(git, live, git)?)
     }
 
     /// Git's state from a source, if one has the object.

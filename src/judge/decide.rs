@@ -2,52 +2,52 @@
 
 use std::cmp::Reverse;
 
-use super::delta::{Advisory, Leaf, Nature, one_per_finding};
 use super::{Decision, Inputs, Note, Operation, Request, Verdict};
 use crate::argo::Provenance;
-use crate::policy::{Grant, Mode, Ruling, Scope, Stance, Who};
+use crate::compare::{Advisory, Leaf, LeafKind, one_per_finding};
+use crate::policy::{Grant, Mode, Ruling, Scope, Strictness, Who};
 
 /// What the policy makes of one leaf.
 #[derive(Clone, Copy)]
-pub(super) struct Sentence<'a> {
+pub struct LeafDecision<'a> {
     pub decision: Decision,
-    stance: Stance<'a>,
+    strictness: Strictness<'a>,
     grant: Option<&'a Grant>,
 }
 
-impl<'a> Sentence<'a> {
-    pub fn new(decision: Decision, stance: Stance<'a>) -> Self {
+impl<'a> LeafDecision<'a> {
+    pub fn new(decision: Decision, strictness: Strictness<'a>) -> Self {
         Self {
             decision,
-            stance,
+            strictness,
             grant: None,
         }
     }
 }
 
 /// The leaves that are findings. [`Decision::Exposed`] here means that the leaf should be.
-pub(super) fn sentences<'l, 'a>(
+pub fn decisions<'l, 'a>(
     leaves: &'l [Leaf],
     request: &Request<'_>,
     inputs: &Inputs<'a>,
-) -> Vec<(&'l Leaf, Sentence<'a>)> {
+) -> Vec<(&'l Leaf, LeafDecision<'a>)> {
     let who = Who::User {
         name: &request.user,
         groups: &request.groups,
     };
-    let sentence = |leaf: &'l Leaf| {
-        let (grant, stance) = match inputs.policy.ruling(&leaf.path, who) {
+    let decided = |leaf: &'l Leaf| {
+        let (grant, strictness) = match inputs.policy.ruling(&leaf.path, who) {
             Ruling::Allowed => return None,
-            Ruling::Excepted(grant, stance) => (Some(grant), stance),
-            Ruling::Held(stance) => (None, stance),
+            Ruling::Excepted(grant, strictness) => (Some(grant), strictness),
+            Ruling::Finding(strictness) => (None, strictness),
         };
         let is_in_scope = match leaf.advisory {
-            _ if leaf.nature == Nature::Routine => false,
+            _ if leaf.kind == LeafKind::Routine => false,
             Some(Advisory::MayBeIgnored) => false,
-            Some(Advisory::MayBeDeclared) => stance.scope == Scope::All,
-            None => leaf.is_hidden() || stance.scope == Scope::All,
+            Some(Advisory::MayBeDeclared) => strictness.scope == Scope::All,
+            None => leaf.is_hidden() || strictness.scope == Scope::All,
         };
-        let decision = match stance.mode {
+        let decision = match strictness.mode {
             Mode::Disabled => return None,
             _ if !is_in_scope => Decision::Recorded,
             _ if grant.is_some() => Decision::Excepted,
@@ -61,37 +61,39 @@ pub(super) fn sentences<'l, 'a>(
         };
         Some((
             leaf,
-            Sentence {
+            LeafDecision {
                 decision,
-                stance,
+                strictness,
                 grant: grant.filter(|_| is_in_scope),
             },
         ))
     };
-    leaves.iter().filter_map(sentence).collect()
+    leaves.iter().filter_map(decided).collect()
 }
 
-pub(super) fn verdict(
-    mut sentences: Vec<(&Leaf, Sentence<'_>)>,
+pub fn verdict(
+    mut decisions: Vec<(&Leaf, LeafDecision<'_>)>,
     baseline: Provenance,
     notes: Vec<Note>,
 ) -> Option<Verdict> {
-    sentences.sort_by_key(|(_, sentence)| Reverse((sentence.decision, sentence.stance.mode)));
-    let exception = sentences
+    decisions.sort_by_key(|(_, decided)| Reverse((decided.decision, decided.strictness.mode)));
+    let exception = decisions
         .iter()
-        .find_map(|(_, sentence)| sentence.grant)
+        .find_map(|(_, decided)| decided.grant)
         .cloned();
-    one_per_finding(&mut sentences);
-    let Sentence {
-        decision, stance, ..
-    } = sentences.first()?.1;
+    one_per_finding(&mut decisions);
+    let LeafDecision {
+        decision,
+        strictness,
+        ..
+    } = decisions.first()?.1;
     Some(Verdict {
         decision,
-        mode: stance.mode,
-        policy: stance.policy.map(str::to_owned),
+        mode: strictness.mode,
+        policy: strictness.policy.map(str::to_owned),
         baseline,
-        findings: sentences.iter().map(|(leaf, _)| leaf.finding()).collect(),
-        decisive: sentences
+        findings: decisions.iter().map(|(leaf, _)| leaf.finding()).collect(),
+        decisive: decisions
             .iter()
             .filter(|(_, it)| it.decision == decision)
             .count(),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::object::text::{printable, shell_word};
+use crate::json::text::{printable, shell_word};
 use crate::policy::{ResourceKind, Unproven};
 
 /// Each reads as the reason, and then the way forward. The weightier come first.

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 
 use super::case::{Case, Unreadable};
-use super::delta::{Advisory, Leaf, Nature, Pass};
-use super::{Change, Note, Request, Visibility, managers};
-use crate::argo::{
-    Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager, is_secret,
-};
-use crate::object::{Json, Lookup, Owner, Owners, Path, Segment, equal, starts_with_fields};
+use super::filter::Filter;
+use super::{Note, Request, managers, partial};
+use crate::argo::{Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager};
+use crate::compare::{Advisory, Change, Leaf, LeafKind, Pass, Visibility};
+use crate::json::Json;
+use crate::object::{Lookup, Owner, Owners, Path, Segment, equal, starts_with_fields};
 use crate::policy::{Ruling, Who};
 
 /// The leaves of a request, before any policy has ruled on them.
 #[derive(Default)]
-pub(super) struct Edit {
+pub struct Edit {
     pub leaves: Vec<Leaf>,
     pub notes: Vec<Note>,
 }
@@ -56,7 +56,7 @@ impl Edit {
         // Against the old object every change is a leaf. Routine ones need no baseline, and so
         // pass even where none can be read.
         let mut changes = case.walk(Pass::Edit).run(old, new, old)?;
-        case.sift_by_path(&mut changes, &[old, new]);
+        Filter(case).apply_by_path(&mut changes, &[old, new]);
         if old.is_too_deep() || new.is_too_deep() {
             return if changes.is_empty() {
                 Ok(Self::default())
@@ -64,7 +64,7 @@ impl Edit {
                 Err(Unreadable::TooDeep)
             };
         }
-        if changes.iter().all(|leaf| leaf.nature == Nature::Routine) {
+        if changes.iter().all(|leaf| leaf.kind == LeafKind::Routine) {
             changes.retain(|leaf| leaf.change != Change::Removed);
             hide(&mut changes);
             return Ok(Self {
@@ -77,23 +77,23 @@ impl Edit {
             case.walk(Pass::Edit)
                 .with_partial_baseline(baseline.has_owned_fields_only())
         };
-        let mut leaves = against(&baseline, |git| walk().run(old, new, git))?;
+        let mut leaves = against(&baseline, |git| Ok(walk().run(old, new, git)?))?;
         if let Some(applied) = case
             .last_sync_from_object(&baseline, old)
             .filter(|_| !leaves.is_empty())
         {
             keep_shared(&mut leaves, &walk().run(old, new, applied.root())?);
         }
-        case.sift(&mut leaves, &[old, new]);
-        case.drop_outside_partial(&mut leaves, &baseline);
+        Filter(case).apply(&mut leaves, &[old, new]);
+        partial::drop_outside_partial(case, &mut leaves, &baseline);
         let mut notes = Vec::new();
         if let Some(version) = baseline.other_version(case.object) {
             notes.push(Note::OtherVersion(version.into_owned()));
-            case.drop_by_ignored_managers(&mut changes, Some(new));
+            Filter(case).drop_by_ignored_managers(&mut changes, Some(new));
             leaves = across_versions(leaves, changes);
         } else {
             let trusts_ownership = request.sub_resource.is_empty()
-                && !is_secret(case.object)
+                && !case.quirks.has_string_data
                 && !Owners::of(Some(old)).is_empty();
             drop_unowned(case, &mut leaves, new, trusts_ownership);
             if trusts_ownership {
@@ -135,13 +135,13 @@ impl Edit {
             });
         };
         let mut leaves = against(&baseline, |git| case.drift(new, git))?;
-        case.sift(&mut leaves, &[new]);
-        case.drop_outside_partial(&mut leaves, &baseline);
+        Filter(case).apply(&mut leaves, &[new]);
+        partial::drop_outside_partial(case, &mut leaves, &baseline);
         // A copy brings along what the cluster had assigned to the original.
-        leaves.retain(|leaf| leaf.nature != Nature::Assigned && leaf.nature != Nature::Routine);
-        drop_unowned(case, &mut leaves, new, !is_secret(case.object));
+        leaves.retain(|leaf| leaf.kind != LeafKind::Assigned && leaf.kind != LeafKind::Routine);
+        drop_unowned(case, &mut leaves, new, !case.quirks.has_string_data);
         // With its differences named, the create itself is only for the record.
-        created.nature = Nature::Routine;
+        created.kind = LeafKind::Routine;
         leaves.push(created);
         Ok(Self {
             leaves,
@@ -172,7 +172,7 @@ fn keep_shared(leaves: &mut Vec<Leaf>, others: &[Leaf]) {
 fn across_versions(against_git: Vec<Leaf>, changes: Vec<Leaf>) -> Vec<Leaf> {
     let is_metadata = |leaf: &Leaf| starts_with_fields(&leaf.path, &["metadata"]);
     let mut leaves: Vec<_> = (against_git.into_iter())
-        .filter(|leaf| is_metadata(leaf) || leaf.nature == Nature::Routine)
+        .filter(|leaf| is_metadata(leaf) || leaf.kind == LeafKind::Routine)
         .collect();
     let routine: HashSet<_> = leaves.iter().map(|leaf| leaf.path.clone()).collect();
     leaves.extend(
@@ -193,11 +193,11 @@ fn hide(leaves: &mut [Leaf]) {
 fn drop_unowned(case: &Case<'_>, leaves: &mut Vec<Leaf>, new: Json<'_>, trusts_ownership: bool) {
     let owners = Owners::of(Some(new));
     leaves.retain(|leaf| {
-        let may_be_anothers = match leaf.nature {
-            Nature::Assigned => leaf.may_be_injected || !owners.is_empty(),
+        let may_be_anothers = match leaf.kind {
+            LeafKind::Assigned => leaf.may_be_injected || !owners.is_empty(),
             _ => leaf.may_be_injected && trusts_ownership && !owners.is_empty(),
         };
-        let is_open = !leaf.is_declared() || (leaf.nature == Nature::Assigned && leaf.is_hidden());
+        let is_open = !leaf.is_declared() || (leaf.kind == LeafKind::Assigned && leaf.is_hidden());
         let is_addition = is_open && leaf.change != Change::Removed;
         !(is_addition && may_be_anothers)
             || owners.of_path(&leaf.path, case.shape()).next().is_some()
@@ -217,7 +217,7 @@ fn drop_changed_by_webhooks(
     let exposed = exposure.places();
     let is_candidate = |leaf: &Leaf| {
         leaf.change == Change::Changed
-            && leaf.nature == Nature::Plain
+            && leaf.kind == LeafKind::Plain
             && !leaf.is_declared()
             && !exposed.covers(&leaf.path)
     };

@@ -5,10 +5,10 @@
 //! handed over is named in the annotation and subtracted from the baseline, so imitating the
 //! rewrite gains nothing.
 
-mod claims;
 mod deferred;
 mod last_applied;
 mod ownership;
+mod paths;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -16,24 +16,25 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::case::Case;
-use super::delta::{BOOKKEEPING, Leaf};
 use super::{Obstacle, Request, leftover, managers};
 use crate::argo::{
-    Applied, Baseline, ClaimKind, EXPOSED, Evidence, Exposure, LAST_APPLIED, REPLACE_MANAGER,
+    Applied, Baseline, EXPOSED, Evidence, ExposedKind, Exposure, LAST_APPLIED, REPLACE_MANAGER,
     annotation, is_argo_manager, is_hook, service_account,
 };
-use crate::object::{Document, Json, Owners, Path, Places, equal};
+use crate::compare::{BOOKKEEPING, Leaf};
+use crate::json::{Document, Json};
+use crate::object::{Owners, Path, PathSet, equal};
 
-pub(super) use ownership::release_holder;
+pub use ownership::release_holder;
 
 /// The most that the API server lets an object's annotations hold.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Nobody reads a longer annotation.
-const MAX_CLAIMS: usize = 500;
+const MAX_LINES: usize = 500;
 
 /// Whether the writer of `request` is one whose edits may be exposed.
-pub(super) fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(), Obstacle> {
+pub fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(), Obstacle> {
     let managers = request.managers();
     // Exposing what a sync wrote would make Argo CD sync again, without end.
     let is_like_apply = request.names_sync_manager()
@@ -51,22 +52,22 @@ pub(super) fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(),
 }
 
 /// Whether the annotation of `object` is one that no sync removes, since Argo CD does not own it.
-pub(super) fn is_annotation_stale(object: Json<'_>) -> bool {
+pub fn is_annotation_stale(object: Json<'_>) -> bool {
     let owners = Owners::of(Some(object));
     (owners.iter()).any(|it| it.owns_annotation(EXPOSED) && !is_argo_manager(&it.manager))
 }
 
-/// The claims on the stored `object` that its next sync is to remove.
-pub(super) fn exposure_in_force(case: &Case<'_>, object: Json<'_>) -> Exposure {
+/// The exposed paths of the stored `object` that its next sync is to remove.
+pub fn exposure_in_force(case: &Case<'_>, object: Json<'_>) -> Exposure {
     if annotation(object, EXPOSED).is_none() || is_annotation_stale(object) {
         return Exposure::default();
     }
-    Handover::new(case, Some(object), object)
-        .map(|it| it.claims(&Places::default(), ""))
+    ExposePatch::new(case, Some(object), object)
+        .map(|it| it.exposure(&PathSet::default(), ""))
         .unwrap_or_default()
 }
 
-pub(super) struct Handover<'a> {
+pub struct ExposePatch<'a> {
     case: &'a Case<'a>,
     old: Option<Json<'a>>,
     new: Json<'a>,
@@ -74,10 +75,10 @@ pub(super) struct Handover<'a> {
     applied: Applied,
     /// Where `new` differs from that.
     drift: Vec<Leaf>,
-    older_drift: OnceCell<BTreeMap<Path, ClaimKind>>,
+    older_drift: OnceCell<BTreeMap<Path, ExposedKind>>,
 }
 
-impl<'a> Handover<'a> {
+impl<'a> ExposePatch<'a> {
     pub fn new(case: &'a Case<'a>, old: Option<Json<'a>>, new: Json<'a>) -> Result<Self, Obstacle> {
         if is_hook(new) {
             return Err(Obstacle::Hook);
@@ -122,7 +123,7 @@ impl<'a> Handover<'a> {
     /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
     /// `kubectl apply` by hand does, are put back: without them Argo CD would not look.
     pub fn rewrite(&self, exposure: &Exposure) -> Result<Value, Obstacle> {
-        if exposure.0.len() > MAX_CLAIMS {
+        if exposure.0.len() > MAX_LINES {
             return Err(Obstacle::TooManyFields);
         }
         let deferred = self.deferred(exposure);
@@ -185,7 +186,7 @@ impl<'a> Handover<'a> {
 
     /// Whether the new object's bookkeeping is exactly what the guard would write for `user`.
     pub fn is_done(&self, user: &str) -> bool {
-        let exposure = self.claims(&Places::default(), user);
+        let exposure = self.exposure(&PathSet::default(), user);
         let was_exposed = self
             .old
             .is_some_and(|old| annotation(old, EXPOSED).is_some());
@@ -212,7 +213,7 @@ impl<'a> Handover<'a> {
 
     /// Why `leaves` were not exposed.
     pub fn obstacle(&self, leaves: &[&Leaf], user: &str) -> Obstacle {
-        let exposure = self.claims(&self.places_of(leaves), user);
+        let exposure = self.exposure(&self.places_of(leaves), user);
         let (places, older) = (exposure.places(), self.older_places());
         let is_older = |leaf: &&Leaf| older.covers(&leaf.path);
         if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
@@ -225,7 +226,7 @@ impl<'a> Handover<'a> {
             Obstacle::OlderDrift
         } else if (leaves.iter()).any(|leaf| self.pod_of_volume(leaf.reported_path()).is_some()) {
             Obstacle::Mounted
-        } else if leaves.iter().any(|leaf| claims::can_be_exposed(leaf)) {
+        } else if leaves.iter().any(|leaf| paths::can_be_exposed(leaf)) {
             Obstacle::Shared
         } else {
             Obstacle::NotAnAddition

@@ -8,40 +8,41 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::case::Case;
-use super::delta::{Leaf, Nature};
-use crate::argo::ClaimKind;
-use crate::object::{Json, Path, Segment, Shape, overlay, starts_with_fields};
+use crate::argo::ExposedKind;
+use crate::compare::{Leaf, LeafKind};
+use crate::json::Json;
+use crate::object::{Path, Segment, Shape, overlay, starts_with_fields};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub enum Purpose {
     /// What was not chosen stays, unless it lies in an item or key that goes whole.
     Removal,
     /// Argo CD is told of a whole item or struct, or the baseline would keep its shell.
-    Handover,
+    Expose,
 }
 
 /// The outermost places that Git lacks around the chosen of `leaves`, which are all the differences
 /// of an object from Git. Where Git has the place, it is the finding's own.
-pub(super) fn extents(
+pub fn extents(
     leaves: &[Leaf],
     is_chosen: impl Fn(&Leaf) -> bool,
     root: Shape<'_>,
     purpose: Purpose,
-) -> BTreeMap<Path, ClaimKind> {
+) -> BTreeMap<Path, ExposedKind> {
     let (chosen, others): (Vec<_>, Vec<_>) = leaves.iter().partition(|leaf| is_chosen(leaf));
     let prefixes = others
         .iter()
         .flat_map(|leaf| (0..=leaf.path.len()).map(|length| leaf.path.prefix(length)));
     let holds_others: HashSet<_> = prefixes.collect();
     let extent = |leaf: &&Leaf| {
-        if leaf.is_declared() || leaf.nature == Nature::Repeat {
-            return (leaf.reported_path().into(), ClaimKind::Alteration);
+        if leaf.is_declared() || leaf.kind == LeafKind::Repeat {
+            return (leaf.reported_path().into(), ExposedKind::Alteration);
         }
         let is_unit = |&length: &usize| {
             let (prefix, shape) = (leaf.path.prefix(length), root.at(leaf.path.prefix(length)));
             let is_indivisible = match purpose {
                 Purpose::Removal => length >= leaf.reported_depth,
-                Purpose::Handover => {
+                Purpose::Expose => {
                     shape.presence_matters()
                         || matches!(leaf.path.get(length), Some(Segment::Index(_)))
                 }
@@ -53,27 +54,25 @@ pub(super) fn extents(
         let length = (leaf.declared_depth.max(kept) + 1..leaf.path.len()).find(is_unit);
         (
             leaf.path.prefix(length.unwrap_or(usize::MAX)).into(),
-            ClaimKind::Addition,
+            ExposedKind::Addition,
         )
     };
     chosen.iter().map(extent).collect()
 }
 
-impl Case<'_> {
-    /// `live`, with the chosen of its `leaves` against `git` undone.
-    pub fn undo(
-        &self,
-        live: Json<'_>,
-        git: Json<'_>,
-        leaves: &[Leaf],
-        is_chosen: impl Fn(&Leaf) -> bool,
-    ) -> Value {
-        let extents = extents(leaves, is_chosen, self.shape(), Purpose::Removal);
-        let aliases: Vec<_> = extents
-            .keys()
-            .filter_map(|path| self.alias_of(path))
-            .collect();
-        let paths: Vec<_> = extents.keys().chain(&aliases).map(Path::segments).collect();
-        overlay(live, Some(git), self.shape(), &paths)
-    }
+/// `live`, with the chosen of its `leaves` against `git` undone.
+pub fn undo(
+    case: &Case<'_>,
+    live: Json<'_>,
+    git: Json<'_>,
+    leaves: &[Leaf],
+    is_chosen: impl Fn(&Leaf) -> bool,
+) -> Value {
+    let extents = extents(leaves, is_chosen, case.shape(), Purpose::Removal);
+    let aliases: Vec<_> = extents
+        .keys()
+        .filter_map(|path| case.alias_of(path))
+        .collect();
+    let paths: Vec<_> = extents.keys().chain(&aliases).map(Path::segments).collect();
+    overlay(live, Some(git), case.shape(), &paths)
 }

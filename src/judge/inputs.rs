@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::{Doubt, Subject};
 use crate::argo::{ArgoFacts, Desired, Fact, Ignores, Installation, Provenance, Source};
-use crate::object::{Json, KindSchema, Labels};
+use crate::json::Json;
+use crate::object::{KindSchema, Labels};
 use crate::policy::{Effective, Policies, ResourceKind};
 
 /// What a command has found out about one object's surroundings, or has failed to.
@@ -23,18 +24,18 @@ pub struct Facts<'a> {
 pub struct Inputs<'a> {
     pub subject: &'a Subject,
     pub now: Timestamp,
-    pub(super) installation: &'a Installation,
+    pub installation: &'a Installation,
     /// The stored object, or the new one in a create. For `/scale`, the object being scaled.
-    pub(super) object: Json<'a>,
-    pub(super) schema: Option<KindSchema<'a>>,
+    pub object: Json<'a>,
+    pub schema: Option<KindSchema<'a>>,
     /// Git's state from a source. Without it, the baseline is `applied`.
-    pub(super) desired: Option<Desired>,
-    pub(super) ignores: Ignores,
-    pub(super) policy: Effective<'a>,
-    pub(super) is_ahead_of_last_sync: bool,
-    pub(super) skips_validation: bool,
+    pub desired: Option<Desired>,
+    pub ignores: Ignores,
+    pub policy: Effective<'a>,
+    pub is_ahead_of_last_sync: bool,
+    pub skips_validation: bool,
     /// What could not be read, and might excuse a finding.
-    pub(super) unread: Vec<Doubt>,
+    pub unread: Vec<Doubt>,
 }
 
 impl<'a> Inputs<'a> {
@@ -62,12 +63,12 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    pub(super) fn lacks_application(&self) -> bool {
+    pub fn lacks_application(&self) -> bool {
         self.unread.contains(&Doubt::UnreadApplication)
     }
 
     /// Where the baseline comes from, without reading it.
-    pub(super) fn provenance(&self) -> Provenance {
+    pub fn provenance(&self) -> Provenance {
         match &self.desired {
             Some(desired) if desired.target.is_some() || desired.synced.is_some() => {
                 desired.provenance.clone()
@@ -88,7 +89,7 @@ impl Facts<'_> {
         let is_in_namespace = !subject.policy_namespace.is_empty();
         let lacks_labels = self.namespace_labels.is_unavailable()
             && is_in_namespace
-            && !subject.object.is("", "Namespace");
+            && !subject.object.is_namespace();
         let could_apply = |kind: &&ResourceKind| match kind {
             ResourceKind::ClusterDriftPolicy => true,
             ResourceKind::DriftPolicy => is_in_namespace,

@@ -1,20 +1,22 @@
 //! The judgement of a live object: how it differs from Git, and how that came about.
 
+mod attribution;
 mod doubts;
-mod witness;
 
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use self::attribution::Attribution;
 use self::doubts::Doubts;
-use self::witness::Witness;
 use super::case::{Case, Unreadable};
-use super::delta::{Leaf, Nature, findings};
-use super::{Change, Doubt, Finding, Inputs, Visibility};
+use super::filter::Filter;
+use super::{Doubt, Inputs, partial};
 use crate::argo::{Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID};
-use crate::object::{Json, Path};
+use crate::compare::{Change, Finding, Leaf, LeafKind, Visibility, findings};
+use crate::json::Json;
+use crate::object::Path;
 use crate::policy::{Grant, Mode};
 
 pub struct Inspection {
@@ -27,15 +29,27 @@ pub struct Inspection {
     pub pending: Vec<Finding>,
 }
 
-#[derive(Clone, Debug)]
+/// A finding on a live object, with where it came from.
+#[derive(Clone, Debug, Serialize)]
 pub struct Drift {
+    #[serde(flatten)]
     pub finding: Finding,
     pub origin: Origin,
     pub manager: Option<String>,
     pub time: Option<Timestamp>,
+    #[serde(rename = "exception", skip_serializing_if = "Standing::has_no_grant")]
     pub standing: Standing,
-    /// Why it may have to stay, the weightiest first.
+    /// Why `fix` leaves it alone by default, the weightiest first.
+    #[serde(
+        rename = "unsure",
+        skip_serializing_if = "BTreeSet::is_empty",
+        serialize_with = "weightiest"
+    )]
     pub doubts: BTreeSet<Doubt>,
+}
+
+fn weightiest<S: Serializer>(doubts: &BTreeSet<Doubt>, serializer: S) -> Result<S::Ok, S::Error> {
+    doubts.first().map(Doubt::to_string).serialize(serializer)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,12 +62,19 @@ pub enum Origin {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
 pub enum Standing {
     Open,
     /// Argo CD has been told, and its next sync removes it.
     Exposed,
     Excepted(Grant),
+}
+
+impl Standing {
+    fn has_no_grant(&self) -> bool {
+        !matches!(self, Self::Excepted(_))
+    }
 }
 
 pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
@@ -70,16 +91,16 @@ pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
     }
     let (baseline, all) = differences(&case, live)?;
     let mut leaves = all.clone();
-    case.sift(&mut leaves, &[baseline.target.root(), live]);
-    leaves.retain(|leaf| leaf.nature != Nature::Routine);
-    case.drop_outside_partial(&mut leaves, &baseline);
+    Filter(&case).apply(&mut leaves, &[baseline.target.root(), live]);
+    leaves.retain(|leaf| leaf.kind != LeafKind::Routine);
+    partial::drop_outside_partial(&case, &mut leaves, &baseline);
     let is_unmarked = Mark::is_missing(live, case.object, &inputs.installation.tracking);
     if !leaves.is_empty() {
         let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
-        let witness = Witness::new(&case, live, &baseline);
-        let doubts = Doubts::new(&case, &witness, &baseline, is_unmarked);
+        let attribution = Attribution::new(&case, live, &baseline);
+        let doubts = Doubts::new(&case, &attribution, &baseline, is_unmarked);
         inspection.drift = doubts.drift(&all, &leaves);
-        let is_visible = |leaf: &&Leaf| !leaf.is_hidden() && witness.is_finding(leaf);
+        let is_visible = |leaf: &&Leaf| !leaf.is_hidden() && attribution.is_finding(leaf);
         inspection.visible = findings(leaves.iter().filter(is_visible));
         inspection.pending = findings(&pending);
     }
@@ -109,7 +130,7 @@ impl Inspection {
     }
 }
 
-pub(super) fn differences<'a>(
+pub fn differences<'a>(
     case: &Case<'a>,
     live: Json<'_>,
 ) -> Result<(Baseline<'a>, Vec<Leaf>), Unreadable> {
@@ -134,7 +155,7 @@ fn split_pending(
     baseline: &Baseline<'_>,
     leaves: Vec<Leaf>,
 ) -> Result<(Vec<Leaf>, Vec<Leaf>), Unreadable> {
-    // An Update entry is no witness: it also holds whatever was written under a borrowed name.
+    // An Update entry proves nothing: it also holds whatever was written under a borrowed name.
     let applied = baseline
         .evidence
         .is_none()

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::argo::is_argo_manager;
-use crate::object::text::wildcard_matches;
+use crate::json::text::wildcard_matches;
 
 /// The API server merges its oldest Update entries into one of this name.
 pub const MERGED_MANAGER: &str = "ancient-changes";

@@ -1,70 +1,60 @@
 //! Manifests that are only a part of their object, which something else created.
 
 use super::case::Case;
-use super::delta::Leaf;
 use super::managers::is_kubernetes;
 use crate::argo::{Baseline, SYNC_MANAGER, annotation, is_argo_manager};
-use crate::object::{FieldSet, Json, Owner, Owners, Segment, Shape};
+use crate::compare::Leaf;
+use crate::json::Json;
+use crate::object::{FieldSet, Owner, Owners, Path, Segment, Shape};
 
 const SELECTOR: &[&str] = &["spec", "selector"];
 
-impl Case<'_> {
-    /// Drops what Git leaves out, if its manifest could never have created the object.
-    pub fn drop_outside_partial(&self, leaves: &mut Vec<Leaf>, baseline: &Baseline<'_>) {
-        if !leaves.is_empty() && self.is_partial(baseline) {
-            leaves.retain(|leaf| leaf.is_declared() || !leaf.is_hidden());
-        }
+/// Drops what Git leaves out, if its manifest could never have created the object.
+pub fn drop_outside_partial(case: &Case<'_>, leaves: &mut Vec<Leaf>, baseline: &Baseline<'_>) {
+    if !leaves.is_empty() && is_partial(case, baseline) {
+        leaves.retain(|leaf| leaf.is_declared() || !leaf.is_hidden());
     }
+}
 
-    fn is_partial(&self, baseline: &Baseline<'_>) -> bool {
-        let git = baseline.target.root();
-        let lacks = |names: &[&str]| git.at(names).is_none();
-        // An edit can take any field from Argo CD but the selector, which cannot change.
-        let has_values = !baseline.has_owned_fields_only();
-        match (self.object.group(), self.object.kind.as_str()) {
-            ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") => {
-                let is_damaged = !has_values && !self.was_applied_server_side();
-                (lacks(SELECTOR) && !is_damaged)
-                    || (has_values && lacks(&["spec", "template", "spec", "containers"]))
-            }
-            ("batch", "CronJob") => has_values && lacks(&["spec", "jobTemplate"]),
-            _ => has_values && lacks_required(git, self.shape()),
-        }
+fn is_partial(case: &Case<'_>, baseline: &Baseline<'_>) -> bool {
+    let (git, required) = (baseline.target.root(), case.quirks.required);
+    if !baseline.has_owned_fields_only() {
+        return required.any_missing(git) || lacks_required(git, case.shape());
     }
-
-    fn was_applied_server_side(&self) -> bool {
-        Owners::of(Some(self.inputs.object))
+    // An edit can take any field from Argo CD but the selector, which cannot change.
+    required.cover(&Path::of_fields(SELECTOR))
+        && git.at(SELECTOR).is_none()
+        && Owners::of(Some(case.inputs.object))
             .iter()
             .any(is_argos_apply)
-    }
+}
 
-    /// Whether there are signs that Git server-side applies to an object that it did not create.
-    pub fn may_be_partial(&self, owners: &Owners<'_>, git: Json<'_>) -> bool {
-        let object = self.inputs.object;
-        let Some(argo) = owners.iter().find(|it| is_argos_apply(it)) else {
-            return false;
-        };
-        let options = annotation(object, "argocd.argoproj.io/sync-options").unwrap_or_default();
-        let created = object.str_at(&["metadata", "creationTimestamp"]);
-        let created = created.and_then(|time| time.parse::<jiff::Timestamp>().ok());
-        // An update owns the maps that it made, and so shows who was there before Git's entries.
-        let made_parent = |owner: &Owner<'_>| {
-            let mut parents = git.entries().filter(|(name, value)| {
-                name != "metadata" && value.is_object() && !value.is_empty()
-            });
-            parents.any(|(name, _)| {
-                (owner.fields().child(&Segment::field(name))).is_some_and(FieldSet::is_member)
-            })
-        };
-        let is_creator = |owner: &Owner<'_>| {
-            let is_as_old = owner.time() <= created && created < argo.time();
-            is_as_old || (!owner.is_apply && made_parent(owner))
-        };
-        let mut others = owners
-            .iter()
-            .filter(|it| !is_argo_manager(&it.manager) && !is_kubernetes(&it.manager));
-        self.inputs.skips_validation || options.contains("Validate=false") || others.any(is_creator)
-    }
+/// Whether there are signs that Git server-side applies to an object that it did not create.
+pub fn may_be_partial(case: &Case<'_>, owners: &Owners<'_>, git: Json<'_>) -> bool {
+    let object = case.inputs.object;
+    let Some(argo) = owners.iter().find(|it| is_argos_apply(it)) else {
+        return false;
+    };
+    let options = annotation(object, "argocd.argoproj.io/sync-options").unwrap_or_default();
+    let created = object.str_at(&["metadata", "creationTimestamp"]);
+    let created = created.and_then(|time| time.parse::<jiff::Timestamp>().ok());
+    // An update owns the maps that it made, and so shows who was there before Git's entries.
+    let made_parent = |owner: &Owner<'_>| {
+        let mut parents = git
+            .entries()
+            .filter(|(name, value)| name != "metadata" && value.is_object() && !value.is_empty());
+        parents.any(|(name, _)| {
+            (owner.fields().child(&Segment::field(name))).is_some_and(FieldSet::is_member)
+        })
+    };
+    let is_creator = |owner: &Owner<'_>| {
+        let is_as_old = owner.time() <= created && created < argo.time();
+        is_as_old || (!owner.is_apply && made_parent(owner))
+    };
+    let mut others = owners
+        .iter()
+        .filter(|it| !is_argo_manager(&it.manager) && !is_kubernetes(&it.manager));
+    case.inputs.skips_validation || options.contains("Validate=false") || others.any(is_creator)
 }
 
 fn is_argos_apply(owner: &Owner<'_>) -> bool {

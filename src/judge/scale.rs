@@ -1,12 +1,14 @@
 //! Writes to `/scale`, which name only a number: the rest is in the parent.
 
+use super::Request;
 use super::case::{Case, Unreadable};
-use super::delta::Leaf;
 use super::edit::Edit;
-use super::{Change, Request, Visibility};
-use crate::object::{Json, resolve};
+use super::filter::Filter;
+use crate::compare::{Change, Leaf, Visibility};
+use crate::json::Json;
+use crate::object::resolve;
 
-pub(super) fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> {
+pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> {
     let parent = case.inputs.object;
     let (Some(old), Some(new)) = (request.old_object, request.object) else {
         return Err(Unreadable::NoObject);
@@ -46,7 +48,7 @@ pub(super) fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unrea
         (leaf.visibility, leaf.declared_depth) = (Visibility::Hidden, 0);
     }
     let mut leaves = vec![leaf];
-    case.sift(&mut leaves, &[parent]);
+    Filter(case).apply(&mut leaves, &[parent]);
     Ok(Edit {
         leaves,
         notes: Vec::new(),

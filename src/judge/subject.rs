@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::Request;
-use crate::argo::{AppName, Installation, Listing, Mark};
-use crate::object::{Json, Labels, ObjectRef, implied_labels, labels_of};
+use crate::argo::{AppName, Installation, Listed, Mark};
+use crate::json::Json;
+use crate::object::{Labels, ObjectRef, implied_labels, labels_of};
 use crate::policy::{Effective, Policies, Target};
 
 /// A managed object.
@@ -27,7 +28,7 @@ impl Subject {
         object: Json<'_>,
         reference: ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listing,
+        listing: impl FnOnce(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         let mark = Mark::of(object, &reference, installation, listing)?;
         Some(Self::new(object, reference, mark))
@@ -38,14 +39,14 @@ impl Subject {
         object: Json<'_>,
         reference: ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listing,
+        listing: impl FnOnce(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         let mark = Mark::lost_by(object, &reference, installation, listing)?;
         Some(Self::new(object, reference, mark))
     }
 
     fn new(object: Json<'_>, reference: ObjectRef, mark: Mark) -> Self {
-        let policy_namespace = if reference.is("", "Namespace") {
+        let policy_namespace = if reference.is_namespace() {
             reference.name.clone()
         } else if reference.namespace.is_empty() {
             mark.destination
@@ -80,7 +81,7 @@ impl Subject {
         labels: Option<&Labels>,
         now: Timestamp,
     ) -> Effective<'p> {
-        let is_namespace = self.object.is("", "Namespace");
+        let is_namespace = self.object.is_namespace();
         let labels = match labels {
             Some(labels) if !is_namespace => Cow::Borrowed(labels),
             given => {
@@ -107,7 +108,7 @@ pub fn subject(
     request: &Request<'_>,
     parent: Option<Json<'_>>,
     installation: &Installation,
-    listing: impl FnOnce(&ObjectRef) -> Listing,
+    listing: impl FnOnce(&ObjectRef) -> Listed,
 ) -> Option<Subject> {
     if request.is_scale() {
         return Subject::of(parent?, ObjectRef::of(parent?), installation, listing);

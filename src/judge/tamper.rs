@@ -1,16 +1,16 @@
 //! Changes to the bookkeeping that Argo CD's diff and the `applied` baseline rest on.
 
 use super::case::Case;
-use super::delta::{BOOKKEEPING, Leaf};
 use super::managers::MERGED_MANAGER;
-use super::{Change, Visibility};
-use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager, is_secret};
-use crate::object::{FieldSet, Json, Members, Owner, Owners, Path, Segment, Shape};
+use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager};
+use crate::compare::{BOOKKEEPING, Change, Leaf, Visibility};
+use crate::json::Json;
+use crate::object::{FieldSet, Members, Owner, Owners, Path, Segment, Shape};
 
 /// The API server keeps this many Update entries, and merges the older ones.
 const MOST_UPDATE_ENTRIES: usize = 10;
 
-pub(super) struct Ledger<'a> {
+pub struct TamperCheck<'a> {
     case: &'a Case<'a>,
     old: Json<'a>,
     new: Json<'a>,
@@ -18,7 +18,7 @@ pub(super) struct Ledger<'a> {
     after: Owners<'a>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> TamperCheck<'a> {
     pub fn new(case: &'a Case<'a>, old: Json<'a>, new: Json<'a>) -> Self {
         let (before, after) = (Owners::of(Some(old)), Owners::of(Some(new)));
         Self {
@@ -137,7 +137,7 @@ impl<'a> Ledger<'a> {
                 .filter_map(|set| set.child(segment))
                 .collect();
             let is_string_data =
-                is_root && is_secret(self.case.object) && segment.name() == Some("stringData");
+                is_root && self.case.quirks.has_string_data && segment.name() == Some("stringData");
             let stored = if is_string_data && appliers.is_empty() {
                 &data
             } else {

@@ -3,17 +3,17 @@
 use std::cell::LazyCell;
 
 use super::case::{Case, Unreadable};
-use super::decide::{self, Sentence};
-use super::delta::Leaf;
+use super::decide::{self, LeafDecision};
 use super::edit::Edit;
-use super::expose::{self, Handover};
-use super::tamper::Ledger;
+use super::expose::{self, ExposePatch};
+use super::tamper::TamperCheck;
 use super::{
-    Change, Decision, Inputs, Note, Obstacle, Operation, Request, Verdict, Visibility, Writer,
-    leftover, scale, writer,
+    Decision, Inputs, Note, Obstacle, Operation, Request, Verdict, Writer, leftover, scale, writer,
 };
 use crate::argo::{EXPOSED, Exposure, annotation};
-use crate::object::{Json, Path};
+use crate::compare::{Change, Leaf, Visibility};
+use crate::json::Json;
+use crate::object::Path;
 use crate::policy::Mode;
 
 /// `None` if there is nothing to say of the request.
@@ -76,11 +76,11 @@ fn deletion(request: &Request<'_>, inputs: &Inputs<'_>) -> Edit {
 
 /// The verdict on an edit that there is no way to expose.
 fn conclude(request: &Request<'_>, inputs: &Inputs<'_>, mut edit: Edit) -> Option<Verdict> {
-    let mut sentences = decide::sentences(&edit.leaves, request, inputs);
-    if !demote_unexposed(&mut sentences, &Exposure::default()).is_empty() {
+    let mut decisions = decide::decisions(&edit.leaves, request, inputs);
+    if !demote_unexposed(&mut decisions, &Exposure::default()).is_empty() {
         edit.notes.push(Note::NotExposed(Obstacle::NoBaseline));
     }
-    decide::verdict(sentences, inputs.provenance(), edit.notes)
+    decide::verdict(decisions, inputs.provenance(), edit.notes)
 }
 
 fn write(
@@ -97,47 +97,47 @@ fn write(
         .into_iter()
         .flatten()
         .any(|it| annotation(it, EXPOSED).is_some());
-    let handover = LazyCell::new(|| Handover::new(case, old, new));
+    let patch = LazyCell::new(|| ExposePatch::new(case, old, new));
     let is_rewrite = involves_exposure
         && request.sub_resource.is_empty()
-        && handover
+        && patch
             .as_ref()
-            .is_ok_and(|handover| handover.is_done(&request.user));
+            .is_ok_and(|patch| patch.is_done(&request.user));
     if let Some(old) = old {
-        let tampering = Ledger::new(case, old, new).tampering(is_rewrite);
+        let tampering = TamperCheck::new(case, old, new).tampering(is_rewrite);
         leaves.retain(|leaf| tampering.iter().all(|tampered| tampered.path != leaf.path));
         leaves.extend(tampering);
     }
-    let mut sentences = decide::sentences(&leaves, request, case.inputs);
+    let mut decisions = decide::decisions(&leaves, request, case.inputs);
     let exposure = if is_rewrite {
         Exposure::of(new)
     } else {
         Exposure::default()
     };
-    let unexposed = demote_unexposed(&mut sentences, &exposure);
+    let unexposed = demote_unexposed(&mut decisions, &exposure);
     if !unexposed.is_empty() {
         notes.push(Note::NotExposed(if request.sub_resource.is_empty() {
-            match (expose::check_writer(case, request), handover.as_ref()) {
+            match (expose::check_writer(case, request), patch.as_ref()) {
                 (Err(obstacle), _) | (_, Err(&obstacle)) => obstacle,
-                (Ok(()), Ok(handover)) => handover.obstacle(&unexposed, &request.user),
+                (Ok(()), Ok(patch)) => patch.obstacle(&unexposed, &request.user),
             }
         } else {
             Obstacle::Subresource
         }));
     }
-    decide::verdict(sentences, case.inputs.provenance(), notes)
+    decide::verdict(decisions, case.inputs.provenance(), notes)
 }
 
 /// What should have been exposed and is not is only warned of. Returns those leaves.
 fn demote_unexposed<'l>(
-    sentences: &mut [(&'l Leaf, Sentence<'_>)],
+    decisions: &mut [(&'l Leaf, LeafDecision<'_>)],
     exposure: &Exposure,
 ) -> Vec<&'l Leaf> {
     let exposed = exposure.places();
     let mut unexposed = Vec::new();
-    for (leaf, sentence) in sentences {
-        if sentence.decision == Decision::Exposed && !exposed.covers(&leaf.path) {
-            sentence.decision = Decision::Warned;
+    for (leaf, decided) in decisions {
+        if decided.decision == Decision::Exposed && !exposed.covers(&leaf.path) {
+            decided.decision = Decision::Warned;
             unexposed.push(*leaf);
         }
     }

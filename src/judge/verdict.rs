@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
 use crate::argo::Provenance;
+use crate::compare::Finding;
 use crate::policy::{Grant, Mode};
 
 /// What became of an edit, from mildest to strictest.

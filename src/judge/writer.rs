@@ -7,7 +7,8 @@ use crate::argo::{
     EXPOSED, Identity, Installation, SYNC_MANAGER, TRACKING_ID, UI_MANAGER, annotation,
     is_argo_manager, service_account,
 };
-use crate::object::{FieldSet, Inferred, Json, Members, ObjectRef, Owner, Owners, Shape};
+use crate::json::Json;
+use crate::object::{FieldSet, Inferred, Members, ObjectRef, Owner, Owners, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
@@ -65,7 +66,7 @@ const CONTROLLER_ACCOUNTS: &[&str] = &[
     "pvc-protection-controller",
     "replicaset-controller",
     "replication-controller",
-    "resource-claim-controller",
+    "resource-line-controller",
     "resourcequota-controller",
     "root-ca-cert-publisher",
     "route-controller",
@@ -95,12 +96,12 @@ pub fn writer(request: &Request<'_>, installation: &Installation) -> Writer {
 
 impl<'a> Request<'a> {
     /// Whether it writes as Argo CD's applies do. Any client can.
-    pub(super) fn names_sync_manager(&self) -> bool {
+    pub fn names_sync_manager(&self) -> bool {
         self.manager.as_deref() == Some(SYNC_MANAGER)
     }
 
     /// The field manager that it names. Most controllers name none, and show only in managedFields.
-    pub(super) fn managers(&self) -> Vec<Cow<'a, str>> {
+    pub fn managers(&self) -> Vec<Cow<'a, str>> {
         if let Some(manager) = &self.manager {
             return vec![manager.clone()];
         }

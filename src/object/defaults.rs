@@ -9,8 +9,8 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::members::child_of;
-use super::{Document, Json, ObjectRef, Path, Segment, Shape, starts_with_fields};
+use super::{Segment, Shape};
+use crate::json::{Document, Json};
 
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -79,81 +79,10 @@ pub fn alias_of(parent: Shape<'_>, name: &str) -> Option<&'static str> {
         .filter(is_mirror)
 }
 
-/// The other path under which a writer may have set `path`: a deprecated field, or a Secret's
-/// `stringData`, which the server folds into `data`.
-pub fn alias_path(object: &ObjectRef, root: Shape<'_>, path: &[Segment]) -> Option<Path> {
-    match path {
-        [Segment::Field(map), key] if map == "data" && object.is("", "Secret") => {
-            Some(Path::from_iter([Segment::field("stringData"), key.clone()]))
-        }
-        [parents @ .., Segment::Field(name)] => {
-            let alias = Segment::field(alias_of(root.at(parents), name)?);
-            Some(parents.iter().cloned().chain([alias]).collect())
-        }
-        _ => None,
-    }
-}
-
 /// Whether `path` leads into a template, where the cluster [assigns](Implied::Assigned) nothing.
 pub fn is_in_template(path: &[Segment]) -> bool {
     (path.iter().filter_map(Segment::name))
         .any(|name| matches!(name, "template" | "volumeClaimTemplates"))
-}
-
-/// Whether `value` at `path` is one that the server derives from `object` itself.
-pub fn is_generated(
-    reference: &ObjectRef,
-    object: Json<'_>,
-    path: &[Segment],
-    value: Json<'_>,
-) -> bool {
-    if reference.is("", "Pod") {
-        let is_account = starts_with_fields(path, &["spec", "serviceAccountName"]);
-        return (is_account && value.is_str("default"))
-            || copied_from(object, path)
-                .and_then(|source| source.iter().try_fold(object, child_of))
-                .is_some_and(|source| source.same_scalar(value));
-    }
-    let [.., Segment::Field(map), Segment::Field(key)] = path else {
-        return false;
-    };
-    let equals = |names: &[&str]| {
-        object
-            .at(names)
-            .is_some_and(|source| source.same_scalar(value))
-    };
-    let is_own_label = path.len() == 3 && map == "labels";
-    let is_template_label = || equals(&["spec", "template", "metadata", "labels", key]);
-    match (reference.group(), reference.kind.as_str()) {
-        ("", "Namespace") => is_own_label && key == NAMESPACE_NAME_LABEL,
-        ("", "ReplicationController") => (is_own_label || map == "selector") && is_template_label(),
-        ("apps", "DaemonSet") => {
-            path.len() == 3 && key == "deprecated.daemonset.template.generation"
-        }
-        ("batch", "Job") if map == "labels" || map == "matchLabels" => {
-            match key.trim_start_matches("batch.kubernetes.io/") {
-                "controller-uid" => equals(&["metadata", "uid"]),
-                "job-name" => equals(&["metadata", "name"]),
-                _ => is_own_label && is_template_label(),
-            }
-        }
-        _ => false,
-    }
-}
-
-/// In a Pod, and not in a template, a request falls back on its limit, and on the host's network a
-/// host port on the container's.
-fn copied_from(pod: Json<'_>, path: &[Segment]) -> Option<Vec<Segment>> {
-    let on_host = || pod.at(&["spec", "hostNetwork"]).and_then(Json::as_bool) == Some(true);
-    match path {
-        [resources @ .., map, resource] if map.name() == Some("requests") => {
-            Some([resources, &[Segment::field("limits"), resource.clone()]].concat())
-        }
-        [port @ .., field] if field.name() == Some("hostPort") && on_host() => {
-            Some([port, &[Segment::field("containerPort")]].concat())
-        }
-        _ => None,
-    }
 }
 
 /// `value` as a person would write it: without the fields that the API server fills in.

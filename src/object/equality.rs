@@ -3,7 +3,8 @@
 use jiff::SignedDuration;
 
 use super::members::Fields;
-use super::{Json, ListKind, Shape, quantity};
+use super::{ListKind, Shape, quantity};
+use crate::json::Json;
 
 /// Whether `left` and `right`, either of which may be absent, mean the same at a place of this shape.
 pub fn equal(left: Option<Json<'_>>, right: Option<Json<'_>>, shape: Shape<'_>) -> bool {

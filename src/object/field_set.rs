@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 use super::members::{SET_KEY, key_pair};
 use super::path::branches;
-use super::{Document, Item, Items, Json, ListKind, Segment, Shape};
+use super::{Item, Items, ListKind, Segment, Shape};
+use crate::json::{Document, Json};
 
 /// A tree of paths, of which some are members and the others only lead to members.
 #[derive(Clone, Debug, Default)]

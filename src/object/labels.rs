@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Json, NAMESPACE_NAME_LABEL};
+use super::NAMESPACE_NAME_LABEL;
+use crate::json::Json;
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -7,7 +7,8 @@ use std::rc::Rc;
 
 use super::defaults::Implied;
 use super::path::KeyPair;
-use super::{Json, ListKind, Path, Segment, Shape};
+use super::{ListKind, Path, Segment, Shape};
+use crate::json::Json;
 
 /// The key under which a path names an item of a set: `verbs[value=get]`.
 pub const SET_KEY: &str = "value";

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::{Branches, Fields, Item, Items, Json, Segment, Shape, branches};
+use super::{Branches, Fields, Item, Items, Segment, Shape, branches};
+use crate::json::Json;
 
 /// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
 ///
@@ -105,7 +106,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::{Document, Path, Schema};
+    use crate::json::Document;
+    use crate::object::{Path, Schema};
 
     fn service(base: &Value, source: Option<&Value>, path: &str) -> Value {
         let shape = Schema::builtin().kind("v1", "Service").unwrap().shape();

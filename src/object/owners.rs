@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use super::defaults::alias_of;
-use super::{FieldSet, Json, Segment, Shape};
+use super::{FieldSet, Segment, Shape};
+use crate::json::Json;
 
 /// One entry of managedFields.
 pub struct Owner<'a> {

@@ -1,4 +1,4 @@
-//! Places in an object, with one spelling for messages, records, policies and flags.
+//! PathSet in an object, with one spelling for messages, records, policies and flags.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashSet};
@@ -10,7 +10,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::scanner::{Scanner, SyntaxError, is_bare};
-use super::text::quoted;
+use crate::json::text::quoted;
 
 /// A key of a list item, and its value.
 pub type KeyPair = (CompactString, CompactString);
@@ -161,9 +161,9 @@ pub fn starts_with_fields(path: &[Segment], names: &[&str]) -> bool {
 
 /// Some paths, each standing for everything at and below it.
 #[derive(Default)]
-pub struct Places<'a>(HashSet<&'a [Segment]>);
+pub struct PathSet<'a>(HashSet<&'a [Segment]>);
 
-impl<'a> Places<'a> {
+impl<'a> PathSet<'a> {
     /// The outermost place that `path` lies in.
     pub fn around(&self, path: &[Segment]) -> Option<&'a [Segment]> {
         if self.0.is_empty() {
@@ -177,13 +177,13 @@ impl<'a> Places<'a> {
     }
 }
 
-impl<'a> FromIterator<&'a Path> for Places<'a> {
+impl<'a> FromIterator<&'a Path> for PathSet<'a> {
     fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
         Self(paths.into_iter().map(Path::segments).collect())
     }
 }
 
-impl<'a> FromIterator<&'a [Segment]> for Places<'a> {
+impl<'a> FromIterator<&'a [Segment]> for PathSet<'a> {
     fn from_iter<I: IntoIterator<Item = &'a [Segment]>>(paths: I) -> Self {
         Self(paths.into_iter().collect())
     }

@@ -7,8 +7,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::scanner::is_bare;
-use super::text::{printable, wildcard_matches};
 use super::{Path, Scanner, Segment, SyntaxError};
+use crate::json::text::{printable, wildcard_matches};
 
 /// A set of paths, such as `spec.template.spec.containers[*].env[name=STAKATER_*]`.
 #[derive(Clone, Debug, PartialEq, Eq)]

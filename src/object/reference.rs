@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Json;
-use super::text::printable;
+use crate::json::Json;
+use crate::json::text::printable;
 
 /// A kind whatever its version, written `Deployment.apps` or `ConfigMap`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -68,6 +68,11 @@ impl ObjectRef {
 
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(self.group(), &self.kind)
+    }
+
+    /// A Namespace is its own namespace, for policies and for modes.
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
     }
 
     /// Whether the object is of this kind, in any version.

@@ -1,7 +1,7 @@
 //! The words and punctuation that paths and patterns share.
 
-use super::Document;
-use super::text::printable;
+use crate::json::Document;
+use crate::json::text::printable;
 
 /// A path or pattern that cannot be read, with a caret under the offending character.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -11,7 +11,8 @@ pub use infer::Inferred;
 pub use shape::Shape;
 
 use super::defaults::Implied;
-use super::{JsonError, Path, Segment, starts_with_fields};
+use super::{Path, Segment, starts_with_fields};
+use crate::json::JsonError;
 
 /// The built-in kinds, cut down from the API server's OpenAPI. A test regenerates it.
 const BUILTIN_TABLE: &str = include_str!("schema/builtin.json");

@@ -9,7 +9,7 @@ use crate::object::Segment;
 
 /// How strictly a path is held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stance<'a> {
+pub struct Strictness<'a> {
     pub mode: Mode,
     pub scope: Scope,
     pub leftovers: Leftovers,
@@ -17,7 +17,7 @@ pub struct Stance<'a> {
     pub policy: Option<&'a str>,
 }
 
-impl<'a> Stance<'a> {
+impl<'a> Strictness<'a> {
     /// Whether the mutating webhook has anything to do.
     pub fn may_rewrite(self) -> bool {
         self.mode >= Mode::Expose || self.leftovers == Leftovers::Remove
@@ -49,16 +49,16 @@ pub enum Ruling<'a> {
     /// The catalog or a cluster policy allows it: it is no finding.
     Allowed,
     /// It is a finding, and an exception passes it.
-    Excepted(&'a Grant, Stance<'a>),
+    Excepted(&'a Grant, Strictness<'a>),
     /// It is a finding, held this strictly.
-    Held(Stance<'a>),
+    Finding(Strictness<'a>),
 }
 
 /// The part of [`Policies`](super::Policies) that applies to one object at one time.
 #[derive(Clone, Debug, Default)]
 pub struct Effective<'a> {
     pub(super) object: Object,
-    pub(super) platform: Stance<'a>,
+    pub(super) platform: Strictness<'a>,
     pub(super) catalog: Option<&'a Rules>,
     /// The rules of the cluster policies.
     pub(super) allow: Vec<&'a Rules>,
@@ -67,12 +67,12 @@ pub struct Effective<'a> {
 }
 
 impl<'a> Effective<'a> {
-    /// The stance for a path that no rule covers. No ruling is stricter.
-    pub fn strictest(&self) -> Stance<'a> {
+    /// The strictness for a path that no rule covers. No ruling is stricter.
+    pub fn strictest(&self) -> Strictness<'a> {
         self.tenants
             .iter()
             .copied()
-            .fold(self.platform, Stance::raised_by)
+            .fold(self.platform, Strictness::raised_by)
     }
 
     /// Rules on one leaf. The empty path is the whole object, as in a delete.
@@ -83,19 +83,19 @@ impl<'a> Effective<'a> {
             return Ruling::Allowed;
         }
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
-        let stance = self
+        let strictness = self
             .tenants
             .iter()
             .copied()
             .filter(raises)
-            .fold(self.platform, Stance::raised_by);
+            .fold(self.platform, Strictness::raised_by);
         let exception = self.exceptions.iter().find(|exception| match who {
             Who::User { .. } => exception.rule.allows(object, path, who),
             Who::Managers(_) | Who::Anyone => exception.rule.covers(path),
         });
         match exception {
-            Some(exception) => Ruling::Excepted(&exception.grant, stance),
-            None => Ruling::Held(stance),
+            Some(exception) => Ruling::Excepted(&exception.grant, strictness),
+            None => Ruling::Finding(strictness),
         }
     }
 

@@ -5,15 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::selector::{Selector, Target, Wildcard};
+use super::selector::{Key, Selector, Target, Wildcard};
 use super::spec::LabelOperator;
-
-/// What a name can be looked up by.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key<'a> {
-    Whole(&'a str),
-    Prefix(&'a str),
-}
 
 /// Positions of items, by a name or by the start of one.
 #[derive(Debug, Default)]

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::bundle::Bundle;
-use super::effective::{Effective, Stance};
+use super::effective::{Effective, Strictness};
 use super::index::{Index, Selective};
 use super::resource::{Exception, Policy};
 use super::selector::{Invalid, Object};
@@ -164,7 +164,7 @@ impl Policies {
         let exceptions = self.exceptions.select(home, target).map(Arc::as_ref);
         Effective {
             object: Object::of(target),
-            platform: self.platform_stance(target, &cluster),
+            platform: self.platform_strictness(target, &cluster),
             catalog: Some(&self.settings.catalog.0),
             allow,
             tenants: self
@@ -179,12 +179,12 @@ impl Policies {
     }
 
     /// For each field the strictest among the label and the cluster policies, else the flag.
-    fn platform_stance<'a>(&self, target: &Target, cluster: &[&'a Policy]) -> Stance<'a> {
+    fn platform_strictness<'a>(&self, target: &Target, cluster: &[&'a Policy]) -> Strictness<'a> {
         let valid = || cluster.iter().filter(|policy| !policy.only_tightens);
         let label = Mode::of_namespace(target.namespace_labels).ok().flatten();
         let mode = valid().filter_map(|policy| policy.mode).chain(label).max();
         let leftovers = valid().filter_map(|policy| policy.leftovers).max();
-        let stance = Stance {
+        let strictness = Strictness {
             mode: mode.unwrap_or(self.settings.default_mode),
             scope: Scope::default(),
             leftovers: leftovers.unwrap_or(self.settings.leftovers),
@@ -192,8 +192,8 @@ impl Policies {
                 .find(|policy| mode.is_some() && policy.mode == mode)
                 .map(|policy| policy.title.as_str()),
         };
-        cluster
-            .iter()
-            .fold(stance, |stance, policy| stance.raised_by(policy))
+        cluster.iter().fold(strictness, |strictness, policy| {
+            strictness.raised_by(policy)
+        })
     }
 }

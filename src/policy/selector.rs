@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::index::Key;
 use super::spec::{LabelOperator, LabelRequirement, Match, NamespaceSelector};
+use crate::json::text::wildcard_matches;
 use crate::object::GroupKind;
-use crate::object::text::wildcard_matches;
 
 /// The object that a policy is resolved for.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +72,13 @@ pub(super) fn parse_list<T, E: ToString>(
     items
         .map(|(index, item)| parse(item).map_err(|e| Invalid::new(format!("{field}[{index}]"), &e)))
         .collect()
+}
+
+/// What a name can be looked up by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key<'a> {
+    Whole(&'a str),
+    Prefix(&'a str),
 }
 
 /// A name in which `*` matches any text.

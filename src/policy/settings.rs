@@ -1,6 +1,6 @@
 //! What the command line says about policy.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{Catalog, Leftovers, Mode};
 
@@ -26,4 +26,12 @@ impl Default for Settings {
             catalog: Catalog::default(),
         }
     }
+}
+
+/// Reads `90m`, `1h30m` or `2d`.
+pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
+    let span = text.parse::<Span>().ok();
+    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .filter(|duration| !duration.is_negative())
+        .ok_or("expected a duration such as 30m, 1h or 2d")
 }

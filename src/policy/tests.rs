@@ -89,7 +89,7 @@ impl Object {
         }
     }
 
-    fn stance<'a>(&self, policies: &'a Policies) -> Stance<'a> {
+    fn strictness<'a>(&self, policies: &'a Policies) -> Strictness<'a> {
         policies.resolve(&self.target(), self.now).strictest()
     }
 
@@ -102,7 +102,7 @@ impl Object {
         {
             Ruling::Allowed => "allowed",
             Ruling::Excepted(..) => "excepted",
-            Ruling::Held(stance) => stance.mode.as_str(),
+            Ruling::Finding(strictness) => strictness.mode.as_str(),
         }
     }
 }
@@ -114,17 +114,17 @@ fn readiness(policies: &Policies) -> Readiness {
 #[test]
 fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
     let none = Policies::default();
-    assert_eq!(Object::web().stance(&none), Stance::default());
+    assert_eq!(Object::web().strictness(&none), Strictness::default());
     assert_eq!(
-        Object::web().in_mode("EnForce").stance(&none).mode,
+        Object::web().in_mode("EnForce").strictness(&none).mode,
         Mode::Enforce
     );
     assert_eq!(
-        Object::web().in_mode("disabled").stance(&none).mode,
+        Object::web().in_mode("disabled").strictness(&none).mode,
         Mode::Disabled
     );
     assert_eq!(
-        Object::web().in_mode("enfroce").stance(&none).mode,
+        Object::web().in_mode("enfroce").strictness(&none).mode,
         Mode::Audit
     );
 
@@ -133,18 +133,18 @@ fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
         cluster("b", &json!({"mode": "Expose"})),
         cluster("c", &json!({"leftovers": "Remove"})),
     ]);
-    let expected = Stance {
+    let expected = Strictness {
         mode: Mode::Expose,
         scope: Scope::All,
         leftovers: Leftovers::Remove,
         policy: Some("ClusterDriftPolicy/b"),
     };
     assert_eq!(
-        Object::web().in_mode("disabled").stance(&policies),
+        Object::web().in_mode("disabled").strictness(&policies),
         expected
     );
     assert_eq!(
-        Object::web().in_mode("enforce").stance(&policies).mode,
+        Object::web().in_mode("enforce").strictness(&policies).mode,
         Mode::Enforce
     );
 }
@@ -187,17 +187,20 @@ fn a_policy_applies_only_where_every_requirement_holds() {
         ),
     ] {
         spec["mode"] = json!("Enforce");
-        let mode = Object::web().stance(&load(&[cluster("p", &spec)])).mode;
+        let mode = Object::web().strictness(&load(&[cluster("p", &spec)])).mode;
         assert_eq!(mode == Mode::Enforce, applies, "{spec}");
     }
     let services = load(&[cluster(
         "p",
         &json!({"mode": "Warn", "match": {"kinds": ["Service"]}}),
     )]);
-    assert_eq!(Object::of("", "Service").stance(&services).mode, Mode::Warn);
+    assert_eq!(
+        Object::of("", "Service").strictness(&services).mode,
+        Mode::Warn
+    );
     assert_eq!(
         Object::of("serving.knative.dev", "Service")
-            .stance(&services)
+            .strictness(&services)
             .mode,
         Mode::Audit
     );
@@ -220,7 +223,7 @@ fn a_tenant_raises_and_its_rules_undo_only_that() {
         ),
     ]);
     let web = Object::web();
-    assert_eq!(web.stance(&policies).policy, Some("DriftPolicy/strict"));
+    assert_eq!(web.strictness(&policies).policy, Some("DriftPolicy/strict"));
     assert_eq!(web.ruling(&policies, ENV, user("alice")), "enforce");
     assert_eq!(web.ruling(&policies, ENV, user("bot")), "warn");
     assert_eq!(web.ruling(&policies, ENV, user("operator")), "allowed");
@@ -316,7 +319,7 @@ fn a_bad_policy_says_why_and_keeps_all_that_can_be_read() {
         let web = Object::web();
         let outcome = (
             web.ruling(&strict, ENV, user("alice")),
-            web.stance(&strict).leftovers,
+            web.strictness(&strict).leftovers,
             web.ruling(&lax, ENV, user("bob")),
         );
         let expected = if costs_one_rule {

@@ -9,11 +9,11 @@ mod wording;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use http::StatusCode;
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::{Event, EventSeries};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, Client};
+use kube::Client;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -22,7 +22,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::table::{Observed, Table, Write};
 use super::lock;
+use crate::cluster::api::{self, ApiError, Verb};
 use crate::judge::{Subject, Verdict};
+use crate::object::ObjectRef;
 
 /// The API server is called once in this time, after a first [`BURST`].
 const SPACING: Duration = Duration::from_millis(200);
@@ -66,10 +68,10 @@ impl Events {
         }
     }
 
-    /// Writes what is waiting. What is not written within `patience` counts as dropped.
-    pub async fn close(&self, patience: Duration) {
+    /// Writes what is waiting. What is not written within `limit` counts as dropped.
+    pub async fn close(&self, limit: Duration) {
         self.0.closing.cancel();
-        let _ = timeout(patience, self.0.finished.cancelled()).await;
+        let _ = timeout(limit, self.0.finished.cancelled()).await;
         self.0.dropped.inc_by(lock(&self.0.table).abandon());
     }
 }
@@ -86,15 +88,11 @@ impl Shared {
         let mut earned = Instant::now();
         let mut failing = false;
         while let Some(write) = self.next().await {
-            let outcome = match timeout(CALL_TIMEOUT, send(&client, &write)).await {
-                Ok(Ok(name)) => Ok(name),
-                Ok(Err(kube::Error::Api(status))) => Err(format!("status {}", status.code)),
-                Ok(Err(_)) | Err(_) => Err("no answer".to_owned()),
-            };
+            let outcome = api::within(CALL_TIMEOUT, send(&client, &write)).await;
             if let Err(cause) = &outcome {
                 self.dropped.inc_by(write.news);
                 if !failing {
-                    tracing::warn!(cause, "cannot write an Event");
+                    tracing::warn!(%cause, "cannot write an Event");
                 }
             }
             failing = outcome.is_err();
@@ -126,23 +124,29 @@ impl Shared {
 }
 
 /// Creates the Event or raises its count, and returns its name.
-async fn send(client: &Client, write: &Write) -> kube::Result<String> {
+async fn send(client: &Client, write: &Write) -> Result<String, ApiError> {
     let namespace = write
         .event
         .metadata
         .namespace
         .as_deref()
         .unwrap_or_default();
-    let api = Api::<Event>::namespaced(client.clone(), namespace);
+    let events = api::collection("events.k8s.io", "v1", namespace, "events");
     let series = (write.count > 1).then(|| EventSeries {
         count: i32::try_from(write.count).unwrap_or(i32::MAX),
         last_observed_time: MicroTime(write.last_seen),
     });
     if let Some(name) = &write.name {
-        let patch = Patch::Merge(json!({"series": series}));
-        match api.patch(name, &PatchParams::default(), &patch).await {
+        match api::write(
+            client,
+            Verb::MergePatch,
+            &api::member(&events, name),
+            &json!({"series": series}),
+        )
+        .await
+        {
             // The API server forgets an Event after an hour.
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            Err(error) if error.is(StatusCode::NOT_FOUND) => {}
             outcome => return outcome.map(|_| name.clone()),
         }
     }
@@ -150,6 +154,6 @@ async fn send(client: &Client, write: &Write) -> kube::Result<String> {
         series,
         ..Event::clone(&write.event)
     };
-    let created = api.create(&PostParams::default(), &event).await?;
-    Ok(created.metadata.name.unwrap_or_default())
+    let created = api::write(client, Verb::Create, &events, &json!(event)).await?;
+    Ok(ObjectRef::of(created.root()).name)
 }

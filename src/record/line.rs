@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::argo::{AppName, Provenance};
-use crate::judge::{Decision, Finding, Note, Operation, Request, Subject, Verdict};
+use crate::compare::Finding;
+use crate::judge::{Decision, Note, Operation, Request, Subject, Verdict};
 use crate::object::ObjectRef;
 use crate::policy::{Grant, ResourceKind, spec};
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::lock;
-use crate::object::text::printable;
+use crate::json::text::printable;
 
 /// Past this many waiting bytes, about 7,000 usual records, further ones are dropped.
 pub(super) const CAPACITY: usize = 4 << 20;
@@ -70,10 +70,10 @@ impl Log {
         }
     }
 
-    /// Lets the writer finish. What it has not written within `patience` counts as dropped.
-    pub async fn close(&self, patience: Duration) {
+    /// Lets the writer finish. What it has not written within `limit` counts as dropped.
+    pub async fn close(&self, limit: Duration) {
         self.stop();
-        let _ = tokio::time::timeout(patience, self.0.finished.cancelled()).await;
+        let _ = tokio::time::timeout(limit, self.0.finished.cancelled()).await;
         self.0
             .dropped
             .inc_by(mem::take(&mut lock(&self.0.queue).unwritten));

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::argo::{AppName, Provenance, Source};
-use crate::judge::{Change, Decision, Review, Visibility};
-use crate::object::text::is_unprintable;
+use crate::compare::{Change, Visibility};
+use crate::json::text::is_unprintable;
+use crate::judge::Decision;
 use crate::object::{ObjectRef, Path};
 use crate::policy::Mode;
+use crate::webhook::Review;
 
 const HOSTILE: &str = "eve\"\n\u{1b}[2J\u{9b}\u{7f}\u{202e}";
 
@@ -95,8 +97,8 @@ impl Bench {
     }
 
     /// Returns how many verdicts reached no Event.
-    async fn close_events(&self, patience: Duration) -> u64 {
-        self.recorder.events.as_ref().unwrap().close(patience).await;
+    async fn close_events(&self, limit: Duration) -> u64 {
+        self.recorder.events.as_ref().unwrap().close(limit).await;
         self.recorder.metrics.dropped_events.get()
     }
 

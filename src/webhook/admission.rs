@@ -8,11 +8,13 @@ use tracing::warn;
 
 use super::Refusal;
 use crate::argo::{Fact, Installation};
+use crate::baselines::Baselines;
 use crate::cluster::{ApiError, Caches, api};
+use crate::json::{Document, Json};
 use crate::judge::{self, Decision, Facts, Inputs, Operation, Request, Subject, Writer};
-use crate::object::{Document, Json, Labels, Schema};
+use crate::object::{Labels, Schema};
 use crate::record::{Metrics, Recorder, Webhook};
-use crate::source::Baselines;
+use crate::rewrite;
 
 pub struct Admission {
     pub installation: Installation,
@@ -41,14 +43,14 @@ impl Answer {
     fn pass(request: &Request<'_>) -> Self {
         Self {
             allowed: true,
-            body: judge::respond(request, None, None, ""),
+            body: super::respond(request, None, None, ""),
         }
     }
 
     pub fn warning(request: &Request<'_>, warning: &str) -> Self {
         Self {
             allowed: true,
-            body: judge::pass_with_warning(request, warning),
+            body: super::pass_with_warning(request, warning),
         }
     }
 }
@@ -56,7 +58,7 @@ impl Answer {
 impl Admission {
     /// Until then, a verdict could lack a policy, a schema or an ignore rule.
     fn is_loaded(&self) -> bool {
-        self.caches.are_loaded() && !self.baselines.is_starting()
+        self.caches.are_loaded() && !crate::baselines::Health(&self.baselines).is_starting()
     }
 
     /// Look-ups end at `deadline`. A sync has none, and is never refused.
@@ -135,7 +137,7 @@ impl Admission {
             ..
         } = &self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
-        let labels = if object.is("", "Namespace") {
+        let labels = if object.is_namespace() {
             None
         } else if is_sync {
             Some((namespaces.at_hand(namespace)).ok_or(Refusal::UnseenNamespace)?)
@@ -170,7 +172,7 @@ impl Admission {
         let policies = self.caches.policies.snapshot();
         let labels = around.labels.as_deref();
         if webhook == Webhook::Mutate
-            && !judge::may_mutate(request, &subject.policy(stored, &policies, labels, now))
+            && !rewrite::may_mutate(request, &subject.policy(stored, &policies, labels, now))
         {
             return Answer::pass(request);
         }
@@ -192,7 +194,7 @@ impl Admission {
         let inputs = Inputs::new(subject, stored, facts);
         let (verdict, patch) = match webhook {
             Webhook::Validate => (judge::validate(request, &inputs), None),
-            Webhook::Mutate => judge::mutate(request, &inputs)
+            Webhook::Mutate => rewrite::mutate(request, &inputs)
                 .map_or((None, None), |it| (it.verdict, Some(it.patch))),
         };
         let judged = verdict.as_ref().map(|verdict| (subject, verdict));
@@ -203,7 +205,7 @@ impl Admission {
             allowed: verdict
                 .as_ref()
                 .is_none_or(|it| it.decision != Decision::Denied),
-            body: judge::respond(request, judged, patch.as_ref(), &self.denial_help),
+            body: super::respond(request, judged, patch.as_ref(), &self.denial_help),
         }
     }
 

@@ -8,18 +8,21 @@ use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use super::Refusal;
-use super::callers::{Connection, Room};
+use super::callers::{BodyReservation, Connection};
 
 /// The API server takes objects of 3 MiB, and a review holds two, in a form that can be longer.
 pub const MAX_BYTES: u32 = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The body, and the memory that is set aside for as long as it is held.
-pub async fn read(mut body: Body, connection: &Connection) -> Result<(Bytes, Room<'_>), Refusal> {
-    let outcome = timeout(PATIENCE, collect(&mut body, connection)).await;
+pub async fn read(
+    mut body: Body,
+    connection: &Connection,
+) -> Result<(Bytes, BodyReservation<'_>), Refusal> {
+    let outcome = timeout(TIMEOUT, collect(&mut body, connection)).await;
     if matches!(outcome, Ok(Err(Refusal::TooLarge))) {
         // Closing with input unread resets the connection, and the caller never sees the reason.
-        tokio::spawn(timeout(PATIENCE, async move {
+        tokio::spawn(timeout(TIMEOUT, async move {
             while let Some(Ok(_)) = body.frame().await {}
         }));
     }
@@ -29,13 +32,13 @@ pub async fn read(mut body: Body, connection: &Connection) -> Result<(Bytes, Roo
 async fn collect<'c>(
     body: &mut Body,
     connection: &'c Connection,
-) -> Result<(Bytes, Room<'c>), Refusal> {
+) -> Result<(Bytes, BodyReservation<'c>), Refusal> {
     let declared = body.size_hint().exact();
     let limit = u32::try_from(declared.unwrap_or(MAX_BYTES.into())).ok();
     let limit = limit
         .filter(|it| *it <= MAX_BYTES)
         .ok_or(Refusal::TooLarge)?;
-    let room = connection.room_for(limit).await;
+    let reservation = connection.room_for(limit).await;
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         let data = frame
@@ -48,11 +51,11 @@ async fn collect<'c>(
         if bytes.is_empty() && declared.is_some() {
             // A usual review arrives in one piece, and is read where it lies.
             if data.len() == limit as usize {
-                return Ok((data, room));
+                return Ok((data, reservation));
             }
             bytes.reserve_exact(limit as usize);
         }
         bytes.extend_from_slice(&data);
     }
-    Ok((bytes.into(), room))
+    Ok((bytes.into(), reservation))
 }

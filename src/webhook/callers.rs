@@ -35,13 +35,13 @@ pub struct Connection {
 }
 
 /// A connection's place in the table, until it is dropped.
-pub struct Seat {
+pub struct ConnectionSlot {
     callers: Arc<Callers>,
     pub connection: Arc<Connection>,
 }
 
 /// Memory set aside for one body.
-pub struct Room<'a> {
+pub struct BodyReservation<'a> {
     _permits: [Option<SemaphorePermit<'a>>; 2],
 }
 
@@ -55,7 +55,7 @@ impl Callers {
     }
 
     /// Seats a new connection. The flag says whether another had to go for it.
-    pub fn admit(self: &Arc<Self>, address: IpAddr) -> (Seat, bool) {
+    pub fn admit(self: &Arc<Self>, address: IpAddr) -> (ConnectionSlot, bool) {
         let mut all = self.lock();
         let is_full = all.values().map(Vec::len).sum::<usize>() >= self.limit;
         if is_full && let Some(crowd) = all.values_mut().max_by_key(|crowd| crowd.len()) {
@@ -80,7 +80,7 @@ impl Callers {
         neighbours.push(Arc::clone(&connection));
         let callers = Arc::clone(self);
         (
-            Seat {
+            ConnectionSlot {
                 callers,
                 connection,
             },
@@ -95,7 +95,7 @@ impl Callers {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let mut all = self.callers.lock();
         if let Some(neighbours) = all.get_mut(&self.connection.address) {
@@ -125,14 +125,14 @@ impl Connection {
     }
 
     /// Waits until a body of this size may be held.
-    pub async fn room_for(&self, bytes: u32) -> Room<'_> {
+    pub async fn room_for(&self, bytes: u32) -> BodyReservation<'_> {
         if let Ok(own) = self.own_bytes.try_acquire_many(bytes) {
-            return Room {
+            return BodyReservation {
                 _permits: [Some(own), None],
             };
         }
         let of_address = self.address_bytes.acquire_many(bytes).await.ok();
-        Room {
+        BodyReservation {
             _permits: [of_address, self.all_bytes.acquire_many(bytes).await.ok()],
         }
     }
@@ -147,19 +147,19 @@ mod tests {
     const API_SERVER: [u8; 4] = [10, 0, 0, 1];
     const CROWD: [u8; 4] = [10, 0, 0, 2];
 
-    fn is_evicted(seat: &Seat) -> bool {
-        seat.connection.evicted().now_or_never().is_some()
+    fn is_evicted(slot: &ConnectionSlot) -> bool {
+        slot.connection.evicted().now_or_never().is_some()
     }
 
     #[test]
     fn the_most_crowded_address_loses_its_idlest_connection() {
         let callers = Callers::new(4);
-        let seats = [API_SERVER, CROWD, CROWD, CROWD].map(|ip| callers.admit(ip.into()).0);
-        seats[1].connection.count_answer();
+        let slots = [API_SERVER, CROWD, CROWD, CROWD].map(|ip| callers.admit(ip.into()).0);
+        slots[1].connection.count_answer();
         let (_newcomer, made_room) = callers.admit(API_SERVER.into());
         assert!(made_room);
         assert_eq!(
-            seats.each_ref().map(is_evicted),
+            slots.each_ref().map(is_evicted),
             [false, false, true, false]
         );
     }
@@ -178,7 +178,7 @@ mod tests {
         let [api_server, crowd, more] =
             [API_SERVER, CROWD, CROWD].map(|ip| callers.admit(ip.into()).0);
         let has_room =
-            |seat: &Seat, bytes| seat.connection.room_for(bytes).now_or_never().is_some();
+            |slot: &ConnectionSlot, bytes| slot.connection.room_for(bytes).now_or_never().is_some();
         let _held = [(); 2].map(|()| crowd.connection.room_for(16 << 20).now_or_never().unwrap());
         assert!(!has_room(&more, 1 << 20));
         assert!(has_room(&more, 100 << 10));

@@ -52,7 +52,7 @@ impl Condition {
             .has_begun()
             .then(|| "shutting down".to_owned());
         let watches = self.watches.health().into_iter().filter(|it| it.required);
-        let is_starting = self.admission.baselines.is_starting();
+        let is_starting = crate::baselines::Health(&self.admission.baselines).is_starting();
         (leaving
             .into_iter()
             .chain(self.tls.problem(Timestamp::now())))
@@ -97,8 +97,8 @@ impl Condition {
                 .collect(),
             suspected_argocd_users: admission.recorder.suspects(),
             baseline_source: admission.baselines.source().as_str().to_owned(),
-            baseline_problems: admission.baselines.problems(),
-            baseline_notes: admission.baselines.notes(),
+            baseline_problems: crate::baselines::Health(&admission.baselines).problems(),
+            baseline_notes: crate::baselines::Health(&admission.baselines).notes(),
         }
     }
 }

@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{debug, warn};
 
 use super::Shutdown;
-use super::callers::{Callers, Connection, Seat};
+use super::callers::{Callers, Connection, ConnectionSlot};
 use super::tls::Tls;
 
 /// For the handshake, and again for the head of the first request.
@@ -51,9 +51,9 @@ impl Listener {
         {
             match accepted {
                 Ok((stream, peer)) => {
-                    let (seat, made_room) = this.callers.admit(peer.ip());
+                    let (slot, made_room) = this.callers.admit(peer.ip());
                     this.evictions.inc_by(made_room.into());
-                    tasks.spawn(Arc::clone(&this).attend(stream, seat));
+                    tasks.spawn(Arc::clone(&this).attend(stream, slot));
                 }
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
@@ -71,8 +71,8 @@ impl Listener {
         }
     }
 
-    async fn attend(self: Arc<Self>, stream: TcpStream, seat: Seat) {
-        let connection = &seat.connection;
+    async fn attend(self: Arc<Self>, stream: TcpStream, slot: ConnectionSlot) {
+        let connection = &slot.connection;
         let _ = stream.set_nodelay(true);
         let conversation = async {
             let Some(tls) = &self.tls else {
@@ -143,12 +143,12 @@ fn protocols() -> auto::Builder<TokioExecutor> {
 }
 
 async fn fallen_silent(connection: &Connection) {
-    let (mut patience, mut seen) = (GREETING, 0);
+    let (mut limit, mut seen) = (GREETING, 0);
     loop {
-        sleep(patience).await;
+        sleep(limit).await;
         if connection.requests() == seen {
             return;
         }
-        (patience, seen) = (IDLE, connection.requests());
+        (limit, seen) = (IDLE, connection.requests());
     }
 }

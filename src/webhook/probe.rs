@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::argo::{TRACKING_ID, Tracking, TrackingMethod};
+use crate::json::text::shortened;
 use crate::judge::{Operation, Request};
-use crate::object::text::shortened;
 use crate::policy::Mode;
 use crate::record::Webhook;
 

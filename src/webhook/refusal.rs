@@ -3,9 +3,9 @@
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
+use super::ReviewError;
 use super::body::MAX_BYTES;
 use crate::cluster::ApiError;
-use crate::judge::ReviewError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -17,8 +17,7 @@ use tracing::debug;
 
 use super::admission::Answer;
 use super::callers::Connection;
-use super::{Admission, Condition, Refusal, body, probe};
-use crate::judge::Review;
+use super::{Admission, Condition, Refusal, Review, body, probe};
 use crate::record::{Metrics, Outcome, Webhook};
 
 /// A larger review is judged on another thread, so that it delays no other.

@@ -15,6 +15,7 @@ mod command_line;
 mod edits;
 mod recorded;
 mod review;
+mod rules;
 mod suggest;
 mod verdicts;
 mod yaml;

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, mpsc};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::{Output, PATIENCE, driftlock, run, run_with_input, tool, wait_until};
+use super::{Output, TIMEOUT, driftlock, run, run_with_input, tool, wait_until};
 
 /// An HTTP answer. Status 0 means that there was none, and `text` then says why.
 #[derive(Debug)]
@@ -71,7 +71,7 @@ pub(super) fn http_client(roots: Vec<reqwest::Certificate>) -> reqwest::Client {
     rustls::crypto::ring::default_provider()
         .install_default()
         .ok();
-    let builder = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
+    let builder = reqwest::Client::builder().no_proxy().timeout(TIMEOUT);
     builder.tls_certs_only(roots).build().unwrap()
 }
 

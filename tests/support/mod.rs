@@ -42,7 +42,7 @@ pub use repo::Repo;
 pub use tls::Certificate;
 
 /// Long enough for a machine that is busy with other work.
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -65,7 +65,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting for {what}");
         std::thread::sleep(
             (start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)),
         );

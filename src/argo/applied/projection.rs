@@ -2,11 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::argo::baseline::MASK;
-use crate::argo::is_secret;
-use crate::object::{
-    Document, FieldSet, Implied, Items, Json, ObjectRef, Owner, Segment, Shape, equal,
-};
+use crate::json::{Document, Json};
+use crate::kinds::{MASK, Quirks};
+use crate::object::{FieldSet, Implied, Items, ObjectRef, Owner, Segment, Shape, equal};
 
 /// What `entries` own of `object`, less the values that may only be defaults.
 pub fn manifest(object: Json<'_>, shape: Shape<'_>, entries: &[&Owner<'_>]) -> Value {
@@ -18,7 +16,7 @@ pub fn manifest(object: Json<'_>, shape: Shape<'_>, entries: &[&Owner<'_>]) -> V
     );
     let mut manifest = project_fields(object, shape, &owned);
     let reference = ObjectRef::of(object);
-    if is_secret(&reference) {
+    if Quirks::of(&reference).has_string_data {
         declare_string_data(&mut manifest, entries);
     }
     let latest = entries.iter().max_by_key(|entry| entry.time());

@@ -14,7 +14,7 @@ use regex::Regex;
 pub use compile::Refusal;
 use data::Data;
 
-use crate::object::Json;
+use crate::json::Json;
 
 #[derive(Debug)]
 pub struct Expression(Filter);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{IgnoreDifference, IgnoreRules};
-use crate::object::yaml;
+use crate::json::yaml;
 
 const CUSTOMIZATIONS: &str = "resource.customizations";
 const SPLIT_KEY_PREFIX: &str = "resource.customizations.ignoreDifferences.";

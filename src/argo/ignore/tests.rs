@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::object::Document;
+use crate::json::Document;
 
 fn deployment() -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment",

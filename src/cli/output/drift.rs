@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::sheet::{Section, Sheet};
+use super::listing::{Listing, Section};
+use crate::commands::Gap;
+use crate::commands::scan::Found;
 use crate::judge::Origin;
-use crate::scan::{Found, Gap};
 
 /// How many things with one reason for not being scanned are named in text.
 const MAX_NAMED: usize = 8;
 
 /// Such as `edit by kubectl-set, 2027-01-05T17:02:11Z`.
 pub fn provenance(found: &Found) -> String {
-    let (origin, link) = match found.origin {
+    let (origin, link) = match found.drift.origin {
         Origin::Edit => ("edit", " by"),
         Origin::Leftover => ("leftover", ", owned by"),
         Origin::Unknown => ("origin unknown", ", owned by"),
     };
     let manager = found
+        .drift
         .manager
         .as_ref()
         .map(|manager| format!("{link} {manager}"));
-    let time = found.time.map(|time| format!(", {time}"));
+    let time = found.drift.time.map(|time| format!(", {time}"));
     format!(
         "{origin}{}{}",
         manager.unwrap_or_default(),
@@ -29,7 +31,7 @@ pub fn provenance(found: &Found) -> String {
 }
 
 /// One line a reason, since a tenant may be refused a hundred kinds.
-pub fn add_gaps(sheet: &mut Sheet, gaps: &[Gap], place: &str) {
+pub fn add_gaps(listing: &mut Listing, gaps: &[Gap], place: &str) {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     for gap in gaps {
         by_reason
@@ -48,13 +50,21 @@ pub fn add_gaps(sheet: &mut Sheet, gaps: &[Gap], place: &str) {
         format!("{}{more}: {reason}", names.join(", "))
     });
     if !gaps.is_empty() {
-        add_lines(sheet.section("Not scanned", place.trim_start()), '?', lines);
+        add_lines(
+            listing.section("Not scanned", place.trim_start()),
+            '?',
+            lines,
+        );
     }
 }
 
-pub fn add_warnings(sheet: &mut Sheet, warnings: &[String]) {
+pub fn add_warnings(listing: &mut Listing, warnings: &[String]) {
     if !warnings.is_empty() {
-        add_lines(sheet.section("Warnings", ""), '!', warnings.iter().cloned());
+        add_lines(
+            listing.section("Warnings", ""),
+            '!',
+            warnings.iter().cloned(),
+        );
     }
 }
 

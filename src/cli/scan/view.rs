@@ -5,10 +5,11 @@ use std::fmt::Write;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use crate::cli::Outcome;
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
-use crate::cli::output::sheet::{Sheet, counted};
-use crate::scan::{Drifted, Scan};
+use crate::cli::output::listing::Listing;
+use crate::commands::Outcome;
+use crate::commands::scan::{Drifted, Scan};
+use crate::json::text::counted;
 
 /// Each scan with its context, which is named only if there are several.
 #[derive(Default)]
@@ -70,17 +71,17 @@ impl Scans {
         }
     }
 
-    pub fn sheet(&self) -> Sheet {
-        let mut sheet = Sheet::new(self.summary());
+    pub fn listing(&self) -> Listing {
+        let mut listing = Listing::new(self.summary());
         for (context, scan) in &self.0 {
             let place = in_context(context.as_deref());
             for entries in scan.objects.chunk_by(|a, b| a.application == b.application) {
-                add_application(&mut sheet, entries, &place);
+                add_application(&mut listing, entries, &place);
             }
-            add_gaps(&mut sheet, &scan.not_scanned, &place);
+            add_gaps(&mut listing, &scan.not_scanned, &place);
         }
-        add_warnings(&mut sheet, &self.warnings());
-        sheet
+        add_warnings(&mut listing, &self.warnings());
+        listing
     }
 
     fn summary(&self) -> String {
@@ -150,9 +151,9 @@ fn in_context(context: Option<&str>) -> String {
         .unwrap_or_default()
 }
 
-fn add_application(sheet: &mut Sheet, entries: &[Drifted], place: &str) {
+fn add_application(listing: &mut Listing, entries: &[Drifted], place: &str) {
     let Some(first) = entries.first() else { return };
-    let section = sheet.section(
+    let section = listing.section(
         "Application",
         format!("{}{place} ({})", first.application, first.baseline),
     );
@@ -161,8 +162,8 @@ fn add_application(sheet: &mut Sheet, entries: &[Drifted], place: &str) {
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());
         for found in &entry.findings {
             section.change(
-                found.finding.change,
-                &found.finding.path,
+                found.drift.finding.change,
+                &found.drift.finding.path,
                 [None, found.live.as_ref()],
                 &provenance(found),
             );

@@ -6,14 +6,16 @@
 
 use std::collections::HashSet;
 
-use super::Handover;
-use super::claims::is_self_contained;
-use crate::argo::{Evidence, Exposure, LAST_APPLIED, annotation, is_masked};
-use crate::object::{Document, Json, Lookup, Path, Places, Segment, twins_on};
+use super::ExposePatch;
+use super::paths::is_self_contained;
+use crate::argo::{Evidence, Exposure, LAST_APPLIED, annotation};
+use crate::json::{Document, Json};
+use crate::kinds::is_masked;
+use crate::object::{Lookup, Path, PathSet, Segment, twins_on};
 
 pub(super) type Deferred<'e> = HashSet<&'e Path>;
 
-impl Handover<'_> {
+impl ExposePatch<'_> {
     pub(super) fn deferred<'e>(&self, exposure: &'e Exposure) -> Deferred<'e> {
         let in_secret = |path: &Path| self.is_secret_key(path);
         let (git, shape) = (self.applied.manifest.root(), self.case.shape());
@@ -28,7 +30,7 @@ impl Handover<'_> {
         }
         // A patch that deletes 53/UDP would take 53/TCP with it.
         let twins = twins_on(&[self.new, git], shape, exposure.additions());
-        let twins: Places = twins.iter().collect();
+        let twins: PathSet = twins.iter().collect();
         let [git, new] = [git, self.new].map(|it| Lookup::new(it, shape));
         let goes_alone = |path: &Path| {
             let parent = git.get(path.prefix(path.len().saturating_sub(1)));
@@ -57,7 +59,7 @@ impl Handover<'_> {
         let [told, git] = [last_applied.root(), self.applied.manifest.root()]
             .map(|it| Lookup::new(it, self.case.shape()));
         let written = Exposure::of(self.new);
-        let parents: Places = (written.additions())
+        let parents: PathSet = (written.additions())
             .flat_map(|path| (1..path.len()).map(|length| path.prefix(length)))
             .filter(|parent| git.get(parent).is_none() && told.get(parent).is_some())
             .collect();

@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::Handover;
+use super::ExposePatch;
 use super::deferred::Deferred;
-use crate::argo::{EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation, is_secret};
+use crate::argo::{EXPOSED, Evidence, Exposure, LAST_APPLIED, annotation};
+use crate::kinds::Quirks;
 use crate::object::{Fields, Path, overlay, starts_with_fields};
 
-impl Handover<'_> {
+impl ExposePatch<'_> {
     /// `note` is the text of the annotation, which is handed over too.
     pub(super) fn last_applied(
         &self,
@@ -34,7 +35,9 @@ impl Handover<'_> {
             .iter()
             .filter_map(|path| self.case.alias_of(path))
             .collect();
-        let in_pod = aliases.iter().filter(|_| !is_secret(object));
+        let in_pod = aliases
+            .iter()
+            .filter(|_| !Quirks::of(object).has_string_data);
         let paths: Vec<_> = added
             .iter()
             .copied()
@@ -47,7 +50,7 @@ impl Handover<'_> {
             self.case.shape(),
             &paths,
         );
-        if is_secret(object) {
+        if Quirks::of(object).has_string_data {
             self.blank_values(&mut manifest, is_built, deferred);
         }
         if let Some(note) = note {
@@ -62,11 +65,11 @@ impl Handover<'_> {
     /// Even under server-side apply, Argo CD works out a masked Secret's diff from last-applied, and
     /// caches that as its status (`hideSecretData`). So one is built, for the next sync to remove.
     pub(super) fn hands_over_last_applied(&self) -> bool {
-        self.applied.evidence == Evidence::ApplyEntry && is_secret(self.case.object)
+        self.applied.evidence == Evidence::ApplyEntry && self.case.quirks.has_string_data
     }
 
     pub(super) fn is_secret_key(&self, path: &Path) -> bool {
-        is_secret(self.case.object) && starts_with_fields(path, &["data"])
+        self.case.quirks.has_string_data && starts_with_fields(path, &["data"])
     }
 
     /// No value of a Secret gets into last-applied through driftlock: its key is enough. Where Git

@@ -3,13 +3,14 @@
 
 use serde_json::{Value, json};
 
-use super::Handover;
+use super::ExposePatch;
 use super::deferred::Deferred;
 use crate::argo::{
     EXPOSED, EXPOSED_MANAGER, Exposure, LAST_APPLIED, SYNC_MANAGER, is_argo_manager,
 };
-use crate::judge::delta::BOOKKEEPING;
-use crate::object::{FieldSet, Json, Owner, Owners, Path, Segment};
+use crate::compare::BOOKKEEPING;
+use crate::json::Json;
+use crate::object::{FieldSet, Owner, Owners, Path, Segment};
 
 /// An entry being edited.
 struct Entry<'o> {
@@ -53,7 +54,7 @@ fn give<'o>(entries: &mut Vec<Entry<'o>>, manager: &'o str, fields: FieldSet) {
     }
 }
 
-impl Handover<'_> {
+impl ExposePatch<'_> {
     pub(super) fn managed_fields(
         &self,
         exposure: &Exposure,

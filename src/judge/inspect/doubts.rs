@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::witness::Witness;
+use super::attribution::Attribution;
 use super::{Drift, Origin, Standing};
 use crate::argo::Baseline;
+use crate::compare::{Advisory, Leaf};
+use crate::json::Json;
 use crate::judge::case::Case;
-use crate::judge::delta::{Advisory, Leaf};
-use crate::judge::{Doubt, managers};
-use crate::object::{Ancestors, Json, Lookup, Segment};
+use crate::judge::{Doubt, managers, partial};
+use crate::object::{Ancestors, Lookup, Segment};
 
 pub(super) struct Doubts<'a> {
     case: &'a Case<'a>,
-    witness: &'a Witness<'a>,
+    attribution: &'a Attribution<'a>,
     live: Lookup<'a, 'a>,
     has_values: bool,
     /// Those that hold for every finding of the object.
@@ -22,13 +23,14 @@ pub(super) struct Doubts<'a> {
 impl<'a> Doubts<'a> {
     pub fn new(
         case: &'a Case<'a>,
-        witness: &'a Witness<'a>,
+        attribution: &'a Attribution<'a>,
         baseline: &Baseline<'_>,
         is_unmarked: bool,
     ) -> Self {
         let inputs = case.inputs;
         let is_behind = baseline.evidence.is_some() && inputs.is_ahead_of_last_sync;
-        let may_be_partial = case.may_be_partial(&witness.owners, baseline.target.root());
+        let may_be_partial =
+            partial::may_be_partial(case, &attribution.owners, baseline.target.root());
         let signs = [
             is_unmarked.then_some(Doubt::Unmarked),
             is_behind.then_some(Doubt::AheadOfLastSync),
@@ -36,7 +38,7 @@ impl<'a> Doubts<'a> {
         ];
         Self {
             case,
-            witness,
+            attribution,
             live: Lookup::new(inputs.object, case.shape()),
             has_values: !baseline.has_owned_fields_only(),
             general: (inputs.unread.iter().cloned())
@@ -50,10 +52,10 @@ impl<'a> Doubts<'a> {
         let (mut found, mut positions) = (Vec::<Drift>::new(), HashMap::new());
         let mut unexcused = HashSet::new();
         for leaf in leaves.iter().filter(|leaf| leaf.is_hidden()) {
-            if matches!(self.witness.standing(leaf), Some(Standing::Open)) {
+            if matches!(self.attribution.standing(leaf), Some(Standing::Open)) {
                 unexcused.insert(&leaf.path);
             }
-            let Some(mut drift) = self.witness.explain(leaf) else {
+            let Some(mut drift) = self.attribution.explain(leaf) else {
                 continue;
             };
             let doubts = self.of_leaf(leaf, drift.origin);
@@ -72,6 +74,10 @@ impl<'a> Doubts<'a> {
             .map(|leaf| &leaf.path)
             .collect();
         for drift in &mut found {
+            if drift.standing != Standing::Open {
+                drift.doubts.clear();
+                continue;
+            }
             drift.doubts.extend(self.general.iter().cloned());
             let path = &drift.finding.path;
             if excused.contains(path) {
@@ -85,7 +91,7 @@ impl<'a> Doubts<'a> {
     }
 
     fn of_leaf(&self, leaf: &Leaf, origin: Origin) -> BTreeSet<Doubt> {
-        let (inputs, managers) = (self.case.inputs, self.witness.managers_of(leaf));
+        let (inputs, managers) = (self.case.inputs, self.attribution.managers_of(leaf));
         // Argo CD ignores what such a manager changes in Git's fields, and so stays Synced.
         let may_be_ignored = |manager: &&str| inputs.ignores.managers().any(|it| it == *manager);
         let signs = [
@@ -135,7 +141,7 @@ impl<'a> Doubts<'a> {
         });
         // An apply of `1000m` takes over a stored `1`.
         let is_respelled = shape.is_quantity()
-            && (self.witness.owners.of_path(path, root)).any(|owner| owner.is_apply);
+            && (self.attribution.owners.of_path(path, root)).any(|owner| owner.is_apply);
         is_essential || is_repeated || is_in_shared_value || is_respelled
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use self::Rule::{Assigned, Computed, Is, Mirror, Text};
 use super::Implied;
-use crate::object::Json;
+use crate::json::Json;
 
 pub enum Rule {
     Text(&'static str),

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 
 use super::rules::Reads;
 use super::{Dialect, Field, Form, Kind, ListKind, Schema, SchemaError, Type, TypeId};
+use crate::json::{Document, Json};
+use crate::object::Segment;
 use crate::object::defaults::{self, Implied};
-use crate::object::{Document, Json, Segment};
 
 /// The parts of `metadata` that can be edited. A CRD does not describe them.
 const OBJECT_META: &str = r#"{"properties": {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::object::{Json, Segment};
+use crate::json::Json;
+use crate::object::Segment;
 
 /// Constraints that may concern anything inside the value.
 const STRUCTURAL: &[&str] = &[
@@ -65,7 +66,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::{Document, Path};
+    use crate::json::Document;
+    use crate::object::Path;
 
     #[test]
     fn a_rule_concerns_only_what_it_reads() {

@@ -1,8 +1,9 @@
 //! What a schema says about one place in an object.
 
 use super::{Dialect, Form, ListKind, Schema, Type, TypeId};
+use crate::json::Json;
+use crate::object::Segment;
 use crate::object::defaults::Implied;
-use crate::object::{Json, Segment};
 
 /// Fields where `0`, `false` or `""` differs from nothing: pointers, in Go. Custom resources embed
 /// the built-in types, so the names hold for them too.

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 
+use crate::json::text::{printable, shortened};
 use crate::judge::{Decision, Subject, Verdict};
-use crate::object::text::{printable, shortened};
 use crate::record::has_hidden_drift;
 
 /// The API server refuses a longer note.

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::TlsError;
 use super::authority::Generation;
-use crate::object::Json;
+use crate::json::Json;
 
 const CURRENT: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 const NEXT: [&str; 3] = ["next-ca.crt", "next-tls.crt", "next-tls.key"];

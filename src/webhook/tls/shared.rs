@@ -19,7 +19,7 @@ use super::authority::Generation;
 use super::rotation::{Keyring, Terms};
 use super::{Tls, TlsError};
 use crate::cluster::{ApiError, Health, Update, Watched, Watches, api};
-use crate::object::Json;
+use crate::json::Json;
 
 const TICK: Duration = Duration::from_secs(1);
 const REGISTRATION: &str = "admissionregistration.k8s.io";
@@ -207,11 +207,11 @@ impl Keeper {
 
     /// Returns false if somebody else came first.
     async fn write(&self, path: &str, change: &serde_json::Value) -> Result<bool, ApiError> {
-        match api::patch(&self.client, path, change).await {
+        match api::write(&self.client, api::Verb::StrategicPatch, path, change).await {
             Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
                 Ok(false)
             }
-            outcome => outcome.map(|()| true),
+            outcome => outcome.map(|_| true),
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::authority::Generation;
 use super::rotation::{Keyring, Terms};
 use super::{Identity, TlsError};
-use crate::object::Document;
+use crate::json::Document;
 
 const OVERLAP: Duration = Duration::from_mins(10);
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{Budget, Nullary, Stop, Unary};
-use crate::object::Json;
+use crate::json::Json;
 
 /// How many bytes of text count as one step.
 const BYTES_A_STEP: usize = 32;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Budget, Data, Filter, Operator, Step, Stop};
-use crate::object::Json;
+use crate::json::Json;
 
 /// What one token of a reported path costs, since each is allocated and then matched against findings.
 const STEPS_A_TOKEN: usize = 4;

@@ -1,0 +1,109 @@
+//! The `argocd` source: Argo CD's API, read with a token that needs only `applications, get`.
+
+mod connection;
+pub mod follow;
+mod list;
+mod tls;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::ArgocdConfig;
+use crate::argo::{AppName, Application, IgnoreRules};
+use crate::render::{Error, Plan};
+use connection::Connection;
+
+pub struct Argocd(Connection);
+
+struct Settings {
+    /// The namespace that Argo CD runs in.
+    home: Option<String>,
+    rules: IgnoreRules,
+}
+
+impl Argocd {
+    pub fn new(config: ArgocdConfig, timeout: Duration) -> Result<Self, Error> {
+        Connection::new(config, timeout).map(Self)
+    }
+
+    /// The settings route answers 200 to a bad token, and only leaves fields out. So may the list.
+    async fn settings(&self) -> Result<Settings, Error> {
+        const EXPECTED: &str = "its settings";
+        let settings: Map<String, Value> = self.0.get(&["settings"], &[], EXPECTED).await?;
+        if !settings.contains_key("appLabelKey") {
+            return Err(Error::Nonsense(EXPECTED));
+        }
+        let home = settings.get("controllerNamespace").and_then(Value::as_str);
+        let overrides = settings.get("resourceOverrides");
+        if home.is_none() && overrides.is_none() {
+            return Err(Error::Token);
+        }
+        // With anonymous access on, a bad token gets the settings too, and another role's Applications.
+        if self.0.has_token() {
+            let user = self
+                .0
+                .get::<Value>(&["session", "userinfo"], &[], "a session")
+                .await;
+            if user.is_ok_and(|user| user.get("loggedIn") != Some(&Value::Bool(true))) {
+                return Err(Error::Token);
+            }
+        }
+        Ok(Settings {
+            home: home.map(str::to_owned),
+            rules: overrides
+                .map(IgnoreRules::from_overrides)
+                .unwrap_or_default(),
+        })
+    }
+
+    pub async fn application(&self, name: &AppName) -> Result<Application, Error> {
+        const EXPECTED: &str = "an Application";
+        let query = Vec::from_iter(name.namespace().map(|it| ("appNamespace", it.to_owned())));
+        match self
+            .0
+            .get::<Application>(&["applications", name.name()], &query, EXPECTED)
+            .await
+        {
+            Ok(application) if application.metadata.name.is_empty() => {
+                Err(Error::Nonsense(EXPECTED))
+            }
+            // Argo CD does not tell the two apart.
+            Err(Error::Forbidden | Error::Status { status: 404, .. }) => {
+                Err(Error::UnknownApplication(name.clone()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The manifests of Argo CD's last comparison. Asking it to render a revision instead would
+    /// put the result into the cache that its next sync reads.
+    pub async fn compared(&self, plan: &Plan) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Answer {
+            items: Option<Vec<Item>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Item {
+            target_state: Option<String>,
+        }
+        let path = ["applications", plan.name.name(), "managed-resources"];
+        let query = [
+            ("appNamespace", plan.namespace.clone()),
+            ("fields", "items.targetState".to_owned()),
+        ];
+        let answer: Answer = self.0.get(&path, &query, "a list of manifests").await?;
+        let items = answer.items.unwrap_or_default();
+        let has_objects = !items.is_empty();
+        let targets = items.into_iter().filter_map(|item| item.target_state);
+        let targets: Vec<_> = targets.filter(|target| target != "null").collect();
+        // A comparison that fails reaches the cache a moment before the Application's status.
+        if has_objects && targets.is_empty() {
+            return Err(Error::Unresolved);
+        }
+        Ok(targets)
+    }
+}

@@ -1,0 +1,111 @@
+//! Brings one Application's baseline up to date, from whichever source is configured.
+
+use std::sync::Arc;
+
+use super::argocd::Argocd;
+use super::packed::Packer;
+use super::rendered::Rendered;
+use super::store::{Fetched, Job};
+use crate::argo::Snapshot;
+use crate::render::{Error, Git, Manifests, Plan, fingerprint, offload};
+
+pub struct Fetcher {
+    /// Without it, everything comes from `git`.
+    pub argocd: Option<Argocd>,
+    pub git: Git,
+    pub packer: Arc<Packer>,
+}
+
+impl Fetcher {
+    pub async fn fetch(&self, job: &Job) -> Result<Fetched, Error> {
+        let plan = &job.plan;
+        let mut held = job.held.clone();
+        let snapshot = self.pinned_target(plan).await?;
+        // While the cluster does not answer, nothing says that an earlier render is outdated.
+        let earlier = held.iter().find(|it| it.snapshot == snapshot);
+        let circumstances = (self.circumstances(plan).await)
+            .or_else(|error| earlier.map(|it| it.circumstances).ok_or(error))?;
+        let is_same =
+            |it: &&Arc<Rendered>| it.snapshot == snapshot && it.circumstances == circumstances;
+        let target = match held.iter().find(is_same) {
+            Some(same) => Arc::clone(same),
+            None => self.render(plan, snapshot, circumstances, &held).await?,
+        };
+        held.push(Arc::clone(&target));
+        let synced = match plan
+            .synced
+            .as_ref()
+            .filter(|synced| **synced != target.snapshot)
+        {
+            Some(synced) => self.last_sync(plan, synced, circumstances, &held).await,
+            None => Ok(None),
+        };
+        Ok(Fetched {
+            target,
+            synced: synced.map_err(|cause| Error::LastSync(Box::new(cause))),
+            is_lasting: self.argocd.is_some(),
+        })
+    }
+
+    /// `None` if this source cannot render it, as Argo CD never does. An earlier render is closer to what was synced than
+    /// a new one, whatever has changed since.
+    async fn last_sync(
+        &self,
+        plan: &Plan,
+        synced: &Snapshot,
+        circumstances: u64,
+        held: &[Arc<Rendered>],
+    ) -> Result<Option<Arc<Rendered>>, Error> {
+        let earlier = held.iter().find(|it| it.snapshot == *synced);
+        if earlier.is_some() || self.argocd.is_some() {
+            return Ok(earlier.cloned());
+        }
+        match self.render(plan, synced.clone(), circumstances, held).await {
+            Err(Error::Unsupported(_)) => Ok(None),
+            rendered => rendered.map(Some),
+        }
+    }
+
+    async fn circumstances(&self, plan: &Plan) -> Result<u64, Error> {
+        let setting = match self.argocd {
+            Some(_) => None,
+            None => Some(self.git.setting_fingerprint().await?),
+        };
+        Ok(fingerprint((&plan.project, plan.uses_plugin, setting)))
+    }
+
+    /// Where Argo CD has resolved no revision, only the git source can.
+    async fn pinned_target(&self, plan: &Plan) -> Result<Snapshot, Error> {
+        if self.argocd.is_some() && (plan.has_failed_comparison || !plan.target.is_pinned()) {
+            return Err(Error::Unresolved);
+        }
+        self.git.resolve(plan, plan.target.clone()).await
+    }
+
+    /// Argo CD's API has only what it last compared. Every other snapshot is rendered here.
+    pub async fn manifests(&self, plan: &Plan, snapshot: Snapshot) -> Result<Manifests, Error> {
+        let is_compared = snapshot == plan.target && snapshot.is_pinned();
+        let texts = match &self.argocd {
+            Some(argocd) if is_compared && !plan.has_failed_comparison => {
+                argocd.compared(plan).await?
+            }
+            _ => self.git.render(plan, &snapshot).await?,
+        };
+        offload(|| Manifests::new(snapshot, texts)).await
+    }
+
+    async fn render(
+        &self,
+        plan: &Plan,
+        snapshot: Snapshot,
+        circumstances: u64,
+        held: &[Arc<Rendered>],
+    ) -> Result<Arc<Rendered>, Error> {
+        let manifests = self.manifests(plan, snapshot).await?;
+        let (held, packer) = (held.to_vec(), Arc::clone(&self.packer));
+        let pack = move || {
+            Rendered::new(manifests, circumstances, &held, &packer).ok_or(Error::Interrupted)
+        };
+        offload(pack).await.map(Arc::new)
+    }
+}

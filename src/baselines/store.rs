@@ -1,0 +1,379 @@
+//! The Applications that are known, and the baselines held for them. No I/O happens under its lock.
+
+mod entry;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::application::{KnownApplication, listing_key};
+use crate::argo::{AppName, ArgoFacts, Desired, Fact, IgnoreRules, Listed, Provenance, Source};
+use crate::object::ObjectRef;
+use crate::render::Error;
+use entry::Entry;
+pub use entry::{Fetched, Job};
+
+/// Where Applications and Argo CD's settings are learned from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Feed {
+    Cluster,
+    Argocd,
+}
+
+pub struct Store {
+    pub source: Source,
+    state: RwLock<State>,
+    /// Signalled when something may have become due.
+    pub changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    applications: HashMap<Arc<AppName>, Entry>,
+    /// The listing key of each object, with each Application that lists it.
+    listed: BTreeSet<(u64, Option<Arc<AppName>>)>,
+    /// How many of the Applications deploy to this cluster.
+    here: usize,
+    rules_from_cluster: Option<IgnoreRules>,
+    rules_from_argocd: Option<IgnoreRules>,
+    outage: Option<(Instant, Error)>,
+    argocd_has_answered: bool,
+    is_followed: bool,
+}
+
+/// The state of all baselines at one moment.
+#[derive(Default)]
+pub struct Summary {
+    pub current: usize,
+    pub stale: usize,
+    pub missing: usize,
+    /// How long the longest-waiting Application has been without a current baseline.
+    pub age: Duration,
+    /// Applications that deploy to other clusters.
+    pub elsewhere: usize,
+    pub unusable_rules: Vec<String>,
+    pub failures: Vec<(AppName, Error)>,
+    /// Why Argo CD's API cannot be followed.
+    pub outage: Option<Error>,
+}
+
+impl Summary {
+    /// How many Applications deploy to this cluster.
+    pub fn here(&self) -> usize {
+        self.current + self.stale + self.missing
+    }
+}
+
+impl Store {
+    pub fn new(source: Source) -> Self {
+        Self {
+            source,
+            state: RwLock::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// `None` if no baseline is held, or if a stale one lacks the object.
+    pub fn desired(&self, application: &AppName, object: &ObjectRef) -> Option<Desired> {
+        let (held, stale) = {
+            let state = self.read();
+            let entry = state.applications.get(application)?;
+            (entry.held.clone()?, state.behind_since(entry).is_some())
+        };
+        let target = held.target.find(object);
+        let synced = held.synced.as_ref().and_then(|synced| synced.find(object));
+        if stale {
+            target.or(synced)?;
+        }
+        let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(synced)));
+        let revisions = held.target.snapshot.revisions();
+        let synced_revisions = held
+            .synced
+            .as_ref()
+            .map(|synced| synced.snapshot.revisions());
+        Some(Desired {
+            provenance: Provenance {
+                source: self.source,
+                synced_revisions: synced_revisions
+                    .filter(|it| *it != revisions)
+                    .unwrap_or_default(),
+                revisions,
+                stale,
+            },
+            target: target.and_then(super::rendered::Object::text),
+            synced: synced.and_then(super::rendered::Object::text),
+        })
+    }
+
+    /// Without Git's manifests, which take unpacking. An Application that is not in the store may be
+    /// on a hub, or out of the caller's sight, so none is ever known to be absent.
+    pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
+        let state = self.read();
+        let entry = state.applications.get(application);
+        ArgoFacts {
+            application: Fact::or_unavailable(entry.map(|it| it.known.facts(object))),
+            system_ignores: Fact::or_unavailable(
+                state.system_rules().map(|it| it.matching(object)),
+            ),
+            git: match self.source {
+                Source::Applied => Fact::Absent,
+                Source::Argocd | Source::Git => Fact::Unavailable,
+            },
+        }
+    }
+
+    pub fn listing(&self, object: &ObjectRef) -> Listed {
+        let key = listing_key(
+            object.group(),
+            &object.kind,
+            &object.namespace,
+            &object.name,
+        );
+        let state = self.read();
+        if state.here == 0 {
+            return Listed::NobodyToAsk;
+        }
+        let listers = (state.listed.range((key, None)..))
+            .take_while(|(listed, _)| *listed == key)
+            .filter_map(|(_, name)| name.as_deref());
+        // Whoever may write an Application may write its status, so Argo CD's own namespace wins.
+        let lister = listers.min_by_key(|name| name.namespace().is_some());
+        match lister
+            .and_then(|name| state.applications.get(name))
+            .map(|it| &it.known.plan)
+        {
+            Some(plan) => Listed::By(plan.name.clone(), plan.target.namespace.clone()),
+            None => Listed::No,
+        }
+    }
+
+    /// The Applications of this cluster, or those of them that reach into `namespace`.
+    pub fn names(&self, namespace: Option<&str>) -> Vec<AppName> {
+        let state = self.read();
+        let mut names: Vec<_> = (state.applications.values().map(|entry| &entry.known))
+            .filter(|known| known.is_here && namespace.is_none_or(|it| known.deploys_to(it)))
+            .map(|known| known.plan.name.clone())
+            .collect();
+        names.sort();
+        names
+    }
+
+    pub fn apply(&self, feed: Feed, known: KnownApplication) {
+        let name = known.plan.name.clone();
+        let (is_due, newly_unusable) = self.write().apply(feed, known);
+        for rule in newly_unusable.iter().filter(|_| self.is_followed()) {
+            warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
+        }
+        if is_due {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn remove(&self, feed: Feed, name: &AppName) {
+        let mut state = self.write();
+        if state
+            .applications
+            .get_mut(name)
+            .is_some_and(|entry| entry.leave(feed))
+            && let Some((name, entry)) = state.applications.remove_entry(name)
+        {
+            state.here -= usize::from(entry.known.is_here);
+            state.relist(&name, &entry.known.listed, &[]);
+        }
+    }
+
+    /// Ends a listing: `feed` has no Applications but these.
+    pub fn retain(&self, feed: Feed, names: &HashSet<AppName>) {
+        let is_gone = |name: &&Arc<AppName>| !names.contains(&***name);
+        let gone: Vec<_> = self
+            .read()
+            .applications
+            .keys()
+            .filter(is_gone)
+            .cloned()
+            .collect();
+        for name in gone {
+            self.remove(feed, &name);
+        }
+    }
+
+    pub fn set_system_rules(&self, feed: Feed, rules: IgnoreRules) {
+        if self.is_followed() && rules.unusable() != self.read().unusable_system_rules() {
+            for rule in rules.unusable() {
+                warn!(
+                    "in Argo CD's settings, {rule}, so edits to the objects that it names are only recorded"
+                );
+            }
+        }
+        match feed {
+            Feed::Cluster => self.write().rules_from_cluster = Some(rules),
+            Feed::Argocd => self.write().rules_from_argocd = Some(rules),
+        }
+    }
+
+    /// Returns whether that is news.
+    pub fn argocd_failed(&self, error: &Error) -> bool {
+        let mut state = self.write();
+        let earlier = state.outage.take();
+        let since = earlier
+            .as_ref()
+            .map_or_else(Instant::now, |(since, _)| *since);
+        state.outage = Some((since, error.clone()));
+        earlier.is_none_or(|(_, earlier)| earlier.to_string() != error.to_string())
+    }
+
+    /// Returns whether this ends an outage. What failed during it is tried again at once.
+    pub fn argocd_answered(&self) -> bool {
+        let mut state = self.write();
+        state.argocd_has_answered = true;
+        let was_down = state.outage.take().is_some();
+        if was_down {
+            state.applications.values_mut().for_each(Entry::retry_now);
+            self.changed.notify_one();
+        }
+        was_down
+    }
+
+    /// Whether a first attempt to list its Applications has ended, well or not.
+    pub fn has_heard_from_argocd(&self) -> bool {
+        let state = self.read();
+        state.argocd_has_answered || state.outage.is_some()
+    }
+
+    /// Up to `limit` Applications that are due: first those that have failed least, then the longest due.
+    pub fn due(&self, limit: usize) -> Vec<AppName> {
+        let (state, now) = (self.read(), Instant::now());
+        let mut due: Vec<_> = (state.applications.iter())
+            .filter(|(_, entry)| self.source != Source::Argocd || !entry.awaits_comparison(now))
+            .filter_map(|(name, entry)| Some((entry.urgency(now)?, name)))
+            .collect();
+        due.sort_unstable();
+        due.into_iter()
+            .take(limit)
+            .map(|(_, name)| AppName::clone(name))
+            .collect()
+    }
+
+    /// Claims an Application for fetching, until [`Self::finish`].
+    pub fn start(&self, name: &AppName) -> Option<Job> {
+        self.write().applications.get_mut(name)?.start()
+    }
+
+    /// Returns why the fetch before this one had failed, if it had.
+    pub fn finish(
+        &self,
+        job: &Job,
+        outcome: Result<Fetched, Error>,
+        refresh: Duration,
+    ) -> Option<Box<Error>> {
+        let mut state = self.write();
+        let entry = state.applications.get_mut(&job.plan.name)?;
+        entry.finish(job, outcome, refresh)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let state = self.read();
+        let system = state.unusable_system_rules().iter();
+        let mut summary = Summary {
+            elsewhere: state.applications.len() - state.here,
+            unusable_rules: system
+                .map(|rule| format!("Argo CD's settings: {rule}"))
+                .collect(),
+            outage: state.outage.as_ref().map(|(_, error)| error.clone()),
+            ..Summary::default()
+        };
+        for (name, entry) in state.applications.iter().filter(|(_, it)| it.known.is_here) {
+            let rules = entry.known.ignores.unusable().iter();
+            summary
+                .unusable_rules
+                .extend(rules.map(|rule| format!("Application {name}: {rule}")));
+            let failure = entry.failure.as_deref().cloned();
+            summary
+                .failures
+                .extend(failure.map(|error| (AppName::clone(name), error)));
+            let since = state.behind_since(entry);
+            *match (&entry.held, since) {
+                (None, _) => &mut summary.missing,
+                (Some(_), Some(_)) => &mut summary.stale,
+                (Some(_), None) => &mut summary.current,
+            } += 1;
+            summary.age = summary
+                .age
+                .max(since.map_or(Duration::ZERO, |it| it.elapsed()));
+        }
+        summary.unusable_rules.sort();
+        summary.failures.sort_by(|a, b| a.0.cmp(&b.0));
+        summary
+    }
+
+    /// A server logs what it cannot use. A command says so in its result, where that matters.
+    pub fn set_followed(&self) {
+        self.write().is_followed = true;
+    }
+
+    fn is_followed(&self) -> bool {
+        self.read().is_followed
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn system_rules(&self) -> Option<&IgnoreRules> {
+        (self.rules_from_argocd.as_ref()).or(self.rules_from_cluster.as_ref())
+    }
+
+    fn unusable_system_rules(&self) -> &[String] {
+        self.system_rules().map_or(&[], IgnoreRules::unusable)
+    }
+
+    /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.
+    fn behind_since(&self, entry: &Entry) -> Option<Instant> {
+        let outage =
+            (self.outage.as_ref().map(|(since, _)| *since)).filter(|_| !entry.is_in(Feed::Cluster));
+        entry.behind_since.into_iter().chain(outage).min()
+    }
+
+    /// Returns whether there is something new to fetch, and the rules that have become unusable.
+    fn apply(&mut self, feed: Feed, known: KnownApplication) -> (bool, Vec<String>) {
+        let mut unusable = known.ignores.unusable().to_vec();
+        let Some((name, mut entry)) = self.applications.remove_entry(&known.plan.name) else {
+            let name = Arc::new(known.plan.name.clone());
+            self.here += usize::from(known.is_here);
+            self.relist(&name, &[], &known.listed);
+            self.applications.insert(name, Entry::new(feed, known));
+            return (true, unusable);
+        };
+        unusable.retain(|rule| !entry.known.ignores.unusable().contains(rule));
+        let mut is_due = false;
+        if entry.join(feed, &known) {
+            self.here = self.here + usize::from(known.is_here) - usize::from(entry.known.is_here);
+            self.relist(&name, &entry.known.listed, &known.listed);
+            is_due = entry.update(known);
+        }
+        self.applications.insert(name, entry);
+        (is_due, unusable)
+    }
+
+    fn relist(&mut self, name: &Arc<AppName>, before: &[u64], after: &[u64]) {
+        if before != after {
+            let pair = |key: &u64| (*key, Some(Arc::clone(name)));
+            for key in before {
+                self.listed.remove(&pair(key));
+            }
+            self.listed.extend(after.iter().map(pair));
+        }
+    }
+}

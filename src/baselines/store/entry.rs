@@ -1,0 +1,204 @@
+//! One Application in the store: what it wants, what is held, and when to fetch next.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Feed;
+use crate::baselines::application::KnownApplication;
+use crate::baselines::backoff;
+use crate::baselines::rendered::Rendered;
+use crate::render::{Error, Plan};
+
+const MAX_BACKOFF: Duration = Duration::from_mins(5);
+const FIRST_COMPARISON: Duration = Duration::from_secs(30);
+
+pub struct Entry {
+    pub known: KnownApplication,
+    pub held: Option<Held>,
+    /// Since when the target that is held, if any, has not been the one that is wanted.
+    pub behind_since: Option<Instant>,
+    /// Why the last fetch failed.
+    pub failure: Option<Box<Error>>,
+    feeds: Vec<Feed>,
+    due: Option<Instant>,
+    is_fetching: bool,
+    failures: u32,
+}
+
+#[derive(Clone)]
+pub struct Held {
+    pub target: Arc<Rendered>,
+    /// Only where the last sync is known and is not the target.
+    pub synced: Option<Arc<Rendered>>,
+}
+
+pub struct Job {
+    pub plan: Arc<Plan>,
+    /// What need not be fetched again.
+    pub held: Vec<Arc<Rendered>>,
+}
+
+pub struct Fetched {
+    pub target: Arc<Rendered>,
+    pub synced: Result<Option<Arc<Rendered>>, Error>,
+    /// Whether only a change to the Application can outdate it.
+    pub is_lasting: bool,
+}
+
+impl Entry {
+    pub fn new(feed: Feed, known: KnownApplication) -> Self {
+        let now = Some(Instant::now());
+        Self {
+            known,
+            held: None,
+            behind_since: now,
+            failure: None,
+            feeds: vec![feed],
+            due: now,
+            is_fetching: false,
+            failures: 0,
+        }
+    }
+
+    pub fn is_in(&self, feed: Feed) -> bool {
+        self.feeds.contains(&feed)
+    }
+
+    /// Notes that `feed` has the Application, and returns whether its word counts: where both
+    /// have it, either may lag behind the other.
+    pub fn join(&mut self, feed: Feed, known: &KnownApplication) -> bool {
+        if !self.is_in(feed) {
+            self.feeds.push(feed);
+        }
+        self.feeds.len() == 1 || known.version >= self.known.version
+    }
+
+    /// Returns whether no feed has the Application any longer.
+    pub fn leave(&mut self, feed: Feed) -> bool {
+        self.feeds.retain(|other| *other != feed);
+        self.feeds.is_empty()
+    }
+
+    /// Returns whether there is something new to fetch.
+    pub fn update(&mut self, mut known: KnownApplication) -> bool {
+        let (before, now) = (&self.known, Instant::now());
+        if known.plan == before.plan && known.is_here == before.is_here {
+            known.plan = Arc::clone(&before.plan);
+            self.known = known;
+            return false;
+        }
+        if known.plan.target != before.plan.target || !known.is_here {
+            self.behind_since.get_or_insert(now);
+        }
+        self.known = known;
+        self.held = self.held.take().filter(|_| self.known.is_here);
+        self.forget_outdated_sync();
+        (self.due, self.failures) = (Some(now), 0);
+        true
+    }
+
+    /// An edit toward a state that a later sync has replaced must not pass.
+    fn forget_outdated_sync(&mut self) {
+        if let Some(held) = &mut self.held {
+            let wanted = self.known.plan.synced.as_ref();
+            held.synced
+                .take_if(|synced| Some(&synced.snapshot) != wanted);
+        }
+    }
+
+    pub fn retry_now(&mut self) {
+        if self.failures > 0 {
+            self.due = Some(Instant::now());
+        }
+    }
+
+    /// Whether Argo CD may simply not have come round to resolving its revision yet.
+    pub fn awaits_comparison(&self, now: Instant) -> bool {
+        let is_recent = |since| now.duration_since(since) < FIRST_COMPARISON;
+        self.due.is_some()
+            && self.behind_since.is_some_and(is_recent)
+            && !self.known.plan.target.is_pinned()
+    }
+
+    pub fn urgency(&self, now: Instant) -> Option<(u32, Instant)> {
+        let due = self
+            .due
+            .filter(|due| *due <= now && self.known.is_here && !self.is_fetching)?;
+        Some((self.failures, due))
+    }
+
+    pub fn start(&mut self) -> Option<Job> {
+        if self.is_fetching || !self.known.is_here {
+            return None;
+        }
+        (self.is_fetching, self.due) = (true, None);
+        let held = self
+            .held
+            .clone()
+            .map(|held| [Some(held.target), held.synced]);
+        Some(Job {
+            plan: Arc::clone(&self.known.plan),
+            held: held.into_iter().flatten().flatten().collect(),
+        })
+    }
+
+    /// Returns why the fetch before this one had failed, if it had.
+    pub fn finish(
+        &mut self,
+        job: &Job,
+        outcome: Result<Fetched, Error>,
+        refresh: Duration,
+    ) -> Option<Box<Error>> {
+        let (now, earlier) = (Instant::now(), self.failure.take());
+        let is_wanted = job.plan.target == self.known.plan.target;
+        self.is_fetching = false;
+        let is_lasting = outcome.as_ref().is_ok_and(|it| it.is_lasting);
+        let failure = match outcome {
+            Ok(Fetched { target, synced, .. }) => {
+                let failure = synced.as_ref().err().cloned();
+                self.held = self.known.is_here.then(|| Held {
+                    target,
+                    synced: synced.ok().flatten(),
+                });
+                self.forget_outdated_sync();
+                if is_wanted {
+                    self.behind_since = None;
+                } else {
+                    // A job can outlive its Application, and land on a new one of that name.
+                    self.behind_since.get_or_insert(now);
+                    self.due.get_or_insert(now);
+                }
+                failure
+            }
+            // No retry will catch up, and an old baseline would only drift further from the truth.
+            Err(error @ Error::Unsupported(_)) => {
+                (self.held, self.behind_since) = (None, None);
+                Some(error)
+            }
+            Err(error) => {
+                self.behind_since.get_or_insert(now);
+                Some(error)
+            }
+        };
+        self.failure = failure.clone().map(Box::new);
+        // The plan has changed meanwhile, which made the Application due again.
+        if self.due.is_some() {
+            return earlier;
+        }
+        self.failures = if failure.is_some() {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
+        let wait = match failure {
+            Some(Error::Unsupported(_)) => Some(backoff::jittered(MAX_BACKOFF)),
+            Some(_) => Some(backoff::after(self.failures, MAX_BACKOFF.min(refresh))),
+            None if is_lasting => None,
+            None => Some(backoff::jittered(refresh)),
+        };
+        self.due = wait.and_then(|wait| now.checked_add(wait));
+        earlier
+    }
+}

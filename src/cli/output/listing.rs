@@ -1,0 +1,257 @@
+//! Differences laid out for people: as a coloured diff, or as Markdown for a pull request.
+
+use std::fmt::{Display, Write};
+
+use anstyle::Style;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{BOLD, DIM, Format, GREEN, RED, YELLOW};
+use crate::compare::Change;
+use crate::json::text::{printable, shortened};
+use crate::object::Path;
+
+const MAX_VALUE_BYTES: usize = 200;
+
+/// GitHub takes comments of up to 65,536 characters.
+const MAX_MARKDOWN_BYTES: usize = 60_000;
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    /// Print live values in Markdown too. Those of Secrets are never printed
+    #[arg(long)]
+    show_values: bool,
+}
+
+impl OutputArgs {
+    /// Markdown is pasted where more people read it than may read the cluster.
+    pub fn shows_live_values(&self) -> bool {
+        self.show_values || self.output != Format::Markdown
+    }
+
+    pub fn print(
+        &self,
+        data: &impl Serialize,
+        listing: impl FnOnce() -> Listing,
+    ) -> anyhow::Result<()> {
+        let lay_out = if self.output == Format::Markdown {
+            Listing::markdown
+        } else {
+            Listing::terminal
+        };
+        self.output.print(data, || lay_out(&listing()))
+    }
+}
+
+/// Titles and the summary are our own words. Everything else may be a user's, and is kept inert.
+pub struct Listing {
+    sections: Vec<Section>,
+    pub summary: String,
+}
+
+pub struct Section {
+    title: &'static str,
+    name: String,
+    lines: Vec<Line>,
+}
+
+struct Line {
+    symbol: char,
+    depth: usize,
+    text: String,
+    remark: String,
+}
+
+impl Listing {
+    pub fn new(summary: String) -> Self {
+        Self {
+            sections: Vec::new(),
+            summary,
+        }
+    }
+
+    /// Adds `section`, unless it has no lines.
+    pub fn add(&mut self, section: Section) {
+        self.sections
+            .extend((!section.lines.is_empty()).then_some(section));
+    }
+
+    /// Starts a section, whose heading is `title` and then `name`.
+    pub fn section(&mut self, title: &'static str, name: impl Display) -> &mut Section {
+        let name = printable(&name.to_string()).into_owned();
+        self.sections.push_mut(Section {
+            title,
+            name,
+            lines: Vec::new(),
+        })
+    }
+
+    pub fn terminal(&self) -> String {
+        let mut out = String::new();
+        for Section { title, name, lines } in &self.sections {
+            let _ = writeln!(
+                out,
+                "{BOLD}{}{BOLD:#}",
+                format!("{title} {name}").trim_end()
+            );
+            for line in lines {
+                let style = match line.symbol {
+                    '+' => GREEN,
+                    '-' => RED,
+                    ' ' => Style::new(),
+                    _ => YELLOW,
+                };
+                let symbol = if line.symbol == ' ' {
+                    String::new()
+                } else {
+                    format!("{} ", line.symbol)
+                };
+                let _ = write!(
+                    out,
+                    "  {}{style}{symbol}{}{style:#}",
+                    "  ".repeat(line.depth),
+                    line.text
+                );
+                let _ = writeln!(out, "{DIM}{}{DIM:#}", line.remark);
+            }
+            out.push('\n');
+        }
+        out + &self.summary + "\n"
+    }
+
+    /// No line of a block starts with a user's text, so none can close the fence.
+    fn markdown(&self) -> String {
+        let mut out = format!("**{}**\n", self.summary);
+        let mut left_out = 0;
+        for Section { title, name, lines } in &self.sections {
+            if out.len() + name.len() > MAX_MARKDOWN_BYTES {
+                left_out += lines.len();
+                continue;
+            }
+            let _ = write!(out, "\n#### {title}{}\n\n```diff\n", code_span(name));
+            for line in lines {
+                let symbol = match line.symbol {
+                    ' ' => '#',
+                    '+' | '-' => line.symbol,
+                    _ => '!',
+                };
+                let text = format!(
+                    "{symbol} {}{}{}\n",
+                    "  ".repeat(line.depth),
+                    line.text,
+                    line.remark
+                );
+                if left_out > 0 || out.len() + text.len() > MAX_MARKDOWN_BYTES {
+                    left_out += 1;
+                } else {
+                    out.push_str(&text);
+                }
+            }
+            out.push_str("```\n");
+        }
+        if left_out > 0 {
+            let _ = writeln!(
+                out,
+                "\n{left_out} more lines do not fit a comment. `-o text` shows them all."
+            );
+        }
+        out
+    }
+}
+
+fn code_span(text: &str) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
+    let longest_run = text
+        .split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
+    let ticks = "`".repeat(longest_run + 1);
+    format!(" {ticks} {text} {ticks}")
+}
+
+impl Section {
+    pub fn new(title: &'static str) -> Self {
+        Self {
+            title,
+            name: String::new(),
+            lines: Vec::new(),
+        }
+    }
+
+    pub fn line(&mut self, symbol: char, depth: usize, text: impl Display, remark: &str) {
+        let remark = if remark.is_empty() {
+            String::new()
+        } else {
+            format!("  ({})", printable(remark))
+        };
+        let text = printable(&text.to_string()).into_owned();
+        self.lines.push(Line {
+            symbol,
+            depth,
+            text,
+            remark,
+        });
+    }
+
+    pub fn text(&mut self, depth: usize, text: impl Display) {
+        self.line(' ', depth, text, "");
+    }
+
+    /// A path of the object named on an earlier line, with its old and its new value.
+    pub fn change(
+        &mut self,
+        change: Change,
+        path: &Path,
+        values: [Option<&Value>; 2],
+        remark: &str,
+    ) {
+        self.line(change.symbol(), 1, path, remark);
+        for (symbol, value) in ['-', '+'].into_iter().zip(values) {
+            if let Some(value) = value {
+                self.line(
+                    symbol,
+                    3,
+                    shortened(&value.to_string(), MAX_VALUE_BYTES),
+                    "",
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_text_stays_inside_its_markdown() {
+        let mut listing = Listing::new("Done.".into());
+        listing
+            .section("Application", "a``<img>\n")
+            .line('+', 0, "```\n# @all", "\u{1b}[2J");
+        assert_eq!(
+            listing.markdown(),
+            "**Done.**\n\n#### Application ``` a``<img>\\n ```\n\n```diff\n+ ```\\n# @all  (\\u001b[2J)\n```\n"
+        );
+    }
+
+    #[test]
+    fn markdown_fits_a_comment_and_says_what_it_left_out() {
+        let mut listing = Listing::new(String::new());
+        for _ in 0..100 {
+            let section = listing.section("Part", "");
+            (0..100).for_each(|_| section.text(0, "x".repeat(50)));
+        }
+        let markdown = listing.markdown();
+        assert!(markdown.len() < 65_536);
+        let left_out = 10_000 - markdown.matches("# x").count();
+        assert!(markdown.contains(&format!("```\n\n{left_out} more lines")));
+    }
+}

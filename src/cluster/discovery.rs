@@ -1,0 +1,160 @@
+//! The kinds that a cluster serves, and the names that people call them by.
+
+use kube::Client;
+
+use super::api::{self, ApiError};
+use crate::json::Json;
+use crate::json::text::printable;
+use crate::kinds::{Quirks, quirks};
+use crate::object::{GroupKind, group_of};
+
+/// Asks for all groups with their resources in one answer.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// One version of a kind that can be listed.
+#[derive(Clone, Debug)]
+pub struct ApiKind {
+    pub api_version: String,
+    pub name: String,
+    pub plural: String,
+    pub namespaced: bool,
+    /// A view such as `metrics.k8s.io` cannot be written, so nothing in it was ever synced.
+    writable: bool,
+    short_names: Vec<String>,
+}
+
+impl ApiKind {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::new(self.group(), &self.name)
+    }
+
+    /// The API path of its objects in `namespace`, or in all if that is empty.
+    pub fn collection(&self, namespace: &str) -> String {
+        let namespace = if self.namespaced { namespace } else { "" };
+        api::collection(self.group(), self.version(), namespace, &self.plural)
+    }
+
+    pub fn path(&self, namespace: &str, name: &str) -> String {
+        api::member(&self.collection(namespace), name)
+    }
+
+    pub fn quirks(&self) -> &'static Quirks {
+        quirks(self.group(), &self.name)
+    }
+
+    /// As kubectl has it: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
+    pub fn is_called(&self, word: &str) -> bool {
+        let (name, qualifier) = word.split_once('.').unwrap_or((word, self.group()));
+        let mut names = [&self.name, &self.plural]
+            .into_iter()
+            .chain(&self.short_names);
+        names.any(|known| known.eq_ignore_ascii_case(name))
+            && (qualifier == self.group()
+                || qualifier.split_once('.') == Some((self.version(), self.group())))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster has no kind called \"{}\"", printable(.0))]
+pub struct UnknownKind(String);
+
+/// What discovery found.
+#[derive(Debug, Default)]
+pub struct Discovery {
+    /// The core group first, and in each group the preferred version first.
+    served: Vec<ApiKind>,
+    /// The `apiVersion`s whose aggregated API server does not answer.
+    pub unavailable: Vec<String>,
+}
+
+impl Discovery {
+    pub async fn discover(client: &Client) -> Result<Self, ApiError> {
+        let (core, named) = tokio::try_join!(
+            api::get(client, "/api", AGGREGATED),
+            api::get(client, "/apis", AGGREGATED)
+        )?;
+        let mut kinds = Self::default();
+        for answer in [core, named] {
+            let groups = answer.root().get("items").ok_or(ApiError::Unreadable)?;
+            groups.items().for_each(|group| kinds.add_group(group));
+        }
+        Ok(kinds)
+    }
+
+    fn add_group(&mut self, group: Json<'_>) {
+        let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
+        for version in group.items_of("versions") {
+            let number = version.str_at(&["version"]).unwrap_or_default();
+            let api_version = if name.is_empty() {
+                number.into_owned()
+            } else {
+                format!("{name}/{number}")
+            };
+            if version
+                .get("freshness")
+                .is_some_and(|it| it.is_str("Stale"))
+            {
+                self.unavailable.push(api_version);
+            } else {
+                self.served.extend(
+                    version
+                        .items_of("resources")
+                        .filter_map(|it| read_kind(&api_version, it)),
+                );
+            }
+        }
+    }
+
+    /// The kind that a word on the command line names.
+    pub fn find(&self, word: &str) -> Result<&ApiKind, UnknownKind> {
+        let found = self.served.iter().find(|kind| kind.is_called(word));
+        found.ok_or_else(|| UnknownKind(word.to_owned()))
+    }
+
+    pub fn has_group(&self, group: &str) -> bool {
+        let served = self.served.iter().map(|kind| &kind.api_version);
+        served
+            .chain(&self.unavailable)
+            .any(|it| group_of(it) == group)
+    }
+
+    pub fn exactly(&self, api_version: &str, name: &str) -> Option<&ApiKind> {
+        (self.served.iter()).find(|kind| kind.name == name && kind.api_version == api_version)
+    }
+
+    pub fn preferred(&self, group: &str, name: &str) -> Option<&ApiKind> {
+        (self.served.iter()).find(|kind| kind.name == name && kind.group() == group)
+    }
+
+    /// Each kind that Argo CD could manage, in its preferred version.
+    pub fn manageable(&self) -> impl Iterator<Item = &ApiKind> {
+        let mut seen = std::collections::HashSet::new();
+        (self.served.iter()).filter(move |kind| {
+            kind.writable && !kind.quirks().is_never_managed && seen.insert(kind.group_kind())
+        })
+    }
+}
+
+fn read_kind(api_version: &str, resource: Json<'_>) -> Option<ApiKind> {
+    let can = |verb| resource.items_of("verbs").any(|it| it.is_str(verb));
+    can("list").then_some(ApiKind {
+        api_version: api_version.to_owned(),
+        name: resource.str_at(&["responseKind", "kind"])?.into_owned(),
+        plural: resource.str_at(&["resource"])?.into_owned(),
+        namespaced: resource.get("scope")?.is_str("Namespaced"),
+        writable: can("create") || can("update") || can("patch"),
+        short_names: resource
+            .items_of("shortNames")
+            .filter_map(Json::as_str)
+            .map(String::from)
+            .collect(),
+    })
+}

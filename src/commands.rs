@@ -1,0 +1,75 @@
+//! What each command does, apart from its flags and its printing.
+
+pub mod allow;
+pub mod diff;
+pub mod fix;
+mod gap;
+mod inspector;
+mod policies;
+pub mod review;
+pub mod scan;
+mod schemas;
+pub mod status;
+pub mod suggest;
+
+pub use gap::{Extent, Gap};
+pub use inspector::{Inspector, Setup};
+pub use policies::{read_labels, read_resources};
+
+use crate::argo::AppName;
+use crate::cluster::ApiError;
+use crate::json::text::printable;
+
+/// How a command ended, from best to worst. The number is the exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    /// The command did its job and has nothing to object to.
+    Clean = 0,
+    /// Drift, a difference, a denial or a problem.
+    Found = 1,
+    /// Something should have been checked or done, and could not be.
+    Incomplete = 2,
+}
+
+/// Why there is no answer at all. What only makes one incomplete is a [`Gap`].
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot ask the cluster for its kinds: {0}")]
+    Discovery(ApiError),
+    #[error("cannot read the cluster's policies and namespaces: {0}")]
+    Rules(ApiError),
+    #[error(transparent)]
+    UnknownKind(#[from] crate::cluster::UnknownKind),
+    #[error(transparent)]
+    Source(#[from] crate::render::Error),
+    #[error(
+        "a proposed change is rendered here, since asking Argo CD could change what it deploys: {0}"
+    )]
+    LocalRender(crate::render::Error),
+    #[error("the cluster has no namespace {}", printable(.0))]
+    UnknownNamespace(String),
+    #[error("{} names one object: pass -n with its namespace", printable(.0))]
+    NameWithoutNamespace(String),
+    #[error("--exclude takes kinds and API groups, and the cluster has none called \"{}\"", printable(.0))]
+    IdleExclusion(String),
+    #[error("the API server does not accept the label selector: {0}")]
+    Selector(String),
+    #[error("you may not list anything in {}", place(.0))]
+    NoRights(String),
+    #[error("no object of the application {} is in {}", .0, place(.1))]
+    UnknownApplication(AppName, String),
+    #[error("there are no Applications to take baselines from")]
+    NoApplications,
+    #[error(
+        "no Application deploys to this cluster: pass --argocd-cluster with its name in Argo CD"
+    )]
+    OtherDestinations,
+}
+
+/// A namespace, or for the empty one the whole cluster, as part of a sentence.
+fn place(namespace: &str) -> String {
+    match namespace {
+        "" => "the cluster".to_owned(),
+        name => format!("the namespace {}", printable(name)),
+    }
+}

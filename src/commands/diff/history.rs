@@ -1,0 +1,256 @@
+//! An Application's manifests at each revision that a comparison needs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use crate::argo::{Application, Snapshot, Source};
+use crate::baselines::{At, Revisions};
+use crate::commands::{Error, Inspector};
+use crate::object::{GroupKind, ObjectRef};
+use crate::render::{Manifest, Manifests};
+
+/// The revisions behind a comparison, each with one entry for each source of the Application.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compared {
+    pub proposed: Option<Vec<String>>,
+    /// Where the proposed revision left the branch.
+    pub base: Option<Vec<String>>,
+    /// Where the Application's branch stands now.
+    pub head: Vec<String>,
+    /// What Argo CD compares with. `None` until it has resolved a revision.
+    pub target: Option<Vec<String>>,
+    pub last_synced: Option<Vec<String>>,
+    /// Whether `head` and `target` are commits of one branch. Only Git can resolve a branch's
+    /// name, and the source hydrator syncs another branch than people edit.
+    #[serde(skip)]
+    pub head_is_comparable: bool,
+}
+
+/// An object in any version.
+type Key = (String, GroupKind, String);
+
+struct Rendered {
+    snapshot: Snapshot,
+    objects: BTreeMap<Key, Manifest>,
+}
+
+pub struct History {
+    pub compared: Compared,
+    pub warnings: Vec<String>,
+    /// There was a sync, and its manifests cannot be had.
+    pub lacks_last_sync: bool,
+    synced: Option<Rc<Rendered>>,
+    head: Rc<Rendered>,
+    base: Option<Rc<Rendered>>,
+    proposed: Option<Rc<Rendered>>,
+}
+
+/// One object's manifest at each revision that has it.
+#[derive(Clone, Copy)]
+pub struct Versions<'a> {
+    /// In the version of the oldest, which is the nearest to the live object.
+    pub object: &'a ObjectRef,
+    pub synced: Option<&'a Manifest>,
+    pub head: Option<&'a Manifest>,
+    pub base: Option<&'a Manifest>,
+    pub proposed: Option<&'a Manifest>,
+}
+
+/// Renders each snapshot once: a chart with random values would otherwise differ from itself.
+struct Renderer<'a> {
+    inspector: &'a Inspector,
+    application: &'a Application,
+    done: Vec<Rc<Rendered>>,
+}
+
+impl Renderer<'_> {
+    fn held(&self, snapshot: &Snapshot) -> Option<Rc<Rendered>> {
+        self.done
+            .iter()
+            .find(|done| done.snapshot == *snapshot)
+            .cloned()
+    }
+
+    async fn render(&mut self, at: At<'_>) -> Result<Option<Rc<Rendered>>, Error> {
+        let known = match at {
+            At::Snapshot(snapshot) => self.held(snapshot),
+            At::LastSynced => self
+                .application
+                .last_synced()
+                .and_then(|synced| self.held(&synced)),
+            _ => None,
+        };
+        if known.is_some() {
+            return Ok(known);
+        }
+        let manifests = Revisions(&self.inspector.baselines)
+            .manifests(self.application, at)
+            .await?;
+        Ok(manifests.map(|manifests| {
+            self.held(&manifests.snapshot)
+                .unwrap_or_else(|| self.keep(manifests))
+        }))
+    }
+
+    fn asks_argocd(&self) -> bool {
+        self.inspector.baselines.source() == Source::Argocd
+    }
+
+    /// What Argo CD last compared, which takes no access to the repository.
+    async fn compared(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+        self.render(At::Snapshot(&self.application.compared()))
+            .await
+    }
+
+    async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Rendered>, Error> {
+        let head = match self.render(At::Head).await {
+            Err(cause) if self.asks_argocd() => {
+                warnings.push(format!(
+                    "the branch's head cannot be rendered here, so Argo CD's last comparison stands for it: {cause}"
+                ));
+                self.compared().await
+            }
+            head => head,
+        };
+        Ok(head?.ok_or(crate::render::Error::Unresolved)?)
+    }
+
+    /// `None` if there was no sync, or if only a render that is not possible here could tell.
+    async fn last_synced(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+        match self.render(At::LastSynced).await {
+            Err(_) if self.asks_argocd() && self.application.is_synced() => self.compared().await,
+            Err(_) if self.asks_argocd() => Ok(None),
+            synced => synced,
+        }
+    }
+
+    fn keep(&mut self, Manifests { snapshot, objects }: Manifests) -> Rc<Rendered> {
+        let keyed = objects.into_iter().map(|mut manifest| {
+            let object = &mut manifest.object;
+            if self
+                .inspector
+                .kinds
+                .preferred(object.group(), &object.kind)
+                .is_some_and(|kind| !kind.namespaced)
+            {
+                object.namespace.clear();
+            }
+            (
+                (
+                    object.namespace.clone(),
+                    object.group_kind(),
+                    object.name.clone(),
+                ),
+                manifest,
+            )
+        });
+        let rendered = Rc::new(Rendered {
+            snapshot,
+            objects: keyed.collect(),
+        });
+        self.done.push(Rc::clone(&rendered));
+        rendered
+    }
+}
+
+impl History {
+    pub async fn read(
+        inspector: &Inspector,
+        application: &Application,
+        proposal: Option<At<'_>>,
+    ) -> Result<Self, Error> {
+        let mut renderer = Renderer {
+            inspector,
+            application,
+            done: Vec::new(),
+        };
+        let (mut base, mut proposed, mut warnings) = (None, None, Vec::new());
+        let head = renderer.head(&mut warnings).await?;
+        let synced = renderer.last_synced().await?;
+        if let Some(at) = proposal {
+            proposed = renderer.render(at).await.map_err(|cause| match cause {
+                Error::Source(cause) if renderer.asks_argocd() => Error::LocalRender(cause),
+                other => other,
+            })?;
+        }
+        if let Some(proposed) = &proposed {
+            let local = if let Some(At::Local(directory)) = proposal {
+                Some(directory)
+            } else {
+                None
+            };
+            let fork = Revisions(&inspector.baselines)
+                .fork_point(application, &proposed.snapshot, &head.snapshot, local)
+                .await;
+            let fork = fork.unwrap_or_else(|cause| {
+                warnings.push(format!(
+                    "where this change left the branch is not known, so it is compared with the branch's head: {cause}"
+                ));
+                head.snapshot.clone()
+            });
+            if fork == proposed.snapshot {
+                warnings.push("the proposed revision is part of the branch already".to_owned());
+            }
+            base = renderer.render(At::Snapshot(&fork)).await?;
+        }
+        let revisions =
+            |rendered: &Option<Rc<Rendered>>| rendered.as_ref().map(|it| it.snapshot.revisions());
+        let last_synced = application.last_synced().as_ref().map(Snapshot::revisions);
+        Ok(Self {
+            lacks_last_sync: synced.is_none() && last_synced.is_some(),
+            compared: Compared {
+                head_is_comparable: head.snapshot.is_pinned() && application.dry_source().is_none(),
+                proposed: revisions(&proposed),
+                base: revisions(&base),
+                head: head.snapshot.revisions(),
+                target: Some(application.target())
+                    .filter(Snapshot::is_pinned)
+                    .as_ref()
+                    .map(Snapshot::revisions),
+                last_synced,
+            },
+            warnings,
+            synced,
+            head,
+            base,
+            proposed,
+        })
+    }
+
+    fn oldest_first(&self) -> [Option<&Rendered>; 4] {
+        [
+            self.synced.as_deref(),
+            Some(&self.head),
+            self.base.as_deref(),
+            self.proposed.as_deref(),
+        ]
+    }
+
+    /// Every object that any revision has.
+    pub fn objects(&self) -> impl Iterator<Item = Versions<'_>> {
+        let mut objects = BTreeMap::new();
+        for (key, manifest) in self
+            .oldest_first()
+            .into_iter()
+            .flatten()
+            .flat_map(|it| &it.objects)
+        {
+            objects.entry(key).or_insert(&manifest.object);
+        }
+        objects.into_iter().map(|(key, object)| {
+            let [synced, head, base, proposed] = self
+                .oldest_first()
+                .map(|rendered| rendered?.objects.get(key));
+            Versions {
+                object,
+                synced,
+                head,
+                base,
+                proposed,
+            }
+        })
+    }
+}

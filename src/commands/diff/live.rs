@@ -1,0 +1,333 @@
+//! The cluster's part in a comparison: its drift, and what no sync will take away.
+
+use super::history::Versions;
+use super::{Item, Parts, Remark};
+use crate::argo::{
+    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, Source, annotation,
+    is_argo_manager,
+};
+use crate::commands::Inspector;
+use crate::commands::inspector::{Live, NotJudged};
+use crate::commands::scan::shown;
+use crate::compare::{Change, Finding, Visibility, compare};
+use crate::json::{Document, Json};
+use crate::judge::{Standing, Subject};
+use crate::kinds::Quirks;
+use crate::object::{ListKind, Lookup, Owners, Path, Segment, Shape, alias_of, resolve};
+use crate::render::Manifest;
+
+pub struct LiveComparison<'a> {
+    pub inspector: &'a Inspector,
+    pub application: &'a Application,
+    pub name: &'a AppName,
+    pub versions: Versions<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SyncMode {
+    ClientSide,
+    ServerSide,
+    Replace,
+}
+
+impl LiveComparison<'_> {
+    /// Adds to `parts`, which holds the object's changes in Git.
+    pub async fn run(&self, parts: &mut Parts) -> Result<(), NotJudged> {
+        let Versions {
+            synced,
+            head,
+            proposed,
+            ..
+        } = self.versions;
+        let mut live = match self.read().await {
+            Err(NotJudged::Absent) if synced.is_some() && head.is_some() => {
+                parts.live_drift.push(Item {
+                    visibility: Some(Visibility::Visible),
+                    ..Item::new(Path::default(), Change::Deleted)
+                });
+                return Ok(());
+            }
+            // It is yet to be synced.
+            Err(NotJudged::Absent | NotJudged::Unmanaged) => return Ok(()),
+            Err(NotJudged::Version(_)) if synced.is_none() => return Ok(()),
+            live => live?,
+        };
+        parts.is_disabled = self.inspector.is_disabled(&live.subject, live.root());
+        let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
+        parts.live_drift = self.drift(&live, git.root(), &parts.not_yet_synced)?;
+
+        if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
+            live.argo.git = Fact::Known(desired(proposed, None));
+            let after = self.inspector.inspect(&live)?;
+            let remaining = after
+                .drift
+                .into_iter()
+                .map(|it| it.finding)
+                .chain(after.visible)
+                .chain(after.pending);
+            mark_resolved(parts, &remaining.collect::<Vec<_>>());
+        }
+        let mode = self.sync_mode();
+        let is_going = |part: &[Item]| part.iter().any(|item| item.change == Change::Deleted);
+        if mode != SyncMode::Replace
+            && !is_going(&parts.this_change)
+            && !is_going(&parts.not_yet_synced)
+        {
+            parts.left_behind = left_behind(parts, &live, git.root(), mode)?;
+        }
+        let status = self.application.sync_status(&live.subject.object);
+        if synced.is_some() && status.map_or(mode == SyncMode::ServerSide, |it| it == "OutOfSync") {
+            parts.only_defaults = defaults_in_atomic_lists(&live, git.root())?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Live, NotJudged> {
+        let Versions {
+            object,
+            synced,
+            head,
+            ..
+        } = self.versions;
+        let document = self.inspector.read(object).await?;
+        let marked = self
+            .inspector
+            .subject(document.root(), self.inspector.kind_of(object)?);
+        let subject = match marked.filter(|subject| subject.application == *self.name) {
+            Some(subject) => subject,
+            None if synced.is_none() => return Err(NotJudged::Unmanaged),
+            // It was synced, so its mark has been removed since.
+            None => Subject::unmarked(object, self.name.clone()),
+        };
+        // Without the last sync's manifest, only the object itself knows what it was given.
+        let git = Fact::or_absent(synced.map(|_| desired(head, synced)));
+        let mut live = self.inspector.live(document, subject).await?;
+        live.argo.git = git;
+        Ok(live)
+    }
+
+    fn drift(&self, live: &Live, git: Json<'_>, merged: &[Item]) -> Result<Vec<Item>, NotJudged> {
+        let (mut inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
+        // managedFields keep no trace of a removal or an order, so these pass for pending changes.
+        // A value that Argo CD wrote itself and no commit explains is a chart's random one.
+        let is_by_hand = |finding: &Finding| {
+            matches!(finding.change, Change::Removed | Change::Reordered)
+                && !merged
+                    .iter()
+                    .any(|change| change.path.overlaps(&finding.path))
+        };
+        inspection
+            .visible
+            .extend(inspection.pending.into_iter().filter(is_by_hand));
+        let [declared, stored] = [git, live.root()].map(|root| Lookup::new(root, shape));
+        let item = |finding: Finding, visibility| Item {
+            from: shown(&live.subject.object, &declared, &finding.path),
+            to: shown(&live.subject.object, &stored, &finding.path),
+            visibility: Some(visibility),
+            ..Item::new(finding.path.clone(), finding.change)
+        };
+        let hidden = inspection.drift.into_iter().map(|drift| {
+            let (visibility, exception) = match drift.standing {
+                Standing::Open => (Visibility::Hidden, None),
+                Standing::Exposed => (Visibility::Visible, None),
+                Standing::Excepted(grant) => (Visibility::Hidden, Some(grant)),
+            };
+            Item {
+                manager: drift.manager,
+                exception,
+                ..item(drift.finding, visibility)
+            }
+        });
+        Ok(hidden
+            .chain(
+                inspection
+                    .visible
+                    .into_iter()
+                    .map(|finding| item(finding, Visibility::Visible)),
+            )
+            .collect())
+    }
+
+    /// An object's own annotation wins over the Application's options.
+    fn sync_mode(&self) -> SyncMode {
+        let Versions {
+            synced,
+            head,
+            proposed,
+            ..
+        } = self.versions;
+        let newest = proposed
+            .or(head)
+            .or(synced)
+            .and_then(|it| Document::parse(it.text.as_str()).ok());
+        let own = newest
+            .as_ref()
+            .and_then(|it| annotation(it.root(), "argocd.argoproj.io/sync-options"));
+        let is_on = |option: &str| {
+            let mut own = own.as_deref().unwrap_or_default().split(',').map(str::trim);
+            match own.find_map(|it| it.strip_prefix(option)) {
+                Some(value) => value == "=true",
+                None => self.application.has_sync_option(&format!("{option}=true")),
+            }
+        };
+        if is_on("Replace") {
+            SyncMode::Replace
+        } else if is_on("ServerSideApply") {
+            SyncMode::ServerSide
+        } else {
+            SyncMode::ClientSide
+        }
+    }
+}
+
+/// A comparison names its revisions itself, so this provenance is never shown.
+fn desired(target: Option<&Manifest>, synced: Option<&Manifest>) -> Desired {
+    let [target, synced] = [target, synced].map(|manifest| manifest.map(|it| it.text.clone()));
+    Desired {
+        provenance: Provenance::unversioned(Source::Git),
+        synced: synced.filter(|it| Some(it) != target.as_ref()),
+        target,
+    }
+}
+
+/// Pairs up the drift that the proposed manifest no longer has with the changes that adopt it.
+fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
+    for drift in &mut parts.live_drift {
+        // `kubectl set env` and a patch put a new item in different places.
+        let is_about_it = |finding: &Finding| {
+            drift.path.overlaps(&finding.path)
+                && (finding.change != Change::Reordered || finding.path == drift.path)
+        };
+        if remaining.iter().any(is_about_it) {
+            continue;
+        }
+        for change in parts
+            .this_change
+            .iter_mut()
+            .filter(|change| change.path.overlaps(&drift.path))
+        {
+            change.remark = Some(Remark::ResolvesDrift);
+            drift.remark = Some(Remark::ResolvedByThisChange);
+        }
+    }
+}
+
+fn left_behind(
+    parts: &Parts,
+    live: &Live,
+    git: Json<'_>,
+    mode: SyncMode,
+) -> Result<Vec<Item>, NotJudged> {
+    let shape = live.shape()?;
+    let changes = || parts.not_yet_synced.iter().chain(&parts.this_change);
+    let is_overwritten = |drift: &Item| {
+        let sets_it = |change: &Item| drift.path.segments().starts_with(change.path.segments());
+        changes().any(|change| change.change != Change::Reordered && sets_it(change))
+    };
+    let hidden = parts
+        .live_drift
+        .iter()
+        .filter(|it| it.visibility == Some(Visibility::Hidden) && it.remark.is_none());
+    let mut staying: Vec<_> = (hidden.filter(|drift| {
+        !is_overwritten(drift) && !is_replaced(drift.path.segments(), git, shape, mode)
+    }))
+    .map(|drift| Item {
+        from: None,
+        remark: Some(Remark::NotArgos),
+        ..drift.clone()
+    })
+    .collect();
+
+    let stored = Lookup::new(live.root(), shape);
+    for removal in changes().filter(|it| it.change == Change::Removed && it.remark.is_none()) {
+        let path = removal.path.segments();
+        let comes_back = parts
+            .this_change
+            .iter()
+            .any(|it| it.change == Change::Added && it.path == removal.path);
+        if comes_back || stored.get(path).is_none() {
+            continue;
+        }
+        if let Some(remark) = survival(path, live, git, shape, mode) {
+            let to = shown(&live.subject.object, &stored, path);
+            staying.push(Item {
+                to,
+                remark: Some(remark),
+                ..Item::new(removal.path.clone(), Change::Leftover)
+            });
+        }
+    }
+    Ok(staying)
+}
+
+/// Whether `path` lies in a list or map that Git declares and a sync writes as a whole.
+fn is_replaced(path: &[Segment], git: Json<'_>, root: Shape<'_>, mode: SyncMode) -> bool {
+    (1..path.len()).any(|length| {
+        let (around, shape) = (path.split_at(length).0, root.at(path.split_at(length).0));
+        resolve(git, root, around)
+            .filter(|value| !value.is_empty())
+            .is_some_and(|value| match shape.list_kind() {
+                _ if !value.is_array() => mode == SyncMode::ServerSide && shape.is_atomic(),
+                ListKind::Atomic | ListKind::Unordered => true,
+                // Client-side, a custom resource gets a JSON merge patch, which knows no keys.
+                ListKind::Keyed { .. } | ListKind::Set => {
+                    mode == SyncMode::ClientSide && !shape.is_builtin()
+                }
+            })
+    })
+}
+
+/// Why the field at `path` would outlive the sync that drops it, if it would.
+fn survival(
+    path: &[Segment],
+    live: &Live,
+    git: Json<'_>,
+    shape: Shape<'_>,
+    mode: SyncMode,
+) -> Option<Remark> {
+    let (last, parents) = path.split_last()?;
+    let name = last.name().unwrap_or_default();
+    if Quirks::of(&live.subject.object).has_string_data
+        && path.len() == 2
+        && git.at(&["stringData", name]).is_some()
+    {
+        return Some(Remark::StringData);
+    }
+    if alias_of(shape.at(parents), name).is_some() {
+        return Some(Remark::Alias);
+    }
+
+    if is_replaced(path, git, shape, mode) {
+        return None;
+    }
+    if mode == SyncMode::ClientSide {
+        return annotation(live.root(), LAST_APPLIED)
+            .is_none()
+            .then_some(Remark::NoLastApplied);
+    }
+    let owners = Owners::of(Some(live.root()));
+    let is_shared = owners
+        .of_path(path, shape)
+        .any(|owner| owner.is_apply && !is_argo_manager(&owner.manager));
+    is_shared.then_some(Remark::CoOwned)
+}
+
+/// Argo CD compares such a list as a whole, with the defaults on one side only.
+fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, NotJudged> {
+    let stored = Lookup::new(live.root(), live.shape()?);
+    let mut differences = compare(git, live.root(), live.shape()?);
+    differences.retain(|(it, is_default)| {
+        *is_default
+            && it
+                .path
+                .segments()
+                .iter()
+                .any(|segment| matches!(segment, Segment::Index(_)))
+    });
+    let items = differences.into_iter().map(|(it, _)| Item {
+        to: shown(&live.subject.object, &stored, &it.path),
+        remark: Some(Remark::OnlyDefault),
+        ..Item::new(it.path, it.change)
+    });
+    Ok(items.collect())
+}

@@ -1,0 +1,141 @@
+//! `driftlock fix`: works out what to remove, expose or restore, and tries each write as a dry run.
+
+mod adopt;
+mod choice;
+pub mod files;
+mod repair;
+
+use futures::{StreamExt, stream};
+
+use super::scan::{Drifted, Found, Scan};
+use super::{Inspector, Outcome};
+use crate::object::ObjectRef;
+use crate::rewrite::Backup;
+pub use choice::Choice;
+pub use repair::{Failure, Repair, Task};
+
+const DRY_RUNS_AT_ONCE: usize = 8;
+
+pub enum Action {
+    Remove,
+    /// In this user's name.
+    Expose(String),
+    Restore,
+}
+
+pub struct Plan<'a> {
+    pub steps: Vec<Step<'a>>,
+    is_scan_whole: bool,
+}
+
+/// One object's findings, sorted into those to take and those to leave, with the reason.
+pub struct Step<'a> {
+    pub object: ObjectRef,
+    pub taken: Vec<&'a Found>,
+    pub left: Vec<(&'a Found, String)>,
+    /// `None` if there is nothing to write.
+    pub dry_run: Option<Result<Repair, Failure>>,
+}
+
+impl<'a> Step<'a> {
+    async fn of(
+        inspector: &Inspector,
+        entry: &'a Drifted,
+        action: &Action,
+        choice: &Choice,
+    ) -> Self {
+        let mut step = Self {
+            object: entry.object.clone(),
+            taken: Vec::new(),
+            left: Vec::new(),
+            dry_run: None,
+        };
+        for found in &entry.findings {
+            match choice.reason_to_leave(found) {
+                Some(reason) => step.left.push((found, reason)),
+                None => step.taken.push(found),
+            }
+        }
+        if !step.taken.is_empty() {
+            let findings = step
+                .taken
+                .iter()
+                .map(|found| (found.drift.finding.clone(), found.drift.doubts.clone()))
+                .collect();
+            let task = match action {
+                Action::Remove | Action::Restore => Task::Remove(findings),
+                Action::Expose(user) => Task::Expose(findings, user.clone()),
+            };
+            let dry_run = Repair::dry_run(inspector, &entry.object, task).await;
+            if let Ok(repair) = &dry_run {
+                let is_put_back = repair.is_put_back();
+                let futile = step
+                    .taken
+                    .extract_if(.., |it| is_put_back(&it.drift.finding.path));
+                step.left.extend(
+                    futile.map(|it| (it, "the API server puts it back as it was".to_owned())),
+                );
+            }
+            step.dry_run = Some(dry_run);
+        }
+        step
+    }
+}
+
+impl<'a> Plan<'a> {
+    pub async fn to_fix(
+        inspector: &Inspector,
+        scan: &'a Scan,
+        action: &Action,
+        choice: &Choice,
+    ) -> Self {
+        let steps =
+            stream::iter(&scan.objects).map(|entry| Step::of(inspector, entry, action, choice));
+        Self {
+            steps: steps.buffered(DRY_RUNS_AT_ONCE).collect().await,
+            is_scan_whole: scan.not_scanned.is_empty(),
+        }
+    }
+
+    pub async fn to_restore(inspector: &Inspector, backup: Backup) -> Self {
+        let mut steps = Vec::new();
+        for saved in backup.objects {
+            let object = saved.object.clone();
+            let dry_run = Some(Repair::dry_run(inspector, &object, Task::Restore(saved)).await);
+            let dry_run =
+                dry_run.filter(|it| !it.as_ref().is_ok_and(|it| it.saved.changes.is_empty()));
+            steps.push(Step {
+                object,
+                taken: Vec::new(),
+                left: Vec::new(),
+                dry_run,
+            });
+        }
+        Self {
+            steps,
+            is_scan_whole: true,
+        }
+    }
+
+    pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
+        self.steps
+            .iter()
+            .filter_map(|step| step.dry_run.as_ref()?.as_ref().ok())
+    }
+
+    /// What the command ends with if every write succeeds.
+    pub fn outcome(&self) -> Outcome {
+        if !self.is_scan_whole
+            || self
+                .steps
+                .iter()
+                .any(|it| matches!(it.dry_run, Some(Err(_))))
+        {
+            Outcome::Incomplete
+        } else if self.steps.iter().any(|step| !step.left.is_empty()) {
+            Outcome::Found
+        } else {
+            Outcome::Clean
+        }
+    }
+}

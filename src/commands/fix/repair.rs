@@ -1,0 +1,229 @@
+//! Changing a live object: tried as a dry run first, and written only as it was tried.
+
+use std::collections::{BTreeSet, HashMap};
+
+use http::StatusCode;
+use serde_json::Value;
+
+use crate::argo::AppName;
+use crate::cluster::api::{self, ApiError, Verb};
+use crate::commands::Inspector;
+use crate::commands::inspector::{Live, NotJudged};
+use crate::compare::Finding;
+use crate::json::Document;
+use crate::judge::{Doubt, Obstacle, Standing, Subject};
+use crate::kinds::Quirks;
+use crate::object::{ObjectRef, Path, starts_with_fields};
+use crate::rewrite::{self, Conflict, Saved};
+
+const FIELD_MANAGER: &str = "driftlock-fix";
+
+/// A controller that writes `status` makes a write conflict without changing anything of ours.
+const ATTEMPTS: usize = 5;
+
+/// A finding, with the doubts that the user has overruled.
+pub type Planned = (Finding, BTreeSet<Doubt>);
+
+/// What to do to one object.
+pub enum Task {
+    Remove(Vec<Planned>),
+    /// Hand these to Argo CD, in this user's name.
+    Expose(Vec<Planned>, String),
+    Restore(Saved),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    NotJudged(#[from] NotJudged),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    #[error("it cannot be handed to Argo CD: {0}")]
+    NotExposable(#[from] Obstacle),
+    #[error("it has changed since the plan was made")]
+    Outdated,
+    #[error("the API server puts it back as it was")]
+    NoEffect,
+    #[error(
+        "someone else wrote it halfway through, so Argo CD may not see the drift: check its diff"
+    )]
+    Unsettled,
+}
+
+/// A task that the API server has accepted in a dry run.
+pub struct Repair {
+    task: Task,
+    /// What the task changes in the object that is sent.
+    intended: Saved,
+    /// What it changes in the object that is stored, defaults included.
+    pub saved: Saved,
+}
+
+impl Repair {
+    pub async fn dry_run(
+        inspector: &Inspector,
+        object: &ObjectRef,
+        task: Task,
+    ) -> Result<Self, Failure> {
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let live = task.target(inspector, object).await?;
+            let (wanted, intended) = task.outcome(inspector, &live)?;
+            let stored = match put(inspector, &live, &wanted, "&dryRun=All").await {
+                Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                    continue;
+                }
+                stored => stored?,
+            };
+            let mut saved =
+                Saved::between(live.root(), stored.root(), object.clone(), live.shape()?);
+            saved.mark_incidental(&intended);
+            if saved.changes.is_empty() && matches!(task, Task::Remove(_)) {
+                return Err(Failure::NoEffect);
+            }
+            return Ok(Self {
+                task,
+                intended,
+                saved,
+            });
+        }
+    }
+
+    /// Each write carries the `resourceVersion` of the object that it was worked out from.
+    pub async fn perform(&self, inspector: &Inspector) -> Result<(), Failure> {
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let live = self.task.target(inspector, &self.saved.object).await?;
+            let (wanted, intended) = self.task.outcome(inspector, &live)?;
+            if intended != self.intended {
+                return Err(Failure::Outdated);
+            }
+            let stored = match put(inspector, &live, &wanted, "").await {
+                Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                    continue;
+                }
+                stored => stored?,
+            };
+            if matches!(self.task, Task::Expose(..)) {
+                settle_ownership(inspector, &live, &wanted, stored).await?;
+            }
+            return Ok(());
+        }
+    }
+
+    /// Tells whether a default or another webhook undoes what this is to change at a path.
+    pub fn is_put_back(&self) -> impl Fn(&Path) -> bool {
+        let (is_intended, is_changed) = (self.intended.touches(), self.saved.touches());
+        move |path| is_intended(path) && !is_changed(path)
+    }
+
+    pub fn restarts_pods(&self) -> bool {
+        let mut paths = self
+            .saved
+            .changes
+            .iter()
+            .map(|change| change.path.segments());
+        Quirks::of(&self.saved.object).restarts_pods
+            && paths.any(|path| starts_with_fields(path, &["spec", "template"]))
+    }
+}
+
+impl Task {
+    async fn target(&self, inspector: &Inspector, object: &ObjectRef) -> Result<Live, NotJudged> {
+        if !matches!(self, Self::Restore(_)) {
+            return inspector.fetch(object).await;
+        }
+        // A backup knows its object by the uid, whatever its mark and the tracking flags say.
+        let subject = Subject::unmarked(object, AppName::new(""));
+        inspector.live(inspector.read(object).await?, subject).await
+    }
+
+    /// The object to write, and how it differs from `live`.
+    fn outcome(&self, inspector: &Inspector, live: &Live) -> Result<(Value, Saved), Failure> {
+        let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
+        if let Self::Remove(planned) | Self::Expose(planned, _) = self {
+            let drift = inspector.inspect(live)?.drift;
+            let open = drift.iter().filter(|it| it.standing == Standing::Open);
+            let doubts: HashMap<_, _> = open.map(|it| (&it.finding, &it.doubts)).collect();
+            // Another writer may have taken a field over since.
+            let still_holds = |(finding, known): &Planned| {
+                doubts.get(finding).is_some_and(|now| now.is_subset(known))
+            };
+            if !planned.iter().all(still_holds) {
+                return Err(Failure::Outdated);
+            }
+        }
+        let findings = |planned: &[Planned]| Vec::from_iter(planned.iter().map(|it| it.0.clone()));
+        let wanted = match self {
+            Self::Remove(planned) => rewrite::repaired(&findings(planned), &inspector.inputs(live))
+                .map_err(NotJudged::from)?,
+            Self::Expose(planned, user) => {
+                rewrite::exposed(&findings(planned), user, &inspector.inputs(live))?
+            }
+            Self::Restore(saved) => saved.restored(root, shape)?,
+        };
+        let after = Document::from_value(&wanted).map_err(NotJudged::from)?;
+        let difference = Saved::between(root, after.root(), subject.object.clone(), shape);
+        Ok((wanted, difference))
+    }
+}
+
+async fn put(
+    inspector: &Inspector,
+    live: &Live,
+    object: &Value,
+    more: &str,
+) -> Result<Document<'static>, ApiError> {
+    let path = format!("{}?fieldManager={FIELD_MANAGER}{more}", live.path);
+    (api::write(&inspector.client, Verb::Replace, &path, object).await).map_err(|error| match error
+    {
+        // Validation quotes the values that it refuses.
+        ApiError::Refused {
+            code: code @ StatusCode::UNPROCESSABLE_ENTITY,
+            ..
+        } if Quirks::of(&live.subject.object).is_confidential => ApiError::Refused {
+            code,
+            message: "the Secret would be invalid, or is immutable".to_owned(),
+        },
+        error => error,
+    })
+}
+
+/// The API server gives whatever a write changes to the writer, whatever managedFields it was sent.
+/// Only a write that changes nothing else is taken at its word.
+async fn settle_ownership(
+    inspector: &Inspector,
+    live: &Live,
+    wanted: &Value,
+    stored: Document<'_>,
+) -> Result<(), Failure> {
+    const OWNERS: &str = "/metadata/managedFields";
+    // Those of the object itself, and those of `status` and other subresources.
+    let entries = |object: &Value| -> (Vec<_>, Vec<_>) {
+        let all = object.pointer(OWNERS).and_then(Value::as_array);
+        (all.into_iter().flatten().cloned()).partition(|it| it.get("subresource").is_none())
+    };
+    let mut object = stored.root().to_value();
+    let (written, mut attempts) = (entries(&object).0, 1..ATTEMPTS);
+    loop {
+        let (own, others) = entries(&object);
+        if own != written {
+            return Err(Failure::Unsettled);
+        }
+        if let Some(owners) = object.pointer_mut(OWNERS) {
+            *owners = [entries(wanted).0, others].concat().into();
+        }
+        match put(inspector, live, &object, "").await {
+            Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
+                object = inspector
+                    .read(&live.subject.object)
+                    .await?
+                    .root()
+                    .to_value();
+            }
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+}

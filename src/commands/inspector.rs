@@ -1,0 +1,305 @@
+//! Gathers what the judgement needs to know about a live object.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use kube::Client;
+
+use super::Error;
+use super::policies::Rules;
+use super::scan::Selection;
+use super::schemas::Schemas;
+use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
+use crate::baselines::{Baselines, Config, OneShot, Survey};
+use crate::cluster::api::{self, ApiError};
+use crate::cluster::{ApiKind, Discovery};
+use crate::json::text::printable;
+use crate::json::{Document, Json, JsonError};
+use crate::judge::{self, Facts, Inputs, Inspection, Subject, Unreadable};
+use crate::object::{KindSchema, ObjectRef, Schema, Shape};
+use crate::policy::{Mode, Settings};
+use crate::render;
+
+/// What the command line says about Argo CD, baselines and policy.
+#[derive(Clone)]
+pub struct Setup {
+    pub config: Config,
+    pub settings: Arc<Settings>,
+}
+
+/// One cluster, as it was when the command began.
+pub struct Inspector {
+    pub client: Client,
+    pub kinds: Discovery,
+    pub(super) baselines: Baselines,
+    pub(super) schemas: Schemas,
+    pub(super) survey: Survey,
+    installation: Installation,
+    rules: Rules,
+    loaded: HashMap<AppName, Result<(), render::Error>>,
+    now: Timestamp,
+}
+
+/// Why one object cannot be judged.
+#[derive(Debug, thiserror::Error)]
+pub enum NotJudged {
+    #[error("it does not exist")]
+    Absent,
+    #[error("Argo CD does not manage it")]
+    Unmanaged,
+    #[error("the cluster does not serve {}, which Git uses, so the two cannot be compared", printable(.0))]
+    Version(String),
+    #[error("its schema, which has the defaults, cannot be read: {0}")]
+    Schema(ApiError),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error(transparent)]
+    Json(#[from] JsonError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// A managed object, read in the version that Git uses.
+pub(super) struct Live {
+    pub document: Document<'static>,
+    pub subject: Subject,
+    pub argo: ArgoFacts,
+    /// Where the API serves it.
+    pub path: String,
+    schema: Arc<Schema>,
+}
+
+impl Live {
+    pub fn root(&self) -> Json<'_> {
+        self.document.root()
+    }
+
+    pub fn schema(&self) -> Option<KindSchema<'_>> {
+        self.schema
+            .kind(&self.subject.object.api_version, &self.subject.object.kind)
+    }
+
+    pub fn shape(&self) -> Result<Shape<'_>, NotJudged> {
+        self.schema()
+            .map(KindSchema::shape)
+            .ok_or(NotJudged::Schema(ApiError::Unreadable))
+    }
+}
+
+impl Inspector {
+    /// Reads the Applications, and the policies of `namespace`, or of all if that is empty.
+    pub async fn open(
+        client: Client,
+        kinds: Discovery,
+        setup: Setup,
+        namespace: &str,
+    ) -> Result<Self, Error> {
+        let installation = setup.config.installation.clone();
+        let baselines = Baselines::new(setup.config, client.clone())?;
+        let (survey, rules) = tokio::join!(
+            OneShot(&baselines).survey(),
+            Rules::read(&client, setup.settings, namespace)
+        );
+        let rules = rules.map_err(Error::Rules)?;
+        if !namespace.is_empty() && !rules.has_namespace(namespace) {
+            return Err(Error::UnknownNamespace(namespace.to_owned()));
+        }
+        Ok(Self {
+            schemas: Schemas::new(client.clone()),
+            loaded: HashMap::new(),
+            now: Timestamp::now(),
+            client,
+            kinds,
+            baselines,
+            survey,
+            installation,
+            rules,
+        })
+    }
+
+    /// Fetches the baselines that `selection` may need. Doing so midway would let a list expire.
+    pub async fn load(
+        &mut self,
+        selection: &Selection,
+        progress: &ProgressBar,
+    ) -> Result<(), Error> {
+        if self.baselines.source() == Source::Applied {
+            return Ok(());
+        }
+        match (self.survey.applications.clone()?, self.survey.elsewhere) {
+            (0, 0) => return Err(Error::NoApplications),
+            (0, _) => return Err(Error::OtherDestinations),
+            _ => {}
+        }
+        let mut names = OneShot(&self.baselines)
+            .applications(Some(selection.reach()).filter(|it| !it.is_empty()));
+        names.retain(|name| selection.scope.includes(name));
+        progress.inc_length(names.len() as u64);
+        progress.set_message("baselines");
+        self.loaded = OneShot(&self.baselines)
+            .load(names)
+            .inspect(|_| progress.inc(1))
+            .collect()
+            .await;
+        Ok(())
+    }
+
+    /// Why the source that was asked for has no whole baseline of `application`.
+    pub(super) fn shortfall(&self, application: &AppName) -> Option<String> {
+        let cause = match self.loaded.get(application) {
+            _ if self.baselines.source() == Source::Applied => return None,
+            Some(Ok(())) => return None,
+            Some(Err(error @ render::Error::LastSync(_))) => {
+                return Some(format!(
+                    "pending changes may pass for drift, since it failed {error}"
+                ));
+            }
+            Some(Err(error)) => error.to_string(),
+            None => "no Application of this name deploys here".to_owned(),
+        };
+        Some(format!("compared only with what was last applied: {cause}"))
+    }
+
+    /// What could not be read, and might have excused a finding.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let unread =
+            (self.survey.applications.as_ref().err()).or(self.survey.system_rules.as_ref().err());
+        let unread = unread.map(|cause| format!("ignoreDifferences are not honoured: {cause}"));
+        let unusable = self.survey.unusable_rules.iter();
+        let unusable =
+            unusable.map(|rule| format!("{rule}, so `fix` leaves alone the objects that it names"));
+        let mut forbidden: Vec<_> = (self.rules.forbidden.iter())
+            .map(|kind| kind.api_resource().plural)
+            .collect();
+        forbidden.extend(
+            self.rules
+                .labels("")
+                .is_unavailable()
+                .then(|| "namespaces".to_owned()),
+        );
+        let forbidden = (!forbidden.is_empty()).then(|| {
+            format!(
+                "you may not read {}, which might allow some of this",
+                forbidden.join(", ")
+            )
+        });
+        unread
+            .into_iter()
+            .chain(unusable)
+            .chain(forbidden)
+            .collect()
+    }
+
+    /// `object`, of which the metadata is enough, if Argo CD manages it.
+    pub(super) fn subject(&self, object: Json<'_>, kind: &ApiKind) -> Option<Subject> {
+        let reference = ObjectRef {
+            api_version: kind.api_version.clone(),
+            kind: kind.name.clone(),
+            ..ObjectRef::of(object)
+        };
+        let listing = |it: &_| self.baselines.listing(it);
+        Subject::of(object, reference.clone(), &self.installation, listing)
+            .or_else(|| Subject::with_lost_mark(object, reference, &self.installation, listing))
+    }
+
+    pub(super) fn is_disabled(&self, subject: &Subject, object: Json<'_>) -> bool {
+        let labels = self.rules.labels(&subject.policy_namespace).known();
+        let policy = subject.policy(object, &self.rules.policies, labels, self.now);
+        policy.strictest().mode == Mode::Disabled
+    }
+
+    pub(super) fn kind_of(&self, object: &ObjectRef) -> Result<&ApiKind, NotJudged> {
+        (self.kinds.exactly(&object.api_version, &object.kind))
+            .ok_or_else(|| NotJudged::Version(object.api_version.clone()))
+    }
+
+    pub(super) async fn read(&self, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {
+        let path = self.kind_of(object)?.path(&object.namespace, &object.name);
+        api::find(&self.client, &path, api::JSON)
+            .await?
+            .ok_or(NotJudged::Absent)
+    }
+
+    /// Reads `object` afresh, in the very version that it names.
+    pub(super) async fn fetch(&self, object: &ObjectRef) -> Result<Live, NotJudged> {
+        let document = self.read(object).await?;
+        let subject = self
+            .subject(document.root(), self.kind_of(object)?)
+            .ok_or(NotJudged::Unmanaged)?;
+        self.live(document, subject).await
+    }
+
+    /// Judges an item of a list. It is read again if Git uses another version, since fields move.
+    pub(super) async fn admit(
+        &self,
+        item: Json<'_>,
+        subject: Subject,
+    ) -> Result<(Live, Inspection), NotJudged> {
+        let mut live = self
+            .live(standalone(item, &subject.object)?, subject)
+            .await?;
+        let inspection = match self.inspect(&live) {
+            Err(NotJudged::Unreadable(Unreadable::OtherVersion(api_version))) => {
+                live = self
+                    .fetch(&ObjectRef {
+                        api_version,
+                        ..live.subject.object
+                    })
+                    .await?;
+                self.inspect(&live)
+            }
+            inspection => inspection,
+        };
+        Ok((live, inspection?))
+    }
+
+    pub(super) async fn live(
+        &self,
+        document: Document<'static>,
+        subject: Subject,
+    ) -> Result<Live, NotJudged> {
+        let kind = self.kind_of(&subject.object)?;
+        let schema = self.schemas.of(kind).await.map_err(NotJudged::Schema)?;
+        let path = kind.path(&subject.object.namespace, &subject.object.name);
+        Ok(Live {
+            document,
+            argo: self.baselines.facts(&subject.application, &subject.object),
+            subject,
+            path,
+            schema,
+        })
+    }
+
+    pub(super) fn inputs<'a>(&'a self, live: &'a Live) -> Inputs<'a> {
+        let facts = Facts {
+            installation: &self.installation,
+            policies: &self.rules.policies,
+            unread_policies: &self.rules.forbidden,
+            namespace_labels: self.rules.labels(&live.subject.policy_namespace),
+            schema: Fact::or_unavailable(live.schema()),
+            argo: live.argo.clone(),
+            now: self.now,
+        };
+        Inputs::new(&live.subject, live.root(), facts)
+    }
+
+    pub(super) fn inspect(&self, live: &Live) -> Result<Inspection, NotJudged> {
+        Ok(judge::inspect(&self.inputs(live))?)
+    }
+}
+
+/// In a list of a built-in kind, the items do not say what they are.
+fn standalone(item: Json<'_>, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {
+    let text = match item.raw().strip_prefix('{') {
+        Some(fields) if item.get("kind").is_none() => {
+            let [version, kind] =
+                [&object.api_version, &object.kind].map(|it| serde_json::Value::from(it.as_str()));
+            format!(r#"{{"apiVersion":{version},"kind":{kind},{fields}"#)
+        }
+        _ => item.raw().to_owned(),
+    };
+    Ok(Document::parse(text)?)
+}

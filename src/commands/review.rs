@@ -1,0 +1,387 @@
+//! `driftlock review`: the guard's judgement, with files in place of a cluster.
+
+pub mod input;
+pub mod pair;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
+
+use anyhow::{Context as _, bail, ensure};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::input::File;
+use crate::argo::{
+    AppFacts, AppName, Application, ArgoFacts, Desired, Fact, IgnoreRules, Ignores, Installation,
+    Listed, Provenance, Source,
+};
+use crate::json::{Document, Json};
+use crate::judge::{self, Facts, Inputs, Request, Structure, Subject, Verdict, Writer};
+use crate::kinds::Quirks;
+use crate::object::{GroupKind, KindSchema, Labels, ObjectRef, Schema, Shape, implied_labels};
+use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, Settings};
+use crate::rewrite;
+
+/// What stands for the cluster.
+#[derive(clap::Args)]
+pub struct Sources {
+    /// The mode, as if the namespace had it as its label
+    #[arg(long, value_name = "MODE")]
+    mode: Option<Mode>,
+
+    /// Policies, exceptions and Namespaces; for ignoreDifferences, Applications and argocd-cm. May be repeated
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+
+    /// CRDs, for the list keys and defaults of custom resources. May be repeated
+    #[arg(long, value_name = "FILE")]
+    crd: Vec<PathBuf>,
+
+    /// What Git declares [default: what Argo CD last applied]. May be repeated
+    #[arg(long, value_name = "FILE")]
+    baseline: Vec<PathBuf>,
+
+    /// Live objects, for reviews of their `/scale`. May be repeated
+    #[arg(long, value_name = "FILE")]
+    live: Vec<PathBuf>,
+
+    /// The time at which exceptions are looked at, as 2027-01-05T17:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
+}
+
+pub struct Files {
+    pub now: Timestamp,
+    installation: Installation,
+    mode: Option<Mode>,
+    policies: Policies,
+    namespaces: BTreeMap<String, Labels>,
+    schemas: Vec<Schema>,
+    cluster_scoped: HashSet<GroupKind>,
+    applications: BTreeMap<AppName, IgnoreRules>,
+    system_ignores: Option<IgnoreRules>,
+    baselines: ByName<String>,
+    /// By name.
+    live: HashMap<String, Vec<Document<'static>>>,
+    /// Whether the baselines are the old manifests, which are marked here and not by an Argo CD.
+    has_own_marks: bool,
+}
+
+pub struct Judged {
+    /// `None` if Argo CD does not manage the object.
+    pub subject: Option<Subject>,
+    pub verdict: Option<Verdict>,
+}
+
+/// Values by the name of their object. A manifest may leave its namespace to whoever applies it,
+/// so an empty one matches any.
+pub struct ByName<T>(HashMap<(GroupKind, String), BTreeMap<String, T>>);
+
+impl<T> Default for ByName<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T> ByName<T> {
+    /// Keeps an earlier value of the very same name, and returns whether there was none.
+    pub fn insert(&mut self, object: &ObjectRef, value: T) -> bool {
+        let namesakes = self
+            .0
+            .entry((object.group_kind(), object.name.clone()))
+            .or_default();
+        let count = namesakes.len();
+        namesakes.entry(object.namespace.clone()).or_insert(value);
+        namesakes.len() > count
+    }
+
+    pub fn get(&self, object: &ObjectRef) -> Option<&T> {
+        let namesakes = self.0.get(&(object.group_kind(), object.name.clone()))?;
+        let any = || {
+            namesakes
+                .values()
+                .next()
+                .filter(|_| object.namespace.is_empty())
+        };
+        (namesakes.get(&object.namespace).or(namesakes.get(""))).or_else(any)
+    }
+}
+
+fn documents(files: &[File]) -> anyhow::Result<Vec<Document<'static>>> {
+    let each = files
+        .iter()
+        .flat_map(|file| file.documents.iter().map(move |document| (file, document)));
+    each.map(|(file, document)| Document::from_value(document).with_context(|| file.name.clone()))
+        .collect()
+}
+
+impl Files {
+    /// The Application of a manifest that has no mark.
+    pub const APPLICATION: &str = "review";
+
+    pub fn load(
+        args: &Sources,
+        installation: Installation,
+        settings: Settings,
+    ) -> anyhow::Result<Self> {
+        let now = args.at.unwrap_or_else(Timestamp::now);
+        let policy_files = File::read_all(&args.policy)?;
+        let manifests = policy_files.iter().flat_map(|file| &file.documents);
+        let (mut namespaces, mut applications) = (BTreeMap::new(), BTreeMap::new());
+        let (mut system_ignores, mut resources) = (None, Vec::new());
+        for manifest in manifests {
+            match manifest["kind"].as_str() {
+                Some("Namespace") => namespaces.extend([labelled(manifest)?]),
+                Some("Application") => applications.extend([application(manifest, &installation)?]),
+                Some("ConfigMap") if manifest["metadata"]["name"] == "argocd-cm" => {
+                    let data = Document::from_value(manifest)?.root().strings_at(&["data"]);
+                    system_ignores = Some(IgnoreRules::from_config_map(&data));
+                }
+                _ => resources.push(manifest),
+            }
+        }
+        let policies = Policies::from_manifests(settings, resources).context("--policy")?;
+        for resource in policies.resources() {
+            if let Readiness::Invalid(reason) = policies.readiness(resource, now) {
+                bail!(
+                    "--policy: {} {:?}: {reason}",
+                    resource.kind.as_str(),
+                    resource.name
+                );
+            }
+        }
+        let crds = File::read_all(&args.crd)?;
+        let (mut baselines, mut live) = (ByName::default(), HashMap::<_, Vec<_>>::new());
+        for manifest in documents(&File::read_all(&args.baseline)?)? {
+            baselines.insert(
+                &ObjectRef::of(manifest.root()),
+                manifest.root().raw().to_owned(),
+            );
+        }
+        for object in documents(&File::read_all(&args.live)?)? {
+            live.entry(ObjectRef::of(object.root()).name)
+                .or_default()
+                .push(object);
+        }
+        Ok(Self {
+            now,
+            installation,
+            mode: args.mode,
+            policies,
+            namespaces,
+            applications,
+            system_ignores,
+            schemas: schemas(&crds)?,
+            cluster_scoped: crds
+                .iter()
+                .flat_map(|file| &file.documents)
+                .filter_map(cluster_scoped_kind)
+                .collect(),
+            baselines,
+            live,
+            has_own_marks: false,
+        })
+    }
+
+    pub fn is_managed(&self, object: &Document<'_>) -> bool {
+        let mut reference = ObjectRef::of(object.root());
+        reference.namespace.clear();
+        Subject::of(object.root(), reference, &self.installation, |_| {
+            Listed::NobodyToAsk
+        })
+        .is_some()
+    }
+
+    /// Makes `manifest` Git's, unless `--baseline` has the object. Returns whether it did.
+    pub fn declare(&mut self, object: &ObjectRef, manifest: &Value) -> bool {
+        self.has_own_marks = true;
+        let is_given = self.baselines.get(object).is_some();
+        !is_given && self.baselines.insert(object, manifest.to_string())
+    }
+
+    /// A manifest without a mark may belong to any of the Applications.
+    fn argo_facts(&self, subject: &Subject) -> ArgoFacts {
+        let object = &subject.object;
+        let ignores = match self.applications.get(&subject.application) {
+            None if subject.application.as_str() == Self::APPLICATION => {
+                let each = self.applications.values().map(|it| it.matching(object));
+                each.reduce(Ignores::and)
+            }
+            rules => rules.map(|it| it.matching(object)),
+        };
+        let desired = self.baselines.get(object).map(|manifest| Desired {
+            provenance: Provenance::unversioned(Source::Git),
+            target: Some(manifest.clone()),
+            synced: None,
+        });
+        ArgoFacts {
+            application: Fact::or_absent(ignores.map(|ignores| AppFacts {
+                ignores,
+                ..AppFacts::default()
+            })),
+            system_ignores: Fact::or_absent(
+                self.system_ignores.as_ref().map(|it| it.matching(object)),
+            ),
+            git: Fact::or_absent(desired),
+        }
+    }
+
+    fn schema(&self, object: &ObjectRef) -> Option<KindSchema<'_>> {
+        let mut schemas = self.schemas.iter().chain([&**Schema::builtin()]);
+        schemas.find_map(|schema| schema.kind(&object.api_version, &object.kind))
+    }
+
+    /// Without its CRD, a custom kind is taken to be namespaced.
+    pub fn is_cluster_scoped(&self, object: &ObjectRef) -> bool {
+        Quirks::of(object).is_cluster_scoped || self.cluster_scoped.contains(&object.group_kind())
+    }
+
+    pub fn with_shape<T>(
+        &self,
+        reference: &ObjectRef,
+        object: Json<'_>,
+        read: impl Fn(Shape<'_>) -> T,
+    ) -> T {
+        read(
+            Structure::new(self.schema(reference), reference, &[Some(object)])
+                .kind()
+                .shape(),
+        )
+    }
+
+    /// Runs both webhooks, as the API server does.
+    pub fn judge(&self, request: &Request<'_>) -> anyhow::Result<Judged> {
+        let needs_parent =
+            request.is_scale() && judge::writer(request, &self.installation) == Writer::Other;
+        let parent = needs_parent.then(|| self.parent(request)).flatten();
+        // Only a policy with `scope: All` can deny a scaling.
+        ensure!(
+            parent.is_some() || !needs_parent || self.policies.resources().is_empty(),
+            "a Scale does not say whether Argo CD manages its object: give that with --live"
+        );
+        let subject_for =
+            |installation| judge::subject(request, parent, installation, |_| Listed::NobodyToAsk);
+        let plain = Installation::default();
+        let subject = subject_for(&self.installation)
+            .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?));
+        let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
+            return Ok(Judged {
+                subject: None,
+                verdict: None,
+            });
+        };
+        let mut labels = self
+            .namespaces
+            .get(&subject.policy_namespace)
+            .cloned()
+            .unwrap_or_default();
+        labels.extend(implied_labels(&subject.policy_namespace));
+        labels.extend(
+            self.mode
+                .map(|mode| (MODE_LABEL.to_owned(), mode.to_string())),
+        );
+        let facts = Facts {
+            installation: &self.installation,
+            policies: &self.policies,
+            unread_policies: &[],
+            namespace_labels: Fact::Known(&labels),
+            schema: Fact::or_unavailable(self.schema(&subject.object)),
+            argo: self.argo_facts(&subject),
+            now: self.now,
+        };
+        let inputs = Inputs::new(&subject, stored, facts);
+        let verdict = match rewrite::mutate(request, &inputs).zip(request.object) {
+            None => judge::validate(request, &inputs),
+            Some((mutation, sent)) => {
+                let mut patched = sent.to_value();
+                json_patch::patch(&mut patched, &mutation.patch)?;
+                let patched = Document::from_value(&patched)?;
+                let request = Request {
+                    object: Some(patched.root()),
+                    ..request.clone()
+                };
+                mutation
+                    .verdict
+                    .or_else(|| judge::validate(&request, &inputs))
+            }
+        };
+        Ok(Judged {
+            subject: Some(subject),
+            verdict,
+        })
+    }
+
+    fn parent(&self, request: &Request<'_>) -> Option<Json<'_>> {
+        let is_parent = |object: &Json<'_>| {
+            let it = ObjectRef::of(*object);
+            // Without discovery, a kind is known by the stem of its plural.
+            let stem = it.kind.to_lowercase();
+            it.namespace == request.namespace
+                && it.group() == request.resource.group
+                && request
+                    .resource
+                    .name
+                    .starts_with(stem.trim_end_matches('y'))
+        };
+        self.live
+            .get(&*request.name)?
+            .iter()
+            .map(Document::root)
+            .find(is_parent)
+    }
+}
+
+fn application(
+    manifest: &Value,
+    installation: &Installation,
+) -> anyhow::Result<(AppName, IgnoreRules)> {
+    // serde's own message may quote a Helm value.
+    let application = Application::deserialize(manifest).ok().with_context(|| {
+        format!(
+            "--policy: the Application {} is malformed",
+            manifest["metadata"]["name"]
+        )
+    })?;
+    let rules = IgnoreRules::new(&application.spec.ignore_differences);
+    Ok((application.name(&installation.namespace), rules))
+}
+
+fn labelled(namespace: &Value) -> anyhow::Result<(String, Labels)> {
+    let metadata = &namespace["metadata"];
+    let name = metadata["name"]
+        .as_str()
+        .context("--policy: a Namespace lacks `metadata.name`")?;
+    let labels: Option<Labels> = serde_json::from_value(metadata["labels"].clone())
+        .ok()
+        .with_context(|| format!("--policy: the labels of Namespace {name:?} must be strings"))?;
+    Ok((name.to_owned(), labels.unwrap_or_default()))
+}
+
+fn schemas(files: &[File]) -> anyhow::Result<Vec<Schema>> {
+    let mut schemas = Vec::new();
+    for file in files {
+        let crds = file
+            .documents
+            .iter()
+            .filter(|it| it["kind"] == "CustomResourceDefinition");
+        ensure!(
+            crds.clone().next().is_some(),
+            "{} holds no CustomResourceDefinition",
+            file.name
+        );
+        for crd in crds {
+            let crd = Document::from_value(crd).with_context(|| file.name.clone())?;
+            schemas.push(Schema::from_crd(crd.root()).with_context(|| file.name.clone())?);
+        }
+    }
+    Ok(schemas)
+}
+
+fn cluster_scoped_kind(crd: &Value) -> Option<GroupKind> {
+    let spec = Some(&crd["spec"]).filter(|spec| spec["scope"] == "Cluster")?;
+    Some(GroupKind::new(
+        spec["group"].as_str()?,
+        spec["names"]["kind"].as_str()?,
+    ))
+}

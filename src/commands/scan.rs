@@ -1,0 +1,141 @@
+//! `driftlock scan`: finds the hidden drift that is already in a cluster.
+
+mod report;
+mod scope;
+mod walk;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Gap;
+use super::inspector::Live;
+use crate::argo::{AppName, Provenance};
+use crate::compare::Finding;
+use crate::judge::{Drift, Inspection, Standing};
+use crate::kinds::Quirks;
+use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
+
+pub use report::Reports;
+pub use scope::{Scope, Selection};
+pub use walk::Walk;
+
+/// Findings outlive their page, so a larger value is left in the cluster.
+const MAX_VALUE_BYTES: usize = 4096;
+
+/// The result for one cluster, sorted by Application and object.
+#[derive(Default)]
+pub struct Scan {
+    /// Hidden drift that nothing excuses.
+    pub objects: Vec<Drifted>,
+    /// Hidden drift under an exception that still holds.
+    pub excepted: Vec<Drifted>,
+    /// Drift that has been handed to Argo CD.
+    pub exposed: Vec<Drifted>,
+    /// Differences that only await a sync.
+    pub pending: Vec<Drifted<Finding>>,
+    pub scanned: usize,
+    /// Managed objects that were passed over, since their mode is `disabled`.
+    pub disabled: usize,
+    pub not_scanned: Vec<Gap>,
+    pub warnings: Vec<String>,
+}
+
+/// The findings of one object.
+#[derive(Serialize)]
+pub struct Drifted<F = Found> {
+    pub application: AppName,
+    pub object: ObjectRef,
+    pub baseline: Provenance,
+    pub findings: Vec<F>,
+    #[serde(skip)]
+    pub uid: String,
+}
+
+#[derive(Serialize)]
+pub struct Found {
+    #[serde(flatten)]
+    pub drift: Drift,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<Value>,
+}
+
+impl Scan {
+    pub(super) fn add(
+        &mut self,
+        live: &Live,
+        shape: Shape<'_>,
+        inspection: Inspection,
+        with_values: bool,
+    ) {
+        let (mut open, mut excepted, mut exposed) = (Vec::new(), Vec::new(), Vec::new());
+        let values = Lookup::new(live.root(), shape);
+        for drift in inspection.drift {
+            let list = match drift.standing {
+                Standing::Open => &mut open,
+                Standing::Exposed => &mut exposed,
+                Standing::Excepted(_) => &mut excepted,
+            };
+            let live =
+                shown(&live.subject.object, &values, &drift.finding.path).filter(|_| with_values);
+            list.push(Found { drift, live });
+        }
+        let about = (live, &inspection.baseline);
+        self.objects.extend(Drifted::of(about, open));
+        self.excepted.extend(Drifted::of(about, excepted));
+        self.exposed.extend(Drifted::of(about, exposed));
+        self.pending.extend(Drifted::of(about, inspection.pending));
+        self.scanned += 1;
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.excepted.extend(other.excepted);
+        self.exposed.extend(other.exposed);
+        self.pending.extend(other.pending);
+        self.not_scanned.extend(other.not_scanned);
+        self.scanned += other.scanned;
+        self.disabled += other.disabled;
+    }
+
+    pub(super) fn sort(&mut self) {
+        for list in [&mut self.objects, &mut self.excepted, &mut self.exposed] {
+            list.sort_by(|a, b| a.order().cmp(&b.order()));
+        }
+        self.pending.sort_by(|a, b| a.order().cmp(&b.order()));
+        self.not_scanned.sort();
+    }
+}
+
+impl<F> Drifted<F> {
+    fn of((live, baseline): (&Live, &Provenance), findings: Vec<F>) -> Option<Self> {
+        (!findings.is_empty()).then(|| Self {
+            application: live.subject.application.clone(),
+            object: live.subject.object.clone(),
+            baseline: baseline.clone(),
+            uid: live.subject.uid.clone(),
+            findings,
+        })
+    }
+
+    fn order(&self) -> (&AppName, [&str; 4]) {
+        let ObjectRef {
+            api_version,
+            kind,
+            namespace,
+            name,
+        } = &self.object;
+        (&self.application, [namespace, kind, name, api_version])
+    }
+}
+
+/// The value at `path`, if it may be shown. Every value that a command prints comes through here.
+pub(super) fn shown(
+    object: &ObjectRef,
+    values: &Lookup<'_, '_>,
+    path: &[Segment],
+) -> Option<Value> {
+    let value = values
+        .get(path)
+        .filter(|_| !Quirks::of(object).is_confidential && !path.is_empty())?;
+    (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, values.shape.at(path)))
+}

@@ -1,0 +1,132 @@
+//! Which objects a scan is about.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::argo::AppName;
+use crate::cluster::{ApiKind, Discovery};
+use crate::commands::{Error, Extent, Gap};
+use crate::object::group_of;
+
+/// What the user asked for, in kubectl's words.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// Empty for the whole cluster.
+    pub namespace: String,
+    /// A label selector.
+    pub labels: String,
+    /// `KIND`, `KIND,KIND` or `KIND/NAME`. Empty for every kind.
+    pub targets: Vec<String>,
+    /// Discovery and API groups.
+    pub excluded: Vec<String>,
+    /// Empty for every Application.
+    pub applications: Vec<AppName>,
+}
+
+/// A [`Scope`] in the kinds of one cluster.
+pub struct Selection {
+    pub scope: Scope,
+    pub parts: Vec<Part>,
+    /// The APIs that might hold more, and do not answer.
+    pub unavailable: Vec<Gap>,
+}
+
+/// All objects of a kind, or one by name.
+pub struct Part {
+    pub kind: ApiKind,
+    pub name: Option<String>,
+}
+
+impl Scope {
+    pub fn select(self, kinds: &Discovery) -> Result<Selection, Error> {
+        let is_excluded = |group: &str| {
+            self.excluded
+                .iter()
+                .any(|word| word == group && !word.is_empty())
+        };
+        let (mut parts, mut unavailable) = (self.named(kinds)?, Vec::new());
+        if self.targets.is_empty() {
+            let in_reach = kinds
+                .manageable()
+                .filter(|kind| kind.namespaced || self.namespace.is_empty());
+            parts.extend(in_reach.map(|kind| Part {
+                kind: kind.clone(),
+                name: None,
+            }));
+            for api_version in kinds
+                .unavailable
+                .iter()
+                .filter(|it| !is_excluded(group_of(it)))
+            {
+                let extent = Extent::Api {
+                    api_version: api_version.clone(),
+                };
+                unavailable.push(Gap::new(extent, "its API server does not answer"));
+            }
+        }
+        parts.retain(|Part { kind, .. }| {
+            !is_excluded(kind.group()) && !self.excluded.iter().any(|word| kind.is_called(word))
+        });
+        Ok(Selection {
+            scope: self,
+            parts,
+            unavailable,
+        })
+    }
+
+    /// A misspelt exclusion would have `fix` change what it was to spare.
+    pub fn check_exclusions(&self, kinds: &Discovery) -> Result<(), Error> {
+        let is_known = |word: &&String| kinds.has_group(word) || kinds.find(word).is_ok();
+        match self.excluded.iter().find(|word| !is_known(word)) {
+            Some(word) => Err(Error::IdleExclusion(word.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// What the targets name, with nothing twice.
+    fn named(&self, kinds: &Discovery) -> Result<Vec<Part>, Error> {
+        let mut by_kind = BTreeMap::new();
+        for target in &self.targets {
+            let (words, name) = match target.split_once('/') {
+                Some((words, name)) => (words, Some(name.to_owned())),
+                None => (target.as_str(), None),
+            };
+            for word in words.split(',') {
+                let kind = kinds.find(word)?;
+                if name.is_some() && kind.namespaced && self.namespace.is_empty() {
+                    return Err(Error::NameWithoutNamespace(target.clone()));
+                }
+                let (_, names) = by_kind
+                    .entry(kind.group_kind())
+                    .or_insert((kind, BTreeSet::new()));
+                names.insert(name.clone());
+            }
+        }
+        let mut parts = Vec::new();
+        for (kind, mut names) in by_kind.into_values() {
+            if names.contains(&None) {
+                names = [None].into();
+            }
+            parts.extend(names.into_iter().map(|name| Part {
+                kind: kind.clone(),
+                name,
+            }));
+        }
+        Ok(parts)
+    }
+
+    pub fn includes(&self, application: &AppName) -> bool {
+        self.applications.is_empty() || self.applications.contains(application)
+    }
+}
+
+impl Selection {
+    /// The one namespace whose policies and Applications matter, or the empty one for all: a
+    /// cluster-scoped object may follow any.
+    pub fn reach(&self) -> &str {
+        if self.parts.iter().all(|part| part.kind.namespaced) {
+            &self.scope.namespace
+        } else {
+            ""
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Goes through a cluster's objects, several kinds at a time and a page of each.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream};
+use http::StatusCode;
+use indicatif::ProgressBar;
+
+use super::scope::Part;
+use super::{Scan, Selection};
+use crate::argo::AppName;
+use crate::cluster::api::{self, ApiError};
+use crate::cluster::{ApiKind, Pages};
+use crate::commands::inspector::NotJudged;
+use crate::commands::{Error, Extent, Gap, Inspector};
+use crate::json::Json;
+use crate::judge::Subject;
+use crate::object::ObjectRef;
+
+const KINDS_AT_ONCE: usize = 12;
+
+pub struct Walk<'a> {
+    pub inspector: &'a Inspector,
+    pub selection: &'a Selection,
+    pub progress: &'a ProgressBar,
+    /// Whether findings carry their live values.
+    pub with_values: bool,
+}
+
+/// What one kind gave.
+#[derive(Default)]
+struct KindResult {
+    scan: Scan,
+    applications: BTreeSet<AppName>,
+}
+
+impl Walk<'_> {
+    pub async fn run(&self) -> Result<Scan, Error> {
+        let Selection {
+            scope,
+            parts,
+            unavailable,
+        } = self.selection;
+        self.progress.inc_length(parts.len() as u64);
+        let mut results = stream::iter(parts)
+            .map(|part| self.part(part))
+            .buffer_unordered(KINDS_AT_ONCE);
+        let (mut scan, mut applications, mut forbidden) = (Scan::default(), BTreeSet::new(), 0);
+        while let Some((part, mut result, outcome)) = results.next().await {
+            match outcome {
+                Err(ApiError::Refused {
+                    code: StatusCode::BAD_REQUEST,
+                    message,
+                }) if !scope.labels.is_empty() => {
+                    return Err(Error::Selector(message));
+                }
+                // A kind whose CRD has just gone has no objects.
+                Err(error) if !error.is(StatusCode::NOT_FOUND) => {
+                    forbidden += usize::from(error.is(StatusCode::FORBIDDEN));
+                    scan.not_scanned.push(Gap::of_kind(&part.kind, &error));
+                }
+                _ => {}
+            }
+            scan.absorb(result.scan);
+            applications.append(&mut result.applications);
+            self.progress.inc(1);
+        }
+        if scope.targets.is_empty() && forbidden > 0 && forbidden == parts.len() {
+            return Err(Error::NoRights(scope.namespace.clone()));
+        }
+        let absent = scope
+            .applications
+            .iter()
+            .find(|name| !applications.contains(name));
+        if let Some(name) = absent.filter(|_| scan.not_scanned.is_empty()) {
+            return Err(Error::UnknownApplication(
+                name.clone(),
+                scope.namespace.clone(),
+            ));
+        }
+        for application in applications {
+            let shortfall = self.inspector.shortfall(&application);
+            scan.not_scanned.extend(
+                shortfall.map(|reason| Gap::new(Extent::Application { application }, reason)),
+            );
+        }
+        scan.not_scanned.extend_from_slice(unavailable);
+        if !scan.objects.is_empty() {
+            scan.warnings = self.inspector.caveats();
+        }
+        scan.sort();
+        Ok(scan)
+    }
+
+    async fn part<'p>(&self, part: &'p Part) -> (&'p Part, KindResult, Result<(), ApiError>) {
+        let (mut result, kind) = (KindResult::default(), &part.kind);
+        let Some(name) = &part.name else {
+            let outcome = self.list(kind, &mut result).await;
+            return (part, result, outcome);
+        };
+        let object = ObjectRef {
+            api_version: kind.api_version.clone(),
+            kind: kind.name.clone(),
+            namespace: if kind.namespaced {
+                self.selection.scope.namespace.clone()
+            } else {
+                String::new()
+            },
+            name: name.clone(),
+        };
+        if let Err(reason) = self.one(&object, kind, &mut result).await {
+            result
+                .scan
+                .not_scanned
+                .push(Gap::new(Extent::Object(object), reason));
+        }
+        (part, result, Ok(()))
+    }
+
+    async fn one(
+        &self,
+        object: &ObjectRef,
+        kind: &ApiKind,
+        result: &mut KindResult,
+    ) -> Result<(), NotJudged> {
+        let document = self.inspector.read(object).await?;
+        let subject = self
+            .inspector
+            .subject(document.root(), kind)
+            .ok_or(NotJudged::Unmanaged)?;
+        self.examine(document.root(), subject, result).await
+    }
+
+    async fn list(&self, kind: &ApiKind, result: &mut KindResult) -> Result<(), ApiError> {
+        let scope = &self.selection.scope;
+        let only_metadata = kind.quirks().is_made_by_controllers;
+        let accept = if only_metadata {
+            api::METADATA_LIST
+        } else {
+            api::JSON
+        };
+        let query = [("labelSelector", scope.labels.as_str())];
+        let mut pages = Pages::new(
+            &self.inspector.client,
+            &kind.collection(&scope.namespace),
+            &query,
+            accept,
+        );
+        while let Some(page) = pages.next().await? {
+            self.progress.set_message(kind.plural.clone());
+            for item in page.items() {
+                let Some(subject) = self.inspector.subject(item, kind) else {
+                    continue;
+                };
+                let object = subject.object.clone();
+                let outcome = if only_metadata {
+                    self.one(&object, kind, result).await
+                } else {
+                    self.examine(item, subject, result).await
+                };
+                match outcome {
+                    // It has been deleted or released since the list began.
+                    Ok(()) | Err(NotJudged::Absent | NotJudged::Unmanaged) => {}
+                    Err(reason) => result
+                        .scan
+                        .not_scanned
+                        .push(Gap::new(Extent::Object(object), reason)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn examine(
+        &self,
+        item: Json<'_>,
+        subject: Subject,
+        result: &mut KindResult,
+    ) -> Result<(), NotJudged> {
+        if !self.selection.scope.includes(&subject.application) {
+            return Ok(());
+        }
+        result.applications.insert(subject.application.clone());
+        if self.inspector.is_disabled(&subject, item) {
+            result.scan.disabled += 1;
+            return Ok(());
+        }
+        let (live, inspection) = self.inspector.admit(item, subject).await?;
+        result
+            .scan
+            .add(&live, live.shape()?, inspection, self.with_values);
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! The mode of each namespace, and the exceptions in force.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::Client;
+use serde::Serialize;
+
+use super::Check;
+use super::registration::Registration;
+use crate::commands::{read_labels, read_resources};
+use crate::object::{GroupKind, Labels};
+use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings, Target};
+use crate::webhook::probe::Report;
+
+#[derive(Serialize)]
+pub struct NamespaceMode {
+    pub name: String,
+    /// A mode, or `excluded`.
+    pub mode: &'static str,
+    pub source: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exception {
+    /// Empty for a ClusterDriftException.
+    namespace: String,
+    name: String,
+    pub expires_at: Timestamp,
+    pub reason: String,
+}
+
+impl Exception {
+    pub fn title(&self) -> String {
+        qualified(&self.namespace, &self.name)
+    }
+}
+
+fn qualified(namespace: &str, name: &str) -> String {
+    match namespace {
+        "" => name.to_owned(),
+        _ => format!("{namespace}/{name}"),
+    }
+}
+
+pub async fn read_namespaces(client: &Client, checks: &mut Vec<Check>) -> BTreeMap<String, Labels> {
+    let list = read_labels(client, "").await;
+    let list = list.map_err(|error| checks.push(Check::unknown("modes", error, "list namespaces")));
+    list.unwrap_or_default()
+}
+
+pub struct Modes {
+    policies: Policies,
+    /// Only the guard knows its flags.
+    knows_default: bool,
+}
+
+impl Modes {
+    pub async fn read(client: &Client, report: Option<&Report>, checks: &mut Vec<Check>) -> Self {
+        let mut settings = Settings::default();
+        if let Some(report) = report {
+            settings.default_mode = report.default_mode;
+            settings.max_exception = report.max_exception;
+        }
+        let mut resources = Vec::new();
+        for kind in ResourceKind::ALL {
+            match read_resources(client, kind, "").await {
+                Ok(list) => resources.extend(list),
+                Err(error) => checks.push(Check::unknown(
+                    "policies",
+                    error,
+                    &format!("list {}", kind.api_resource().plural),
+                )),
+            }
+        }
+        Self {
+            policies: Policies::new(settings, resources),
+            knows_default: report.is_some(),
+        }
+    }
+
+    /// The modes of objects that no policy singles out by application, kind or name.
+    pub fn of_namespaces(
+        &self,
+        namespaces: &BTreeMap<String, Labels>,
+        registration: &Registration,
+        now: Timestamp,
+        checks: &mut Vec<Check>,
+    ) -> Vec<NamespaceMode> {
+        let mut modes = Vec::new();
+        for (name, labels) in namespaces.iter().filter(|_| !registration.is_absent()) {
+            let label = Mode::of_namespace(labels).unwrap_or_else(|error| {
+                let remedy = format!("It counts as unset: kubectl label namespace {name} --overwrite {MODE_LABEL}=MODE");
+                checks.push(Check::problem("modes", format!("namespace {name}: {error}"), remedy));
+                None
+            });
+            let (mode, source) = if registration.guards(labels) {
+                self.of_namespace(name, labels, label, now)
+            } else {
+                if label.is_some_and(|mode| mode > Mode::Disabled) {
+                    let detail =
+                        format!("namespace {name} has a mode, but is excluded from the webhook");
+                    checks.push(Check::warning(
+                        "modes",
+                        detail,
+                        "See the chart's webhook.excludedNamespaces.",
+                    ));
+                }
+                ("excluded", "namespaceSelector")
+            };
+            modes.push(NamespaceMode {
+                name: name.clone(),
+                mode,
+                source: source.to_owned(),
+            });
+        }
+        modes
+    }
+
+    fn of_namespace(
+        &self,
+        name: &str,
+        labels: &Labels,
+        label: Option<Mode>,
+        now: Timestamp,
+    ) -> (&'static str, &str) {
+        let target = Target {
+            kind: &GroupKind::new("", ""),
+            namespace: name,
+            cluster_scoped: false,
+            name: "",
+            application: "",
+            namespace_labels: labels,
+        };
+        let strictness = self.policies.resolve(&target, now).strictest();
+        match strictness.policy {
+            Some(policy) => (strictness.mode.as_str(), policy),
+            None if label.is_some() => (strictness.mode.as_str(), "label"),
+            None if self.knows_default => (strictness.mode.as_str(), "--default-mode"),
+            None => ("unknown", "--default-mode"),
+        }
+    }
+
+    pub fn exceptions(&self, now: Timestamp, checks: &mut Vec<Check>) -> Vec<Exception> {
+        let mut exceptions = Vec::new();
+        for resource in self.policies.resources() {
+            match self.policies.readiness(resource, now) {
+                Readiness::InForce => exceptions.extend(resource.grant().map(|grant| Exception {
+                    namespace: resource.namespace.clone(),
+                    name: resource.name.clone(),
+                    expires_at: grant.expires_at,
+                    reason: grant.reason.clone(),
+                })),
+                Readiness::Expired(_) => {}
+                fault => {
+                    let (kind, name) = (
+                        resource.kind.as_str(),
+                        qualified(&resource.namespace, &resource.name),
+                    );
+                    let remedy = "Correct or delete it. Until then the faulty part allows nothing.";
+                    checks.push(Check::problem(
+                        "policies",
+                        format!("{kind} {name}: {fault}"),
+                        remedy,
+                    ));
+                }
+            }
+        }
+        exceptions
+    }
+}

@@ -1,0 +1,14 @@
+//! The one walk behind every judgement, and what it finds.
+//!
+//! A [`Walk`] yields [`Leaf`]s, the smallest differences, which rules are matched against. They are
+//! then grouped into [`Finding`]s, which is what every message, record and command shows.
+
+mod finding;
+mod leaf;
+mod manifests;
+mod walk;
+
+pub use finding::{Change, Finding, Visibility};
+pub use leaf::{Advisory, Leaf, LeafKind, findings, one_per_finding};
+pub use manifests::compare;
+pub use walk::{BOOKKEEPING, Pass, TooManyDifferences, Walk};

@@ -1,0 +1,280 @@
+//! Which places of an object are exposed, and in whose name.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::ExposePatch;
+use crate::argo::{EXPOSED_MANAGER, Evidence, ExposedKind, ExposedPath, Exposure, is_argo_manager};
+use crate::compare::{Change, Leaf, LeafKind, Pass};
+use crate::judge::extent::{Purpose, extents};
+use crate::judge::filter::Filter;
+use crate::judge::managers;
+use crate::object::{Ancestors, Lookup, Owners, Path, PathSet, Segment};
+use crate::policy::{Ruling, Who};
+
+type Extents = BTreeMap<Path, ExposedKind>;
+
+/// What lies under these names can go without anything else having to.
+const SELF_CONTAINED: &[&str] = &[
+    "binaryData",
+    "data",
+    "env",
+    "metadata",
+    "nodeSelector",
+    "resources",
+    "securityContext",
+    "tolerations",
+];
+
+pub(super) fn is_self_contained(path: &[Segment]) -> bool {
+    (path.iter().filter_map(Segment::name)).any(|name| SELF_CONTAINED.contains(&name))
+}
+
+/// An order is nothing that Argo CD can be told to undo.
+pub(super) fn can_be_exposed(leaf: &Leaf) -> bool {
+    matches!(
+        leaf.change,
+        Change::Added | Change::Changed | Change::Removed
+    )
+}
+
+fn holds_exposed_fields(manager: &str) -> bool {
+    is_argo_manager(manager) || manager == EXPOSED_MANAGER
+}
+
+impl ExposePatch<'_> {
+    /// Where `leaves` can be exposed.
+    pub fn places_of<'l>(&self, leaves: &[&'l Leaf]) -> PathSet<'l> {
+        let older = self.older_places();
+        (leaves.iter())
+            .filter(|leaf| can_be_exposed(leaf) && !older.covers(&leaf.path))
+            .map(|leaf| leaf.reported_path())
+            .collect()
+    }
+
+    /// The earlier paths that are still exposed, those that `user` offers in the new object, and one by
+    /// `user` for whatever drifts in `fresh`.
+    pub fn exposure(&self, fresh: &PathSet<'_>, user: &str) -> Exposure {
+        let earlier = self.old.map(Exposure::of).unwrap_or_default();
+        let mut offered = Exposure::of(self.new);
+        offered.0.retain(|line| line.user == user);
+        let listed: PathSet = earlier
+            .iter()
+            .chain(offered.iter())
+            .map(|it| &it.path)
+            .collect();
+        let is_untouched = self.is_untouched_by_others();
+        let chosen = self.extents(|leaf| {
+            fresh.covers(&leaf.path) || (listed.covers(&leaf.path) && is_untouched(leaf))
+        });
+        // A whole item takes in its other leaves, which can free a parent that they held back.
+        let chosen: PathSet = chosen.keys().collect();
+        let mut extents = self.extents(|leaf| chosen.covers(&leaf.path));
+        self.keep_needed_volumes(&mut extents);
+
+        let mut signed = self.inherited(&extents, &earlier, fresh);
+        signed.extend(offered.iter().map(|it| (it.path.segments(), it)));
+        let line = |(path, kind): (&Path, &ExposedKind)| {
+            let signed = signed.get(path.segments());
+            ExposedPath {
+                path: path.clone(),
+                kind: *kind,
+                user: signed.map_or(user, |it| &it.user).to_owned(),
+                time: signed.map_or(self.case.inputs.now, |it| it.time),
+            }
+        };
+        Exposure(extents.iter().map(line).collect())
+    }
+
+    /// The earlier line whose user and time each of `extents` keeps, unless it has a fresh edit.
+    fn inherited<'e>(
+        &self,
+        extents: &'e Extents,
+        earlier: &'e Exposure,
+        fresh: &PathSet<'_>,
+    ) -> HashMap<&'e [Segment], &'e ExposedPath> {
+        let (places, earlier_places): (PathSet, _) = (extents.keys().collect(), earlier.places());
+        let by_path: HashMap<_, _> = earlier.iter().map(|it| (it.path.segments(), it)).collect();
+        let heritage = |leaf: &Leaf| {
+            let line = by_path.get(earlier_places.around(&leaf.path)?)?;
+            Some((places.around(&leaf.path)?, *line))
+        };
+        let mut inherited: HashMap<_, _> = self.drift.iter().filter_map(heritage).collect();
+        for leaf in self.drift.iter().filter(|leaf| fresh.covers(&leaf.path)) {
+            places
+                .around(&leaf.path)
+                .map(|place| inherited.remove(place));
+        }
+        inherited
+    }
+
+    /// Tells whether a leaf under an exposed path is still as it was exposed. Whoever has written it since
+    /// owns it, and is not to lose it.
+    fn is_untouched_by_others(&self) -> impl Fn(&Leaf) -> bool {
+        let (case, old) = (self.case, self.old.unwrap_or(self.new));
+        let [before, after] = [old, self.new].map(|it| Owners::of(Some(it)));
+        let changed = LazyCell::new(move || {
+            let changes = case
+                .walk(Pass::Edit)
+                .run(old, self.new, old)
+                .unwrap_or_default();
+            changes
+                .into_iter()
+                .map(|leaf| leaf.path)
+                .collect::<HashSet<_>>()
+        });
+        move |leaf| {
+            let is_held = |owners| {
+                let owners = case.owners_of(owners, &leaf.path);
+                owners.iter().all(|it| holds_exposed_fields(&it.manager))
+            };
+            // A write to an atomic value also takes over the parts that it leaves as they are.
+            leaf.is_declared()
+                || leaf.kind == LeafKind::Repeat
+                || is_held(&after)
+                || (is_held(&before) && !changed.contains(&leaf.path))
+        }
+    }
+
+    fn extents(&self, is_chosen: impl Fn(&Leaf) -> bool) -> Extents {
+        let is_chosen = |leaf: &Leaf| leaf.is_hidden() && is_chosen(leaf) && !self.would_stay(leaf);
+        let mut extents = extents(&self.drift, is_chosen, self.case.shape(), Purpose::Expose);
+        let others = self
+            .drift
+            .iter()
+            .filter(|it| it.is_hidden() && !is_chosen(it));
+        self.keep_shared_values(&mut extents, others.collect());
+        // Where Git has only the alias, a server-side sync tells the guard no value to restore.
+        // It restores Git's by itself if it has to drop the field that overrides the alias.
+        if self.applied.evidence == Evidence::ApplyEntry {
+            for (path, kind) in &mut extents {
+                if !self.case.quirks.has_string_data && self.case.alias_of(path).is_some() {
+                    *kind = ExposedKind::Addition;
+                }
+            }
+        }
+        extents
+    }
+
+    /// Takes out of `extents` what cannot go without taking another writer's data along: an atomic
+    /// value with any of `others` in it, and an item with a controller's or an excused field.
+    fn keep_shared_values(&self, extents: &mut Extents, others: Vec<&Leaf>) {
+        if others.is_empty() || extents.is_empty() {
+            return;
+        }
+        let shape = self.case.shape();
+        let places: PathSet = extents.keys().collect();
+        let inside = others.iter().filter(|it| places.covers(&it.path));
+        let protected = self.protected(inside.map(|it| (*it).clone()).collect());
+        let protected: Ancestors = protected.iter().collect();
+        // The rest of a list that the API server had filled in is nobody's.
+        let is_untouched = self.is_untouched_by_others();
+        let others = others.into_iter().filter(|leaf| !is_untouched(leaf));
+        let others: Ancestors = others.map(|leaf| &leaf.path).collect();
+        let [git, new] = [self.applied.manifest.root(), self.new].map(|it| Lookup::new(it, shape));
+        extents.retain(|path, kind| {
+            let unit = shape.ownable(path);
+            let is_atomic = git.get(unit).is_none()
+                && new
+                    .get(unit)
+                    .is_some_and(|it| shape.at(unit).is_owned_whole(it));
+            *kind == ExposedKind::Alteration
+                || !(protected.contains(path) || (is_atomic && others.contains(unit)))
+        });
+    }
+
+    /// The paths of those `leaves` that a program wrote, or that a rule excuses.
+    fn protected(&self, leaves: Vec<Leaf>) -> Vec<Path> {
+        let case = self.case;
+        let mut unignored = leaves.clone();
+        Filter(case).apply(&mut unignored, &[self.new]);
+        let unignored: HashSet<_> = unignored.into_iter().map(|leaf| leaf.path).collect();
+        let versions = [self.old, Some(self.new)].map(Owners::of);
+        let is_protected = |path: &Path| {
+            let owners = versions.iter().flat_map(|it| case.owners_of(it, path));
+            let names: Vec<_> = owners.map(|it| &*it.manager).collect();
+            !unignored.contains(path)
+                || names.iter().any(|it| managers::is_program(it))
+                || !matches!(
+                    case.inputs.policy.ruling(path, Who::Managers(&names)),
+                    Ruling::Finding(_)
+                )
+        };
+        leaves
+            .into_iter()
+            .map(|leaf| leaf.path)
+            .filter(is_protected)
+            .collect()
+    }
+
+    /// Whether a sync could not remove it. The cluster keeps a value that it could have assigned
+    /// itself, such as a node port.
+    pub(super) fn would_stay(&self, leaf: &Leaf) -> bool {
+        leaf.kind == LeafKind::Assigned
+            || self.case.removal(self.new).is_under_a_rule(&leaf.path)
+            || self.case.removal(self.new).is_immutable(&leaf.path)
+    }
+
+    pub(super) fn older_places(&self) -> PathSet<'_> {
+        self.older_drift
+            .get_or_init(|| self.find_older_drift())
+            .keys()
+            .collect()
+    }
+
+    /// Drift from before this request that is not exposed, and that other such drift may need, as a
+    /// mount needs its volume. A sync that removed only the one would fail.
+    fn find_older_drift(&self) -> Extents {
+        let shape = self.case.shape();
+        let Some(old) = self.old.filter(|_| shape.is_builtin()) else {
+            return BTreeMap::new();
+        };
+        let drift = self
+            .case
+            .drift(old, self.applied.manifest.root())
+            .unwrap_or_default();
+        let earlier = Exposure::of(old);
+        let exposed = earlier.places();
+        let may_be_needed = |leaf: &Leaf| {
+            leaf.is_hidden()
+                && !exposed.covers(&leaf.path)
+                && !is_self_contained(leaf.reported_path())
+        };
+        extents(&drift, may_be_needed, shape, Purpose::Expose)
+    }
+
+    /// Takes out of `extents` the volumes whose removal would leave a mount without one.
+    fn keep_needed_volumes(&self, extents: &mut Extents) {
+        let Some(pod) = extents.keys().find_map(|path| self.pod_of_volume(path)) else {
+            return;
+        };
+        let going: PathSet = extents.keys().collect();
+        // The sync puts a mount that Git declares back on Git's volume.
+        let additions = self
+            .drift
+            .iter()
+            .filter(|leaf| leaf.is_hidden() && !going.covers(&leaf.path));
+        let staying: HashSet<_> = additions
+            .filter_map(|leaf| {
+                Some(leaf.path.split_last()?).filter(|(last, _)| last.name() == Some("name"))
+            })
+            .map(|(_, item)| item)
+            .collect();
+        let needed = self
+            .case
+            .removal(self.new)
+            .mounted_volumes(&pod, |mount| staying.contains(mount));
+        extents.retain(|path, _| !needed.contains(path.segments()));
+    }
+
+    pub(super) fn pod_of_volume(&self, path: &[Segment]) -> Option<Vec<Segment>> {
+        match path {
+            [pod @ .., Segment::Field(list), Segment::Item(_)]
+                if list == "volumes" && self.case.shape().is_builtin() =>
+            {
+                Some(pod.to_vec())
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The differences that are no drift whoever makes them: routine edits, and what Argo CD is told
+//! to ignore.
+
+use std::collections::HashMap;
+
+use super::case::Case;
+use crate::compare::{Advisory, Leaf, LeafKind};
+use crate::json::Json;
+use crate::object::{Members, Owners, Path, PathSet, Segment, Shape, starts_with_fields};
+use crate::policy::MODE_LABEL;
+
+/// Edits that are part of running any object, and are not worth a record.
+const HOUSEKEEPING: &[&[&str]] = &[
+    &["metadata", "finalizers"],
+    &["metadata", "labels", MODE_LABEL],
+];
+
+const RESTART: &[&str] = &[
+    "spec",
+    "template",
+    "metadata",
+    "annotations",
+    "kubectl.kubernetes.io/restartedAt",
+];
+
+pub struct Filter<'a>(pub &'a Case<'a>);
+
+impl Filter<'_> {
+    /// Drops housekeeping and ignored leaves, and marks restarts, scalings and what may be ignored. The last of
+    /// `versions` is the object that the leaves lead to.
+    pub fn apply(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
+        self.apply_by_path(leaves, versions);
+        self.drop_by_ignored_managers(leaves, versions.last().copied());
+    }
+
+    /// The part of [`Self::apply`] that drops nothing for being declared, and so needs no baseline.
+    pub fn apply_by_path(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
+        leaves.retain(|leaf| !self.is_housekeeping(&leaf.path));
+        for leaf in leaves
+            .iter_mut()
+            .filter(|leaf| self.is_restart(leaf) || self.is_free_scaling(leaf))
+        {
+            leaf.kind = LeafKind::Routine;
+            leaf.reported_depth = leaf.path.len();
+        }
+        if leaves.is_empty() || self.0.inputs.ignores.is_empty() {
+            return;
+        }
+        let (mut paths, mut is_incomplete) = (Vec::new(), false);
+        for version in versions {
+            let selected = self.0.inputs.ignores.select(*version);
+            paths.extend(paths_of(*version, self.0.shape(), &selected.locations));
+            is_incomplete |= selected.is_incomplete;
+        }
+        let ignored: PathSet = paths.iter().collect();
+        leaves.retain(|leaf| !ignored.covers(&leaf.path));
+        for leaf in leaves.iter_mut().filter(|_| is_incomplete) {
+            leaf.advisory = Some(Advisory::MayBeIgnored);
+        }
+    }
+
+    /// As in Argo CD, a manager's name counts only for fields that Git declares.
+    pub fn drop_by_ignored_managers(&self, leaves: &mut Vec<Leaf>, object: Option<Json<'_>>) {
+        let names = || self.0.inputs.ignores.managers();
+        if leaves.is_empty() || names().next().is_none() {
+            return;
+        }
+        let owners = Owners::of(object);
+        let named = (owners.iter()).filter(|owner| names().any(|name| name == owner.manager));
+        let is_ignored = |leaf: &Leaf| {
+            (leaf.is_declared() || !leaf.is_hidden())
+                && named
+                    .clone()
+                    .any(|owner| owner.owns(&leaf.path, self.0.shape()))
+        };
+        leaves.retain(|leaf| !is_ignored(leaf));
+    }
+
+    fn is_housekeeping(&self, path: &[Segment]) -> bool {
+        HOUSEKEEPING
+            .iter()
+            .any(|place| starts_with_fields(path, place))
+            || self.0.quirks.housekeeping.cover(path)
+    }
+
+    fn is_restart(&self, leaf: &Leaf) -> bool {
+        starts_with_fields(&leaf.path, RESTART) || self.0.quirks.restart.cover(&leaf.path)
+    }
+
+    fn is_free_scaling(&self, leaf: &Leaf) -> bool {
+        !leaf.is_declared() && self.0.structure.kind().is_replicas(&leaf.path)
+    }
+}
+
+/// The paths that JSON pointers mean in `object`. Fields need not exist; list items must.
+fn paths_of(object: Json<'_>, root: Shape<'_>, pointers: &[Vec<String>]) -> Vec<Path> {
+    // One expression can name every item of a list, so each value is indexed once.
+    let mut indexed = HashMap::new();
+    let path_of = |pointer: &Vec<String>| {
+        let (mut value, mut shape) = (Some(object), root);
+        let step = |token: &String| {
+            let members = indexed
+                .entry(value.map(|it| it.raw().as_ptr()))
+                .or_insert_with(|| Members::of(value, shape));
+            let segment;
+            (segment, value) = match members {
+                Members::Fields(fields) => (Segment::field(token), fields.get(token)),
+                Members::Items(items) => {
+                    let item = items.iter().nth(token.parse().ok()?)?;
+                    (item.segment.clone(), Some(item.value))
+                }
+            };
+            shape = shape.child(&segment);
+            Some(segment)
+        };
+        pointer.iter().map(step).collect()
+    };
+    pointers.iter().filter_map(path_of).collect()
+}

@@ -1,0 +1,153 @@
+//! Where a live object's drift came from, as far as its managedFields tell.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::{Drift, Origin, Standing};
+use crate::argo::{Baseline, EXPOSED, Exposure, is_argo_manager};
+use crate::compare::{Change, Finding, Leaf, LeafKind};
+use crate::json::Json;
+use crate::judge::case::Case;
+use crate::judge::expose::exposure_in_force;
+use crate::judge::managers;
+use crate::object::{Owner, Owners, Path};
+use crate::policy::{Mode, Ruling, Who};
+
+/// What an object's bookkeeping says of its drift.
+pub(super) struct Attribution<'a> {
+    case: &'a Case<'a>,
+    pub owners: Owners<'a>,
+    /// When each edit that the next sync removes was exposed.
+    exposed: HashMap<Path, Timestamp>,
+    /// The same for those of a `fix --expose` that was cut off between its two writes.
+    half_exposed: HashMap<Path, Timestamp>,
+    /// Whether a field that Argo CD owns counts as Git's, for want of a manifest or of the defaults.
+    trusts_argo: bool,
+}
+
+fn times(exposure: Exposure) -> HashMap<Path, Timestamp> {
+    exposure
+        .0
+        .into_iter()
+        .map(|it| (it.path, it.time))
+        .collect()
+}
+
+fn time_around(times: &HashMap<Path, Timestamp>, path: &Path) -> Option<Timestamp> {
+    (1..=path.len()).find_map(|length| times.get(path.prefix(length)).copied())
+}
+
+impl<'a> Attribution<'a> {
+    pub fn new(case: &'a Case<'a>, live: Json<'a>, baseline: &Baseline<'_>) -> Self {
+        let owners = Owners::of(Some(live));
+        let syncs = owners.iter().filter(|it| is_argo_manager(&it.manager));
+        let synced_at = syncs.filter_map(Owner::time).max();
+        let is_cut_off = owners.iter().any(|it| {
+            it.owns_annotation(EXPOSED) && !is_argo_manager(&it.manager) && it.time() >= synced_at
+        });
+        Self {
+            case,
+            exposed: times(exposure_in_force(case, live)),
+            half_exposed: times(is_cut_off.then(|| Exposure::of(live)).unwrap_or_default()),
+            owners,
+            trusts_argo: baseline.has_owned_fields_only() || case.inputs.schema.is_none(),
+        }
+    }
+
+    /// Whether the policy looks at the leaf and does not allow it.
+    pub fn is_finding(&self, leaf: &Leaf) -> bool {
+        self.standing(leaf).is_some()
+    }
+
+    pub fn managers_of(&self, leaf: &Leaf) -> Vec<&str> {
+        let owners = self.case.owners_of(&self.owners, &leaf.path);
+        owners.into_iter().map(|owner| &*owner.manager).collect()
+    }
+
+    /// `None` if the policy allows the leaf, or does not look at it.
+    pub fn standing(&self, leaf: &Leaf) -> Option<Standing> {
+        let managers = self.managers_of(leaf);
+        match (self.case.inputs.policy).ruling(&leaf.path, Who::Managers(&managers)) {
+            Ruling::Allowed => None,
+            Ruling::Finding(strictness) | Ruling::Excepted(_, strictness)
+                if strictness.mode == Mode::Disabled =>
+            {
+                None
+            }
+            Ruling::Excepted(grant, _) => Some(Standing::Excepted(grant.clone())),
+            Ruling::Finding(_) => Some(Standing::Open),
+        }
+    }
+
+    /// `None` if the leaf is no drift.
+    pub fn explain(&self, leaf: &Leaf) -> Option<Drift> {
+        let mut drift = Drift {
+            finding: Finding::new(leaf.reported_path().into(), leaf.change, leaf.visibility),
+            origin: Origin::Edit,
+            manager: None,
+            time: time_around(&self.exposed, &leaf.path),
+            standing: self.standing(leaf)?,
+            doubts: BTreeSet::new(),
+        };
+        if drift.time.is_some() {
+            drift.standing = Standing::Exposed;
+            return Some(drift);
+        }
+        let owners = self.case.owners_of(&self.owners, &leaf.path);
+        // Only the CRD itself names the field behind `/scale`, and a tenant may not read that.
+        if owners.iter().any(|it| it.is_by_scaling()) {
+            return None;
+        }
+        let editor = (owners.iter())
+            .find(|it| !is_argo_manager(&it.manager) && !managers::is_kubernetes(&it.manager));
+        drift.time = time_around(&self.half_exposed, &leaf.path);
+        if drift.time.is_some() && editor.is_none() {
+            return Some(drift);
+        }
+        drift.origin = match editor {
+            Some(editor) if !managers::is_anonymous(&editor.manager) => Origin::Edit,
+            _ if leaf.kind == LeafKind::Assigned => return None,
+            Some(_) => Origin::Unknown,
+            None if owners.is_empty() => self.origin_of_unowned(leaf)?,
+            None => self.origin_without_editor(leaf, &owners)?,
+        };
+        if let Some(owner) = editor.or(owners.first()) {
+            (drift.manager, drift.time) = (Some(owner.manager.to_string()), owner.time());
+        }
+        if drift.origin == Origin::Leftover {
+            drift.finding.change = Change::Leftover;
+        }
+        Some(drift)
+    }
+
+    /// For a field that only Argo CD and Kubernetes own.
+    fn origin_without_editor(&self, leaf: &Leaf, owners: &[&Owner<'_>]) -> Option<Origin> {
+        if leaf.kind == LeafKind::Repeat {
+            // A duplicate list key that Argo CD owns came from Git, so it is not drift.
+            return (!self.trusts_argo).then_some(Origin::Unknown);
+        }
+        if leaf.change == Change::Removed {
+            return Some(Origin::Unknown);
+        }
+        let is_by_kubernetes = owners.iter().any(|it| managers::is_kubernetes(&it.manager));
+        // A sync owns the defaults that it got, also where another webhook has replaced one.
+        let is_default = leaf.change == Change::Changed && !leaf.is_declared();
+        match leaf.change {
+            _ if self.trusts_argo || is_by_kubernetes || is_default => None,
+            Change::Changed => Some(Origin::Unknown),
+            _ => Some(Origin::Leftover),
+        }
+    }
+
+    /// A field that nobody owns is another webhook's, unless it was written under another name.
+    fn origin_of_unowned(&self, leaf: &Leaf) -> Option<Origin> {
+        if self.owners.is_empty() || leaf.change == Change::Removed || leaf.kind == LeafKind::Repeat
+        {
+            return Some(Origin::Unknown);
+        }
+        let has_alias = self.case.alias_of(&leaf.path).is_some();
+        let is_own_data = !self.case.quirks.has_string_data || leaf.path.len() == 2;
+        (has_alias && is_own_data).then_some(Origin::Leftover)
+    }
+}

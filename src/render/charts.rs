@@ -1,0 +1,136 @@
+//! Chart repositories and registries, and a Helm that knows only those it is told of.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::credentials::Login;
+use super::error::named;
+use super::program::Program;
+use super::tree::{Scratch, Tree};
+use super::{Error, offload};
+use crate::argo::application::AppSource;
+
+/// Helm's configuration and cache for one render. Passwords go into files here, not into arguments.
+pub struct HelmHome {
+    pub scratch: Scratch,
+    repositories: Vec<Value>,
+    registries: Map<String, Value>,
+}
+
+impl HelmHome {
+    pub fn new() -> Result<Self, Error> {
+        Ok(Self {
+            scratch: Scratch::new()?,
+            repositories: Vec::new(),
+            registries: Map::new(),
+        })
+    }
+
+    /// Returns what goes before `/CHART` to name one of the repository's charts.
+    pub fn add(
+        &mut self,
+        url: &str,
+        login: &Login<'_>,
+        pass_credentials: bool,
+    ) -> Result<String, Error> {
+        let url = url.trim_end_matches('/');
+        if url.starts_with("https://") || url.starts_with("http://") {
+            let name = format!("repository-{}", self.repositories.len());
+            let [ca, certificate, key] = login.tls_files(&self.scratch)?;
+            self.repositories.push(json!({
+                "name": name, "url": url, "username": login.get("username"), "password": login.get("password"),
+                "caFile": ca, "certFile": certificate, "keyFile": key,
+                "insecure_skip_tls_verify": login.is_insecure(), "pass_credentials_all": pass_credentials,
+            }));
+            return Ok(name);
+        }
+        let registry = url.strip_prefix("oci://").unwrap_or(url);
+        if let Some((scheme, _)) = registry.split_once("://") {
+            return Err(Error::Unsupported(format!(
+                "a chart repository with the scheme {}",
+                named(scheme)
+            )));
+        }
+        if let Some((host, basic)) = registry.split('/').next().zip(login.basic()) {
+            self.registries
+                .insert(host.to_owned(), json!({"auth": basic}));
+        }
+        Ok(format!("oci://{registry}"))
+    }
+
+    pub fn helm(
+        &self,
+        what: &'static str,
+        directory: &Path,
+        timeout: Duration,
+    ) -> Result<Program, Error> {
+        let write = |content: Value| self.scratch.write(content.to_string().as_bytes());
+        let mut variables = vec![
+            (
+                "HELM_REPOSITORY_CONFIG",
+                write(json!({"repositories": self.repositories}))?,
+            ),
+            (
+                "HELM_CACHE_HOME",
+                self.scratch
+                    .directory("cache")?
+                    .to_string_lossy()
+                    .into_owned(),
+            ),
+        ];
+        // Otherwise the user's own logins to registries hold.
+        if !self.registries.is_empty() {
+            variables.push((
+                "HELM_REGISTRY_CONFIG",
+                write(json!({"auths": self.registries}))?,
+            ));
+        }
+        Ok(Program::new(what, directory, timeout).envs(variables))
+    }
+}
+
+/// Downloads and unpacks the chart that `source` names. The files last as long as the `Scratch`.
+pub async fn pull(
+    source: &AppSource,
+    login: &Login<'_>,
+    timeout: Duration,
+) -> Result<(Scratch, Tree), Error> {
+    let mut home = HelmHome::new()?;
+    let pass_credentials = source.to_value().pointer("/helm/passCredentials").is_some();
+    let repository = home.add(source.repository(), login, pass_credentials)?;
+    let destination = home.scratch.directory("chart")?;
+    if !home.repositories.is_empty() {
+        home.helm("helm repo update", &destination, timeout)?
+            .output()
+            .await?;
+    }
+    let (version, chart) = (
+        format!("--version={}", source.revision),
+        format!("{repository}/{}", source.chart()),
+    );
+    // A registry has no entry in Helm's list of repositories to hold these.
+    let files = ["ca-file", "cert-file", "key-file"]
+        .into_iter()
+        .zip(login.tls_files(&home.scratch)?);
+    let pull = home
+        .helm("helm pull", &destination, timeout)?
+        .args(files.filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))))
+        .args(login.is_insecure().then_some("--insecure-skip-tls-verify"));
+    pull.args(["--untar", &version, "--", &chart])
+        .output()
+        .await?;
+
+    let tree = offload(move || {
+        let entries =
+            std::fs::read_dir(&destination).map_err(|cause| Error::file(&destination, cause))?;
+        let mut directories = entries.filter_map(|entry| Some(entry.ok()?.path()));
+        let chart = directories.find(|path| path.join(super::helm::CHART_FILE).is_file());
+        Tree::open(
+            &chart
+                .ok_or_else(|| Error::Invalid("the chart's archive holds no chart".to_owned()))?,
+        )
+    });
+    Ok((home.scratch, tree.await?))
+}

@@ -1,0 +1,71 @@
+//! A directory of plain manifests (`findManifests` in Argo CD's repository server).
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use memchr::memmem;
+use serde_json::Value;
+
+use super::Error;
+use super::tree::{Tree, files_below};
+use crate::argo::Glob;
+use crate::argo::application::Directory;
+use crate::json::yaml;
+
+const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
+
+pub fn read(tree: &Tree, directory: &Path, options: &Directory) -> Result<Vec<Value>, Error> {
+    let glob = |pattern: &str| (!pattern.is_empty()).then(|| Glob::new(pattern));
+    let (include, exclude) = (glob(&options.include), glob(&options.exclude));
+    let (mut objects, mut size) = (Vec::new(), 0);
+    for path in files_below(directory, options.recurse)? {
+        let name = path
+            .strip_prefix(directory)
+            .unwrap_or(&path)
+            .to_string_lossy();
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_wanted = ["yaml", "yml", "json", "jsonnet"].contains(&extension)
+            && !exclude.as_ref().is_some_and(|glob| glob.matches(&name))
+            && include.as_ref().is_none_or(|glob| glob.matches(&name));
+        if !is_wanted || !path.is_file() {
+            continue;
+        }
+        let content = tree.read(&path)?;
+        size += content.len();
+        if size > yaml::MAX_BYTES {
+            return Err(tree.invalid(directory, yaml::Error::TooLarge));
+        }
+        if !contains(&content, SKIP_MARKER) {
+            objects.extend(read_file(tree, &path, &content)?);
+        }
+    }
+    Ok(objects)
+}
+
+/// A file that is no manifest, such as a tool's settings, is passed over unless it looks like one.
+fn read_file(tree: &Tree, path: &Path, content: &[u8]) -> Result<Vec<Value>, Error> {
+    if path.extension() == Some(OsStr::new("jsonnet")) {
+        return Err(Error::Unsupported(format!(
+            "Jsonnet, such as {}",
+            tree.name_of(path)
+        )));
+    }
+    let has_kind = |object: &Value| object.get("kind").is_some_and(Value::is_string);
+    let looks_like_one = ["apiVersion:", "kind:", "metadata:"]
+        .iter()
+        .all(|it| contains(content, it));
+    match yaml::read_objects(content) {
+        Ok(objects) if objects.iter().all(has_kind) => Ok(objects),
+        Ok(objects) if looks_like_one || objects.first().is_some_and(has_kind) => {
+            Err(tree.invalid(path, "a document has no kind"))
+        }
+        Err(cause) if looks_like_one || path.extension() == Some(OsStr::new("json")) => {
+            Err(tree.invalid(path, cause))
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn contains(content: &[u8], text: &str) -> bool {
+    memmem::find(content, text.as_bytes()).is_some()
+}

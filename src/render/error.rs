@@ -1,0 +1,93 @@
+//! Why manifests could not be had, from a render or from Argo CD. No text here quotes a manifest, a value file or a credential.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::argo::AppName;
+use crate::cluster::ApiError;
+use crate::json::text::{printable, quoted, shortened};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach Argo CD at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("Argo CD does not accept the token: check --argocd-token-file")]
+    Token,
+    #[error("Argo CD answered 403: its account needs `applications, get` on the Application")]
+    Forbidden,
+    #[error("Argo CD answered {status}: {hint}")]
+    Status { status: u16, hint: String },
+    #[error("Argo CD's answer is not {0}: check --argocd-url, with its root path")]
+    Nonsense(&'static str),
+    #[error("Argo CD has not resolved and rendered the Application's revision: see its conditions")]
+    Unresolved,
+    #[error("{what} did not finish in {after:?}")]
+    TimedOut { what: &'static str, after: Duration },
+    #[error("{what} produced more than {} MiB", .limit >> 20)]
+    TooLarge { what: &'static str, limit: usize },
+    #[error("{what} failed: {hint}")]
+    Program { what: &'static str, hint: String },
+    #[error("cannot use {path}: {cause}")]
+    File { path: String, cause: String },
+    #[error("the git source does not render {0}; the argocd source does")]
+    Unsupported(String),
+    #[error("{0} leads outside the repository")]
+    Escapes(String),
+    /// Something in the Application or the repository that Argo CD would refuse too.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("cannot read {what}: {cause}")]
+    Cluster { what: &'static str, cause: ApiError },
+    #[error("there is no Application {0}, or you may not read it")]
+    UnknownApplication(AppName),
+    #[error("the cluster has no Applications: if Argo CD runs elsewhere, pass --argocd-url")]
+    NoApplications,
+    #[error("at the last synced revision: {0}")]
+    LastSync(Box<Self>),
+    #[error("the work was interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    pub const REASONS: [&str; 6] = [
+        "unreachable",
+        "timeout",
+        "denied",
+        "failed",
+        "invalid",
+        "unsupported",
+    ];
+
+    /// One of [`Self::REASONS`], for a metric's label.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::LastSync(cause) => cause.reason(),
+            Self::Unreachable { .. } | Self::Cluster { .. } => "unreachable",
+            Self::TimedOut { .. } => "timeout",
+            Self::Token | Self::Forbidden => "denied",
+            Self::Nonsense(_) | Self::TooLarge { .. } | Self::Escapes(_) | Self::Invalid(_) => {
+                "invalid"
+            }
+            Self::Unsupported(_) => "unsupported",
+            _ => "failed",
+        }
+    }
+
+    pub fn file(path: &Path, cause: impl Display) -> Self {
+        let path = printable(&path.to_string_lossy()).into_owned();
+        Self::File {
+            path,
+            cause: cause.to_string(),
+        }
+    }
+
+    pub fn cluster(what: &'static str) -> impl Fn(ApiError) -> Self {
+        move |cause| Self::Cluster { what, cause }
+    }
+}
+
+/// A name from an Application or a repository, fit for a message.
+pub fn named(name: &str) -> String {
+    quoted(&shortened(name, 200))
+}

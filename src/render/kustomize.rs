@@ -1,0 +1,183 @@
+//! `kustomize build`, after the edits that Argo CD makes for an Application (`Build` in its `util/kustomize`).
+
+mod bounds;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::error::named;
+use super::source::{Place, Render, objects};
+use super::{Error, offload};
+use crate::argo::application::Kustomize;
+
+pub const FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+pub async fn build(
+    render: Render<'_>,
+    mut place: Place,
+    options: Kustomize,
+) -> Result<Vec<Value>, Error> {
+    if !options.version.is_empty() {
+        return Err(Error::Unsupported(format!(
+            "with the Kustomize version {}",
+            named(&options.version)
+        )));
+    }
+    let mut flags = build_flags(&render.setting.build_options)?;
+    let edits = edits(&place, &options)?;
+    let inflates_charts = flags.iter().any(|flag| flag == "--enable-helm");
+    if inflates_charts || !edits.is_empty() || !options.patches.is_empty() {
+        place.mark_dirty();
+    }
+    for edit in edits {
+        place
+            .program("kustomize edit", render.timeout)
+            .args(edit)
+            .output()
+            .await?;
+    }
+    add_patches(&place, &options.patches)?;
+
+    let is_unrestricted = flags
+        .iter()
+        .any(|flag| flag.ends_with("LoadRestrictionsNone"));
+    let (tree, directory) = (place.files.tree.clone(), place.directory.clone());
+    offload(move || bounds::check(&tree, directory, is_unrestricted)).await?;
+    if inflates_charts {
+        let (version, apis) = render.capabilities(&options.kube_version, &options.api_versions);
+        flags.push(format!("--helm-kube-version={version}"));
+        flags.extend(apis.iter().map(|api| format!("--helm-api-versions={api}")));
+    }
+    let output = place
+        .program("kustomize build", render.timeout)
+        .args(flags)
+        .args(["--", "."])
+        .output()
+        .await?;
+    drop(place);
+    objects(output).await
+}
+
+/// Argo CD's `kustomize.buildOptions`, unless they would let a repository run programs here.
+fn build_flags(options: &str) -> Result<Vec<String>, Error> {
+    let mut words = options.split_whitespace();
+    let mut flags = Vec::new();
+    while let Some(word) = words.next() {
+        flags.push(match word.split_once('=').unwrap_or((word, "")) {
+            ("--enable-helm", "" | "true") => "--enable-helm".to_owned(),
+            (flag @ ("--load-restrictor" | "--reorder"), "") => {
+                format!("{flag}={}", words.next().unwrap_or_default())
+            }
+            ("--load-restrictor" | "--reorder", _) | (_, "false") => word.to_owned(),
+            (flag, _) => {
+                return Err(Error::Unsupported(format!(
+                    "with the Kustomize option {}",
+                    named(flag)
+                )));
+            }
+        });
+    }
+    Ok(flags)
+}
+
+/// The arguments of each `kustomize edit`, in Argo CD's order.
+fn edits(place: &Place, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> {
+    let expand = |text: &str| place.environment.expand(text);
+    let one = |text: &str| Vec::from_iter((!text.is_empty()).then(|| text.to_owned()));
+    let pairs = |map: &BTreeMap<String, String>, is_expanded: bool| {
+        let pair = |(key, value): (_, &String)| {
+            format!(
+                "{key}:{}",
+                if is_expanded {
+                    expand(value)
+                } else {
+                    value.clone()
+                }
+            )
+        };
+        map.iter().map(pair).collect()
+    };
+    let replicas = options.replicas.iter().map(|it| match &it.count {
+        Value::String(count) => format!("{}={count}", it.name),
+        count => format!("{}={count}", it.name),
+    });
+    let mut components = Vec::new();
+    for component in &options.components {
+        let path = place.files.tree.resolve(&place.directory, component)?;
+        components.extend(
+            (path.exists() || !options.ignore_missing_components).then(|| component.clone()),
+        );
+    }
+    let label_switches = [
+        ("--force", options.force_common_labels),
+        ("--without-selector", options.label_without_selector),
+        ("--include-templates", options.label_include_templates),
+    ];
+    let edit = |command: [&str; 2], switches: &[(&str, bool)], operands: Vec<String>| {
+        let switches = switches
+            .iter()
+            .filter(|(_, is_on)| *is_on)
+            .map(|(switch, _)| *switch);
+        let words = command
+            .into_iter()
+            .chain(switches)
+            .chain(["--"])
+            .map(str::to_owned);
+        (!operands.is_empty()).then(|| words.chain(operands).collect())
+    };
+    let annotations = pairs(
+        &options.common_annotations,
+        options.common_annotations_envsubst,
+    );
+    let edits = [
+        edit(["set", "nameprefix"], &[], one(&options.name_prefix)),
+        edit(["set", "namesuffix"], &[], one(&options.name_suffix)),
+        edit(
+            ["set", "image"],
+            &[],
+            options.images.iter().map(|image| expand(image)).collect(),
+        ),
+        edit(["set", "replicas"], &[], replicas.collect()),
+        edit(
+            ["add", "label"],
+            &label_switches,
+            pairs(&options.common_labels, true),
+        ),
+        edit(
+            ["add", "annotation"],
+            &[("--force", options.force_common_annotations)],
+            annotations,
+        ),
+        edit(["set", "namespace"], &[], one(&options.namespace)),
+        edit(["add", "component"], &[], components),
+    ];
+    Ok(edits.into_iter().flatten().collect())
+}
+
+/// No `kustomize edit` takes a patch with all its options.
+fn add_patches(place: &Place, patches: &[Value]) -> Result<(), Error> {
+    if patches.is_empty() {
+        return Ok(());
+    }
+    let tree = &place.files.tree;
+    let missing = || {
+        tree.invalid(
+            &place.directory,
+            "there is no kustomization to add the patches to",
+        )
+    };
+    let path = bounds::kustomization_in(&place.directory).ok_or_else(missing)?;
+    let Value::Object(mut kustomization) = tree.read_yaml(&path)? else {
+        return Err(missing());
+    };
+    let own = kustomization
+        .get("patches")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
+    let all = own.chain(patches).cloned().collect();
+    kustomization.insert("patches".to_owned(), all);
+    std::fs::write(&path, Value::Object(kustomization).to_string())
+        .map_err(|cause| tree.invalid(&path, cause))
+}

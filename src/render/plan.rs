@@ -1,0 +1,42 @@
+//! What to render for an Application.
+
+use crate::argo::{AppName, Application, Snapshot, Source};
+
+/// An Application's status changes far more often than this does.
+#[derive(PartialEq, Eq)]
+pub struct Plan {
+    pub name: AppName,
+    /// The Application's own namespace.
+    pub namespace: String,
+    pub project: String,
+    pub target: Snapshot,
+    pub synced: Option<Snapshot>,
+    pub has_source_list: bool,
+    pub has_failed_comparison: bool,
+    pub uses_plugin: bool,
+}
+
+impl Plan {
+    pub fn new(application: &Application, source: Source, argocd_namespace: &str) -> Self {
+        let is_from_argocd = source == Source::Argocd;
+        let target = if is_from_argocd {
+            application.compared()
+        } else {
+            application.target()
+        };
+        let mut synced = application.last_synced();
+        if let Some(synced) = &mut synced {
+            synced.share_with(&target);
+        }
+        Self {
+            name: application.name(argocd_namespace),
+            namespace: application.metadata.namespace.clone(),
+            project: application.spec.project.clone(),
+            target,
+            synced,
+            has_source_list: application.has_source_list(),
+            has_failed_comparison: is_from_argocd && application.has_failed_comparison(),
+            uses_plugin: application.uses_plugin(),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! From a snapshot to manifests: resolves revisions, and runs the right tool on each source.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::local::Local;
+use super::manifest::stamp;
+use super::repository::Repositories;
+use super::setting::Setting;
+use super::source::{Render, read_spec};
+use super::{Error, Plan, charts, directory, helm, kustomize, offload};
+use crate::argo::application::{AppSource, Helm, Kustomize};
+use crate::argo::{Snapshot, Tracking};
+
+/// What stands for the revision of a source that is read from a working copy.
+const LOCAL_REVISION: &str = "local";
+
+pub struct Renderer {
+    pub repositories: Repositories,
+    tracking: Tracking,
+    timeout: Duration,
+}
+
+impl Renderer {
+    pub fn new(tracking: Tracking, timeout: Duration) -> Self {
+        Self {
+            repositories: Repositories::new(timeout),
+            tracking,
+            timeout,
+        }
+    }
+
+    pub async fn resolve(
+        &self,
+        plan: &Plan,
+        mut snapshot: Snapshot,
+        setting: &Setting,
+    ) -> Result<Snapshot, Error> {
+        for source in &mut snapshot.sources {
+            self.pin(plan, source, setting).await?;
+        }
+        Ok(snapshot)
+    }
+
+    async fn pin(
+        &self,
+        plan: &Plan,
+        source: &mut AppSource,
+        setting: &Setting,
+    ) -> Result<(), Error> {
+        if source.is_pinned() {
+            return Ok(());
+        }
+        let login = setting
+            .credentials
+            .login(source.repository(), &plan.project)?;
+        source.revision = if source.is_chart() {
+            let (_scratch, chart) = charts::pull(source, &login, self.timeout).await?;
+            let metadata = chart.read_yaml(&chart.root().join(helm::CHART_FILE))?;
+            metadata
+                .get("version")
+                .and_then(Value::as_str)
+                .unwrap_or(&source.revision)
+                .to_owned()
+        } else {
+            self.repositories
+                .lock(source.repository(), &login)
+                .await?
+                .resolve(&source.revision)
+                .await?
+        };
+        Ok(())
+    }
+
+    /// Also returns the snapshot, with the other repositories' revisions resolved.
+    pub async fn render_local(
+        &self,
+        plan: &Plan,
+        mut snapshot: Snapshot,
+        setting: &Setting,
+        directory: &Path,
+    ) -> Result<(Snapshot, Vec<String>), Error> {
+        let local = Local::copy(directory, &snapshot, self.timeout).await?;
+        for source in &mut snapshot.sources {
+            if local.stands_for(source) {
+                LOCAL_REVISION.clone_into(&mut source.revision);
+            } else {
+                self.pin(plan, source, setting).await?;
+            }
+        }
+        let texts = self.render(plan, &snapshot, setting, Some(&local)).await?;
+        Ok((snapshot, texts))
+    }
+
+    pub async fn render(
+        &self,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        setting: &Setting,
+        local: Option<&Local>,
+    ) -> Result<Vec<String>, Error> {
+        if plan.uses_plugin {
+            return Err(plugin());
+        }
+        if snapshot.sources.is_empty() {
+            return Err(Error::Invalid("the Application has no source".to_owned()));
+        }
+        let render = Render {
+            plan,
+            snapshot,
+            setting,
+            timeout: self.timeout,
+            repositories: &self.repositories,
+            local,
+        };
+        let mut objects = Vec::new();
+        for source in &snapshot.sources {
+            objects.extend(render_source(render, source).await?);
+        }
+        let (name, destination, tracking) = (
+            plan.name.clone(),
+            snapshot.namespace.clone(),
+            self.tracking.clone(),
+        );
+        let to_text = move |mut object: Value| {
+            stamp(&mut object, &name, &destination, &tracking);
+            object.to_string()
+        };
+        offload(|| Ok(objects.into_iter().map(to_text).collect())).await
+    }
+}
+
+/// Picks the tool that Argo CD would.
+async fn render_source(render: Render<'_>, source: &AppSource) -> Result<Vec<Value>, Error> {
+    let declared = read_spec(source.to_value())?;
+    if declared.plugin.is_some() {
+        return Err(plugin());
+    }
+    let only_lends_values =
+        declared.path.is_empty() && !source.is_chart() && !declared.reference.is_empty();
+    if only_lends_values && render.plan.has_source_list {
+        return Ok(Vec::new());
+    }
+    let (place, spec) = render.place(source, &declared).await?;
+    let has = |name: &str| place.directory.join(name).is_file();
+    match (spec.helm, spec.kustomize, spec.directory) {
+        _ if spec.plugin.is_some() => Err(plugin()),
+        (Some(options), None, None) => {
+            helm::template(render, source, &declared, place, &options).await
+        }
+        (None, Some(options), None) => kustomize::build(render, place, options).await,
+        (None, None, None) if kustomize::FILES.into_iter().any(has) => {
+            kustomize::build(render, place, Kustomize::default()).await
+        }
+        (None, None, None) if has(helm::CHART_FILE) => {
+            helm::template(render, source, &declared, place, &Helm::default()).await
+        }
+        (None, None, options) => {
+            offload(move || {
+                directory::read(
+                    &place.files.tree,
+                    &place.directory,
+                    &options.unwrap_or_default(),
+                )
+            })
+            .await
+        }
+        _ => Err(Error::Invalid(
+            "a source has settings for more than one of helm, kustomize and directory".to_owned(),
+        )),
+    }
+}
+
+fn plugin() -> Error {
+    Error::Unsupported("a config management plugin".to_owned())
+}

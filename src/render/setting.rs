@@ -1,0 +1,164 @@
+//! What a render depends on besides the Application: the cluster's APIs, and Argo CD's configuration.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
+use kube::Client;
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::Error;
+use super::credentials::Credentials;
+use crate::argo::ARGOCD_CM;
+use crate::cluster::{ApiError, Pages, api};
+use crate::json::Json;
+
+/// Short, because a chart that asks for an API is often rendered just after its CRD was installed.
+const LIFETIME: Duration = Duration::from_secs(10);
+const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
+
+#[derive(Clone, Copy, Default)]
+pub struct GitConfig {
+    /// Use Argo CD's repository Secrets, and not only the credentials of whoever runs the process.
+    pub repository_secrets: bool,
+}
+
+#[derive(Default)]
+pub struct Setting {
+    pub kube_version: String,
+    /// `apps/v1` and `apps/v1/Deployment`, for Helm's `.Capabilities`.
+    pub api_versions: Vec<String>,
+    /// `kustomize.buildOptions` of `argocd-cm`.
+    pub build_options: String,
+    pub credentials: Credentials,
+}
+
+pub struct Settings {
+    client: Client,
+    argocd_namespace: String,
+    git: GitConfig,
+    last: Mutex<Option<(Instant, Arc<Setting>)>>,
+}
+
+impl Settings {
+    pub fn new(client: Client, argocd_namespace: String, git: GitConfig) -> Self {
+        Self {
+            client,
+            argocd_namespace,
+            git,
+            last: Mutex::default(),
+        }
+    }
+
+    pub async fn get(&self) -> Result<Arc<Setting>, Error> {
+        let mut last = self.last.lock().await;
+        if let Some((_, setting)) = last.as_ref().filter(|(at, _)| at.elapsed() < LIFETIME) {
+            return Ok(Arc::clone(setting));
+        }
+        let (kube_version, api_versions) = self
+            .capabilities()
+            .await
+            .map_err(Error::cluster("the cluster's APIs"))?;
+        let setting = Arc::new(Setting {
+            kube_version,
+            api_versions,
+            build_options: self
+                .config_map(ARGOCD_CM)
+                .await?
+                .remove("kustomize.buildOptions")
+                .unwrap_or_default(),
+            credentials: if self.git.repository_secrets {
+                self.credentials().await?
+            } else {
+                Credentials::default()
+            },
+        });
+        *last = Some((Instant::now(), Arc::clone(&setting)));
+        Ok(setting)
+    }
+
+    /// Like Argo CD, this counts only resources that can be listed and watched.
+    async fn capabilities(&self) -> Result<(String, Vec<String>), ApiError> {
+        let mut served = BTreeSet::new();
+        for path in ["/api", "/apis"] {
+            let groups = api::get(&self.client, path, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
+            for group in groups.root().items_of("items") {
+                let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
+                for version in group.items_of("versions") {
+                    let api_version = format!(
+                        "{name}/{}",
+                        version.str_at(&["version"]).unwrap_or_default()
+                    );
+                    let api_version = api_version.trim_start_matches('/');
+                    for resource in version.items_of("resources") {
+                        let can = |verb| resource.items_of("verbs").any(|it| it.is_str(verb));
+                        if let Some(kind) = resource.str_at(&["responseKind", "kind"])
+                            && can("list")
+                            && can("watch")
+                        {
+                            served
+                                .extend([api_version.to_owned(), format!("{api_version}/{kind}")]);
+                        }
+                    }
+                }
+            }
+        }
+        let version = api::get(&self.client, "/version", api::JSON).await?;
+        let version = version
+            .root()
+            .str_at(&["gitVersion"])
+            .ok_or(ApiError::Unreadable)?;
+        Ok((version.into_owned(), served.into_iter().collect()))
+    }
+
+    /// Empty for a user who may not read it, as most who run a command may not.
+    async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        match api::config_map(&self.client, &self.argocd_namespace, name).await {
+            Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(BTreeMap::new()),
+            data => data.map_err(Error::cluster("Argo CD's configuration")),
+        }
+    }
+
+    async fn credentials(&self) -> Result<Credentials, Error> {
+        let known_hosts = self
+            .config_map("argocd-ssh-known-hosts-cm")
+            .await?
+            .remove("ssh_known_hosts");
+        let mut credentials =
+            Credentials::new(known_hosts, self.config_map("argocd-tls-certs-cm").await?);
+        let add = |secret: Json<'_>| {
+            let decoded = |(key, value): (String, String)| {
+                Some((
+                    key,
+                    String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?,
+                ))
+            };
+            let is_template = secret
+                .str_at(&["metadata", "labels", SECRET_TYPE])
+                .is_some_and(|it| it == "repo-creds");
+            credentials.add(
+                secret
+                    .strings_at(&["data"])
+                    .into_iter()
+                    .filter_map(decoded)
+                    .collect(),
+                is_template,
+            );
+        };
+        let secrets = api::collection("", "v1", &self.argocd_namespace, "secrets");
+        let types = format!("{SECRET_TYPE} in (repository,repo-creds)");
+        let pages = Pages::new(
+            &self.client,
+            &secrets,
+            &[("labelSelector", &types)],
+            api::JSON,
+        );
+        let listed = pages.collect(add).await;
+        listed.map_err(Error::cluster("Argo CD's repository Secrets"))?;
+        Ok(credentials)
+    }
+}

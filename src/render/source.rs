@@ -1,0 +1,190 @@
+//! One source's files and settings, as the tools need them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::environment::Environment;
+use super::error::named;
+use super::local::Local;
+use super::program::Program;
+use super::repository::{LockedRepository, Repositories};
+use super::setting::Setting;
+use super::tree::{Scratch, Tree};
+use super::{Error, Plan, charts, offload};
+use crate::argo::Snapshot;
+use crate::argo::application::{AppSource, SourceSpec};
+use crate::json::yaml;
+
+/// One render of one Application.
+#[derive(Clone, Copy)]
+pub struct Render<'a> {
+    pub plan: &'a Plan,
+    pub snapshot: &'a Snapshot,
+    pub setting: &'a Setting,
+    pub timeout: Duration,
+    pub repositories: &'a Repositories,
+    pub local: Option<&'a Local>,
+}
+
+/// One source's files, held for as long as this lives.
+pub struct Files {
+    pub tree: Tree,
+    lock: Option<LockedRepository>,
+    _unpacked: Option<Scratch>,
+}
+
+/// One source, ready for its tool.
+pub struct Place {
+    pub files: Files,
+    pub directory: PathBuf,
+    pub environment: Environment,
+}
+
+impl Render<'_> {
+    /// The source's directory, and its settings after the overrides that lie there.
+    pub async fn place(
+        &self,
+        source: &AppSource,
+        declared: &SourceSpec,
+    ) -> Result<(Place, SourceSpec), Error> {
+        let files = self.files(source).await?;
+        let tree = &files.tree;
+        let path = if source.is_chart() {
+            ""
+        } else {
+            &declared.path
+        };
+        let directory = tree.resolve(tree.root(), path)?;
+        if !directory.is_dir() {
+            return Err(Error::Invalid(format!(
+                "the repository has no directory {}",
+                named(path)
+            )));
+        }
+        let mut settings = source.to_value();
+        for name in [
+            ".argocd-source.yaml".to_owned(),
+            format!(".argocd-source-{}.yaml", self.plan.name.as_str()),
+        ] {
+            let path = tree.resolve(&directory, &name)?;
+            if path.is_file()
+                && let overrides @ Value::Object(_) = tree.read_yaml(&path)?
+            {
+                json_patch::merge(&mut settings, &overrides);
+            }
+        }
+        let environment = Environment::new(self.plan, self.snapshot, source, &declared.path);
+        Ok((
+            Place {
+                files,
+                directory,
+                environment,
+            },
+            read_spec(settings)?,
+        ))
+    }
+
+    /// Never ask for these while holding another source's: both may be in one repository.
+    pub async fn files(&self, source: &AppSource) -> Result<Files, Error> {
+        if let Some(local) = self.local.filter(|local| local.stands_for(source)) {
+            return Ok(Files {
+                tree: local.tree.clone(),
+                lock: None,
+                _unpacked: None,
+            });
+        }
+        let login = self
+            .setting
+            .credentials
+            .login(source.repository(), &self.plan.project)?;
+        if source.is_chart() {
+            let (scratch, tree) = charts::pull(source, &login, self.timeout).await?;
+            return Ok(Files {
+                tree,
+                lock: None,
+                _unpacked: Some(scratch),
+            });
+        }
+        let mut lock = self.repositories.lock(source.repository(), &login).await?;
+        Ok(Files {
+            tree: lock.check_out(&source.revision).await?,
+            lock: Some(lock),
+            _unpacked: None,
+        })
+    }
+
+    /// The source that a path such as `$values/prod.yaml` starts in, and the rest of the path.
+    pub fn referenced<'p>(&self, path: &'p str) -> Option<(&AppSource, &'p str)> {
+        let (name, rest) = path.strip_prefix('$')?.split_once('/')?;
+        let is_named =
+            |source: &&AppSource| source.to_value().get("ref").is_some_and(|it| it == name);
+        Some((self.snapshot.sources.iter().find(is_named)?, rest))
+    }
+
+    /// The version and the APIs to render for: the source's own, else the cluster's.
+    pub fn capabilities<'a>(
+        &'a self,
+        version: &'a str,
+        apis: &'a [String],
+    ) -> (&'a str, &'a [String]) {
+        let version = if version.is_empty() {
+            &self.setting.kube_version
+        } else {
+            version
+        };
+        // Argo CD drops a distribution's suffix, with which a chart's `kubeVersion` would see a pre-release.
+        let version = version
+            .trim_start_matches('v')
+            .split(['-', '+'])
+            .next()
+            .unwrap_or_default();
+        (
+            version,
+            if apis.is_empty() {
+                &self.setting.api_versions
+            } else {
+                apis
+            },
+        )
+    }
+}
+
+impl Place {
+    pub fn program(&self, what: &'static str, timeout: Duration) -> Program {
+        let login = self
+            .files
+            .lock
+            .iter()
+            .flat_map(|lock| lock.variables().iter().cloned());
+        Program::new(what, &self.directory, timeout).envs(login)
+    }
+
+    /// To be called before a program changes the files.
+    pub fn mark_dirty(&mut self) {
+        if let Some(lock) = &mut self.files.lock {
+            lock.mark_dirty();
+        }
+    }
+}
+
+/// The objects in a program's output.
+pub async fn objects(output: Vec<u8>) -> Result<Vec<Value>, Error> {
+    let invalid = |cause| {
+        Error::Invalid(format!(
+            "the rendered manifests are not valid YAML: {cause}"
+        ))
+    };
+    offload(move || yaml::read_objects(&output).map_err(invalid)).await
+}
+
+pub fn read_spec(settings: Value) -> Result<SourceSpec, Error> {
+    let invalid = |_| {
+        Error::Invalid(
+            "a source's settings, or its .argocd-source.yaml, have a field of the wrong type"
+                .to_owned(),
+        )
+    };
+    serde_json::from_value(settings).map_err(invalid)
+}

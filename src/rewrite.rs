@@ -1,0 +1,10 @@
+//! Changed objects: what the mutating webhook makes of a request, and what `fix` writes and restores.
+
+mod backup;
+mod fix;
+mod mutate;
+mod sync;
+
+pub use backup::{Backup, Conflict, Saved};
+pub use fix::{exposed, repaired};
+pub use mutate::{may_mutate, mutate};
