@@ -72,7 +72,7 @@ impl Server {
             shutdown: Arc::clone(&shutdown),
             evictions: counter(
                 "evicted_connections",
-                "Connections closed to make reservation for another",
+                "Connections closed to make room for another",
             ),
             failed_handshakes: counter("failed_handshakes", "TLS handshakes that failed"),
         };

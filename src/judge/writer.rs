@@ -66,7 +66,7 @@ const CONTROLLER_ACCOUNTS: &[&str] = &[
     "pvc-protection-controller",
     "replicaset-controller",
     "replication-controller",
-    "resource-line-controller",
+    "resource-claim-controller",
     "resourcequota-controller",
     "root-ca-cert-publisher",
     "route-controller",

@@ -1,4 +1,4 @@
-//! PathSet in an object, with one spelling for messages, records, policies and flags.
+//! Paths in an object, with one spelling for messages, records, policies and flags.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashSet};

@@ -16,7 +16,7 @@ pub struct Scope {
     pub labels: String,
     /// `KIND`, `KIND,KIND` or `KIND/NAME`. Empty for every kind.
     pub targets: Vec<String>,
-    /// Discovery and API groups.
+    /// Kinds and API groups.
     pub excluded: Vec<String>,
     /// Empty for every Application.
     pub applications: Vec<AppName>,

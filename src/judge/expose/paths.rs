@@ -86,7 +86,7 @@ impl ExposePatch<'_> {
         Exposure(extents.iter().map(line).collect())
     }
 
-    /// The earlier line whose user and time each of `extents` keeps, unless it has a fresh edit.
+    /// The earlier exposed path whose user and time each of `extents` keeps, unless it has a fresh edit.
     fn inherited<'e>(
         &self,
         extents: &'e Extents,

@@ -101,9 +101,11 @@ fn all_commands_agree(mode: SyncMode) {
     let mut wrong = Vec::new();
     for (name, edit) in &edits {
         let [at_admission, live] = [&served, &scanned].map(|it| hidden_paths(it.get(name)));
-        // Without values in its baseline, a scan also suspects what was changed in Git's fields.
+        // Without values in its baseline, a scan also suspects what was changed in Git's fields,
+        // and all of a list that is owned as one value.
+        let is_suspected = |path: &&str| live.iter().any(|it| path.starts_with(it));
         let is_alike =
-            at_admission == live || (mode != SyncMode::Client && at_admission.is_subset(&live));
+            at_admission == live || (mode != SyncMode::Client && at_admission.iter().all(is_suspected));
         if served.get(name) != reviewed.get(name) || !is_alike {
             let reviewed = hidden_paths(reviewed.get(name));
             wrong.push(format!(
