@@ -13,10 +13,11 @@ mod tests;
 
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use self::events::Events;
 use self::line::GrantRecord;
@@ -106,13 +107,13 @@ impl Recorder {
 
     /// The unknown users that have written as `argocd-controller`.
     pub fn suspects(&self) -> Vec<String> {
-        lock(&self.suspects).iter().cloned().collect()
+        self.suspects.lock().iter().cloned().collect()
     }
 
     fn suspect(&self, user: &str) {
         self.metrics.unknown_argocd_user.inc();
         let is_new = {
-            let mut suspects = lock(&self.suspects);
+            let mut suspects = self.suspects.lock();
             suspects.len() < MAX_SUSPECTS && suspects.insert(user.to_owned())
         };
         if is_new {
@@ -122,11 +123,6 @@ impl Recorder {
             );
         }
     }
-}
-
-/// What these locks guard is valid after every step, so a panic elsewhere spoils nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn has_hidden_drift(verdict: &Verdict) -> bool {

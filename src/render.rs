@@ -23,7 +23,6 @@ mod tests;
 mod tree;
 
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -59,83 +58,26 @@ impl Git {
         }
     }
 
+    /// For one piece of work, with the cluster's APIs and Argo CD's configuration as they are now.
+    pub async fn renderer(&self) -> Result<Renderer, Error> {
+        Ok(Renderer {
+            setting: self.settings.get().await?,
+            ..self.renderer.clone()
+        })
+    }
+
     /// Replaces each branch, tag and version range with what it stands for now.
     pub async fn resolve(&self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {
         if snapshot.is_pinned() {
             return Ok(snapshot);
         }
-        self.renderer
-            .resolve(plan, snapshot, &*self.settings.get().await?)
-            .await
+        self.renderer().await?.resolve(plan, snapshot).await
     }
 
     /// The same, for a user who may have no access to the repository.
     pub async fn try_to_resolve(&self, plan: &Plan, snapshot: Snapshot) -> Snapshot {
-        let resolved =
-            tokio::time::timeout(RESOLVE_TIMEOUT, self.resolve(plan, snapshot.clone())).await;
-        resolved.ok().and_then(Result::ok).unwrap_or(snapshot)
-    }
-
-    /// `head`, with each commit taken back to the last that `proposed` also has in its history.
-    pub async fn fork_point(
-        &self,
-        plan: &Plan,
-        proposed: &Snapshot,
-        head: &Snapshot,
-        local: Option<&Path>,
-    ) -> Result<Snapshot, Error> {
-        let (setting, mut fork) = (self.settings.get().await?, head.clone());
-        for (source, proposed) in fork.sources.iter_mut().zip(&proposed.sources) {
-            if source.is_chart() || source.revision == proposed.revision {
-                continue;
-            }
-            let commits = match local {
-                Some(directory) => local::history(directory, RESOLVE_TIMEOUT).await?,
-                None => vec![proposed.revision.clone()],
-            };
-            let login = setting
-                .credentials
-                .login(source.repository(), &plan.project)?;
-            let mut lock = self
-                .renderer
-                .repositories
-                .lock(source.repository(), &login)
-                .await?;
-            source.revision = lock.merge_base(&source.revision, &commits).await?;
-        }
-        Ok(fork)
-    }
-
-    /// It changes when the same commit may render differently.
-    pub async fn setting_fingerprint(&self) -> Result<u64, Error> {
-        let setting = self.settings.get().await?;
-        Ok(fingerprint((
-            &setting.kube_version,
-            &setting.api_versions,
-            &setting.build_options,
-        )))
-    }
-
-    /// Each manifest as JSON text.
-    pub async fn render(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<String>, Error> {
-        self.renderer
-            .render(plan, snapshot, &*self.settings.get().await?, None)
-            .await
-    }
-
-    /// Renders with the working copy at `directory` in place of the repository that it is a copy of.
-    pub async fn render_local(
-        &self,
-        plan: &Plan,
-        snapshot: Snapshot,
-        directory: &Path,
-    ) -> Result<Manifests, Error> {
-        let setting = self.settings.get().await?;
-        let (snapshot, texts) = self
-            .renderer
-            .render_local(plan, snapshot, &setting, directory)
-            .await?;
-        offload(|| Manifests::new(snapshot, texts)).await
+        let resolved = tokio::time::timeout(RESOLVE_TIMEOUT, self.resolve(plan, snapshot.clone()));
+        resolved.await.ok().and_then(Result::ok).unwrap_or(snapshot)
     }
 }
 

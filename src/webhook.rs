@@ -11,7 +11,6 @@ mod refusal;
 mod response;
 mod review;
 mod routes;
-mod shutdown;
 pub mod tls;
 
 use std::io;
@@ -21,6 +20,7 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 pub use self::admission::Admission;
@@ -31,11 +31,17 @@ pub use self::message::{message, warnings};
 use self::refusal::Refusal;
 pub use self::response::{pass_with_warning, respond};
 pub use self::review::{Review, ReviewError};
-use self::shutdown::Shutdown;
 use self::tls::Tls;
 use crate::cluster::Watches;
 
 const MAX_METRICS_CONNECTIONS: usize = 64;
+
+/// The two stages of leaving: no longer ready, then no longer listening.
+#[derive(Clone, Default)]
+struct Shutdown {
+    begun: CancellationToken,
+    closing: CancellationToken,
+}
 
 pub struct Server {
     pub webhook_socket: TcpListener,
@@ -52,7 +58,7 @@ impl Server {
     /// Serves until `stop`, and returns once every call is answered and recorded.
     /// The API server's calls run on `calls`, and all else where this does.
     pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let (admission, shutdown) = (Arc::new(self.admission), Arc::<Shutdown>::default());
+        let (admission, shutdown) = (Arc::new(self.admission), Shutdown::default());
         let condition = Arc::new(Condition::new(
             &admission,
             self.watches,
@@ -69,7 +75,7 @@ impl Server {
             router: routes::webhook(&admission, &condition),
             tls: Some(self.tls),
             callers: Callers::new(self.max_connections),
-            shutdown: Arc::clone(&shutdown),
+            shutdown: shutdown.clone(),
             evictions: counter(
                 "evicted_connections",
                 "Connections closed to make room for another",
@@ -81,7 +87,7 @@ impl Server {
             router: routes::operations(condition, calls.clone()),
             tls: None,
             callers: Callers::new(MAX_METRICS_CONNECTIONS),
-            shutdown: Arc::default(),
+            shutdown: Shutdown::default(),
             evictions: Counter::default(),
             failed_handshakes: Counter::default(),
         };
@@ -95,7 +101,7 @@ impl Server {
         let stopping = async {
             stop.await;
             info!(delay = ?self.shutdown_delay, "shutting down");
-            shutdown.begin();
+            shutdown.begun.cancel();
             tokio::time::sleep(self.shutdown_delay).await;
             shutdown.closing.cancel();
             Ok(())

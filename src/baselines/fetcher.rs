@@ -69,7 +69,7 @@ impl Fetcher {
     async fn circumstances(&self, plan: &Plan) -> Result<u64, Error> {
         let setting = match self.argocd {
             Some(_) => None,
-            None => Some(self.git.setting_fingerprint().await?),
+            None => Some(self.git.renderer().await?.fingerprint()),
         };
         Ok(fingerprint((&plan.project, plan.uses_plugin, setting)))
     }
@@ -89,7 +89,13 @@ impl Fetcher {
             Some(argocd) if is_compared && !plan.has_failed_comparison => {
                 argocd.compared(plan).await?
             }
-            _ => self.git.render(plan, &snapshot).await?,
+            _ => {
+                self.git
+                    .renderer()
+                    .await?
+                    .render(plan, &snapshot, None)
+                    .await?
+            }
         };
         offload(|| Manifests::new(snapshot, texts)).await
     }

@@ -4,8 +4,9 @@
 //! compressed against a dictionary of earlier ones.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use zstd_safe::{CCtx, CompressionLevel, DCtx, compress_bound};
 
 const LEVEL: CompressionLevel = 1;
@@ -54,7 +55,7 @@ impl Packer {
         let Workbench {
             compressor,
             dictionaries,
-        } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        } = &mut *self.0.lock();
         let (dictionary, text) = (Self::dictionary(dictionaries, kind), text.as_bytes());
         let mut bytes = Vec::with_capacity(compress_bound(text.len()));
         (compressor.compress_using_dict(&mut bytes, text, &dictionary.in_use, LEVEL)).ok()?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Baselines;
 use crate::argo::{Application, Snapshot};
-use crate::render::{Error, Manifests, Plan};
+use crate::render::{Error, Manifests, Plan, offload};
 
 #[derive(Clone, Copy)]
 pub enum At<'a> {
@@ -51,11 +51,9 @@ impl Revisions<'_> {
                     .await?
             }
             At::Local(directory) => {
-                return fetcher
-                    .git
-                    .render_local(&plan, editable(), directory)
-                    .await
-                    .map(Some);
+                let renderer = fetcher.git.renderer().await?;
+                let (snapshot, texts) = renderer.render_local(&plan, editable(), directory).await?;
+                return offload(|| Manifests::new(snapshot, texts)).await.map(Some);
             }
         };
         fetcher.manifests(&plan, snapshot).await.map(Some)
@@ -70,10 +68,9 @@ impl Revisions<'_> {
         head: &Snapshot,
         local: Option<&Path>,
     ) -> Result<Snapshot, Error> {
-        self.0
-            .fetcher
-            .git
-            .fork_point(&self.plan(application), proposed, head, local)
+        let renderer = self.0.fetcher.git.renderer().await?;
+        renderer
+            .fork_point(&self.plan(application), proposed, head.clone(), local)
             .await
     }
 

@@ -5,7 +5,7 @@ mod entry;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -18,6 +18,7 @@ use crate::object::ObjectRef;
 use crate::render::Error;
 use entry::Entry;
 pub use entry::{Fetched, Job};
+use parking_lot::RwLock;
 
 /// Where Applications and Argo CD's settings are learned from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +83,7 @@ impl Store {
     /// `None` if no baseline is held, or if a stale one lacks the object.
     pub fn desired(&self, application: &AppName, object: &ObjectRef) -> Option<Desired> {
         let (held, stale) = {
-            let state = self.read();
+            let state = self.state.read();
             let entry = state.applications.get(application)?;
             (entry.held.clone()?, state.behind_since(entry).is_some())
         };
@@ -114,7 +115,7 @@ impl Store {
     /// Without Git's manifests, which take unpacking. An Application that is not in the store may be
     /// on a hub, or out of the caller's sight, so none is ever known to be absent.
     pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
-        let state = self.read();
+        let state = self.state.read();
         let entry = state.applications.get(application);
         ArgoFacts {
             application: Fact::or_unavailable(entry.map(|it| it.known.facts(object))),
@@ -135,7 +136,7 @@ impl Store {
             &object.namespace,
             &object.name,
         );
-        let state = self.read();
+        let state = self.state.read();
         if state.here == 0 {
             return Listed::NobodyToAsk;
         }
@@ -155,7 +156,7 @@ impl Store {
 
     /// The Applications of this cluster, or those of them that reach into `namespace`.
     pub fn names(&self, namespace: Option<&str>) -> Vec<AppName> {
-        let state = self.read();
+        let state = self.state.read();
         let mut names: Vec<_> = (state.applications.values().map(|entry| &entry.known))
             .filter(|known| known.is_here && namespace.is_none_or(|it| known.deploys_to(it)))
             .map(|known| known.plan.name.clone())
@@ -166,7 +167,7 @@ impl Store {
 
     pub fn apply(&self, feed: Feed, known: KnownApplication) {
         let name = known.plan.name.clone();
-        let (is_due, newly_unusable) = self.write().apply(feed, known);
+        let (is_due, newly_unusable) = self.state.write().apply(feed, known);
         for rule in newly_unusable.iter().filter(|_| self.is_followed()) {
             warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
         }
@@ -176,7 +177,7 @@ impl Store {
     }
 
     pub fn remove(&self, feed: Feed, name: &AppName) {
-        let mut state = self.write();
+        let mut state = self.state.write();
         if state
             .applications
             .get_mut(name)
@@ -192,6 +193,7 @@ impl Store {
     pub fn retain(&self, feed: Feed, names: &HashSet<AppName>) {
         let is_gone = |name: &&Arc<AppName>| !names.contains(&***name);
         let gone: Vec<_> = self
+            .state
             .read()
             .applications
             .keys()
@@ -204,7 +206,7 @@ impl Store {
     }
 
     pub fn set_system_rules(&self, feed: Feed, rules: IgnoreRules) {
-        if self.is_followed() && rules.unusable() != self.read().unusable_system_rules() {
+        if self.is_followed() && rules.unusable() != self.state.read().unusable_system_rules() {
             for rule in rules.unusable() {
                 warn!(
                     "in Argo CD's settings, {rule}, so edits to the objects that it names are only recorded"
@@ -212,14 +214,14 @@ impl Store {
             }
         }
         match feed {
-            Feed::Cluster => self.write().rules_from_cluster = Some(rules),
-            Feed::Argocd => self.write().rules_from_argocd = Some(rules),
+            Feed::Cluster => self.state.write().rules_from_cluster = Some(rules),
+            Feed::Argocd => self.state.write().rules_from_argocd = Some(rules),
         }
     }
 
     /// Returns whether that is news.
     pub fn argocd_failed(&self, error: &Error) -> bool {
-        let mut state = self.write();
+        let mut state = self.state.write();
         let earlier = state.outage.take();
         let since = earlier
             .as_ref()
@@ -230,7 +232,7 @@ impl Store {
 
     /// Returns whether this ends an outage. What failed during it is tried again at once.
     pub fn argocd_answered(&self) -> bool {
-        let mut state = self.write();
+        let mut state = self.state.write();
         state.argocd_has_answered = true;
         let was_down = state.outage.take().is_some();
         if was_down {
@@ -242,13 +244,13 @@ impl Store {
 
     /// Whether a first attempt to list its Applications has ended, well or not.
     pub fn has_heard_from_argocd(&self) -> bool {
-        let state = self.read();
+        let state = self.state.read();
         state.argocd_has_answered || state.outage.is_some()
     }
 
     /// Up to `limit` Applications that are due: first those that have failed least, then the longest due.
     pub fn due(&self, limit: usize) -> Vec<AppName> {
-        let (state, now) = (self.read(), Instant::now());
+        let (state, now) = (self.state.read(), Instant::now());
         let mut due: Vec<_> = (state.applications.iter())
             .filter(|(_, entry)| self.source != Source::Argocd || !entry.awaits_comparison(now))
             .filter_map(|(name, entry)| Some((entry.urgency(now)?, name)))
@@ -262,7 +264,7 @@ impl Store {
 
     /// Claims an Application for fetching, until [`Self::finish`].
     pub fn start(&self, name: &AppName) -> Option<Job> {
-        self.write().applications.get_mut(name)?.start()
+        self.state.write().applications.get_mut(name)?.start()
     }
 
     /// Returns why the fetch before this one had failed, if it had.
@@ -272,13 +274,13 @@ impl Store {
         outcome: Result<Fetched, Error>,
         refresh: Duration,
     ) -> Option<Box<Error>> {
-        let mut state = self.write();
+        let mut state = self.state.write();
         let entry = state.applications.get_mut(&job.plan.name)?;
         entry.finish(job, outcome, refresh)
     }
 
     pub fn summary(&self) -> Summary {
-        let state = self.read();
+        let state = self.state.read();
         let system = state.unusable_system_rules().iter();
         let mut summary = Summary {
             elsewhere: state.applications.len() - state.here,
@@ -314,19 +316,11 @@ impl Store {
 
     /// A server logs what it cannot use. A command says so in its result, where that matters.
     pub fn set_followed(&self) {
-        self.write().is_followed = true;
+        self.state.write().is_followed = true;
     }
 
     fn is_followed(&self) -> bool {
-        self.read().is_followed
-    }
-
-    fn read(&self) -> RwLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn write(&self) -> RwLockWriteGuard<'_, State> {
-        self.state.write().unwrap_or_else(PoisonError::into_inner)
+        self.state.read().is_followed
     }
 }
 

@@ -12,13 +12,23 @@ use crate::json::text::shell_word;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
+#[derive(clap::Args, Clone)]
+pub struct KubeconfigArg {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    #[arg(
+        long,
+        env = "DRIFTLOCK_KUBECONFIG",
+        value_name = "FILE",
+        help_heading = "Cluster"
+    )]
+    kubeconfig: Option<PathBuf>,
+}
+
 /// Which cluster to talk to.
 #[derive(clap::Args, Clone)]
 pub struct ClusterArgs {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
-    #[arg(long, env = "DRIFTLOCK_KUBECONFIG", value_name = "FILE")]
-    #[arg(help_heading = "Cluster")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub file: KubeconfigArg,
 
     /// The kubeconfig context [default: the current one]
     #[arg(long, env = "DRIFTLOCK_CONTEXT", value_name = "NAME")]
@@ -60,7 +70,11 @@ impl ConnectionArgs {
 impl ClusterArgs {
     /// The flags that name this cluster in another command, each after a space.
     pub fn flags(&self) -> String {
-        let file = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let file = self
+            .file
+            .kubeconfig
+            .as_ref()
+            .map(|path| path.to_string_lossy());
         let flags = [
             (" --kubeconfig=", file.as_deref()),
             (" --context=", self.context.as_deref()),
@@ -72,7 +86,7 @@ impl ClusterArgs {
 
     /// Loads the configuration, without contacting the cluster.
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let Some(kubeconfig) = read_kubeconfig(self.kubeconfig.as_deref())? else {
+        let Some(kubeconfig) = read_kubeconfig(self.file.kubeconfig.as_deref())? else {
             return match &self.context {
                 Some(name) => bail!("there is no kubeconfig to look up the context {name:?} in"),
                 None => Config::incluster().map_err(|_| {

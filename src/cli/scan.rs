@@ -2,12 +2,10 @@
 
 mod view;
 
-use std::path::PathBuf;
-
 use anyhow::Context;
 use indicatif::ProgressBar;
 
-use super::connection::ClusterArgs;
+use super::connection::{ClusterArgs, KubeconfigArg};
 use super::output;
 use super::output::listing::OutputArgs;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
@@ -36,14 +34,8 @@ pub struct Args {
     #[arg(long)]
     exit_zero: bool,
 
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
-    #[arg(
-        long,
-        env = "DRIFTLOCK_KUBECONFIG",
-        value_name = "FILE",
-        help_heading = "Cluster"
-    )]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    file: KubeconfigArg,
 
     /// A kubeconfig context. May be repeated [default: the current one]
     #[arg(
@@ -119,7 +111,7 @@ impl Args {
         progress: &ProgressBar,
     ) -> anyhow::Result<Scanned> {
         let cluster = ClusterArgs {
-            kubeconfig: self.kubeconfig.clone(),
+            file: self.file.clone(),
             context: context.cloned(),
         };
         let connection = cluster.connect().await?;

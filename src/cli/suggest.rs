@@ -82,8 +82,7 @@ fn read(file: &Path, tally: &mut Tally) -> anyhow::Result<()> {
     let (name, outcome) = if file == Path::new("-") {
         ("stdin".to_owned(), records::read(io::stdin().lock(), each))
     } else {
-        let outcome =
-            File::open(file).and_then(|file| records::read(io::BufReader::new(file), each));
+        let outcome = File::open(file).and_then(|file| records::read(file, each));
         (file.display().to_string(), outcome)
     };
     if let Some(damage) = outcome.with_context(|| format!("cannot read {name}"))? {

@@ -20,6 +20,7 @@ pub struct ApiKind {
     pub namespaced: bool,
     /// A view such as `metrics.k8s.io` cannot be written, so nothing in it was ever synced.
     writable: bool,
+    watchable: bool,
     short_names: Vec<String>,
 }
 
@@ -134,6 +135,10 @@ impl Discovery {
         (self.served.iter()).find(|kind| kind.name == name && kind.group() == group)
     }
 
+    pub fn watchable(&self) -> impl Iterator<Item = &ApiKind> {
+        self.served.iter().filter(|kind| kind.watchable)
+    }
+
     /// Each kind that Argo CD could manage, in its preferred version.
     pub fn manageable(&self) -> impl Iterator<Item = &ApiKind> {
         let mut seen = std::collections::HashSet::new();
@@ -151,6 +156,7 @@ fn read_kind(api_version: &str, resource: Json<'_>) -> Option<ApiKind> {
         plural: resource.str_at(&["resource"])?.into_owned(),
         namespaced: resource.get("scope")?.is_str("Namespaced"),
         writable: can("create") || can("update") || can("patch"),
+        watchable: can("watch"),
         short_names: resource
             .items_of("shortNames")
             .filter_map(Json::as_str)

@@ -1,10 +1,10 @@
 //! Whether a watch is up to date.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use tracing::{debug, info, warn};
 
 use super::ApiError;
@@ -54,7 +54,7 @@ impl Health {
     }
 
     pub fn state(&self) -> State {
-        self.lock().clone()
+        self.state.lock().clone()
     }
 
     /// Whether the objects have been known at some time.
@@ -74,7 +74,7 @@ impl Health {
 
     /// Why the objects cannot be relied on, if so.
     pub fn problem(&self) -> Option<String> {
-        match &*self.lock() {
+        match &*self.state.lock() {
             State::Current | State::Absent => None,
             State::Starting => Some(format!("{}: loading", self.title)),
             State::Failing { since, grace, .. } if self.is_loaded() && since.elapsed() < *grace => {
@@ -85,7 +85,7 @@ impl Health {
     }
 
     pub(super) fn set(&self, state: State) {
-        let earlier = std::mem::replace(&mut *self.lock(), state);
+        let earlier = std::mem::replace(&mut *self.state.lock(), state);
         self.loaded.store(true, Ordering::Release);
         self.current.store(true, Ordering::Release);
         self.attempts_left.store(0, Ordering::Release);
@@ -132,7 +132,7 @@ impl Health {
     /// Returns whether the cause is news.
     fn fall_behind(&self, cause: String, grace: Duration) -> bool {
         self.current.store(false, Ordering::Release);
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let (since, is_news) = match &*state {
             State::Failing {
                 since, cause: told, ..
@@ -145,10 +145,6 @@ impl Health {
             cause,
         };
         is_news
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -186,7 +182,7 @@ mod tests {
         let health = Health::new("crds".to_owned(), true);
         health.set(State::Current);
         health.expire();
-        if let State::Failing { since, .. } = &mut *health.lock() {
+        if let State::Failing { since, .. } = &mut *health.state.lock() {
             *since -= 2 * GRACE;
         }
         health.fail(&refused(StatusCode::TOO_MANY_REQUESTS));

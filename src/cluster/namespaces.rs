@@ -1,8 +1,9 @@
 //! The labels of every namespace.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -22,10 +23,7 @@ impl Namespaces {
         let shared = Arc::clone(&labels);
         let objects = Watched::builtin("", "v1", "namespaces").metadata_only();
         let health = watches.follow(objects.required(), read, move |update| {
-            Update::apply_by_name(
-                update,
-                &mut shared.write().unwrap_or_else(PoisonError::into_inner),
-            );
+            Update::apply_by_name(update, &mut shared.write());
         });
         Self { labels, health }
     }
@@ -41,7 +39,7 @@ impl Namespaces {
     }
 
     fn cached(&self, name: &str) -> Option<Arc<Labels>> {
-        let labels = self.labels.read().unwrap_or_else(PoisonError::into_inner);
+        let labels = self.labels.read();
         labels.get(name).cloned()
     }
 
@@ -69,7 +67,7 @@ impl Namespaces {
 
     /// How many have a mode label that is no mode.
     pub fn count_unknown_modes(&self) -> usize {
-        let labels = self.labels.read().unwrap_or_else(PoisonError::into_inner);
+        let labels = self.labels.read();
         (labels.values().filter(|it| Mode::of_namespace(it).is_err())).count()
     }
 }

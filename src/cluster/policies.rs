@@ -1,9 +1,10 @@
 //! The policies and exceptions in the cluster, as one snapshot.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::warn;
 
@@ -53,7 +54,7 @@ impl LivePolicies {
             let (api, publisher) = (kind.api_resource(), Arc::clone(&publisher));
             let objects = Watched::custom(&api.group, &api.version, &api.plural).required();
             watches.follow(objects, read, move |update| {
-                (publisher.lock().unwrap_or_else(PoisonError::into_inner)).publish(kind, update);
+                publisher.lock().publish(kind, update);
             })
         });
         Self {

@@ -1,10 +1,11 @@
 //! The schemas that the cluster serves: from its CRDs, and from `/openapi/v3` for the rest.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
+use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
@@ -45,7 +46,7 @@ impl Schemas {
         // A single CRD can be a megabyte of text.
         let objects = Watched::builtin("apiextensions.k8s.io", "v1", "customresourcedefinitions");
         let crd_health = watches.follow(objects.page_size(8).required(), read_crd, move |update| {
-            Update::apply_by_name(update, &mut write(&shared.custom));
+            Update::apply_by_name(update, &mut shared.custom.write());
             waiting.announce_crd();
         });
         let client = watches.client().clone();
@@ -63,8 +64,8 @@ impl Schemas {
             (schema.kind(&object.api_version, &object.kind)).map(|_| Arc::clone(schema))
         };
         crd_name(object, plural)
-            .and_then(|name| fitting(read(&self.known.custom).get(&name)?))
-            .or_else(|| fitting(&read(&self.known.served).get(&object.api_version)?.schema))
+            .and_then(|name| fitting(self.known.custom.read().get(&name)?))
+            .or_else(|| fitting(&self.known.served.read().get(&object.api_version)?.schema))
             .or_else(|| fitting(Schema::builtin()))
     }
 
@@ -128,22 +129,30 @@ impl Known {
     /// One document at a time, so that only one is ever held as text.
     async fn refresh(&self, client: &Client) -> Result<(), ApiError> {
         let urls = self.openapi_urls(client).await?;
-        write(&self.served).retain(|api_version, _| urls.contains_key(api_version));
+        self.served
+            .write()
+            .retain(|api_version, _| urls.contains_key(api_version));
         for (api_version, url) in urls {
-            if read(&self.served)
+            if self
+                .served
+                .read()
                 .get(&api_version)
                 .is_some_and(|it| it.url == url)
             {
                 continue;
             }
             match fetch_openapi(client, &url).await {
-                Ok(schema) => drop(write(&self.served).insert(api_version, Served { url, schema })),
+                Ok(schema) => drop(
+                    self.served
+                        .write()
+                        .insert(api_version, Served { url, schema }),
+                ),
                 // An aggregated API that is down takes no writes either.
                 Err(error) => debug!(api_version, %error, "cannot read a schema"),
             }
         }
         debug!(
-            versions = read(&self.served).len(),
+            versions = self.served.read().len(),
             "has the cluster's schemas"
         );
         Ok(())
@@ -152,7 +161,7 @@ impl Known {
     /// The documents of the group versions that no CRD defines.
     async fn openapi_urls(&self, client: &Client) -> Result<BTreeMap<String, String>, ApiError> {
         let index = api::get(client, "/openapi/v3", api::JSON).await?;
-        let custom = read(&self.custom);
+        let custom = self.custom.read();
         let custom: HashSet<&str> = (custom.keys())
             .filter_map(|name| Some(name.split_once('.')?.1))
             .collect();
@@ -175,12 +184,4 @@ async fn fetch_openapi(client: &Client, url: &str) -> Result<Arc<Schema>, ApiErr
     let text = api::text(api::open(client, url, api::JSON).await?).await?;
     let schema = Schema::from_openapi(text.as_bytes());
     schema.map(Arc::new).map_err(|_| ApiError::Unreadable)
-}
-
-fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
-    lock.read().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
-    lock.write().unwrap_or_else(PoisonError::into_inner)
 }

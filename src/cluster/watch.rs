@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
 use http_body_util::BodyExt;
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::debug;
 
@@ -166,7 +167,7 @@ impl Watches {
         update: impl FnMut(Update<T>) + Send + Sync + 'static,
     ) -> Arc<Health> {
         let health = Arc::new(Health::new(watched.title.clone(), watched.required));
-        (self.all.lock().unwrap_or_else(PoisonError::into_inner)).push(Arc::clone(&health));
+        self.all.lock().push(Arc::clone(&health));
         let follower = Follower {
             client: self.client.clone(),
             watched,
@@ -180,7 +181,7 @@ impl Watches {
     }
 
     pub fn health(&self) -> Vec<Arc<Health>> {
-        (self.all.lock().unwrap_or_else(PoisonError::into_inner)).clone()
+        self.all.lock().clone()
     }
 
     /// Has the watches of absent resources look again.

@@ -18,6 +18,7 @@ use crate::compare::{Change, Visibility};
 use crate::object::{ObjectRef, Path};
 use crate::policy::Grant;
 use history::{History, Versions};
+use serde_with::skip_serializing_none;
 
 const OBJECTS_AT_ONCE: usize = 8;
 
@@ -46,22 +47,17 @@ pub struct Entry {
     pub differences: Vec<Item>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
     pub path: Path,
     pub change: Change,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub visibility: Option<Visibility>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Grant>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remark: Option<Remark>,
 }
 

@@ -1,9 +1,10 @@
 //! The schemas of a cluster, each fetched when the first managed object needs it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::cluster::ApiKind;
@@ -56,7 +57,7 @@ impl Schemas {
 
     async fn fetch(&self, path: String, read: fn(&str) -> Option<Schema>) -> Fetched {
         let cell = {
-            let mut by_path = self.by_path.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut by_path = self.by_path.lock();
             Arc::clone(by_path.entry(path.clone()).or_default())
         };
         let fetch = || async {

@@ -123,26 +123,14 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) {
 }
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes).map(Cow::Owned),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes).map(Cow::Owned),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest)
-            .map(Cow::Borrowed)
-            .map_err(|error| Problem::Encoding.at(line_at(rest, error.valid_up_to()))),
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text
+        .find(char::REPLACEMENT_CHARACTER)
+        .filter(|_| is_malformed)
+    {
+        Some(offset) => Err(Problem::Encoding.at(line_at(text.as_bytes(), offset))),
+        None => Ok(text),
     }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    let characters = char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok);
-    for character in characters.chain(odd_byte.iter().map(|_| None)) {
-        match character {
-            Some(character) => text.push(character),
-            None => return Err(Problem::Encoding.at(line_at(text.as_bytes(), text.len()))),
-        }
-    }
-    Ok(text)
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {

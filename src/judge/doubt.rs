@@ -43,9 +43,9 @@ impl Doubt {
 impl From<Unproven> for Doubt {
     fn from(rule: Unproven) -> Self {
         match rule {
-            Unproven::UserRule => Self::UserRule,
-            Unproven::BrokenRule => Self::BrokenRule,
-            Unproven::TenantRule => Self::TenantRule,
+            Unproven::ForUsers => Self::UserRule,
+            Unproven::Broken => Self::BrokenRule,
+            Unproven::OfTenant => Self::TenantRule,
         }
     }
 }

@@ -86,7 +86,9 @@ impl Subject {
             Some(labels) if !is_namespace => Cow::Borrowed(labels),
             given => {
                 let mut labels = implied_labels(&self.policy_namespace);
-                labels.extend(is_namespace.then(|| labels_of(object)).unwrap_or_default());
+                if is_namespace {
+                    labels.extend(labels_of(object));
+                }
                 labels.extend(given.cloned().unwrap_or_default());
                 Cow::Owned(labels)
             }

@@ -105,6 +105,6 @@ impl<'a> Effective<'a> {
         let mut tenants = self.tenants.iter().flat_map(|policy| &policy.allow);
         (self.allow.iter().flat_map(|rules| rules.iter()))
             .find_map(fits)
-            .or_else(|| tenants.find_map(fits).map(|_| Unproven::TenantRule))
+            .or_else(|| tenants.find_map(fits).map(|_| Unproven::OfTenant))
     }
 }

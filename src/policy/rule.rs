@@ -19,10 +19,10 @@ pub enum Who<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unproven {
     /// It names users or groups, and an object names only field managers.
-    UserRule,
-    BrokenRule,
+    ForUsers,
+    Broken,
     /// A namespace's own rule, which cannot overrule the platform's mode.
-    TenantRule,
+    OfTenant,
 }
 
 #[derive(Clone, Debug)]
@@ -116,9 +116,9 @@ impl Rule {
             && self.selector.selects_object(object)
             && self.covers(path);
         fits.then_some(if self.is_broken {
-            Unproven::BrokenRule
+            Unproven::Broken
         } else {
-            Unproven::UserRule
+            Unproven::ForUsers
         })
     }
 

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::{Leftovers, Mode, Scope};
 
@@ -44,6 +45,7 @@ pub struct ClusterDriftPolicySpec {
 
 /// Tightens the platform's policy in one namespace. It can raise a field and never lower it, and
 /// its allow rules count only against what it raised itself.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftlock.dev",
@@ -58,24 +60,20 @@ pub struct ClusterDriftPolicySpec {
 #[serde(deny_unknown_fields)]
 pub struct DriftPolicySpec {
     /// The objects that the policy applies to; all, if omitted.
-    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "match")]
     pub objects: Option<Match>,
     /// What happens to an edit with a finding in scope. Disabled: nothing. Audit: it is recorded.
     /// Warn: kubectl also prints a warning. Expose: Argo CD also shows it, and the next sync
     /// removes it. Enforce: it is denied. If omitted, the policy has no opinion.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     /// Hidden: the mode acts on what Argo CD's diff misses. All: also on what it shows, deletes
     /// included. If omitted, the policy has no opinion.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
     /// What happens to fields that a sync drops from Git and Kubernetes keeps. Record: they are
     /// recorded. Remove: the sync deletes them. If omitted, the policy has no opinion.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub leftovers: Option<Leftovers>,
     /// Edits that are no drift. Within a rule every given list must match; of users and groups,
     /// either will do.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allow: Option<Vec<AllowRule>>,
 }
 
@@ -116,22 +114,20 @@ pub enum LabelOperator {
 }
 
 /// Selects objects. Every given list must match, and `*` matches any text.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Match {
     /// Argo CD Applications: `shop-*`, or `team_shop` for one outside Argo CD's own namespace.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]
     pub applications: Option<Vec<String>>,
     /// Kinds with their API group: `Deployment.apps`, `ConfigMap`, `*.example.com`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(
         length(min = 1, max = 256),
         inner(length(max = 512), pattern(KIND_SYNTAX))
     )]
     pub kinds: Option<Vec<String>>,
     /// Names of objects.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]
     pub names: Option<Vec<String>>,
 }
@@ -140,43 +136,39 @@ pub struct Match {
 const KIND_SYNTAX: &str = r"^[A-Z*][A-Za-z0-9*-]*(\.[a-z0-9*-]+)*$";
 
 /// Lets some writers edit some paths.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(extend("minProperties" = 1))]
 pub struct AllowRule {
     /// User names, where `*` matches any text: `system:serviceaccount:tools:reloader`. A rule
     /// without users, groups and managers holds for everyone.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub users: Option<Vec<String>>,
     /// Group names, where `*` matches any text.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub groups: Option<Vec<String>>,
     /// Field managers by which a scan, which sees no users, knows this writer's fields. Any client
     /// can borrow such a name, so it never lets a request pass.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub managers: Option<Vec<String>>,
     /// Kinds with their API group: `Deployment.apps`, `ConfigMap`. All, if omitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(
         length(min = 1, max = 256),
         inner(length(max = 512), pattern(KIND_SYNTAX))
     )]
     pub kinds: Option<Vec<String>>,
     /// Names of objects, where `*` matches any text. All, if omitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]
     pub names: Option<Vec<String>>,
     /// Paths as denials print them, each covering everything below it. `*` matches within one name
     /// or value, `[*]` any list item and `**` any number of segments. All, if omitted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1), inner(length(min = 1, max = MAX_PATH_LENGTH)))]
     pub paths: Option<Vec<String>>,
 }
 
 /// Who may edit what, why, and until when. It cannot be changed: create another exception instead.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftlock.dev",
@@ -198,18 +190,15 @@ pub struct AllowRule {
 }]))]
 pub struct DriftExceptionSpec {
     /// The objects that may be edited; all in the exception's reach, if omitted.
-    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "match")]
     pub objects: Option<Match>,
     /// The users who may edit, as `kubectl auth whoami` names them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub users: Option<Vec<String>>,
     /// The groups whose members may edit.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub groups: Option<Vec<String>>,
     /// The paths that may be edited, as denials print them. If omitted: all, and deleting too.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = MAX_PATH_LENGTH)))]
     pub paths: Option<Vec<String>>,
     /// Why, such as an incident's number. It appears in the record of every excepted edit.

@@ -6,7 +6,7 @@
 mod table;
 mod wording;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::events::v1::{Event, EventSeries};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 use tokio::sync::Notify;
@@ -21,7 +22,6 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::table::{Observed, Table, Write};
-use super::lock;
 use crate::cluster::api::{self, ApiError, Verb};
 use crate::judge::{Subject, Verdict};
 use crate::object::ObjectRef;
@@ -60,7 +60,7 @@ impl Events {
         let object = (&subject.object, &subject.uid);
         let edit = (user, verdict.decision, verdict.decisive_findings());
         let event = || wording::event(user, subject, verdict, now);
-        let observed = lock(&self.0.table).observe(object, edit, now, event);
+        let observed = self.0.table.lock().observe(object, edit, now, event);
         match observed {
             Observed::Due => self.0.changed.notify_one(),
             Observed::Merged => {}
@@ -72,7 +72,7 @@ impl Events {
     pub async fn close(&self, limit: Duration) {
         self.0.closing.cancel();
         let _ = timeout(limit, self.0.finished.cancelled()).await;
-        self.0.dropped.inc_by(lock(&self.0.table).abandon());
+        self.0.dropped.inc_by(self.0.table.lock().abandon());
     }
 }
 
@@ -96,7 +96,7 @@ impl Shared {
                 }
             }
             failing = outcome.is_err();
-            lock(&self.table).settle(&write, outcome.ok());
+            self.table.lock().settle(&write, outcome.ok());
             earned = earned.max(Instant::now()) + SPACING;
             if let Some(allowed) = earned.checked_sub(SPACING * BURST) {
                 sleep_until(allowed).await;
@@ -109,7 +109,7 @@ impl Shared {
     async fn next(&self) -> Option<Write> {
         loop {
             let closing = self.closing.is_cancelled();
-            let next = lock(&self.table).next(closing);
+            let next = self.table.lock().next(closing);
             match next {
                 Ok(write) => return Some(write),
                 Err(_) if closing => return None,

@@ -1,15 +1,15 @@
 //! JSON lines through a bounded buffer, written in batches by a thread of their own.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, thread};
 
+use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::lock;
 use crate::json::text::printable;
 
 /// Past this many waiting bytes, about 7,000 usual records, further ones are dropped.
@@ -56,7 +56,7 @@ impl Log {
 
     pub fn append(&self, record: &impl Serialize) {
         let line = encode(record);
-        let mut queue = lock(&self.0.queue);
+        let mut queue = self.0.queue.lock();
         let Some(line) = line.filter(|_| queue.lines.len() < CAPACITY && !queue.closed) else {
             self.0.dropped.inc();
             return;
@@ -76,11 +76,11 @@ impl Log {
         let _ = tokio::time::timeout(limit, self.0.finished.cancelled()).await;
         self.0
             .dropped
-            .inc_by(mem::take(&mut lock(&self.0.queue).unwritten));
+            .inc_by(mem::take(&mut self.0.queue.lock().unwritten));
     }
 
     fn stop(&self) {
-        lock(&self.0.queue).closed = true;
+        self.0.queue.lock().closed = true;
         self.0.filled.notify_one();
     }
 }
@@ -104,7 +104,7 @@ impl Shared {
                 }
             }
             failing = outcome.is_err();
-            let mut queue = lock(&self.queue);
+            let mut queue = self.queue.lock();
             queue.unwritten = queue.unwritten.saturating_sub(count);
             drop(queue);
             batch.clear();
@@ -120,8 +120,8 @@ impl Shared {
             queue.writer_waits = queue.lines.is_empty() && !queue.closed;
             queue.writer_waits
         };
-        let queue = self.filled.wait_while(lock(&self.queue), idle);
-        let mut queue = queue.unwrap_or_else(PoisonError::into_inner);
+        let mut queue = self.queue.lock();
+        self.filled.wait_while(&mut queue, idle);
         mem::swap(&mut queue.lines, batch);
         (!batch.is_empty()).then_some(queue.unwritten)
     }

@@ -1,9 +1,9 @@
 //! The `driftlock_*` metrics. Every label value is a word of ours, so their number is bounded.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -11,7 +11,6 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::lock;
 use crate::judge::Verdict;
 
 /// From the usual cost of a request up to the API server's longest timeout, in seconds.
@@ -160,7 +159,7 @@ impl Metrics {
 
     /// Lets another part add metrics of its own. The registry prefixes `driftlock_`.
     pub fn register<T>(&self, add: impl FnOnce(&mut Registry) -> T) -> T {
-        add(&mut lock(&self.registry))
+        add(&mut self.registry.lock())
     }
 
     pub fn count_request(&self, webhook: Webhook, outcome: Outcome, duration: Duration) {
@@ -199,7 +198,7 @@ impl Metrics {
     pub fn encode(&self) -> String {
         let mut body = String::new();
         // Writing to a String cannot fail.
-        let _ = text::encode(&mut body, &lock(&self.registry));
+        let _ = text::encode(&mut body, &self.registry.lock());
         body
     }
 }

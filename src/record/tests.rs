@@ -24,7 +24,7 @@ struct Pipe {
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let _ = self.gate.recv();
-        lock(&self.written).write(bytes)
+        self.written.lock().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -105,7 +105,7 @@ impl Bench {
     async fn finish(&mut self) -> String {
         self.gate = None;
         self.recorder.log.close(Duration::from_mins(1)).await;
-        String::from_utf8(lock(&self.written).clone()).unwrap()
+        String::from_utf8(self.written.lock().clone()).unwrap()
     }
 }
 
@@ -120,7 +120,8 @@ fn api_server(status: u16, delay: Duration) -> (kube::Client, Calls) {
         async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await.unwrap().to_bytes();
-            lock(&seen).push((head.method, serde_json::from_slice(&body).unwrap()));
+            seen.lock()
+                .push((head.method, serde_json::from_slice(&body).unwrap()));
             tokio::time::sleep(delay).await;
             let answer = kube::client::Body::from(br#"{"metadata":{"name":"e"}}"#.to_vec());
             Ok::<_, Infallible>(
@@ -195,14 +196,14 @@ async fn repeats_share_an_event_and_dry_runs_have_none() {
     let bench = Bench::new(Some(client));
     bench.deny("carol", "web", "debug", true, 1);
     bench.deny("alice", "web", "debug", false, 1);
-    while lock(&calls).is_empty() {
+    while calls.lock().is_empty() {
         tokio::task::yield_now().await;
     }
     bench.deny("alice", "web", "debug", false, 99);
     bench.deny(HOSTILE, "web", "debug", false, 1);
     bench.close_events(Duration::from_mins(1)).await;
 
-    let calls = lock(&calls);
+    let calls = calls.lock();
     let [(_, first), (_, other), (method, repeat)] = &calls[..] else {
         panic!("{calls:?}");
     };
@@ -230,7 +231,7 @@ async fn events_are_rate_limited_and_the_rest_is_counted() {
     }
     let start = std::time::Instant::now();
     let dropped = bench.close_events(Duration::from_secs(1)).await;
-    let made = lock(&calls).len() as u64;
+    let made = calls.lock().len() as u64;
     assert!(
         made <= 27 + 5 * (start.elapsed().as_secs() + 1),
         "{made} calls"

@@ -1,59 +1,67 @@
 //! From a snapshot to manifests: resolves revisions, and runs the right tool on each source.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::local::Local;
+use super::local::{Local, history};
 use super::manifest::stamp;
 use super::repository::Repositories;
 use super::setting::Setting;
 use super::source::{Render, read_spec};
-use super::{Error, Plan, charts, directory, helm, kustomize, offload};
+use super::{
+    Error, Plan, RESOLVE_TIMEOUT, charts, directory, fingerprint, helm, kustomize, offload,
+};
 use crate::argo::application::{AppSource, Helm, Kustomize};
 use crate::argo::{Snapshot, Tracking};
 
 /// What stands for the revision of a source that is read from a working copy.
 const LOCAL_REVISION: &str = "local";
 
+#[derive(Clone)]
 pub struct Renderer {
-    pub repositories: Repositories,
-    tracking: Tracking,
-    timeout: Duration,
+    pub(super) repositories: Arc<Repositories>,
+    pub(super) setting: Arc<Setting>,
+    pub(super) tracking: Tracking,
+    pub(super) timeout: Duration,
 }
 
 impl Renderer {
     pub fn new(tracking: Tracking, timeout: Duration) -> Self {
+        let repositories = Arc::new(Repositories::new(timeout));
         Self {
-            repositories: Repositories::new(timeout),
+            repositories,
+            setting: Arc::default(),
             tracking,
             timeout,
         }
     }
 
-    pub async fn resolve(
-        &self,
-        plan: &Plan,
-        mut snapshot: Snapshot,
-        setting: &Setting,
-    ) -> Result<Snapshot, Error> {
+    /// It changes when the same commit may render differently.
+    pub fn fingerprint(&self) -> u64 {
+        let setting = &self.setting;
+        fingerprint((
+            &setting.kube_version,
+            &setting.api_versions,
+            &setting.build_options,
+        ))
+    }
+
+    pub async fn resolve(&self, plan: &Plan, mut snapshot: Snapshot) -> Result<Snapshot, Error> {
         for source in &mut snapshot.sources {
-            self.pin(plan, source, setting).await?;
+            self.pin(plan, source).await?;
         }
         Ok(snapshot)
     }
 
-    async fn pin(
-        &self,
-        plan: &Plan,
-        source: &mut AppSource,
-        setting: &Setting,
-    ) -> Result<(), Error> {
+    async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
         if source.is_pinned() {
             return Ok(());
         }
-        let login = setting
+        let login = self
+            .setting
             .credentials
             .login(source.repository(), &plan.project)?;
         source.revision = if source.is_chart() {
@@ -65,21 +73,45 @@ impl Renderer {
                 .unwrap_or(&source.revision)
                 .to_owned()
         } else {
-            self.repositories
-                .lock(source.repository(), &login)
-                .await?
-                .resolve(&source.revision)
-                .await?
+            let mut repository = self.repositories.lock(source.repository(), &login).await?;
+            repository.resolve(&source.revision).await?
         };
         Ok(())
     }
 
+    /// Where a proposed change left `head`: the merge base, for each source in Git. `local` is the
+    /// working copy that `proposed` came from, if it did.
+    pub async fn fork_point(
+        &self,
+        plan: &Plan,
+        proposed: &Snapshot,
+        mut head: Snapshot,
+        local: Option<&Path>,
+    ) -> Result<Snapshot, Error> {
+        for (source, proposed) in head.sources.iter_mut().zip(&proposed.sources) {
+            if source.is_chart() || source.revision == proposed.revision {
+                continue;
+            }
+            let commits = match local {
+                Some(directory) => history(directory, RESOLVE_TIMEOUT).await?,
+                None => vec![proposed.revision.clone()],
+            };
+            let login = self
+                .setting
+                .credentials
+                .login(source.repository(), &plan.project)?;
+            let mut repository = self.repositories.lock(source.repository(), &login).await?;
+            source.revision = repository.merge_base(&source.revision, &commits).await?;
+        }
+        Ok(head)
+    }
+
+    /// Renders with the working copy at `directory` in place of the repository that it is a copy of.
     /// Also returns the snapshot, with the other repositories' revisions resolved.
     pub async fn render_local(
         &self,
         plan: &Plan,
         mut snapshot: Snapshot,
-        setting: &Setting,
         directory: &Path,
     ) -> Result<(Snapshot, Vec<String>), Error> {
         let local = Local::copy(directory, &snapshot, self.timeout).await?;
@@ -87,18 +119,18 @@ impl Renderer {
             if local.stands_for(source) {
                 LOCAL_REVISION.clone_into(&mut source.revision);
             } else {
-                self.pin(plan, source, setting).await?;
+                self.pin(plan, source).await?;
             }
         }
-        let texts = self.render(plan, &snapshot, setting, Some(&local)).await?;
+        let texts = self.render(plan, &snapshot, Some(&local)).await?;
         Ok((snapshot, texts))
     }
 
+    /// Each manifest as JSON text.
     pub async fn render(
         &self,
         plan: &Plan,
         snapshot: &Snapshot,
-        setting: &Setting,
         local: Option<&Local>,
     ) -> Result<Vec<String>, Error> {
         if plan.uses_plugin {
@@ -110,7 +142,7 @@ impl Renderer {
         let render = Render {
             plan,
             snapshot,
-            setting,
+            setting: &self.setting,
             timeout: self.timeout,
             repositories: &self.repositories,
             local,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -24,7 +24,7 @@ const WHOLE_HISTORY: &str = "--depth=2147483647";
 type Shared = Arc<Mutex<Repository>>;
 
 pub struct Repositories {
-    by_url: std::sync::Mutex<HashMap<String, (Instant, Shared)>>,
+    by_url: parking_lot::Mutex<HashMap<String, (Instant, Shared)>>,
     timeout: Duration,
 }
 
@@ -53,7 +53,7 @@ pub struct LockedRepository {
 impl Repositories {
     pub fn new(timeout: Duration) -> Self {
         Self {
-            by_url: std::sync::Mutex::default(),
+            by_url: parking_lot::Mutex::default(),
             timeout,
         }
     }
@@ -70,7 +70,7 @@ impl Repositories {
             ));
         }
         let (repository, expired) = {
-            let mut all = self.by_url.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.by_url.lock();
             let expired: Vec<_> = all
                 .extract_if(|_, (since, _)| since.elapsed() > LIFETIME)
                 .collect();

@@ -7,14 +7,13 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
 use kube::Client;
-use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Error;
 use super::credentials::Credentials;
 use crate::argo::ARGOCD_CM;
-use crate::cluster::{ApiError, Pages, api};
+use crate::cluster::{ApiError, ApiKind, Discovery, Pages, api};
 use crate::json::Json;
 
 /// Short, because a chart that asks for an API is often rendered just after its CRD was installed.
@@ -83,30 +82,14 @@ impl Settings {
 
     /// Like Argo CD, this counts only resources that can be listed and watched.
     async fn capabilities(&self) -> Result<(String, Vec<String>), ApiError> {
-        let mut served = BTreeSet::new();
-        for path in ["/api", "/apis"] {
-            let groups = api::get(&self.client, path, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
-            for group in groups.root().items_of("items") {
-                let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
-                for version in group.items_of("versions") {
-                    let api_version = format!(
-                        "{name}/{}",
-                        version.str_at(&["version"]).unwrap_or_default()
-                    );
-                    let api_version = api_version.trim_start_matches('/');
-                    for resource in version.items_of("resources") {
-                        let can = |verb| resource.items_of("verbs").any(|it| it.is_str(verb));
-                        if let Some(kind) = resource.str_at(&["responseKind", "kind"])
-                            && can("list")
-                            && can("watch")
-                        {
-                            served
-                                .extend([api_version.to_owned(), format!("{api_version}/{kind}")]);
-                        }
-                    }
-                }
-            }
-        }
+        let discovery = Discovery::discover(&self.client).await?;
+        let names = |it: &ApiKind| {
+            [
+                it.api_version.clone(),
+                format!("{}/{}", it.api_version, it.name),
+            ]
+        };
+        let served: BTreeSet<_> = discovery.watchable().flat_map(names).collect();
         let version = api::get(&self.client, "/version", api::JSON).await?;
         let version = version
             .root()

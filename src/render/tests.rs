@@ -7,6 +7,7 @@ mod untrusted;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -32,24 +33,24 @@ struct Repo {
     /// Holds the repository as `repo`, so that there is a place outside it.
     folder: TempDir,
     renderer: Renderer,
-    setting: Setting,
 }
 
 impl Repo {
     async fn with(files: &[(&str, &str)]) -> Self {
-        let repo = Self {
+        let mut repo = Self {
             folder: TempDir::new().unwrap(),
             renderer: Renderer::new(Installation::default().tracking, TIMEOUT),
-            setting: Setting {
-                kube_version: "v1.33.2-eks-1".to_owned(),
-                api_versions: vec!["example.com/v1".to_owned()],
-                ..Setting::default()
-            },
         };
+        repo.setting().kube_version = "v1.33.2-eks-1".to_owned();
+        repo.setting().api_versions = vec!["example.com/v1".to_owned()];
         std::fs::create_dir(repo.root()).unwrap();
         repo.git(&["init", "--initial-branch=main"]).await;
         repo.commit(files).await;
         repo
+    }
+
+    fn setting(&mut self) -> &mut Setting {
+        Arc::get_mut(&mut self.renderer.setting).unwrap()
     }
 
     fn root(&self) -> PathBuf {
@@ -102,11 +103,11 @@ impl Repo {
     }
 
     async fn render_spec(&self, spec: Value) -> Result<Vec<Value>, String> {
-        let (plan, setting) = (plan(spec), &self.setting);
+        let plan = plan(spec);
         let render = async {
             let target = plan.target.clone();
-            let snapshot = self.renderer.resolve(&plan, target, setting).await?;
-            self.renderer.render(&plan, &snapshot, setting, None).await
+            let snapshot = self.renderer.resolve(&plan, target).await?;
+            self.renderer.render(&plan, &snapshot, None).await
         };
         Ok(parsed(&render.await.map_err(|error| error.to_string())?))
     }
@@ -214,7 +215,7 @@ async fn what_only_argo_cd_can_render_is_refused_by_name() {
         assert_says(&refusal, "the git source does not render");
         assert_says(&refusal, what);
     }
-    "--enable-alpha-plugins --enable-exec".clone_into(&mut repo.setting.build_options);
+    "--enable-alpha-plugins --enable-exec".clone_into(&mut repo.setting().build_options);
     assert_says(&repo.refusal(json!({})).await, "--enable-alpha-plugins");
 }
 
@@ -234,7 +235,7 @@ async fn a_working_copy_is_rendered_without_what_git_ignores_and_is_left_alone()
     let plan = plan(json!({"source": repo.source(&json!({}))}));
     for directory in [repo.root(), repo.root().join("app")] {
         let (snapshot, texts) = (repo.renderer)
-            .render_local(&plan, plan.target.clone(), &repo.setting, &directory)
+            .render_local(&plan, plan.target.clone(), &directory)
             .await
             .unwrap();
         assert_eq!(names(&parsed(&texts)), "edited new");
@@ -251,7 +252,7 @@ async fn a_branch_forks_where_it_left_main() {
     repo.git(&["switch", "--create", "change", &fork]).await;
     let proposed = repo.commit(&[("c", "")]).await;
     let url = repo.url();
-    let login = repo.setting.credentials.login(&url, "").unwrap();
+    let login = repo.renderer.setting.credentials.login(&url, "").unwrap();
     let mut turn = repo.renderer.repositories.lock(&url, &login).await.unwrap();
     // A render has left a shallow copy.
     turn.check_out(&head).await.unwrap();

@@ -36,9 +36,11 @@ pub fn clean(
     if !ends_exposure && sync.dropped.is_empty() {
         return None;
     }
-    let exposure = ends_exposure
-        .then(|| exposure_in_force(case, old))
-        .unwrap_or_default();
+    let exposure = if ends_exposure {
+        exposure_in_force(case, old)
+    } else {
+        Exposure::default()
+    };
     let drift = sync.drift()?;
     let mut leftovers = if removes {
         sync.leftovers(&drift)

@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 /// The bytes of request bodies that a connection may hold without asking anybody. Ordinary reviews
@@ -56,7 +57,7 @@ impl Callers {
 
     /// Seats a new connection. The flag says whether another had to go for it.
     pub fn admit(self: &Arc<Self>, address: IpAddr) -> (ConnectionSlot, bool) {
-        let mut all = self.lock();
+        let mut all = self.connections.lock();
         let is_full = all.values().map(Vec::len).sum::<usize>() >= self.limit;
         if is_full && let Some(crowd) = all.values_mut().max_by_key(|crowd| crowd.len()) {
             let idlest = (crowd.iter().enumerate())
@@ -87,17 +88,11 @@ impl Callers {
             is_full,
         )
     }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<IpAddr, Vec<Arc<Connection>>>> {
-        self.connections
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        let mut all = self.callers.lock();
+        let mut all = self.callers.connections.lock();
         if let Some(neighbours) = all.get_mut(&self.connection.address) {
             neighbours.retain(|other| !Arc::ptr_eq(other, &self.connection));
             if neighbours.is_empty() {
@@ -168,7 +163,7 @@ mod tests {
     fn a_closed_connection_frees_its_seat() {
         let callers = Callers::new(1);
         drop(callers.admit(CROWD.into()));
-        assert!(callers.lock().is_empty());
+        assert!(callers.connections.lock().is_empty());
         assert!(!callers.admit(CROWD.into()).1);
     }
 

@@ -14,17 +14,17 @@ pub struct Condition {
     admission: Arc<Admission>,
     watches: Watches,
     tls: Arc<Tls>,
-    shutdown: Arc<Shutdown>,
+    shutdown: Shutdown,
     ready: Gauge,
     watch_up: Family<[(&'static str, String); 1], Gauge>,
 }
 
 impl Condition {
-    pub fn new(
+    pub(super) fn new(
         admission: &Arc<Admission>,
         watches: Watches,
         tls: &Arc<Tls>,
-        shutdown: &Arc<Shutdown>,
+        shutdown: &Shutdown,
     ) -> Self {
         let (ready, watch_up) = (Gauge::default(), Family::default());
         admission.metrics.register(|registry| {
@@ -39,7 +39,7 @@ impl Condition {
             admission: Arc::clone(admission),
             watches,
             tls: Arc::clone(tls),
-            shutdown: Arc::clone(shutdown),
+            shutdown: shutdown.clone(),
             ready,
             watch_up,
         }
@@ -49,7 +49,8 @@ impl Condition {
     pub fn obstacles(&self) -> Vec<String> {
         let leaving = self
             .shutdown
-            .has_begun()
+            .begun
+            .is_cancelled()
             .then(|| "shutting down".to_owned());
         let watches = self.watches.health().into_iter().filter(|it| it.required);
         let is_starting = crate::baselines::Health(&self.admission.baselines).is_starting();

@@ -34,7 +34,7 @@ pub struct Listener {
     pub router: Router,
     pub tls: Option<Arc<Tls>>,
     pub callers: Arc<Callers>,
-    pub shutdown: Arc<Shutdown>,
+    pub(super) shutdown: Shutdown,
     pub evictions: Counter,
     pub failed_handshakes: Counter,
 }
@@ -102,7 +102,8 @@ impl Listener {
         let service = service_fn(|mut request: Request<Incoming>| {
             connection.count_request();
             // Asking a client to leave with an answer cannot race with its next call. Closing can.
-            let is_last = self.shutdown.has_begun() && request.version() != Version::HTTP_2;
+            let is_last =
+                self.shutdown.begun.is_cancelled() && request.version() != Version::HTTP_2;
             request.extensions_mut().insert(Arc::clone(connection));
             let answer = router.call(request);
             async move {

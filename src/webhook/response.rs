@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use json_patch::Patch;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use super::message::{message, warnings};
 use crate::argo::Source;
@@ -21,16 +22,15 @@ struct Review<'a> {
     response: Response<'a>,
 }
 
+#[skip_serializing_none]
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
     uid: &'a str,
     allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     audit_annotations: Option<Audit<'a>>,
     #[serde(flatten)]
     patch: Option<EncodedPatch>,
@@ -44,6 +44,7 @@ struct Status {
     message: String,
 }
 
+#[skip_serializing_none]
 #[derive(Serialize)]
 struct Audit<'a> {
     decision: Decision,
@@ -53,9 +54,7 @@ struct Audit<'a> {
     #[serde(skip_serializing_if = "String::is_empty")]
     revisions: String,
     findings: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     exception: Option<&'a str>,
 }
 

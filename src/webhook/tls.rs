@@ -10,10 +10,11 @@ mod tests;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -159,7 +160,7 @@ impl Tls {
         let problem = match self.expires_at() {
             None => "there is none yet".to_owned(),
             Some(end) if end <= now => format!("it expired at {end}"),
-            Some(_) => (self.distrust.lock().unwrap_or_else(PoisonError::into_inner)).clone()?,
+            Some(_) => self.distrust.lock().clone()?,
         };
         Some(format!("certificate: {problem}"))
     }
@@ -170,7 +171,7 @@ impl Tls {
     }
 
     fn set_distrust(&self, reason: Option<String>) {
-        *self.distrust.lock().unwrap_or_else(PoisonError::into_inner) = reason;
+        *self.distrust.lock() = reason;
     }
 
     fn require_clients_of(&self, authorities: &[u8]) -> Result<(), TlsError> {

@@ -152,7 +152,7 @@ impl Stage {
                 match text.strip_prefix("$ ") {
                     _ if line != "```console" => writeln!(replayed, "{text}").unwrap(),
                     Some(command) => {
-                        write!(replayed, "{text}\n{}", self.run(command, &folder)).unwrap()
+                        write!(replayed, "{text}\n{}", self.run(command, &folder)).unwrap();
                     }
                     None => {}
                 }

@@ -1,12 +1,13 @@
 //! HTTP calls to Argo CD, with whatever the token and CA files hold at the time.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderValue, StatusCode};
+use parking_lot::Mutex;
 use reqwest::{Client, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -173,7 +174,7 @@ impl Files {
     fn client(&self) -> Result<Client, Error> {
         let ca_file = self.config.ca_file.as_deref();
         let pem = ca_file.map(read).transpose()?;
-        let mut held = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = self.client.lock();
         if let Some((_, client)) = held.as_ref().filter(|(trusted, _)| *trusted == pem) {
             return Ok(client.clone());
         }

@@ -4,11 +4,12 @@
 use std::fmt;
 use std::io::{self, BufReader, Read};
 
-use bytes::{Buf, Bytes};
+use futures::stream::poll_fn;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::Argocd;
 use super::connection::CALL;
@@ -23,7 +24,7 @@ impl Argocd {
         mut state: S,
         each: impl Fn(&mut S, &str) + Send + 'static,
     ) -> Result<S, Error> {
-        let (sender, chunks) = mpsc::channel(4);
+        let (sender, mut chunks) = mpsc::channel(4);
         let download = async move {
             let mut response = self
                 .0
@@ -38,39 +39,20 @@ impl Argocd {
                         limit: MAX_LIST_BYTES,
                     });
                 }
-                if sender.send(chunk).await.is_err() {
+                if sender.send(io::Result::Ok(chunk)).await.is_err() {
                     break;
                 }
             }
             Ok(())
         };
+        let stream = StreamReader::new(poll_fn(move |context| chunks.poll_recv(context)));
+        let reader = BufReader::new(SyncIoBridge::new(stream));
         let parse = offload(move || {
-            let reader = BufReader::new(Chunks {
-                chunks,
-                current: Bytes::new(),
-            });
             read_list(reader, &mut |text| each(&mut state, text))?;
             Ok(state)
         });
         let (downloaded, parsed) = tokio::join!(self.0.in_time(download), parse);
         downloaded.and(parsed)
-    }
-}
-
-struct Chunks {
-    chunks: mpsc::Receiver<Bytes>,
-    current: Bytes,
-}
-
-impl Read for Chunks {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.current.is_empty() {
-            match self.chunks.blocking_recv() {
-                Some(chunk) => self.current = chunk,
-                None => return Ok(0),
-            }
-        }
-        (&mut self.current).reader().read(buffer)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Picks the records out of a log, whatever else is in it.
 
 use std::fmt;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -61,20 +62,9 @@ impl fmt::Display for Damage {
 }
 
 /// Hands each record of `input` to `each`.
-pub fn read(mut input: impl BufRead, each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
+pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
     // Windows PowerShell saves a redirected log as UTF-16.
-    let unit = match input.fill_buf()? {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return read_lines(input, each),
-    };
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
-    let units = Vec::from_iter(bytes.as_chunks().0.iter().map(|&pair| unit(pair)));
-    read_lines(String::from_utf16_lossy(&units).as_bytes(), each)
-}
-
-fn read_lines(mut input: impl BufRead, mut each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
+    let mut input = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(input));
     let mut damage: Option<Damage> = None;
     let mut text = Vec::new();
     let mut number = 0;
@@ -85,7 +75,7 @@ fn read_lines(mut input: impl BufRead, mut each: impl FnMut(Record)) -> io::Resu
         if let Some(indent) = text
             .trim_ascii_end()
             .strip_suffix(b"{")
-            .filter(|it| is_blank(it))
+            .filter(|it| it.trim_ascii().is_empty())
         {
             let closer = [indent, b"}"].concat();
             let mut start = text.len();
@@ -111,13 +101,6 @@ fn read_lines(mut input: impl BufRead, mut each: impl FnMut(Record)) -> io::Resu
         text.clear();
     }
     Ok(damage)
-}
-
-fn is_blank(text: &[u8]) -> bool {
-    text.strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(text)
-        .trim_ascii()
-        .is_empty()
 }
 
 /// Appends one line to `text`; false at the end of the input.

@@ -49,7 +49,11 @@ impl<'a> Attribution<'a> {
         Self {
             case,
             exposed: times(exposure_in_force(case, live)),
-            half_exposed: times(is_cut_off.then(|| Exposure::of(live)).unwrap_or_default()),
+            half_exposed: if is_cut_off {
+                times(Exposure::of(live))
+            } else {
+                HashMap::new()
+            },
             owners,
             trusts_argo: baseline.has_owned_fields_only() || case.inputs.schema.is_none(),
         }

@@ -158,7 +158,7 @@ async fn charts_and_dependencies_come_from_a_chart_repository_with_its_secret() 
         ("password", "pass"),
     ];
     let secret = secret.map(|(key, value)| (key.to_owned(), value.to_owned()));
-    repo.setting.credentials.add(secret.into(), false);
+    repo.setting().credentials.add(secret.into(), false);
     let echo = repo.render_spec(spec).await.unwrap().remove(0);
     assert_eq!(echo["chart"], "1.1.0");
     assert_eq!(echo["values"], json!({"from": "git"}));

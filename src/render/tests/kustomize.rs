@@ -70,7 +70,7 @@ async fn argo_cds_build_options_let_it_inflate_a_chart() {
     ])
     .await;
     super::assert_says(&repo.refusal(json!({})).await, "kustomize build failed");
-    "--enable-helm".clone_into(&mut repo.setting.build_options);
+    "--enable-helm".clone_into(&mut repo.setting().build_options);
     let echo = repo.render(json!({})).await.remove(0);
     assert_eq!(
         json!([echo["metadata"]["name"], echo["kube"], echo["hasApi"]]),

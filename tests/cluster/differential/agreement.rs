@@ -104,8 +104,8 @@ fn all_commands_agree(mode: SyncMode) {
         // Without values in its baseline, a scan also suspects what was changed in Git's fields,
         // and all of a list that is owned as one value.
         let is_suspected = |path: &&str| live.iter().any(|it| path.starts_with(it));
-        let is_alike =
-            at_admission == live || (mode != SyncMode::Client && at_admission.iter().all(is_suspected));
+        let is_alike = at_admission == live
+            || (mode != SyncMode::Client && at_admission.iter().all(is_suspected));
         if served.get(name) != reviewed.get(name) || !is_alike {
             let reviewed = hidden_paths(reviewed.get(name));
             wrong.push(format!(
