@@ -67,11 +67,7 @@ impl Baselines {
             config: Arc::new(config),
             client,
             store: Arc::new(Store::new(source)),
-            fetcher: Arc::new(Fetcher {
-                argocd,
-                git,
-                packer: Arc::default(),
-            }),
+            fetcher: Arc::new(Fetcher { argocd, git, packer: Arc::default() }),
             followed: Arc::default(),
             counters: Counters::default(),
         })
@@ -80,8 +76,7 @@ impl Baselines {
     /// Follows the Applications and keeps their baselines current, until the process ends.
     pub fn start(&self, watches: &Watches) {
         self.store.set_followed();
-        self.followed
-            .get_or_init(|| in_cluster::follow_cluster(self, watches));
+        self.followed.get_or_init(|| in_cluster::follow_cluster(self, watches));
         tokio::spawn(argocd::follow::follow_argocd(self.clone()));
         if self.source() != Source::Applied {
             tokio::spawn(refresh::keep_current(self.clone()));

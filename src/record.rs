@@ -61,8 +61,7 @@ impl Recorder {
 
     /// Records a verdict. It never waits.
     pub fn record(&self, request: &Request, subject: &Subject, verdict: &Verdict, now: Timestamp) {
-        self.log
-            .append(&Record::new(&self.cluster, request, subject, verdict, now));
+        self.log.append(&Record::new(&self.cluster, request, subject, verdict, now));
         self.metrics.count_verdict(verdict, request.dry_run);
         if verdict.notes.contains(&Note::UnknownArgoUser) {
             self.suspect(&request.user);
@@ -79,9 +78,7 @@ impl Recorder {
             return false;
         };
         self.log.append(&record);
-        self.metrics
-            .exceptions_created
-            .inc_by(u64::from(!request.dry_run));
+        self.metrics.exceptions_created.inc_by(u64::from(!request.dry_run));
         true
     }
 
@@ -97,11 +94,7 @@ impl Recorder {
         let events = self.metrics.dropped_events.get();
         if records + events > 0 {
             // The metrics end with the process, so the last counts go here.
-            tracing::warn!(
-                records,
-                events,
-                "some records or Events were dropped in this run"
-            );
+            tracing::warn!(records, events, "some records or Events were dropped in this run");
         }
     }
 

@@ -60,10 +60,7 @@ impl Git {
 
     /// For one piece of work, with the cluster's APIs and Argo CD's configuration as they are now.
     pub async fn renderer(&self) -> Result<Renderer, Error> {
-        Ok(Renderer {
-            setting: self.settings.get().await?,
-            ..self.renderer.clone()
-        })
+        Ok(Renderer { setting: self.settings.get().await?, ..self.renderer.clone() })
     }
 
     /// Replaces each branch, tag and version range with what it stands for now.

@@ -59,12 +59,7 @@ impl Server {
     /// The API server's calls run on `calls`, and all else where this does.
     pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (admission, shutdown) = (Arc::new(self.admission), Shutdown::default());
-        let condition = Arc::new(Condition::new(
-            &admission,
-            self.watches,
-            &self.tls,
-            &shutdown,
-        ));
+        let condition = Arc::new(Condition::new(&admission, self.watches, &self.tls, &shutdown));
         let metrics = &admission.metrics;
         let counter = |name: &str, help: &str| {
             let counter = Counter::default();

@@ -51,45 +51,26 @@ impl Lane {
 }
 
 pub fn run(cluster: &Cluster) {
-    let lanes = [
-        ("none", false),
-        ("no-op", false),
-        ("OPA", true),
-        ("driftlock", true),
-    ];
+    let lanes = [("none", false), ("no-op", false), ("OPA", true), ("driftlock", true)];
     let lanes = lanes.map(|(name, judges)| Lane {
         name,
         judges,
         target: Target::sync(cluster, workload::usual()),
     });
-    let (no_op, opa) = (
-        Peer::no_op(&cluster.certificate),
-        Peer::opa(&cluster.certificate),
-    );
+    let (no_op, opa) = (Peer::no_op(&cluster.certificate), Peer::opa(&cluster.certificate));
     let guard = Guard::start(cluster, &[]);
     let driftlock = Endpoint::of_guard("driftlock", &guard);
-    for (endpoint, lane) in [&no_op.endpoint, &opa.endpoint, &driftlock]
-        .iter()
-        .zip(&lanes[1..])
-    {
+    for (endpoint, lane) in [&no_op.endpoint, &opa.endpoint, &driftlock].iter().zip(&lanes[1..]) {
         register(cluster, endpoint, &lane.target.app.namespace);
     }
     let alice = cluster.user(User::Alice);
     // Configurations take effect in the order of their creation.
     crate::support::wait_until("the registrations", || {
         let path = format!("{}?dryRun=All", lanes[3].target.path);
-        !alice
-            .strategic_patch(&path, &Edit::Addition.patch())
-            .succeeded()
+        !alice.strategic_patch(&path, &Edit::Addition.patch()).succeeded()
     });
 
-    table(&[
-        "Patch",
-        "Webhook",
-        "p50 ms",
-        "p99 ms",
-        "p50 over the no-op's",
-    ]);
+    table(&["Patch", "Webhook", "p50 ms", "p99 ms", "p50 over the no-op's"]);
     for edit in [Edit::Addition, Edit::Restart] {
         let mut samples = [const { Vec::new() }; 4];
         let mut order = [0, 1, 2, 3];
@@ -102,11 +83,7 @@ pub fn run(cluster: &Cluster) {
         let floor = median(samples[1].clone());
         for (lane, samples) in lanes.iter().zip(samples) {
             let (p50, p99) = (median(samples.clone()), percentile(samples, 99));
-            println!(
-                "| {edit:?} | {} | {p50:.2} | {p99:.2} | {:.2} |",
-                lane.name,
-                p50 / floor
-            );
+            println!("| {edit:?} | {} | {p50:.2} | {p99:.2} | {:.2} |", lane.name, p50 / floor);
         }
     }
 }

@@ -18,9 +18,7 @@ const OBJECTS_AN_APPLICATION: usize = 20;
 /// Objects of about 3 KB. A quarter of each is random text, which no compression takes away.
 fn render(application: &str, _commit: u64) -> Vec<Value> {
     let mut rng = Rng::with_seed(
-        application
-            .bytes()
-            .fold(0, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)),
+        application.bytes().fold(0, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)),
     );
     let others = (1..OBJECTS_AN_APPLICATION).map(|index| {
         let mut object = workload::deployment(&format!("{application}-{index}"), 1, 18);
@@ -48,12 +46,7 @@ fn create_policies(cluster: &Cluster, count: usize) -> Value {
         let namespace = cluster.labelled_namespace("team", &selector["matchLabels"]);
         for policy in [
             resource("ClusterDriftPolicy", "", &namespace, &platform),
-            resource(
-                "DriftPolicy",
-                &namespace,
-                "own",
-                &json!({"mode": "Enforce", "allow": allow}),
-            ),
+            resource("DriftPolicy", &namespace, "own", &json!({"mode": "Enforce", "allow": allow})),
         ] {
             last = cluster.create(&policy).success();
         }
@@ -74,10 +67,7 @@ impl Side {
         let hub = Hub::start(others.chain([own.to_owned()]).collect(), render);
         // Where Argo CD runs beside it, the guard watches them in the cluster too.
         cluster.install_crd(&manifests::application_crd());
-        cluster.post(
-            "/api/v1/namespaces",
-            &json!({"metadata": {"name": "argocd"}}),
-        );
+        cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "argocd"}}));
         for mut application in hub.applications() {
             application["metadata"]["resourceVersion"].take();
             cluster.create(&application).success();
@@ -124,17 +114,11 @@ pub fn run(cluster: &Cluster) {
         let review = Bytes::from(target.review(edit));
         for endpoint in endpoints {
             let answer = endpoint.check(edit, &review).to_string();
-            assert!(
-                edit != Edit::Addition || answer.contains("Git 0000000"),
-                "{answer}"
-            );
+            assert!(edit != Edit::Addition || answer.contains("Git 0000000"), "{answer}");
         }
         let loads = take_turns(endpoints, &review, 16, Duration::from_secs(1));
         let [empty, full] = loads.map(|load| load.cpu_microseconds);
-        println!(
-            "| {edit:?} | {empty:.0} | {full:.0} | {:.2} |",
-            full / empty
-        );
+        println!("| {edit:?} | {empty:.0} | {full:.0} | {:.2} |", full / empty);
     }
     println!(
         "\n{applications} Applications, {} objects of {} bytes, {policies} policies: \
@@ -155,11 +139,7 @@ fn policy_delay(cluster: &Cluster, guard: &Endpoint, target: &Target) -> Duratio
     let review = Bytes::from(target.review(Edit::Addition));
     let spec = json!({"allow": [{"paths": ["**.env[name=DEBUG]"]}]});
     let start = Instant::now();
-    cluster
-        .create(&resource("ClusterDriftPolicy", "", "debug", &spec))
-        .success();
-    wait_until("the policy", || {
-        reviews::denial(&guard.ask(&review)).is_none()
-    });
+    cluster.create(&resource("ClusterDriftPolicy", "", "debug", &spec)).success();
+    wait_until("the policy", || reviews::denial(&guard.ask(&review)).is_none());
     start.elapsed()
 }

@@ -33,10 +33,7 @@ pub fn take_turns<const N: usize>(
 pub fn run(cluster: &Cluster) {
     let target = Target::sync(cluster, workload::usual());
     let guard = Guard::start(cluster, &[]);
-    let (no_op, opa) = (
-        Peer::no_op(&cluster.certificate),
-        Peer::opa(&cluster.certificate),
-    );
+    let (no_op, opa) = (Peer::no_op(&cluster.certificate), Peer::opa(&cluster.certificate));
     let driftlock = Endpoint::of_guard("driftlock", &guard);
     let endpoints = [&no_op.endpoint, &opa.endpoint, &driftlock];
     let idle = endpoints.map(Endpoint::resident_mib);
@@ -74,11 +71,7 @@ pub fn run(cluster: &Cluster) {
     println!();
     table(&["Webhook", "MiB idle", "MiB after the load"]);
     for (endpoint, idle) in endpoints.iter().zip(idle) {
-        println!(
-            "| {} | {idle:.1} | {:.1} |",
-            endpoint.name,
-            endpoint.resident_mib()
-        );
+        println!("| {} | {idle:.1} | {:.1} |", endpoint.name, endpoint.resident_mib());
     }
     println!(
         "\ndriftlock dropped {} of {} records.",

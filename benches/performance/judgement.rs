@@ -16,12 +16,7 @@ pub fn run(cluster: Cluster) {
     );
     let mut scale = |group, size: usize, containers, variables| {
         let target = Target::sync(&cluster, workload::deployment("web", containers, variables));
-        cases.push((
-            group,
-            size.to_string(),
-            Edit::Addition,
-            target.review(Edit::Addition),
-        ));
+        cases.push((group, size.to_string(), Edit::Addition, target.review(Edit::Addition)));
     };
     for containers in [1, 10, 100] {
         scale("containers", containers, containers, 11);

@@ -34,21 +34,11 @@ impl Endpoint {
         certificate: &Certificate,
         process: &Daemon,
     ) -> Self {
-        Self {
-            name,
-            url,
-            authority: certificate.pem.clone(),
-            process: process.id(),
-        }
+        Self { name, url, authority: certificate.pem.clone(), process: process.id() }
     }
 
     pub fn of_guard(name: &'static str, guard: &Guard) -> Self {
-        Self::new(
-            name,
-            format!("{}/validate", guard.url),
-            &guard.certificate,
-            &guard.process,
-        )
+        Self::new(name, format!("{}/validate", guard.url), &guard.certificate, &guard.process)
     }
 
     /// HTTP/1.1, as the API server speaks to a Service.
@@ -59,10 +49,7 @@ impl Endpoint {
     }
 
     fn request(&self, client: &reqwest::Client, review: Bytes) -> reqwest::RequestBuilder {
-        client
-            .post(&self.url)
-            .header("content-type", "application/json")
-            .body(review)
+        client.post(&self.url).header("content-type", "application/json").body(review)
     }
 
     pub fn ask(&self, review: &Bytes) -> Value {
@@ -84,9 +71,7 @@ impl Endpoint {
             response.error_for_status().unwrap().bytes().await.unwrap();
             sent.elapsed().as_secs_f64() * 1000.0
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.unwrap().block_on(async {
             let clients = Vec::from_iter((0..connections).map(|_| self.client()));
             join_all(clients.iter().map(send)).await;
@@ -117,10 +102,7 @@ impl Endpoint {
 fn cpu_microseconds(process: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
-    let ticks = after_name
-        .skip(11)
-        .take(2)
-        .map(|it| it.parse::<f64>().unwrap());
+    let ticks = after_name.skip(11).take(2).map(|it| it.parse::<f64>().unwrap());
     ticks.sum::<f64>() * TICK_MICROSECONDS
 }
 

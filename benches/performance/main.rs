@@ -40,9 +40,7 @@ const PARTS: [Part; 5] = [
 fn main() -> ExitCode {
     peers::serve_no_op_if_asked();
     let known = PARTS.map(|(name, _)| name).join(" ");
-    let wanted = env::var("DRIFTLOCK_BENCH")
-        .ok()
-        .filter(|parts| !parts.is_empty());
+    let wanted = env::var("DRIFTLOCK_BENCH").ok().filter(|parts| !parts.is_empty());
     for word in wanted.as_ref().unwrap_or(&known).split_whitespace() {
         let Some((name, run)) = PARTS.iter().find(|(name, _)| *name == word) else {
             eprintln!("There is no part {word:?}. The parts are: {known}");
@@ -55,11 +53,7 @@ fn main() -> ExitCode {
 }
 
 fn table(columns: &[&str]) {
-    println!(
-        "| {} |\n|{}",
-        columns.join(" | "),
-        "---|".repeat(columns.len())
-    );
+    println!("| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }
 
 fn percentile(samples: impl IntoIterator<Item = f64>, percent: usize) -> f64 {

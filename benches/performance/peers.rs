@@ -31,12 +31,7 @@ impl Peer {
         let address = format!("127.0.0.1:{}", free_port());
         let mut command = Command::new(env::current_exe().unwrap());
         command.args([NO_OP, &address, &certificate.file, &certificate.key_file]);
-        Self::start(
-            "no-op",
-            &mut command,
-            format!("https://{address}/validate"),
-            certificate,
-        )
+        Self::start("no-op", &mut command, format!("https://{address}/validate"), certificate)
     }
 
     pub fn opa(certificate: &Certificate) -> Self {
@@ -69,13 +64,9 @@ impl Peer {
         certificate: &Certificate,
     ) -> Self {
         let mut process = Daemon::spawn(command);
-        process.wait_until(name, || {
-            Reply::to(certificate.client().post(&url).body("{}")).status != 0
-        });
-        Self {
-            endpoint: Endpoint::new(name, url, certificate, &process),
-            _process: process,
-        }
+        process
+            .wait_until(name, || Reply::to(certificate.client().post(&url).body("{}")).status != 0);
+        Self { endpoint: Endpoint::new(name, url, certificate, &process), _process: process }
     }
 }
 
@@ -94,10 +85,7 @@ pub fn serve_no_op_if_asked() {
                 vec![CertificateDer::from_pem_file(certificate).unwrap()],
                 PrivateKeyDer::from_pem_file(key).unwrap(),
             );
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(serve(address, Arc::new(tls.unwrap()).into()));
     }
 }
@@ -111,10 +99,7 @@ async fn serve(address: &str, tls: TlsAcceptor) {
         let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
         tokio::spawn(async move {
             let stream = TokioIo::new(handshake.await.ok()?);
-            http1::Builder::new()
-                .serve_connection(stream, service)
-                .await
-                .ok()
+            http1::Builder::new().serve_connection(stream, service).await.ok()
         });
     }
 }

@@ -43,16 +43,11 @@ fn populate(cluster: &Cluster, count: usize) -> String {
         let applied = json!(object.to_string());
         object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
             applied;
-        let path = format!(
-            "{}?fieldManager=argocd-controller",
-            app.client.collection_of(&object)
-        );
+        let path = format!("{}?fieldManager=argocd-controller", app.client.collection_of(&object));
         app.client.post(&path, &object).success();
         if index % DRIFT_EVERY == 0 {
             let label = json!({"metadata": {"labels": {"debug": "on"}}});
-            cluster
-                .merge_patch(&cluster.path_of(&object), &label)
-                .success();
+            cluster.merge_patch(&cluster.path_of(&object), &label).success();
         }
     };
     thread::scope(|scope| {
@@ -92,10 +87,7 @@ pub fn run(cluster: &Cluster) {
 
         let report: Value = serde_json::from_slice(&fs::read(&report).unwrap()).unwrap();
         assert_eq!(report["scanned"], count);
-        assert_eq!(
-            report["objects"].as_array().unwrap().len(),
-            count.div_ceil(DRIFT_EVERY)
-        );
+        assert_eq!(report["objects"].as_array().unwrap().len(), count.div_ceil(DRIFT_EVERY));
         for (index, command) in ["driftlock scan", "kubectl get"].iter().enumerate() {
             let seconds = median(runs.map(|run| run[index].0));
             let peak = median(runs.map(|run| run[index].1));

@@ -33,11 +33,7 @@ pub fn deployment(name: &str, containers: usize, variables: usize) -> Value {
 }
 
 fn container(index: usize, variables: usize) -> Value {
-    let name = if index == 0 {
-        "web".to_owned()
-    } else {
-        format!("helper-{index}")
-    };
+    let name = if index == 0 { "web".to_owned() } else { format!("helper-{index}") };
     let variable = |n| match n % 4 {
         3 => {
             json!({"name": format!("SECRET_{n}"), "valueFrom": {"secretKeyRef": {"name": "web", "key": format!("key-{n}")}}})
@@ -92,11 +88,7 @@ impl Edit {
     #[track_caller]
     pub fn check(self, denial: Option<&str>) {
         let names_it = denial.map(|message| message.contains("DEBUG"));
-        assert_eq!(
-            names_it,
-            (self == Self::Addition).then_some(true),
-            "{self:?}: {denial:?}"
-        );
+        assert_eq!(names_it, (self == Self::Addition).then_some(true), "{self:?}: {denial:?}");
     }
 }
 
@@ -126,9 +118,7 @@ impl Target {
         let (old, mut patch) = (client.get(&self.path).success(), edit.patch());
         if edit == Edit::Sync {
             // A sync brings a new manifest, which the guard searches for what Git has dropped.
-            let applied = old["metadata"]["annotations"][LAST_APPLIED]
-                .as_str()
-                .unwrap();
+            let applied = old["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap();
             let mut manifest: Value = serde_json::from_str(applied).unwrap();
             let image = "/spec/template/spec/containers/0/image";
             *manifest.pointer_mut(image).unwrap() = patch.pointer(image).unwrap().clone();

@@ -154,10 +154,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn revisions(&self) -> Vec<String> {
-        self.sources
-            .iter()
-            .map(|source| source.revision.clone())
-            .collect()
+        self.sources.iter().map(|source| source.revision.clone()).collect()
     }
 
     /// Whether every revision is one that cannot move.
@@ -176,31 +173,20 @@ impl Snapshot {
 impl Application {
     /// The name in its marks, for an Argo CD that lives in `argocd_namespace`.
     pub fn name(&self, argocd_namespace: &str) -> AppName {
-        AppName::qualified(
-            &self.metadata.namespace,
-            &self.metadata.name,
-            argocd_namespace,
-        )
+        AppName::qualified(&self.metadata.namespace, &self.metadata.name, argocd_namespace)
     }
 
     /// The sources as the spec writes them, with branch names for revisions.
     pub fn declared(&self) -> Snapshot {
         let spec = &self.spec;
         self.snapshot(match &spec.source_hydrator {
-            Some(Hydrator {
-                dry_source,
-                sync_source: branch,
-            }) => {
+            Some(Hydrator { dry_source, sync_source: branch }) => {
                 let url = if branch.repo_url.is_empty() {
                     dry_source.repository()
                 } else {
                     &branch.repo_url
                 };
-                vec![AppSource::directory(
-                    url,
-                    &branch.path,
-                    &branch.target_branch,
-                )]
+                vec![AppSource::directory(url, &branch.path, &branch.target_branch)]
             }
             None => one_or_many(spec.source.as_ref(), &spec.sources),
         })
@@ -214,9 +200,7 @@ impl Application {
         // Between a change of the spec and the next comparison, the status speaks of other sources.
         let is_current = |position, source: &AppSource| {
             compared.is_empty()
-                || compared
-                    .get(position)
-                    .is_some_and(|it: &AppSource| it.follows(source))
+                || compared.get(position).is_some_and(|it: &AppSource| it.follows(source))
         };
         let revisions = one_or_many(Some(&sync.revision), &sync.revisions);
         for (position, (source, revision)) in target.sources.iter_mut().zip(revisions).enumerate() {
@@ -311,11 +295,7 @@ impl Application {
 
     /// Whether `spec.syncPolicy` has this option, such as `Replace=true`.
     pub fn has_sync_option(&self, option: &str) -> bool {
-        self.spec
-            .sync_policy
-            .sync_options
-            .iter()
-            .any(|it| it == option)
+        self.spec.sync_policy.sync_options.iter().any(|it| it == option)
     }
 
     /// What Argo CD last made of `object`: `Synced`, `OutOfSync` or `Unknown`.
@@ -336,20 +316,11 @@ impl Application {
 
 impl Synced {
     fn sources(&self) -> Vec<AppSource> {
-        one_or_many(
-            self.source
-                .as_ref()
-                .filter(|it| !it.repository().is_empty()),
-            &self.sources,
-        )
+        one_or_many(self.source.as_ref().filter(|it| !it.repository().is_empty()), &self.sources)
     }
 }
 
 /// Argo CD has a singular and a plural field for sources and for revisions. The plural wins.
 fn one_or_many<T: Clone>(one: Option<&T>, many: &[T]) -> Vec<T> {
-    if many.is_empty() {
-        one.into_iter().cloned().collect()
-    } else {
-        many.to_vec()
-    }
+    if many.is_empty() { one.into_iter().cloned().collect() } else { many.to_vec() }
 }

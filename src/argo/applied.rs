@@ -69,9 +69,7 @@ impl Applied {
         } else {
             reader.evidence()
         };
-        reader.read(evidence, similar, |owner| {
-            owner.is_apply || evidence != Evidence::ApplyEntry
-        })
+        reader.read(evidence, similar, |owner| owner.is_apply || evidence != Evidence::ApplyEntry)
     }
 
     /// The last-applied that a new object brings along, as a restored one does. kubectl fills it
@@ -81,9 +79,8 @@ impl Applied {
         let is_by_hand = |owner: &Owner<'_>| {
             owner.manager.starts_with("kubectl") && owner.owns_annotation(LAST_APPLIED)
         };
-        let manifest = reader
-            .last_applied(None)
-            .filter(|_| !reader.owners.iter().any(is_by_hand))?;
+        let manifest =
+            reader.last_applied(None).filter(|_| !reader.owners.iter().any(is_by_hand))?;
         reader.finish(Evidence::LastApplied, manifest.ok()?).ok()
     }
 }
@@ -99,18 +96,11 @@ impl<'a> Reader<'a> {
                 exposed.push(path.clone());
             }
         }
-        Self {
-            object,
-            shape,
-            owners: Owners::of(Some(object)),
-            exposed,
-        }
+        Self { object, shape, owners: Owners::of(Some(object)), exposed }
     }
 
     fn argo_entries(&self) -> impl Iterator<Item = &Owner<'a>> + Clone {
-        self.owners
-            .iter()
-            .filter(|owner| is_argo_manager(&owner.manager))
+        self.owners.iter().filter(|owner| is_argo_manager(&owner.manager))
     }
 
     /// Whether an Apply entry holds more than what driftlock moved into it.
@@ -132,24 +122,16 @@ impl<'a> Reader<'a> {
 
     fn evidence(&self) -> Evidence {
         let entries = self.argo_entries();
-        let server_side = entries
-            .clone()
-            .find(|it| it.is_apply && self.declares_anything(it));
-        let client_side = entries
-            .clone()
-            .find(|it| !it.is_apply && it.owns_annotation(LAST_APPLIED));
+        let server_side = entries.clone().find(|it| it.is_apply && self.declares_anything(it));
+        let client_side =
+            entries.clone().find(|it| !it.is_apply && it.owns_annotation(LAST_APPLIED));
         let is_current = match (client_side, server_side) {
             (Some(client_side), Some(server_side)) => client_side.time() > server_side.time(),
             (Some(_), None) => true,
             // Without managedFields, nothing speaks against it.
             (None, _) => self.owners.is_empty(),
         };
-        if is_current
-            && self
-                .object
-                .at(&["metadata", "annotations", LAST_APPLIED])
-                .is_some()
-        {
+        if is_current && self.object.at(&["metadata", "annotations", LAST_APPLIED]).is_some() {
             Evidence::LastApplied
         } else if server_side.is_some() {
             Evidence::ApplyEntry

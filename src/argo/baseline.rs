@@ -24,11 +24,7 @@ impl<'a> Baseline<'a> {
         let Some(target) = manifests.next().transpose()? else {
             return Ok(None);
         };
-        Ok(Some(Self {
-            target,
-            synced: manifests.next().transpose()?,
-            evidence: None,
-        }))
+        Ok(Some(Self { target, synced: manifests.next().transpose()?, evidence: None }))
     }
 
     pub fn of_applied(applied: Applied) -> Result<Self, JsonError> {
@@ -41,8 +37,7 @@ impl<'a> Baseline<'a> {
 
     /// Whether it has only the fields that Argo CD still owns, and so may lack one that Git declares.
     pub fn has_owned_fields_only(&self) -> bool {
-        self.evidence
-            .is_some_and(|evidence| evidence != Evidence::LastApplied)
+        self.evidence.is_some_and(|evidence| evidence != Evidence::LastApplied)
     }
 
     /// Git's API version, if it is not that of `object`.

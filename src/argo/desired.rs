@@ -46,12 +46,7 @@ pub struct Provenance {
 impl Provenance {
     /// A source that names no revision.
     pub fn unversioned(source: Source) -> Self {
-        Self {
-            source,
-            revisions: Vec::new(),
-            synced_revisions: Vec::new(),
-            stale: false,
-        }
+        Self { source, revisions: Vec::new(), synced_revisions: Vec::new(), stale: false }
     }
 }
 

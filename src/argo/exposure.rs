@@ -42,19 +42,12 @@ impl ExposedPath {
         } else {
             scanner.eat("~ ").then_some(ExposedKind::Alteration)?
         };
-        let path = Path::scan(&mut scanner)
-            .ok()
-            .filter(|path| !path.is_empty())?;
+        let path = Path::scan(&mut scanner).ok().filter(|path| !path.is_empty())?;
         scanner.eat(" by ").then_some(())?;
         let user = scanner.word(|_| false, "a user").ok()?;
         scanner.eat(" at ").then_some(())?;
         let time = scanner.run(|c| c != ' ').parse().ok()?;
-        Some(Self {
-            path,
-            kind,
-            user,
-            time,
-        })
+        Some(Self { path, kind, user, time })
     }
 }
 
@@ -83,36 +76,20 @@ impl Exposure {
 
     /// The paths that Argo CD was told it had declared.
     pub fn additions(&self) -> impl Iterator<Item = &Path> {
-        let additions = self
-            .0
-            .iter()
-            .filter(|line| line.kind == ExposedKind::Addition);
+        let additions = self.0.iter().filter(|line| line.kind == ExposedKind::Addition);
         additions.map(|line| &line.path)
     }
 }
 
 impl fmt::Display for Exposure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (
-            position,
-            ExposedPath {
-                path,
-                kind,
-                user,
-                time,
-            },
-        ) in self.0.iter().enumerate()
-        {
+        for (position, ExposedPath { path, kind, user, time }) in self.0.iter().enumerate() {
             let separator = if position == 0 { "" } else { "\n" };
             let symbol = match kind {
                 ExposedKind::Addition => '+',
                 ExposedKind::Alteration => '~',
             };
-            write!(
-                f,
-                "{separator}{symbol} {path} by {} at {time:.0}",
-                quoted(user)
-            )?;
+            write!(f, "{separator}{symbol} {path} by {} at {time:.0}", quoted(user))?;
         }
         Ok(())
     }
@@ -139,10 +116,7 @@ mod tests {
         );
         let exposure = read(stored);
         assert_eq!(
-            exposure
-                .additions()
-                .map(Path::to_string)
-                .collect::<Vec<_>>(),
+            exposure.additions().map(Path::to_string).collect::<Vec<_>>(),
             [r#"data["a b"]"#]
         );
         assert_eq!(exposure.0[1].user, "a\"\n by \u{1b}");

@@ -118,9 +118,7 @@ impl IgnoreRules {
     /// Those that match `object`.
     pub fn matching(&self, object: &ObjectRef) -> Ignores {
         let rules = self.rules.iter().filter(|rule| rule.matches(object));
-        Ignores {
-            rules: rules.cloned().collect(),
-        }
+        Ignores { rules: rules.cloned().collect() }
     }
 
     fn refuse(&mut self, what: &str, text: &str, reason: &str) {
@@ -140,13 +138,7 @@ impl Rule {
 
 fn tokens(pointer: &str) -> Option<Vec<String>> {
     let unescape = |token: &str| token.replace("~1", "/").replace("~0", "~");
-    Some(
-        pointer
-            .strip_prefix('/')?
-            .split('/')
-            .map(unescape)
-            .collect(),
-    )
+    Some(pointer.strip_prefix('/')?.split('/').map(unescape).collect())
 }
 
 /// The rules that match one object.

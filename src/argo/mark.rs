@@ -100,10 +100,7 @@ impl Mark {
             return None;
         }
         match listing(reference) {
-            Listed::By(application, destination) => Some(Self {
-                application,
-                destination,
-            }),
+            Listed::By(application, destination) => Some(Self { application, destination }),
             Listed::No => None,
             Listed::NobodyToAsk => was_written_by_argo(object).then(|| Self {
                 application: AppName::new(label.unwrap_or(AppName::UNKNOWN.into())),
@@ -137,16 +134,11 @@ impl Mark {
             .and_then(|text| Document::parse(text).ok());
         // If the last sync applied no mark, this Argo CD tracks by label.
         let applied = match &last_applied {
-            Some(it) => Some(Self::of(it.root(), reference, installation, |_| {
-                Listed::No
-            })?),
+            Some(it) => Some(Self::of(it.root(), reference, installation, |_| Listed::No)?),
             None => None,
         };
         match listing(reference) {
-            Listed::By(application, destination) => Some(Self {
-                application,
-                destination,
-            }),
+            Listed::By(application, destination) => Some(Self { application, destination }),
             Listed::No => None,
             Listed::NobodyToAsk => applied,
         }

@@ -36,31 +36,18 @@ impl KnownApplication {
             .map(|it| listing_key(&it.group, &it.kind, &it.namespace, &it.name))
             .collect();
         let namespaces: BTreeSet<_> = resources()
-            .map(|it| {
-                if it.kind == "Namespace" {
-                    &it.name
-                } else {
-                    &it.namespace
-                }
-            })
+            .map(|it| if it.kind == "Namespace" { &it.name } else { &it.namespace })
             .filter(|namespace| !namespace.is_empty() && **namespace != spec.destination.namespace)
             .collect();
         Some(Self {
-            plan: Arc::new(Plan::new(
-                application,
-                config.source.kind(),
-                argocd_namespace,
-            )),
+            plan: Arc::new(Plan::new(application, config.source.kind(), argocd_namespace)),
             version: application.metadata.resource_version.parse().unwrap_or(0),
             is_here,
             ignores: IgnoreRules::new(&spec.ignore_differences),
             is_ahead_of_last_sync: application.is_ahead_of_last_sync(),
             skips_validation: application.has_sync_option("Validate=false"),
             listed: listed.into_iter().collect(),
-            other_namespaces: namespaces
-                .into_iter()
-                .map(|it| it.as_str().into())
-                .collect(),
+            other_namespaces: namespaces.into_iter().map(|it| it.as_str().into()).collect(),
         })
     }
 

@@ -42,30 +42,21 @@ impl Argocd {
         }
         // With anonymous access on, a bad token gets the settings too, and another role's Applications.
         if self.0.has_token() {
-            let user = self
-                .0
-                .get::<Value>(&["session", "userinfo"], &[], "a session")
-                .await;
+            let user = self.0.get::<Value>(&["session", "userinfo"], &[], "a session").await;
             if user.is_ok_and(|user| user.get("loggedIn") != Some(&Value::Bool(true))) {
                 return Err(Error::Token);
             }
         }
         Ok(Settings {
             home: home.map(str::to_owned),
-            rules: overrides
-                .map(IgnoreRules::from_overrides)
-                .unwrap_or_default(),
+            rules: overrides.map(IgnoreRules::from_overrides).unwrap_or_default(),
         })
     }
 
     pub async fn application(&self, name: &AppName) -> Result<Application, Error> {
         const EXPECTED: &str = "an Application";
         let query = Vec::from_iter(name.namespace().map(|it| ("appNamespace", it.to_owned())));
-        match self
-            .0
-            .get::<Application>(&["applications", name.name()], &query, EXPECTED)
-            .await
-        {
+        match self.0.get::<Application>(&["applications", name.name()], &query, EXPECTED).await {
             Ok(application) if application.metadata.name.is_empty() => {
                 Err(Error::Nonsense(EXPECTED))
             }
@@ -91,10 +82,8 @@ impl Argocd {
             target_state: Option<String>,
         }
         let path = ["applications", plan.name.name(), "managed-resources"];
-        let query = [
-            ("appNamespace", plan.namespace.clone()),
-            ("fields", "items.targetState".to_owned()),
-        ];
+        let query =
+            [("appNamespace", plan.namespace.clone()), ("fields", "items.targetState".to_owned())];
         let answer: Answer = self.0.get(&path, &query, "a list of manifests").await?;
         let items = answer.items.unwrap_or_default();
         let has_objects = !items.is_empty();

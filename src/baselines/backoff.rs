@@ -23,10 +23,7 @@ mod tests {
     fn doubles_up_to_the_limit() {
         for (failures, seconds) in [(1, 1.0), (2, 2.0), (5, 16.0), (7, 60.0), (u32::MAX, 60.0)] {
             let wait = after(failures, Duration::from_mins(1)).as_secs_f64();
-            assert!(
-                wait > 0.75 * seconds && wait <= seconds,
-                "{failures}: {wait}"
-            );
+            assert!(wait > 0.75 * seconds && wait <= seconds, "{failures}: {wait}");
         }
     }
 }

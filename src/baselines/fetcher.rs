@@ -32,11 +32,7 @@ impl Fetcher {
             None => self.render(plan, snapshot, circumstances, &held).await?,
         };
         held.push(Arc::clone(&target));
-        let synced = match plan
-            .synced
-            .as_ref()
-            .filter(|synced| **synced != target.snapshot)
-        {
+        let synced = match plan.synced.as_ref().filter(|synced| **synced != target.snapshot) {
             Some(synced) => self.last_sync(plan, synced, circumstances, &held).await,
             None => Ok(None),
         };
@@ -89,13 +85,7 @@ impl Fetcher {
             Some(argocd) if is_compared && !plan.has_failed_comparison => {
                 argocd.compared(plan).await?
             }
-            _ => {
-                self.git
-                    .renderer()
-                    .await?
-                    .render(plan, &snapshot, None)
-                    .await?
-            }
+            _ => self.git.renderer().await?.render(plan, &snapshot, None).await?,
         };
         offload(|| Manifests::new(snapshot, texts)).await
     }

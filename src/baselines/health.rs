@@ -47,13 +47,10 @@ impl Health<'_> {
                     .to_owned(),
             );
         }
-        let failures = summary
-            .failures
-            .iter()
-            .filter(|(_, error)| !matches!(error, Error::Unsupported(_)));
-        problems.extend(abridged(
-            failures.map(|(name, error)| format!("Application {name}: {error}")),
-        ));
+        let failures =
+            summary.failures.iter().filter(|(_, error)| !matches!(error, Error::Unsupported(_)));
+        problems
+            .extend(abridged(failures.map(|(name, error)| format!("Application {name}: {error}"))));
         problems.extend(abridged(summary.unusable_rules.iter().map(|rule| {
             format!("{rule}, so edits to the objects that it names are only recorded")
         })));
@@ -63,24 +60,16 @@ impl Health<'_> {
     /// What limits the verdicts and may well be meant, a line each.
     pub fn notes(self) -> Vec<String> {
         let summary = self.0.store.summary();
-        let is_absent = self
-            .0
-            .followed
-            .get()
-            .is_some_and(|it| it.applications.state() == State::Absent);
+        let is_absent =
+            self.0.followed.get().is_some_and(|it| it.applications.state() == State::Absent);
         let mut notes = Vec::new();
         if self.0.source() == Source::Argocd && summary.here() == 0 && summary.outage.is_none() {
             notes.push("Argo CD lists no Application for this cluster: check its account's rights, and --argocd-cluster".to_owned());
         } else if self.0.source() != Source::Argocd && is_absent {
-            notes.push(format!(
-                "ignoreDifferences cannot be read: {}",
-                Error::NoApplications
-            ));
+            notes.push(format!("ignoreDifferences cannot be read: {}", Error::NoApplications));
         }
-        let refusals = summary
-            .failures
-            .iter()
-            .filter(|(_, error)| matches!(error, Error::Unsupported(_)));
+        let refusals =
+            summary.failures.iter().filter(|(_, error)| matches!(error, Error::Unsupported(_)));
         notes.extend(abridged(refusals.map(|(name, error)| {
             format!("Application {name} is judged as last applied: {error}")
         })));

@@ -52,15 +52,10 @@ pub(super) fn follow_cluster(baselines: &Baselines, watches: &Watches) -> Follow
                 Update::Applied(_, rules) => Some(rules),
                 Update::Deleted(_) => None,
             };
-            this.store
-                .set_system_rules(Feed::Cluster, rules.unwrap_or_default());
+            this.store.set_system_rules(Feed::Cluster, rules.unwrap_or_default());
         },
     );
-    Followed {
-        applications,
-        argocd_cm,
-        since: Instant::now(),
-    }
+    Followed { applications, argocd_cm, since: Instant::now() }
 }
 
 /// Lists the Applications once: in every namespace or, without the right to, in Argo CD's.
@@ -71,10 +66,7 @@ pub(super) async fn list_cluster(baselines: &Baselines) -> Result<(), Error> {
             .collect(|object| known(baselines, object))
     };
     let mut all = list("").await;
-    if all
-        .as_ref()
-        .is_err_and(|error| error.is(StatusCode::FORBIDDEN))
-    {
+    if all.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN)) {
         all = list(&baselines.config.installation.namespace).await;
     }
     let all = match all {
@@ -87,16 +79,11 @@ pub(super) async fn list_cluster(baselines: &Baselines) -> Result<(), Error> {
 
 /// Reads the system-wide ignore rules once.
 pub(super) async fn read_argocd_cm(baselines: &Baselines) -> Result<(), Error> {
-    let data = api::config_map(
-        &baselines.client,
-        &baselines.config.installation.namespace,
-        ARGOCD_CM,
-    )
-    .await;
+    let data =
+        api::config_map(&baselines.client, &baselines.config.installation.namespace, ARGOCD_CM)
+            .await;
     let data = data.map_err(Error::cluster("the ConfigMap argocd-cm"))?;
-    baselines
-        .store
-        .set_system_rules(Feed::Cluster, IgnoreRules::from_config_map(&data));
+    baselines.store.set_system_rules(Feed::Cluster, IgnoreRules::from_config_map(&data));
     Ok(())
 }
 
@@ -105,11 +92,7 @@ fn known(baselines: &Baselines, object: Json<'_>) -> Option<KnownApplication> {
         warn!(object = %ObjectRef::of(object), "cannot read the Application");
         return None;
     };
-    KnownApplication::new(
-        &application,
-        &baselines.config,
-        &baselines.config.installation.namespace,
-    )
+    KnownApplication::new(&application, &baselines.config, &baselines.config.installation.namespace)
 }
 
 fn replace_all(baselines: &Baselines, all: impl IntoIterator<Item = KnownApplication>) {

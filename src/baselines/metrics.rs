@@ -27,36 +27,22 @@ impl Counters {
     pub fn count(&self, outcome: &Result<(), Error>) {
         self.fetches.inc();
         if let Err(error) = outcome {
-            self.failures
-                .get_or_create(&[("reason", error.reason())])
-                .inc();
+            self.failures.get_or_create(&[("reason", error.reason())]).inc();
         }
     }
 }
 
 pub fn register(baselines: &Baselines, registry: &mut Registry) {
     registry.register_collector(Box::new(Gauges(Arc::clone(&baselines.store))));
-    let Counters {
-        fetches,
-        failures,
-        argocd_up,
-    } = baselines.counters.clone();
+    let Counters { fetches, failures, argocd_up } = baselines.counters.clone();
     // Present from the start, so that the first failure shows as an increase.
     for reason in Error::REASONS {
         failures.get_or_create(&[("reason", reason)]).inc_by(0);
     }
-    registry.register(
-        "baseline_fetches",
-        "Attempts to bring a baseline up to date",
-        fetches,
-    );
+    registry.register("baseline_fetches", "Attempts to bring a baseline up to date", fetches);
     registry.register("baseline_failures", "Those of them that failed", failures);
     if baselines.source() == Source::Argocd {
-        registry.register(
-            "argocd_up",
-            "Whether Argo CD's API lists its Applications",
-            argocd_up,
-        );
+        registry.register("argocd_up", "Whether Argo CD's API lists its Applications", argocd_up);
     }
 }
 
@@ -88,11 +74,9 @@ impl Collector for Gauges {
 
         let help = "The Applications of this cluster, by the state of their baseline.";
         let mut states = encoder.encode_descriptor("baselines", help, None, MetricType::Gauge)?;
-        for (state, applications) in [
-            ("current", summary.current),
-            ("stale", summary.stale),
-            ("missing", summary.missing),
-        ] {
+        for (state, applications) in
+            [("current", summary.current), ("stale", summary.stale), ("missing", summary.missing)]
+        {
             count(applications).encode(states.encode_family(&[("state", state)])?)?;
         }
         Ok(())

@@ -33,10 +33,7 @@ impl OneShot<'_> {
                 Err(error) => (Err(error.clone()), Err(error)),
             }
         } else {
-            tokio::join!(
-                in_cluster::list_cluster(self.0),
-                in_cluster::read_argocd_cm(self.0)
-            )
+            tokio::join!(in_cluster::list_cluster(self.0), in_cluster::read_argocd_cm(self.0))
         };
         let summary = self.0.store.summary();
         Survey {
@@ -63,9 +60,7 @@ impl OneShot<'_> {
             };
             (name, outcome)
         };
-        stream::iter(names)
-            .map(load)
-            .buffer_unordered(self.0.config.concurrency)
+        stream::iter(names).map(load).buffer_unordered(self.0.config.concurrency)
     }
 
     /// Whether this cluster is the destination of `application`.

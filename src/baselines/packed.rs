@@ -52,10 +52,7 @@ struct Dictionary {
 impl Packer {
     /// `None` only for want of memory.
     pub fn pack(&self, kind: &str, text: &str) -> Option<Packed> {
-        let Workbench {
-            compressor,
-            dictionaries,
-        } = &mut *self.0.lock();
+        let Workbench { compressor, dictionaries } = &mut *self.0.lock();
         let (dictionary, text) = (Self::dictionary(dictionaries, kind), text.as_bytes());
         let mut bytes = Vec::with_capacity(compress_bound(text.len()));
         (compressor.compress_using_dict(&mut bytes, text, &dictionary.in_use, LEVEL)).ok()?;
@@ -73,12 +70,7 @@ impl Packer {
 
     fn dictionary<'a>(all: &'a mut HashMap<String, Dictionary>, kind: &str) -> &'a mut Dictionary {
         let has_own = all.len() < MAX_KINDS || all.contains_key(kind);
-        all.entry(if has_own {
-            kind.to_owned()
-        } else {
-            String::new()
-        })
-        .or_default()
+        all.entry(if has_own { kind.to_owned() } else { String::new() }).or_default()
     }
 }
 
@@ -129,10 +121,6 @@ mod tests {
             packer.pack("Widget", &manifest("b")).unwrap(),
         );
         assert!(first.bytes.len() > first.length / 3);
-        assert!(
-            second.bytes.len() < second.length / 10,
-            "{}",
-            second.bytes.len()
-        );
+        assert!(second.bytes.len() < second.length / 10, "{}", second.bytes.len());
     }
 }

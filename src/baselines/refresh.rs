@@ -75,10 +75,5 @@ pub(super) async fn run(
         Err(error) => Err(error.clone()),
     };
     baselines.counters.count(&outcome);
-    (
-        outcome,
-        baselines
-            .store
-            .finish(job, fetched, baselines.config.refresh),
-    )
+    (outcome, baselines.store.finish(job, fetched, baselines.config.refresh))
 }

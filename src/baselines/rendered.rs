@@ -47,19 +47,13 @@ impl Rendered {
             });
         }
         objects.sort_by_key(|object| object.identity);
-        Some(Self {
-            snapshot: manifests.snapshot,
-            circumstances,
-            objects: objects.into(),
-        })
+        Some(Self { snapshot: manifests.snapshot, circumstances, objects: objects.into() })
     }
 
     /// A cluster-scoped object is found whatever namespace its manifest was given.
     pub fn find(&self, name: &ObjectRef) -> Option<&Object> {
         let (identity, namespace) = (identity(name), fingerprint(&name.namespace));
-        let end = self
-            .objects
-            .partition_point(|object| object.identity <= identity);
+        let end = self.objects.partition_point(|object| object.identity <= identity);
         (self.objects.get(..end)?.iter().rev())
             .take_while(|object| object.identity == identity)
             .find(|object| name.namespace.is_empty() || object.namespace == namespace)

@@ -34,11 +34,7 @@ impl Revisions<'_> {
         at: At<'_>,
     ) -> Result<Option<Manifests>, Error> {
         let (plan, fetcher) = (self.plan(application), &self.0.fetcher);
-        let editable = || {
-            application
-                .dry_source()
-                .unwrap_or_else(|| application.declared())
-        };
+        let editable = || application.dry_source().unwrap_or_else(|| application.declared());
         let snapshot = match at {
             At::LastSynced => match plan.synced.clone() {
                 Some(synced) => synced,
@@ -47,8 +43,7 @@ impl Revisions<'_> {
             At::Snapshot(snapshot) => snapshot.clone(),
             At::Head => self.resolved(&plan, editable()).await?,
             At::Revision(revision, position) => {
-                self.resolved(&plan, revised(editable(), revision, position)?)
-                    .await?
+                self.resolved(&plan, revised(editable(), revision, position)?).await?
             }
             At::Local(directory) => {
                 let renderer = fetcher.git.renderer().await?;
@@ -69,9 +64,7 @@ impl Revisions<'_> {
         local: Option<&Path>,
     ) -> Result<Snapshot, Error> {
         let renderer = self.0.fetcher.git.renderer().await?;
-        renderer
-            .fork_point(&self.plan(application), proposed, head.clone(), local)
-            .await
+        renderer.fork_point(&self.plan(application), proposed, head.clone(), local).await
     }
 
     fn plan(self, application: &Application) -> Plan {
@@ -96,14 +89,9 @@ fn revised(
     position: Option<usize>,
 ) -> Result<Snapshot, Error> {
     let count = snapshot.sources.len();
-    let repositories: BTreeSet<_> = snapshot
-        .sources
-        .iter()
-        .filter_map(crate::render::git_repository)
-        .collect();
-    if !position.map_or(count == 1 || repositories.len() == 1, |it| {
-        (1..=count).contains(&it)
-    }) {
+    let repositories: BTreeSet<_> =
+        snapshot.sources.iter().filter_map(crate::render::git_repository).collect();
+    if !position.map_or(count == 1 || repositories.len() == 1, |it| (1..=count).contains(&it)) {
         return Err(Error::Invalid(format!(
             "the Application has {count} sources: say which the revision is for, from 1 to {count}"
         )));
@@ -128,21 +116,11 @@ mod tests {
         let git = |name| json!({"repoURL": format!("https://git.example.com/{name}"), "targetRevision": "main"});
         let revisions = |sources: &[serde_json::Value], position| {
             let sources = sources.iter().cloned().map(Into::into).collect();
-            let snapshot = revised(
-                Snapshot {
-                    sources,
-                    namespace: String::new(),
-                },
-                "x",
-                position,
-            );
+            let snapshot = revised(Snapshot { sources, namespace: String::new() }, "x", position);
             snapshot.map_or_else(|error| error.to_string(), |it| it.revisions().join(" "))
         };
         assert_eq!(revisions(std::slice::from_ref(&chart), None), "x");
-        assert_eq!(
-            revisions(&[chart.clone(), git("a"), git("a.git")], None),
-            "1.0.0 x x"
-        );
+        assert_eq!(revisions(&[chart.clone(), git("a"), git("a.git")], None), "1.0.0 x x");
         assert_eq!(revisions(&[chart, git("a")], Some(1)), "x main");
         assert!(revisions(&[git("a"), git("b")], None).contains("from 1 to 2"));
         assert!(revisions(&[git("a")], Some(2)).contains("from 1 to 1"));

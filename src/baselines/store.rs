@@ -73,11 +73,7 @@ impl Summary {
 
 impl Store {
     pub fn new(source: Source) -> Self {
-        Self {
-            source,
-            state: RwLock::default(),
-            changed: Notify::new(),
-        }
+        Self { source, state: RwLock::default(), changed: Notify::new() }
     }
 
     /// `None` if no baseline is held, or if a stale one lacks the object.
@@ -94,10 +90,7 @@ impl Store {
         }
         let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(synced)));
         let revisions = held.target.snapshot.revisions();
-        let synced_revisions = held
-            .synced
-            .as_ref()
-            .map(|synced| synced.snapshot.revisions());
+        let synced_revisions = held.synced.as_ref().map(|synced| synced.snapshot.revisions());
         Some(Desired {
             provenance: Provenance {
                 source: self.source,
@@ -130,12 +123,7 @@ impl Store {
     }
 
     pub fn listing(&self, object: &ObjectRef) -> Listed {
-        let key = listing_key(
-            object.group(),
-            &object.kind,
-            &object.namespace,
-            &object.name,
-        );
+        let key = listing_key(object.group(), &object.kind, &object.namespace, &object.name);
         let state = self.state.read();
         if state.here == 0 {
             return Listed::NobodyToAsk;
@@ -145,10 +133,7 @@ impl Store {
             .filter_map(|(_, name)| name.as_deref());
         // Whoever may write an Application may write its status, so Argo CD's own namespace wins.
         let lister = listers.min_by_key(|name| name.namespace().is_some());
-        match lister
-            .and_then(|name| state.applications.get(name))
-            .map(|it| &it.known.plan)
-        {
+        match lister.and_then(|name| state.applications.get(name)).map(|it| &it.known.plan) {
             Some(plan) => Listed::By(plan.name.clone(), plan.target.namespace.clone()),
             None => Listed::No,
         }
@@ -178,10 +163,7 @@ impl Store {
 
     pub fn remove(&self, feed: Feed, name: &AppName) {
         let mut state = self.state.write();
-        if state
-            .applications
-            .get_mut(name)
-            .is_some_and(|entry| entry.leave(feed))
+        if state.applications.get_mut(name).is_some_and(|entry| entry.leave(feed))
             && let Some((name, entry)) = state.applications.remove_entry(name)
         {
             state.here -= usize::from(entry.known.is_here);
@@ -192,14 +174,7 @@ impl Store {
     /// Ends a listing: `feed` has no Applications but these.
     pub fn retain(&self, feed: Feed, names: &HashSet<AppName>) {
         let is_gone = |name: &&Arc<AppName>| !names.contains(&***name);
-        let gone: Vec<_> = self
-            .state
-            .read()
-            .applications
-            .keys()
-            .filter(is_gone)
-            .cloned()
-            .collect();
+        let gone: Vec<_> = self.state.read().applications.keys().filter(is_gone).cloned().collect();
         for name in gone {
             self.remove(feed, &name);
         }
@@ -223,9 +198,7 @@ impl Store {
     pub fn argocd_failed(&self, error: &Error) -> bool {
         let mut state = self.state.write();
         let earlier = state.outage.take();
-        let since = earlier
-            .as_ref()
-            .map_or_else(Instant::now, |(since, _)| *since);
+        let since = earlier.as_ref().map_or_else(Instant::now, |(since, _)| *since);
         state.outage = Some((since, error.clone()));
         earlier.is_none_or(|(_, earlier)| earlier.to_string() != error.to_string())
     }
@@ -256,10 +229,7 @@ impl Store {
             .filter_map(|(name, entry)| Some((entry.urgency(now)?, name)))
             .collect();
         due.sort_unstable();
-        due.into_iter()
-            .take(limit)
-            .map(|(_, name)| AppName::clone(name))
-            .collect()
+        due.into_iter().take(limit).map(|(_, name)| AppName::clone(name)).collect()
     }
 
     /// Claims an Application for fetching, until [`Self::finish`].
@@ -284,30 +254,22 @@ impl Store {
         let system = state.unusable_system_rules().iter();
         let mut summary = Summary {
             elsewhere: state.applications.len() - state.here,
-            unusable_rules: system
-                .map(|rule| format!("Argo CD's settings: {rule}"))
-                .collect(),
+            unusable_rules: system.map(|rule| format!("Argo CD's settings: {rule}")).collect(),
             outage: state.outage.as_ref().map(|(_, error)| error.clone()),
             ..Summary::default()
         };
         for (name, entry) in state.applications.iter().filter(|(_, it)| it.known.is_here) {
             let rules = entry.known.ignores.unusable().iter();
-            summary
-                .unusable_rules
-                .extend(rules.map(|rule| format!("Application {name}: {rule}")));
+            summary.unusable_rules.extend(rules.map(|rule| format!("Application {name}: {rule}")));
             let failure = entry.failure.as_deref().cloned();
-            summary
-                .failures
-                .extend(failure.map(|error| (AppName::clone(name), error)));
+            summary.failures.extend(failure.map(|error| (AppName::clone(name), error)));
             let since = state.behind_since(entry);
             *match (&entry.held, since) {
                 (None, _) => &mut summary.missing,
                 (Some(_), Some(_)) => &mut summary.stale,
                 (Some(_), None) => &mut summary.current,
             } += 1;
-            summary.age = summary
-                .age
-                .max(since.map_or(Duration::ZERO, |it| it.elapsed()));
+            summary.age = summary.age.max(since.map_or(Duration::ZERO, |it| it.elapsed()));
         }
         summary.unusable_rules.sort();
         summary.failures.sort_by(|a, b| a.0.cmp(&b.0));

@@ -48,24 +48,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let object = args
-        .object
-        .split_once('/')
-        .filter(|(_, name)| !name.is_empty());
+    let object = args.object.split_once('/').filter(|(_, name)| !name.is_empty());
     let (kind, name) = object.context("name the object as KIND/NAME, such as deployment/web")?;
-    let Connection {
-        client, namespace, ..
-    } = args.connection.connect().await?;
+    let Connection { client, namespace, .. } = args.connection.connect().await?;
     let kinds = Discovery::discover(&client).await?;
     let kind = kinds.find(kind)?;
     let object = ObjectRef {
         api_version: kind.api_version.clone(),
         kind: kind.name.clone(),
-        namespace: if kind.namespaced {
-            namespace
-        } else {
-            String::new()
-        },
+        namespace: if kind.namespaced { namespace } else { String::new() },
         name: name.to_owned(),
     };
     let caveat = caveat(&client, kind, &object, &args.argo.installation()).await?;
@@ -75,8 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         args.output.print(&manifest, || yaml::document(&manifest))?;
     } else {
         let exception = take(&client, kind, &manifest, args.timeout.unsigned_abs()).await?;
-        args.output
-            .print(&exception, || summary(&exception, &object, &spec))?;
+        args.output.print(&exception, || summary(&exception, &object, &spec))?;
     }
     if let Some(caveat) = caveat {
         output::note(format_args!("{YELLOW}warning:{YELLOW:#} {caveat}"));
@@ -87,19 +77,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 fn summary(exception: &Value, object: &ObjectRef, spec: &DriftExceptionSpec) -> String {
     let [kind, name] = [&exception["kind"], &exception["metadata"]["name"]]
         .map(|it| it.as_str().unwrap_or_default());
-    let groups = spec
-        .groups
-        .iter()
-        .flatten()
-        .map(|group| format!("group {group}"));
+    let groups = spec.groups.iter().flatten().map(|group| format!("group {group}"));
     let who = Vec::from_iter(spec.users.iter().flatten().cloned().chain(groups)).join(", ");
-    let paths = spec
-        .paths
-        .as_ref()
-        .map(|paths| format!(" at {}", paths.join(", ")));
-    let place = exception["metadata"]["namespace"]
-        .as_str()
-        .map(|it| format!(" -n {}", shell_word(it)));
+    let paths = spec.paths.as_ref().map(|paths| format!(" at {}", paths.join(", ")));
+    let place =
+        exception["metadata"]["namespace"].as_str().map(|it| format!(" -n {}", shell_word(it)));
     format!(
         "{kind} {name} is in force: {} may edit {object}{} until {:.0}.\n\
          After that the edits are drift: put them in Git, or undo them with `driftlock fix`.\n\

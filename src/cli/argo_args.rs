@@ -11,12 +11,7 @@ pub struct ArgoArgs {
     argocd_namespace: String,
 
     /// A further user that Argo CD syncs as; `*` matches anything. May be repeated
-    #[arg(
-        long,
-        env = "DRIFTLOCK_ARGOCD_USER",
-        value_name = "USER",
-        value_delimiter = ','
-    )]
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_USER", value_name = "USER", value_delimiter = ',')]
     argocd_user: Vec<String>,
 
     /// Argo CD's resource tracking method

@@ -15,12 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(clap::Args, Clone)]
 pub struct KubeconfigArg {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
-    #[arg(
-        long,
-        env = "DRIFTLOCK_KUBECONFIG",
-        value_name = "FILE",
-        help_heading = "Cluster"
-    )]
+    #[arg(long, env = "DRIFTLOCK_KUBECONFIG", value_name = "FILE", help_heading = "Cluster")]
     kubeconfig: Option<PathBuf>,
 }
 
@@ -70,15 +65,8 @@ impl ConnectionArgs {
 impl ClusterArgs {
     /// The flags that name this cluster in another command, each after a space.
     pub fn flags(&self) -> String {
-        let file = self
-            .file
-            .kubeconfig
-            .as_ref()
-            .map(|path| path.to_string_lossy());
-        let flags = [
-            (" --kubeconfig=", file.as_deref()),
-            (" --context=", self.context.as_deref()),
-        ];
+        let file = self.file.kubeconfig.as_ref().map(|path| path.to_string_lossy());
+        let flags = [(" --kubeconfig=", file.as_deref()), (" --context=", self.context.as_deref())];
         (flags.into_iter())
             .filter_map(|(flag, value)| Some([flag, &shell_word(value?)].concat()))
             .collect()
@@ -101,18 +89,11 @@ impl ClusterArgs {
         if !kubeconfig.contexts.iter().any(|known| known.name == *name) {
             bail!("the kubeconfig has no context named {name:?}");
         }
-        let options = KubeConfigOptions {
-            context: Some(name.clone()),
-            ..KubeConfigOptions::default()
-        };
-        Config::from_custom_kubeconfig(kubeconfig, &options)
-            .await
-            .map_err(|error| {
-                anyhow!(
-                    "cannot use the context {:?}: {error}",
-                    options.context.unwrap_or_default()
-                )
-            })
+        let options =
+            KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| {
+            anyhow!("cannot use the context {:?}: {error}", options.context.unwrap_or_default())
+        })
     }
 
     /// Makes one call, so that a cluster that is away or refuses the login is named as the cause.
@@ -128,18 +109,11 @@ impl ClusterArgs {
             .ok()
             .with_context(|| format!("the cluster at {server} did not answer in {TIMEOUT:?}"))?;
         match answer {
-            Ok(_) => Ok(Connection {
-                client,
-                namespace,
-                server: server.to_owned(),
-            }),
+            Ok(_) => Ok(Connection { client, namespace, server: server.to_owned() }),
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
                 bail!("the cluster at {server} does not accept your credentials")
             }
-            Err(error) => bail!(
-                "cannot reach the cluster at {server}: {}",
-                root_cause(&error)
-            ),
+            Err(error) => bail!("cannot reach the cluster at {server}: {}", root_cause(&error)),
         }
     }
 }
@@ -157,9 +131,7 @@ fn read_kubeconfig(flag: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {
     for path in paths.iter().filter(|path| path.exists()) {
         let next = read_file(path)?;
         merged = Some(match merged {
-            Some(first) => first
-                .merge(next)
-                .context("cannot merge the kubeconfig files")?,
+            Some(first) => first.merge(next).context("cannot merge the kubeconfig files")?,
             None => next,
         });
     }

@@ -63,10 +63,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let setup = args.setup.setup()?;
     let name = application_name(&args.application, &setup);
     let proposal = match (&args.revision, &args.local) {
-        (Some(revision), _) => Some(At::Revision(
-            revision,
-            args.source_position.map(NonZeroUsize::get),
-        )),
+        (Some(revision), _) => {
+            Some(At::Revision(revision, args.source_position.map(NonZeroUsize::get)))
+        }
         (None, local) => local.as_deref().map(At::Local),
     };
     let connection = args.cluster.connect().await?;
@@ -80,13 +79,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     args.output.print(&answer, || answer.listing())?;
 
-    let Comparison {
-        this_change,
-        not_yet_synced,
-        live_drift,
-        not_scanned,
-        ..
-    } = &answer.comparison;
+    let Comparison { this_change, not_yet_synced, live_drift, not_scanned, .. } =
+        &answer.comparison;
     Ok(if !not_scanned.is_empty() {
         Outcome::Incomplete
     } else if this_change.is_empty() && not_yet_synced.is_empty() && live_drift.is_empty() {
@@ -106,11 +100,7 @@ impl Answer {
             header.text(0, format!("{what:<13}{text}"));
         }
         let span = |from: Option<&Vec<String>>, to| {
-            format!(
-                "{} to {}",
-                from.map_or("nothing".into(), |it| commits(it)),
-                commits(to)
-            )
+            format!("{} to {}", from.map_or("nothing".into(), |it| commits(it)), commits(to))
         };
         if let Some(proposed) = &compared.proposed {
             add_entries(
@@ -127,10 +117,7 @@ impl Answer {
             &comparison.not_yet_synced,
         );
         add_entries(listing.section("Live drift", ""), &comparison.live_drift);
-        add_entries(
-            listing.section("A sync would leave behind", ""),
-            &comparison.left_behind,
-        );
+        add_entries(listing.section("A sync would leave behind", ""), &comparison.left_behind);
         if !comparison.only_defaults.is_empty() {
             let section = listing.section("Only defaults", "");
             section.text(0, QUIET_ARGO);
@@ -142,25 +129,17 @@ impl Answer {
     }
 
     fn header(&self) -> [(&str, String); 4] {
-        let Compared {
-            proposed,
-            base,
-            head,
-            target,
-            last_synced,
-            head_is_comparable,
-        } = &self.comparison.compared;
+        let Compared { proposed, base, head, target, last_synced, head_is_comparable } =
+            &self.comparison.compared;
         let proposed = match proposed.as_ref().zip(base.as_ref()) {
             Some((proposed, base)) => format!("{}, based on {}", commits(proposed), commits(base)),
             None => "nothing: pass --revision or --local".to_owned(),
         };
         let target = match target {
             Some(target) if target == head => commits(target),
-            Some(target) if !head_is_comparable => format!(
-                "{}; {} is rendered as it is now",
-                commits(target),
-                commits(head)
-            ),
+            Some(target) if !head_is_comparable => {
+                format!("{}; {} is rendered as it is now", commits(target), commits(head))
+            }
             Some(target) => format!(
                 "{}; the branch is at {}, which Argo CD has not seen yet",
                 commits(target),
@@ -171,27 +150,17 @@ impl Answer {
         [
             ("Proposed", proposed),
             ("Target", target),
-            (
-                "Last synced",
-                last_synced.as_deref().map_or("never".to_owned(), commits),
-            ),
+            ("Last synced", last_synced.as_deref().map_or("never".to_owned(), commits)),
             ("Live", self.cluster.clone()),
         ]
     }
 
     fn summary(&self) -> String {
         let comparison = &self.comparison;
-        let count = |entries: &[Entry]| {
-            entries
-                .iter()
-                .map(|entry| entry.differences.len())
-                .sum::<usize>()
-        };
+        let count =
+            |entries: &[Entry]| entries.iter().map(|entry| entry.differences.len()).sum::<usize>();
         let proposed = (comparison.compared.proposed.as_ref()).map(|_| {
-            format!(
-                "This change makes {}. ",
-                counted(count(&comparison.this_change), "difference")
-            )
+            format!("This change makes {}. ", counted(count(&comparison.this_change), "difference"))
         });
         format!(
             "{}Not yet synced: {}. Live drift: {}. Left after a sync: {}.{}",
@@ -199,23 +168,15 @@ impl Answer {
             count(&comparison.not_yet_synced),
             count(&comparison.live_drift),
             count(&comparison.left_behind),
-            if comparison.not_scanned.is_empty() {
-                ""
-            } else {
-                " The comparison is incomplete."
-            },
+            if comparison.not_scanned.is_empty() { "" } else { " The comparison is incomplete." },
         )
     }
 }
 
 fn commits(revisions: &[String]) -> String {
-    let short = revisions.iter().map(|revision| {
-        if revision.is_empty() {
-            "HEAD"
-        } else {
-            short_revision(revision)
-        }
-    });
+    let short = revisions
+        .iter()
+        .map(|revision| if revision.is_empty() { "HEAD" } else { short_revision(revision) });
     short.collect::<Vec<_>>().join(" + ")
 }
 
@@ -223,31 +184,15 @@ fn add_entries(section: &mut Section, entries: &[Entry]) {
     if entries.is_empty() {
         section.text(0, "nothing");
     }
-    for Entry {
-        object,
-        differences,
-    } in entries
-    {
+    for Entry { object, differences } in entries {
         match differences.as_slice() {
-            [
-                Item {
-                    change: Change::Created,
-                    ..
-                },
-            ] => section.line('+', 0, object, "new"),
-            [
-                Item {
-                    change: Change::Deleted,
-                    visibility: None,
-                    ..
-                },
-            ] => section.line('-', 0, object, "deleted by a sync that prunes"),
-            [
-                Item {
-                    change: Change::Deleted,
-                    ..
-                },
-            ] => section.line('-', 0, object, "missing from the cluster"),
+            [Item { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
+            [Item { change: Change::Deleted, visibility: None, .. }] => {
+                section.line('-', 0, object, "deleted by a sync that prunes")
+            }
+            [Item { change: Change::Deleted, .. }] => {
+                section.line('-', 0, object, "missing from the cluster")
+            }
             _ => {
                 section.text(0, object);
                 for item in differences {
@@ -281,9 +226,7 @@ fn remarks(item: &Item) -> String {
     let remarks = [
         visibility.map(str::to_owned),
         item.manager.as_ref().map(|manager| format!("by {manager}")),
-        item.exception
-            .as_ref()
-            .map(|grant| format!("excepted until {}", grant.expires_at)),
+        item.exception.as_ref().map(|grant| format!("excepted until {}", grant.expires_at)),
         remark.map(str::to_owned),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")

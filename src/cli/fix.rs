@@ -86,10 +86,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (inspector, Action::Restore, plan)
     } else {
         let inspector;
-        (inspector, scan) = args
-            .scope
-            .scan(&connection, setup, &progress_bar(), Purpose::Fix)
-            .await?;
+        (inspector, scan) =
+            args.scope.scan(&connection, setup, &progress_bar(), Purpose::Fix).await?;
         args.choice.narrow(&mut scan);
         if args.to_git {
             return print_patches(&inspector, scan, &args.choice).await;
@@ -147,23 +145,15 @@ async fn perform(inspector: &Inspector, plan: &Plan<'_>) -> anyhow::Result<Outco
     if failures == 0 {
         return Ok(Outcome::Clean);
     }
-    output::print(format!(
-        "{failures} of {} failed.\n",
-        counted(plan.repairs().count(), "write")
-    ))?;
+    output::print(format!("{failures} of {} failed.\n", counted(plan.repairs().count(), "write")))?;
     Ok(Outcome::Incomplete)
 }
 
 fn is_confirmed() -> anyhow::Result<bool> {
-    ensure!(
-        io::stdin().is_terminal(),
-        "there is no terminal to ask on: pass --yes, or --dry-run"
-    );
+    ensure!(io::stdin().is_terminal(), "there is no terminal to ask on: pass --yes, or --dry-run");
     output::note("Go ahead? [y/N]");
     let mut answer = String::new();
-    io::stdin()
-        .read_line(&mut answer)
-        .context("cannot read the answer")?;
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
@@ -173,17 +163,10 @@ async fn print_patches(
     scan: Scan,
     choice: &Choice,
 ) -> anyhow::Result<Outcome> {
-    let mut outcome = if scan.not_scanned.is_empty() {
-        Outcome::Clean
-    } else {
-        Outcome::Incomplete
-    };
+    let mut outcome =
+        if scan.not_scanned.is_empty() { Outcome::Clean } else { Outcome::Incomplete };
     for gap in &scan.not_scanned {
-        output::note(format!(
-            "not scanned: {}: {}",
-            gap.extent,
-            printable(&gap.reason)
-        ));
+        output::note(format!("not scanned: {}: {}", gap.extent, printable(&gap.reason)));
     }
     if scan.objects.is_empty() {
         output::note("There is no hidden drift to adopt.");

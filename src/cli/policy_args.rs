@@ -34,11 +34,7 @@ pub struct PolicyArgs {
     catalog_disable: Vec<String>,
 
     /// Say where a catalog entry's controller runs, which also switches it on. May be repeated
-    #[arg(
-        long,
-        env = "DRIFTLOCK_CATALOG_NAMESPACE",
-        value_name = "ENTRY=NAMESPACE"
-    )]
+    #[arg(long, env = "DRIFTLOCK_CATALOG_NAMESPACE", value_name = "ENTRY=NAMESPACE")]
     #[arg(value_delimiter = ',')]
     catalog_namespace: Vec<String>,
 }
@@ -49,14 +45,12 @@ impl PolicyArgs {
         let given =
             |list: &[String]| Vec::from_iter(list.iter().filter(|it| !it.is_empty()).cloned());
         let moves =
-            given(&self.catalog_namespace)
-                .into_iter()
-                .map(|text| match text.split_once('=') {
-                    Some((entry, namespace)) => Ok((entry.to_owned(), namespace.to_owned())),
-                    None => {
-                        anyhow::bail!("--catalog-namespace takes ENTRY=NAMESPACE, not {text:?}")
-                    }
-                });
+            given(&self.catalog_namespace).into_iter().map(|text| match text.split_once('=') {
+                Some((entry, namespace)) => Ok((entry.to_owned(), namespace.to_owned())),
+                None => {
+                    anyhow::bail!("--catalog-namespace takes ENTRY=NAMESPACE, not {text:?}")
+                }
+            });
         let switches = Switches {
             enable: given(&self.catalog_enable),
             disable: given(&self.catalog_disable),

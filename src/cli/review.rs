@@ -74,27 +74,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let installation = args.argo.installation();
     let settings = args.settings.settings(&installation)?;
     let mut known = Files::load(&args.sources, installation, settings)?;
-    let files = args
-        .files
-        .iter()
-        .map(|path| input::File::read(path))
-        .collect::<Result<Vec<_>, _>>()?;
+    let files =
+        args.files.iter().map(|path| input::File::read(path)).collect::<Result<Vec<_>, _>>()?;
     let is_review = |document: &Value| document["kind"] == "AdmissionReview";
     let reviews: Vec<_> = match files.as_slice() {
-        files
-            if files
-                .iter()
-                .all(|file| file.documents.iter().all(is_review)) =>
-        {
-            files
-                .iter()
-                .flat_map(|file| {
-                    file.documents
-                        .iter()
-                        .map(|review| (&file.name, review.to_string(), None))
-                })
-                .collect()
-        }
+        files if files.iter().all(|file| file.documents.iter().all(is_review)) => files
+            .iter()
+            .flat_map(|file| {
+                file.documents.iter().map(|review| (&file.name, review.to_string(), None))
+            })
+            .collect(),
         [old, new] if !old.documents.iter().chain(&new.documents).any(is_review) => {
             let reviews = pair::reviews(old, new, &args.editor, &mut known)?;
             reviews
@@ -106,34 +95,25 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             bail!("expected only AdmissionReviews, or two files of manifests: the old and the new")
         }
     };
-    let mut answers = Answers {
-        reviews: Vec::new(),
-        not_judged: Vec::new(),
-    };
+    let mut answers = Answers { reviews: Vec::new(), not_judged: Vec::new() };
     for (file, text, remark) in &reviews {
         let review = Review::parse(text.as_bytes()).with_context(|| (*file).clone())?;
         let request = review.request().with_context(|| (*file).clone())?;
         match known.judge(&request) {
             Ok(judged) => {
-                let answer = answers
-                    .reviews
-                    .push_mut(answer(&request, &judged, known.now)?);
+                let answer = answers.reviews.push_mut(answer(&request, &judged, known.now)?);
                 if let Some(remark) = *remark {
                     writeln!(answer.text, "  {remark}")?;
                     answer.warnings.push(remark.to_owned());
                 }
             }
-            Err(reason) => answers
-                .not_judged
-                .push(format!("{file}: {}: {reason:#}", request.reference())),
+            Err(reason) => {
+                answers.not_judged.push(format!("{file}: {}: {reason:#}", request.reference()))
+            }
         }
     }
     args.output.print(&answers, || {
-        answers
-            .reviews
-            .iter()
-            .map(|it| it.text.as_str())
-            .collect::<String>()
+        answers.reviews.iter().map(|it| it.text.as_str()).collect::<String>()
     })?;
     for reason in &answers.not_judged {
         output::note(format_args!("error: {reason}"));
@@ -148,10 +128,8 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
 }
 
 fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Result<Answer> {
-    let object = judged
-        .subject
-        .as_ref()
-        .map_or_else(|| request.reference(), |it| it.object.clone());
+    let object =
+        judged.subject.as_ref().map_or_else(|| request.reference(), |it| it.object.clone());
     let mut answer = Answer {
         text: String::new(),
         object,
@@ -167,27 +145,18 @@ fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Res
             (false, true) => "a scaling of an object not known to be managed",
             (false, false) => "not managed by Argo CD",
         };
-        answer.text = format!(
-            "{GREEN}allowed{GREEN:#} {} {DIM}({reason}){DIM:#}\n",
-            answer.object
-        );
+        answer.text = format!("{GREEN}allowed{GREEN:#} {} {DIM}({reason}){DIM:#}\n", answer.object);
         return Ok(answer);
     };
     answer.allowed = verdict.decision != Decision::Denied;
     answer.message = (!answer.allowed).then(|| webhook::message(request, subject, verdict, ""));
     answer.warnings = webhook::warnings(request, subject, verdict);
-    answer.record = Some(serde_json::to_value(Record::new(
-        "", request, subject, verdict, now,
-    ))?);
+    answer.record = Some(serde_json::to_value(Record::new("", request, subject, verdict, now))?);
 
     let style = if answer.allowed { YELLOW } else { RED };
     let (decision, mode) = (verdict.decision.as_str(), verdict.mode);
     let text = &mut answer.text;
-    writeln!(
-        text,
-        "{style}{decision}{style:#} {} {DIM}(mode {mode}){DIM:#}",
-        answer.object
-    )?;
+    writeln!(text, "{style}{decision}{style:#} {} {DIM}(mode {mode}){DIM:#}", answer.object)?;
     let said: Vec<_> = answer
         .message
         .iter()
@@ -197,10 +166,7 @@ fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Res
     for line in &said {
         writeln!(text, "  {line}")?;
     }
-    for finding in verdict
-        .findings
-        .iter()
-        .skip(if said.is_empty() { 0 } else { verdict.decisive })
+    for finding in verdict.findings.iter().skip(if said.is_empty() { 0 } else { verdict.decisive })
     {
         let kind = match finding.visibility {
             _ if finding.routine => "routine",

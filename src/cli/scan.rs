@@ -68,30 +68,19 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
                 setup.config.clusters = vec![context.clone()];
             }
             let scanned = args.scan(Some(context), setup, &progress).await;
-            (
-                Some(context.clone()),
-                scanned.unwrap_or_else(|error| Scanned::failed(&error)),
-            )
+            (Some(context.clone()), scanned.unwrap_or_else(|error| Scanned::failed(&error)))
         });
         futures::future::join_all(each).await
     } else {
-        vec![(
-            None,
-            args.scan(args.contexts.first(), setup, &progress).await?,
-        )]
+        vec![(None, args.scan(args.contexts.first(), setup, &progress).await?)]
     };
     progress.finish_and_clear();
 
     let (mut scans, mut has_failed) = (Scans::default(), false);
     for (context, scanned) in results {
-        let prefix = context
-            .as_deref()
-            .map(|it| format!("{}: ", printable(it)))
-            .unwrap_or_default();
-        scanned
-            .notes
-            .iter()
-            .for_each(|note| output::note(format!("{prefix}{note}")));
+        let prefix =
+            context.as_deref().map(|it| format!("{}: ", printable(it))).unwrap_or_default();
+        scanned.notes.iter().for_each(|note| output::note(format!("{prefix}{note}")));
         has_failed |= scanned.has_failed;
         scans.0.push((context, scanned.scan));
     }
@@ -110,25 +99,15 @@ impl Args {
         setup: Setup,
         progress: &ProgressBar,
     ) -> anyhow::Result<Scanned> {
-        let cluster = ClusterArgs {
-            file: self.file.clone(),
-            context: context.cloned(),
-        };
+        let cluster = ClusterArgs { file: self.file.clone(), context: context.cloned() };
         let connection = cluster.connect().await?;
         let purpose = if self.report || !self.output.shows_live_values() {
             Purpose::ShowPaths
         } else {
             Purpose::Show
         };
-        let (inspector, scan) = self
-            .scope
-            .scan(&connection, setup, progress, purpose)
-            .await?;
-        let mut scanned = Scanned {
-            scan,
-            notes: Vec::new(),
-            has_failed: false,
-        };
+        let (inspector, scan) = self.scope.scan(&connection, setup, progress, purpose).await?;
+        let mut scanned = Scanned { scan, notes: Vec::new(), has_failed: false };
         if self.report {
             let reports = Reports::new(&inspector.client, &inspector.kinds)?;
             let published = reports.publish(
@@ -139,15 +118,12 @@ impl Args {
             let published = published.await.context("the Reports are as they were")?;
             scanned.has_failed = !published.failures.is_empty();
             let failures =
-                published
-                    .failures
-                    .iter()
-                    .map(|(namespace, cause)| match namespace.as_str() {
-                        "" => format!("error: cannot write the ClusterReport: {cause}"),
-                        namespace => {
-                            format!("error: cannot write the Report of {namespace}: {cause}")
-                        }
-                    });
+                published.failures.iter().map(|(namespace, cause)| match namespace.as_str() {
+                    "" => format!("error: cannot write the ClusterReport: {cause}"),
+                    namespace => {
+                        format!("error: cannot write the Report of {namespace}: {cause}")
+                    }
+                });
             scanned.notes.extend(failures);
             scanned.notes.push(format!(
                 "{} written, {} deleted.",
@@ -162,13 +138,6 @@ impl Args {
 impl Scanned {
     fn failed(error: &anyhow::Error) -> Self {
         let not_scanned = vec![Gap::new(Extent::Cluster {}, format!("{error:#}"))];
-        Self {
-            scan: Scan {
-                not_scanned,
-                ..Scan::default()
-            },
-            notes: Vec::new(),
-            has_failed: true,
-        }
+        Self { scan: Scan { not_scanned, ..Scan::default() }, notes: Vec::new(), has_failed: true }
     }
 }

@@ -104,9 +104,7 @@ impl ScopeArgs {
                 .map(|name| application_name(name, &setup))
                 .collect(),
         };
-        let kinds = Discovery::discover(&connection.client)
-            .await
-            .map_err(Error::Discovery)?;
+        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
         if purpose == Purpose::Fix {
             scope.check_exclusions(&kinds)?;
         }
@@ -128,9 +126,7 @@ impl ScopeArgs {
 
 /// For commands that look at single objects anywhere in the cluster.
 pub async fn inspector(connection: &Connection, setup: Setup) -> Result<Inspector, Error> {
-    let kinds = Discovery::discover(&connection.client)
-        .await
-        .map_err(Error::Discovery)?;
+    let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
     Inspector::open(connection.client.clone(), kinds, setup, "").await
 }
 
@@ -144,7 +140,5 @@ pub fn application_name(text: &str, setup: &Setup) -> AppName {
 pub fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("Scanning {bar:30} {pos}/{len} {wide_msg}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(0)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear)
+    ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear)
 }

@@ -81,13 +81,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
     baselines.start(&watches);
     let cluster_name = args.cluster_name.unwrap_or_default();
-    let recorder = Recorder::start(
-        cluster_name,
-        std::io::stdout(),
-        Some(client),
-        Arc::clone(&metrics),
-    )
-    .context("cannot start writing records")?;
+    let recorder =
+        Recorder::start(cluster_name, std::io::stdout(), Some(client), Arc::clone(&metrics))
+            .context("cannot start writing records")?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         webhook = %webhook_socket.local_addr()?,

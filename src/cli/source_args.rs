@@ -28,12 +28,7 @@ pub struct SourceArgs {
     argocd_ca_file: Option<PathBuf>,
 
     /// This cluster's name or server URL in the Applications' destinations. May be repeated [default: in-cluster]
-    #[arg(
-        long,
-        env = "DRIFTLOCK_ARGOCD_CLUSTER",
-        value_name = "CLUSTER",
-        value_delimiter = ','
-    )]
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_CLUSTER", value_name = "CLUSTER", value_delimiter = ',')]
     argocd_cluster: Vec<String>,
 
     /// Render baselines from the repositories, with git, helm and kustomize; wins over --argocd-url
@@ -45,12 +40,7 @@ pub struct SourceArgs {
     git_repository_secrets: bool,
 
     /// How many Applications to fetch at a time
-    #[arg(
-        long,
-        env = "DRIFTLOCK_BASELINE_CONCURRENCY",
-        value_name = "N",
-        default_value = "4"
-    )]
+    #[arg(long, env = "DRIFTLOCK_BASELINE_CONCURRENCY", value_name = "N", default_value = "4")]
     baseline_concurrency: NonZeroU8,
 
     /// The time limit of each call to Argo CD, and each run of git, helm or kustomize
@@ -67,9 +57,9 @@ pub struct SourceArgs {
 impl SourceArgs {
     pub fn config(&self, installation: Installation) -> Config {
         let source = match &self.argocd_url {
-            _ if self.git => SourceConfig::Git(GitConfig {
-                repository_secrets: self.git_repository_secrets,
-            }),
+            _ if self.git => {
+                SourceConfig::Git(GitConfig { repository_secrets: self.git_repository_secrets })
+            }
             Some(url) => SourceConfig::Argocd(ArgocdConfig {
                 url: url.clone(),
                 token_file: self.argocd_token_file.clone(),
@@ -90,9 +80,7 @@ impl SourceArgs {
 }
 
 fn api_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("expected a URL such as https://argocd-server.argocd.svc")?;
     let has_extras =
         !url.username().is_empty() || url.password().is_some() || url.query().is_some();
@@ -105,8 +93,5 @@ fn api_url(text: &str) -> Result<Url, &'static str> {
 fn period(text: &str) -> Result<Duration, &'static str> {
     let period = duration(text)?.unsigned_abs();
     let allowed = Duration::from_secs(1)..=Duration::from_hours(24);
-    allowed
-        .contains(&period)
-        .then_some(period)
-        .ok_or("expected between 1s and 24h")
+    allowed.contains(&period).then_some(period).ok_or("expected between 1s and 24h")
 }

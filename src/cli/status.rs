@@ -24,12 +24,8 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
     let connection = args.connection.connect().await?;
-    let status = status(
-        &connection.client,
-        args.connection.namespace.as_ref(),
-        &connection.namespace,
-    )
-    .await;
+    let status =
+        status(&connection.client, args.connection.namespace.as_ref(), &connection.namespace).await;
     args.output.print(&status, || text(&status))?;
     let outcomes = status.checks.iter().map(|check| match check.state {
         State::Ok | State::Warning => Outcome::Clean,
@@ -54,10 +50,8 @@ fn text(status: &Status) -> String {
             let _ = writeln!(text, "{:26}{DIM}{}{DIM:#}", "", printable(&check.remedy));
         }
     }
-    let namespaces = status
-        .namespaces
-        .iter()
-        .map(|it| [it.name.clone(), it.mode.to_owned(), it.source.clone()]);
+    let namespaces =
+        status.namespaces.iter().map(|it| [it.name.clone(), it.mode.to_owned(), it.source.clone()]);
     text += &table(["NAMESPACE", "MODE", "FROM"], namespaces);
     let exceptions = status
         .exceptions
@@ -67,9 +61,7 @@ fn text(status: &Status) -> String {
 }
 
 fn table(heads: [&str; 3], rows: impl Iterator<Item = [String; 3]>) -> String {
-    let rows: Vec<_> = rows
-        .map(|row| row.map(|cell| printable(&cell).into_owned()))
-        .collect();
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
     if rows.is_empty() {
         return String::new();
     }
@@ -78,12 +70,6 @@ fn table(heads: [&str; 3], rows: impl Iterator<Item = [String; 3]>) -> String {
         widths.fold(heads[column].len(), usize::max) + 3
     });
     let line = |[a, b, c]: [&str; 3]| format!("{a:first$}{b:second$}{c}");
-    let lines = rows
-        .iter()
-        .map(|row| line(row.each_ref().map(String::as_str)) + "\n");
-    format!(
-        "\n{BOLD}{}{BOLD:#}\n{}",
-        line(heads),
-        lines.collect::<String>()
-    )
+    let lines = rows.iter().map(|row| line(row.each_ref().map(String::as_str)) + "\n");
+    format!("\n{BOLD}{}{BOLD:#}\n{}", line(heads), lines.collect::<String>())
 }

@@ -47,10 +47,7 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if args.files.is_empty() {
-        ensure!(
-            !io::stdin().is_terminal(),
-            "name a file of records, or pipe `kubectl logs` in"
-        );
+        ensure!(!io::stdin().is_terminal(), "name a file of records, or pipe `kubectl logs` in");
         args.files.push("-".into());
     }
     let mut tally = Tally::new(args.scope);
@@ -58,21 +55,9 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         read(file, &mut tally)?;
     }
     // An empty proposal would read as "safe to enforce", and a failed `kubectl logs` gives one too.
-    ensure!(
-        tally.records > 0,
-        "the input holds no records of `driftlock serve`"
-    );
-    let proposal = Proposal::new(
-        tally,
-        args.name,
-        &args.controller,
-        &args.argo.installation(),
-    );
-    let format = if args.output == Format::Yaml {
-        Format::Text
-    } else {
-        args.output
-    };
+    ensure!(tally.records > 0, "the input holds no records of `driftlock serve`");
+    let proposal = Proposal::new(tally, args.name, &args.controller, &args.argo.installation());
+    let format = if args.output == Format::Yaml { Format::Text } else { args.output };
     format.print(&proposal, || view::Commented(&proposal))?;
     Ok(Outcome::Clean)
 }

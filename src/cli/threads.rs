@@ -26,9 +26,7 @@ where
         outcome
     };
     thread::scope(|scope| {
-        let thread = thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, work);
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         (thread.context("cannot start a thread")?.join())
             .map_err(|_| anyhow!("driftlock crashed; please report this as a bug"))?
     })

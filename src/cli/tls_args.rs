@@ -25,11 +25,7 @@ pub struct TlsArgs {
     key: Option<PathBuf>,
 
     /// Instead, make certificates, and share them with the other replicas in this existing Secret
-    #[arg(
-        long = "tls-secret",
-        env = "DRIFTLOCK_TLS_SECRET",
-        value_name = "NAMESPACE/NAME"
-    )]
+    #[arg(long = "tls-secret", env = "DRIFTLOCK_TLS_SECRET", value_name = "NAMESPACE/NAME")]
     #[arg(conflicts_with = "certificate", requires = "names")]
     secret: Option<String>,
 
@@ -44,37 +40,21 @@ pub struct TlsArgs {
     webhook_configuration: Option<String>,
 
     /// How long they last. They are replaced when a third is left
-    #[arg(
-        long = "tls-validity",
-        env = "DRIFTLOCK_TLS_VALIDITY",
-        value_name = "DURATION"
-    )]
+    #[arg(long = "tls-validity", env = "DRIFTLOCK_TLS_VALIDITY", value_name = "DURATION")]
     #[arg(default_value = "365d", value_parser = duration)]
     validity: SignedDuration,
 
     /// How long a CA is trusted before its certificate is served, and after
-    #[arg(
-        long = "tls-overlap",
-        env = "DRIFTLOCK_TLS_OVERLAP",
-        value_name = "DURATION"
-    )]
+    #[arg(long = "tls-overlap", env = "DRIFTLOCK_TLS_OVERLAP", value_name = "DURATION")]
     #[arg(default_value = "10m", value_parser = duration)]
     overlap: SignedDuration,
 
     /// Refuse callers without a client certificate from a CA in this file
-    #[arg(
-        long = "tls-client-ca",
-        env = "DRIFTLOCK_TLS_CLIENT_CA",
-        value_name = "FILE"
-    )]
+    #[arg(long = "tls-client-ca", env = "DRIFTLOCK_TLS_CLIENT_CA", value_name = "FILE")]
     client_ca: Option<PathBuf>,
 
     /// A common name that the client certificate may have [default: any]. May be repeated
-    #[arg(
-        long = "tls-client-name",
-        env = "DRIFTLOCK_TLS_CLIENT_NAME",
-        value_name = "NAME"
-    )]
+    #[arg(long = "tls-client-name", env = "DRIFTLOCK_TLS_CLIENT_NAME", value_name = "NAME")]
     #[arg(value_delimiter = ',', requires = "client_ca")]
     client_names: Vec<String>,
 }
@@ -104,10 +84,7 @@ impl TlsArgs {
         };
         for name in &self.names {
             let is_valid = ServerName::try_from(name.as_str()).is_ok();
-            ensure!(
-                is_valid,
-                "--tls-name takes a host name or an IP address, not {name:?}"
-            );
+            ensure!(is_valid, "--tls-name takes a host name or an IP address, not {name:?}");
         }
         ensure!(
             self.overlap < self.validity / 3,

@@ -128,9 +128,7 @@ pub async fn config_map(
 ) -> Result<BTreeMap<String, String>, ApiError> {
     let path = member(&collection("", "v1", namespace, "configmaps"), name);
     let found = find(client, &path, JSON).await?;
-    Ok(found
-        .map(|it| it.root().strings_at(&["data"]))
-        .unwrap_or_default())
+    Ok(found.map(|it| it.root().strings_at(&["data"])).unwrap_or_default())
 }
 
 /// How an object is written. With a `resourceVersion` in the body, the write is refused if the
@@ -160,11 +158,7 @@ pub async fn write(
         Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
         Verb::Delete => (Method::DELETE, JSON),
     };
-    let manager = if path.contains('?') {
-        ""
-    } else {
-        "?fieldManager=driftlock"
-    };
+    let manager = if path.contains('?') { "" } else { "?fieldManager=driftlock" };
     let request = Request::builder()
         .method(method)
         .uri([path, manager].concat())
@@ -180,9 +174,7 @@ pub async fn who_and_when(client: &Client) -> Result<(String, Timestamp), ApiErr
     let review = write(client, Verb::Create, REVIEWS, &json!({})).await?;
     let name = review.root().str_at(&["status", "userInfo", "username"]);
     let now = review.root().str_at(&["metadata", "creationTimestamp"]);
-    let now = now
-        .and_then(|it| it.parse().ok())
-        .unwrap_or_else(Timestamp::now);
+    let now = now.and_then(|it| it.parse().ok()).unwrap_or_else(Timestamp::now);
     Ok((name.ok_or(ApiError::Unreadable)?.into_owned(), now))
 }
 

@@ -54,9 +54,7 @@ impl ApiKind {
     /// As kubectl has it: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
     pub fn is_called(&self, word: &str) -> bool {
         let (name, qualifier) = word.split_once('.').unwrap_or((word, self.group()));
-        let mut names = [&self.name, &self.plural]
-            .into_iter()
-            .chain(&self.short_names);
+        let mut names = [&self.name, &self.plural].into_iter().chain(&self.short_names);
         names.any(|known| known.eq_ignore_ascii_case(name))
             && (qualifier == self.group()
                 || qualifier.split_once('.') == Some((self.version(), self.group())))
@@ -94,21 +92,13 @@ impl Discovery {
         let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
         for version in group.items_of("versions") {
             let number = version.str_at(&["version"]).unwrap_or_default();
-            let api_version = if name.is_empty() {
-                number.into_owned()
-            } else {
-                format!("{name}/{number}")
-            };
-            if version
-                .get("freshness")
-                .is_some_and(|it| it.is_str("Stale"))
-            {
+            let api_version =
+                if name.is_empty() { number.into_owned() } else { format!("{name}/{number}") };
+            if version.get("freshness").is_some_and(|it| it.is_str("Stale")) {
                 self.unavailable.push(api_version);
             } else {
                 self.served.extend(
-                    version
-                        .items_of("resources")
-                        .filter_map(|it| read_kind(&api_version, it)),
+                    version.items_of("resources").filter_map(|it| read_kind(&api_version, it)),
                 );
             }
         }
@@ -122,9 +112,7 @@ impl Discovery {
 
     pub fn has_group(&self, group: &str) -> bool {
         let served = self.served.iter().map(|kind| &kind.api_version);
-        served
-            .chain(&self.unavailable)
-            .any(|it| group_of(it) == group)
+        served.chain(&self.unavailable).any(|it| group_of(it) == group)
     }
 
     pub fn exactly(&self, api_version: &str, name: &str) -> Option<&ApiKind> {

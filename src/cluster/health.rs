@@ -97,20 +97,14 @@ impl Health {
     pub(super) fn fail(&self, error: &ApiError) {
         let spent = match error {
             // A 429 is how the API server says that its own cache is still loading.
-            ApiError::Refused {
-                code: StatusCode::TOO_MANY_REQUESTS,
-                ..
-            }
+            ApiError::Refused { code: StatusCode::TOO_MANY_REQUESTS, .. }
             | ApiError::Unreachable(_) => 0,
             ApiError::Refused { code, .. } if code.is_client_error() => ATTEMPTS,
             // That has taken a minute already.
             ApiError::TimedOut => ATTEMPTS,
             _ => 1,
         };
-        let left = self
-            .attempts_left
-            .load(Ordering::Acquire)
-            .saturating_sub(spent);
+        let left = self.attempts_left.load(Ordering::Acquire).saturating_sub(spent);
         self.attempts_left.store(left, Ordering::Release);
         let grace = match self.state() {
             State::Failing { grace, .. } if error.is(StatusCode::TOO_MANY_REQUESTS) => grace,
@@ -134,16 +128,10 @@ impl Health {
         self.current.store(false, Ordering::Release);
         let mut state = self.state.lock();
         let (since, is_news) = match &*state {
-            State::Failing {
-                since, cause: told, ..
-            } => (*since, *told != cause),
+            State::Failing { since, cause: told, .. } => (*since, *told != cause),
             _ => (Instant::now(), true),
         };
-        *state = State::Failing {
-            since,
-            grace,
-            cause,
-        };
+        *state = State::Failing { since, grace, cause };
         is_news
     }
 }
@@ -153,10 +141,7 @@ mod tests {
     use super::*;
 
     fn refused(code: StatusCode) -> ApiError {
-        ApiError::Refused {
-            code,
-            message: String::new(),
-        }
+        ApiError::Refused { code, message: String::new() }
     }
 
     #[test]

@@ -17,10 +17,7 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            turns: Semaphore::new(AT_ONCE),
-        }
+        Self { client, turns: Semaphore::new(AT_ONCE) }
     }
 
     /// The object at `path`, or `None` if it does not exist.

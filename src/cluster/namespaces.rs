@@ -58,9 +58,7 @@ impl Namespaces {
         };
         let path = api::member("/api/v1/namespaces", name);
         match lookups.find(&path, api::METADATA, deadline).await {
-            Ok(found) => Ok(Arc::new(
-                found.map(|it| labels_of(it.root())).unwrap_or_default(),
-            )),
+            Ok(found) => Ok(Arc::new(found.map(|it| labels_of(it.root())).unwrap_or_default())),
             Err(error) => cached.ok_or(error),
         }
     }
@@ -72,10 +70,7 @@ impl Namespaces {
     }
 }
 
-#[expect(
-    clippy::unnecessary_wraps,
-    reason = "a watch's reader may drop objects"
-)]
+#[expect(clippy::unnecessary_wraps, reason = "a watch's reader may drop objects")]
 fn read(namespace: Json<'_>) -> Option<Arc<Labels>> {
     let labels = labels_of(namespace);
     if let Err(error) = Mode::of_namespace(&labels) {

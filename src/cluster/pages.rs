@@ -60,13 +60,7 @@ impl Pages {
         for (name, value) in query.iter().filter(|(_, value)| !value.is_empty()) {
             let _ = write!(request, "{name}={}&", api::escape(value));
         }
-        let mut pages = Self {
-            client: client.clone(),
-            request,
-            accept,
-            most,
-            coming: None,
-        };
+        let mut pages = Self { client: client.clone(), request, accept, most, coming: None };
         pages.fetch(&format!("limit={}", FIRST_PAGE_OBJECTS.min(most)));
         pages
     }

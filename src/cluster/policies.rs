@@ -57,10 +57,7 @@ impl LivePolicies {
                 publisher.lock().publish(kind, update);
             })
         });
-        Self {
-            snapshot,
-            health: health.into(),
-        }
+        Self { snapshot, health: health.into() }
     }
 
     /// Until then, a snapshot may lack the very policy that would deny.

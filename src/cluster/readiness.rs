@@ -37,25 +37,16 @@ pub async fn run(client: Client, mut snapshots: watch::Receiver<Arc<Policies>>) 
         let now = Timestamp::now();
         let failure = reconcile(&client, &policies, &mut said, now).await;
         if let Some(cause) = failure.as_ref().filter(|_| !failing) {
-            tracing::warn!(
-                cause,
-                "cannot write a Ready condition; policies hold regardless"
-            );
+            tracing::warn!(cause, "cannot write a Ready condition; policies hold regardless");
         }
         failing = failure.is_some();
 
-        let expiries = policies
-            .resources()
-            .iter()
-            .filter_map(|it| Some(it.grant()?.expires_at));
+        let expiries = policies.resources().iter().filter_map(|it| Some(it.grant()?.expires_at));
         let until_expiry = expiries
             .filter(|&at| at > now)
             .min()
             .map(|at| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default());
-        let wait = until_expiry
-            .into_iter()
-            .chain(failing.then_some(RETRY_AFTER))
-            .min();
+        let wait = until_expiry.into_iter().chain(failing.then_some(RETRY_AFTER)).min();
         if let Ok(Err(_closed)) = timeout(wait.unwrap_or(Duration::MAX), snapshots.changed()).await
         {
             return;
@@ -74,11 +65,7 @@ async fn reconcile(
     let mut failure = None;
     // Exceptions sort last, and somebody is waiting for them.
     for resource in policies.resources().iter().rev() {
-        let key = (
-            resource.kind,
-            resource.namespace.clone(),
-            resource.name.clone(),
-        );
+        let key = (resource.kind, resource.namespace.clone(), resource.name.clone());
         let mut last = before.remove(&key);
         let stored = resource.ready.as_deref();
         let wanted = condition(resource, &policies.readiness(resource, now), now);
@@ -99,15 +86,8 @@ async fn reconcile(
 }
 
 fn condition(resource: &Resource, readiness: &Readiness, now: Timestamp) -> Condition {
-    let status = if *readiness == Readiness::InForce {
-        "True"
-    } else {
-        "False"
-    };
-    let unchanged = resource
-        .ready
-        .as_ref()
-        .filter(|stored| stored.status == status);
+    let status = if *readiness == Readiness::InForce { "True" } else { "False" };
+    let unchanged = resource.ready.as_ref().filter(|stored| stored.status == status);
     Condition {
         type_: READY.to_owned(),
         status: status.to_owned(),
@@ -129,13 +109,8 @@ fn is_settled(wanted: &Condition, stored: Option<&Condition>, said: Option<&Cond
 }
 
 async fn write(client: &Client, resource: &Resource, ready: &Condition) -> Result<(), ApiError> {
-    let path = api::member(
-        &api::resources(resource.kind, &resource.namespace),
-        &resource.name,
-    );
+    let path = api::member(&api::resources(resource.kind, &resource.namespace), &resource.name);
     // With the version, the API server refuses a condition for a spec that has since changed.
     let patch = json!({"metadata": {"resourceVersion": resource.version}, "status": {"conditions": [ready]}});
-    api::write(client, Verb::MergePatch, &(path + "/status"), &patch)
-        .await
-        .map(drop)
+    api::write(client, Verb::MergePatch, &(path + "/status"), &patch).await.map(drop)
 }

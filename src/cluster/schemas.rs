@@ -50,11 +50,7 @@ impl Schemas {
             waiting.announce_crd();
         });
         let client = watches.client().clone();
-        tokio::spawn(follow_openapi(
-            client,
-            Arc::clone(&known),
-            Arc::clone(&crd_health),
-        ));
+        tokio::spawn(follow_openapi(client, Arc::clone(&known), Arc::clone(&crd_health)));
         Self { known, crd_health }
     }
 
@@ -129,32 +125,18 @@ impl Known {
     /// One document at a time, so that only one is ever held as text.
     async fn refresh(&self, client: &Client) -> Result<(), ApiError> {
         let urls = self.openapi_urls(client).await?;
-        self.served
-            .write()
-            .retain(|api_version, _| urls.contains_key(api_version));
+        self.served.write().retain(|api_version, _| urls.contains_key(api_version));
         for (api_version, url) in urls {
-            if self
-                .served
-                .read()
-                .get(&api_version)
-                .is_some_and(|it| it.url == url)
-            {
+            if self.served.read().get(&api_version).is_some_and(|it| it.url == url) {
                 continue;
             }
             match fetch_openapi(client, &url).await {
-                Ok(schema) => drop(
-                    self.served
-                        .write()
-                        .insert(api_version, Served { url, schema }),
-                ),
+                Ok(schema) => drop(self.served.write().insert(api_version, Served { url, schema })),
                 // An aggregated API that is down takes no writes either.
                 Err(error) => debug!(api_version, %error, "cannot read a schema"),
             }
         }
-        debug!(
-            versions = self.served.read().len(),
-            "has the cluster's schemas"
-        );
+        debug!(versions = self.served.read().len(), "has the cluster's schemas");
         Ok(())
     }
 
@@ -162,14 +144,9 @@ impl Known {
     async fn openapi_urls(&self, client: &Client) -> Result<BTreeMap<String, String>, ApiError> {
         let index = api::get(client, "/openapi/v3", api::JSON).await?;
         let custom = self.custom.read();
-        let custom: HashSet<&str> = (custom.keys())
-            .filter_map(|name| Some(name.split_once('.')?.1))
-            .collect();
-        let paths = index
-            .root()
-            .get("paths")
-            .into_iter()
-            .flat_map(Json::entries);
+        let custom: HashSet<&str> =
+            (custom.keys()).filter_map(|name| Some(name.split_once('.')?.1)).collect();
+        let paths = index.root().get("paths").into_iter().flat_map(Json::entries);
         let urls = paths.filter_map(|(path, entry)| {
             let grouped = path.strip_prefix("apis/").filter(|it| it.contains('/'));
             let api_version = grouped.or(path.strip_prefix("api/"))?;

@@ -61,10 +61,7 @@ impl Watched {
 
     /// All objects of a custom resource. While its CRD is absent there are none.
     pub fn custom(group: &str, version: &str, plural: &str) -> Self {
-        Self {
-            crd: Some(format!("{plural}.{group}")),
-            ..Self::builtin(group, version, plural)
-        }
+        Self { crd: Some(format!("{plural}.{group}")), ..Self::builtin(group, version, plural) }
     }
 
     /// Only one object, which is all that a role with `resourceNames` lets one watch.
@@ -103,10 +100,7 @@ pub struct Key {
 impl Key {
     fn of(object: Json<'_>) -> Self {
         let text = |field| object.str_at(&["metadata", field]).unwrap_or_default();
-        Self {
-            namespace: text("namespace").into_owned(),
-            name: text("name").into_owned(),
-        }
+        Self { namespace: text("namespace").into_owned(), name: text("name").into_owned() }
     }
 }
 
@@ -147,11 +141,7 @@ pub struct Watches {
 
 impl Watches {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            all: Arc::default(),
-            crds_changed: watch::Sender::new(()),
-        }
+        Self { client, all: Arc::default(), crds_changed: watch::Sender::new(()) }
     }
 
     pub fn client(&self) -> &Client {
@@ -285,39 +275,22 @@ impl<T> Follower<T> {
     }
 
     fn accept(&self, metadata: &'static str) -> &'static str {
-        if self.watched.metadata_only {
-            metadata
-        } else {
-            api::JSON
-        }
+        if self.watched.metadata_only { metadata } else { api::JSON }
     }
 
     async fn list(&mut self) -> Result<String, ApiError> {
-        let Watched {
-            path,
-            fields,
-            page_size,
-            ..
-        } = &self.watched;
-        let (query, accept) = (
-            [("fieldSelector", fields.as_str())],
-            self.accept(api::METADATA_LIST),
-        );
+        let Watched { path, fields, page_size, .. } = &self.watched;
+        let (query, accept) =
+            ([("fieldSelector", fields.as_str())], self.accept(api::METADATA_LIST));
         let mut pages = Pages::of_at_most(*page_size, &self.client, path, &query, accept);
         let (mut objects, mut version) = (BTreeMap::new(), None);
         while let Some(page) = pages.next().await? {
-            objects.extend(
-                page.items()
-                    .filter_map(|item| Some((Key::of(item), (self.read)(item)?))),
-            );
+            objects
+                .extend(page.items().filter_map(|item| Some((Key::of(item), (self.read)(item)?))));
             version = page.version().map(String::from);
         }
         let version = version.ok_or(ApiError::Unreadable)?;
-        debug!(
-            watch = self.watched.title,
-            objects = objects.len(),
-            "listed"
-        );
+        debug!(watch = self.watched.title, objects = objects.len(), "listed");
         (self.update)(Update::Listed(objects));
         Ok(self.version.insert(version).clone())
     }

@@ -55,15 +55,11 @@ impl Terms {
         ensure!(!self.reason.trim().is_empty(), "--reason is empty");
         ensure!(self.lasts.as_secs() > 0, "--for must be at least a second");
         // The exception's length is measured by the API server's clock.
-        let (me, now) = api::who_and_when(client)
-            .await
-            .context("cannot ask the cluster who you are")?;
+        let (me, now) =
+            api::who_and_when(client).await.context("cannot ask the cluster who you are")?;
         let mut users = self.user.clone();
         if users.is_empty() && self.group.is_empty() {
-            ensure!(
-                !me.contains('*'),
-                "`*` in your name would match others too: pass --group"
-            );
+            ensure!(!me.contains('*'), "`*` in your name would match others too: pass --group");
             users.push(me);
         }
         let given = |list: Vec<String>| Some(list).filter(|list| !list.is_empty());
@@ -99,9 +95,7 @@ pub async fn caveat(
         Ok(live) => live.with_context(|| format!("{object} does not exist"))?,
         Err(error) => return Ok(Some(unknown(format!("cannot read {object}: {error}")))),
     };
-    let subject = Subject::of(live.root(), object.clone(), installation, |_| {
-        Listed::NobodyToAsk
-    });
+    let subject = Subject::of(live.root(), object.clone(), installation, |_| Listed::NobodyToAsk);
     let Some(Subject { application, .. }) = subject else {
         return Ok(Some(format!(
             "{object} has no mark of Argo CD's, so it may need no exception."
@@ -123,14 +117,8 @@ pub async fn caveat(
 /// The exception for `object`: one in its namespace, or the cluster's.
 pub fn manifest(object: &ObjectRef, spec: &DriftExceptionSpec) -> (ResourceKind, Value) {
     let words = object.name.split(|c: char| !c.is_ascii_alphanumeric());
-    let words = [object.kind.as_str()]
-        .into_iter()
-        .chain(words)
-        .filter(|it| !it.is_empty());
-    let stem: String = words
-        .flat_map(|word| word.chars().chain(['-']))
-        .take(50)
-        .collect();
+    let words = [object.kind.as_str()].into_iter().chain(words).filter(|it| !it.is_empty());
+    let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(50).collect();
     let mut metadata = json!({"generateName": stem.to_ascii_lowercase()});
     let kind = if object.namespace.is_empty() {
         ResourceKind::ClusterDriftException
@@ -152,15 +140,10 @@ pub async fn take(
     manifest: &Value,
     timeout: Duration,
 ) -> anyhow::Result<Value> {
-    let collection = api::resources(
-        kind,
-        manifest["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or_default(),
-    );
-    let mut exception = api::write(client, Verb::Create, &collection, manifest)
-        .await
-        .map_err(|error| {
+    let collection =
+        api::resources(kind, manifest["metadata"]["namespace"].as_str().unwrap_or_default());
+    let mut exception =
+        api::write(client, Verb::Create, &collection, manifest).await.map_err(|error| {
             let hint = if error.is(StatusCode::NOT_FOUND) {
                 "\nAre driftlock's CRDs installed?"
             } else if error.is(StatusCode::FORBIDDEN) {
@@ -171,11 +154,8 @@ pub async fn take(
             anyhow!("cannot create a {}: {error}{hint}", kind.as_str())
         })?;
     let name = ObjectRef::of(exception.root()).name;
-    let (title, path, started) = (
-        format!("{} {name}", kind.as_str()),
-        api::member(&collection, &name),
-        Instant::now(),
-    );
+    let (title, path, started) =
+        (format!("{} {name}", kind.as_str()), api::member(&collection, &name), Instant::now());
     let ready = loop {
         if let Some(ready) = Resource::from_manifest(&exception.root().to_value())?.ready {
             break ready;
@@ -194,16 +174,7 @@ pub async fn take(
     if ready.status == "True" {
         return Ok(exception.root().to_value());
     }
-    let is_deleted = api::write(client, Verb::Delete, &path, &json!({}))
-        .await
-        .is_ok();
-    let fate = if is_deleted {
-        "was deleted again"
-    } else {
-        "can be deleted"
-    };
-    bail!(
-        "{title} grants nothing, and {fate}: {}",
-        printable(&ready.message)
-    )
+    let is_deleted = api::write(client, Verb::Delete, &path, &json!({})).await.is_ok();
+    let fate = if is_deleted { "was deleted again" } else { "can be deleted" };
+    bail!("{title} grants nothing, and {fate}: {}", printable(&ready.message))
 }

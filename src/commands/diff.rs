@@ -126,9 +126,7 @@ impl Comparison {
             not_scanned: Vec::new(),
             warnings: history.warnings.clone(),
         };
-        let whole = || Extent::Application {
-            application: name.clone(),
-        };
+        let whole = || Extent::Application { application: name.clone() };
         if history.lacks_last_sync {
             let reason = "its last sync cannot be rendered here, and Argo CD keeps no copy: pass --git to see why";
             comparison.not_scanned.push(Gap::new(whole(), reason));
@@ -141,9 +139,7 @@ impl Comparison {
 
         let compare =
             |versions| compare(inspector, &application, name, &history, versions, is_here);
-        let mut objects = stream::iter(history.objects())
-            .map(compare)
-            .buffered(OBJECTS_AT_ONCE);
+        let mut objects = stream::iter(history.objects()).map(compare).buffered(OBJECTS_AT_ONCE);
         let mut has_disabled = false;
         while let Some((object, parts, gap)) = objects.next().await {
             has_disabled |= parts.is_disabled;
@@ -161,16 +157,8 @@ impl Comparison {
     }
 
     pub fn hide_live_values(&mut self) {
-        let parts = [
-            &mut self.live_drift,
-            &mut self.left_behind,
-            &mut self.only_defaults,
-        ];
-        for item in parts
-            .into_iter()
-            .flatten()
-            .flat_map(|it| &mut it.differences)
-        {
+        let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
+        for item in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
             item.to = None;
         }
     }
@@ -184,10 +172,7 @@ impl Comparison {
             (&mut self.only_defaults, parts.only_defaults),
         ] {
             if !differences.is_empty() {
-                list.push(Entry {
-                    object: object.clone(),
-                    differences,
-                });
+                list.push(Entry { object: object.clone(), differences });
             }
         }
     }
@@ -211,12 +196,7 @@ async fn compare(
     let object = versions.object.clone();
     let mut gap = None;
     if is_here {
-        let comparison = live::LiveComparison {
-            inspector,
-            application,
-            name,
-            versions,
-        };
+        let comparison = live::LiveComparison { inspector, application, name, versions };
         gap = comparison
             .run(&mut parts)
             .await

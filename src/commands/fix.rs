@@ -69,9 +69,7 @@ impl<'a> Step<'a> {
             let dry_run = Repair::dry_run(inspector, &entry.object, task).await;
             if let Ok(repair) = &dry_run {
                 let is_put_back = repair.is_put_back();
-                let futile = step
-                    .taken
-                    .extract_if(.., |it| is_put_back(&it.drift.finding.path));
+                let futile = step.taken.extract_if(.., |it| is_put_back(&it.drift.finding.path));
                 step.left.extend(
                     futile.map(|it| (it, "the API server puts it back as it was".to_owned())),
                 );
@@ -104,33 +102,18 @@ impl<'a> Plan<'a> {
             let dry_run = Some(Repair::dry_run(inspector, &object, Task::Restore(saved)).await);
             let dry_run =
                 dry_run.filter(|it| !it.as_ref().is_ok_and(|it| it.saved.changes.is_empty()));
-            steps.push(Step {
-                object,
-                taken: Vec::new(),
-                left: Vec::new(),
-                dry_run,
-            });
+            steps.push(Step { object, taken: Vec::new(), left: Vec::new(), dry_run });
         }
-        Self {
-            steps,
-            is_scan_whole: true,
-        }
+        Self { steps, is_scan_whole: true }
     }
 
     pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
-        self.steps
-            .iter()
-            .filter_map(|step| step.dry_run.as_ref()?.as_ref().ok())
+        self.steps.iter().filter_map(|step| step.dry_run.as_ref()?.as_ref().ok())
     }
 
     /// What the command ends with if every write succeeds.
     pub fn outcome(&self) -> Outcome {
-        if !self.is_scan_whole
-            || self
-                .steps
-                .iter()
-                .any(|it| matches!(it.dry_run, Some(Err(_))))
-        {
+        if !self.is_scan_whole || self.steps.iter().any(|it| matches!(it.dry_run, Some(Err(_)))) {
             Outcome::Incomplete
         } else if self.steps.iter().any(|step| !step.left.is_empty()) {
             Outcome::Found

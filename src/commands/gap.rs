@@ -30,19 +30,14 @@ pub enum Extent {
 
 impl Gap {
     pub fn new(extent: Extent, reason: impl fmt::Display) -> Self {
-        Self {
-            extent,
-            reason: reason.to_string(),
-        }
+        Self { extent, reason: reason.to_string() }
     }
 
     /// A list that failed. The API server's refusals differ from kind to kind only in the kind's
     /// name, so they are given one wording, under which they can be grouped.
     pub fn of_kind(kind: &ApiKind, error: &ApiError) -> Self {
-        let extent = Extent::Kind {
-            api_version: kind.api_version.clone(),
-            kind: kind.name.clone(),
-        };
+        let extent =
+            Extent::Kind { api_version: kind.api_version.clone(), kind: kind.name.clone() };
         if error.is(StatusCode::FORBIDDEN) {
             Self::new(extent, "listing is forbidden")
         } else {

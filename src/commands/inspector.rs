@@ -78,14 +78,11 @@ impl Live {
     }
 
     pub fn schema(&self) -> Option<KindSchema<'_>> {
-        self.schema
-            .kind(&self.subject.object.api_version, &self.subject.object.kind)
+        self.schema.kind(&self.subject.object.api_version, &self.subject.object.kind)
     }
 
     pub fn shape(&self) -> Result<Shape<'_>, NotJudged> {
-        self.schema()
-            .map(KindSchema::shape)
-            .ok_or(NotJudged::Schema(ApiError::Unreadable))
+        self.schema().map(KindSchema::shape).ok_or(NotJudged::Schema(ApiError::Unreadable))
     }
 }
 
@@ -139,11 +136,8 @@ impl Inspector {
         names.retain(|name| selection.scope.includes(name));
         progress.inc_length(names.len() as u64);
         progress.set_message("baselines");
-        self.loaded = OneShot(&self.baselines)
-            .load(names)
-            .inspect(|_| progress.inc(1))
-            .collect()
-            .await;
+        self.loaded =
+            OneShot(&self.baselines).load(names).inspect(|_| progress.inc(1)).collect().await;
         Ok(())
     }
 
@@ -171,26 +165,13 @@ impl Inspector {
         let unusable = self.survey.unusable_rules.iter();
         let unusable =
             unusable.map(|rule| format!("{rule}, so `fix` leaves alone the objects that it names"));
-        let mut forbidden: Vec<_> = (self.rules.forbidden.iter())
-            .map(|kind| kind.api_resource().plural)
-            .collect();
-        forbidden.extend(
-            self.rules
-                .labels("")
-                .is_unavailable()
-                .then(|| "namespaces".to_owned()),
-        );
+        let mut forbidden: Vec<_> =
+            (self.rules.forbidden.iter()).map(|kind| kind.api_resource().plural).collect();
+        forbidden.extend(self.rules.labels("").is_unavailable().then(|| "namespaces".to_owned()));
         let forbidden = (!forbidden.is_empty()).then(|| {
-            format!(
-                "you may not read {}, which might allow some of this",
-                forbidden.join(", ")
-            )
+            format!("you may not read {}, which might allow some of this", forbidden.join(", "))
         });
-        unread
-            .into_iter()
-            .chain(unusable)
-            .chain(forbidden)
-            .collect()
+        unread.into_iter().chain(unusable).chain(forbidden).collect()
     }
 
     /// `object`, of which the metadata is enough, if Argo CD manages it.
@@ -218,17 +199,14 @@ impl Inspector {
 
     pub(super) async fn read(&self, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {
         let path = self.kind_of(object)?.path(&object.namespace, &object.name);
-        api::find(&self.client, &path, api::JSON)
-            .await?
-            .ok_or(NotJudged::Absent)
+        api::find(&self.client, &path, api::JSON).await?.ok_or(NotJudged::Absent)
     }
 
     /// Reads `object` afresh, in the very version that it names.
     pub(super) async fn fetch(&self, object: &ObjectRef) -> Result<Live, NotJudged> {
         let document = self.read(object).await?;
-        let subject = self
-            .subject(document.root(), self.kind_of(object)?)
-            .ok_or(NotJudged::Unmanaged)?;
+        let subject =
+            self.subject(document.root(), self.kind_of(object)?).ok_or(NotJudged::Unmanaged)?;
         self.live(document, subject).await
     }
 
@@ -238,17 +216,10 @@ impl Inspector {
         item: Json<'_>,
         subject: Subject,
     ) -> Result<(Live, Inspection), NotJudged> {
-        let mut live = self
-            .live(standalone(item, &subject.object)?, subject)
-            .await?;
+        let mut live = self.live(standalone(item, &subject.object)?, subject).await?;
         let inspection = match self.inspect(&live) {
             Err(NotJudged::Unreadable(Unreadable::OtherVersion(api_version))) => {
-                live = self
-                    .fetch(&ObjectRef {
-                        api_version,
-                        ..live.subject.object
-                    })
-                    .await?;
+                live = self.fetch(&ObjectRef { api_version, ..live.subject.object }).await?;
                 self.inspect(&live)
             }
             inspection => inspection,

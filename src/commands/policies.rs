@@ -29,10 +29,8 @@ impl Rules {
         namespace: &str,
     ) -> Result<Self, ApiError> {
         let lists = ResourceKind::ALL.map(|kind| read_resources(client, kind, namespace));
-        let (lists, labels) = tokio::join!(
-            futures::future::join_all(lists),
-            read_labels(client, namespace)
-        );
+        let (lists, labels) =
+            tokio::join!(futures::future::join_all(lists), read_labels(client, namespace));
         let (mut resources, mut forbidden) = (Vec::new(), Vec::new());
         for (kind, list) in ResourceKind::ALL.into_iter().zip(lists) {
             match unless_forbidden(list)? {
@@ -70,20 +68,14 @@ pub async fn read_resources(
 ) -> Result<Vec<Resource>, ApiError> {
     let served = kind.api_resource();
     // RBAC refuses a list before it asks whether the kind exists; discovery is open to all.
-    if api::find(client, &format!("/apis/{}", served.api_version), api::JSON)
-        .await?
-        .is_none()
-    {
+    if api::find(client, &format!("/apis/{}", served.api_version), api::JSON).await?.is_none() {
         return Ok(Vec::new());
     }
     let path = api::resources(kind, namespace);
     let read = |item: Json<'_>| {
         Resource::from_manifest(&item.to_value()).map_err(|_| ApiError::Unreadable)
     };
-    match Pages::new(client, &path, &[], api::JSON)
-        .collect(read)
-        .await
-    {
+    match Pages::new(client, &path, &[], api::JSON).collect(read).await {
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(Vec::new()),
         resources => resources?.into_iter().collect(),
     }

@@ -87,10 +87,7 @@ impl<T> Default for ByName<T> {
 impl<T> ByName<T> {
     /// Keeps an earlier value of the very same name, and returns whether there was none.
     pub fn insert(&mut self, object: &ObjectRef, value: T) -> bool {
-        let namesakes = self
-            .0
-            .entry((object.group_kind(), object.name.clone()))
-            .or_default();
+        let namesakes = self.0.entry((object.group_kind(), object.name.clone())).or_default();
         let count = namesakes.len();
         namesakes.entry(object.namespace.clone()).or_insert(value);
         namesakes.len() > count
@@ -98,20 +95,14 @@ impl<T> ByName<T> {
 
     pub fn get(&self, object: &ObjectRef) -> Option<&T> {
         let namesakes = self.0.get(&(object.group_kind(), object.name.clone()))?;
-        let any = || {
-            namesakes
-                .values()
-                .next()
-                .filter(|_| object.namespace.is_empty())
-        };
+        let any = || namesakes.values().next().filter(|_| object.namespace.is_empty());
         (namesakes.get(&object.namespace).or(namesakes.get(""))).or_else(any)
     }
 }
 
 fn documents(files: &[File]) -> anyhow::Result<Vec<Document<'static>>> {
-    let each = files
-        .iter()
-        .flat_map(|file| file.documents.iter().map(move |document| (file, document)));
+    let each =
+        files.iter().flat_map(|file| file.documents.iter().map(move |document| (file, document)));
     each.map(|(file, document)| Document::from_value(document).with_context(|| file.name.clone()))
         .collect()
 }
@@ -144,25 +135,16 @@ impl Files {
         let policies = Policies::from_manifests(settings, resources).context("--policy")?;
         for resource in policies.resources() {
             if let Readiness::Invalid(reason) = policies.readiness(resource, now) {
-                bail!(
-                    "--policy: {} {:?}: {reason}",
-                    resource.kind.as_str(),
-                    resource.name
-                );
+                bail!("--policy: {} {:?}: {reason}", resource.kind.as_str(), resource.name);
             }
         }
         let crds = File::read_all(&args.crd)?;
         let (mut baselines, mut live) = (ByName::default(), HashMap::<_, Vec<_>>::new());
         for manifest in documents(&File::read_all(&args.baseline)?)? {
-            baselines.insert(
-                &ObjectRef::of(manifest.root()),
-                manifest.root().raw().to_owned(),
-            );
+            baselines.insert(&ObjectRef::of(manifest.root()), manifest.root().raw().to_owned());
         }
         for object in documents(&File::read_all(&args.live)?)? {
-            live.entry(ObjectRef::of(object.root()).name)
-                .or_default()
-                .push(object);
+            live.entry(ObjectRef::of(object.root()).name).or_default().push(object);
         }
         Ok(Self {
             now,
@@ -187,10 +169,7 @@ impl Files {
     pub fn is_managed(&self, object: &Document<'_>) -> bool {
         let mut reference = ObjectRef::of(object.root());
         reference.namespace.clear();
-        Subject::of(object.root(), reference, &self.installation, |_| {
-            Listed::NobodyToAsk
-        })
-        .is_some()
+        Subject::of(object.root(), reference, &self.installation, |_| Listed::NobodyToAsk).is_some()
     }
 
     /// Makes `manifest` Git's, unless `--baseline` has the object. Returns whether it did.
@@ -216,10 +195,9 @@ impl Files {
             synced: None,
         });
         ArgoFacts {
-            application: Fact::or_absent(ignores.map(|ignores| AppFacts {
-                ignores,
-                ..AppFacts::default()
-            })),
+            application: Fact::or_absent(
+                ignores.map(|ignores| AppFacts { ignores, ..AppFacts::default() }),
+            ),
             system_ignores: Fact::or_absent(
                 self.system_ignores.as_ref().map(|it| it.matching(object)),
             ),
@@ -243,11 +221,7 @@ impl Files {
         object: Json<'_>,
         read: impl Fn(Shape<'_>) -> T,
     ) -> T {
-        read(
-            Structure::new(self.schema(reference), reference, &[Some(object)])
-                .kind()
-                .shape(),
-        )
+        read(Structure::new(self.schema(reference), reference, &[Some(object)]).kind().shape())
     }
 
     /// Runs both webhooks, as the API server does.
@@ -266,21 +240,12 @@ impl Files {
         let subject = subject_for(&self.installation)
             .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?));
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
-            return Ok(Judged {
-                subject: None,
-                verdict: None,
-            });
+            return Ok(Judged { subject: None, verdict: None });
         };
-        let mut labels = self
-            .namespaces
-            .get(&subject.policy_namespace)
-            .cloned()
-            .unwrap_or_default();
+        let mut labels =
+            self.namespaces.get(&subject.policy_namespace).cloned().unwrap_or_default();
         labels.extend(implied_labels(&subject.policy_namespace));
-        labels.extend(
-            self.mode
-                .map(|mode| (MODE_LABEL.to_owned(), mode.to_string())),
-        );
+        labels.extend(self.mode.map(|mode| (MODE_LABEL.to_owned(), mode.to_string())));
         let facts = Facts {
             installation: &self.installation,
             policies: &self.policies,
@@ -297,19 +262,11 @@ impl Files {
                 let mut patched = sent.to_value();
                 json_patch::patch(&mut patched, &mutation.patch)?;
                 let patched = Document::from_value(&patched)?;
-                let request = Request {
-                    object: Some(patched.root()),
-                    ..request.clone()
-                };
-                mutation
-                    .verdict
-                    .or_else(|| judge::validate(&request, &inputs))
+                let request = Request { object: Some(patched.root()), ..request.clone() };
+                mutation.verdict.or_else(|| judge::validate(&request, &inputs))
             }
         };
-        Ok(Judged {
-            subject: Some(subject),
-            verdict,
-        })
+        Ok(Judged { subject: Some(subject), verdict })
     }
 
     fn parent(&self, request: &Request<'_>) -> Option<Json<'_>> {
@@ -319,16 +276,9 @@ impl Files {
             let stem = it.kind.to_lowercase();
             it.namespace == request.namespace
                 && it.group() == request.resource.group
-                && request
-                    .resource
-                    .name
-                    .starts_with(stem.trim_end_matches('y'))
+                && request.resource.name.starts_with(stem.trim_end_matches('y'))
         };
-        self.live
-            .get(&*request.name)?
-            .iter()
-            .map(Document::root)
-            .find(is_parent)
+        self.live.get(&*request.name)?.iter().map(Document::root).find(is_parent)
     }
 }
 
@@ -338,10 +288,7 @@ fn application(
 ) -> anyhow::Result<(AppName, IgnoreRules)> {
     // serde's own message may quote a Helm value.
     let application = Application::deserialize(manifest).ok().with_context(|| {
-        format!(
-            "--policy: the Application {} is malformed",
-            manifest["metadata"]["name"]
-        )
+        format!("--policy: the Application {} is malformed", manifest["metadata"]["name"])
     })?;
     let rules = IgnoreRules::new(&application.spec.ignore_differences);
     Ok((application.name(&installation.namespace), rules))
@@ -349,9 +296,7 @@ fn application(
 
 fn labelled(namespace: &Value) -> anyhow::Result<(String, Labels)> {
     let metadata = &namespace["metadata"];
-    let name = metadata["name"]
-        .as_str()
-        .context("--policy: a Namespace lacks `metadata.name`")?;
+    let name = metadata["name"].as_str().context("--policy: a Namespace lacks `metadata.name`")?;
     let labels: Option<Labels> = serde_json::from_value(metadata["labels"].clone())
         .ok()
         .with_context(|| format!("--policy: the labels of Namespace {name:?} must be strings"))?;
@@ -361,15 +306,8 @@ fn labelled(namespace: &Value) -> anyhow::Result<(String, Labels)> {
 fn schemas(files: &[File]) -> anyhow::Result<Vec<Schema>> {
     let mut schemas = Vec::new();
     for file in files {
-        let crds = file
-            .documents
-            .iter()
-            .filter(|it| it["kind"] == "CustomResourceDefinition");
-        ensure!(
-            crds.clone().next().is_some(),
-            "{} holds no CustomResourceDefinition",
-            file.name
-        );
+        let crds = file.documents.iter().filter(|it| it["kind"] == "CustomResourceDefinition");
+        ensure!(crds.clone().next().is_some(), "{} holds no CustomResourceDefinition", file.name);
         for crd in crds {
             let crd = Document::from_value(crd).with_context(|| file.name.clone())?;
             schemas.push(Schema::from_crd(crd.root()).with_context(|| file.name.clone())?);
@@ -380,8 +318,5 @@ fn schemas(files: &[File]) -> anyhow::Result<Vec<Schema>> {
 
 fn cluster_scoped_kind(crd: &Value) -> Option<GroupKind> {
     let spec = Some(&crd["spec"]).filter(|spec| spec["scope"] == "Cluster")?;
-    Some(GroupKind::new(
-        spec["group"].as_str()?,
-        spec["names"]["kind"].as_str()?,
-    ))
+    Some(GroupKind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?))
 }

@@ -118,12 +118,7 @@ impl<F> Drifted<F> {
     }
 
     fn order(&self) -> (&AppName, [&str; 4]) {
-        let ObjectRef {
-            api_version,
-            kind,
-            namespace,
-            name,
-        } = &self.object;
+        let ObjectRef { api_version, kind, namespace, name } = &self.object;
         (&self.application, [namespace, kind, name, api_version])
     }
 }
@@ -134,8 +129,7 @@ pub(super) fn shown(
     values: &Lookup<'_, '_>,
     path: &[Segment],
 ) -> Option<Value> {
-    let value = values
-        .get(path)
-        .filter(|_| !Quirks::of(object).is_confidential && !path.is_empty())?;
+    let value =
+        values.get(path).filter(|_| !Quirks::of(object).is_confidential && !path.is_empty())?;
     (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, values.shape.at(path)))
 }

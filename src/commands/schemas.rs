@@ -20,10 +20,7 @@ pub struct Schemas {
 
 impl Schemas {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            by_path: Mutex::default(),
-        }
+        Self { client, by_path: Mutex::default() }
     }
 
     /// A schema that knows `kind`. Without one, each default would be taken for drift.
@@ -37,18 +34,8 @@ impl Schemas {
                 return Ok(schema);
             }
         }
-        let root = if kind.group().is_empty() {
-            "api"
-        } else {
-            "apis"
-        };
-        match self
-            .fetch(
-                format!("/openapi/v3/{root}/{}", kind.api_version),
-                from_openapi,
-            )
-            .await
-        {
+        let root = if kind.group().is_empty() { "api" } else { "apis" };
+        match self.fetch(format!("/openapi/v3/{root}/{}", kind.api_version), from_openapi).await {
             Ok(schema) if knows(&schema) => Ok(schema),
             _ if is_builtin => Ok(Arc::clone(Schema::builtin())),
             failed => failed.and(Err(ApiError::Unreadable)),

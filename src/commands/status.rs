@@ -41,12 +41,7 @@ pub struct Check {
 
 impl Check {
     fn new(state: State, name: &'static str, detail: impl Display, remedy: impl Display) -> Self {
-        Self {
-            name,
-            state,
-            detail: detail.to_string(),
-            remedy: remedy.to_string(),
-        }
+        Self { name, state, detail: detail.to_string(), remedy: remedy.to_string() }
     }
 
     fn ok(name: &'static str, detail: impl Display) -> Self {
@@ -63,12 +58,7 @@ impl Check {
 
     /// `right` completes "Run this as a user who may".
     fn unknown(name: &'static str, error: impl Display, right: &str) -> Self {
-        Self::new(
-            State::Unknown,
-            name,
-            error,
-            format!("Run this as a user who may {right}."),
-        )
+        Self::new(State::Unknown, name, error, format!("Run this as a user who may {right}."))
     }
 }
 
@@ -80,14 +70,10 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
     let namespaces = modes::read_namespaces(client, &mut checks).await;
 
     let guarded = (namespaces.iter()).filter(|(_, labels)| registration.guards(labels));
-    let usual = guarded
-        .map(|(name, _)| name)
-        .min_by_key(|name| *name != own);
+    let usual = guarded.map(|(name, _)| name).min_by_key(|name| *name != own);
     let probed = named.or(usual).unwrap_or(own);
     let is_excluded = !registration.is_absent()
-        && namespaces
-            .get(probed)
-            .is_some_and(|it| !registration.guards(it));
+        && namespaces.get(probed).is_some_and(|it| !registration.guards(it));
     let report = if is_excluded {
         let detail = format!(
             "the namespace {probed} is excluded from the webhook, so its edits pass without the guard"

@@ -63,18 +63,8 @@ impl Proposal {
         controllers: &[String],
         installation: &Installation,
     ) -> Self {
-        let Tally {
-            records,
-            unreadable,
-            period,
-            ..
-        } = tally;
-        let mut proposal = Self {
-            records,
-            unreadable,
-            period,
-            ..Self::default()
-        };
+        let Tally { records, unreadable, period, .. } = tally;
+        let mut proposal = Self { records, unreadable, period, ..Self::default() };
         for (user, writer) in tally.writers {
             let role = role(&user, &writer, controllers, installation);
             let is_unknown_sync = writer.syncs && installation.identify(&user).is_none();
@@ -113,15 +103,14 @@ impl Proposal {
             role == Role::Controller && edits.is_ordinary && is_exact && fits
         });
         self.rules.extend(Rule::new(user, &kind, &allowed));
-        self.still_denied
-            .extend(denied.into_iter().map(|(path, edits)| Denial {
-                user: user.to_owned(),
-                role,
-                kind: kind.clone(),
-                path,
-                count: edits.count,
-                example: edits.example,
-            }));
+        self.still_denied.extend(denied.into_iter().map(|(path, edits)| Denial {
+            user: user.to_owned(),
+            role,
+            kind: kind.clone(),
+            path,
+            count: edits.count,
+            example: edits.example,
+        }));
     }
 }
 
@@ -146,18 +135,12 @@ impl Rule {
     fn new(user: &str, kind: &str, paths: &[(Path, Edits)]) -> Option<Self> {
         let example = &paths.first()?.1.example;
         let count = paths.iter().map(|(_, edits)| edits.count).sum();
-        let managers: BTreeSet<_> = paths
-            .iter()
-            .flat_map(|(_, edits)| &edits.managers)
-            .collect();
+        let managers: BTreeSet<_> = paths.iter().flat_map(|(_, edits)| &edits.managers).collect();
         // In a rule, the name of a tool would hide hand edits from every scan.
-        let (tools, own): (Vec<_>, Vec<_>) = managers
-            .into_iter()
-            .cloned()
-            .partition(|it| it.contains('*') || is_editing_tool(it));
-        let question = tools
-            .first()
-            .map(|tool| format!(". It uses {tool}: is it really no person?"));
+        let (tools, own): (Vec<_>, Vec<_>) =
+            managers.into_iter().cloned().partition(|it| it.contains('*') || is_editing_tool(it));
+        let question =
+            tools.first().map(|tool| format!(". It uses {tool}: is it really no person?"));
         Some(Self {
             evidence: format!(
                 "{}, as in {example}{}",
@@ -187,24 +170,13 @@ fn patterns<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<String> {
             Segment::Index(_) => true,
         };
         let segments = path.iter().enumerate();
-        let shape = segments.map(|(at, it)| {
-            if is_place(at, it) {
-                any_item()
-            } else {
-                it.clone()
-            }
-        });
-        let common = alike
-            .entry(shape.collect())
-            .or_insert_with(|| path.to_vec());
+        let shape = segments.map(|(at, it)| if is_place(at, it) { any_item() } else { it.clone() });
+        let common = alike.entry(shape.collect()).or_insert_with(|| path.to_vec());
         for (kept, segment) in common.iter_mut().zip(path.iter()) {
             if kept != segment {
                 *kept = any_item();
             }
         }
     }
-    alike
-        .into_values()
-        .map(|segments| Path::from_iter(segments).to_string())
-        .collect()
+    alike.into_values().map(|segments| Path::from_iter(segments).to_string()).collect()
 }

@@ -74,13 +74,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(path: Path, change: Change, visibility: Visibility) -> Self {
-        Self {
-            path,
-            change,
-            visibility,
-            routine: false,
-            advisory: false,
-        }
+        Self { path, change, visibility, routine: false, advisory: false }
     }
 
     /// Whether it is the kind of edit that driftlock exists for: hidden, and not routine.

@@ -10,13 +10,7 @@ use crate::object::{ObjectRef, Path, Shape};
 /// Each finding comes with whether one manifest only spells out what the API server gives the other
 /// by default. Manifests that cannot be compared differ in one `unreadable`.
 pub fn compare(from: Json<'_>, to: Json<'_>, shape: Shape<'_>) -> Vec<(Finding, bool)> {
-    let unreadable = || {
-        vec![Leaf::whole(
-            Path::default(),
-            Change::Unreadable,
-            Visibility::Hidden,
-        )]
-    };
+    let unreadable = || vec![Leaf::whole(Path::default(), Change::Unreadable, Visibility::Hidden)];
     let leaves = leaves(from, to, shape).unwrap_or_else(unreadable);
     let real = leaves.iter().filter(|leaf| leaf.kind != LeafKind::Default);
     let real: HashSet<_> = real.map(Leaf::reported_path).collect();
@@ -31,10 +25,7 @@ pub fn compare(from: Json<'_>, to: Json<'_>, shape: Shape<'_>) -> Vec<(Finding, 
 
 fn leaves(from: Json<'_>, to: Json<'_>, shape: Shape<'_>) -> Option<Vec<Leaf>> {
     let object = ObjectRef::of(to);
-    let (from, to) = (
-        read_manifest(from.raw()).ok()?,
-        read_manifest(to.raw()).ok()?,
-    );
+    let (from, to) = (read_manifest(from.raw()).ok()?, read_manifest(to.raw()).ok()?);
     let walk = Walk::new(&object, shape, Pass::Manifests);
     walk.run(from.root(), to.root(), from.root()).ok()
 }

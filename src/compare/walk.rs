@@ -164,11 +164,7 @@ impl<'w> Walk<'w> {
         if place.kind == LeafKind::Default && self.pass != Pass::Manifests {
             return;
         }
-        let own_visibility = if is_declared {
-            Visibility::Visible
-        } else {
-            Visibility::Hidden
-        };
+        let own_visibility = if is_declared { Visibility::Visible } else { Visibility::Hidden };
         let (reported_depth, change) = place.reported.unwrap_or((self.path.len(), change));
         let is_map_entry =
             place.shape.is_element() && self.path.last().and_then(Segment::name).is_some();
@@ -190,10 +186,7 @@ impl<'w> Walk<'w> {
     fn finds_any(&mut self, look: impl FnOnce(&mut Self)) -> bool {
         let before = self.leaves.len();
         look(self);
-        self.leaves
-            .iter()
-            .skip(before)
-            .any(|leaf| leaf.kind != LeafKind::Default)
+        self.leaves.iter().skip(before).any(|leaf| leaf.kind != LeafKind::Default)
     }
 
     fn object(&mut self, mut place: Place<'_>) {
@@ -215,9 +208,7 @@ impl<'w> Walk<'w> {
         let mut unmatched = parent.old.into_iter().flat_map(Json::entries).peekable();
         for (name, value) in parent.new.into_iter().flat_map(Json::entries) {
             let in_step = unmatched.next_if(|(other, _)| *other == name);
-            let earlier = in_step
-                .map(|(_, value)| value)
-                .or_else(|| old.get_or_null(&name));
+            let earlier = in_step.map(|(_, value)| value).or_else(|| old.get_or_null(&name));
             if earlier.map(Json::raw) != Some(value.raw()) {
                 self.field(parent, &name, [earlier, Some(value)], &git);
             }
@@ -266,10 +257,7 @@ impl<'w> Walk<'w> {
         }
         // A CRD's default for a struct counts only while the whole struct is omitted.
         let inherits = parent.git.is_none() || parent.shape.is_builtin();
-        let inherited = parent
-            .default
-            .filter(|_| inherits)
-            .and_then(|default| default.get(name));
+        let inherited = parent.default.filter(|_| inherits).and_then(|default| default.get(name));
         let default_within = |parent| place.shape.implied()?.within(parent);
         let is_certain = |default: &Cow<'_, Document<'_>>| {
             !self.is_baseline_partial
@@ -286,10 +274,7 @@ impl<'w> Walk<'w> {
         match self.path.as_slice() {
             [] => !matches!(name, "apiVersion" | "kind" | "status"),
             [first] if is(first, "metadata") => {
-                matches!(
-                    name,
-                    "annotations" | "finalizers" | "labels" | "ownerReferences"
-                )
+                matches!(name, "annotations" | "finalizers" | "labels" | "ownerReferences")
             }
             [first, second] if is(first, "metadata") && is(second, "annotations") => {
                 !BOOKKEEPING.contains(&name)
@@ -299,14 +284,7 @@ impl<'w> Walk<'w> {
     }
 
     fn scalar(&mut self, mut place: Place<'_>) {
-        let Place {
-            old,
-            new,
-            git,
-            default,
-            shape,
-            ..
-        } = place;
+        let Place { old, new, git, default, shape, .. } = place;
         let is_unknown =
             |value: Option<Json<'_>>| self.quirks.is_confidential && value.is_some_and(is_masked);
         let cannot_compare = self.pass != Pass::Edit
@@ -334,11 +312,7 @@ impl<'w> Walk<'w> {
             place.kind = LeafKind::Default;
         }
         let replaces_default = self.pass == Pass::Live && default.is_some();
-        let change = if replaces_default {
-            Change::Changed
-        } else {
-            place.change()
-        };
+        let change = if replaces_default { Change::Changed } else { place.change() };
         self.emit(place, change, is_declared);
     }
 

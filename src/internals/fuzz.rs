@@ -47,10 +47,7 @@ fn json(text: &str) {
         && let Ok(first) = Document::parse(first)
     {
         let read = |document: Result<Document<'_>, _>| document.map(|it| it.root().to_value());
-        assert_eq!(
-            read(first.parse_similar(second)),
-            read(Document::parse(second))
-        );
+        assert_eq!(read(first.parse_similar(second)), read(Document::parse(second)));
     }
 }
 

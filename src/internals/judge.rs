@@ -31,10 +31,7 @@ impl Judge {
             catalog: Catalog::new(&installation.namespace, &Switches::default()).unwrap(),
             ..Settings::default()
         };
-        Self {
-            installation,
-            policies: Policies::new(settings, []),
-        }
+        Self { installation, policies: Policies::new(settings, []) }
     }
 
     /// `None` if the body is no review of a managed object.

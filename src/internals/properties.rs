@@ -17,11 +17,8 @@ use crate::rewrite::mutate;
 use crate::webhook::respond;
 
 fn review(old: &Value, new: &Value) -> Value {
-    let (group, version) = old["apiVersion"]
-        .as_str()
-        .unwrap()
-        .rsplit_once('/')
-        .unwrap_or(("", "v1"));
+    let (group, version) =
+        old["apiVersion"].as_str().unwrap().rsplit_once('/').unwrap_or(("", "v1"));
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "1", "operation": "UPDATE", "userInfo": {"username": "alice"},
         "kind": {"group": group, "version": version, "kind": old["kind"]},
@@ -45,9 +42,7 @@ fn exposed(old: &Value, new: &Value) -> Value {
 
 fn baseline(object: &Value) -> Document<'static> {
     let document = Document::from_value(object).unwrap();
-    Applied::of(document.root(), shape_of(object))
-        .unwrap()
-        .manifest
+    Applied::of(document.root(), shape_of(object)).unwrap().manifest
 }
 
 #[test]
@@ -66,10 +61,7 @@ fn an_object_against_itself_has_no_finding() {
 
 #[test]
 fn a_long_key_over_many_additions_is_refused_before_it_is_copied_for_each() {
-    let mut old = recorded_objects()
-        .find(|it| it["kind"] == "Widget")
-        .unwrap()
-        .clone();
+    let mut old = recorded_objects().find(|it| it["kind"] == "Widget").unwrap().clone();
     old["spec"]["extra"] = json!({});
     let mut new = old.clone();
     new["spec"]["extra"]["k".repeat(200_000)] = (0..20_000).map(|n| (n.to_string(), 1)).collect();

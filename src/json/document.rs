@@ -48,10 +48,7 @@ impl<'t> Document<'t> {
     pub fn parse_similar(&self, text: &str) -> Result<Document<'static>, JsonError> {
         let both = [&self.text, text].concat();
         let tokens = parser::index_after(both.as_bytes(), self.text.len(), &self.tokens)?;
-        Ok(Document {
-            text: both.into(),
-            tokens,
-        })
+        Ok(Document { text: both.into(), tokens })
     }
 
     /// Indexes the JSON form of `value`.
@@ -61,10 +58,7 @@ impl<'t> Document<'t> {
 
     /// The outermost value.
     pub fn root(&self) -> Json<'_> {
-        Json {
-            text: &self.text,
-            tokens: &self.tokens,
-        }
+        Json { text: &self.text, tokens: &self.tokens }
     }
 }
 
@@ -83,10 +77,7 @@ impl<'a> Json<'a> {
 
     /// The value's text, as written.
     pub fn raw(self) -> &'a str {
-        self.tokens
-            .first()
-            .and_then(|token| self.text.get(token.range()))
-            .unwrap_or("null")
+        self.tokens.first().and_then(|token| self.text.get(token.range())).unwrap_or("null")
     }
 
     pub fn is_null(self) -> bool {
@@ -214,10 +205,7 @@ impl<'a> Json<'a> {
             Some((first, inside)) if first.kind == of => inside,
             _ => &[],
         };
-        Children {
-            text: self.text,
-            tokens,
-        }
+        Children { text: self.text, tokens }
     }
 
     /// Whether two scalars are the same, however they are spelled: `1` and `1.0`, `"<"` and `"\u003c"`.
@@ -243,10 +231,9 @@ impl<'a> Json<'a> {
             TokenKind::Number => self.raw().parse().map_or(Value::Null, Value::Number),
             TokenKind::String | TokenKind::EscapedString => self.as_str().into(),
             TokenKind::Array => self.items().map(Self::to_value).collect(),
-            TokenKind::Object => self
-                .entries()
-                .map(|(name, value)| (name, value.to_value()))
-                .collect(),
+            TokenKind::Object => {
+                self.entries().map(|(name, value)| (name, value.to_value())).collect()
+            }
         }
     }
 }
@@ -263,10 +250,7 @@ impl<'a> Iterator for Children<'a> {
     fn next(&mut self) -> Option<Json<'a>> {
         let (tokens, rest) = self.tokens.split_at_checked(self.tokens.first()?.size())?;
         self.tokens = rest;
-        Some(Json {
-            text: self.text,
-            tokens,
-        })
+        Some(Json { text: self.text, tokens })
     }
 }
 

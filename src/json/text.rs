@@ -71,14 +71,10 @@ pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
         return pattern == text;
     };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inside = text
-        .strip_prefix(prefix)
-        .and_then(|t| t.strip_suffix(suffix));
+    let inside = text.strip_prefix(prefix).and_then(|t| t.strip_suffix(suffix));
     inside
         .and_then(|inside| {
-            middle
-                .split('*')
-                .try_fold(inside, |left, piece| Some(left.split_once(piece)?.1))
+            middle.split('*').try_fold(inside, |left, piece| Some(left.split_once(piece)?.1))
         })
         .is_some()
 }

@@ -59,10 +59,7 @@ pub enum Problem {
 
 impl Problem {
     fn at(self, line: usize) -> Error {
-        Error::Invalid {
-            line,
-            problem: self,
-        }
+        Error::Invalid { line, problem: self }
     }
 }
 
@@ -92,13 +89,7 @@ pub fn read_objects(bytes: &[u8]) -> Result<Vec<Value>, Error> {
 }
 
 fn flatten(mut document: Value, objects: &mut Vec<Value>) {
-    let field = |name| {
-        document
-            .get(name)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-            .to_owned()
-    };
+    let field = |name| document.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
     let (api_version, kind) = (field("apiVersion"), field("kind"));
     match document.get_mut("items") {
         Some(Value::Array(items)) => {
@@ -109,10 +100,7 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) {
                     && !fields.contains_key("apiVersion")
                 {
                     fields.insert("apiVersion".into(), api_version.as_str().into());
-                    fields.insert(
-                        "kind".into(),
-                        kind.strip_suffix("List").unwrap_or(&kind).into(),
-                    );
+                    fields.insert("kind".into(), kind.strip_suffix("List").unwrap_or(&kind).into());
                 }
                 flatten(item, objects);
             }
@@ -124,10 +112,7 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) {
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text
-        .find(char::REPLACEMENT_CHARACTER)
-        .filter(|_| is_malformed)
-    {
+    match text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
         Some(offset) => Err(Problem::Encoding.at(line_at(text.as_bytes(), offset))),
         None => Ok(text),
     }
@@ -144,10 +129,7 @@ fn read_json(text: &str) -> Result<Vec<Value>, Error> {
     while let Some(skipped) = stream.next() {
         skipped
             .map_err(|error| Problem::Syntax("this is not valid JSON".into()).at(error.line()))?;
-        let value = text
-            .get(start..stream.byte_offset())
-            .unwrap_or_default()
-            .trim_start();
+        let value = text.get(start..stream.byte_offset()).unwrap_or_default().trim_start();
         start = stream.byte_offset();
         let document = Document::parse(value).map_err(|error| {
             let problem = match error {

@@ -41,11 +41,7 @@ impl<'a> Structure<'a> {
     ) -> Self {
         let infer = || {
             let owners: Vec<_> = versions.iter().copied().map(Owners::of).collect();
-            let owned: Vec<_> = owners
-                .iter()
-                .flat_map(Owners::iter)
-                .map(Owner::fields)
-                .collect();
+            let owned: Vec<_> = owners.iter().flat_map(Owners::iter).map(Owner::fields).collect();
             Self::Inferred(Inferred::new(object, &owned))
         };
         schema.map_or_else(infer, Self::Known)
@@ -101,11 +97,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn removal<'o>(&'o self, object: Json<'o>) -> Removal<'o> {
-        Removal {
-            object,
-            quirks: self.quirks,
-            shape: self.shape(),
-        }
+        Removal { object, quirks: self.quirks, shape: self.shape() }
     }
 
     pub fn walk(&self, pass: Pass) -> Walk<'_> {
@@ -119,12 +111,7 @@ impl<'a> Case<'a> {
 
     /// Git's state from a source, if one has the object.
     pub fn desired(&self) -> Result<Option<Baseline<'a>>, Unreadable> {
-        let baseline = self
-            .inputs
-            .desired
-            .as_ref()
-            .map(Baseline::of_desired)
-            .transpose();
+        let baseline = self.inputs.desired.as_ref().map(Baseline::of_desired).transpose();
         Ok(baseline.map_err(Unreadable::Manifest)?.flatten())
     }
 
@@ -145,12 +132,7 @@ impl<'a> Case<'a> {
             && self.inputs.is_ahead_of_last_sync;
         let applied = is_needed.then(|| Applied::of(object, self.shape()))?.ok()?;
         let has_values = applied.evidence == Evidence::LastApplied;
-        Some(
-            Baseline::of_applied(applied)
-                .ok()
-                .filter(|_| has_values)?
-                .target,
-        )
+        Some(Baseline::of_applied(applied).ok().filter(|_| has_values)?.target)
     }
 
     /// The best baseline for the stored `object`.

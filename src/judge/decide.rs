@@ -17,11 +17,7 @@ pub struct LeafDecision<'a> {
 
 impl<'a> LeafDecision<'a> {
     pub fn new(decision: Decision, strictness: Strictness<'a>) -> Self {
-        Self {
-            decision,
-            strictness,
-            grant: None,
-        }
+        Self { decision, strictness, grant: None }
     }
 }
 
@@ -31,10 +27,7 @@ pub fn decisions<'l, 'a>(
     request: &Request<'_>,
     inputs: &Inputs<'a>,
 ) -> Vec<(&'l Leaf, LeafDecision<'a>)> {
-    let who = Who::User {
-        name: &request.user,
-        groups: &request.groups,
-    };
+    let who = Who::User { name: &request.user, groups: &request.groups };
     let decided = |leaf: &'l Leaf| {
         let (grant, strictness) = match inputs.policy.ruling(&leaf.path, who) {
             Ruling::Allowed => return None,
@@ -59,14 +52,7 @@ pub fn decisions<'l, 'a>(
             }
             Mode::Warn | Mode::Expose | Mode::Enforce => Decision::Warned,
         };
-        Some((
-            leaf,
-            LeafDecision {
-                decision,
-                strictness,
-                grant: grant.filter(|_| is_in_scope),
-            },
-        ))
+        Some((leaf, LeafDecision { decision, strictness, grant: grant.filter(|_| is_in_scope) }))
     };
     leaves.iter().filter_map(decided).collect()
 }
@@ -77,26 +63,16 @@ pub fn verdict(
     notes: Vec<Note>,
 ) -> Option<Verdict> {
     decisions.sort_by_key(|(_, decided)| Reverse((decided.decision, decided.strictness.mode)));
-    let exception = decisions
-        .iter()
-        .find_map(|(_, decided)| decided.grant)
-        .cloned();
+    let exception = decisions.iter().find_map(|(_, decided)| decided.grant).cloned();
     one_per_finding(&mut decisions);
-    let LeafDecision {
-        decision,
-        strictness,
-        ..
-    } = decisions.first()?.1;
+    let LeafDecision { decision, strictness, .. } = decisions.first()?.1;
     Some(Verdict {
         decision,
         mode: strictness.mode,
         policy: strictness.policy.map(str::to_owned),
         baseline,
         findings: decisions.iter().map(|(leaf, _)| leaf.finding()).collect(),
-        decisive: decisions
-            .iter()
-            .filter(|(_, it)| it.decision == decision)
-            .count(),
+        decisive: decisions.iter().filter(|(_, it)| it.decision == decision).count(),
         exception,
         notes,
     })

@@ -21,11 +21,7 @@ pub struct Edit {
 impl Edit {
     pub fn unreadable(reason: &Unreadable) -> Self {
         Self {
-            leaves: vec![Leaf::whole(
-                Path::default(),
-                Change::Unreadable,
-                Visibility::Hidden,
-            )],
+            leaves: vec![Leaf::whole(Path::default(), Change::Unreadable, Visibility::Hidden)],
             notes: vec![Note::Unreadable(reason.to_string())],
         }
     }
@@ -58,29 +54,18 @@ impl Edit {
         let mut changes = case.walk(Pass::Edit).run(old, new, old)?;
         Filter(case).apply_by_path(&mut changes, &[old, new]);
         if old.is_too_deep() || new.is_too_deep() {
-            return if changes.is_empty() {
-                Ok(Self::default())
-            } else {
-                Err(Unreadable::TooDeep)
-            };
+            return if changes.is_empty() { Ok(Self::default()) } else { Err(Unreadable::TooDeep) };
         }
         if changes.iter().all(|leaf| leaf.kind == LeafKind::Routine) {
             changes.retain(|leaf| leaf.change != Change::Removed);
             hide(&mut changes);
-            return Ok(Self {
-                leaves: changes,
-                notes: Vec::new(),
-            });
+            return Ok(Self { leaves: changes, notes: Vec::new() });
         }
         let baseline = case.baseline(old)?;
-        let walk = || {
-            case.walk(Pass::Edit)
-                .with_partial_baseline(baseline.has_owned_fields_only())
-        };
+        let walk = || case.walk(Pass::Edit).with_partial_baseline(baseline.has_owned_fields_only());
         let mut leaves = against(&baseline, |git| Ok(walk().run(old, new, git)?))?;
-        if let Some(applied) = case
-            .last_sync_from_object(&baseline, old)
-            .filter(|_| !leaves.is_empty())
+        if let Some(applied) =
+            case.last_sync_from_object(&baseline, old).filter(|_| !leaves.is_empty())
         {
             keep_shared(&mut leaves, &walk().run(old, new, applied.root())?);
         }
@@ -107,10 +92,7 @@ impl Edit {
         if case.inputs.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
             hide(&mut leaves);
         }
-        if leaves
-            .iter()
-            .any(|it| it.advisory == Some(Advisory::MayBeIgnored))
-        {
+        if leaves.iter().any(|it| it.advisory == Some(Advisory::MayBeIgnored)) {
             notes.push(Note::UnrunnableIgnoreRule);
         }
         let may_be_declared = |leaf: &Leaf| leaf.is_hidden() && leaf.change == Change::Changed;
@@ -129,10 +111,7 @@ impl Edit {
         let baseline = case.desired()?.or_else(copied);
         let mut created = Leaf::whole(Path::default(), Change::Created, Visibility::Hidden);
         let Some(baseline) = baseline.filter(|it| it.other_version(case.object).is_none()) else {
-            return Ok(Self {
-                leaves: vec![created],
-                notes: Vec::new(),
-            });
+            return Ok(Self { leaves: vec![created], notes: Vec::new() });
         };
         let mut leaves = against(&baseline, |git| case.drift(new, git))?;
         Filter(case).apply(&mut leaves, &[new]);
@@ -143,10 +122,7 @@ impl Edit {
         // With its differences named, the create itself is only for the record.
         created.kind = LeafKind::Routine;
         leaves.push(created);
-        Ok(Self {
-            leaves,
-            notes: Vec::new(),
-        })
+        Ok(Self { leaves, notes: Vec::new() })
     }
 }
 
@@ -225,10 +201,7 @@ fn drop_changed_by_webhooks(
         return;
     }
     let (owners, writers) = (Owners::of(Some(new)), request.managers());
-    let (before, after) = (
-        Lookup::new(old, case.shape()),
-        Lookup::new(new, case.shape()),
-    );
+    let (before, after) = (Lookup::new(old, case.shape()), Lookup::new(new, case.shape()));
     let is_scalar = |value: Option<Json<'_>>| value.is_some_and(|it| it.as_text().is_some());
     let is_webhooks = |leaf: &Leaf| {
         let mut owners = owners.of_path(&leaf.path, case.shape());
@@ -246,10 +219,7 @@ fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
     let (owners, before) = (Owners::of(Some(old)), Lookup::new(old, case.shape()));
     let syncs = owners.iter().filter(|it| is_argo_manager(&it.manager));
     let synced_at = syncs.filter_map(Owner::time).min();
-    for leaf in leaves
-        .iter_mut()
-        .filter(|it| it.is_hidden() && !it.is_declared())
-    {
+    for leaf in leaves.iter_mut().filter(|it| it.is_hidden() && !it.is_declared()) {
         // A sync takes Git's fields back, and an allowed writer is taken to own what is not Git's.
         let took_it = |owner: &Owner<'_>| {
             let ruling = (case.inputs.policy).ruling(&leaf.path, Who::Managers(&[&owner.manager]));

@@ -90,17 +90,8 @@ impl<'a> ExposePatch<'a> {
         if baseline.other_version(case.object).is_some() {
             return Err(Obstacle::OtherVersion);
         }
-        let drift = case
-            .drift(new, baseline.target.root())
-            .map_err(|_| Obstacle::TooManyFields)?;
-        Ok(Self {
-            case,
-            old,
-            new,
-            applied,
-            drift,
-            older_drift: OnceCell::new(),
-        })
+        let drift = case.drift(new, baseline.target.root()).map_err(|_| Obstacle::TooManyFields)?;
+        Ok(Self { case, old, new, applied, drift, older_drift: OnceCell::new() })
     }
 
     /// The object's own bookkeeping is preferred to a source, since every replica reads it alike.
@@ -135,9 +126,8 @@ impl<'a> ExposePatch<'a> {
             LAST_APPLIED,
             self.last_applied(exposure, &deferred, note.as_deref()),
         );
-        let sizes = annotations
-            .iter()
-            .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len));
+        let sizes =
+            annotations.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, str::len));
         if sizes.sum::<usize>() > MAX_ANNOTATION_BYTES {
             return Err(Obstacle::AnnotationsFull);
         }
@@ -149,11 +139,7 @@ impl<'a> ExposePatch<'a> {
             for (name, map) in [("annotations", annotations), ("labels", labels)] {
                 set(metadata, name, Some(map).filter(|map| !map.is_empty()));
             }
-            set(
-                metadata,
-                "managedFields",
-                Some(entries).filter(|entries| !entries.is_empty()),
-            );
+            set(metadata, "managedFields", Some(entries).filter(|entries| !entries.is_empty()));
         }
         Ok(object)
     }
@@ -164,22 +150,10 @@ impl<'a> ExposePatch<'a> {
 
     /// The new object's labels or annotations, with `marks` as the old object has them.
     fn metadata_map(&self, name: &str, marks: &[&str]) -> Map<String, Value> {
-        let entries = self
-            .new
-            .at(&["metadata", name])
-            .into_iter()
-            .flat_map(Json::entries);
-        let mut map = entries
-            .map(|(key, value)| (key.into_owned(), value.to_value()))
-            .collect();
+        let entries = self.new.at(&["metadata", name]).into_iter().flat_map(Json::entries);
+        let mut map = entries.map(|(key, value)| (key.into_owned(), value.to_value())).collect();
         for key in marks {
-            set(
-                &mut map,
-                key,
-                self.old
-                    .unwrap_or(self.new)
-                    .str_at(&["metadata", name, key]),
-            );
+            set(&mut map, key, self.old.unwrap_or(self.new).str_at(&["metadata", name, key]));
         }
         map
     }
@@ -187,24 +161,16 @@ impl<'a> ExposePatch<'a> {
     /// Whether the new object's bookkeeping is exactly what the guard would write for `user`.
     pub fn is_done(&self, user: &str) -> bool {
         let exposure = self.exposure(&PathSet::default(), user);
-        let was_exposed = self
-            .old
-            .is_some_and(|old| annotation(old, EXPOSED).is_some());
-        let rewritten = self
-            .rewrite(&exposure)
-            .ok()
-            .filter(|_| was_exposed || !exposure.is_empty());
+        let was_exposed = self.old.is_some_and(|old| annotation(old, EXPOSED).is_some());
+        let rewritten =
+            self.rewrite(&exposure).ok().filter(|_| was_exposed || !exposure.is_empty());
         let Some(expected) = rewritten.and_then(|object| Document::from_value(&object).ok()) else {
             return false;
         };
         let has_same = |name| {
             let [expected, actual] =
                 [expected.root(), self.new].map(|it| it.at(&["metadata", name]));
-            equal(
-                expected,
-                actual,
-                self.case.shape().field("metadata").field(name),
-            )
+            equal(expected, actual, self.case.shape().field("metadata").field(name))
         };
         has_same("annotations")
             && has_same("labels")
@@ -217,9 +183,7 @@ impl<'a> ExposePatch<'a> {
         let (places, older) = (exposure.places(), self.older_places());
         let is_older = |leaf: &&Leaf| older.covers(&leaf.path);
         if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
-            self.rewrite(&exposure)
-                .err()
-                .unwrap_or(Obstacle::NotRewritten)
+            self.rewrite(&exposure).err().unwrap_or(Obstacle::NotRewritten)
         } else if leaves.iter().any(|leaf| self.would_stay(leaf)) {
             Obstacle::Immutable
         } else if leaves.iter().any(is_older) {

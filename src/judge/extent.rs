@@ -30,9 +30,8 @@ pub fn extents(
     purpose: Purpose,
 ) -> BTreeMap<Path, ExposedKind> {
     let (chosen, others): (Vec<_>, Vec<_>) = leaves.iter().partition(|leaf| is_chosen(leaf));
-    let prefixes = others
-        .iter()
-        .flat_map(|leaf| (0..=leaf.path.len()).map(|length| leaf.path.prefix(length)));
+    let prefixes =
+        others.iter().flat_map(|leaf| (0..=leaf.path.len()).map(|length| leaf.path.prefix(length)));
     let holds_others: HashSet<_> = prefixes.collect();
     let extent = |leaf: &&Leaf| {
         if leaf.is_declared() || leaf.kind == LeafKind::Repeat {
@@ -52,10 +51,7 @@ pub fn extents(
         // An object's own metadata never goes whole, even if a damaged last-applied lacks it.
         let kept = usize::from(starts_with_fields(&leaf.path, &["metadata"]));
         let length = (leaf.declared_depth.max(kept) + 1..leaf.path.len()).find(is_unit);
-        (
-            leaf.path.prefix(length.unwrap_or(usize::MAX)).into(),
-            ExposedKind::Addition,
-        )
+        (leaf.path.prefix(length.unwrap_or(usize::MAX)).into(), ExposedKind::Addition)
     };
     chosen.iter().map(extent).collect()
 }
@@ -69,10 +65,7 @@ pub fn undo(
     is_chosen: impl Fn(&Leaf) -> bool,
 ) -> Value {
     let extents = extents(leaves, is_chosen, case.shape(), Purpose::Removal);
-    let aliases: Vec<_> = extents
-        .keys()
-        .filter_map(|path| case.alias_of(path))
-        .collect();
+    let aliases: Vec<_> = extents.keys().filter_map(|path| case.alias_of(path)).collect();
     let paths: Vec<_> = extents.keys().chain(&aliases).map(Path::segments).collect();
     overlay(live, Some(git), case.shape(), &paths)
 }

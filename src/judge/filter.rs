@@ -10,18 +10,11 @@ use crate::object::{Members, Owners, Path, PathSet, Segment, Shape, starts_with_
 use crate::policy::MODE_LABEL;
 
 /// Edits that are part of running any object, and are not worth a record.
-const HOUSEKEEPING: &[&[&str]] = &[
-    &["metadata", "finalizers"],
-    &["metadata", "labels", MODE_LABEL],
-];
+const HOUSEKEEPING: &[&[&str]] =
+    &[&["metadata", "finalizers"], &["metadata", "labels", MODE_LABEL]];
 
-const RESTART: &[&str] = &[
-    "spec",
-    "template",
-    "metadata",
-    "annotations",
-    "kubectl.kubernetes.io/restartedAt",
-];
+const RESTART: &[&str] =
+    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
 pub struct Filter<'a>(pub &'a Case<'a>);
 
@@ -36,9 +29,8 @@ impl Filter<'_> {
     /// The part of [`Self::apply`] that drops nothing for being declared, and so needs no baseline.
     pub fn apply_by_path(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
         leaves.retain(|leaf| !self.is_housekeeping(&leaf.path));
-        for leaf in leaves
-            .iter_mut()
-            .filter(|leaf| self.is_restart(leaf) || self.is_free_scaling(leaf))
+        for leaf in
+            leaves.iter_mut().filter(|leaf| self.is_restart(leaf) || self.is_free_scaling(leaf))
         {
             leaf.kind = LeafKind::Routine;
             leaf.reported_depth = leaf.path.len();
@@ -69,17 +61,13 @@ impl Filter<'_> {
         let named = (owners.iter()).filter(|owner| names().any(|name| name == owner.manager));
         let is_ignored = |leaf: &Leaf| {
             (leaf.is_declared() || !leaf.is_hidden())
-                && named
-                    .clone()
-                    .any(|owner| owner.owns(&leaf.path, self.0.shape()))
+                && named.clone().any(|owner| owner.owns(&leaf.path, self.0.shape()))
         };
         leaves.retain(|leaf| !is_ignored(leaf));
     }
 
     fn is_housekeeping(&self, path: &[Segment]) -> bool {
-        HOUSEKEEPING
-            .iter()
-            .any(|place| starts_with_fields(path, place))
+        HOUSEKEEPING.iter().any(|place| starts_with_fields(path, place))
             || self.0.quirks.housekeeping.cover(path)
     }
 

@@ -41,11 +41,7 @@ pub struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     pub fn new(subject: &'a Subject, object: Json<'a>, facts: Facts<'a>) -> Self {
         let unread = facts.unread(subject);
-        let ArgoFacts {
-            application,
-            system_ignores,
-            git,
-        } = facts.argo;
+        let ArgoFacts { application, system_ignores, git } = facts.argo;
         let application = application.known().unwrap_or_default();
         let labels = facts.namespace_labels.known();
         Self {
@@ -80,11 +76,7 @@ impl<'a> Inputs<'a> {
 
 impl Facts<'_> {
     fn unread(&self, subject: &Subject) -> Vec<Doubt> {
-        let ArgoFacts {
-            application,
-            system_ignores,
-            git,
-        } = &self.argo;
+        let ArgoFacts { application, system_ignores, git } = &self.argo;
         let is_stale = matches!(git, Fact::Known(desired) if desired.provenance.stale);
         let is_in_namespace = !subject.policy_namespace.is_empty();
         let lacks_labels = self.namespace_labels.is_unavailable()

@@ -165,22 +165,12 @@ fn split_pending(
                 .ok()
         })
         .flatten();
-    let applied = applied.filter(|it| {
-        matches!(
-            it.evidence,
-            Some(Evidence::LastApplied | Evidence::ApplyEntry)
-        )
-    });
-    let Some(synced) = baseline
-        .synced
-        .as_ref()
-        .or(applied.as_ref().map(|it| &it.target))
-    else {
+    let applied = applied
+        .filter(|it| matches!(it.evidence, Some(Evidence::LastApplied | Evidence::ApplyEntry)));
+    let Some(synced) = baseline.synced.as_ref().or(applied.as_ref().map(|it| &it.target)) else {
         return Ok((Vec::new(), leaves));
     };
     let since_sync = case.drift(live, synced.root())?;
     let since_sync: HashSet<_> = since_sync.iter().map(|leaf| &leaf.path).collect();
-    Ok(leaves
-        .into_iter()
-        .partition(|leaf| !since_sync.contains(&leaf.path)))
+    Ok(leaves.into_iter().partition(|leaf| !since_sync.contains(&leaf.path)))
 }

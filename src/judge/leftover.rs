@@ -29,11 +29,7 @@ pub fn record<'a>(request: &Request<'_>, case: impl FnOnce() -> Case<'a>) -> Opt
 pub fn verdict(leftovers: &[(Leaf, Strictness<'_>)], decision: Decision) -> Option<Verdict> {
     let decisions = (leftovers.iter())
         .map(|(leaf, strictness)| (leaf, LeafDecision::new(decision, *strictness)));
-    decide::verdict(
-        decisions.collect(),
-        Provenance::unversioned(Source::Applied),
-        Vec::new(),
-    )
+    decide::verdict(decisions.collect(), Provenance::unversioned(Source::Applied), Vec::new())
 }
 
 /// Whether the request is an apply with another manifest than the last. A replace leaves nothing behind.
@@ -47,9 +43,7 @@ pub fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> boo
 /// The text of last-applied, and of Argo CD's Apply entry.
 fn declarations(object: Json<'_>) -> [Option<&str>; 2] {
     let owners = Owners::of(Some(object));
-    let entry = owners
-        .iter()
-        .find(|owner| owner.is_apply && owner.manager == SYNC_MANAGER);
+    let entry = owners.iter().find(|owner| owner.is_apply && owner.manager == SYNC_MANAGER);
     let last_applied = object.at(&["metadata", "annotations", LAST_APPLIED]);
     [last_applied, entry.and_then(Owner::raw_fields)].map(|value| value.map(Json::raw))
 }
@@ -73,21 +67,13 @@ impl<'a> Sync<'a> {
         };
         let now = read(new, None)?;
         let before = read(old, Some(&now.target))?;
-        let is_comparable = matches!(
-            now.evidence,
-            Some(Evidence::LastApplied | Evidence::ApplyEntry)
-        ) && [&before, &now]
-            .iter()
-            .all(|it| it.other_version(case.object).is_none())
-            && !new.is_too_deep();
+        let is_comparable =
+            matches!(now.evidence, Some(Evidence::LastApplied | Evidence::ApplyEntry))
+                && [&before, &now].iter().all(|it| it.other_version(case.object).is_none())
+                && !new.is_too_deep();
         let (earlier, later) = is_comparable.then(|| (before.target.root(), now.target.root()))?;
-        let changes = case
-            .walk(Pass::Manifests)
-            .run(earlier, later, earlier)
-            .ok()?;
-        let dropped = changes
-            .into_iter()
-            .filter(|leaf| leaf.change == Change::Removed);
+        let changes = case.walk(Pass::Manifests).run(earlier, later, earlier).ok()?;
+        let dropped = changes.into_iter().filter(|leaf| leaf.change == Change::Removed);
         Some(Self {
             case,
             old,
@@ -126,22 +112,14 @@ impl<'a> Sync<'a> {
         Filter(case).apply(&mut leaves, &[self.old, self.new]);
         let owners = Owners::of(Some(self.new));
         let held = |leaf: Leaf| {
-            let managers: Vec<_> = owners
-                .of_path(&leaf.path, shape)
-                .map(|owner| &*owner.manager)
-                .collect();
+            let managers: Vec<_> =
+                owners.of_path(&leaf.path, shape).map(|owner| &*owner.manager).collect();
             let ruling = |who| case.inputs.policy.ruling(&leaf.path, who);
             match [Who::Anyone, Who::Managers(&managers)].map(ruling) {
                 [Ruling::Finding(_), Ruling::Finding(strictness)]
                     if leaf.kind != LeafKind::Routine =>
                 {
-                    Some((
-                        Leaf {
-                            change: Change::Leftover,
-                            ..leaf
-                        },
-                        strictness,
-                    ))
+                    Some((Leaf { change: Change::Leftover, ..leaf }, strictness))
                 }
                 _ => None,
             }

@@ -49,22 +49,10 @@ mod tests {
 
     #[test]
     fn only_the_listed_tools_are_peoples() {
-        for tool in [
-            "kubectl-edit",
-            "argocd-server",
-            "Terraform",
-            "python-requests",
-        ] {
+        for tool in ["kubectl-edit", "argocd-server", "Terraform", "python-requests"] {
             assert!(is_editing_tool(tool), "{tool}");
         }
-        for program in [
-            "",
-            "unknown",
-            "manager",
-            "helm-controller",
-            "driftlock",
-            "#",
-        ] {
+        for program in ["", "unknown", "manager", "helm-controller", "driftlock", "#"] {
             assert!(!is_editing_tool(program), "{program}");
         }
     }

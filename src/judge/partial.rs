@@ -24,9 +24,7 @@ fn is_partial(case: &Case<'_>, baseline: &Baseline<'_>) -> bool {
     // An edit can take any field from Argo CD but the selector, which cannot change.
     required.cover(&Path::of_fields(SELECTOR))
         && git.at(SELECTOR).is_none()
-        && Owners::of(Some(case.inputs.object))
-            .iter()
-            .any(is_argos_apply)
+        && Owners::of(Some(case.inputs.object)).iter().any(is_argos_apply)
 }
 
 /// Whether there are signs that Git server-side applies to an object that it did not create.
@@ -51,9 +49,8 @@ pub fn may_be_partial(case: &Case<'_>, owners: &Owners<'_>, git: Json<'_>) -> bo
         let is_as_old = owner.time() <= created && created < argo.time();
         is_as_old || (!owner.is_apply && made_parent(owner))
     };
-    let mut others = owners
-        .iter()
-        .filter(|it| !is_argo_manager(&it.manager) && !is_kubernetes(&it.manager));
+    let mut others =
+        owners.iter().filter(|it| !is_argo_manager(&it.manager) && !is_kubernetes(&it.manager));
     case.inputs.skips_validation || options.contains("Validate=false") || others.any(is_creator)
 }
 
@@ -64,9 +61,7 @@ fn is_argos_apply(owner: &Owner<'_>) -> bool {
 /// Whether a custom resource's manifest, or its `spec`, lacks a field that its CRD demands.
 fn lacks_required(git: Json<'_>, root: Shape<'_>) -> bool {
     let lacks = |value: Json<'_>, shape: Shape<'_>| {
-        shape
-            .required_fields()
-            .any(|name| value.get(name).is_none())
+        shape.required_fields().any(|name| value.get(name).is_none())
     };
     lacks(git, root) || (git.get("spec")).is_some_and(|spec| lacks(spec, root.field("spec")))
 }

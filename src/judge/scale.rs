@@ -14,12 +14,8 @@ pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> 
         return Err(Unreadable::NoObject);
     };
     // A Scale leaves out a zero.
-    let replicas = |scale: Json<'_>| {
-        scale
-            .at(&["spec", "replicas"])
-            .map_or("0", Json::raw)
-            .to_owned()
-    };
+    let replicas =
+        |scale: Json<'_>| scale.at(&["spec", "replicas"]).map_or("0", Json::raw).to_owned();
     let wanted = replicas(new);
     if wanted == replicas(old) {
         return Ok(Edit::default());
@@ -29,18 +25,9 @@ pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> 
     let revisions = [Some(&baseline.target), baseline.synced.as_ref()];
     let [target, synced] = revisions.map(|manifest| resolve(manifest?.root(), case.shape(), &path));
     let manager = request.manager.as_deref();
-    let is_ignored_manager = target.is_some()
-        && case
-            .inputs
-            .ignores
-            .managers()
-            .any(|name| Some(name) == manager);
-    if is_ignored_manager
-        || [target, synced]
-            .into_iter()
-            .flatten()
-            .any(|git| git.raw() == wanted)
-    {
+    let is_ignored_manager =
+        target.is_some() && case.inputs.ignores.managers().any(|name| Some(name) == manager);
+    if is_ignored_manager || [target, synced].into_iter().flatten().any(|git| git.raw() == wanted) {
         return Ok(Edit::default());
     }
     let mut leaf = Leaf::whole(path, Change::Changed, Visibility::Visible);
@@ -49,8 +36,5 @@ pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> 
     }
     let mut leaves = vec![leaf];
     Filter(case).apply(&mut leaves, &[parent]);
-    Ok(Edit {
-        leaves,
-        notes: Vec::new(),
-    })
+    Ok(Edit { leaves, notes: Vec::new() })
 }

@@ -21,13 +21,7 @@ pub struct TamperCheck<'a> {
 impl<'a> TamperCheck<'a> {
     pub fn new(case: &'a Case<'a>, old: Json<'a>, new: Json<'a>) -> Self {
         let (before, after) = (Owners::of(Some(old)), Owners::of(Some(new)));
-        Self {
-            case,
-            old,
-            new,
-            before,
-            after,
-        }
+        Self { case, old, new, before, after }
     }
 
     /// `is_rewrite` says that the new bookkeeping is exactly the guard's own work.
@@ -36,17 +30,13 @@ impl<'a> TamperCheck<'a> {
         let is_guards = |key: &&str| is_rewrite && [LAST_APPLIED, EXPOSED].contains(key);
         let annotations = BOOKKEEPING.into_iter().filter(|key| !is_guards(key));
         let label = tracking.mark_label().map(|key| ["metadata", "labels", key]);
-        let marks = annotations
-            .map(|key| ["metadata", "annotations", key])
-            .chain(label);
+        let marks = annotations.map(|key| ["metadata", "annotations", key]).chain(label);
         let is_altered = |names: &[&str; 3]| match (self.old.at(names), self.new.at(names)) {
             (Some(old), Some(new)) => !old.same_scalar(new),
             (old, new) => old.is_some() != new.is_some(),
         };
-        let mut paths: Vec<_> = marks
-            .filter(is_altered)
-            .map(|names| Path::of_fields(&names))
-            .collect();
+        let mut paths: Vec<_> =
+            marks.filter(is_altered).map(|names| Path::of_fields(&names)).collect();
         if self.is_ownership_altered(is_rewrite) {
             paths.push(Path::of_fields(&["metadata", "managedFields"]));
         }
@@ -60,11 +50,7 @@ impl<'a> TamperCheck<'a> {
             return self.before.iter().any(|owner| is_argos(&owner));
         }
         let handed = |object| {
-            if is_rewrite {
-                self.handed_over(object)
-            } else {
-                Vec::new()
-            }
+            if is_rewrite { self.handed_over(object) } else { Vec::new() }
         };
         let (handed_before, handed_now) = (handed(self.old), handed(self.new));
         let loses = self.before.iter().filter(is_argos).any(|entry| {
@@ -101,10 +87,7 @@ impl<'a> TamperCheck<'a> {
         if is_merged && !entry.is_apply && self.after.counterpart(entry).is_none() {
             return true;
         }
-        let appliers = self
-            .after
-            .iter()
-            .filter(|it| it.is_apply && !is_argo_manager(&it.manager));
+        let appliers = self.after.iter().filter(|it| it.is_apply && !is_argo_manager(&it.manager));
         let appliers: Vec<_> = appliers.map(Owner::fields).collect();
         let versions = [Some(self.old), Some(self.new)];
         self.has_all_changed(lost, versions, self.case.shape(), &appliers, true)
@@ -132,17 +115,10 @@ impl<'a> TamperCheck<'a> {
         let members = [old, new].map(|value| Members::of(value, shape));
         let data = Segment::field("data");
         lost.children().all(|(segment, lost)| {
-            let appliers: Vec<_> = appliers
-                .iter()
-                .filter_map(|set| set.child(segment))
-                .collect();
+            let appliers: Vec<_> = appliers.iter().filter_map(|set| set.child(segment)).collect();
             let is_string_data =
                 is_root && self.case.quirks.has_string_data && segment.name() == Some("stringData");
-            let stored = if is_string_data && appliers.is_empty() {
-                &data
-            } else {
-                segment
-            };
+            let stored = if is_string_data && appliers.is_empty() { &data } else { segment };
             // A repeated key makes the server own the item as one value.
             members.iter().any(|members| members.is_repeated(stored))
                 || self.has_all_changed(

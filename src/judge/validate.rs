@@ -24,11 +24,7 @@ pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
     let case = || {
         Case::new(
             inputs,
-            &[
-                request.old_object,
-                request.object,
-                request.is_scale().then_some(inputs.object),
-            ],
+            &[request.old_object, request.object, request.is_scale().then_some(inputs.object)],
         )
     };
     let mut verdict = match (writer(request, inputs.installation), request.operation) {
@@ -55,21 +51,12 @@ pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
 }
 
 fn deletion(request: &Request<'_>, inputs: &Inputs<'_>) -> Edit {
-    let is_gone_from_git = inputs
-        .desired
-        .as_ref()
-        .is_some_and(|desired| desired.target.is_none());
-    let is_under_way = request
-        .old_object
-        .and_then(|old| old.at(&["metadata", "deletionTimestamp"]))
-        .is_some();
+    let is_gone_from_git = inputs.desired.as_ref().is_some_and(|desired| desired.target.is_none());
+    let is_under_way =
+        request.old_object.and_then(|old| old.at(&["metadata", "deletionTimestamp"])).is_some();
     let mut edit = Edit::default();
     if !is_gone_from_git && !is_under_way {
-        edit.leaves.push(Leaf::whole(
-            Path::default(),
-            Change::Deleted,
-            Visibility::Visible,
-        ));
+        edit.leaves.push(Leaf::whole(Path::default(), Change::Deleted, Visibility::Visible));
     }
     edit
 }
@@ -89,31 +76,20 @@ fn write(
     old: Option<Json<'_>>,
     new: Json<'_>,
 ) -> Option<Verdict> {
-    let Edit {
-        mut leaves,
-        mut notes,
-    } = Edit::of(case, request, old, new);
-    let involves_exposure = [old, Some(new)]
-        .into_iter()
-        .flatten()
-        .any(|it| annotation(it, EXPOSED).is_some());
+    let Edit { mut leaves, mut notes } = Edit::of(case, request, old, new);
+    let involves_exposure =
+        [old, Some(new)].into_iter().flatten().any(|it| annotation(it, EXPOSED).is_some());
     let patch = LazyCell::new(|| ExposePatch::new(case, old, new));
     let is_rewrite = involves_exposure
         && request.sub_resource.is_empty()
-        && patch
-            .as_ref()
-            .is_ok_and(|patch| patch.is_done(&request.user));
+        && patch.as_ref().is_ok_and(|patch| patch.is_done(&request.user));
     if let Some(old) = old {
         let tampering = TamperCheck::new(case, old, new).tampering(is_rewrite);
         leaves.retain(|leaf| tampering.iter().all(|tampered| tampered.path != leaf.path));
         leaves.extend(tampering);
     }
     let mut decisions = decide::decisions(&leaves, request, case.inputs);
-    let exposure = if is_rewrite {
-        Exposure::of(new)
-    } else {
-        Exposure::default()
-    };
+    let exposure = if is_rewrite { Exposure::of(new) } else { Exposure::default() };
     let unexposed = demote_unexposed(&mut decisions, &exposure);
     if !unexposed.is_empty() {
         notes.push(Note::NotExposed(if request.sub_resource.is_empty() {

@@ -155,11 +155,8 @@ fn has_written(
     let Some(earlier) = earlier else {
         return true;
     };
-    let argo: Vec<_> = owners
-        .iter()
-        .filter(|it| is_argo_manager(&it.manager))
-        .map(Owner::fields)
-        .collect();
+    let argo: Vec<_> =
+        owners.iter().filter(|it| is_argo_manager(&it.manager)).map(Owner::fields).collect();
     // Times count in seconds, so a quick second edit of the same field shows only in its value.
     entry.time() != earlier.time() || !entry.fields().without(earlier.fields()).is_empty() || {
         let structure = Inferred::new(&ObjectRef::of(versions[1]), &[entry.fields()]);

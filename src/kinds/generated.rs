@@ -15,11 +15,7 @@ pub fn in_namespace(_: Json<'_>, path: &[Segment], _: Json<'_>) -> bool {
 pub fn in_daemon_set(_: Json<'_>, path: &[Segment], _: Json<'_>) -> bool {
     starts_with_fields(
         path,
-        &[
-            "metadata",
-            "annotations",
-            "deprecated.daemonset.template.generation",
-        ],
+        &["metadata", "annotations", "deprecated.daemonset.template.generation"],
     )
 }
 
@@ -33,10 +29,7 @@ pub fn in_job(job: Json<'_>, path: &[Segment], value: Json<'_>) -> bool {
     let [.., Segment::Field(map), Segment::Field(key)] = path else {
         return false;
     };
-    let is_own = |field| {
-        job.at(&["metadata", field])
-            .is_some_and(|it| it.same_scalar(value))
-    };
+    let is_own = |field| job.at(&["metadata", field]).is_some_and(|it| it.same_scalar(value));
     match key.trim_start_matches("batch.kubernetes.io/") {
         _ if map != "labels" && map != "matchLabels" => false,
         "controller-uid" => is_own("uid"),
@@ -47,10 +40,7 @@ pub fn in_job(job: Json<'_>, path: &[Segment], value: Json<'_>) -> bool {
 
 /// Whether `path` is a key of `map` that repeats a label of the Pod template.
 fn is_template_label(object: Json<'_>, path: &[Segment], map: &[&str], value: Json<'_>) -> bool {
-    let key = path
-        .get(2)
-        .and_then(Segment::name)
-        .filter(|_| starts_with_fields(path, map));
+    let key = path.get(2).and_then(Segment::name).filter(|_| starts_with_fields(path, map));
     key.and_then(|key| object.at(&["spec", "template", "metadata", "labels", key]))
         .is_some_and(|label| label.same_scalar(value))
 }

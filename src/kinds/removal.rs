@@ -21,15 +21,8 @@ const FREE_POD_FIELDS: &[&str] = &[
     "tolerations",
     "topologySpreadConstraints",
 ];
-const FREE_CONTAINER_FIELDS: &[&str] = &[
-    "args",
-    "command",
-    "env",
-    "envFrom",
-    "ports",
-    "volumeDevices",
-    "volumeMounts",
-];
+const FREE_CONTAINER_FIELDS: &[&str] =
+    &["args", "command", "env", "envFrom", "ports", "volumeDevices", "volumeMounts"];
 
 /// Answers for one object.
 #[derive(Clone, Copy)]
@@ -115,15 +108,9 @@ impl<'a> Removal<'a> {
     ) -> HashSet<Vec<Segment>> {
         let items = |parent: &[Segment], list: &str| {
             let path = [parent, &[Segment::field(list)]].concat();
-            let items = Items::of(
-                resolve(self.object, self.shape, &path),
-                self.shape.at(&path),
-            );
+            let items = Items::of(resolve(self.object, self.shape, &path), self.shape.at(&path));
             let with_path = |item: &Item<'a>| {
-                (
-                    [&path, std::slice::from_ref(&item.segment)].concat(),
-                    item.value,
-                )
+                ([&path, std::slice::from_ref(&item.segment)].concat(), item.value)
             };
             items.iter().map(with_path).collect::<Vec<_>>()
         };
@@ -135,11 +122,8 @@ impl<'a> Removal<'a> {
         let names: HashSet<_> = (mounts.filter(|(path, _)| stays(path)))
             .filter_map(|(_, mount)| mount.str_at(&["name"]))
             .collect();
-        let is_named = |volume: Json<'_>| {
-            volume
-                .str_at(&["name"])
-                .is_some_and(|it| names.contains(&*it))
-        };
+        let is_named =
+            |volume: Json<'_>| volume.str_at(&["name"]).is_some_and(|it| names.contains(&*it));
         (items(pod, "volumes").into_iter())
             .filter_map(|(path, volume)| is_named(volume).then_some(path))
             .collect()
@@ -152,11 +136,7 @@ fn is_selected_label(object: Json<'_>, path: &[Segment]) -> bool {
     let key = path.get(4).and_then(Segment::name).filter(|_| is_label);
     (key.zip(object.at(&["spec", "selector"]))).is_some_and(|(key, selector)| {
         let mut expressions = selector.items_of("matchExpressions");
-        selector
-            .get("matchLabels")
-            .unwrap_or(selector)
-            .get(key)
-            .is_some()
+        selector.get("matchLabels").unwrap_or(selector).get(key).is_some()
             || expressions.any(|it| it.get("key").is_some_and(|it| it.is_str(key)))
     })
 }

@@ -27,26 +27,19 @@ const TYPED_SECRET_KEYS: &[&str] = &[
 /// `manifest` as the API server stores it, with `stringData` folded into `data`.
 pub fn fold_string_data(manifest: Document<'_>) -> Result<Document<'_>, JsonError> {
     let root = manifest.root();
-    let Some(strings) = root
-        .get("stringData")
-        .filter(|_| Quirks::of(&ObjectRef::of(root)).has_string_data)
+    let Some(strings) =
+        root.get("stringData").filter(|_| Quirks::of(&ObjectRef::of(root)).has_string_data)
     else {
         return Ok(manifest);
     };
     let encoded = strings.entries().map(|(key, value)| {
         let text = value.as_text().unwrap_or_default();
-        let stored = if is_masked(value) {
-            MASK.to_owned()
-        } else {
-            BASE64_STANDARD.encode(&*text)
-        };
+        let stored =
+            if is_masked(value) { MASK.to_owned() } else { BASE64_STANDARD.encode(&*text) };
         (key, stored.into())
     });
     let given = root.get("data").into_iter().flat_map(Json::entries);
-    let data: Value = given
-        .map(|(key, value)| (key, value.to_value()))
-        .chain(encoded)
-        .collect();
+    let data: Value = given.map(|(key, value)| (key, value.to_value())).chain(encoded).collect();
     let others = root.entries().filter(|(name, _)| name != "stringData");
     let fields = others.map(|(name, value)| (name, value.to_value()));
     Document::from_value(&fields.chain([("data".into(), data)]).collect())
@@ -73,12 +66,7 @@ pub fn mask(secret: &mut Map<String, Value>) {
 
 /// Whether `path` is a key that the type of `secret` needs.
 pub(super) fn is_typed_key(secret: Json<'_>, path: &[Segment]) -> bool {
-    let is_typed = secret
-        .str_at(&["type"])
-        .is_some_and(|it| it.contains("kubernetes.io/"));
+    let is_typed = secret.str_at(&["type"]).is_some_and(|it| it.contains("kubernetes.io/"));
     is_typed
-        && path
-            .get(1)
-            .and_then(Segment::name)
-            .is_none_or(|key| TYPED_SECRET_KEYS.contains(&key))
+        && path.get(1).and_then(Segment::name).is_none_or(|key| TYPED_SECRET_KEYS.contains(&key))
 }

@@ -19,17 +19,11 @@ const PLAIN: Quirks = Quirks {
     is_generated: generated::nothing,
 };
 
-const CLUSTER_SCOPED: Quirks = Quirks {
-    is_cluster_scoped: true,
-    ..PLAIN
-};
+const CLUSTER_SCOPED: Quirks = Quirks { is_cluster_scoped: true, ..PLAIN };
 
 const WORKLOAD: Quirks = Quirks {
     restarts_pods: true,
-    required: FieldPaths(&[
-        &["spec", "selector"],
-        &["spec", "template", "spec", "containers"],
-    ]),
+    required: FieldPaths(&[&["spec", "selector"], &["spec", "template", "spec", "containers"]]),
     immutable: FieldPaths(&[&["spec", "selector"]]),
     removable: Removable::InPodTemplate(&["spec", "template"]),
     ..PLAIN

@@ -35,9 +35,9 @@ impl Implied {
     pub fn within(&self, parent: Option<Json<'_>>) -> Option<Cow<'_, Document<'static>>> {
         match self {
             Self::Value(value) => Some(Cow::Borrowed(value)),
-            Self::Computed(compute) => Document::from_value(&compute(parent?)?)
-                .ok()
-                .map(Cow::Owned),
+            Self::Computed(compute) => {
+                Document::from_value(&compute(parent?)?).ok().map(Cow::Owned)
+            }
             Self::Assigned | Self::Mirror => None,
         }
     }
@@ -60,9 +60,7 @@ pub(super) fn of_type(name: &str) -> impl Iterator<Item = (&'static str, Implied
 /// Whether `{}` of this built-in type says something: it selects everything, or picks an alternative.
 pub(super) fn presence_matters(name: &str) -> bool {
     name.ends_with("VolumeSource")
-        || table::MEANINGFUL_WHEN_EMPTY
-            .iter()
-            .any(|short| names_type(name, short))
+        || table::MEANINGFUL_WHEN_EMPTY.iter().any(|short| names_type(name, short))
 }
 
 /// The list of this built-in type that conversion between versions reorders.
@@ -74,9 +72,7 @@ pub(super) fn reordered_list(name: &str) -> Option<&'static str> {
 /// keeps equal.
 pub fn alias_of(parent: Shape<'_>, name: &str) -> Option<&'static str> {
     let is_mirror = |alias: &&str| matches!(parent.field(alias).implied(), Some(Implied::Mirror));
-    (name == "serviceAccountName")
-        .then_some("serviceAccount")
-        .filter(is_mirror)
+    (name == "serviceAccountName").then_some("serviceAccount").filter(is_mirror)
 }
 
 /// Whether `path` leads into a template, where the cluster [assigns](Implied::Assigned) nothing.
@@ -88,10 +84,7 @@ pub fn is_in_template(path: &[Segment]) -> bool {
 /// `value` as a person would write it: without the fields that the API server fills in.
 pub fn as_written(value: Json<'_>, shape: Shape<'_>) -> Value {
     if value.is_array() {
-        return value
-            .items()
-            .map(|item| as_written(item, shape.item()))
-            .collect();
+        return value.items().map(|item| as_written(item, shape.item())).collect();
     }
     if !value.is_object() {
         return value.to_value();
@@ -101,9 +94,9 @@ pub fn as_written(value: Json<'_>, shape: Shape<'_>) -> Value {
         let shape = shape.field(&name);
         let is_filled_in = match shape.implied() {
             Some(Implied::Mirror) => true,
-            Some(implied) => implied
-                .within(Some(value))
-                .is_some_and(|it| it.root().raw() == field.raw()),
+            Some(implied) => {
+                implied.within(Some(value)).is_some_and(|it| it.root().raw() == field.raw())
+            }
             None => field.is_object() && field.is_empty() && !shape.presence_matters(),
         };
         if !is_filled_in {

@@ -35,11 +35,7 @@ fn is_void(value: Json<'_>, shape: Shape<'_>) -> bool {
 fn equal_objects(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
     let (left_fields, right_fields) = (Fields::of(Some(left)), Fields::of(Some(right)));
     left.entries().all(|(name, value)| {
-        equal(
-            Some(value),
-            right_fields.get_or_null(&name),
-            shape.field(&name),
-        )
+        equal(Some(value), right_fields.get_or_null(&name), shape.field(&name))
     }) && (right.entries()).all(|(name, value)| {
         left_fields.get_or_null(&name).is_some() || is_void(value, shape.field(&name))
     })
@@ -56,24 +52,17 @@ fn equal_lists(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
         let mut unmatched: Vec<_> = right.items().collect();
         left.items().all(|item| {
             let position = unmatched.iter().position(|other| same(item, *other));
-            position
-                .map(|position| unmatched.swap_remove(position))
-                .is_some()
+            position.map(|position| unmatched.swap_remove(position)).is_some()
         })
     } else {
-        left.items()
-            .zip(right.items())
-            .all(|(left, right)| same(left, right))
+        left.items().zip(right.items()).all(|(left, right)| same(left, right))
     }
 }
 
 fn equal_scalars(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
     let amount = |value: Json<'_>| {
         let nanos = quantity::nanos(&value.as_text()?)?;
-        Some((
-            nanos < 0,
-            nanos.unsigned_abs().div_ceil(shape.quantity_step()),
-        ))
+        Some((nanos < 0, nanos.unsigned_abs().div_ceil(shape.quantity_step())))
     };
     // Go's decoder passes over line ends, which Kustomize puts into long values.
     let unwrapped = |value: Json<'_>| Some(value.as_str()?.replace(['\n', '\r'], ""));

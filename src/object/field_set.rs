@@ -27,17 +27,11 @@ impl PartialEq for FieldSet {
 impl FieldSet {
     /// Reads `fieldsV1`. Keys of a form that Kubernetes does not write are passed over.
     pub fn parse(fields: Json<'_>) -> Self {
-        Self {
-            is_member: false,
-            ..Self::parse_node(fields)
-        }
+        Self { is_member: false, ..Self::parse_node(fields) }
     }
 
     fn parse_node(node: Json<'_>) -> Self {
-        let mut set = Self {
-            is_member: node.is_empty(),
-            ..Self::default()
-        };
+        let mut set = Self { is_member: node.is_empty(), ..Self::default() };
         for (key, child) in node.entries() {
             if key == "." {
                 set.is_member = true;
@@ -55,10 +49,7 @@ impl FieldSet {
 
     /// The set that holds only the path through these fields.
     pub fn of_fields(names: &[&str]) -> Self {
-        let leaf = Self {
-            is_member: true,
-            ..Self::default()
-        };
+        let leaf = Self { is_member: true, ..Self::default() };
         names.iter().rev().fold(leaf, |child, name| Self {
             children: BTreeMap::from([(Segment::field(*name), child)]),
             ..Self::default()
@@ -98,11 +89,7 @@ impl FieldSet {
             children.insert(item.segment.clone(), child);
         }
         children.retain(|_, child| !child.is_empty());
-        Self {
-            is_member: is_all || (is_whole && !paths.is_empty()),
-            children,
-            spelling: None,
-        }
+        Self { is_member: is_all || (is_whole && !paths.is_empty()), children, spelling: None }
     }
 
     pub fn to_value(&self) -> Value {
@@ -158,9 +145,8 @@ impl FieldSet {
     /// The members that `other` lacks.
     pub fn without(&self, other: &Self) -> Self {
         let children = self.children.iter().map(|(segment, child)| {
-            let rest = other
-                .child(segment)
-                .map_or_else(|| child.clone(), |other| child.without(other));
+            let rest =
+                other.child(segment).map_or_else(|| child.clone(), |other| child.without(other));
             (segment.clone(), rest)
         });
         Self {
@@ -198,9 +184,7 @@ fn spell(item: &Item<'_>, is_set: bool) -> String {
     if is_set {
         return format!("v:{}", item.value.to_value());
     }
-    let keys = item
-        .keys()
-        .map(|(name, key)| (name.to_owned(), key.to_value()));
+    let keys = item.keys().map(|(name, key)| (name.to_owned(), key.to_value()));
     format!("k:{}", Value::Object(keys.collect()))
 }
 
@@ -209,17 +193,11 @@ fn parse_key(key: &str) -> Option<Segment> {
     match form {
         "f" => Some(Segment::field(text)),
         "i" => text.parse().ok().map(Segment::Index),
-        "v" => Some(Segment::Item(vec![key_pair(
-            SET_KEY,
-            Document::parse(text).ok()?.root(),
-        )])),
+        "v" => Some(Segment::Item(vec![key_pair(SET_KEY, Document::parse(text).ok()?.root())])),
         "k" => {
             let keys = Document::parse(text).ok()?;
-            let mut keys: Vec<_> = keys
-                .root()
-                .entries()
-                .map(|(key, value)| key_pair(&key, value))
-                .collect();
+            let mut keys: Vec<_> =
+                keys.root().entries().map(|(key, value)| key_pair(&key, value)).collect();
             keys.sort();
             Some(Segment::Item(keys))
         }

@@ -89,15 +89,8 @@ impl<'a> Items<'a> {
         let is_same = |(old, new): &(&Json<'_>, &Json<'_>)| old.raw() == new.raw();
         let head = old.iter().zip(&new).take_while(is_same).count();
         let [old, new] = [&old, &new].map(|items| items.get(head..).unwrap_or_default());
-        let tail = old
-            .iter()
-            .rev()
-            .zip(new.iter().rev())
-            .take_while(is_same)
-            .count();
-        let changed = [old, new]
-            .into_iter()
-            .flat_map(|items| items.iter().rev().skip(tail));
+        let tail = old.iter().rev().zip(new.iter().rev()).take_while(is_same).count();
+        let changed = [old, new].into_iter().flat_map(|items| items.iter().rev().skip(tail));
         // An item that omits its key may have it by default, and so be any other's namesake.
         let changed: Option<BTreeSet<_>> = changed.map(|item| key_of(*item)).collect();
         let matters = |item| {
@@ -143,9 +136,7 @@ impl<'a> Items<'a> {
     /// Where the item with this name stands in the list.
     pub fn position(&self, segment: &Segment, repeat: usize) -> Option<usize> {
         let name = |&position: &usize| self.in_order.get(position).map(|i| (&i.segment, i.repeat));
-        let found = self
-            .sorted
-            .binary_search_by_key(&Some((segment, repeat)), name);
+        let found = self.sorted.binary_search_by_key(&Some((segment, repeat)), name);
         self.sorted.get(found.ok()?).copied()
     }
 
@@ -154,10 +145,7 @@ impl<'a> Items<'a> {
     pub fn ambiguous<'s>(versions: &'s [Self], list: Shape<'_>) -> HashSet<&'s Segment> {
         let items = || versions.iter().flat_map(Self::iter);
         let mut by_merge_key = HashMap::<_, HashSet<_>>::new();
-        if let ListKind::Keyed {
-            keys,
-            merge_key: Some(merge_key),
-        } = list.list_kind()
+        if let ListKind::Keyed { keys, merge_key: Some(merge_key) } = list.list_kind()
             && keys.len() > 1
         {
             for item in items() {
@@ -165,10 +153,7 @@ impl<'a> Items<'a> {
                 by_merge_key.entry(value).or_default().insert(&item.segment);
             }
         }
-        let twins = by_merge_key
-            .into_values()
-            .filter(|items| items.len() > 1)
-            .flatten();
+        let twins = by_merge_key.into_values().filter(|items| items.len() > 1).flatten();
         let repeated = items().filter(|item| item.repeat > 0);
         twins.chain(repeated.map(|item| &item.segment)).collect()
     }
@@ -235,18 +220,13 @@ impl<'s> Naming<'s> {
             Self::Value => vec![key_pair(SET_KEY, item)],
             Self::Keys(keys) => (keys.iter())
                 .filter_map(|&(key, default)| {
-                    let given = item
-                        .get(key)
-                        .filter(|value| default.is_none() || !value.is_str(""));
+                    let given =
+                        item.get(key).filter(|value| default.is_none() || !value.is_str(""));
                     Some(key_pair(key, given.or(default)?))
                 })
                 .collect(),
         };
-        if keys.is_empty() {
-            Segment::Index(position)
-        } else {
-            Segment::Item(keys)
-        }
+        if keys.is_empty() { Segment::Index(position) } else { Segment::Item(keys) }
     }
 }
 
@@ -278,11 +258,7 @@ pub struct Lookup<'a, 's> {
 
 impl<'a, 's> Lookup<'a, 's> {
     pub fn new(root: Json<'a>, shape: Shape<'s>) -> Self {
-        Self {
-            root,
-            shape,
-            indexed: RefCell::default(),
-        }
+        Self { root, shape, indexed: RefCell::default() }
     }
 
     pub fn get(&self, path: &[Segment]) -> Option<Json<'a>> {
@@ -313,10 +289,7 @@ pub fn twins_on<'p>(
 ) -> Vec<Path> {
     let mut passed = HashMap::<_, Vec<_>>::new();
     for path in paths {
-        let items = path
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| matches!(it, Segment::Item(_)));
+        let items = path.iter().enumerate().filter(|(_, it)| matches!(it, Segment::Item(_)));
         for (depth, item) in items {
             passed.entry(path.prefix(depth)).or_default().push(item);
         }
@@ -325,10 +298,7 @@ pub fn twins_on<'p>(
     let mut twins = Vec::new();
     for (list, items) in passed {
         let shape = shape.at(list);
-        let versions: Vec<_> = roots
-            .iter()
-            .map(|it| Items::of(it.get(list), shape))
-            .collect();
+        let versions: Vec<_> = roots.iter().map(|it| Items::of(it.get(list), shape)).collect();
         let ambiguous = Items::ambiguous(&versions, shape);
         if items.iter().any(|item| ambiguous.contains(item)) {
             let path = |item| list.iter().chain([item]).cloned().collect::<Path>();
@@ -345,11 +315,8 @@ pub fn child_of<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
         Segment::Field(name) => parent.get(name),
         Segment::Index(index) => parent.items().nth(*index),
         Segment::Item(keys) => {
-            let find = |when_omitted| {
-                parent
-                    .items()
-                    .find(|item| has_keys(*item, keys, when_omitted))
-            };
+            let find =
+                |when_omitted| parent.items().find(|item| has_keys(*item, keys, when_omitted));
             find(false).or_else(|| find(true))
         }
     }
@@ -357,11 +324,7 @@ pub fn child_of<'a>(parent: Json<'a>, segment: &Segment) -> Option<Json<'a>> {
 
 fn has_keys(item: Json<'_>, keys: &[KeyPair], when_omitted: bool) -> bool {
     keys.iter().all(|(key, expected)| {
-        let value = if item.is_object() {
-            item.get(key)
-        } else {
-            Some(item)
-        };
+        let value = if item.is_object() { item.get(key) } else { Some(item) };
         value.map_or(when_omitted, |value| key_pair(key, value).1 == *expected)
     })
 }

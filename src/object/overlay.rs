@@ -72,15 +72,13 @@ fn merge_items(
     branches: &Branches<'_>,
 ) -> Vec<Value> {
     let (ours, theirs) = (Items::of(base, shape), Items::of(source, shape));
-    let kept = ours
-        .iter()
-        .filter_map(|item| match branches.get(&item.segment) {
-            None => Some(item.value.to_value()),
-            Some(rest) => {
-                let other = theirs.get(&item.segment, item.repeat);
-                merge(Some(item.value), other, shape.item(), rest)
-            }
-        });
+    let kept = ours.iter().filter_map(|item| match branches.get(&item.segment) {
+        None => Some(item.value.to_value()),
+        Some(rest) => {
+            let other = theirs.get(&item.segment, item.repeat);
+            merge(Some(item.value), other, shape.item(), rest)
+        }
+    });
     let mut items: Vec<_> = kept.collect();
     let is_missing = |(_, item): &(_, &Item<'_>)| ours.get(&item.segment, item.repeat).is_none();
     for (position, item) in theirs.iter().enumerate().filter(is_missing) {
@@ -91,10 +89,7 @@ fn merge_items(
             continue;
         };
         if let Some(fields) = value.as_object_mut() {
-            fields.extend(
-                item.keys()
-                    .map(|(name, key)| (name.to_owned(), key.to_value())),
-            );
+            fields.extend(item.keys().map(|(name, key)| (name.to_owned(), key.to_value())));
         }
         items.insert(position.min(items.len()), value);
     }
@@ -114,12 +109,7 @@ mod tests {
         let base = Document::from_value(base).unwrap();
         let source = source.map(|source| Document::from_value(source).unwrap());
         let path: Path = path.parse().unwrap();
-        overlay(
-            base.root(),
-            source.as_ref().map(Document::root),
-            shape,
-            &[&path],
-        )
+        overlay(base.root(), source.as_ref().map(Document::root), shape, &[&path])
     }
 
     #[test]
@@ -128,11 +118,7 @@ mod tests {
         let udp = json!({"port": 53, "protocol": "UDP", "name": "dns", "targetPort": 1});
         let source = json!({"spec": {"ports": [{"port": 53}, udp]}});
         assert_eq!(
-            service(
-                &base,
-                Some(&source),
-                "spec.ports[port=53,protocol=UDP].name"
-            ),
+            service(&base, Some(&source), "spec.ports[port=53,protocol=UDP].name"),
             json!({"spec": {"ports": [{"port": 53}, {"port": 53, "protocol": "UDP", "name": "dns"}]}})
         );
     }

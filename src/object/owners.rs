@@ -85,17 +85,14 @@ pub struct Owners<'a>(Vec<Owner<'a>>);
 impl<'a> Owners<'a> {
     pub fn of(object: Option<Json<'a>>) -> Self {
         let entries = object.and_then(|object| object.at(&["metadata", "managedFields"]));
-        let owners = entries
-            .into_iter()
-            .flat_map(Json::items)
-            .filter_map(|entry| {
-                Some(Owner {
-                    entry,
-                    manager: entry.str_at(&["manager"]).unwrap_or_default(),
-                    is_apply: entry.get("operation")?.is_str("Apply"),
-                    fields: OnceCell::new(),
-                })
-            });
+        let owners = entries.into_iter().flat_map(Json::items).filter_map(|entry| {
+            Some(Owner {
+                entry,
+                manager: entry.str_at(&["manager"]).unwrap_or_default(),
+                is_apply: entry.get("operation")?.is_str("Apply"),
+                fields: OnceCell::new(),
+            })
+        });
         Self(owners.collect())
     }
 
@@ -113,9 +110,7 @@ impl<'a> Owners<'a> {
         path: &'s [Segment],
         root: Shape<'s>,
     ) -> impl Iterator<Item = &'s Owner<'a>> {
-        self.iter()
-            .rev()
-            .filter(move |owner| owner.owns(path, root))
+        self.iter().rev().filter(move |owner| owner.owns(path, root))
     }
 
     /// The entries that show a write since `earlier`. Times count in seconds, so a quick second edit

@@ -43,10 +43,7 @@ impl Segment {
     pub fn text_len(&self) -> usize {
         match self {
             Self::Field(name) => name.len(),
-            Self::Item(keys) => keys
-                .iter()
-                .map(|(key, value)| key.len() + value.len())
-                .sum(),
+            Self::Item(keys) => keys.iter().map(|(key, value)| key.len() + value.len()).sum(),
             Self::Index(_) => 0,
         }
     }
@@ -255,11 +252,7 @@ struct Word<'a>(&'a str);
 
 impl fmt::Display for Word<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if needs_quotes(self.0) {
-            f.write_str(&quoted(self.0))
-        } else {
-            f.write_str(self.0)
-        }
+        if needs_quotes(self.0) { f.write_str(&quoted(self.0)) } else { f.write_str(self.0) }
     }
 }
 

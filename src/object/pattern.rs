@@ -38,10 +38,7 @@ impl Pattern {
 /// What follows in `path`, if it starts with segments that match `run`.
 fn after<'a>(run: &[Segment], path: &'a [Segment]) -> Option<&'a [Segment]> {
     let (head, rest) = path.split_at_checked(run.len())?;
-    let fits = run
-        .iter()
-        .zip(head)
-        .all(|(pattern, segment)| matches(pattern, segment));
+    let fits = run.iter().zip(head).all(|(pattern, segment)| matches(pattern, segment));
     fits.then_some(rest)
 }
 
@@ -70,9 +67,7 @@ impl FromStr for Pattern {
                 r#"`.`, `[` or the end (quote other names, as in annotations["example.com/note"])"#,
             ));
         }
-        let mut runs = path
-            .split(|segment| segment.name() == Some("**"))
-            .map(<[_]>::to_vec);
+        let mut runs = path.split(|segment| segment.name() == Some("**")).map(<[_]>::to_vec);
         Ok(Self {
             text: text.to_owned(),
             start: runs.next().unwrap_or_default(),
@@ -120,21 +115,13 @@ mod tests {
             ("env[name=X_*]", "env[name=DEBUG]", false),
             ("env[name=*]", "env[0]", false),
             ("ports[port=53]", "ports[port=53,protocol=UDP]", true),
-            (
-                "ports[protocol=TCP,port=53]",
-                "ports[port=53,protocol=UDP]",
-                false,
-            ),
+            ("ports[protocol=TCP,port=53]", "ports[port=53,protocol=UDP]", false),
             (r#"labels["a.io/*"]"#, r#"labels["a.io/b.c"]"#, true),
             (r#"labels["a.io/*"]"#, r#"labels["b.io/a"]"#, false),
             ("labels.*", r#"labels["a.io/b"]"#, true),
             ("**.env", "env", true),
             ("**.env", "spec.containers[name=a].env[name=B]", true),
-            (
-                "spec.**[name=a].image",
-                "spec.x[name=a].y[name=a].image",
-                true,
-            ),
+            ("spec.**[name=a].image", "spec.x[name=a].y[name=a].image", true),
             ("spec.**.env", "status.env", false),
             ("a.**.a", "a", false),
         ] {
@@ -165,10 +152,7 @@ mod tests {
     fn matching_does_not_blow_up() {
         let deep = vec!["a"; 500].join(".");
         assert!(!covers(&format!("{}b", "**.a.".repeat(100)), &deep));
-        assert!(!covers(
-            &format!("{}*b*", "*a".repeat(100)),
-            &"a".repeat(5000)
-        ));
+        assert!(!covers(&format!("{}*b*", "*a".repeat(100)), &"a".repeat(5000)));
     }
 
     fn segment() -> impl Strategy<Value = Segment> {
@@ -177,9 +161,7 @@ mod tests {
             word().prop_map(Segment::field),
             any::<usize>().prop_map(Segment::Index),
             btree_map(word(), word(), 1..4).prop_map(|keys| Segment::Item(
-                keys.into_iter()
-                    .map(|(key, value)| (key.into(), value.into()))
-                    .collect()
+                keys.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
             )),
         ]
     }

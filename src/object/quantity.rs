@@ -13,17 +13,10 @@ pub fn nanos(text: &str) -> Option<i128> {
     let amount = digits.checked_mul(1 << binary_exponent)?;
     let exponent = i64::from(decimal_exponent) + 9 - i64::try_from(fraction.len()).ok()?;
     let power = 10_u128.checked_pow(u32::try_from(exponent.unsigned_abs()).ok()?)?;
-    let magnitude = if exponent < 0 {
-        amount.div_ceil(power)
-    } else {
-        amount.checked_mul(power)?
-    };
+    let magnitude =
+        if exponent < 0 { amount.div_ceil(power) } else { amount.checked_mul(power)? };
     let magnitude = i128::try_from(magnitude).ok()?;
-    Some(if text.starts_with('-') {
-        -magnitude
-    } else {
-        magnitude
-    })
+    Some(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
 /// The powers of two and of ten that a suffix stands for.
@@ -70,18 +63,7 @@ mod tests {
 
     #[test]
     fn other_text_is_no_quantity() {
-        for text in [
-            "",
-            "Mi",
-            ".",
-            "1.2.3",
-            "1K",
-            "1 Gi",
-            "--1",
-            "1e",
-            "1e99999999999",
-            "1e99",
-        ] {
+        for text in ["", "Mi", ".", "1.2.3", "1K", "1 Gi", "--1", "1e", "1e99999999999", "1e99"] {
             assert_eq!(nanos(text), None, "{text}");
         }
     }

@@ -50,11 +50,7 @@ impl<'a> Scanner<'a> {
 
     /// Passes `token`, which must come next.
     pub fn require(&mut self, token: &str, expected: &'static str) -> Result<(), SyntaxError> {
-        if self.eat(token) {
-            Ok(())
-        } else {
-            Err(self.expected(expected))
-        }
+        if self.eat(token) { Ok(()) } else { Err(self.expected(expected)) }
     }
 
     /// The longest run of characters that are `allowed`, which may be empty.

@@ -132,37 +132,21 @@ struct Field {
 
 impl Field {
     fn new(ty: TypeId) -> Self {
-        Self {
-            ty,
-            implied: None,
-            required: false,
-        }
+        Self { ty, implied: None, required: false }
     }
 }
 
 impl Type {
     fn of(form: Form) -> Self {
-        Self {
-            form,
-            ..Self::default()
-        }
+        Self { form, ..Self::default() }
     }
 }
 
 impl Schema {
     fn new() -> Self {
         let quantities = Form::Map(TypeId::QUANTITY);
-        let shared = [
-            Form::Any,
-            Form::Quantity,
-            Form::Duration,
-            quantities,
-            Form::Bytes,
-        ];
-        Self {
-            types: shared.map(Type::of).into(),
-            kinds: Vec::new(),
-        }
+        let shared = [Form::Any, Form::Quantity, Form::Duration, quantities, Form::Bytes];
+        Self { types: shared.map(Type::of).into(), kinds: Vec::new() }
     }
 
     fn add(&mut self, ty: Type) -> TypeId {

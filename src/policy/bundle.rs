@@ -27,18 +27,11 @@ impl Bundle {
     pub fn all<'a>(policies: impl Iterator<Item = &'a Arc<Policy>>) -> Vec<Self> {
         let mut groups = HashMap::<&Selector, (usize, Vec<&Arc<Policy>>)>::new();
         for (position, policy) in policies.enumerate() {
-            groups
-                .entry(&policy.selector)
-                .or_insert((position, Vec::new()))
-                .1
-                .push(policy);
+            groups.entry(&policy.selector).or_insert((position, Vec::new())).1.push(policy);
         }
         let mut groups = Vec::from_iter(groups);
         groups.sort_unstable_by_key(|(_, (position, _))| *position);
-        groups
-            .into_iter()
-            .map(|(selector, (_, policies))| Self::new(selector, &policies))
-            .collect()
+        groups.into_iter().map(|(selector, (_, policies))| Self::new(selector, &policies)).collect()
     }
 
     fn new(selector: &Selector, policies: &[&Arc<Policy>]) -> Self {
@@ -55,10 +48,6 @@ impl Bundle {
             }
         }
         let rules = policies.iter().flat_map(|policy| &policy.allow);
-        Self {
-            selector: selector.clone(),
-            decisive,
-            rules: rules.cloned().collect(),
-        }
+        Self { selector: selector.clone(), decisive, rules: rules.cloned().collect() }
     }
 }

@@ -29,10 +29,7 @@ pub(super) struct Entry {
     pub users: Vec<String>,
     managers: Vec<String>,
     /// Where the identity can be checked.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "it is there for the file's readers")
-    )]
+    #[cfg_attr(not(test), expect(dead_code, reason = "it is there for the file's readers"))]
     pub sources: Vec<String>,
     pub rules: Vec<EntryRule>,
 }
@@ -134,10 +131,7 @@ impl Entry {
 
 impl Switches {
     fn is_on(&self, entry: &Entry) -> bool {
-        let disabled = self
-            .disable
-            .iter()
-            .any(|name| *name == entry.name || name == "all");
+        let disabled = self.disable.iter().any(|name| *name == entry.name || name == "all");
         let moved = self.moves.iter().any(|(name, _)| *name == entry.name);
         // Whoever says where a controller runs wants its entry.
         let wanted = moved && !self.disable.contains(&entry.name);
@@ -148,31 +142,19 @@ impl Switches {
     fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &'a str) -> Vec<&'a str> {
         let own = self.moves.iter().filter(|(name, _)| *name == entry.name);
         let moved: Vec<&str> = own.map(|(_, namespace)| namespace.as_str()).collect();
-        let shipped = entry
-            .namespaces
-            .iter()
-            .map(|it| if it == ARGOCD { argocd } else { it });
-        let known = [moved, shipped.collect()]
-            .into_iter()
-            .find(|list| !list.is_empty());
+        let shipped = entry.namespaces.iter().map(|it| if it == ARGOCD { argocd } else { it });
+        let known = [moved, shipped.collect()].into_iter().find(|list| !list.is_empty());
         known.unwrap_or(vec![""])
     }
 
     fn check(&self, entries: &[Entry]) -> Result<(), Error> {
         let find = |name: &String| {
-            entries
-                .iter()
-                .find(|entry| entry.name == *name)
-                .ok_or_else(|| Error::UnknownEntry {
-                    name: name.clone(),
-                    known: Vec::from_iter(entries.iter().map(|it| it.name.as_str())).join(", "),
-                })
+            entries.iter().find(|entry| entry.name == *name).ok_or_else(|| Error::UnknownEntry {
+                name: name.clone(),
+                known: Vec::from_iter(entries.iter().map(|it| it.name.as_str())).join(", "),
+            })
         };
-        for name in self
-            .enable
-            .iter()
-            .chain(self.disable.iter().filter(|name| *name != "all"))
-        {
+        for name in self.enable.iter().chain(self.disable.iter().filter(|name| *name != "all")) {
             find(name)?;
             if self.enable.contains(name) && self.disable.contains(name) {
                 return Err(Error::Contradiction(name.clone()));

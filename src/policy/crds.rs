@@ -81,10 +81,6 @@ fn the_charts_crds_are_those_of_the_types() {
             std::fs::write(&file, manifest(kind)).unwrap();
         }
         let shipped = std::fs::read_to_string(&file).unwrap();
-        assert!(
-            shipped == manifest(kind),
-            "{} is stale: run `make crds`",
-            file.display()
-        );
+        assert!(shipped == manifest(kind), "{} is stale: run `make crds`", file.display());
     }
 }

@@ -27,17 +27,12 @@ impl<'a> Strictness<'a> {
         let raised = Self {
             mode: self.mode.max(policy.mode.unwrap_or(self.mode)),
             scope: self.scope.max(policy.scope.unwrap_or(self.scope)),
-            leftovers: self
-                .leftovers
-                .max(policy.leftovers.unwrap_or(self.leftovers)),
+            leftovers: self.leftovers.max(policy.leftovers.unwrap_or(self.leftovers)),
             policy: self.policy,
         };
         // The policy that set the mode is the one to name; any other, only for want of it.
         if raised.mode > self.mode || (raised != self && self.policy.is_none()) {
-            return Self {
-                policy: Some(&policy.title),
-                ..raised
-            };
+            return Self { policy: Some(&policy.title), ..raised };
         }
         raised
     }
@@ -69,10 +64,7 @@ pub struct Effective<'a> {
 impl<'a> Effective<'a> {
     /// The strictness for a path that no rule covers. No ruling is stricter.
     pub fn strictest(&self) -> Strictness<'a> {
-        self.tenants
-            .iter()
-            .copied()
-            .fold(self.platform, Strictness::raised_by)
+        self.tenants.iter().copied().fold(self.platform, Strictness::raised_by)
     }
 
     /// Rules on one leaf. The empty path is the whole object, as in a delete.
@@ -83,12 +75,8 @@ impl<'a> Effective<'a> {
             return Ruling::Allowed;
         }
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
-        let strictness = self
-            .tenants
-            .iter()
-            .copied()
-            .filter(raises)
-            .fold(self.platform, Strictness::raised_by);
+        let strictness =
+            self.tenants.iter().copied().filter(raises).fold(self.platform, Strictness::raised_by);
         let exception = self.exceptions.iter().find(|exception| match who {
             Who::User { .. } => exception.rule.allows(object, path, who),
             Who::Managers(_) | Who::Anyone => exception.rule.covers(path),

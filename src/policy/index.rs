@@ -31,10 +31,7 @@ impl Names {
     }
 
     pub fn find(&self, name: &str) -> impl Iterator<Item = &usize> {
-        let starts = self
-            .prefix_lengths
-            .iter()
-            .filter_map(|&length| name.get(..length));
+        let starts = self.prefix_lengths.iter().filter_map(|&length| name.get(..length));
         let by_prefix = starts.filter_map(|start| self.prefixes.get(start));
         self.whole.get(name).into_iter().chain(by_prefix).flatten()
     }
@@ -51,26 +48,13 @@ enum Facet<'a> {
 /// Each requirement that can be looked up, as the keys of which a selected object has one.
 fn requirements(selector: &Selector) -> impl Iterator<Item = (Facet<'_>, Vec<Key<'_>>)> {
     let lists: [(Facet, Vec<Key>); 3] = [
-        (
-            Facet::Application,
-            selector.applications.iter().map(Wildcard::key).collect(),
-        ),
-        (
-            Facet::Name,
-            selector.names.iter().map(Wildcard::key).collect(),
-        ),
-        (
-            Facet::Kind,
-            selector.kinds.iter().map(|it| it.kind.key()).collect(),
-        ),
+        (Facet::Application, selector.applications.iter().map(Wildcard::key).collect()),
+        (Facet::Name, selector.names.iter().map(Wildcard::key).collect()),
+        (Facet::Kind, selector.kinds.iter().map(|it| it.kind.key()).collect()),
     ];
     let labels = selector.labels.iter().filter_map(|label| {
         let keys = match label.operator {
-            LabelOperator::In => label
-                .values()
-                .iter()
-                .map(|value| Key::Whole(value))
-                .collect(),
+            LabelOperator::In => label.values().iter().map(|value| Key::Whole(value)).collect(),
             LabelOperator::Exists => vec![Key::Prefix("")],
             LabelOperator::NotIn | LabelOperator::DoesNotExist => return None,
         };
@@ -114,9 +98,7 @@ impl<T: Selective> Index<T> {
         };
         for (position, item) in items.iter().enumerate() {
             let rarest = requirements(item.selector()).min_by_key(|(facet, keys)| {
-                keys.iter()
-                    .filter_map(|key| crowds.get(&(*facet, *key)))
-                    .max()
+                keys.iter().filter_map(|key| crowds.get(&(*facet, *key))).max()
             });
             let Some((facet, keys)) = rarest else {
                 index.unfiled.push(position);
@@ -142,18 +124,11 @@ impl<T: Selective> Index<T> {
         positions.extend(self.kinds.find(&target.kind.kind));
         positions.extend(self.names.find(target.name));
         for (key, value) in target.namespace_labels {
-            positions.extend(
-                self.labels
-                    .get(key)
-                    .into_iter()
-                    .flat_map(|file| file.find(value)),
-            );
+            positions.extend(self.labels.get(key).into_iter().flat_map(|file| file.find(value)));
         }
         positions.sort_unstable();
         positions.dedup();
-        let candidates = positions
-            .into_iter()
-            .filter_map(|position| self.items.get(position));
+        let candidates = positions.into_iter().filter_map(|position| self.items.get(position));
         candidates.filter(|item| item.selector().selects(target))
     }
 }

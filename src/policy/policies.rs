@@ -21,10 +21,7 @@ pub enum Readiness {
     #[error(transparent)]
     Invalid(Invalid),
     #[error("it lasts {lasts:#}, and --max-exception is {limit:#}")]
-    TooLong {
-        lasts: SignedDuration,
-        limit: SignedDuration,
-    },
+    TooLong { lasts: SignedDuration, limit: SignedDuration },
     #[error("it expired at {0}")]
     Expired(Timestamp),
 }
@@ -49,22 +46,14 @@ impl<T: Selective + Clone> ByNamespace<T> {
     fn new(resources: &[Resource], item: impl Fn(&Resource) -> Option<&T>) -> Self {
         let mut groups = HashMap::<&str, Vec<T>>::new();
         for (resource, item) in resources.iter().filter_map(|it| Some((it, item(it)?))) {
-            groups
-                .entry(&resource.namespace)
-                .or_default()
-                .push(item.clone());
+            groups.entry(&resource.namespace).or_default().push(item.clone());
         }
-        let indexed = groups
-            .into_iter()
-            .map(|(name, items)| (name.to_owned(), Index::new(items)));
+        let indexed = groups.into_iter().map(|(name, items)| (name.to_owned(), Index::new(items)));
         Self(indexed.collect())
     }
 
     fn select<'a>(&'a self, namespace: &str, target: &Target) -> impl Iterator<Item = &'a T> {
-        self.0
-            .get(namespace)
-            .into_iter()
-            .flat_map(|index| index.select(target))
+        self.0.get(namespace).into_iter().flat_map(|index| index.select(target))
     }
 }
 
@@ -116,10 +105,7 @@ impl Policies {
         manifests: impl IntoIterator<Item = &'a Value>,
     ) -> Result<Self, ManifestError> {
         let resources = manifests.into_iter().map(Resource::from_manifest);
-        Ok(Self::new(
-            settings,
-            resources.collect::<Result<Vec<_>, _>>()?,
-        ))
+        Ok(Self::new(settings, resources.collect::<Result<Vec<_>, _>>()?))
     }
 
     /// All resources, in force or not, by kind, namespace and name.
@@ -156,25 +142,15 @@ impl Policies {
             cluster.extend(bundle.decisive.iter().map(Arc::as_ref));
         }
         // A tenant's exception must not reach a ClusterRole just because its mark names the tenant.
-        let home = if target.cluster_scoped {
-            ""
-        } else {
-            target.namespace
-        };
+        let home = if target.cluster_scoped { "" } else { target.namespace };
         let exceptions = self.exceptions.select(home, target).map(Arc::as_ref);
         Effective {
             object: Object::of(target),
             platform: self.platform_strictness(target, &cluster),
             catalog: Some(&self.settings.catalog.0),
             allow,
-            tenants: self
-                .tenants
-                .select(target.namespace, target)
-                .map(Arc::as_ref)
-                .collect(),
-            exceptions: exceptions
-                .filter(|it| self.term(it, now) == Readiness::InForce)
-                .collect(),
+            tenants: self.tenants.select(target.namespace, target).map(Arc::as_ref).collect(),
+            exceptions: exceptions.filter(|it| self.term(it, now) == Readiness::InForce).collect(),
         }
     }
 
@@ -192,8 +168,6 @@ impl Policies {
                 .find(|policy| mode.is_some() && policy.mode == mode)
                 .map(|policy| policy.title.as_str()),
         };
-        cluster.iter().fold(strictness, |strictness, policy| {
-            strictness.raised_by(policy)
-        })
+        cluster.iter().fold(strictness, |strictness, policy| strictness.raised_by(policy))
     }
 }

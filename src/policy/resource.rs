@@ -148,17 +148,11 @@ impl Resource {
             .map_err(|error| ManifestError::Metadata(kind, error))?
             .unwrap_or_default();
         let required = |value: Option<&String>, field| {
-            value
-                .filter(|it| !it.is_empty())
-                .cloned()
-                .ok_or(ManifestError::Missing(kind, field))
+            value.filter(|it| !it.is_empty()).cloned().ok_or(ManifestError::Missing(kind, field))
         };
         let mut resource = Self {
             kind,
-            name: required(
-                metadata.name.as_ref().or(metadata.generate_name.as_ref()),
-                "name",
-            )?,
+            name: required(metadata.name.as_ref().or(metadata.generate_name.as_ref()), "name")?,
             namespace: if kind.is_namespaced() {
                 required(metadata.namespace.as_ref(), "namespace")?
             } else {
@@ -185,10 +179,7 @@ impl Resource {
             self.exception = Some(Arc::new(self.compile_exception(spec, metadata)?));
             return Ok(());
         }
-        let mut spec = spec
-            .as_object()
-            .cloned()
-            .ok_or(Invalid::new("spec", "is missing"))?;
+        let mut spec = spec.as_object().cloned().ok_or(Invalid::new("spec", "is missing"))?;
         let (policy, invalid) = self.compile_policy(spec.clone()).unwrap_or_else(|invalid| {
             // Dropping the whole policy would let a typing error end enforcement. `leftovers`
             // goes, since it could delete what the lost rules were to protect.
@@ -227,13 +218,7 @@ impl Resource {
         };
         let policy = Policy {
             title: format!("{}/{}", self.kind.as_str(), self.name),
-            allow: spec
-                .allow
-                .iter()
-                .flatten()
-                .enumerate()
-                .map(compile)
-                .collect(),
+            allow: spec.allow.iter().flatten().enumerate().map(compile).collect(),
             selector: Selector::new(&spec.objects.unwrap_or_default(), "spec.match")?
                 .in_namespaces(namespaces.unwrap_or_default())?,
             mode: spec.mode,
@@ -250,34 +235,18 @@ impl Resource {
         }
         // The CRD refuses a change. This holds even where the CRD has lost that rule.
         if metadata.generation.is_some_and(|generation| generation > 1) {
-            return Err(Invalid::new(
-                "spec",
-                "was changed after the exception was created",
-            ));
+            return Err(Invalid::new("spec", "was changed after the exception was created"));
         }
-        let DriftExceptionSpec {
-            objects,
-            users,
-            groups,
-            paths,
-            reason,
-            expires_at,
-        } = DriftExceptionSpec::deserialize(spec).map_err(|error| Invalid::new("spec", &error))?;
+        let DriftExceptionSpec { objects, users, groups, paths, reason, expires_at } =
+            DriftExceptionSpec::deserialize(spec).map_err(|error| Invalid::new("spec", &error))?;
         if users.iter().chain(&groups).all(Vec::is_empty) {
             return Err(Invalid::new("spec", "an exception needs users or groups"));
         }
         if reason.trim().is_empty() {
             return Err(Invalid::new("spec.reason", "is empty"));
         }
-        let mut rule = Rule::new(
-            &AllowRule {
-                users,
-                groups,
-                paths,
-                ..AllowRule::default()
-            },
-            "spec",
-        )?;
+        let mut rule =
+            Rule::new(&AllowRule { users, groups, paths, ..AllowRule::default() }, "spec")?;
         rule.selector = Selector::new(&objects.unwrap_or_default(), "spec.match")?;
         Ok(Exception {
             grant: Grant {
@@ -294,7 +263,5 @@ impl Resource {
 
 fn stored_ready(status: &Value) -> Option<Condition> {
     let conditions = spec::Status::deserialize(status).ok()?.conditions?;
-    conditions
-        .into_iter()
-        .find(|condition| condition.type_ == spec::READY)
+    conditions.into_iter().find(|condition| condition.type_ == spec::READY)
 }

@@ -55,31 +55,16 @@ impl Rule {
         if names_writers && lists.iter().copied().flatten().all(Vec::is_empty) {
             return Err(Invalid::new(field, "its lists of writers are empty"));
         }
-        if !names_writers
-            && [&rule.kinds, &rule.names, &rule.paths]
-                .iter()
-                .all(|l| l.is_none())
-        {
+        if !names_writers && [&rule.kinds, &rule.names, &rule.paths].iter().all(|l| l.is_none()) {
             return Err(Invalid::new(field, "is empty, and would allow everything"));
         }
-        let [users, groups, managers] = lists.map(|list| {
-            list.iter()
-                .flatten()
-                .map(|name| Wildcard::new(name))
-                .collect()
-        });
-        let objects = Match {
-            applications: None,
-            kinds: rule.kinds.clone(),
-            names: rule.names.clone(),
-        };
+        let [users, groups, managers] =
+            lists.map(|list| list.iter().flatten().map(|name| Wildcard::new(name)).collect());
+        let objects =
+            Match { applications: None, kinds: rule.kinds.clone(), names: rule.names.clone() };
         Ok(Self {
             selector: Selector::new(&objects, field)?,
-            writers: names_writers.then_some(Writers {
-                users,
-                groups,
-                managers,
-            }),
+            writers: names_writers.then_some(Writers { users, groups, managers }),
             paths: parse_list(rule.paths.as_deref(), &format!("{field}.paths"), str::parse)?,
             shares_paths: rule.paths.is_none(),
             is_broken: false,
@@ -88,20 +73,10 @@ impl Rule {
 
     /// What remains of a `rule` that does not compile: its objects and writers, if those do.
     pub fn broken(rule: &AllowRule) -> Self {
-        let without_paths = AllowRule {
-            paths: None,
-            ..rule.clone()
-        };
-        let (selector, writers) = Self::new(&without_paths, "")
-            .map(|it| (it.selector, it.writers))
-            .unwrap_or_default();
-        Self {
-            selector,
-            writers,
-            paths: Vec::new(),
-            shares_paths: false,
-            is_broken: true,
-        }
+        let without_paths = AllowRule { paths: None, ..rule.clone() };
+        let (selector, writers) =
+            Self::new(&without_paths, "").map(|it| (it.selector, it.writers)).unwrap_or_default();
+        Self { selector, writers, paths: Vec::new(), shares_paths: false, is_broken: true }
     }
 
     /// Why it may have allowed the edit of a live field that `managers` own, if it may.
@@ -115,11 +90,7 @@ impl Rule {
         let fits = (names_no_manager || self.is_for(Who::Managers(managers)))
             && self.selector.selects_object(object)
             && self.covers(path);
-        fits.then_some(if self.is_broken {
-            Unproven::Broken
-        } else {
-            Unproven::ForUsers
-        })
+        fits.then_some(if self.is_broken { Unproven::Broken } else { Unproven::ForUsers })
     }
 
     pub fn allows(&self, object: &Object, path: &[Segment], who: Who) -> bool {

@@ -45,11 +45,7 @@ impl Rules {
     }
 
     pub fn allow(&self, object: &Object, path: &[Segment], who: Who) -> bool {
-        let allows = |&at: &usize| {
-            self.all
-                .get(at)
-                .is_some_and(|it| it.allows(object, path, who))
-        };
+        let allows = |&at: &usize| self.all.get(at).is_some_and(|it| it.allows(object, path, who));
         let any = |file: &Names, name: &str| file.find(name).any(allows);
         self.for_everyone.iter().any(allows)
             || match who {

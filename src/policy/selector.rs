@@ -30,12 +30,7 @@ pub(super) struct Object {
 impl Object {
     pub fn of(target: &Target) -> Self {
         let GroupKind { group, kind } = target.kind.clone();
-        Self {
-            group,
-            kind,
-            namespace: target.namespace.to_owned(),
-            name: target.name.to_owned(),
-        }
+        Self { group, kind, namespace: target.namespace.to_owned(), name: target.name.to_owned() }
     }
 }
 
@@ -49,10 +44,7 @@ pub struct Invalid {
 
 impl Invalid {
     pub(super) fn new(field: impl Into<String>, problem: &(impl ToString + ?Sized)) -> Self {
-        Self {
-            field: field.into(),
-            problem: problem.to_string(),
-        }
+        Self { field: field.into(), problem: problem.to_string() }
     }
 }
 
@@ -63,10 +55,7 @@ pub(super) fn parse_list<T, E: ToString>(
     parse: impl Fn(&str) -> Result<T, E>,
 ) -> Result<Vec<T>, Invalid> {
     if list.is_some_and(<[_]>::is_empty) {
-        return Err(Invalid::new(
-            field,
-            "is empty; leave it out to match everything",
-        ));
+        return Err(Invalid::new(field, "is empty; leave it out to match everything"));
     }
     let items = list.into_iter().flatten().enumerate();
     items
@@ -91,9 +80,7 @@ impl Wildcard {
     }
 
     pub fn key(&self) -> Key<'_> {
-        self.0
-            .split_once('*')
-            .map_or(Key::Whole(&self.0), |(prefix, _)| Key::Prefix(prefix))
+        self.0.split_once('*').map_or(Key::Whole(&self.0), |(prefix, _)| Key::Prefix(prefix))
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -134,10 +121,7 @@ impl Selector {
     pub fn in_namespaces(mut self, selector: NamespaceSelector) -> Result<Self, Invalid> {
         self.labels = selector.match_expressions.unwrap_or_default();
         for (index, requirement) in self.labels.iter().enumerate() {
-            let compares = matches!(
-                requirement.operator,
-                LabelOperator::In | LabelOperator::NotIn
-            );
+            let compares = matches!(requirement.operator, LabelOperator::In | LabelOperator::NotIn);
             if compares == requirement.values().is_empty() {
                 return Err(Invalid::new(
                     format!("spec.namespaceSelector.matchExpressions[{index}]"),
@@ -146,31 +130,24 @@ impl Selector {
             }
         }
         let labels = selector.match_labels.into_iter().flatten();
-        self.labels
-            .extend(labels.map(|(key, value)| LabelRequirement {
-                key,
-                operator: LabelOperator::In,
-                values: Some(vec![value]),
-            }));
+        self.labels.extend(labels.map(|(key, value)| LabelRequirement {
+            key,
+            operator: LabelOperator::In,
+            values: Some(vec![value]),
+        }));
         Ok(self)
     }
 
     pub fn selects(&self, target: &Target) -> bool {
         self.selects_named(&target.kind.group, &target.kind.kind, target.name)
             && is_listed(&self.applications, target.application)
-            && self
-                .labels
-                .iter()
-                .all(|label| label.is_met_by(target.namespace_labels))
+            && self.labels.iter().all(|label| label.is_met_by(target.namespace_labels))
     }
 
     /// For the selector of an allow rule, which has neither Applications nor labels.
     pub fn selects_object(&self, object: &Object) -> bool {
         self.selects_named(&object.group, &object.kind, &object.name)
-            && self
-                .namespace
-                .as_ref()
-                .is_none_or(|namespace| *namespace == object.namespace)
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
     }
 
     fn selects_named(&self, group: &str, kind: &str, name: &str) -> bool {
@@ -234,21 +211,12 @@ impl KindPattern {
             None => (text, "*"),
         };
         let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
-            && kind
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "*-".contains(c));
+            && kind.chars().all(|c| c.is_ascii_alphanumeric() || "*-".contains(c));
         let is_group = !text.ends_with('.')
-            && group
-                .chars()
-                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '*' | '-' | '.'));
+            && group.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '*' | '-' | '.'));
         if !is_kind || !is_group {
-            return Err(format!(
-                "{text:?} is not a kind such as Deployment.apps or ConfigMap"
-            ));
+            return Err(format!("{text:?} is not a kind such as Deployment.apps or ConfigMap"));
         }
-        Ok(Self {
-            kind: Wildcard::new(kind),
-            group: Wildcard::new(group),
-        })
+        Ok(Self { kind: Wildcard::new(kind), group: Wildcard::new(group) })
     }
 }

@@ -122,10 +122,7 @@ pub struct Match {
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]
     pub applications: Option<Vec<String>>,
     /// Kinds with their API group: `Deployment.apps`, `ConfigMap`, `*.example.com`.
-    #[schemars(
-        length(min = 1, max = 256),
-        inner(length(max = 512), pattern(KIND_SYNTAX))
-    )]
+    #[schemars(length(min = 1, max = 256), inner(length(max = 512), pattern(KIND_SYNTAX)))]
     pub kinds: Option<Vec<String>>,
     /// Names of objects.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]
@@ -153,10 +150,7 @@ pub struct AllowRule {
     #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
     pub managers: Option<Vec<String>>,
     /// Kinds with their API group: `Deployment.apps`, `ConfigMap`. All, if omitted.
-    #[schemars(
-        length(min = 1, max = 256),
-        inner(length(max = 512), pattern(KIND_SYNTAX))
-    )]
+    #[schemars(length(min = 1, max = 256), inner(length(max = 512), pattern(KIND_SYNTAX)))]
     pub kinds: Option<Vec<String>>,
     /// Names of objects, where `*` matches any text. All, if omitted.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 512)))]

@@ -96,10 +96,7 @@ impl Object {
     /// `allowed`, `excepted`, or the mode that holds the edit.
     fn ruling(&self, policies: &Policies, path: &str, who: Who) -> &'static str {
         let path: Path = path.parse().unwrap();
-        match policies
-            .resolve(&self.target(), self.now)
-            .ruling(&path, who)
-        {
+        match policies.resolve(&self.target(), self.now).ruling(&path, who) {
             Ruling::Allowed => "allowed",
             Ruling::Excepted(..) => "excepted",
             Ruling::Finding(strictness) => strictness.mode.as_str(),
@@ -115,18 +112,9 @@ fn readiness(policies: &Policies) -> Readiness {
 fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
     let none = Policies::default();
     assert_eq!(Object::web().strictness(&none), Strictness::default());
-    assert_eq!(
-        Object::web().in_mode("EnForce").strictness(&none).mode,
-        Mode::Enforce
-    );
-    assert_eq!(
-        Object::web().in_mode("disabled").strictness(&none).mode,
-        Mode::Disabled
-    );
-    assert_eq!(
-        Object::web().in_mode("enfroce").strictness(&none).mode,
-        Mode::Audit
-    );
+    assert_eq!(Object::web().in_mode("EnForce").strictness(&none).mode, Mode::Enforce);
+    assert_eq!(Object::web().in_mode("disabled").strictness(&none).mode, Mode::Disabled);
+    assert_eq!(Object::web().in_mode("enfroce").strictness(&none).mode, Mode::Audit);
 
     let policies = load(&[
         cluster("a", &json!({"mode": "Disabled", "scope": "All"})),
@@ -139,14 +127,8 @@ fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
         leftovers: Leftovers::Remove,
         policy: Some("ClusterDriftPolicy/b"),
     };
-    assert_eq!(
-        Object::web().in_mode("disabled").strictness(&policies),
-        expected
-    );
-    assert_eq!(
-        Object::web().in_mode("enforce").strictness(&policies).mode,
-        Mode::Enforce
-    );
+    assert_eq!(Object::web().in_mode("disabled").strictness(&policies), expected);
+    assert_eq!(Object::web().in_mode("enforce").strictness(&policies).mode, Mode::Enforce);
 }
 
 #[test]
@@ -158,50 +140,27 @@ fn a_policy_applies_only_where_every_requirement_holds() {
     };
     for (mut spec, applies) in [
         (json!({"namespaceSelector": {}}), true),
-        (
-            json!({"namespaceSelector": {"matchLabels": {"tier": "prod"}}}),
-            true,
-        ),
-        (
-            json!({"namespaceSelector": {"matchLabels": {"tier": "pro"}}}),
-            false,
-        ),
-        (
-            json!({"namespaceSelector": {"matchLabels": {"tier": "prod", "a": ""}}}),
-            false,
-        ),
+        (json!({"namespaceSelector": {"matchLabels": {"tier": "prod"}}}), true),
+        (json!({"namespaceSelector": {"matchLabels": {"tier": "pro"}}}), false),
+        (json!({"namespaceSelector": {"matchLabels": {"tier": "prod", "a": ""}}}), false),
         (requirement("In", &["dev", "prod"]), true),
         (requirement("NotIn", &["prod"]), false),
         (requirement("Exists", &[]), true),
         (requirement("DoesNotExist", &[]), false),
-        (
-            json!({"match": {"applications": ["shop-*"], "names": ["api", "*b"]}}),
-            true,
-        ),
+        (json!({"match": {"applications": ["shop-*"], "names": ["api", "*b"]}}), true),
         (json!({"match": {"applications": ["shop"]}}), false),
         (json!({"match": {"kinds": ["Deployment"]}}), true),
         (json!({"match": {"kinds": ["*.apps"]}}), true),
-        (
-            json!({"match": {"kinds": ["Deployment.example.com", "ConfigMap"]}}),
-            false,
-        ),
+        (json!({"match": {"kinds": ["Deployment.example.com", "ConfigMap"]}}), false),
     ] {
         spec["mode"] = json!("Enforce");
         let mode = Object::web().strictness(&load(&[cluster("p", &spec)])).mode;
         assert_eq!(mode == Mode::Enforce, applies, "{spec}");
     }
-    let services = load(&[cluster(
-        "p",
-        &json!({"mode": "Warn", "match": {"kinds": ["Service"]}}),
-    )]);
+    let services = load(&[cluster("p", &json!({"mode": "Warn", "match": {"kinds": ["Service"]}}))]);
+    assert_eq!(Object::of("", "Service").strictness(&services).mode, Mode::Warn);
     assert_eq!(
-        Object::of("", "Service").strictness(&services).mode,
-        Mode::Warn
-    );
-    assert_eq!(
-        Object::of("serving.knative.dev", "Service")
-            .strictness(&services)
-            .mode,
+        Object::of("serving.knative.dev", "Service").strictness(&services).mode,
         Mode::Audit
     );
 }
@@ -209,28 +168,16 @@ fn a_policy_applies_only_where_every_requirement_holds() {
 #[test]
 fn a_tenant_raises_and_its_rules_undo_only_that() {
     let policies = load(&[
-        cluster(
-            "platform",
-            &json!({"mode": "Warn", "allow": [{"users": ["operator"]}]}),
-        ),
-        tenant(
-            "lax",
-            &json!({"mode": "Disabled", "allow": [{"paths": ["."]}]}),
-        ),
-        tenant(
-            "strict",
-            &json!({"mode": "Enforce", "allow": [{"users": ["bot"]}]}),
-        ),
+        cluster("platform", &json!({"mode": "Warn", "allow": [{"users": ["operator"]}]})),
+        tenant("lax", &json!({"mode": "Disabled", "allow": [{"paths": ["."]}]})),
+        tenant("strict", &json!({"mode": "Enforce", "allow": [{"users": ["bot"]}]})),
     ]);
     let web = Object::web();
     assert_eq!(web.strictness(&policies).policy, Some("DriftPolicy/strict"));
     assert_eq!(web.ruling(&policies, ENV, user("alice")), "enforce");
     assert_eq!(web.ruling(&policies, ENV, user("bot")), "warn");
     assert_eq!(web.ruling(&policies, ENV, user("operator")), "allowed");
-    let elsewhere = Object {
-        namespace: "blog",
-        ..web
-    };
+    let elsewhere = Object { namespace: "blog", ..web };
     assert_eq!(elsewhere.ruling(&policies, ENV, user("alice")), "warn");
 }
 
@@ -248,14 +195,7 @@ fn within_a_rule_every_list_must_match_and_a_manager_is_no_user() {
     let groups = ["ops".to_owned()];
     for (path, who, expected) in [
         (ENV, user("bot-1"), "allowed"),
-        (
-            ENV,
-            Who::User {
-                name: "alice",
-                groups: &groups,
-            },
-            "allowed",
-        ),
+        (ENV, Who::User { name: "alice", groups: &groups }, "allowed"),
         (ENV, user("alice"), "audit"),
         (ENV, Who::Managers(&["bot-1"]), "audit"),
         (ENV, Who::Anyone, "allowed"),
@@ -267,16 +207,9 @@ fn within_a_rule_every_list_must_match_and_a_manager_is_no_user() {
         ("metadata.labels.team", Who::Managers(&[]), "allowed"),
         ("metadata.labels.other", Who::Anyone, "audit"),
     ] {
-        assert_eq!(
-            Object::web().ruling(&policies, path, who),
-            expected,
-            "{path} {who:?}"
-        );
+        assert_eq!(Object::web().ruling(&policies, path, who), expected, "{path} {who:?}");
     }
-    assert_eq!(
-        Object::of("apps", "DaemonSet").ruling(&policies, ENV, user("bot-1")),
-        "audit"
-    );
+    assert_eq!(Object::of("apps", "DaemonSet").ruling(&policies, ENV, user("bot-1")), "audit");
 }
 
 #[test]
@@ -286,23 +219,14 @@ fn a_bad_policy_says_why_and_keeps_all_that_can_be_read() {
             json!({"paths": ["spec..x"]}),
             "spec.allow[1].paths[0]: expected a field name at character 6",
         ),
-        (
-            json!({"users": ["a"], "paths": []}),
-            "spec.allow[1].paths: is empty",
-        ),
-        (
-            json!({"users": [], "paths": ["spec"]}),
-            "spec.allow[1]: its lists of writers are empty",
-        ),
+        (json!({"users": ["a"], "paths": []}), "spec.allow[1].paths: is empty"),
+        (json!({"users": [], "paths": ["spec"]}), "spec.allow[1]: its lists of writers are empty"),
         (json!({}), "spec.allow[1]: is empty"),
         (
             json!({"kinds": ["deployments.apps"]}),
             "spec.allow[1].kinds[0]: \"deployments.apps\" is not",
         ),
-        (
-            json!({"users": ["a"], "path": ["spec"]}),
-            "spec: unknown field `path`",
-        ),
+        (json!({"users": ["a"], "path": ["spec"]}), "spec: unknown field `path`"),
     ] {
         let allow = json!([{"users": ["alice"]}, bad]);
         let costs_one_rule = cause.starts_with("spec.allow");
@@ -310,11 +234,7 @@ fn a_bad_policy_says_why_and_keeps_all_that_can_be_read() {
             "p",
             &json!({"mode": "Enforce", "leftovers": "Remove", "allow": allow}),
         )]);
-        assert!(
-            readiness(&strict).to_string().starts_with(cause),
-            "{}",
-            readiness(&strict)
-        );
+        assert!(readiness(&strict).to_string().starts_with(cause), "{}", readiness(&strict));
         let lax = load(&[cluster("p", &json!({"mode": "Disabled", "allow": allow}))]);
         let web = Object::web();
         let outcome = (
@@ -329,11 +249,7 @@ fn a_bad_policy_says_why_and_keeps_all_that_can_be_read() {
         };
         assert_eq!(outcome, expected, "{cause}");
         assert_eq!(web.ruling(&strict, ENV, user("bob")), "enforce");
-        assert_eq!(
-            web.ruling(&strict, ENV, Who::Anyone),
-            "allowed",
-            "no leftover goes"
-        );
+        assert_eq!(web.ruling(&strict, ENV, Who::Anyone), "allowed", "no leftover goes");
     }
 }
 

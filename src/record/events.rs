@@ -125,12 +125,7 @@ impl Shared {
 
 /// Creates the Event or raises its count, and returns its name.
 async fn send(client: &Client, write: &Write) -> Result<String, ApiError> {
-    let namespace = write
-        .event
-        .metadata
-        .namespace
-        .as_deref()
-        .unwrap_or_default();
+    let namespace = write.event.metadata.namespace.as_deref().unwrap_or_default();
     let events = api::collection("events.k8s.io", "v1", namespace, "events");
     let series = (write.count > 1).then(|| EventSeries {
         count: i32::try_from(write.count).unwrap_or(i32::MAX),
@@ -150,10 +145,7 @@ async fn send(client: &Client, write: &Write) -> Result<String, ApiError> {
             outcome => return outcome.map(|_| name.clone()),
         }
     }
-    let event = Event {
-        series,
-        ..Event::clone(&write.event)
-    };
+    let event = Event { series, ..Event::clone(&write.event) };
     let created = api::write(client, Verb::Create, &events, &json!(event)).await?;
     Ok(ObjectRef::of(created.root()).name)
 }

@@ -30,11 +30,7 @@ struct Heading<'a> {
 impl<'a> Heading<'a> {
     fn new(cluster: &'a str, now: Timestamp) -> Self {
         let time = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        Self {
-            schema_version: SCHEMA_VERSION,
-            time,
-            cluster,
-        }
+        Self { schema_version: SCHEMA_VERSION, time, cluster }
     }
 }
 
@@ -154,12 +150,9 @@ impl<'a> GrantRecord<'a> {
         let identity = ["name", "uid"].map(|key| ("metadata", key));
         let terms =
             ["reason", "expiresAt", "match", "users", "groups", "paths"].map(|key| ("spec", key));
-        let fields = identity
-            .into_iter()
-            .chain(terms)
-            .filter_map(|(parent, key)| {
-                Some((key.to_owned(), object.at(&[parent, key])?.to_value()))
-            });
+        let fields = identity.into_iter().chain(terms).filter_map(|(parent, key)| {
+            Some((key.to_owned(), object.at(&[parent, key])?.to_value()))
+        });
         Some(Self {
             heading: Heading::new(cluster, now),
             decision: "granted",

@@ -48,9 +48,7 @@ impl Log {
             dropped,
         });
         let writer = Arc::clone(&shared);
-        thread::Builder::new()
-            .name("records".to_owned())
-            .spawn(move || writer.drain(out))?;
+        thread::Builder::new().name("records".to_owned()).spawn(move || writer.drain(out))?;
         Ok(Self(shared))
     }
 
@@ -74,9 +72,7 @@ impl Log {
     pub async fn close(&self, limit: Duration) {
         self.stop();
         let _ = tokio::time::timeout(limit, self.0.finished.cancelled()).await;
-        self.0
-            .dropped
-            .inc_by(mem::take(&mut self.0.queue.lock().unwritten));
+        self.0.dropped.inc_by(mem::take(&mut self.0.queue.lock().unwritten));
     }
 
     fn stop(&self) {
@@ -134,9 +130,5 @@ fn encode(record: &impl Serialize) -> Option<Vec<u8>> {
     if line.is_ascii() && memchr::memchr(0x7f, &line).is_none() {
         return Some(line);
     }
-    Some(
-        printable(str::from_utf8(&line).ok()?)
-            .into_owned()
-            .into_bytes(),
-    )
+    Some(printable(str::from_utf8(&line).ok()?).into_owned().into_bytes())
 }

@@ -14,9 +14,8 @@ use prometheus_client::registry::{Metric, Registry};
 use crate::judge::Verdict;
 
 /// From the usual cost of a request up to the API server's longest timeout, in seconds.
-const BUCKETS: [f64; 12] = [
-    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 3.0, 10.0,
-];
+const BUCKETS: [f64; 12] =
+    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 3.0, 10.0];
 
 /// Which of the two routes was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +84,8 @@ impl Default for Metrics {
         registry
             .sub_registry_with_label(("version".into(), env!("CARGO_PKG_VERSION").into()))
             .register("build_info", "The running version", ConstGauge::new(1_i64));
-        let requests: Family<Labels<2>, Counter> = add(
-            registry,
-            "requests",
-            "Calls from the API server",
-            Family::default(),
-        );
+        let requests: Family<Labels<2>, Counter> =
+            add(registry, "requests", "Calls from the API server", Family::default());
         let durations: Family<Labels<1>, Histogram> = add(
             registry,
             "request_duration_seconds",
@@ -126,16 +121,8 @@ impl Default for Metrics {
             ),
             exceptions_created: counter("exceptions_created", "Requests to create an exception"),
             dropped_records: counter("dropped_records", "Records that did not reach stdout"),
-            dropped_events: counter(
-                "dropped_events",
-                "Verdicts that reached no Kubernetes Event",
-            ),
-            decisions: add(
-                registry,
-                "decisions",
-                "Requests with findings",
-                Family::default(),
-            ),
+            dropped_events: counter("dropped_events", "Verdicts that reached no Kubernetes Event"),
+            decisions: add(registry, "decisions", "Requests with findings", Family::default()),
             unknown_mode_namespaces: add(
                 registry,
                 "unknown_mode_namespaces",
@@ -183,11 +170,7 @@ impl Metrics {
         let labels = DecisionLabels {
             decision: verdict.decision.as_str(),
             mode: verdict.mode.as_str(),
-            visibility: if super::has_hidden_drift(verdict) {
-                "hidden"
-            } else {
-                "visible"
-            },
+            visibility: if super::has_hidden_drift(verdict) { "hidden" } else { "visible" },
             baseline: verdict.baseline.source.as_str(),
             dry_run,
         };

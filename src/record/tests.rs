@@ -42,16 +42,9 @@ impl Bench {
     fn new(client: Option<kube::Client>) -> Self {
         let (sender, gate) = mpsc::channel();
         let written = Arc::<Mutex<Vec<u8>>>::default();
-        let pipe = Pipe {
-            gate,
-            written: Arc::clone(&written),
-        };
+        let pipe = Pipe { gate, written: Arc::clone(&written) };
         let recorder = Recorder::start("eu-1".into(), pipe, client, Arc::default()).unwrap();
-        Self {
-            recorder,
-            gate: Some(sender),
-            written,
-        }
+        Self { recorder, gate: Some(sender), written }
     }
 
     /// Records a denial of `user`'s new `key` in the ConfigMap `name`, so many `times`.
@@ -120,16 +113,10 @@ fn api_server(status: u16, delay: Duration) -> (kube::Client, Calls) {
         async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await.unwrap().to_bytes();
-            seen.lock()
-                .push((head.method, serde_json::from_slice(&body).unwrap()));
+            seen.lock().push((head.method, serde_json::from_slice(&body).unwrap()));
             tokio::time::sleep(delay).await;
             let answer = kube::client::Body::from(br#"{"metadata":{"name":"e"}}"#.to_vec());
-            Ok::<_, Infallible>(
-                http::Response::builder()
-                    .status(status)
-                    .body(answer)
-                    .unwrap(),
-            )
+            Ok::<_, Infallible>(http::Response::builder().status(status).body(answer).unwrap())
         }
     });
     (kube::Client::new(service, "default"), calls)
@@ -159,11 +146,7 @@ async fn hostile_text_stays_one_printable_line() {
     assert!(!line.trim_end().contains(is_unprintable), "{line:?}");
     let record: Value = serde_json::from_str(&line).unwrap();
     assert_eq!(record["user"], HOSTILE);
-    let path: Path = record["findings"][0]["path"]
-        .as_str()
-        .unwrap()
-        .parse()
-        .unwrap();
+    let path: Path = record["findings"][0]["path"].as_str().unwrap().parse().unwrap();
     assert_eq!(path, Path::of_fields(&["data", HOSTILE]));
 }
 
@@ -175,10 +158,7 @@ async fn a_blocked_stdout_blocks_nobody_and_every_record_is_written_or_counted()
     bench.deny(&user, "web", "debug", false, total);
     let written = bench.finish().await.lines().count();
     let dropped = usize::try_from(bench.recorder.metrics.dropped_records.get()).unwrap();
-    assert!(
-        written > 0 && dropped > 0,
-        "{written} written, {dropped} dropped"
-    );
+    assert!(written > 0 && dropped > 0, "{written} written, {dropped} dropped");
     assert_eq!(written + dropped, total);
 }
 
@@ -212,10 +192,7 @@ async fn repeats_share_an_event_and_dry_runs_have_none() {
     assert_eq!(first["regarding"]["uid"], "uid-web");
     let escaped = r#"by eve"\n\u001b[2J\u009b\u007f\u202e ("#;
     assert!(other["note"].as_str().unwrap().contains(escaped), "{other}");
-    assert_eq!(
-        (method, &repeat["series"]["count"]),
-        (&http::Method::PATCH, &json!(100))
-    );
+    assert_eq!((method, &repeat["series"]["count"]), (&http::Method::PATCH, &json!(100)));
 }
 
 #[tokio::test]
@@ -232,15 +209,9 @@ async fn events_are_rate_limited_and_the_rest_is_counted() {
     let start = std::time::Instant::now();
     let dropped = bench.close_events(Duration::from_secs(1)).await;
     let made = calls.lock().len() as u64;
-    assert!(
-        made <= 27 + 5 * (start.elapsed().as_secs() + 1),
-        "{made} calls"
-    );
+    assert!(made <= 27 + 5 * (start.elapsed().as_secs() + 1), "{made} calls");
     // A call that is under way at the deadline counts as dropped, and may yet arrive.
-    assert!(
-        (3100..=3101).contains(&(made + dropped)),
-        "{made} and {dropped}"
-    );
+    assert!((3100..=3101).contains(&(made + dropped)), "{made} and {dropped}");
 }
 
 #[tokio::test]
@@ -248,11 +219,7 @@ async fn what_a_slow_or_refusing_api_server_loses_is_counted() {
     for (status, delay) in [(403, Duration::ZERO), (200, Duration::from_hours(1))] {
         let bench = Bench::new(Some(api_server(status, delay).0));
         bench.deny("alice", "web", "debug", false, 3);
-        assert_eq!(
-            bench.close_events(Duration::from_millis(300)).await,
-            3,
-            "{status}"
-        );
+        assert_eq!(bench.close_events(Duration::from_millis(300)).await, 3, "{status}");
     }
 }
 
@@ -262,11 +229,7 @@ async fn no_label_holds_a_name() {
     bench.deny("alice", "web", "debug", false, 1);
     bench.deny("bob", "api", "trace", false, 1);
     let metrics = &bench.recorder.metrics;
-    metrics.count_request(
-        Webhook::Validate,
-        Outcome::Denied,
-        Duration::from_micros(80),
-    );
+    metrics.count_request(Webhook::Validate, Outcome::Denied, Duration::from_micros(80));
     let text = metrics.encode();
     for line in [
         r#"driftlock_decisions_total{decision="denied",mode="enforce",visibility="hidden",baseline="argocd",dry_run="false"} 2"#,
@@ -274,9 +237,6 @@ async fn no_label_holds_a_name() {
         r#"driftlock_request_duration_seconds_count{webhook="validate"} 1"#,
         "driftlock_dropped_records_total 0",
     ] {
-        assert!(
-            text.lines().any(|it| it == line),
-            "{line} is not in\n{text}"
-        );
+        assert!(text.lines().any(|it| it == line), "{line} is not in\n{text}");
     }
 }

@@ -21,11 +21,7 @@ pub struct HelmHome {
 
 impl HelmHome {
     pub fn new() -> Result<Self, Error> {
-        Ok(Self {
-            scratch: Scratch::new()?,
-            repositories: Vec::new(),
-            registries: Map::new(),
-        })
+        Ok(Self { scratch: Scratch::new()?, repositories: Vec::new(), registries: Map::new() })
     }
 
     /// Returns what goes before `/CHART` to name one of the repository's charts.
@@ -54,8 +50,7 @@ impl HelmHome {
             )));
         }
         if let Some((host, basic)) = registry.split('/').next().zip(login.basic()) {
-            self.registries
-                .insert(host.to_owned(), json!({"auth": basic}));
+            self.registries.insert(host.to_owned(), json!({"auth": basic}));
         }
         Ok(format!("oci://{registry}"))
     }
@@ -68,24 +63,12 @@ impl HelmHome {
     ) -> Result<Program, Error> {
         let write = |content: Value| self.scratch.write(content.to_string().as_bytes());
         let mut variables = vec![
-            (
-                "HELM_REPOSITORY_CONFIG",
-                write(json!({"repositories": self.repositories}))?,
-            ),
-            (
-                "HELM_CACHE_HOME",
-                self.scratch
-                    .directory("cache")?
-                    .to_string_lossy()
-                    .into_owned(),
-            ),
+            ("HELM_REPOSITORY_CONFIG", write(json!({"repositories": self.repositories}))?),
+            ("HELM_CACHE_HOME", self.scratch.directory("cache")?.to_string_lossy().into_owned()),
         ];
         // Otherwise the user's own logins to registries hold.
         if !self.registries.is_empty() {
-            variables.push((
-                "HELM_REGISTRY_CONFIG",
-                write(json!({"auths": self.registries}))?,
-            ));
+            variables.push(("HELM_REGISTRY_CONFIG", write(json!({"auths": self.registries}))?));
         }
         Ok(Program::new(what, directory, timeout).envs(variables))
     }
@@ -102,25 +85,18 @@ pub async fn pull(
     let repository = home.add(source.repository(), login, pass_credentials)?;
     let destination = home.scratch.directory("chart")?;
     if !home.repositories.is_empty() {
-        home.helm("helm repo update", &destination, timeout)?
-            .output()
-            .await?;
+        home.helm("helm repo update", &destination, timeout)?.output().await?;
     }
-    let (version, chart) = (
-        format!("--version={}", source.revision),
-        format!("{repository}/{}", source.chart()),
-    );
+    let (version, chart) =
+        (format!("--version={}", source.revision), format!("{repository}/{}", source.chart()));
     // A registry has no entry in Helm's list of repositories to hold these.
-    let files = ["ca-file", "cert-file", "key-file"]
-        .into_iter()
-        .zip(login.tls_files(&home.scratch)?);
+    let files =
+        ["ca-file", "cert-file", "key-file"].into_iter().zip(login.tls_files(&home.scratch)?);
     let pull = home
         .helm("helm pull", &destination, timeout)?
         .args(files.filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))))
         .args(login.is_insecure().then_some("--insecure-skip-tls-verify"));
-    pull.args(["--untar", &version, "--", &chart])
-        .output()
-        .await?;
+    pull.args(["--untar", &version, "--", &chart]).output().await?;
 
     let tree = offload(move || {
         let entries =

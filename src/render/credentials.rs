@@ -14,10 +14,7 @@ const UNSUPPORTED: [(&str, &str); 6] = [
     ("githubAppPrivateKey", "a GitHub App"),
     ("gcpServiceAccountKey", "a Google Cloud service account"),
     ("useAzureWorkloadIdentity", "Azure workload identity"),
-    (
-        "azureServicePrincipalClientSecret",
-        "an Azure service principal",
-    ),
+    ("azureServicePrincipalClientSecret", "an Azure service principal"),
     ("enableLfs", "Git LFS"),
     ("insecureOCIForceHttp", "an OCI registry over plain HTTP"),
 ];
@@ -51,21 +48,12 @@ pub fn normalized(url: &str) -> String {
 
 impl Credentials {
     pub fn new(known_hosts: Option<String>, certificates: Data) -> Self {
-        Self {
-            known_hosts,
-            certificates,
-            ..Self::default()
-        }
+        Self { known_hosts, certificates, ..Self::default() }
     }
 
     pub fn add(&mut self, secret: Data, is_template: bool) {
         if !field(&secret, "url").is_empty() {
-            if is_template {
-                &mut self.templates
-            } else {
-                &mut self.repositories
-            }
-            .push(secret);
+            if is_template { &mut self.templates } else { &mut self.repositories }.push(secret);
         }
     }
 
@@ -80,9 +68,7 @@ impl Credentials {
             .max_by_key(|secret| field(secret, "project").len());
         // A prefix must not end within the host, or `example.com.evil.org` would be sent the password.
         let host = |url: &str| {
-            Url::parse(url)
-                .ok()
-                .map(|url| (url.host_str().map(str::to_owned), url.port()))
+            Url::parse(url).ok().map(|url| (url.host_str().map(str::to_owned), url.port()))
         };
         let template = (self.templates.iter())
             .filter(|secret| {
@@ -90,39 +76,23 @@ impl Credentials {
             })
             .max_by_key(|secret| field(secret, "url").len());
         let logs_in = |secret: &&Data| {
-            let keys = [
-                "username",
-                "password",
-                "bearerToken",
-                "sshPrivateKey",
-                "tlsClientCertData",
-            ];
+            let keys =
+                ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"];
             keys.iter().any(|key| !field(secret, key).is_empty())
         };
         let secret = own.filter(logs_in).or(template).or(own);
         for (key, what) in UNSUPPORTED {
-            if own
-                .into_iter()
-                .chain(secret)
-                .any(|it| !["", "false"].contains(&field(it, key)))
-            {
+            if own.into_iter().chain(secret).any(|it| !["", "false"].contains(&field(it, key))) {
                 return Err(Error::Unsupported(format!("a repository that uses {what}")));
             }
         }
-        Ok(Login {
-            url,
-            secret,
-            all: self,
-        })
+        Ok(Login { url, secret, all: self })
     }
 }
 
 /// `text` in quotes, as a Git configuration file has it.
 fn config_text(text: &str) -> String {
-    let escaped = text
-        .replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('\n', r"\n");
+    let escaped = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     format!("\"{escaped}\"")
 }
 
@@ -147,9 +117,7 @@ impl Login<'_> {
 
     /// Files with the CA, the client certificate and its key, each if there is one.
     pub fn tls_files(&self, scratch: &Scratch) -> Result<[Option<String>; 3], Error> {
-        let url = Url::parse(self.url)
-            .or_else(|_| Url::parse(&format!("oci://{}", self.url)))
-            .ok();
+        let url = Url::parse(self.url).or_else(|_| Url::parse(&format!("oci://{}", self.url))).ok();
         let ca = url.and_then(|url| self.all.certificates.get(url.host_str()?));
         let write =
             |text: Option<&str>| text.map(|text| scratch.write(text.as_bytes())).transpose();
@@ -165,10 +133,8 @@ impl Login<'_> {
         let mut variables = Vec::new();
         if let Some(key) = self.get("sshPrivateKey") {
             let key = scratch.write(format!("{}\n", key.trim()).as_bytes())?;
-            let mut command = format!(
-                "ssh -o BatchMode=yes -o IdentitiesOnly=yes -i {}",
-                shell_word(&key)
-            );
+            let mut command =
+                format!("ssh -o BatchMode=yes -o IdentitiesOnly=yes -i {}", shell_word(&key));
             if self.is_insecure() {
                 command.push_str(" -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null");
             } else if let Some(hosts) = &self.all.known_hosts {
@@ -177,32 +143,19 @@ impl Login<'_> {
             }
             variables.push(("GIT_SSH_COMMAND".to_owned(), command));
         }
-        let Some(url) = Url::parse(self.url)
-            .ok()
-            .filter(|url| url.scheme().starts_with("http"))
+        let Some(url) = Url::parse(self.url).ok().filter(|url| url.scheme().starts_with("http"))
         else {
             return Ok(variables);
         };
-        let bearer = self
-            .get("bearerToken")
-            .map(|token| format!("Bearer {}", token.trim()));
-        let authorization = self
-            .basic()
-            .map(|basic| format!("Basic {basic}"))
-            .or(bearer);
+        let bearer = self.get("bearerToken").map(|token| format!("Bearer {}", token.trim()));
+        let authorization = self.basic().map(|basic| format!("Basic {basic}")).or(bearer);
         let [ca, certificate, key] = self.tls_files(scratch)?;
         // As a variable, since an image may set that, and it outranks any configuration.
         variables.extend(ca.map(|ca| ("GIT_SSL_CAINFO".to_owned(), ca)));
         let options = [
             // A header would follow a redirect to any host.
-            (
-                "followRedirects",
-                authorization.is_some().then(|| "false".to_owned()),
-            ),
-            (
-                "extraHeader",
-                authorization.map(|value| format!("Authorization: {value}")),
-            ),
+            ("followRedirects", authorization.is_some().then(|| "false".to_owned())),
+            ("extraHeader", authorization.map(|value| format!("Authorization: {value}"))),
             ("sslCert", certificate),
             ("sslKey", key),
             ("sslVerify", self.is_insecure().then(|| "false".to_owned())),
@@ -216,11 +169,7 @@ impl Login<'_> {
         if !lines.is_empty() {
             let origin = config_text(&format!("{}/", url.origin().ascii_serialization()));
             let file = scratch.write(format!("[http {origin}]\n{lines}").as_bytes())?;
-            let include = [
-                ("COUNT", "1"),
-                ("KEY_0", "include.path"),
-                ("VALUE_0", &file),
-            ];
+            let include = [("COUNT", "1"), ("KEY_0", "include.path"), ("VALUE_0", &file)];
             variables.extend(
                 include.map(|(name, value)| (format!("GIT_CONFIG_{name}"), value.to_owned())),
             );
@@ -237,9 +186,7 @@ mod tests {
         let mut credentials = Credentials::default();
         for (is_template, data) in secrets {
             credentials.add(
-                data.iter()
-                    .map(|(k, v)| (k.to_string(), v.to_string()))
-                    .collect(),
+                data.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),
                 *is_template,
             );
         }
@@ -249,24 +196,9 @@ mod tests {
     #[test]
     fn the_closest_secret_is_used_and_none_for_another_host_or_project() {
         let credentials = credentials(&[
-            (
-                true,
-                &[("url", "https://git.example.com"), ("password", "host")],
-            ),
-            (
-                true,
-                &[
-                    ("url", "https://git.example.com/team"),
-                    ("password", "team"),
-                ],
-            ),
-            (
-                false,
-                &[
-                    ("url", "https://git.example.com/team/A.git"),
-                    ("password", "global"),
-                ],
-            ),
+            (true, &[("url", "https://git.example.com"), ("password", "host")]),
+            (true, &[("url", "https://git.example.com/team"), ("password", "team")]),
+            (false, &[("url", "https://git.example.com/team/A.git"), ("password", "global")]),
             (
                 false,
                 &[
@@ -279,21 +211,13 @@ mod tests {
         ]);
         for (url, project, expected) in [
             ("https://git.example.com/team/a.git", "shop", Some("own")),
-            (
-                "https://git.example.com/team/a.git",
-                "other",
-                Some("global"),
-            ),
+            ("https://git.example.com/team/a.git", "other", Some("global")),
             ("https://git.example.com/team/bare", "shop", Some("team")),
             ("https://git.example.com/b", "shop", Some("host")),
             ("https://git.example.com.example.org/b", "shop", None),
             ("https://git.example.com@example.org/b", "shop", None),
         ] {
-            assert_eq!(
-                credentials.login(url, project).unwrap().get("password"),
-                expected,
-                "{url}"
-            );
+            assert_eq!(credentials.login(url, project).unwrap().get("password"), expected, "{url}");
         }
     }
 
@@ -302,11 +226,7 @@ mod tests {
         let (url, token) = ("https://git.example.com/a", "a\"b\\c #d\n[core]");
         let credentials = credentials(&[(false, &[("url", url), ("bearerToken", token)])]);
         let scratch = Scratch::new().unwrap();
-        let variables = credentials
-            .login(url, "")
-            .unwrap()
-            .git_variables(&scratch)
-            .unwrap();
+        let variables = credentials.login(url, "").unwrap().git_variables(&scratch).unwrap();
         assert!(variables.iter().all(|(_, value)| !value.contains("Bearer")));
         let header = std::process::Command::new("git")
             .args(["config", "--get-urlmatch", "http.extraHeader", url])
@@ -324,9 +244,6 @@ mod tests {
         let url = "https://git.example.com/a";
         let credentials = credentials(&[(false, &[("url", url), ("githubAppPrivateKey", "key")])]);
         let refusal = credentials.login(url, "").err().unwrap().to_string();
-        assert!(
-            refusal.contains("a repository that uses a GitHub App"),
-            "{refusal}"
-        );
+        assert!(refusal.contains("a repository that uses a GitHub App"), "{refusal}");
     }
 }

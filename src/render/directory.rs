@@ -19,10 +19,7 @@ pub fn read(tree: &Tree, directory: &Path, options: &Directory) -> Result<Vec<Va
     let (include, exclude) = (glob(&options.include), glob(&options.exclude));
     let (mut objects, mut size) = (Vec::new(), 0);
     for path in files_below(directory, options.recurse)? {
-        let name = path
-            .strip_prefix(directory)
-            .unwrap_or(&path)
-            .to_string_lossy();
+        let name = path.strip_prefix(directory).unwrap_or(&path).to_string_lossy();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
         let is_wanted = ["yaml", "yml", "json", "jsonnet"].contains(&extension)
             && !exclude.as_ref().is_some_and(|glob| glob.matches(&name))
@@ -45,15 +42,11 @@ pub fn read(tree: &Tree, directory: &Path, options: &Directory) -> Result<Vec<Va
 /// A file that is no manifest, such as a tool's settings, is passed over unless it looks like one.
 fn read_file(tree: &Tree, path: &Path, content: &[u8]) -> Result<Vec<Value>, Error> {
     if path.extension() == Some(OsStr::new("jsonnet")) {
-        return Err(Error::Unsupported(format!(
-            "Jsonnet, such as {}",
-            tree.name_of(path)
-        )));
+        return Err(Error::Unsupported(format!("Jsonnet, such as {}", tree.name_of(path))));
     }
     let has_kind = |object: &Value| object.get("kind").is_some_and(Value::is_string);
-    let looks_like_one = ["apiVersion:", "kind:", "metadata:"]
-        .iter()
-        .all(|it| contains(content, it));
+    let looks_like_one =
+        ["apiVersion:", "kind:", "metadata:"].iter().all(|it| contains(content, it));
     match yaml::read_objects(content) {
         Ok(objects) if objects.iter().all(has_kind) => Ok(objects),
         Ok(objects) if looks_like_one || objects.first().is_some_and(has_kind) => {

@@ -20,16 +20,9 @@ impl Environment {
             ("ARGOCD_APP_REVISION_SHORT_8", start(8)),
             ("ARGOCD_APP_SOURCE_REPO_URL", source.repository()),
             ("ARGOCD_APP_SOURCE_PATH", path),
-            (
-                "ARGOCD_APP_SOURCE_TARGET_REVISION",
-                source.target_revision(),
-            ),
+            ("ARGOCD_APP_SOURCE_TARGET_REVISION", source.target_revision()),
         ];
-        Self(
-            variables
-                .map(|(name, value)| (name, value.to_owned()))
-                .into(),
-        )
+        Self(variables.map(|(name, value)| (name, value.to_owned())).into())
     }
 
     /// As Go's `os.Expand`: any other variable is empty, and `$$` is a dollar sign.
@@ -40,11 +33,9 @@ impl Environment {
             let (name, rest) = variable(after);
             expanded.push_str(match name {
                 Some("$") | None => "$",
-                Some(name) => self
-                    .0
-                    .iter()
-                    .find(|(known, _)| *known == name)
-                    .map_or("", |(_, value)| value),
+                Some(name) => {
+                    self.0.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value)
+                }
             });
             text = rest;
         }
@@ -61,8 +52,7 @@ fn variable(text: &str) -> (Option<&str>, &str) {
     let length = if text.starts_with(|c: char| "*#$@!?-".contains(c) || c.is_ascii_digit()) {
         1
     } else {
-        text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(text.len())
+        text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len())
     };
     let (name, rest) = text.split_at(length);
     (Some(name).filter(|name| !name.is_empty()), rest)

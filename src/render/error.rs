@@ -50,14 +50,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub const REASONS: [&str; 6] = [
-        "unreachable",
-        "timeout",
-        "denied",
-        "failed",
-        "invalid",
-        "unsupported",
-    ];
+    pub const REASONS: [&str; 6] =
+        ["unreachable", "timeout", "denied", "failed", "invalid", "unsupported"];
 
     /// One of [`Self::REASONS`], for a metric's label.
     pub fn reason(&self) -> &'static str {
@@ -76,10 +70,7 @@ impl Error {
 
     pub fn file(path: &Path, cause: impl Display) -> Self {
         let path = printable(&path.to_string_lossy()).into_owned();
-        Self::File {
-            path,
-            cause: cause.to_string(),
-        }
+        Self::File { path, cause: cause.to_string() }
     }
 
     pub fn cluster(what: &'static str) -> impl Fn(ApiError) -> Self {

@@ -51,9 +51,7 @@ pub async fn template(
     if finished.complains_of(", but missing in charts") {
         add_dependencies(render, &place, options, &mut home)?;
         place.mark_dirty();
-        home.helm("helm dependency build", &place.directory, render.timeout)?
-            .output()
-            .await?;
+        home.helm("helm dependency build", &place.directory, render.timeout)?.output().await?;
         finished = run(&home, &place)?.await?;
     }
     drop(place);
@@ -65,20 +63,13 @@ fn release(render: Render<'_>, options: &Helm) -> Result<Vec<String>, Error> {
     let name = or(&options.release_name, render.plan.name.name());
     // Helm runs the name as a template, with functions that read the environment.
     if name.contains("{{") {
-        return Err(Error::Unsupported(
-            "a release name that is a template".to_owned(),
-        ));
+        return Err(Error::Unsupported("a release name that is a template".to_owned()));
     }
     let namespace = or(&options.namespace, &render.snapshot.namespace);
     let (version, apis) = render.capabilities(&options.kube_version, &options.api_versions);
-    let valued = [
-        ("name-template", name.as_str()),
-        ("namespace", &namespace),
-        ("kube-version", version),
-    ];
-    let valued = valued
-        .into_iter()
-        .chain(apis.iter().map(|api| ("api-versions", api.as_str())));
+    let valued =
+        [("name-template", name.as_str()), ("namespace", &namespace), ("kube-version", version)];
+    let valued = valued.into_iter().chain(apis.iter().map(|api| ("api-versions", api.as_str())));
     let switches = [
         ("--include-crds", !options.skip_crds),
         ("--skip-tests", options.skip_tests),
@@ -86,31 +77,18 @@ fn release(render: Render<'_>, options: &Helm) -> Result<Vec<String>, Error> {
     ];
     Ok((valued.filter(|(_, value)| !value.is_empty()))
         .map(|(flag, value)| format!("--{flag}={value}"))
-        .chain(
-            switches
-                .iter()
-                .filter(|(_, is_on)| *is_on)
-                .map(|(flag, _)| (*flag).to_owned()),
-        )
+        .chain(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| (*flag).to_owned()))
         .collect())
 }
 
 /// Of two parameters with one name, the last counts.
 fn parameters(options: &Helm, place: &Place) -> Vec<String> {
     let by_name: BTreeMap<_, _> = (options.parameters.iter())
-        .map(|it| {
-            (
-                (if it.force_string { "set-string" } else { "set" }, &it.name),
-                &it.value,
-            )
-        })
+        .map(|it| ((if it.force_string { "set-string" } else { "set" }, &it.name), &it.value))
         .collect();
     (by_name.into_iter())
         .map(|((flag, name), value)| {
-            format!(
-                "--{flag}={name}={}",
-                escape_commas(&place.environment.expand(value))
-            )
+            format!("--{flag}={name}={}", escape_commas(&place.environment.expand(value)))
         })
         .collect()
 }
@@ -130,23 +108,11 @@ fn add_dependencies(
     home: &mut HelmHome,
 ) -> Result<(), Error> {
     let (tree, mut urls) = (&place.files.tree, BTreeSet::new());
-    for file in [
-        CHART_FILE,
-        "Chart.lock",
-        "requirements.yaml",
-        "requirements.lock",
-    ] {
+    for file in [CHART_FILE, "Chart.lock", "requirements.yaml", "requirements.lock"] {
         let path = place.directory.join(file);
-        let listed = if path.is_file() {
-            tree.read_yaml(&path)?
-        } else {
-            Value::Null
-        };
-        let dependencies = listed
-            .get("dependencies")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
+        let listed = if path.is_file() { tree.read_yaml(&path)? } else { Value::Null };
+        let dependencies =
+            listed.get("dependencies").and_then(Value::as_array).into_iter().flatten();
         urls.extend(dependencies.filter_map(|it| Some(it.get("repository")?.as_str()?.to_owned())));
     }
     for url in urls.iter().filter(|url| !url.is_empty()) {
@@ -154,10 +120,7 @@ fn add_dependencies(
             tree.inside(&place.directory.join(path))
                 .ok_or_else(|| Error::Escapes(format!("the dependency {}", named(url))))?;
         } else if url.contains("://") {
-            let login = render
-                .setting
-                .credentials
-                .login(url, &render.plan.project)?;
+            let login = render.setting.credentials.login(url, &render.plan.project)?;
             home.add(url, &login, options.pass_credentials)?;
         } else {
             return Err(Error::Unsupported(format!(

@@ -31,17 +31,11 @@ pub async fn build(
         place.mark_dirty();
     }
     for edit in edits {
-        place
-            .program("kustomize edit", render.timeout)
-            .args(edit)
-            .output()
-            .await?;
+        place.program("kustomize edit", render.timeout).args(edit).output().await?;
     }
     add_patches(&place, &options.patches)?;
 
-    let is_unrestricted = flags
-        .iter()
-        .any(|flag| flag.ends_with("LoadRestrictionsNone"));
+    let is_unrestricted = flags.iter().any(|flag| flag.ends_with("LoadRestrictionsNone"));
     let (tree, directory) = (place.files.tree.clone(), place.directory.clone());
     offload(move || bounds::check(&tree, directory, is_unrestricted)).await?;
     if inflates_charts {
@@ -87,14 +81,7 @@ fn edits(place: &Place, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> 
     let one = |text: &str| Vec::from_iter((!text.is_empty()).then(|| text.to_owned()));
     let pairs = |map: &BTreeMap<String, String>, is_expanded: bool| {
         let pair = |(key, value): (_, &String)| {
-            format!(
-                "{key}:{}",
-                if is_expanded {
-                    expand(value)
-                } else {
-                    value.clone()
-                }
-            )
+            format!("{key}:{}", if is_expanded { expand(value) } else { value.clone() })
         };
         map.iter().map(pair).collect()
     };
@@ -115,40 +102,18 @@ fn edits(place: &Place, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> 
         ("--include-templates", options.label_include_templates),
     ];
     let edit = |command: [&str; 2], switches: &[(&str, bool)], operands: Vec<String>| {
-        let switches = switches
-            .iter()
-            .filter(|(_, is_on)| *is_on)
-            .map(|(switch, _)| *switch);
-        let words = command
-            .into_iter()
-            .chain(switches)
-            .chain(["--"])
-            .map(str::to_owned);
+        let switches = switches.iter().filter(|(_, is_on)| *is_on).map(|(switch, _)| *switch);
+        let words = command.into_iter().chain(switches).chain(["--"]).map(str::to_owned);
         (!operands.is_empty()).then(|| words.chain(operands).collect())
     };
-    let annotations = pairs(
-        &options.common_annotations,
-        options.common_annotations_envsubst,
-    );
+    let annotations = pairs(&options.common_annotations, options.common_annotations_envsubst);
     let edits = [
         edit(["set", "nameprefix"], &[], one(&options.name_prefix)),
         edit(["set", "namesuffix"], &[], one(&options.name_suffix)),
-        edit(
-            ["set", "image"],
-            &[],
-            options.images.iter().map(|image| expand(image)).collect(),
-        ),
+        edit(["set", "image"], &[], options.images.iter().map(|image| expand(image)).collect()),
         edit(["set", "replicas"], &[], replicas.collect()),
-        edit(
-            ["add", "label"],
-            &label_switches,
-            pairs(&options.common_labels, true),
-        ),
-        edit(
-            ["add", "annotation"],
-            &[("--force", options.force_common_annotations)],
-            annotations,
-        ),
+        edit(["add", "label"], &label_switches, pairs(&options.common_labels, true)),
+        edit(["add", "annotation"], &[("--force", options.force_common_annotations)], annotations),
         edit(["set", "namespace"], &[], one(&options.namespace)),
         edit(["add", "component"], &[], components),
     ];
@@ -161,21 +126,13 @@ fn add_patches(place: &Place, patches: &[Value]) -> Result<(), Error> {
         return Ok(());
     }
     let tree = &place.files.tree;
-    let missing = || {
-        tree.invalid(
-            &place.directory,
-            "there is no kustomization to add the patches to",
-        )
-    };
+    let missing =
+        || tree.invalid(&place.directory, "there is no kustomization to add the patches to");
     let path = bounds::kustomization_in(&place.directory).ok_or_else(missing)?;
     let Value::Object(mut kustomization) = tree.read_yaml(&path)? else {
         return Err(missing());
     };
-    let own = kustomization
-        .get("patches")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten();
+    let own = kustomization.get("patches").and_then(Value::as_array).into_iter().flatten();
     let all = own.chain(patches).cloned().collect();
     kustomization.insert("patches".to_owned(), all);
     std::fs::write(&path, Value::Object(kustomization).to_string())

@@ -27,9 +27,7 @@ impl Local {
         snapshot: &Snapshot,
         timeout: Duration,
     ) -> Result<Self, Error> {
-        let directory = directory
-            .canonicalize()
-            .map_err(|cause| Error::file(directory, cause))?;
+        let directory = directory.canonicalize().map_err(|cause| Error::file(directory, cause))?;
         if !directory.is_dir() {
             return Err(Error::file(&directory, "it is not a directory"));
         }
@@ -37,12 +35,7 @@ impl Local {
         let is_in_it = |source: &&AppSource| git_repository(source).as_ref() == Some(&repository);
         let path_of =
             |source: &AppSource| Some(PathBuf::from(source.to_value().get("path")?.as_str()?));
-        let paths: Vec<_> = snapshot
-            .sources
-            .iter()
-            .filter(is_in_it)
-            .filter_map(path_of)
-            .collect();
+        let paths: Vec<_> = snapshot.sources.iter().filter(is_in_it).filter_map(path_of).collect();
         let (root, prefix) = locate(&directory, &paths)?;
 
         // In a Git working copy, what it ignores stays behind: that would not be in a commit either.
@@ -55,10 +48,8 @@ impl Local {
         let listed = listed.output().await.unwrap_or_default();
         offload(move || {
             let listed = String::from_utf8_lossy(&listed);
-            let mut files: Vec<_> = listed
-                .split_terminator('\0')
-                .map(|name| root.join(name))
-                .collect();
+            let mut files: Vec<_> =
+                listed.split_terminator('\0').map(|name| root.join(name)).collect();
             if files.is_empty() {
                 files.push(root.clone());
             }
@@ -68,11 +59,7 @@ impl Local {
             for file in files {
                 copy_all(&file, &root, &destination)?;
             }
-            Ok(Self {
-                tree: Tree::open(copy.path())?,
-                repository,
-                _copy: copy,
-            })
+            Ok(Self { tree: Tree::open(copy.path())?, repository, _copy: copy })
         })
         .await
     }
@@ -95,10 +82,7 @@ pub async fn history(directory: &Path, timeout: Duration) -> Result<Vec<String>,
         "HEAD",
         "--",
     ]);
-    Ok(String::from_utf8_lossy(&listed.output().await?)
-        .lines()
-        .map(str::to_owned)
-        .collect())
+    Ok(String::from_utf8_lossy(&listed.output().await?).lines().map(str::to_owned).collect())
 }
 
 /// The Application's one Git repository, or the one of several that is a remote of `directory`.
@@ -114,19 +98,17 @@ async fn repository_of(
         ));
     }
     if candidates.len() > 1 {
-        let remotes = Program::new("git remote -v", directory, timeout)
-            .output()
-            .await
-            .unwrap_or_default();
+        let remotes =
+            Program::new("git remote -v", directory, timeout).output().await.unwrap_or_default();
         let remotes = String::from_utf8_lossy(&remotes);
-        candidates.retain(|url| {
-            remotes
-                .split_whitespace()
-                .any(|remote| normalized(remote) == *url)
-        });
+        candidates
+            .retain(|url| remotes.split_whitespace().any(|remote| normalized(remote) == *url));
     }
     candidates.pop_first().filter(|_| candidates.is_empty()).ok_or_else(|| {
-        Error::file(directory, "the Application has several repositories, and exactly one must be a Git remote there")
+        Error::file(
+            directory,
+            "the Application has several repositories, and exactly one must be a Git remote there",
+        )
     })
 }
 
@@ -136,10 +118,7 @@ fn locate(directory: &Path, paths: &[PathBuf]) -> Result<(PathBuf, PathBuf), Err
         return Ok((directory.to_owned(), PathBuf::new()));
     }
     for path in paths {
-        let path: PathBuf = path
-            .components()
-            .filter(|it| it.as_os_str() != ".")
-            .collect();
+        let path: PathBuf = path.components().filter(|it| it.as_os_str() != ".").collect();
         if let Some(root) = directory
             .ancestors()
             .nth(path.components().count())
@@ -157,10 +136,7 @@ fn locate(directory: &Path, paths: &[PathBuf]) -> Result<(PathBuf, PathBuf), Err
     match paths {
         [path] if !directory.join(".git").exists() => Ok((directory.to_owned(), path.clone())),
         _ => {
-            let names: Vec<_> = paths
-                .iter()
-                .map(|path| named(&path.to_string_lossy()))
-                .collect();
+            let names: Vec<_> = paths.iter().map(|path| named(&path.to_string_lossy())).collect();
             Err(Error::file(
                 directory,
                 format!("the Application's {} is not there", names.join(" or ")),

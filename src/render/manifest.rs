@@ -42,11 +42,7 @@ impl Manifests {
             if object.namespace.is_empty() {
                 object.namespace.clone_from(&snapshot.namespace);
             }
-            let key = (
-                object.group_kind(),
-                object.namespace.clone(),
-                object.name.clone(),
-            );
+            let key = (object.group_kind(), object.namespace.clone(), object.name.clone());
             if !object.name.is_empty() && !is_hook(document.root()) && seen.insert(key) {
                 objects.push(Manifest { object, text });
             }
@@ -78,31 +74,18 @@ fn not_an_object() -> Error {
 
 /// Marks `object` as Argo CD's repository server does (`SetAppInstance`).
 pub fn stamp(object: &mut Value, application: &AppName, destination: &str, tracking: &Tracking) {
-    let text = |pointer| {
-        object
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    };
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let (group, kind) = (group_of(text("/apiVersion")), text("/kind"));
     if quirks(group, kind).is_unmarked {
         return;
     }
     let namespace = Some(text("/metadata/namespace")).filter(|it| !it.is_empty());
     let (instance, name) = (application.as_str(), text("/metadata/name"));
-    let id = format!(
-        "{instance}:{group}/{kind}:{}/{name}",
-        namespace.unwrap_or(destination)
-    );
+    let id = format!("{instance}:{group}/{kind}:{}/{name}", namespace.unwrap_or(destination));
 
     if tracking.method != TrackingMethod::Label {
         set(object, "annotations", TRACKING_ID, Some(&id));
-        set(
-            object,
-            "annotations",
-            INSTALLATION_ID,
-            tracking.installation_id.as_deref(),
-        );
+        set(object, "annotations", INSTALLATION_ID, tracking.installation_id.as_deref());
     }
     let label = match (tracking.method, instance.get(..MAX_LABEL_BYTES)) {
         (TrackingMethod::Annotation, _) => return,
@@ -138,10 +121,7 @@ mod tests {
     use crate::kinds::MASK;
 
     fn manifests(objects: &[Value]) -> Vec<Manifest> {
-        let snapshot = Snapshot {
-            sources: Vec::new(),
-            namespace: "shop".to_owned(),
-        };
+        let snapshot = Snapshot { sources: Vec::new(), namespace: "shop".to_owned() };
         let texts = objects.iter().map(Value::to_string).collect();
         Manifests::new(snapshot, texts).unwrap().objects
     }
@@ -175,11 +155,7 @@ mod tests {
         let annotations = json!({TRACKING_ID: id, INSTALLATION_ID: "eu"});
         for (method, annotations, labels) in [
             (TrackingMethod::Annotation, &annotations, json!(null)),
-            (
-                TrackingMethod::Label,
-                &json!(null),
-                json!({"example.com/app": name}),
-            ),
+            (TrackingMethod::Label, &json!(null), json!({"example.com/app": name})),
             (
                 TrackingMethod::AnnotationAndLabel,
                 &annotations,
@@ -187,11 +163,7 @@ mod tests {
             ),
         ] {
             let (label, installation_id) = ("example.com/app".to_owned(), Some("eu".to_owned()));
-            let tracking = Tracking {
-                method,
-                label,
-                installation_id,
-            };
+            let tracking = Tracking { method, label, installation_id };
             let mut object =
                 json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}});
             stamp(&mut object, &AppName::new(&name), "shop", &tracking);
@@ -204,12 +176,7 @@ mod tests {
     fn a_crd_gets_no_mark() {
         let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "a"}});
         let mut stamped = crd.clone();
-        stamp(
-            &mut stamped,
-            &AppName::new("shop"),
-            "shop",
-            &Installation::default().tracking,
-        );
+        stamp(&mut stamped, &AppName::new("shop"), "shop", &Installation::default().tracking);
         assert_eq!(stamped, crd);
     }
 }

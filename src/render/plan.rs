@@ -19,11 +19,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(application: &Application, source: Source, argocd_namespace: &str) -> Self {
         let is_from_argocd = source == Source::Argocd;
-        let target = if is_from_argocd {
-            application.compared()
-        } else {
-            application.target()
-        };
+        let target = if is_from_argocd { application.compared() } else { application.target() };
         let mut synced = application.last_synced();
         if let Some(synced) = &mut synced {
             synced.share_with(&target);

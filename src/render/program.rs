@@ -41,13 +41,8 @@ const INHERITED: [&str; 18] = [
 ];
 
 /// Set when driftlock runs in a Git hook. They would point `git` at the user's own repository.
-const REPOSITORY_VARIABLES: [&str; 5] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_COMMON_DIR",
-];
+const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 pub struct Program {
     /// The program and its subcommand, such as `helm template`.
@@ -82,22 +77,12 @@ impl Program {
             ]);
             command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]);
         } else {
-            let inherited = INHERITED
-                .iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command
-                .env_clear()
-                .envs(inherited)
-                .env("KUBECONFIG", "/dev/null");
+            let inherited =
+                INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command.env_clear().envs(inherited).env("KUBECONFIG", "/dev/null");
         }
-        command
-            .args(words)
-            .current_dir(directory)
-            .kill_on_drop(true);
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.args(words).current_dir(directory).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.envs([
             ("LC_ALL", "C"),
             ("GIT_TERMINAL_PROMPT", "0"),
@@ -111,11 +96,7 @@ impl Program {
         command.env("PATH", super::tests::search_path());
         #[cfg(unix)]
         command.process_group(0);
-        Self {
-            what,
-            command,
-            timeout,
-        }
+        Self { what, command, timeout }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -150,25 +131,14 @@ impl Program {
         let mut group = Group(child.id());
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let output = async {
-            let output = read_up_to(stdout, yaml::MAX_BYTES + 1)
-                .await
-                .map_err(failed)?
-                .0;
+            let output = read_up_to(stdout, yaml::MAX_BYTES + 1).await.map_err(failed)?.0;
             let limit = yaml::MAX_BYTES;
-            if output.len() > limit {
-                Err(Error::TooLarge { what, limit })
-            } else {
-                Ok(output)
-            }
+            if output.len() > limit { Err(Error::TooLarge { what, limit }) } else { Ok(output) }
         };
         let diagnostics = async {
-            let (start, rest) = read_up_to(stderr, MAX_DIAGNOSTIC_BYTES)
-                .await
-                .map_err(failed)?;
+            let (start, rest) = read_up_to(stderr, MAX_DIAGNOSTIC_BYTES).await.map_err(failed)?;
             if let Some(mut rest) = rest {
-                tokio::io::copy(&mut rest, &mut tokio::io::sink())
-                    .await
-                    .map_err(failed)?;
+                tokio::io::copy(&mut rest, &mut tokio::io::sink()).await.map_err(failed)?;
             }
             Ok(String::from_utf8_lossy(&start).into_owned())
         };
@@ -176,16 +146,9 @@ impl Program {
             let (stdout, stderr) = tokio::try_join!(output, diagnostics)?;
             let succeeded = child.wait().await.map_err(failed)?.success();
             group.0 = None;
-            Ok(Finished {
-                what,
-                succeeded,
-                stdout,
-                stderr,
-            })
+            Ok(Finished { what, succeeded, stdout, stderr })
         };
-        tokio::time::timeout(after, whole)
-            .await
-            .unwrap_or(Err(Error::TimedOut { what, after }))
+        tokio::time::timeout(after, whole).await.unwrap_or(Err(Error::TimedOut { what, after }))
     }
 }
 
@@ -207,9 +170,8 @@ struct Group(Option<u32>);
 impl Drop for Group {
     fn drop(&mut self) {
         #[cfg(unix)]
-        if let Some(leader) = self
-            .0
-            .and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        if let Some(leader) =
+            self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
         {
             // It fails only if they have all gone.
             let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
@@ -232,10 +194,7 @@ impl Finished {
         }
         let hint = hint(self.what, &self.stderr)
             .unwrap_or_else(|| "run it yourself to see why".to_owned());
-        Err(Error::Program {
-            what: self.what,
-            hint,
-        })
+        Err(Error::Program { what: self.what, hint })
     }
 }
 
@@ -247,38 +206,22 @@ fn hint(what: &str, stderr: &str) -> Option<String> {
         LazyLock::new(|| Regex::new(r"[A-Za-z0-9_./-]+/templates/[A-Za-z0-9_./-]+(:[0-9]+)?").ok());
     if what == "helm template" || what.starts_with("kustomize") {
         let place = TEMPLATE.as_ref()?.find(stderr)?.as_str();
-        return Some(format!(
-            "in {}; run it yourself to see why",
-            shortened(place, 200)
-        ));
+        return Some(format!("in {}; run it yourself to see why", shortened(place, 200)));
     }
     if stderr.contains("terminal prompts disabled") {
         return Some("the repository asks for a login, and got none that it accepts".to_owned());
     }
-    let is_verdict = |line: &&str| {
-        ["fatal: ", "error: ", "Error: "]
-            .iter()
-            .any(|it| line.starts_with(it))
-    };
+    let is_verdict =
+        |line: &&str| ["fatal: ", "error: ", "Error: "].iter().any(|it| line.starts_with(it));
     // Over SSH, git's own verdict is the same whatever went wrong.
     let is_from_ssh = |line: &&str| {
-        [
-            "ssh: ",
-            "Permission denied (",
-            "Host key verification failed",
-        ]
-        .iter()
-        .any(|it| line.contains(it))
+        ["ssh: ", "Permission denied (", "Host key verification failed"]
+            .iter()
+            .any(|it| line.contains(it))
     };
     let verdict = || Some(stderr.lines().find(is_verdict)?.split_once(": ")?.1);
     let line = stderr.lines().find(is_from_ssh).or_else(verdict)?;
-    Some(
-        printable(&shortened(
-            &USER_INFO.as_ref()?.replace_all(line, "://"),
-            300,
-        ))
-        .into_owned(),
-    )
+    Some(printable(&shortened(&USER_INFO.as_ref()?.replace_all(line, "://"), 300)).into_owned())
 }
 
 #[cfg(test)]
@@ -304,10 +247,7 @@ mod tests {
     #[tokio::test]
     async fn a_missing_program_is_named() {
         let error = program("no-such-program", 60).output().await.unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "no-such-program failed: the program is not on the PATH"
-        );
+        assert_eq!(error.to_string(), "no-such-program failed: the program is not on the PATH");
     }
 
     #[tokio::test]
@@ -321,10 +261,7 @@ mod tests {
     fn over_ssh_the_hint_is_its_own_complaint() {
         let stderr =
             "Host key verification failed.\r\nfatal: Could not read from remote repository.\n";
-        assert_eq!(
-            hint("git fetch", stderr).unwrap(),
-            "Host key verification failed."
-        );
+        assert_eq!(hint("git fetch", stderr).unwrap(), "Host key verification failed.");
     }
 
     #[test]
@@ -333,21 +270,12 @@ mod tests {
             "git fetch",
             "fatal: unable to access 'https://me:hunter2@git.example.com/a/': 403",
         );
-        assert_eq!(
-            git.unwrap(),
-            "unable to access 'https://git.example.com/a/': 403"
-        );
+        assert_eq!(git.unwrap(), "unable to access 'https://git.example.com/a/': 403");
         let helm = hint(
             "helm template",
             "Error: execution error at (web/templates/s.yaml:3:4): bad hunter2",
         );
-        assert_eq!(
-            helm.unwrap(),
-            "in web/templates/s.yaml:3; run it yourself to see why"
-        );
-        assert_eq!(
-            hint("kustomize build", "Error: bad object {password: hunter2}"),
-            None
-        );
+        assert_eq!(helm.unwrap(), "in web/templates/s.yaml:3; run it yourself to see why");
+        assert_eq!(hint("kustomize build", "Error: bad object {password: hunter2}"), None);
     }
 }

@@ -31,22 +31,13 @@ pub struct Renderer {
 impl Renderer {
     pub fn new(tracking: Tracking, timeout: Duration) -> Self {
         let repositories = Arc::new(Repositories::new(timeout));
-        Self {
-            repositories,
-            setting: Arc::default(),
-            tracking,
-            timeout,
-        }
+        Self { repositories, setting: Arc::default(), tracking, timeout }
     }
 
     /// It changes when the same commit may render differently.
     pub fn fingerprint(&self) -> u64 {
         let setting = &self.setting;
-        fingerprint((
-            &setting.kube_version,
-            &setting.api_versions,
-            &setting.build_options,
-        ))
+        fingerprint((&setting.kube_version, &setting.api_versions, &setting.build_options))
     }
 
     pub async fn resolve(&self, plan: &Plan, mut snapshot: Snapshot) -> Result<Snapshot, Error> {
@@ -60,18 +51,11 @@ impl Renderer {
         if source.is_pinned() {
             return Ok(());
         }
-        let login = self
-            .setting
-            .credentials
-            .login(source.repository(), &plan.project)?;
+        let login = self.setting.credentials.login(source.repository(), &plan.project)?;
         source.revision = if source.is_chart() {
             let (_scratch, chart) = charts::pull(source, &login, self.timeout).await?;
             let metadata = chart.read_yaml(&chart.root().join(helm::CHART_FILE))?;
-            metadata
-                .get("version")
-                .and_then(Value::as_str)
-                .unwrap_or(&source.revision)
-                .to_owned()
+            metadata.get("version").and_then(Value::as_str).unwrap_or(&source.revision).to_owned()
         } else {
             let mut repository = self.repositories.lock(source.repository(), &login).await?;
             repository.resolve(&source.revision).await?
@@ -96,10 +80,7 @@ impl Renderer {
                 Some(directory) => history(directory, RESOLVE_TIMEOUT).await?,
                 None => vec![proposed.revision.clone()],
             };
-            let login = self
-                .setting
-                .credentials
-                .login(source.repository(), &plan.project)?;
+            let login = self.setting.credentials.login(source.repository(), &plan.project)?;
             let mut repository = self.repositories.lock(source.repository(), &login).await?;
             source.revision = repository.merge_base(&source.revision, &commits).await?;
         }
@@ -151,11 +132,8 @@ impl Renderer {
         for source in &snapshot.sources {
             objects.extend(render_source(render, source).await?);
         }
-        let (name, destination, tracking) = (
-            plan.name.clone(),
-            snapshot.namespace.clone(),
-            self.tracking.clone(),
-        );
+        let (name, destination, tracking) =
+            (plan.name.clone(), snapshot.namespace.clone(), self.tracking.clone());
         let to_text = move |mut object: Value| {
             stamp(&mut object, &name, &destination, &tracking);
             object.to_string()
@@ -191,11 +169,7 @@ async fn render_source(render: Render<'_>, source: &AppSource) -> Result<Vec<Val
         }
         (None, None, options) => {
             offload(move || {
-                directory::read(
-                    &place.files.tree,
-                    &place.directory,
-                    &options.unwrap_or_default(),
-                )
+                directory::read(&place.files.tree, &place.directory, &options.unwrap_or_default())
             })
             .await
         }

@@ -52,17 +52,12 @@ pub struct LockedRepository {
 
 impl Repositories {
     pub fn new(timeout: Duration) -> Self {
-        Self {
-            by_url: parking_lot::Mutex::default(),
-            timeout,
-        }
+        Self { by_url: parking_lot::Mutex::default(), timeout }
     }
 
     pub async fn lock(&self, url: &str, login: &Login<'_>) -> Result<LockedRepository, Error> {
         if url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
-            return Err(Error::Invalid(
-                "the Application's repoURL is not a URL".to_owned(),
-            ));
+            return Err(Error::Invalid("the Application's repoURL is not a URL".to_owned()));
         }
         if url.starts_with("oci://") {
             return Err(Error::Unsupported(
@@ -71,9 +66,8 @@ impl Repositories {
         }
         let (repository, expired) = {
             let mut all = self.by_url.lock();
-            let expired: Vec<_> = all
-                .extract_if(|_, (since, _)| since.elapsed() > LIFETIME)
-                .collect();
+            let expired: Vec<_> =
+                all.extract_if(|_, (since, _)| since.elapsed() > LIFETIME).collect();
             let new = || Repository {
                 url: url.to_owned(),
                 timeout: self.timeout,
@@ -89,19 +83,13 @@ impl Repositories {
             tokio::task::spawn_blocking(|| drop(expired));
         }
         let repository = repository.lock_owned().await;
-        if let Some((_, error)) = repository
-            .timed_out
-            .as_ref()
-            .filter(|(at, _)| at.elapsed() < RESPITE)
+        if let Some((_, error)) =
+            repository.timed_out.as_ref().filter(|(at, _)| at.elapsed() < RESPITE)
         {
             return Err(error.clone());
         }
         let keys = Scratch::new()?;
-        Ok(LockedRepository {
-            repository,
-            variables: login.git_variables(&keys)?,
-            _keys: keys,
-        })
+        Ok(LockedRepository { repository, variables: login.git_variables(&keys)?, _keys: keys })
     }
 }
 
@@ -113,11 +101,7 @@ impl LockedRepository {
 
     /// The commit that a branch, a tag or the start of a commit id stands for now.
     pub async fn resolve(&mut self, revision: &str) -> Result<String, Error> {
-        let revision = if revision.is_empty() {
-            "HEAD"
-        } else {
-            revision
-        };
+        let revision = if revision.is_empty() { "HEAD" } else { revision };
         let unknown = || {
             Error::Invalid(format!(
                 "the repository has no branch, tag or commit {}",
@@ -134,15 +118,11 @@ impl LockedRepository {
             return Err(unknown());
         }
         let peeled = format!("{revision}^{{}}");
-        let listed = self
-            .git("git ls-remote", &["--", "origin", revision, &peeled])
-            .await?
-            .output()?;
+        let listed =
+            self.git("git ls-remote", &["--", "origin", revision, &peeled]).await?.output()?;
         let listed = String::from_utf8_lossy(&listed);
         let commit_of = |name: &str| {
-            listed
-                .lines()
-                .find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'))
+            listed.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'))
         };
         for prefix in ["", "refs/heads/", "refs/tags/"] {
             if let Some(commit) = commit_of(&format!("{prefix}{peeled}"))
@@ -164,21 +144,14 @@ impl LockedRepository {
         if !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(unknown());
         }
-        let pristine = self
-            .repository
-            .copy
-            .as_ref()
-            .and_then(|copy| copy.pristine.as_ref());
+        let pristine = self.repository.copy.as_ref().and_then(|copy| copy.pristine.as_ref());
         if let Some((_, tree)) = pristine.filter(|(current, _)| current == commit) {
             return Ok(tree.clone());
         }
         self.mark_dirty();
         if self.find(commit).await?.is_none() {
             let shallow = self
-                .git(
-                    "git fetch",
-                    &["--quiet", "--depth=1", "--no-tags", "--", "origin", commit],
-                )
+                .git("git fetch", &["--quiet", "--depth=1", "--no-tags", "--", "origin", commit])
                 .await?;
             // Some servers hand out only what a branch or tag leads to.
             if !shallow.succeeded() {
@@ -186,31 +159,14 @@ impl LockedRepository {
                 self.find(commit).await?.ok_or_else(unknown)?;
             }
         }
-        self.git("git checkout", &["--quiet", "--force", "--detach", commit])
-            .await?
-            .output()?;
+        self.git("git checkout", &["--quiet", "--force", "--detach", commit]).await?.output()?;
         self.git("git clean", &["-ffdxq"]).await?.output()?;
-        let files = self
-            .repository
-            .copy
-            .as_ref()
-            .ok_or(Error::Interrupted)?
-            .files
-            .clone();
+        let files = self.repository.copy.as_ref().ok_or(Error::Interrupted)?.files.clone();
         if files.join(".gitmodules").exists() {
-            self.git("git submodule", &["--quiet", "sync", "--recursive"])
-                .await?
-                .output()?;
+            self.git("git submodule", &["--quiet", "sync", "--recursive"]).await?.output()?;
             self.git(
                 "git submodule",
-                &[
-                    "--quiet",
-                    "update",
-                    "--init",
-                    "--recursive",
-                    "--force",
-                    "--checkout",
-                ],
+                &["--quiet", "update", "--init", "--recursive", "--force", "--checkout"],
             )
             .await?
             .output()?;
@@ -232,27 +188,16 @@ impl LockedRepository {
         self.fetch_everything().await?;
         if let [only] = commits {
             // A pull request's commit may be on no branch. If it cannot be had, that shows below.
-            self.git(
-                "git fetch",
-                &["--quiet", WHOLE_HISTORY, "--", "origin", only],
-            )
-            .await?;
+            self.git("git fetch", &["--quiet", WHOLE_HISTORY, "--", "origin", only]).await?;
         }
         let mut args = vec!["--ignore-missing", "--no-walk=unsorted"];
         args.extend(commits.iter().map(String::as_str));
         let known = self.git("git rev-list", &args).await?.output()?;
         let known = String::from_utf8_lossy(&known);
         let base = self
-            .git(
-                "git merge-base",
-                &[head, known.lines().next().ok_or_else(unrelated)?],
-            )
+            .git("git merge-base", &[head, known.lines().next().ok_or_else(unrelated)?])
             .await?;
-        Ok(
-            String::from_utf8_lossy(&base.output().map_err(|_| unrelated())?)
-                .trim()
-                .to_owned(),
-        )
+        Ok(String::from_utf8_lossy(&base.output().map_err(|_| unrelated())?).trim().to_owned())
     }
 
     /// Has the next checkout restore the files.
@@ -264,15 +209,9 @@ impl LockedRepository {
 
     async fn find(&mut self, revision: &str) -> Result<Option<String>, Error> {
         let found = self
-            .git(
-                "git rev-parse",
-                &["--verify", "--quiet", &format!("{revision}^{{commit}}")],
-            )
+            .git("git rev-parse", &["--verify", "--quiet", &format!("{revision}^{{commit}}")])
             .await?;
-        Ok(found
-            .output()
-            .ok()
-            .map(|id| String::from_utf8_lossy(&id).trim().to_owned()))
+        Ok(found.output().ok().map(|id| String::from_utf8_lossy(&id).trim().to_owned()))
     }
 
     async fn fetch_everything(&mut self) -> Result<(), Error> {
@@ -295,10 +234,8 @@ impl LockedRepository {
             Some(copy) => copy,
             None => WorkingCopy::new(&repository.url, repository.timeout).await?,
         };
-        let mut git = copy
-            .git(what, repository.timeout)
-            .args(args)
-            .envs(self.variables.iter().cloned());
+        let mut git =
+            copy.git(what, repository.timeout).args(args).envs(self.variables.iter().cloned());
         if what != "git submodule" {
             git = git.envs([("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")]);
         }
@@ -317,27 +254,15 @@ impl LockedRepository {
 impl WorkingCopy {
     async fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
         let scratch = Scratch::new()?;
-        let copy = Self {
-            files: scratch.directory("files")?,
-            scratch,
-            pristine: None,
-        };
-        copy.git("git init", timeout)
-            .args(["--quiet", "--template="])
-            .output()
-            .await?;
-        copy.git("git config", timeout)
-            .args(["--", "remote.origin.url", url])
-            .output()
-            .await?;
+        let copy = Self { files: scratch.directory("files")?, scratch, pristine: None };
+        copy.git("git init", timeout).args(["--quiet", "--template="]).output().await?;
+        copy.git("git config", timeout).args(["--", "remote.origin.url", url]).output().await?;
         Ok(copy)
     }
 
     fn git(&self, what: &'static str, timeout: Duration) -> Program {
-        let places = [
-            ("GIT_DIR", self.scratch.path().join("git")),
-            ("GIT_WORK_TREE", self.files.clone()),
-        ];
+        let places =
+            [("GIT_DIR", self.scratch.path().join("git")), ("GIT_WORK_TREE", self.files.clone())];
         Program::new(what, &self.files, timeout).envs(places)
     }
 }

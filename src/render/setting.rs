@@ -45,12 +45,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(client: Client, argocd_namespace: String, git: GitConfig) -> Self {
-        Self {
-            client,
-            argocd_namespace,
-            git,
-            last: Mutex::default(),
-        }
+        Self { client, argocd_namespace, git, last: Mutex::default() }
     }
 
     pub async fn get(&self) -> Result<Arc<Setting>, Error> {
@@ -58,10 +53,8 @@ impl Settings {
         if let Some((_, setting)) = last.as_ref().filter(|(at, _)| at.elapsed() < LIFETIME) {
             return Ok(Arc::clone(setting));
         }
-        let (kube_version, api_versions) = self
-            .capabilities()
-            .await
-            .map_err(Error::cluster("the cluster's APIs"))?;
+        let (kube_version, api_versions) =
+            self.capabilities().await.map_err(Error::cluster("the cluster's APIs"))?;
         let setting = Arc::new(Setting {
             kube_version,
             api_versions,
@@ -83,18 +76,11 @@ impl Settings {
     /// Like Argo CD, this counts only resources that can be listed and watched.
     async fn capabilities(&self) -> Result<(String, Vec<String>), ApiError> {
         let discovery = Discovery::discover(&self.client).await?;
-        let names = |it: &ApiKind| {
-            [
-                it.api_version.clone(),
-                format!("{}/{}", it.api_version, it.name),
-            ]
-        };
+        let names =
+            |it: &ApiKind| [it.api_version.clone(), format!("{}/{}", it.api_version, it.name)];
         let served: BTreeSet<_> = discovery.watchable().flat_map(names).collect();
         let version = api::get(&self.client, "/version", api::JSON).await?;
-        let version = version
-            .root()
-            .str_at(&["gitVersion"])
-            .ok_or(ApiError::Unreadable)?;
+        let version = version.root().str_at(&["gitVersion"]).ok_or(ApiError::Unreadable)?;
         Ok((version.into_owned(), served.into_iter().collect()))
     }
 
@@ -107,39 +93,25 @@ impl Settings {
     }
 
     async fn credentials(&self) -> Result<Credentials, Error> {
-        let known_hosts = self
-            .config_map("argocd-ssh-known-hosts-cm")
-            .await?
-            .remove("ssh_known_hosts");
+        let known_hosts =
+            self.config_map("argocd-ssh-known-hosts-cm").await?.remove("ssh_known_hosts");
         let mut credentials =
             Credentials::new(known_hosts, self.config_map("argocd-tls-certs-cm").await?);
         let add = |secret: Json<'_>| {
             let decoded = |(key, value): (String, String)| {
-                Some((
-                    key,
-                    String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?,
-                ))
+                Some((key, String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?))
             };
             let is_template = secret
                 .str_at(&["metadata", "labels", SECRET_TYPE])
                 .is_some_and(|it| it == "repo-creds");
             credentials.add(
-                secret
-                    .strings_at(&["data"])
-                    .into_iter()
-                    .filter_map(decoded)
-                    .collect(),
+                secret.strings_at(&["data"]).into_iter().filter_map(decoded).collect(),
                 is_template,
             );
         };
         let secrets = api::collection("", "v1", &self.argocd_namespace, "secrets");
         let types = format!("{SECRET_TYPE} in (repository,repo-creds)");
-        let pages = Pages::new(
-            &self.client,
-            &secrets,
-            &[("labelSelector", &types)],
-            api::JSON,
-        );
+        let pages = Pages::new(&self.client, &secrets, &[("labelSelector", &types)], api::JSON);
         let listed = pages.collect(add).await;
         listed.map_err(Error::cluster("Argo CD's repository Secrets"))?;
         Ok(credentials)

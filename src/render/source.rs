@@ -51,17 +51,10 @@ impl Render<'_> {
     ) -> Result<(Place, SourceSpec), Error> {
         let files = self.files(source).await?;
         let tree = &files.tree;
-        let path = if source.is_chart() {
-            ""
-        } else {
-            &declared.path
-        };
+        let path = if source.is_chart() { "" } else { &declared.path };
         let directory = tree.resolve(tree.root(), path)?;
         if !directory.is_dir() {
-            return Err(Error::Invalid(format!(
-                "the repository has no directory {}",
-                named(path)
-            )));
+            return Err(Error::Invalid(format!("the repository has no directory {}", named(path))));
         }
         let mut settings = source.to_value();
         for name in [
@@ -76,36 +69,18 @@ impl Render<'_> {
             }
         }
         let environment = Environment::new(self.plan, self.snapshot, source, &declared.path);
-        Ok((
-            Place {
-                files,
-                directory,
-                environment,
-            },
-            read_spec(settings)?,
-        ))
+        Ok((Place { files, directory, environment }, read_spec(settings)?))
     }
 
     /// Never ask for these while holding another source's: both may be in one repository.
     pub async fn files(&self, source: &AppSource) -> Result<Files, Error> {
         if let Some(local) = self.local.filter(|local| local.stands_for(source)) {
-            return Ok(Files {
-                tree: local.tree.clone(),
-                lock: None,
-                _unpacked: None,
-            });
+            return Ok(Files { tree: local.tree.clone(), lock: None, _unpacked: None });
         }
-        let login = self
-            .setting
-            .credentials
-            .login(source.repository(), &self.plan.project)?;
+        let login = self.setting.credentials.login(source.repository(), &self.plan.project)?;
         if source.is_chart() {
             let (scratch, tree) = charts::pull(source, &login, self.timeout).await?;
-            return Ok(Files {
-                tree,
-                lock: None,
-                _unpacked: Some(scratch),
-            });
+            return Ok(Files { tree, lock: None, _unpacked: Some(scratch) });
         }
         let mut lock = self.repositories.lock(source.repository(), &login).await?;
         Ok(Files {
@@ -129,35 +104,16 @@ impl Render<'_> {
         version: &'a str,
         apis: &'a [String],
     ) -> (&'a str, &'a [String]) {
-        let version = if version.is_empty() {
-            &self.setting.kube_version
-        } else {
-            version
-        };
+        let version = if version.is_empty() { &self.setting.kube_version } else { version };
         // Argo CD drops a distribution's suffix, with which a chart's `kubeVersion` would see a pre-release.
-        let version = version
-            .trim_start_matches('v')
-            .split(['-', '+'])
-            .next()
-            .unwrap_or_default();
-        (
-            version,
-            if apis.is_empty() {
-                &self.setting.api_versions
-            } else {
-                apis
-            },
-        )
+        let version = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+        (version, if apis.is_empty() { &self.setting.api_versions } else { apis })
     }
 }
 
 impl Place {
     pub fn program(&self, what: &'static str, timeout: Duration) -> Program {
-        let login = self
-            .files
-            .lock
-            .iter()
-            .flat_map(|lock| lock.variables().iter().cloned());
+        let login = self.files.lock.iter().flat_map(|lock| lock.variables().iter().cloned());
         Program::new(what, &self.directory, timeout).envs(login)
     }
 
@@ -171,11 +127,8 @@ impl Place {
 
 /// The objects in a program's output.
 pub async fn objects(output: Vec<u8>) -> Result<Vec<Value>, Error> {
-    let invalid = |cause| {
-        Error::Invalid(format!(
-            "the rendered manifests are not valid YAML: {cause}"
-        ))
-    };
+    let invalid =
+        |cause| Error::Invalid(format!("the rendered manifests are not valid YAML: {cause}"));
     offload(move || yaml::read_objects(&output).map_err(invalid)).await
 }
 

@@ -80,8 +80,7 @@ impl Repo {
     async fn commit(&self, files: &[(&str, &str)]) -> String {
         self.write(files);
         self.git(&["add", "--all"]).await;
-        self.git(&["commit", "--allow-empty", "--message=change"])
-            .await;
+        self.git(&["commit", "--allow-empty", "--message=change"]).await;
         self.git(&["rev-parse", "HEAD"]).await
     }
 
@@ -118,11 +117,7 @@ fn plan(mut spec: Value) -> Plan {
     spec["destination"] = json!({"namespace": "prod"});
     spec["project"] = json!("default");
     let application = json!({"metadata": {"name": "shop", "namespace": "argocd"}, "spec": spec});
-    Plan::new(
-        &serde_json::from_value(application).unwrap(),
-        crate::argo::Source::Git,
-        "argocd",
-    )
+    Plan::new(&serde_json::from_value(application).unwrap(), crate::argo::Source::Git, "argocd")
 }
 
 fn parsed(texts: &[String]) -> Vec<Value> {
@@ -148,8 +143,7 @@ fn assert_says(text: &str, phrase: &str) {
 async fn a_revision_is_a_branch_a_tag_or_a_commit() {
     let repo = Repo::with(&[("app/a.yaml", &config_map("first"))]).await;
     let first = repo.git(&["rev-parse", "HEAD"]).await;
-    repo.git(&["tag", "--annotate", "--message=one", "v1"])
-        .await;
+    repo.git(&["tag", "--annotate", "--message=one", "v1"]).await;
     repo.git(&["branch", "team/main"]).await;
     repo.commit(&[("app/a.yaml", &config_map("second"))]).await;
     for (revision, expected) in [
@@ -174,16 +168,10 @@ async fn what_is_not_there_is_named() {
     let repo = Repo::with(&[("app/a.yaml", &config_map("a"))]).await;
     let gone = format!("{}-gone", repo.url());
     for (settings, expected) in [
-        (
-            json!({"targetRevision": "nope"}),
-            r#"no branch, tag or commit "nope""#,
-        ),
+        (json!({"targetRevision": "nope"}), r#"no branch, tag or commit "nope""#),
         (json!({"targetRevision": "1".repeat(40)}), "has no commit"),
         (json!({"path": "nope"}), r#"no directory "nope""#),
-        (
-            json!({"repoURL": gone}),
-            "does not appear to be a git repository",
-        ),
+        (json!({"repoURL": gone}), "does not appear to be a git repository"),
     ] {
         assert_says(&repo.refusal(settings).await, expected);
     }
@@ -221,11 +209,9 @@ async fn what_only_argo_cd_can_render_is_refused_by_name() {
 
 #[tokio::test]
 async fn a_working_copy_is_rendered_without_what_git_ignores_and_is_left_alone() {
-    let repo = Repo::with(&[
-        (".gitignore", "scratch.yaml"),
-        ("app/a.yaml", &config_map("committed")),
-    ])
-    .await;
+    let repo =
+        Repo::with(&[(".gitignore", "scratch.yaml"), ("app/a.yaml", &config_map("committed"))])
+            .await;
     repo.write(&[
         ("app/a.yaml", &config_map("edited")),
         ("app/b.yaml", &config_map("new")),
@@ -234,10 +220,8 @@ async fn a_working_copy_is_rendered_without_what_git_ignores_and_is_left_alone()
     let before = repo.git(&["status", "--porcelain"]).await;
     let plan = plan(json!({"source": repo.source(&json!({}))}));
     for directory in [repo.root(), repo.root().join("app")] {
-        let (snapshot, texts) = (repo.renderer)
-            .render_local(&plan, plan.target.clone(), &directory)
-            .await
-            .unwrap();
+        let (snapshot, texts) =
+            (repo.renderer).render_local(&plan, plan.target.clone(), &directory).await.unwrap();
         assert_eq!(names(&parsed(&texts)), "edited new");
         assert_eq!(snapshot.revisions(), ["local"]);
     }

@@ -23,10 +23,7 @@ impl Scratch {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let directory = builder.prefix("driftlock-").tempdir().map_err(failed)?;
-        Ok(Self {
-            path: directory.path().canonicalize().map_err(failed)?,
-            _directory: directory,
-        })
+        Ok(Self { path: directory.path().canonicalize().map_err(failed)?, _directory: directory })
     }
 
     pub fn path(&self) -> &Path {
@@ -60,11 +57,7 @@ pub struct Tree {
 impl Tree {
     /// Checks every link, as Argo CD does, since Helm and Kustomize follow whichever they meet.
     pub fn open(root: &Path) -> Result<Self, Error> {
-        let tree = Self {
-            root: root
-                .canonicalize()
-                .map_err(|cause| Error::file(root, cause))?,
-        };
+        let tree = Self { root: root.canonicalize().map_err(|cause| Error::file(root, cause))? };
         for path in files_below(&tree.root, true)? {
             if let Ok(target) = fs::read_link(&path) {
                 let link = path.parent().unwrap_or(&tree.root).join(target);
@@ -86,8 +79,7 @@ impl Tree {
             Some(from_root) => self.root.join(from_root.trim_start_matches('/')),
             None => base.join(path),
         };
-        self.inside(&joined)
-            .ok_or_else(|| Error::Escapes(format!("the path {}", named(path))))
+        self.inside(&joined).ok_or_else(|| Error::Escapes(format!("the path {}", named(path))))
     }
 
     /// The real place of `path`, if that is inside.
@@ -109,18 +101,12 @@ impl Tree {
         let (mut content, limit) = (Vec::new(), yaml::MAX_BYTES);
         (fs::File::open(path)
             .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut content)))
-        .map_err(|cause| Error::File {
-            path: self.name_of(path),
-            cause: cause.to_string(),
-        })?;
+        .map_err(|cause| Error::File { path: self.name_of(path), cause: cause.to_string() })?;
         if content.len() > limit {
             return Err(self.invalid(path, yaml::Error::TooLarge));
         }
         if content.starts_with(b"version https://git-lfs.") {
-            return Err(Error::Unsupported(format!(
-                "{}, which is in Git LFS",
-                self.name_of(path)
-            )));
+            return Err(Error::Unsupported(format!("{}, which is in Git LFS", self.name_of(path))));
         }
         Ok(content)
     }
@@ -138,12 +124,7 @@ impl Tree {
 
     /// The path as the repository's users know it.
     pub fn name_of(&self, path: &Path) -> String {
-        named(
-            &path
-                .strip_prefix(&self.root)
-                .unwrap_or(path)
-                .to_string_lossy(),
-        )
+        named(&path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy())
     }
 }
 

@@ -21,11 +21,7 @@ const VERSION: u64 = 1;
 
 /// Kept by the API server, Argo CD or the guard, and so not for a person to put back.
 const BOOKKEEPING: [&[&str]; 7] = [
-    &[
-        "metadata",
-        "annotations",
-        "deprecated.daemonset.template.generation",
-    ],
+    &["metadata", "annotations", "deprecated.daemonset.template.generation"],
     &["status"],
     &["metadata", "generation"],
     &["metadata", "managedFields"],
@@ -53,10 +49,7 @@ pub enum BackupError {
 
 impl Backup {
     pub fn new(objects: Vec<Saved>) -> Self {
-        Self {
-            backup_version: VERSION,
-            objects,
-        }
+        Self { backup_version: VERSION, objects }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Self, BackupError> {
@@ -86,17 +79,9 @@ pub struct Alteration {
     /// Where a list item stood.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     position: Option<usize>,
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        deserialize_with = "present"
-    )]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     before: Option<Value>,
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        deserialize_with = "present"
-    )]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     after: Option<Value>,
     /// A default or another webhook wrote `after`, and may write something else each time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -120,15 +105,8 @@ impl Saved {
     pub fn between(before: Json<'_>, after: Json<'_>, object: ObjectRef, shape: Shape<'_>) -> Self {
         let mut search = Search::default();
         search.compare(Some(before), Some(after), shape, None);
-        let uid = before
-            .str_at(&["metadata", "uid"])
-            .unwrap_or_default()
-            .into_owned();
-        Self {
-            object,
-            uid,
-            changes: search.found,
-        }
+        let uid = before.str_at(&["metadata", "uid"]).unwrap_or_default().into_owned();
+        Self { object, uid, changes: search.found }
     }
 
     /// Tells whether a change lies at, around or inside a path.
@@ -170,9 +148,7 @@ impl Search {
         position: Option<usize>,
     ) {
         if before.map(Json::raw) == after.map(Json::raw)
-            || BOOKKEEPING
-                .iter()
-                .any(|names| starts_with_fields(&self.path, names))
+            || BOOKKEEPING.iter().any(|names| starts_with_fields(&self.path, names))
         {
             return;
         }
@@ -188,24 +164,14 @@ impl Search {
             && matches!(shape.list_kind(), ListKind::Keyed { .. } | ListKind::Set)
         {
             let (before, after) = (Items::of(before, shape), Items::of(after, shape));
-            if before
-                .iter()
-                .chain(after.iter())
-                .all(|item| item.repeat == 0)
-            {
+            if before.iter().chain(after.iter()).all(|item| item.repeat == 0) {
                 return self.compare_items(&before, &after, shape.item());
             }
         }
         let (before, after) = (before.map(Json::to_value), after.map(Json::to_value));
         if before != after {
             let path = self.path.iter().cloned().collect();
-            self.found.push(Alteration {
-                path,
-                position,
-                before,
-                after,
-                incidental: false,
-            });
+            self.found.push(Alteration { path, position, before, after, incidental: false });
         }
     }
 
@@ -230,9 +196,7 @@ impl Search {
     }
 
     fn compare_items(&mut self, before: &Items<'_>, after: &Items<'_>, shape: Shape<'_>) {
-        let added = after
-            .iter()
-            .filter(|item| before.get(&item.segment, 0).is_none());
+        let added = after.iter().filter(|item| before.get(&item.segment, 0).is_none());
         for segment in before.iter().chain(added).map(|item| &item.segment) {
             self.path.push(segment.clone());
             self.compare(

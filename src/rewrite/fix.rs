@@ -35,10 +35,7 @@ pub fn exposed(findings: &[Finding], user: &str, inputs: &Inputs<'_>) -> Result<
     let live = inputs.object;
     let case = Case::new(inputs, &[Some(live)]);
     let patch = ExposePatch::new(&case, Some(live), live)?;
-    let exposure = patch.exposure(
-        &findings.iter().map(|finding| &finding.path).collect(),
-        user,
-    );
+    let exposure = patch.exposure(&findings.iter().map(|finding| &finding.path).collect(), user);
     let listed: Ancestors = exposure.iter().map(|line| &line.path).collect();
     let places = exposure.places();
     let is_related = |it: &Finding| listed.contains(&it.path) || places.covers(&it.path);

@@ -54,9 +54,7 @@ fn expose(
 ) -> Option<Value> {
     let edit = Edit::of(case, request, old, new);
     let decisions = decide::decisions(&edit.leaves, request, case.inputs);
-    let to_expose = decisions
-        .iter()
-        .filter(|(_, decided)| decided.decision == Decision::Exposed);
+    let to_expose = decisions.iter().filter(|(_, decided)| decided.decision == Decision::Exposed);
     let mut fresh: Vec<_> = to_expose.map(|(leaf, _)| *leaf).collect();
     let was_exposed = old.is_some_and(|old| annotation(old, EXPOSED).is_some());
     if fresh.is_empty() && !was_exposed && annotation(new, EXPOSED).is_none() {

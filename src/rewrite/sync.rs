@@ -36,23 +36,13 @@ pub fn clean(
     if !ends_exposure && sync.dropped.is_empty() {
         return None;
     }
-    let exposure = if ends_exposure {
-        exposure_in_force(case, old)
-    } else {
-        Exposure::default()
-    };
+    let exposure = if ends_exposure { exposure_in_force(case, old) } else { Exposure::default() };
     let drift = sync.drift()?;
-    let mut leftovers = if removes {
-        sync.leftovers(&drift)
-    } else {
-        Vec::new()
-    };
+    let mut leftovers = if removes { sync.leftovers(&drift) } else { Vec::new() };
     leftovers.retain(|(_, strictness)| strictness.leftovers == Leftovers::Remove);
     keep_doubtful(&mut leftovers, &drift);
-    let candidates: Vec<Path> = leftovers
-        .iter()
-        .map(|(leaf, _)| leaf.reported_path().into())
-        .collect();
+    let candidates: Vec<Path> =
+        leftovers.iter().map(|(leaf, _)| leaf.reported_path().into()).collect();
     let candidates = candidates.iter().collect();
     leftovers.retain(|(leaf, _)| {
         let is_known = inputs.schema.is_some() || starts_with_fields(&leaf.path, &["metadata"]);
@@ -60,12 +50,8 @@ pub fn clean(
     });
 
     let surviving = surviving(&sync, &exposure, &drift);
-    let going: PathSet = leftovers
-        .iter()
-        .map(|(leaf, _)| leaf)
-        .chain(&surviving)
-        .map(|leaf| &leaf.path)
-        .collect();
+    let going: PathSet =
+        leftovers.iter().map(|(leaf, _)| leaf).chain(&surviving).map(|leaf| &leaf.path).collect();
     let is_chosen = |leaf: &Leaf| going.covers(&leaf.path);
     let mut cleaned = undo(case, new, sync.now.root(), &drift, is_chosen);
     if ends_exposure {
@@ -82,10 +68,7 @@ fn keep_doubtful(leftovers: &mut Vec<(Leaf, Strictness<'_>)>, drift: &[Leaf]) {
         .filter(|leaf| leaf.advisory.is_none())
         .map(|leaf| &leaf.path)
         .collect();
-    let others = drift
-        .iter()
-        .map(|leaf| &leaf.path)
-        .filter(|it| !certain.contains(it));
+    let others = drift.iter().map(|leaf| &leaf.path).filter(|it| !certain.contains(it));
     let others: Ancestors = others.collect();
     leftovers.retain(|(leaf, _)| !others.contains(leaf.reported_path()));
 }

@@ -41,17 +41,11 @@ struct Surroundings {
 
 impl Answer {
     fn pass(request: &Request<'_>) -> Self {
-        Self {
-            allowed: true,
-            body: super::respond(request, None, None, ""),
-        }
+        Self { allowed: true, body: super::respond(request, None, None, "") }
     }
 
     pub fn warning(request: &Request<'_>, warning: &str) -> Self {
-        Self {
-            allowed: true,
-            body: super::pass_with_warning(request, warning),
-        }
+        Self { allowed: true, body: super::pass_with_warning(request, warning) }
     }
 }
 
@@ -105,9 +99,7 @@ impl Admission {
         if !self.is_loaded() {
             return Err(Refusal::NotLoaded);
         }
-        let around = self
-            .surroundings(request, &subject, is_sync, deadline)
-            .await?;
+        let around = self.surroundings(request, &subject, is_sync, deadline).await?;
         Ok(self.decide(webhook, request, &subject, stored, &around, now))
     }
 
@@ -130,12 +122,7 @@ impl Admission {
         is_sync: bool,
         deadline: Instant,
     ) -> Result<Surroundings, Refusal> {
-        let Caches {
-            namespaces,
-            schemas,
-            lookups,
-            ..
-        } = &self.caches;
+        let Caches { namespaces, schemas, lookups, .. } = &self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
         let labels = if object.is_namespace() {
             None
@@ -148,15 +135,9 @@ impl Admission {
         let schema = if is_sync {
             schemas.cached(object, &request.resource.name)
         } else {
-            schemas
-                .find(object, &request.resource.name, lookups, deadline)
-                .await
+            schemas.find(object, &request.resource.name, lookups, deadline).await
         };
-        Ok(Surroundings {
-            labels,
-            schema,
-            is_sync,
-        })
+        Ok(Surroundings { labels, schema, is_sync })
     }
 
     fn decide(
@@ -202,9 +183,7 @@ impl Admission {
             self.recorder.record(request, subject, verdict, now);
         }
         Answer {
-            allowed: verdict
-                .as_ref()
-                .is_none_or(|it| it.decision != Decision::Denied),
+            allowed: verdict.as_ref().is_none_or(|it| it.decision != Decision::Denied),
             body: super::respond(request, judged, patch.as_ref(), &self.denial_help),
         }
     }
@@ -222,10 +201,7 @@ impl Admission {
             return is_sync.then(|| Answer::pass(request)).ok_or(refusal);
         }
         self.metrics.unjudged.inc();
-        if matches!(
-            refusal,
-            Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace
-        ) {
+        if matches!(refusal, Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace) {
             self.metrics.unknown_namespace.inc();
         }
         if self.metrics.unjudged.get().is_power_of_two() {

@@ -22,9 +22,10 @@ pub async fn read(
     let outcome = timeout(TIMEOUT, collect(&mut body, connection)).await;
     if matches!(outcome, Ok(Err(Refusal::TooLarge))) {
         // Closing with input unread resets the connection, and the caller never sees the reason.
-        tokio::spawn(timeout(TIMEOUT, async move {
-            while let Some(Ok(_)) = body.frame().await {}
-        }));
+        tokio::spawn(timeout(
+            TIMEOUT,
+            async move { while let Some(Ok(_)) = body.frame().await {} },
+        ));
     }
     outcome.unwrap_or(Err(Refusal::TooSlow))
 }
@@ -35,16 +36,11 @@ async fn collect<'c>(
 ) -> Result<(Bytes, BodyReservation<'c>), Refusal> {
     let declared = body.size_hint().exact();
     let limit = u32::try_from(declared.unwrap_or(MAX_BYTES.into())).ok();
-    let limit = limit
-        .filter(|it| *it <= MAX_BYTES)
-        .ok_or(Refusal::TooLarge)?;
+    let limit = limit.filter(|it| *it <= MAX_BYTES).ok_or(Refusal::TooLarge)?;
     let reservation = connection.room_for(limit).await;
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
-        let data = frame
-            .map_err(|_| Refusal::Interrupted)?
-            .into_data()
-            .unwrap_or_default();
+        let data = frame.map_err(|_| Refusal::Interrupted)?.into_data().unwrap_or_default();
         if bytes.len() + data.len() > limit as usize {
             return Err(Refusal::TooLarge);
         }

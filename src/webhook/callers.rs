@@ -80,13 +80,7 @@ impl Callers {
         });
         neighbours.push(Arc::clone(&connection));
         let callers = Arc::clone(self);
-        (
-            ConnectionSlot {
-                callers,
-                connection,
-            },
-            is_full,
-        )
+        (ConnectionSlot { callers, connection }, is_full)
     }
 }
 
@@ -122,14 +116,10 @@ impl Connection {
     /// Waits until a body of this size may be held.
     pub async fn room_for(&self, bytes: u32) -> BodyReservation<'_> {
         if let Ok(own) = self.own_bytes.try_acquire_many(bytes) {
-            return BodyReservation {
-                _permits: [Some(own), None],
-            };
+            return BodyReservation { _permits: [Some(own), None] };
         }
         let of_address = self.address_bytes.acquire_many(bytes).await.ok();
-        BodyReservation {
-            _permits: [of_address, self.all_bytes.acquire_many(bytes).await.ok()],
-        }
+        BodyReservation { _permits: [of_address, self.all_bytes.acquire_many(bytes).await.ok()] }
     }
 }
 
@@ -153,10 +143,7 @@ mod tests {
         slots[1].connection.count_answer();
         let (_newcomer, made_room) = callers.admit(API_SERVER.into());
         assert!(made_room);
-        assert_eq!(
-            slots.each_ref().map(is_evicted),
-            [false, false, true, false]
-        );
+        assert_eq!(slots.each_ref().map(is_evicted), [false, false, true, false]);
     }
 
     #[test]

@@ -29,11 +29,7 @@ impl Condition {
         let (ready, watch_up) = (Gauge::default(), Family::default());
         admission.metrics.register(|registry| {
             registry.register("ready", "1 while /readyz succeeds", ready.clone());
-            registry.register(
-                "watch_up",
-                "1 while a watch is up to date",
-                watch_up.clone(),
-            );
+            registry.register("watch_up", "1 while a watch is up to date", watch_up.clone());
         });
         Self {
             admission: Arc::clone(admission),
@@ -47,39 +43,27 @@ impl Condition {
 
     /// Why this replica should get no calls. Baselines are no reason: there is always a fallback.
     pub fn obstacles(&self) -> Vec<String> {
-        let leaving = self
-            .shutdown
-            .begun
-            .is_cancelled()
-            .then(|| "shutting down".to_owned());
+        let leaving = self.shutdown.begun.is_cancelled().then(|| "shutting down".to_owned());
         let watches = self.watches.health().into_iter().filter(|it| it.required);
         let is_starting = crate::baselines::Health(&self.admission.baselines).is_starting();
-        (leaving
-            .into_iter()
-            .chain(self.tls.problem(Timestamp::now())))
-        .chain(is_starting.then(|| "applications: loading".to_owned()))
-        .chain(watches.filter_map(|it| it.problem()))
-        .collect()
+        (leaving.into_iter().chain(self.tls.problem(Timestamp::now())))
+            .chain(is_starting.then(|| "applications: loading".to_owned()))
+            .chain(watches.filter_map(|it| it.problem()))
+            .collect()
     }
 
     pub fn metrics(&self) -> String {
-        let Admission {
-            metrics, caches, ..
-        } = &*self.admission;
+        let Admission { metrics, caches, .. } = &*self.admission;
         self.ready.set(self.obstacles().is_empty().into());
         for watch in self.watches.health() {
-            let up = self
-                .watch_up
-                .get_or_create(&[("resource", watch.title.clone())]);
+            let up = self.watch_up.get_or_create(&[("resource", watch.title.clone())]);
             up.set(watch.is_current().into());
         }
         if let Some(expires_at) = self.tls.expires_at() {
             metrics.set_certificate_expiry(expires_at);
         }
         let unknown = caches.namespaces.count_unknown_modes();
-        metrics
-            .unknown_mode_namespaces
-            .set(unknown.try_into().unwrap_or(i64::MAX));
+        metrics.unknown_mode_namespaces.set(unknown.try_into().unwrap_or(i64::MAX));
         metrics.encode()
     }
 
@@ -93,9 +77,7 @@ impl Condition {
             argocd_namespace: admission.installation.namespace.clone(),
             argocd_settings: probe::argocd_settings(&admission.installation.tracking),
             certificate_expires_at: self.tls.expires_at(),
-            failing_watches: (self.watches.health().iter())
-                .filter_map(|it| it.problem())
-                .collect(),
+            failing_watches: (self.watches.health().iter()).filter_map(|it| it.problem()).collect(),
             suspected_argocd_users: admission.recorder.suspects(),
             baseline_source: admission.baselines.source().as_str().to_owned(),
             baseline_problems: crate::baselines::Health(&admission.baselines).problems(),

@@ -43,11 +43,7 @@ impl Listener {
     /// Serves until the shutdown closes it, and then until the calls under way are answered.
     pub async fn serve(self, socket: TcpListener) {
         let (this, tasks) = (Arc::new(self), TaskTracker::new());
-        while let Some(accepted) = this
-            .shutdown
-            .closing
-            .run_until_cancelled(socket.accept())
-            .await
+        while let Some(accepted) = this.shutdown.closing.run_until_cancelled(socket.accept()).await
         {
             match accepted {
                 Ok((stream, peer)) => {
@@ -64,10 +60,7 @@ impl Listener {
         drop(socket);
         tasks.close();
         if timeout(LAST_CALLS, tasks.wait()).await.is_err() {
-            warn!(
-                connections = tasks.len(),
-                "some calls were still unanswered"
-            );
+            warn!(connections = tasks.len(), "some calls were still unanswered");
         }
     }
 
@@ -131,10 +124,7 @@ impl Listener {
 fn protocols() -> auto::Builder<TokioExecutor> {
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // `fallen_silent` limits the time for a head, at no cost to each request.
-    builder
-        .http1()
-        .header_read_timeout(None)
-        .max_buf_size(64 << 10);
+    builder.http1().header_read_timeout(None).max_buf_size(64 << 10);
     (builder.http2())
         .max_concurrent_streams(32)
         .max_header_list_size(16 << 10)

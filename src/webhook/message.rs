@@ -50,10 +50,7 @@ pub fn warnings(request: &Request<'_>, subject: &Subject, verdict: &Verdict) -> 
     lines.extend(paths(verdict, MAX_WARNED_PATHS));
     lines.extend(verdict.notes.iter().map(|note| explain(note, request)));
     lines.push(advice);
-    lines
-        .iter()
-        .map(|line| shortened(line, MAX_WARNING_BYTES).into_owned())
-        .collect()
+    lines.iter().map(|line| shortened(line, MAX_WARNING_BYTES).into_owned()).collect()
 }
 
 fn heading(subject: &Subject, verdict: &Verdict) -> String {
@@ -61,10 +58,7 @@ fn heading(subject: &Subject, verdict: &Verdict) -> String {
     let is_visible = |finding: &Finding| finding.visibility == Visibility::Visible;
     let complaint = if verdict.decision == Decision::Exposed {
         "Argo CD will now see this edit"
-    } else if findings
-        .iter()
-        .any(|finding| finding.change == Change::Unreadable)
-    {
+    } else if findings.iter().any(|finding| finding.change == Change::Unreadable) {
         "driftlock cannot tell whether Argo CD would notice this edit"
     } else if !findings.iter().any(is_visible) {
         "Argo CD would not notice this edit"
@@ -88,10 +82,7 @@ fn paths(verdict: &Verdict, most: usize) -> impl Iterator<Item = String> {
             finding.change.symbol(),
             shortened(&finding.path.to_string(), MAX_PATH_BYTES)
         );
-        if !matches!(
-            finding.change,
-            Change::Added | Change::Changed | Change::Removed
-        ) {
+        if !matches!(finding.change, Change::Added | Change::Changed | Change::Removed) {
             let _ = write!(line, " ({})", finding.change.as_str());
         }
         line
@@ -122,10 +113,7 @@ fn allow_command(subject: &Subject) -> String {
     if object.group().contains('.') && !object.group().ends_with(".k8s.io") {
         let _ = write!(kind, ".{}", object.group());
     }
-    let mut command = format!(
-        "driftlock allow {}",
-        shell_word(&format!("{kind}/{}", object.name))
-    );
+    let mut command = format!("driftlock allow {}", shell_word(&format!("{kind}/{}", object.name)));
     if !object.namespace.is_empty() {
         let _ = write!(command, " -n {}", shell_word(&object.namespace));
     }

@@ -91,9 +91,7 @@ impl Report {
     /// Reads the report of `webhook` out of a `Warning` header. One that was cut is empty.
     pub fn from_warning(header: &str, webhook: Webhook) -> Option<Self> {
         let (_, rest) = header.split_once(&prefix(webhook))?;
-        let json = BASE64_STANDARD
-            .decode(rest.split('"').next()?)
-            .unwrap_or_default();
+        let json = BASE64_STANDARD.decode(rest.split('"').next()?).unwrap_or_default();
         Some(serde_json::from_slice(&json).unwrap_or_default())
     }
 }
@@ -111,10 +109,7 @@ pub fn argocd_settings(tracking: &Tracking) -> BTreeMap<String, String> {
         TrackingMethod::Label => ("application.instanceLabelKey", &tracking.label),
         _ => ("installationID", id),
     });
-    (settings
-        .into_iter()
-        .map(|(key, value)| (key.into(), value.into())))
-    .collect()
+    (settings.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()
 }
 
 fn prefix(webhook: Webhook) -> String {

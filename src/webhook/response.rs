@@ -106,11 +106,8 @@ pub fn pass_with_warning(request: &Request<'_>, warning: &str) -> Vec<u8> {
 
 impl Response<'_> {
     fn into_review(self) -> Vec<u8> {
-        let review = Review {
-            api_version: "admission.k8s.io/v1",
-            kind: "AdmissionReview",
-            response: self,
-        };
+        let review =
+            Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self };
         // Only a map with keys that are no strings could fail.
         serde_json::to_vec(&review).unwrap_or_default()
     }
@@ -118,9 +115,8 @@ impl Response<'_> {
 
 fn audit<'a>(subject: &'a Subject, verdict: &'a Verdict) -> Audit<'a> {
     let findings = verdict.findings.iter().take(MAX_AUDITED_FINDINGS);
-    let findings: Vec<_> = findings
-        .map(|it| format!("{} {}", it.change.as_str(), it.path))
-        .collect();
+    let findings: Vec<_> =
+        findings.map(|it| format!("{} {}", it.change.as_str(), it.path)).collect();
     Audit {
         decision: verdict.decision,
         mode: verdict.mode.as_str(),

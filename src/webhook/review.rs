@@ -41,11 +41,7 @@ impl<'a> Review<'a> {
 
 fn read_versioned<'a>(request: Json<'a>, field: &str) -> Versioned<'a> {
     let text = |name| request.str_at(&[field, name]).unwrap_or_default();
-    Versioned {
-        group: text("group"),
-        version: text("version"),
-        name: text(field),
-    }
+    Versioned { group: text("group"), version: text("version"), name: text(field) }
 }
 
 fn read_request(request: Json<'_>) -> Result<Request<'_>, ReviewError> {

@@ -65,10 +65,7 @@ pub fn operations(condition: Arc<Condition>, calls: Handle) -> Router {
 async fn healthz(State(calls): State<Handle>) -> (StatusCode, &'static str) {
     match timeout(STUCK_AFTER, calls.spawn(async {})).await {
         Ok(Ok(())) => (StatusCode::OK, "ok\n"),
-        _ => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the thread that answers calls is stuck\n",
-        ),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the thread that answers calls is stuck\n"),
     }
 }
 
@@ -132,9 +129,7 @@ impl Route {
             let warning = self.condition.report().to_warning(self.webhook);
             return Ok(Answer::warning(&request, &warning));
         }
-        self.admission
-            .answer(self.webhook, &request, deadline)
-            .await
+        self.admission.answer(self.webhook, &request, deadline).await
     }
 }
 

@@ -71,10 +71,7 @@ impl Identity {
         }
         let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| TlsError::NoKey)?;
         let key = CertifiedKey::from_der(chain, key, &provider());
-        Ok(Self {
-            key: Arc::new(key.map_err(TlsError::WrongKey)?),
-            expires_at,
-        })
+        Ok(Self { key: Arc::new(key.map_err(TlsError::WrongKey)?), expires_at })
     }
 }
 
@@ -128,25 +125,17 @@ impl Tls {
         let stream = TlsAcceptor::from(self.config.load_full())
             .accept(BufReader::with_capacity(READ_BYTES, stream))
             .await?;
-        let caller = stream
-            .get_ref()
-            .1
-            .peer_certificates()
-            .and_then(<[_]>::first);
+        let caller = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         if self.client_names.is_empty() || caller.is_some_and(|it| self.is_named(it)) {
             return Ok(stream);
         }
-        Err(io::Error::other(
-            "the client certificate has none of the allowed names",
-        ))
+        Err(io::Error::other("the client certificate has none of the allowed names"))
     }
 
     fn is_named(&self, certificate: &CertificateDer<'_>) -> bool {
         x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| {
-            let mut names = parsed
-                .subject()
-                .iter_common_name()
-                .flat_map(AttributeTypeAndValue::as_str);
+            let mut names =
+                parsed.subject().iter_common_name().flat_map(AttributeTypeAndValue::as_str);
             names.any(|name| self.client_names.iter().any(|allowed| allowed == name))
         })
     }
@@ -198,10 +187,7 @@ fn config(
     Ok(Arc::new(config))
 }
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but needs no CMake to build"
-)]
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no CMake to build")]
 pub fn default_provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }

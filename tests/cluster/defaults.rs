@@ -24,9 +24,7 @@ fn findings(manifest: &Value, stored: &Value) -> Vec<Value> {
     let folder = Scratch::new();
     let git = folder.write("git.json", manifest.to_string());
     let live = folder.write("live.json", stored.to_string());
-    let answers = run(&mut driftlock(&["review", "-o", "json", &git, &live]))
-        .exits(0)
-        .json();
+    let answers = run(&mut driftlock(&["review", "-o", "json", &git, &live])).exits(0).json();
     let findings = answers["reviews"][0]["record"]["findings"].as_array();
     findings.cloned().unwrap_or_default()
 }

@@ -30,13 +30,8 @@ impl Case {
     fn play(app: &App, person: &Client, editor: &mut Editor<'_>, manifest: Value) -> Self {
         let path = app.path_of(&manifest);
         let synced = person.get(&path).success();
-        let mut case = Self {
-            manifest,
-            edited: synced.clone(),
-            synced,
-            passed: Vec::new(),
-            denied: 0,
-        };
+        let mut case =
+            Self { manifest, edited: synced.clone(), synced, passed: Vec::new(), denied: 0 };
         for _ in 0..ATTEMPTS_AT_ONE_OBJECT {
             let mut wanted = case.edited.clone();
             editor.edit(&mut wanted);
@@ -48,8 +43,7 @@ impl Case {
             } else if reply.succeeded() {
                 let stored = reply.json();
                 let change = json_patch::diff(&content(&case.edited), &content(&stored));
-                case.passed
-                    .extend((!change.is_empty()).then(|| json!(change)));
+                case.passed.extend((!change.is_empty()).then(|| json!(change)));
                 case.edited = stored;
             }
             if case.denied + case.passed.len() == EDITS_OF_ONE_OBJECT {
@@ -71,11 +65,7 @@ impl Case {
         if self.manifest["spec"]["replicas"].is_null() {
             remove(&mut object, "/spec", "replicas");
         }
-        remove(
-            &mut object,
-            "/metadata/annotations",
-            "deprecated.daemonset.template.generation",
-        );
+        remove(&mut object, "/metadata/annotations", "deprecated.daemonset.template.generation");
         drop_what_says_nothing(&mut object);
         object
     }
@@ -149,10 +139,7 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
             return vec![drifted[0].describe(&format!("the diff fails: {reason:.300}"))];
         }
         Err(_) => {
-            return drifted
-                .chunks(drifted.len() / 2)
-                .flat_map(|half| misses(app, half))
-                .collect();
+            return drifted.chunks(drifted.len() / 2).flat_map(|half| misses(app, half)).collect();
         }
     };
     app.sync(&manifests);
@@ -168,10 +155,7 @@ fn misses(app: &App, drifted: &[&Case]) -> Vec<String> {
 }
 
 fn edits_and_seed() -> (usize, u64) {
-    (
-        setting("DRIFTLOCK_EDITS", 200),
-        setting("DRIFTLOCK_SEED", 1),
-    )
+    (setting("DRIFTLOCK_EDITS", 200), setting("DRIFTLOCK_SEED", 1))
 }
 
 fn guarded_app(cluster: &Cluster, mode: &str, sync: SyncMode) -> (App, Guard) {
@@ -199,11 +183,8 @@ fn edit_at_random(mode: SyncMode) {
         let cases: Vec<_> = (manifests.into_iter().zip(editors))
             .map(|(manifest, mut editor)| Case::play(&app, &alice, &mut editor, manifest))
             .collect();
-        let drifted = Vec::from_iter(
-            cases
-                .iter()
-                .filter(|case| case.drift(&case.edited).is_some()),
-        );
+        let drifted =
+            Vec::from_iter(cases.iter().filter(|case| case.drift(&case.edited).is_some()));
         passed += cases.iter().map(|case| case.passed.len()).sum::<usize>();
         denied += cases.iter().map(|case| case.denied).sum::<usize>();
         checked += drifted.len();
@@ -212,11 +193,7 @@ fn edit_at_random(mode: SyncMode) {
     println!(
         "{mode:?}, seed {seed}: {denied} edits denied, {passed} passed, {checked} objects left to kubectl"
     );
-    assert!(
-        found.is_empty(),
-        "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}",
-        found.join("\n")
-    );
+    assert!(found.is_empty(), "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}", found.join("\n"));
     assert!(
         denied > wanted / 10 && checked > wanted / 20,
         "the edits are too one-sided to prove anything"

@@ -22,21 +22,11 @@ fn enforcing(stem: &str) -> Shop {
 fn exception(shop: &Shop, seconds: i64) -> (Value, Timestamp) {
     let end = Timestamp::from_second(Timestamp::now().as_second() + seconds).unwrap();
     let spec = json!({"users": [User::Alice.name()], "reason": "INC-42", "expiresAt": end});
-    (
-        resource("DriftException", &shop.namespace, "inc-42", &spec),
-        end,
-    )
+    (resource("DriftException", &shop.namespace, "inc-42", &spec), end)
 }
 
 fn allow(shop: &Shop, flags: &[&str]) -> Output {
-    let command = [
-        "allow",
-        "deploy/web",
-        "-n",
-        &shop.namespace,
-        "--reason",
-        "INC-42",
-    ];
+    let command = ["allow", "deploy/web", "-n", &shop.namespace, "--reason", "INC-42"];
     shop.alice.driftlock(&[&command, flags].concat())
 }
 
@@ -44,49 +34,25 @@ fn allow(shop: &Shop, flags: &[&str]) -> Output {
 fn allow_lets_its_user_through_at_once_and_the_records_say_who_granted_it() {
     let shop = enforcing("allow");
     let bob = shop.cluster.impersonate("bob", &["editors"]);
-    let output = allow(
-        &shop,
-        &["--user=bob", "--for=24h", "--path=**.env[name=DEBUG]"],
-    )
-    .exits(0);
-    assert!(
-        output
-            .stdout
-            .contains("is in force: bob may edit Deployment"),
-        "{output:?}"
-    );
+    let output = allow(&shop, &["--user=bob", "--for=24h", "--path=**.env[name=DEBUG]"]).exits(0);
+    assert!(output.stdout.contains("is in force: bob may edit Deployment"), "{output:?}");
     assert!(output.stderr.contains("If self-heal is on"), "{output:?}");
 
     let name = format!("{}?fieldManager=kubectl-set", shop.web);
     wait_until("the exception", || {
-        bob.strategic_patch(&name, &manifests::set_env("DEBUG", "1"))
-            .succeeded()
+        bob.strategic_patch(&name, &manifests::set_env("DEBUG", "1")).succeeded()
     });
-    assert!(
-        shop.set_env(&bob, "TRACE")
-            .denial()
-            .contains("env[name=TRACE]")
-    );
-    assert!(
-        shop.set_env(&shop.alice, "DEBUG")
-            .denial()
-            .contains("env[name=DEBUG]")
-    );
+    assert!(shop.set_env(&bob, "TRACE").denial().contains("env[name=TRACE]"));
+    assert!(shop.set_env(&shop.alice, "DEBUG").denial().contains("env[name=DEBUG]"));
 
     let edit = shop.guard.record(|record| record["decision"] == "excepted");
     let grant = shop.guard.record(|record| record["decision"] == "granted");
-    assert_eq!(
-        (&edit["user"], &edit["manager"]),
-        (&json!("bob"), &json!("kubectl-set"))
-    );
+    assert_eq!((&edit["user"], &edit["manager"]), (&json!("bob"), &json!("kubectl-set")));
     assert_eq!(
         edit["findings"][0]["path"],
         "spec.template.spec.containers[name=web].env[name=DEBUG]"
     );
-    assert_eq!(
-        edit["policy"],
-        format!("ClusterDriftPolicy/{}", shop.namespace)
-    );
+    assert_eq!(edit["policy"], format!("ClusterDriftPolicy/{}", shop.namespace));
     let age = Timestamp::now().duration_since(edit["time"].as_str().unwrap().parse().unwrap());
     assert!(age.abs() < SignedDuration::from_mins(10), "{edit}");
     assert_eq!(grant["user"], User::Alice.name());
@@ -104,37 +70,19 @@ fn allow_names_each_obstacle_and_leaves_nothing_behind() {
     for (output, cause) in [
         (allow(&shop, &["--for=25h"]), "--max-exception is 24h"),
         (allow(&shop, &["--for=soon"]), "expected a duration"),
-        (
-            allow(&shop, &["--path=spec..x"]),
-            "expected a field name at character 6",
-        ),
-        (
-            shop.alice.driftlock(&about("deploy/wbe")),
-            "wbe does not exist",
-        ),
-        (
-            shop.alice.driftlock(&about("deplyo/web")),
-            "no kind called \"deplyo\"",
-        ),
+        (allow(&shop, &["--path=spec..x"]), "expected a field name at character 6"),
+        (shop.alice.driftlock(&about("deploy/wbe")), "wbe does not exist"),
+        (shop.alice.driftlock(&about("deplyo/web")), "no kind called \"deplyo\""),
         (shop.alice.driftlock(&about("web")), "KIND/NAME"),
-        (
-            stranger.driftlock(&about("deploy/web")),
-            "a role of its own",
-        ),
+        (stranger.driftlock(&about("deploy/web")), "a role of its own"),
     ] {
         let stderr = output.exits(2).stderr;
         assert!(stderr.contains(cause), "{stderr}");
     }
     let printed = allow(&shop, &["--dry-run", "-o", "json"]).exits(0).json();
-    assert_eq!(
-        printed["spec"]["match"],
-        json!({"kinds": ["Deployment.apps"], "names": ["web"]})
-    );
+    assert_eq!(printed["spec"]["match"], json!({"kinds": ["Deployment.apps"], "names": ["web"]}));
     assert_eq!(printed["spec"]["users"], json!([User::Alice.name()]));
-    let stored = shop
-        .cluster
-        .get(&shop.cluster.collection_of(&printed))
-        .success();
+    let stored = shop.cluster.get(&shop.cluster.collection_of(&printed)).success();
     assert_eq!(stored["items"], json!([]));
 }
 
@@ -150,14 +98,8 @@ fn a_cluster_scoped_object_needs_a_cluster_exception() {
     wait_until("the tenant's exception", || !shop.denies_alice("A"));
     assert!(edit().denial().contains("metadata.labels.debug"));
 
-    let output = shop
-        .alice
-        .driftlock(&["allow", &format!("clusterrole/{name}"), "--reason=x"]);
-    assert!(
-        output
-            .success()
-            .starts_with("ClusterDriftException clusterrole-system-")
-    );
+    let output = shop.alice.driftlock(&["allow", &format!("clusterrole/{name}"), "--reason=x"]);
+    assert!(output.success().starts_with("ClusterDriftException clusterrole-system-"));
     wait_until("the cluster's exception", || edit().succeeded());
 }
 
@@ -167,33 +109,17 @@ fn an_overlong_exception_grants_nothing_and_none_can_be_edited() {
     let (overlong, _) = exception(&shop, 25 * 3600);
     shop.alice.create(&overlong).success();
     assert_eq!(ready(shop.cluster, &overlong)["reason"], "TooLong");
-    assert!(
-        shop.set_env(&shop.alice, "DEBUG")
-            .denial()
-            .contains("env[name=DEBUG]")
-    );
+    assert!(shop.set_env(&shop.alice, "DEBUG").denial().contains("env[name=DEBUG]"));
 
     let path = shop.cluster.path_of(&overlong);
-    for spec in [
-        exception(&shop, 60).0["spec"].clone(),
-        json!({"groups": ["editors"]}),
-    ] {
+    for spec in [exception(&shop, 60).0["spec"].clone(), json!({"groups": ["editors"]})] {
         let reply = shop.alice.merge_patch(&path, &json!({"spec": spec}));
-        assert!(
-            reply.status == 422 && reply.text.contains("cannot be changed"),
-            "{reply:#?}"
-        );
+        assert!(reply.status == 422 && reply.text.contains("cannot be changed"), "{reply:#?}");
     }
     // The condition is a report: forging it grants nothing.
     let forged = json!([{"op": "replace", "path": "/status/conditions/0/status", "value": "True"}]);
-    shop.alice
-        .json_patch(&format!("{path}/status"), &forged)
-        .success();
-    assert!(
-        shop.set_env(&shop.alice, "DEBUG")
-            .denial()
-            .contains("env[name=DEBUG]")
-    );
+    shop.alice.json_patch(&format!("{path}/status"), &forged).success();
+    assert!(shop.set_env(&shop.alice, "DEBUG").denial().contains("env[name=DEBUG]"));
 }
 
 #[test]
@@ -213,9 +139,7 @@ fn an_exception_stops_working_the_second_it_expires() {
         }
         std::thread::sleep(Duration::from_millis(100));
     }
-    wait_until("the condition", || {
-        ready(shop.cluster, &manifest)["reason"] == "Expired"
-    });
+    wait_until("the condition", || ready(shop.cluster, &manifest)["reason"] == "Expired");
 }
 
 #[test]
@@ -243,15 +167,8 @@ fn allow_warns_of_self_heal() {
     let namespace = cluster.namespace("heal");
     let app = App::new(&cluster, &namespace, SyncMode::Server);
     app.sync(&[manifests::deployment("web")]);
-    let command = [
-        "allow",
-        "deploy/web",
-        "-n",
-        &namespace,
-        "--argocd-namespace",
-        &namespace,
-        "--reason=x",
-    ];
+    let command =
+        ["allow", "deploy/web", "-n", &namespace, "--argocd-namespace", &namespace, "--reason=x"];
     for self_heal in [true, false] {
         let application = json!({
             "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
@@ -259,49 +176,29 @@ fn allow_warns_of_self_heal() {
             "spec": {"syncPolicy": {"automated": {"selfHeal": self_heal}}},
         });
         cluster.apply("test", &application).success();
-        let stderr = cluster
-            .driftlock(&[&command[..], &["--dry-run"]].concat())
-            .exits(0)
-            .stderr;
+        let stderr = cluster.driftlock(&[&command[..], &["--dry-run"]].concat()).exits(0).stderr;
         assert_eq!(
             (stderr.contains("has self-heal on"), stderr.is_empty()),
             (self_heal, !self_heal)
         );
     }
 
-    assert!(
-        cluster
-            .driftlock(&command)
-            .failure()
-            .contains("CRDs installed?")
-    );
+    assert!(cluster.driftlock(&command).failure().contains("CRDs installed?"));
     Guard::install_crds(&cluster);
-    let unconfirmed = cluster
-        .driftlock(&[&command[..], &["--timeout=1s"]].concat())
-        .failure();
-    assert!(
-        unconfirmed.contains("no webhook has confirmed it"),
-        "{unconfirmed}"
-    );
+    let unconfirmed = cluster.driftlock(&[&command[..], &["--timeout=1s"]].concat()).failure();
+    assert!(unconfirmed.contains("no webhook has confirmed it"), "{unconfirmed}");
 }
 
 #[test]
 fn the_runbooks_snippet_works_with_the_charts_role_and_not_with_the_policy_editors() {
     let shop = enforcing("snippet");
     let runbook = std::fs::read_to_string(repository("docs/incidents.md")).unwrap();
-    let mut blocks = runbook
-        .split("```")
-        .filter_map(|block| block.strip_prefix("sh\n"));
-    let snippet = blocks
-        .find(|block| block.contains("kind: DriftException"))
-        .unwrap();
+    let mut blocks = runbook.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let snippet = blocks.find(|block| block.contains("kind: DriftException")).unwrap();
     let snippet = snippet.replace("-n shop", &format!("-n {}", shop.namespace));
     let carol = shop.cluster.impersonate("carol", &[]);
     let take = || {
-        let programs = format!(
-            "{}:/usr/bin:/bin",
-            tool("kubectl").parent().unwrap().display()
-        );
+        let programs = format!("{}:/usr/bin:/bin", tool("kubectl").parent().unwrap().display());
         let mut shell = Command::new("sh");
         run(shell
             .args(["-ec", &snippet])
@@ -327,15 +224,9 @@ fn the_runbooks_snippet_works_with_the_charts_role_and_not_with_the_policy_edito
         shop.cluster.kubectl(&binding).success();
     };
     grant("policy-editor");
-    assert!(
-        take()
-            .failure()
-            .contains("cannot create resource \"driftexceptions\"")
-    );
+    assert!(take().failure().contains("cannot create resource \"driftexceptions\""));
     grant("exception-taker");
     wait_until("the role", || take().succeeded());
     let editing = shop.cluster.impersonate("carol", &["editors"]);
-    wait_until("the exception", || {
-        shop.set_env(&editing, "DEBUG").succeeded()
-    });
+    wait_until("the exception", || shop.set_env(&editing, "DEBUG").succeeded());
 }

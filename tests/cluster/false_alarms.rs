@@ -26,10 +26,8 @@ struct Case {
 
 fn cases(mode: SyncMode) -> Vec<Case> {
     let documents = from_yaml(include_str!("../fixtures/false-alarms/cases.yaml"));
-    let mut cases: Vec<Case> = documents
-        .into_iter()
-        .map(|it| serde_json::from_value(it).unwrap())
-        .collect();
+    let mut cases: Vec<Case> =
+        documents.into_iter().map(|it| serde_json::from_value(it).unwrap()).collect();
     cases.retain(|case| !case.no_apply || mode != SyncMode::Server);
     for case in &mut cases {
         // Some are cluster-scoped, and the modes share a cluster.
@@ -50,56 +48,30 @@ fn only_the_edits_are_found(mode: SyncMode) {
         cluster.install_crd(&crd);
     }
     let patch_all = |patch_of: fn(&Case) -> Option<&Value>, manager: &str| {
-        for (case, patch) in cases
-            .iter()
-            .filter_map(|case| Some((case, patch_of(case)?)))
-        {
+        for (case, patch) in cases.iter().filter_map(|case| Some((case, patch_of(case)?))) {
             let path = format!("{}?fieldManager={manager}", app.path_of(&case.git));
             cluster.json_patch(&path, patch).success();
         }
     };
-    project.release(
-        &cases
-            .iter()
-            .map(|case| case.git.clone())
-            .collect::<Vec<_>>(),
-    );
-    let scanned = |flags: &[&str]| {
-        project
-            .run("scan", &[flags, &["-o", "json"]].concat())
-            .json()
-    };
+    project.release(&cases.iter().map(|case| case.git.clone()).collect::<Vec<_>>());
+    let scanned = |flags: &[&str]| project.run("scan", &[flags, &["-o", "json"]].concat()).json();
     for flags in [&[][..], &["--git"]] {
         let result = scanned(flags);
         assert_eq!(findings(&result), [""; 0], "{flags:?}");
-        assert_eq!(
-            (&result["scanned"], &result["notScanned"]),
-            (&json!(cases.len()), &json!([]))
-        );
+        assert_eq!((&result["scanned"], &result["notScanned"]), (&json!(cases.len()), &json!([])));
     }
 
     patch_all(|case| case.rewrite.as_ref(), "operator");
     assert_eq!(findings(&scanned(&["--git"])), [""; 0]);
     // Argo CD shows a field that the server drops, too.
     let live_drift = part(&project.run("diff", &["-o", "json"]).json(), "liveDrift");
-    assert!(
-        live_drift
-            .iter()
-            .all(|line| line.ends_with("removed spec.newer")),
-        "{live_drift:#?}"
-    );
+    assert!(live_drift.iter().all(|line| line.ends_with("removed spec.newer")), "{live_drift:#?}");
     // Without last-applied, nothing on the object says what a rewritten value used to be.
     let has_values = mode == SyncMode::Client;
     let is_comparable = |line: &String| {
-        has_values
-            || !cases
-                .iter()
-                .any(|it| it.rewrite.is_some() && line.starts_with(&it.name))
+        has_values || !cases.iter().any(|it| it.rewrite.is_some() && line.starts_with(&it.name))
     };
-    assert_eq!(
-        findings(&scanned(&[])).into_iter().find(is_comparable),
-        None
-    );
+    assert_eq!(findings(&scanned(&[])).into_iter().find(is_comparable), None);
 
     patch_all(|case| case.edit.as_ref(), "kubectl-edit");
     let (from_git, applied) = (findings(&scanned(&["--git"])), findings(&scanned(&[])));
@@ -157,14 +129,9 @@ fn a_version_that_is_no_longer_served_cannot_be_compared() {
     assert_eq!(scan(cluster, &app, &["pools"], 0)["scanned"], 1);
 
     let retire = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]);
-    cluster
-        .json_patch(&cluster.path_of(&crd), &retire)
-        .success();
+    cluster.json_patch(&cluster.path_of(&crd), &retire).success();
     wait_until("discovery", || {
-        cluster
-            .driftlock(&["scan", "pools", "-n", &app.namespace])
-            .code
-            == Some(2)
+        cluster.driftlock(&["scan", "pools", "-n", &app.namespace]).code == Some(2)
     });
     let result = scan(cluster, &app, &["pools"], 2);
     let reason = "the cluster does not serve moved.example.com/v1beta1, which Git uses, so the two cannot be compared";
@@ -197,10 +164,8 @@ fn a_chart_that_renders_differently_each_time_has_no_hidden_drift() {
     let template = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: login\n  annotations: {checksum: {{ randAlpha 8 | quote }} }\n\
                     stringData: {password: {{ randAlpha 16 | quote }} }\n";
     let chart = "apiVersion: v2\nname: login\nversion: 1.0.0\n";
-    let commit = project.repo.commit(&[
-        ("app/Chart.yaml", chart),
-        ("app/templates/secret.yaml", template),
-    ]);
+    let commit =
+        project.repo.commit(&[("app/Chart.yaml", chart), ("app/templates/secret.yaml", template)]);
     let rendered =
         run(Command::new(tool("helm")).args(["template", &project.repo.folder.join("app")]))
             .success();

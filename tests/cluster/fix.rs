@@ -23,26 +23,16 @@ fn fix(client: &Client, app: &App, flags: &[&str]) -> Output {
 fn drifted_deployment(cluster: &Cluster, mode: SyncMode) -> (App, Value) {
     let (app, web) = (app(cluster, mode), deployment("web"));
     app.sync(std::slice::from_ref(&web));
-    cluster
-        .strategic_patch(&app.path_of(&web), &set_env("DEBUG", "1"))
-        .success();
+    cluster.strategic_patch(&app.path_of(&web), &set_env("DEBUG", "1")).success();
     (app, web)
 }
 
 fn variables(app: &App, web: &Value) -> Vec<String> {
     let live = app.live(web);
-    let env = live
-        .pointer("/spec/template/spec/containers/0/env")
-        .unwrap()
-        .as_array()
-        .unwrap();
+    let env = live.pointer("/spec/template/spec/containers/0/env").unwrap().as_array().unwrap();
     env.iter()
         .map(|it| {
-            format!(
-                "{}={}",
-                it["name"].as_str().unwrap(),
-                it["value"].as_str().unwrap_or_default()
-            )
+            format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap_or_default())
         })
         .collect()
 }
@@ -53,17 +43,9 @@ fn nothing_is_written_without_consent() {
     let (app, web) = drifted_deployment(cluster, SyncMode::Client);
     let before = app.live(&web);
     let plan = fix(cluster, &app, &["--dry-run"]).success();
-    assert!(
-        plan.contains("- spec.template.spec.containers[name=web].env[name=DEBUG]"),
-        "{plan}"
-    );
+    assert!(plan.contains("- spec.template.spec.containers[name=web].env[name=DEBUG]"), "{plan}");
     assert!(plan.contains("restarts its Pods"), "{plan}");
-    assert!(
-        fix(cluster, &app, &[])
-            .exits(2)
-            .stderr
-            .contains("pass --yes")
-    );
+    assert!(fix(cluster, &app, &[]).exits(2).stderr.contains("pass --yes"));
     assert_eq!(app.live(&web), before);
 }
 
@@ -74,10 +56,7 @@ fn what_is_removed_is_saved_privately_and_can_be_put_back() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"user": "declared"}});
     app.sync(std::slice::from_ref(&secret));
     cluster
-        .merge_patch(
-            &app.path_of(&secret),
-            &json!({"stringData": {"extra": "hunter2"}}),
-        )
+        .merge_patch(&app.path_of(&secret), &json!({"stringData": {"extra": "hunter2"}}))
         .success();
     let (env, data) = (variables(&app, &web), app.live(&secret)["data"].clone());
     let folder = Scratch::new();
@@ -85,37 +64,18 @@ fn what_is_removed_is_saved_privately_and_can_be_put_back() {
 
     let mut outputs = Vec::from(["text", "json", "yaml", "markdown"].map(|format| {
         cluster
-            .driftlock(&[
-                "scan",
-                "-n",
-                &app.namespace,
-                "--log-level=trace",
-                "-o",
-                format,
-            ])
+            .driftlock(&["scan", "-n", &app.namespace, "--log-level=trace", "-o", format])
             .exits(1)
     }));
     outputs.push(fix(cluster, &app, &["--to-git"]).exits(1));
     outputs.push(fix(cluster, &app, &["--yes", "--backup", &file]).exits(0));
     assert_eq!(variables(&app, &web), ["MODE=a"]);
-    assert_eq!(
-        std::fs::metadata(&file).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
-    assert!(
-        !std::fs::read_to_string(&file)
-            .unwrap()
-            .contains(data["user"].as_str().unwrap())
-    );
+    assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!std::fs::read_to_string(&file).unwrap().contains(data["user"].as_str().unwrap()));
 
-    cluster
-        .merge_patch(&app.path_of(&web), &json!({"spec": {"replicas": 5}}))
-        .success();
+    cluster.merge_patch(&app.path_of(&web), &json!({"spec": {"replicas": 5}})).success();
     outputs.push(fix(cluster, &app, &["--yes", "--restore", &file]).exits(0));
-    assert_eq!(
-        (variables(&app, &web), &app.live(&secret)["data"]),
-        (env, &data)
-    );
+    assert_eq!((variables(&app, &web), &app.live(&secret)["data"]), (env, &data));
     assert_eq!(app.live(&web)["spec"]["replicas"], 5);
     for output in outputs {
         let text = output.stdout + &output.stderr;
@@ -126,9 +86,7 @@ fn what_is_removed_is_saved_privately_and_can_be_put_back() {
         );
     }
 
-    let refusal = fix(cluster, &app, &["--yes", "--backup", &file])
-        .exits(2)
-        .stderr;
+    let refusal = fix(cluster, &app, &["--yes", "--backup", &file]).exits(2).stderr;
     assert!(refusal.contains("cannot save the backup"), "{refusal}");
     assert_eq!(app.live(&secret)["data"], data);
 }
@@ -144,10 +102,7 @@ fn one_failure_does_not_stop_the_rest() {
     }
     let tenant = tenant(cluster, &app, &["update"], &["first", "third"]);
     let output = fix(&tenant, &app, &["configmaps", "--yes", "--include-unknown"]).exits(2);
-    assert!(
-        output.stdout.contains("cannot update resource"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("cannot update resource"), "{output:?}");
     assert_eq!(findings(&scan(cluster, &app, &[], 1)), ["locked data.x"]);
 }
 
@@ -160,15 +115,9 @@ fn a_declared_value_that_looks_like_an_addition_is_not_removed() {
     ]}}}});
     cluster.strategic_patch(&app.path_of(&web), &edit).success();
     let output = fix(cluster, &app, &["--yes", "--include-unknown"]).exits(1);
-    assert!(
-        output.stdout.contains("may be a value that Git declares"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("may be a value that Git declares"), "{output:?}");
     assert_eq!(variables(&app, &web), ["MODE=b"]);
-    assert_eq!(
-        app.live(&web)["spec"]["template"]["spec"]["containers"][0]["image"],
-        "web:2"
-    );
+    assert_eq!(app.live(&web)["spec"]["template"]["spec"]["containers"][0]["image"], "web:2");
 }
 
 #[test]
@@ -178,24 +127,14 @@ fn exposed_drift_shows_in_the_diff_and_goes_with_the_next_sync() {
         let (app, web) = drifted_deployment(cluster, mode);
         let git = std::slice::from_ref(&web);
         assert_eq!(app.diff(git), None);
-        fix(
-            &cluster.user(User::Alice),
-            &app,
-            &["--expose", "--yes", "--include-unknown"],
-        )
-        .success();
+        fix(&cluster.user(User::Alice), &app, &["--expose", "--yes", "--include-unknown"])
+            .success();
         assert_eq!(variables(&app, &web).len(), 2);
         let diff = app.diff(git).unwrap();
-        assert!(
-            diff.contains("name: DEBUG") && diff.contains(User::Alice.name()),
-            "{diff}"
-        );
+        assert!(diff.contains("name: DEBUG") && diff.contains(User::Alice.name()), "{diff}");
         app.sync(git);
         assert_eq!(variables(&app, &web), ["MODE=a"]);
-        assert_eq!(
-            app.live(&web)["metadata"]["annotations"].get("driftlock.dev/exposed"),
-            None
-        );
+        assert_eq!(app.live(&web)["metadata"]["annotations"].get("driftlock.dev/exposed"), None);
         scan(cluster, &app, &[], 0);
     }
 }
@@ -219,21 +158,12 @@ fn kustomize_turns_the_patches_into_manifests_that_adopt_the_recorded_edits() {
     }
 
     let folder = Scratch::new();
-    folder.write(
-        "base.json",
-        json!({"apiVersion": "v1", "kind": "List", "items": git}).to_string(),
-    );
+    folder
+        .write("base.json", json!({"apiVersion": "v1", "kind": "List", "items": git}).to_string());
     folder.write("patch.yaml", fix(cluster, &app, &["--to-git"]).success());
-    folder.write(
-        "kustomization.yaml",
-        "resources: [base.json]\npatches: [{path: patch.yaml}]\n",
-    );
-    let adopted = from_yaml(
-        &run(Command::new(tool("kustomize"))
-            .arg("build")
-            .arg(folder.path()))
-        .success(),
-    );
+    folder.write("kustomization.yaml", "resources: [base.json]\npatches: [{path: patch.yaml}]\n");
+    let adopted =
+        from_yaml(&run(Command::new(tool("kustomize")).arg("build").arg(folder.path())).success());
 
     // Synced afresh elsewhere, the patched manifests give what the edits gave.
     let copy = crate::scan::app(cluster, SyncMode::Client);
@@ -248,17 +178,11 @@ fn kustomize_turns_the_patches_into_manifests_that_adopt_the_recorded_edits() {
 /// An object without what the cluster or the sync gave it.
 fn content(mut object: Value) -> Value {
     let metadata = object["metadata"].take();
-    object["metadata"] = json!([
-        metadata["name"],
-        metadata["labels"],
-        metadata["annotations"]["example.com/note"]
-    ]);
-    for assigned in [
-        "/spec/clusterIP",
-        "/spec/clusterIPs",
-        "/spec/ports/0/nodePort",
-        "/spec/ports/1/nodePort",
-    ] {
+    object["metadata"] =
+        json!([metadata["name"], metadata["labels"], metadata["annotations"]["example.com/note"]]);
+    for assigned in
+        ["/spec/clusterIP", "/spec/clusterIPs", "/spec/ports/0/nodePort", "/spec/ports/1/nodePort"]
+    {
         object.pointer_mut(assigned).map(Value::take);
     }
     object
@@ -291,10 +215,9 @@ fn an_enforcing_guard_lets_drift_be_removed_and_exposed() {
     let cluster = Cluster::shared();
     let guard = Guard::start(cluster, &["--default-mode", "enforce"]);
     for mode in [SyncMode::Client, SyncMode::Server] {
-        for flags in [
-            &["--yes", "--include-unknown"][..],
-            &["--yes", "--include-unknown", "--expose"],
-        ] {
+        for flags in
+            [&["--yes", "--include-unknown"][..], &["--yes", "--include-unknown", "--expose"]]
+        {
             let (app, _) = drifted_deployment(cluster, mode);
             guard.register(&app.namespace);
             fix(&cluster.user(User::Alice), &app, flags).success();
@@ -308,21 +231,10 @@ fn drift_of_unknown_origin_is_removed_only_on_request() {
     let cluster = Cluster::shared();
     let (app, web) = drifted_deployment(cluster, SyncMode::Client);
     cluster
-        .merge_patch(
-            &app.path_of(&web),
-            &json!({"metadata": {"managedFields": [{}]}}),
-        )
+        .merge_patch(&app.path_of(&web), &json!({"metadata": {"managedFields": [{}]}}))
         .success();
-    assert_eq!(
-        scan(cluster, &app, &[], 1)["objects"][0]["findings"][0]["origin"],
-        "unknown"
-    );
-    assert!(
-        fix(cluster, &app, &["--yes"])
-            .exits(1)
-            .stdout
-            .contains("its origin is unknown")
-    );
+    assert_eq!(scan(cluster, &app, &[], 1)["objects"][0]["findings"][0]["origin"], "unknown");
+    assert!(fix(cluster, &app, &["--yes"]).exits(1).stdout.contains("its origin is unknown"));
     assert_eq!(variables(&app, &web).len(), 2);
     fix(cluster, &app, &["--yes", "--include-unknown"]).success();
     assert_eq!(variables(&app, &web), ["MODE=a"]);
@@ -333,13 +245,8 @@ fn an_exclusion_that_names_nothing_is_refused() {
     let cluster = Cluster::shared();
     let (app, web) = drifted_deployment(cluster, SyncMode::Client);
     for word in ["deplyoments", "deployment/web"] {
-        let refusal = fix(cluster, &app, &["--yes", "--exclude", word])
-            .exits(2)
-            .stderr;
-        assert!(
-            refusal.contains(&format!("has none called \"{word}\"")),
-            "{refusal}"
-        );
+        let refusal = fix(cluster, &app, &["--yes", "--exclude", word]).exits(2).stderr;
+        assert!(refusal.contains(&format!("has none called \"{word}\"")), "{refusal}");
     }
     fix(cluster, &app, &["--yes", "--exclude", "apps,secrets"]).success();
     assert_eq!(variables(&app, &web).len(), 2);
@@ -350,29 +257,16 @@ fn the_printed_command_undoes_a_fix_whatever_its_flags() {
     let cluster = Cluster::shared();
     let (app, web) = drifted_deployment(cluster, SyncMode::Client);
     let folder = Scratch::new();
-    let flags = [
-        "--yes",
-        "--backup",
-        &folder.join("backup.json"),
-        "--kubeconfig",
-        &cluster.kubeconfig,
-    ];
+    let flags =
+        ["--yes", "--backup", &folder.join("backup.json"), "--kubeconfig", &cluster.kubeconfig];
     let printed = fix(cluster, &app, &flags).success();
-    let undo = printed
-        .lines()
-        .find_map(|line| line.strip_prefix("To undo: driftlock "))
-        .unwrap();
+    let undo = printed.lines().find_map(|line| line.strip_prefix("To undo: driftlock ")).unwrap();
     let undo = |more: &[&str]| {
         let mut command = driftlock(&Vec::from_iter(undo.split(' ')));
-        run(command
-            .args(["--yes", "--installation-id=other"])
-            .args(more))
+        run(command.args(["--yes", "--installation-id=other"]).args(more))
     };
     assert!(
-        undo(&["-n", "default"])
-            .exits(2)
-            .stderr
-            .contains("holds nothing in the namespace default")
+        undo(&["-n", "default"]).exits(2).stderr.contains("holds nothing in the namespace default")
     );
     assert_eq!(variables(&app, &web).len(), 1);
     undo(&[]).success();

@@ -37,8 +37,7 @@ impl Site {
     /// The last record about the object `name`, once there is one with this decision.
     #[track_caller]
     fn record(&self, name: &str, decision: &str) -> Value {
-        self.guard
-            .record(|it| it["object"]["name"] == name && it["decision"] == decision)
+        self.guard.record(|it| it["object"]["name"] == name && it["decision"] == decision)
     }
 }
 
@@ -56,17 +55,7 @@ fn content(mut object: Value) -> Value {
 
 /// `change path` of each finding of a record.
 fn findings(record: &Value) -> Vec<String> {
-    let describe = |it: &Value| {
-        format!(
-            "{} {}",
-            it["change"].as_str().unwrap(),
-            it["path"].as_str().unwrap()
-        )
-    };
-    record["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(describe)
-        .collect()
+    let describe =
+        |it: &Value| format!("{} {}", it["change"].as_str().unwrap(), it["path"].as_str().unwrap());
+    record["findings"].as_array().unwrap().iter().map(describe).collect()
 }

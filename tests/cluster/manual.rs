@@ -29,9 +29,7 @@ impl Stage {
     fn new() -> Self {
         let cluster = Cluster::private(Options::default());
         Guard::install_crds(&cluster);
-        cluster
-            .post("/api/v1/namespaces", &json!({"metadata": {"name": SHOP}}))
-            .success();
+        cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": SHOP}})).success();
         let app = App::new(&cluster, SHOP, SyncMode::Client);
         let (repo, git) = (Repo::new(), [deployment("web"), config_map("settings")]);
         let commit = repo.commit_manifests("app", &git);
@@ -52,29 +50,16 @@ impl Stage {
             "status": {"sync": {"revision": commit}, "history": [{"revision": commit}], "resources": listed},
         });
         cluster
-            .merge_patch(
-                &cluster.path_of(&crate::scan::application(&app)),
-                &application,
-            )
+            .merge_patch(&cluster.path_of(&crate::scan::application(&app)), &application)
             .success();
         let barrier = App::new(&cluster, &cluster.namespace("barrier"), SyncMode::Server);
-        Self {
-            cluster,
-            app,
-            git,
-            barrier,
-            _repo: repo,
-        }
+        Self { cluster, app, git, barrier, _repo: repo }
     }
 
     fn reset(&self) {
         let kinds = "deployments,configmaps,driftexceptions,clusterdriftpolicies";
-        self.cluster
-            .kubectl(&["-n", SHOP, "delete", kinds, "--all"])
-            .success();
-        self.cluster
-            .kubectl(&["label", "namespace", SHOP, "driftlock.dev/mode-"])
-            .success();
+        self.cluster.kubectl(&["-n", SHOP, "delete", kinds, "--all"]).success();
+        self.cluster.kubectl(&["label", "namespace", SHOP, "driftlock.dev/mode-"]).success();
         self.app.sync(&self.git);
         self.wait_for_labels();
     }
@@ -87,15 +72,10 @@ impl Stage {
         for mode in ["enforce", "disabled"] {
             let label = json!({"metadata": {"labels": {"driftlock.dev/mode": mode}}});
             cluster
-                .merge_patch(
-                    &format!("/api/v1/namespaces/{}", self.barrier.namespace),
-                    &label,
-                )
+                .merge_patch(&format!("/api/v1/namespaces/{}", self.barrier.namespace), &label)
                 .success();
             wait_until("the label", || {
-                cluster
-                    .merge_patch(&path, &json!({"data": {"x": "1"}}))
-                    .succeeded()
+                cluster.merge_patch(&path, &json!({"data": {"x": "1"}})).succeeded()
                     == (mode == "disabled")
             });
         }
@@ -119,20 +99,14 @@ impl Stage {
             .current_dir(folder.path())
             .env("PATH", std::env::join_paths(path).unwrap())
             .env("HOME", folder.path())
-            .env(
-                "KUBECONFIG",
-                folder.write("kubeconfig", kubeconfig.to_string()),
-            );
+            .env("KUBECONFIG", folder.write("kubeconfig", kubeconfig.to_string()));
         let output = run(&mut shell).stdout;
         if line.starts_with("kubectl label namespace") {
             self.wait_for_labels();
         }
         let output = output.replace(&self.cluster.url, "https://eu-1.example.com");
         let output = output.replace(&format!("{}/", folder.path().display()), "");
-        output
-            .lines()
-            .map(|line| format!("{}\n", line.trim_end()))
-            .collect()
+        output.lines().map(|line| format!("{}\n", line.trim_end())).collect()
     }
 
     /// `page`, with what its commands print today.
@@ -176,9 +150,7 @@ fn the_commands_in_the_docs_print_what_the_docs_show() {
     let stage = Stage::new();
     let guard = Guard::start(&stage.cluster, &[]);
     guard.register_with(None, &[]);
-    let docs = std::fs::read_dir(repository("docs"))
-        .unwrap()
-        .map(|it| it.unwrap().path());
+    let docs = std::fs::read_dir(repository("docs")).unwrap().map(|it| it.unwrap().path());
     let (mut stale, mut pages) = (Vec::new(), 0);
     for file in docs.chain([repository("README.md")]) {
         let page = std::fs::read_to_string(&file).unwrap();

@@ -25,15 +25,8 @@ impl Project {
             "source": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
             "syncPolicy": {"syncOptions": options},
         });
-        cluster
-            .merge_patch(&application, &json!({"spec": spec}))
-            .success();
-        Self {
-            cluster,
-            app,
-            repo,
-            application,
-        }
+        cluster.merge_patch(&application, &json!({"spec": spec})).success();
+        Self { cluster, app, repo, application }
     }
 
     pub fn update_application(&self, patch: &Value) {
@@ -70,20 +63,13 @@ impl Project {
     /// Runs a command on this app alone, as if its destination were the whole cluster.
     pub fn run(&self, command: &str, flags: &[&str]) -> Output {
         let name = self.app.name.as_str();
-        let target: &[&str] = if command == "diff" {
-            &[name]
-        } else {
-            &["--app", name]
-        };
-        self.cluster
-            .driftlock(&[&[command], target, &["--argocd-cluster", name], flags].concat())
+        let target: &[&str] = if command == "diff" { &[name] } else { &["--app", name] };
+        self.cluster.driftlock(&[&[command], target, &["--argocd-cluster", name], flags].concat())
     }
 
     #[track_caller]
     pub fn json(&self, command: &str, flags: &[&str], status: i32) -> Value {
-        self.run(command, &[flags, &["-o", "json"]].concat())
-            .exits(status)
-            .json()
+        self.run(command, &[flags, &["-o", "json"]].concat()).exits(status).json()
     }
 }
 
@@ -92,19 +78,8 @@ pub fn part(result: &Value, name: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for entry in result[name].as_array().unwrap() {
         for item in entry["differences"].as_array().unwrap() {
-            let words = [
-                &entry["object"]["name"],
-                &item["change"],
-                &item["path"],
-                &item["remark"],
-            ];
-            lines.push(
-                words
-                    .into_iter()
-                    .filter_map(Value::as_str)
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            );
+            let words = [&entry["object"]["name"], &item["change"], &item["path"], &item["remark"]];
+            lines.push(words.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "));
         }
     }
     lines

@@ -15,10 +15,7 @@ fn events(shop: &Shop) -> Vec<Value> {
         "/api/v1/namespaces/{}/events?fieldSelector=involvedObject.uid={uid}",
         shop.namespace
     );
-    shop.cluster.get(&path).success()["items"]
-        .as_array()
-        .unwrap()
-        .clone()
+    shop.cluster.get(&path).success()["items"].as_array().unwrap().clone()
 }
 
 #[test]
@@ -29,38 +26,20 @@ fn repeated_denials_share_one_event_and_a_dry_run_has_none() {
     for _ in 0..3 {
         shop.set_env(&shop.alice, "DEBUG").denial();
     }
-    let event = wait_for("the count", || {
-        events(&shop)
-            .into_iter()
-            .find(|it| it["series"]["count"] == 3)
-    });
-    assert_eq!(
-        (&event["type"], &event["reason"]),
-        (&json!("Warning"), &json!("DriftDenied"))
-    );
+    let event =
+        wait_for("the count", || events(&shop).into_iter().find(|it| it["series"]["count"] == 3));
+    assert_eq!((&event["type"], &event["reason"]), (&json!("Warning"), &json!("DriftDenied")));
     let message = event["message"].as_str().unwrap();
-    assert!(
-        message.starts_with("Denied an edit by alice@example.com (application "),
-        "{message}"
-    );
+    assert!(message.starts_with("Denied an edit by alice@example.com (application "), "{message}");
     assert!(
         message.ends_with("+ spec.template.spec.containers[name=web].env[name=DEBUG]"),
         "{message}"
     );
     assert_eq!(events(&shop).len(), 1);
 
-    let dry = shop
-        .guard
-        .record(|record| record["findings"].to_string().contains("DRY"));
-    assert_eq!(
-        (&dry["dryRun"], &dry["decision"]),
-        (&json!(true), &json!("denied"))
-    );
-    let denials = [
-        ("decision", "denied"),
-        ("mode", "enforce"),
-        ("dry_run", "false"),
-    ];
+    let dry = shop.guard.record(|record| record["findings"].to_string().contains("DRY"));
+    assert_eq!((&dry["dryRun"], &dry["decision"]), (&json!(true), &json!("denied")));
+    let denials = [("decision", "denied"), ("mode", "enforce"), ("dry_run", "false")];
     let counted = shop.guard.metric("driftlock_decisions_total", &denials);
     assert_eq!(counted.to_string(), "3");
 }
@@ -83,26 +62,12 @@ fn a_hostile_name_or_key_stays_text_in_the_message_the_record_and_the_event() {
     let event = wait_for("the Event", || events(&shop).pop());
     let message = event["message"].as_str().unwrap();
     let path = r#"volumeMounts[mountPath="a\"\n\u001b[2J"]"#;
-    assert!(
-        denial.contains(path) && message.contains(path),
-        "{denial}\n{message}"
-    );
+    assert!(denial.contains(path) && message.contains(path), "{denial}\n{message}");
     assert!(message.contains(r#"eve"'\t\u009b2J\u202e"#), "{message}");
     let mut findings = record["findings"].as_array().unwrap().iter();
-    assert!(
-        findings.any(|it| it["path"].as_str().unwrap().ends_with(path)),
-        "{record}"
-    );
-    for text in [
-        &denial,
-        message,
-        &shop.guard.process.stdout(),
-        &shop.guard.logs(),
-    ] {
-        assert!(
-            text.chars().all(|c| c == '\n' || matches!(c, ' '..='~')),
-            "{text:?}"
-        );
+    assert!(findings.any(|it| it["path"].as_str().unwrap().ends_with(path)), "{record}");
+    for text in [&denial, message, &shop.guard.process.stdout(), &shop.guard.logs()] {
+        assert!(text.chars().all(|c| c == '\n' || matches!(c, ' '..='~')), "{text:?}");
     }
 }
 
@@ -114,10 +79,7 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let audit_policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
     let cluster = Cluster::private(Options {
         apiserver_flags: vec![
-            format!(
-                "--audit-policy-file={}",
-                folder.write("policy", audit_policy.to_string())
-            ),
+            format!("--audit-policy-file={}", folder.write("policy", audit_policy.to_string())),
             format!("--audit-log-path={audit_log}"),
         ],
         ..Options::default()
@@ -128,13 +90,8 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let app = App::new(&cluster, &cluster.namespace("trail"), SyncMode::Client);
     let web = manifests::deployment("web");
     app.sync(std::slice::from_ref(&web));
-    let hub = Hub::start(vec![app.name.clone()], |_, _| {
-        vec![manifests::deployment("web")]
-    });
-    let guard = Guard::start(
-        &cluster,
-        &[&hub.flags()[..], &["--cluster-name=eu-1"]].concat(),
-    );
+    let hub = Hub::start(vec![app.name.clone()], |_, _| vec![manifests::deployment("web")]);
+    let guard = Guard::start(&cluster, &[&hub.flags()[..], &["--cluster-name=eu-1"]].concat());
     guard.register(&app.namespace);
     wait_until("the baseline", || {
         guard.metric("driftlock_baselines", &[("state", "current")]) > 0.0
@@ -147,10 +104,7 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let path = "spec.template.spec.containers[name=web].env[name=DEBUG]";
     let record = guard.record(|_| true);
     let time: jiff::Timestamp = record["time"].as_str().unwrap().parse().unwrap();
-    assert!(
-        (before..=jiff::Timestamp::now()).contains(&time),
-        "{record}"
-    );
+    assert!((before..=jiff::Timestamp::now()).contains(&time), "{record}");
     let expected = json!({
         "schemaVersion": 1, "time": record["time"], "requestUid": record["requestUid"], "cluster": "eu-1",
         "decision": "warned", "mode": "warn", "policy": "ClusterDriftPolicy/prod", "dryRun": false,
@@ -163,9 +117,7 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
 
     let entry = wait_for("the audit log's entry", || {
         let log = std::fs::read_to_string(&audit_log).ok()?;
-        let line = log
-            .lines()
-            .find(|line| line.contains("validate.driftlock.dev/"))?;
+        let line = log.lines().find(|line| line.contains("validate.driftlock.dev/"))?;
         serde_json::from_str::<Value>(line).ok()
     });
     for (key, value) in [
@@ -174,10 +126,6 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
         ("revisions", &Hub::revision(1)),
         ("findings", &format!("added {path}")),
     ] {
-        assert_eq!(
-            entry["annotations"][format!("validate.driftlock.dev/{key}")],
-            value,
-            "{entry}"
-        );
+        assert_eq!(entry["annotations"][format!("validate.driftlock.dev/{key}")], value, "{entry}");
     }
 }

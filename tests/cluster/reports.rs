@@ -27,14 +27,8 @@ fn a_cluster_is_scanned_through_its_whole_life() {
 }
 
 fn what_is_not_installed_is_named(cluster: &Cluster) {
-    let refusal = cluster
-        .driftlock(&["scan", "-A", "--report"])
-        .exits(2)
-        .stderr;
-    assert!(
-        refusal.contains("needs the Report and ClusterReport CRDs"),
-        "{refusal}"
-    );
+    let refusal = cluster.driftlock(&["scan", "-A", "--report"]).exits(2).stderr;
+    assert!(refusal.contains("needs the Report and ClusterReport CRDs"), "{refusal}");
     let refusal = cluster.driftlock(&["scan", "-A", "--git"]).exits(2).stderr;
     assert_eq!(
         refusal,
@@ -46,35 +40,17 @@ fn what_is_not_installed_is_named(cluster: &Cluster) {
 fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cluster) {
     cluster.install_crd(&report_crd("Report", "Namespaced"));
     cluster.install_crd(&report_crd("ClusterReport", "Cluster"));
-    cluster
-        .post(
-            "/api/v1/namespaces",
-            &json!({"metadata": {"name": "driftlock"}}),
-        )
-        .success();
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "driftlock"}})).success();
     let mut chart = crate::support::helm_template(&["scan.enabled=true"]);
     chart.retain(|object| {
-        object["metadata"]["name"]
-            .as_str()
-            .unwrap()
-            .starts_with("driftlock-scan")
+        object["metadata"]["name"].as_str().unwrap().starts_with("driftlock-scan")
     });
     for object in &chart {
         cluster.create(object).success();
     }
-    let job = chart
-        .iter()
-        .find(|object| object["kind"] == "CronJob")
-        .unwrap();
-    let args = job
-        .pointer("/spec/jobTemplate/spec/template/spec/containers/0/args")
-        .unwrap();
-    let args: Vec<_> = args
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|arg| arg.as_str().unwrap())
-        .collect();
+    let job = chart.iter().find(|object| object["kind"] == "CronJob").unwrap();
+    let args = job.pointer("/spec/jobTemplate/spec/template/spec/containers/0/args").unwrap();
+    let args: Vec<_> = args.as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect();
     let account = cluster.service_account("driftlock", "driftlock-scan");
     wait_until("the role", || account.get("/api/v1/configmaps").succeeded());
     account.get("/api/v1/secrets").denial();
@@ -83,70 +59,39 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "shop"}});
     app.sync(&[map.clone(), role.clone()]);
     let keys: Value = (0..300).map(|n| (format!("key-{n}"), "hunter2")).collect();
+    cluster.merge_patch(&app.path_of(&map), &json!({"data": keys})).success();
     cluster
-        .merge_patch(&app.path_of(&map), &json!({"data": keys}))
-        .success();
-    cluster
-        .merge_patch(
-            &app.path_of(&role),
-            &json!({"metadata": {"labels": {"tier": "hunter2"}}}),
-        )
+        .merge_patch(&app.path_of(&role), &json!({"metadata": {"labels": {"tier": "hunter2"}}}))
         .success();
     let log = account.driftlock(&args).success();
-    assert!(
-        !log.contains("hunter2") && !log.contains("Not scanned"),
-        "{log}"
-    );
-    let path = format!(
-        "/apis/openreports.io/v1alpha1/namespaces/{}/reports/driftlock",
-        app.namespace
-    );
+    assert!(!log.contains("hunter2") && !log.contains("Not scanned"), "{log}");
+    let path =
+        format!("/apis/openreports.io/v1alpha1/namespaces/{}/reports/driftlock", app.namespace);
     let cluster_path = "/apis/openreports.io/v1alpha1/clusterreports/driftlock";
     let report = cluster.get(&path).success();
     assert_eq!(
-        (
-            &report["summary"]["fail"],
-            report["results"].as_array().unwrap().len()
-        ),
+        (&report["summary"]["fail"], report["results"].as_array().unwrap().len()),
         (&json!(300), 250)
     );
-    assert_eq!(
-        report["results"][0]["resources"][0]["uid"],
-        app.live(&map)["metadata"]["uid"]
-    );
+    assert_eq!(report["results"][0]["resources"][0]["uid"], app.live(&map)["metadata"]["uid"]);
     assert!(!report.to_string().contains("hunter2"));
     assert_eq!(
         cluster.get(cluster_path).success()["results"][0]["properties"]["path"],
         "metadata.labels.tier"
     );
     account.driftlock(&args).success();
-    assert_eq!(
-        cluster.get(&path).success(),
-        report,
-        "an unchanged Report was written again"
-    );
+    assert_eq!(cluster.get(&path).success(), report, "an unchanged Report was written again");
 
     // A kind that can no longer be read keeps its results.
     cluster.driftlock(&["fix", "-A", "--yes"]).success();
     let rights = "/apis/rbac.authorization.k8s.io/v1/clusterroles/driftlock-scan";
-    let text = cluster
-        .get(rights)
-        .text
-        .replace("\"rbac.authorization.k8s.io\"", "\"example.com\"");
-    cluster
-        .put(rights, &serde_json::from_str(&text).unwrap())
-        .success();
+    let text = cluster.get(rights).text.replace("\"rbac.authorization.k8s.io\"", "\"example.com\"");
+    cluster.put(rights, &serde_json::from_str(&text).unwrap()).success();
     wait_until("the lost right", || account.get(rights).status == 403);
     account.driftlock(&args).success();
-    assert_eq!(
-        (cluster.get(&path).status, cluster.get(cluster_path).status),
-        (404, 200)
-    );
+    assert_eq!((cluster.get(&path).status, cluster.get(cluster_path).status), (404, 200));
     let results = cluster.get(cluster_path).success()["results"].take();
-    assert!(
-        results.to_string().contains("metadata.labels.tier"),
-        "{results}"
-    );
+    assert!(results.to_string().contains("metadata.labels.tier"), "{results}");
     let gap = json!({"policy": "hidden-drift", "result": "error", "resources": [], "message": "not scanned: ClusterRole: listing is forbidden"});
     assert!(results.as_array().unwrap().contains(&gap), "{results}");
     cluster.driftlock(&["scan", "-A", "--report"]).success();
@@ -155,14 +100,9 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
 
 fn a_cluster_that_is_away_gets_one_sentence(cluster: &Cluster) {
     cluster.stop_apiserver();
-    let away = run(&mut cluster.driftlock_command(&["scan"]))
-        .exits(2)
-        .stderr;
+    let away = run(&mut cluster.driftlock_command(&["scan"])).exits(2).stderr;
     assert!(
-        away.starts_with(&format!(
-            "error: cannot reach the cluster at {}: ",
-            cluster.url
-        )),
+        away.starts_with(&format!("error: cannot reach the cluster at {}: ", cluster.url)),
         "{away}"
     );
     assert_eq!(away.lines().count(), 1);
@@ -183,7 +123,5 @@ fn a_broken_aggregated_api_is_named_and_the_rest_is_scanned(cluster: &Cluster) {
         json!([{"apiVersion": "broken.example.com/v1", "reason": "its API server does not answer"}])
     );
     assert_eq!(result["scanned"], 2);
-    cluster
-        .driftlock(&["scan", "-A", "--exclude", "broken.example.com"])
-        .success();
+    cluster.driftlock(&["scan", "-A", "--exclude", "broken.example.com"]).success();
 }

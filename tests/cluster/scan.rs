@@ -30,10 +30,7 @@ pub fn application(app: &App) -> Value {
 
 pub fn create_application(cluster: &Cluster, app: &App) {
     cluster.install_crd(&application_crd());
-    cluster.post(
-        "/api/v1/namespaces",
-        &json!({"metadata": {"name": "argocd"}}),
-    );
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "argocd"}}));
     cluster.create(&application(app)).success();
 }
 
@@ -45,29 +42,17 @@ pub fn scan(client: &Client, app: &App, flags: &[&str], status: i32) -> Value {
 /// Each finding as `NAME PATH`.
 pub fn findings(result: &Value) -> Vec<String> {
     let objects = result["objects"].as_array().unwrap().iter();
-    let each = objects.flat_map(|entry| {
-        entry["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(move |it| (entry, it))
-    });
+    let each = objects
+        .flat_map(|entry| entry["findings"].as_array().unwrap().iter().map(move |it| (entry, it)));
     each.map(|(entry, it)| {
-        format!(
-            "{} {}",
-            entry["object"]["name"].as_str().unwrap(),
-            it["path"].as_str().unwrap()
-        )
+        format!("{} {}", entry["object"]["name"].as_str().unwrap(), it["path"].as_str().unwrap())
     })
     .collect()
 }
 
 pub fn add_key(cluster: &Cluster, app: &App, manifest: &Value, key: &str) {
     let path = format!("{}?fieldManager=kubectl-edit", app.path_of(manifest));
-    cluster
-        .user(User::Alice)
-        .merge_patch(&path, &json!({"data": {key: "debug"}}))
-        .success();
+    cluster.user(User::Alice).merge_patch(&path, &json!({"data": {key: "debug"}})).success();
 }
 
 /// The edits that `enforce` denies, and that leave nothing for a scan to find.
@@ -101,36 +86,18 @@ fn finds_and_fixes(edits: &[recorded::Edit], project: &Project, flags: &[&str]) 
         edit.replay(app, &cluster.user(User::Alice)).unwrap();
     }
     // With its managedFields, an object may have lost its only baseline.
-    let floor = if has_git || app.mode == SyncMode::Client {
-        0
-    } else {
-        2
-    };
+    let floor = if has_git || app.mode == SyncMode::Client { 0 } else { 2 };
     let result = project.json("scan", flags, floor.max(1));
     let gaps = result["notScanned"].as_array().unwrap();
-    assert!(
-        gaps.iter()
-            .all(|gap| gap["name"] == "managed-fields-cleared"),
-        "{gaps:?}"
-    );
-    let found: BTreeSet<_> = findings(&result)
-        .iter()
-        .map(|it| it.split(' ').next().unwrap().to_owned())
-        .collect();
-    let traceable = edits
-        .iter()
-        .filter(|edit| !leaves_no_trace(&edit.name, app.mode, has_git));
+    assert!(gaps.iter().all(|gap| gap["name"] == "managed-fields-cleared"), "{gaps:?}");
+    let found: BTreeSet<_> =
+        findings(&result).iter().map(|it| it.split(' ').next().unwrap().to_owned()).collect();
+    let traceable = edits.iter().filter(|edit| !leaves_no_trace(&edit.name, app.mode, has_git));
     let traceable: BTreeSet<_> = traceable.map(|edit| edit.name.clone()).collect();
-    assert_eq!(
-        found.symmetric_difference(&traceable).next(),
-        None,
-        "{flags:?}"
-    );
+    assert_eq!(found.symmetric_difference(&traceable).next(), None, "{flags:?}");
 
     // A borrowed manager and a repeated key leave the origin unknown.
-    project
-        .run("fix", &[flags, &["--yes", "--include-unknown"]].concat())
-        .exits(floor);
+    project.run("fix", &[flags, &["--yes", "--include-unknown"]].concat()).exits(floor);
     let mut left = findings(&project.json("scan", flags, floor));
     // These take fields from Argo CD, and without values nothing says which part of them is Git's.
     let mixed = [
@@ -147,24 +114,12 @@ fn finds_and_fixes(edits: &[recorded::Edit], project: &Project, flags: &[&str]) 
         project.run("fix", &["--git", "--yes"]).success();
         project.json("scan", &["--git"], 0);
     }
-    for (edit, before) in edits
-        .iter()
-        .zip(before)
-        .filter(|(edit, _)| found.contains(&edit.name))
-    {
+    for (edit, before) in edits.iter().zip(before).filter(|(edit, _)| found.contains(&edit.name)) {
         let after = app.live(&edit.git);
-        for part in [
-            "/spec",
-            "/data",
-            "/metadata/labels",
-            "/metadata/annotations/example.com~1note",
-        ] {
-            assert_eq!(
-                after.pointer(part),
-                before.pointer(part),
-                "{} {part} {flags:?}",
-                edit.name
-            );
+        for part in
+            ["/spec", "/data", "/metadata/labels", "/metadata/annotations/example.com~1note"]
+        {
+            assert_eq!(after.pointer(part), before.pointer(part), "{} {part} {flags:?}", edit.name);
         }
     }
 }
@@ -190,19 +145,11 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
     let (app, web) = (app(cluster, SyncMode::Client), deployment("web"));
     app.sync(&[web.clone(), config_map("settings")]);
     let path = format!("{}?fieldManager=kubectl-set", app.path_of(&web));
-    cluster
-        .strategic_patch(&path, &set_env("DEBUG", "on\n\u{1b}[2J"))
-        .success();
+    cluster.strategic_patch(&path, &set_env("DEBUG", "on\n\u{1b}[2J")).success();
 
     let mut result = scan(cluster, &app, &[], 1);
-    let yaml = cluster
-        .driftlock(&["scan", "-n", &app.namespace, "-o", "yaml"])
-        .exits(1)
-        .stdout;
-    assert_eq!(
-        crate::support::manifests::from_yaml(&yaml),
-        [result.clone()]
-    );
+    let yaml = cluster.driftlock(&["scan", "-n", &app.namespace, "-o", "yaml"]).exits(1).stdout;
+    assert_eq!(crate::support::manifests::from_yaml(&yaml), [result.clone()]);
     let time = result["objects"][0]["findings"][0]["time"].take();
     time.as_str().unwrap().parse::<Timestamp>().unwrap();
     let debug = "spec.template.spec.containers[name=web].env[name=DEBUG]";
@@ -219,14 +166,8 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
         }]})
     );
     for format in ["text", "markdown"] {
-        let text = cluster
-            .driftlock(&["scan", "-n", &app.namespace, "-o", format])
-            .exits(1)
-            .stdout;
-        assert!(
-            text.contains(&format!("{debug}  (edit by kubectl-set, ")),
-            "{text}"
-        );
+        let text = cluster.driftlock(&["scan", "-n", &app.namespace, "-o", format]).exits(1).stdout;
+        assert!(text.contains(&format!("{debug}  (edit by kubectl-set, ")), "{text}");
         assert!(text.contains("1 finding in 1 of 2 objects"), "{text}");
         assert!(!text.contains('\u{1b}'), "{text}");
         assert_eq!(text.contains(r#""value":"on"#), format == "text", "{text}");
@@ -240,9 +181,7 @@ fn objects_are_selected_as_with_kubectl() {
     let cluster = Cluster::shared();
     let app = app(cluster, SyncMode::Server);
     // More than the first page holds.
-    let mut maps: Vec<_> = (0..30)
-        .map(|n| config_map(&format!("map-{n:02}")))
-        .collect();
+    let mut maps: Vec<_> = (0..30).map(|n| config_map(&format!("map-{n:02}"))).collect();
     maps[29]["metadata"]["labels"] = json!({"tier": "a.b"});
     app.sync(&maps);
     app.sync(&[deployment("web")]);
@@ -250,31 +189,16 @@ fn objects_are_selected_as_with_kubectl() {
     add_key(cluster, &app, &maps[29], "y");
     let selected = |flags: &[&str], status| {
         let result = scan(cluster, &app, flags, status);
-        (
-            result["scanned"].as_u64().unwrap(),
-            findings(&result).join(", "),
-        )
+        (result["scanned"].as_u64().unwrap(), findings(&result).join(", "))
     };
-    assert_eq!(
-        selected(&[], 1),
-        (31, "map-00 data.x, map-29 data.y".into())
-    );
-    assert_eq!(
-        selected(&["-l", "tier in (a.b)"], 1),
-        (1, "map-29 data.y".into())
-    );
+    assert_eq!(selected(&[], 1), (31, "map-00 data.x, map-29 data.y".into()));
+    assert_eq!(selected(&["-l", "tier in (a.b)"], 1), (1, "map-29 data.y".into()));
     assert_eq!(
         selected(&["cm/map-00", "cm/map-00", "deployments.apps"], 1),
         (2, "map-00 data.x".into())
     );
-    assert_eq!(
-        selected(&["--exclude", "configmaps"], 0),
-        (1, String::new())
-    );
-    assert_eq!(
-        selected(&["--app", &app.name, "deploy"], 0),
-        (1, String::new())
-    );
+    assert_eq!(selected(&["--exclude", "configmaps"], 0), (1, String::new()));
+    assert_eq!(selected(&["--app", &app.name, "deploy"], 0), (1, String::new()));
 }
 
 #[test]
@@ -298,53 +222,33 @@ fn policies_and_exceptions_are_honoured() {
                  "reason": "INC-42", "expiresAt": Timestamp::from_second((Timestamp::now() + SignedDuration::from_hours(1)).as_second()).unwrap()},
     });
     cluster.create(&exception).success();
-    assert_eq!(
-        findings(&scan(cluster, &app, &[], 1)),
-        ["settings data.neither"]
-    );
+    assert_eq!(findings(&scan(cluster, &app, &[], 1)), ["settings data.neither"]);
 
-    cluster
-        .driftlock(&["fix", "-n", &app.namespace, "--yes"])
-        .success();
-    assert_eq!(
-        app.live(&map)["data"],
-        json!({"a": "1", "allowed": "debug", "excepted": "debug"})
-    );
+    cluster.driftlock(&["fix", "-n", &app.namespace, "--yes"]).success();
+    assert_eq!(app.live(&map)["data"], json!({"a": "1", "allowed": "debug", "excepted": "debug"}));
     cluster.delete(&cluster.path_of(&exception)).success();
-    assert_eq!(
-        findings(&scan(cluster, &app, &[], 1)),
-        ["settings data.excepted"]
-    );
+    assert_eq!(findings(&scan(cluster, &app, &[], 1)), ["settings data.excepted"]);
 
     let label = json!({"metadata": {"labels": {"driftlock.dev/mode": "disabled"}}});
-    cluster
-        .merge_patch(&format!("/api/v1/namespaces/{}", app.namespace), &label)
-        .success();
+    cluster.merge_patch(&format!("/api/v1/namespaces/{}", app.namespace), &label).success();
     assert_eq!(scan(cluster, &app, &[], 0)["scanned"], 0);
 }
 
 /// A user who may do `verbs` with the ConfigMaps of the app's namespace, and nothing else.
 pub fn tenant(cluster: &Cluster, app: &App, verbs: &[&str], names: &[&str]) -> Client {
-    let (name, api_version) = (
-        format!("{}-tenant", app.name),
-        "rbac.authorization.k8s.io/v1",
-    );
+    let (name, api_version) = (format!("{}-tenant", app.name), "rbac.authorization.k8s.io/v1");
     let metadata = json!({"name": name, "namespace": app.namespace});
     cluster.create(&json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": [
         {"apiGroups": ["", "driftlock.dev"], "resources": ["configmaps", "driftexceptions"], "verbs": ["get", "list"]},
         {"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs, "resourceNames": names},
     ]})).success();
     cluster
-        .create(
-            &json!({"apiVersion": api_version, "kind": "RoleBinding", "metadata": metadata,
-        "roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": name}]}),
-        )
+        .create(&json!({"apiVersion": api_version, "kind": "RoleBinding", "metadata": metadata,
+        "roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": name}]}))
         .success();
     let tenant = cluster.impersonate(&name, &[]);
     wait_until("the role", || {
-        tenant
-            .get(&format!("/api/v1/namespaces/{}/configmaps", app.namespace))
-            .succeeded()
+        tenant.get(&format!("/api/v1/namespaces/{}/configmaps", app.namespace)).succeeded()
     });
     tenant
 }
@@ -359,10 +263,7 @@ fn what_may_not_be_read_is_never_counted_as_clean() {
     assert_eq!(result["scanned"], 1);
     let gap =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "reason": "listing is forbidden"});
-    assert!(
-        result["notScanned"].as_array().unwrap().contains(&gap),
-        "{result:#}"
-    );
+    assert!(result["notScanned"].as_array().unwrap().contains(&gap), "{result:#}");
     assert_eq!(scan(&tenant, &app, &["configmaps"], 0)["scanned"], 1);
 }
 
@@ -371,58 +272,30 @@ fn each_dead_end_gets_one_sentence() {
     let cluster = Cluster::shared();
     let app = app(cluster, SyncMode::Server);
     let ns = app.namespace.as_str();
-    cluster
-        .post(
-            &format!("/api/v1/namespaces/{ns}/configmaps"),
-            &config_map("stray"),
-        )
-        .success();
+    cluster.post(&format!("/api/v1/namespaces/{ns}/configmaps"), &config_map("stray")).success();
     let nobody = cluster.impersonate("nobody", &[]);
     let admin: &Client = cluster;
     for (client, args, sentence) in [
-        (
-            &nobody,
-            &["-n", ns][..],
-            format!("you may not list anything in the namespace {ns}"),
-        ),
-        (
-            admin,
-            &["-n", "absent"],
-            "the cluster has no namespace absent".into(),
-        ),
-        (
-            admin,
-            &["-n", ns, "gizmos"],
-            "the cluster has no kind called \"gizmos\"".into(),
-        ),
+        (&nobody, &["-n", ns][..], format!("you may not list anything in the namespace {ns}")),
+        (admin, &["-n", "absent"], "the cluster has no namespace absent".into()),
+        (admin, &["-n", ns, "gizmos"], "the cluster has no kind called \"gizmos\"".into()),
         (
             admin,
             &["-n", ns, "--app", "absent"],
             format!("no object of the application absent is in the namespace {ns}"),
         ),
-        (
-            admin,
-            &["--context", "absent"],
-            "the kubeconfig has no context named \"absent\"".into(),
-        ),
+        (admin, &["--context", "absent"], "the kubeconfig has no context named \"absent\"".into()),
     ] {
         let output = client.driftlock(&[&["scan"], args].concat()).exits(2);
         assert_eq!(output.stderr, format!("error: {sentence}\n"));
     }
-    for (name, reason) in [
-        ("cm/absent", "it does not exist"),
-        ("cm/stray", "Argo CD does not manage it"),
-    ] {
-        assert_eq!(
-            scan(cluster, &app, &[name], 2)["notScanned"][0]["reason"],
-            reason
-        );
+    for (name, reason) in
+        [("cm/absent", "it does not exist"), ("cm/stray", "Argo CD does not manage it")]
+    {
+        assert_eq!(scan(cluster, &app, &[name], 2)["notScanned"][0]["reason"], reason);
     }
     let empty = cluster.driftlock(&["scan", "-n", ns]).success();
-    assert!(
-        empty.starts_with("No object here is managed by Argo CD"),
-        "{empty}"
-    );
+    assert!(empty.starts_with("No object here is managed by Argo CD"), "{empty}");
 }
 
 #[test]
@@ -446,30 +319,12 @@ fn several_contexts_are_scanned_at_once_and_a_dead_one_is_named() {
     let result = scan(
         cluster,
         &app,
-        &[
-            "--kubeconfig",
-            &file,
-            "--context=eu",
-            "--context=old",
-            "--context=us",
-        ],
+        &["--kubeconfig", &file, "--context=eu", "--context=old", "--context=us"],
         2,
     );
-    assert_eq!(
-        [
-            &result["objects"][0]["context"],
-            &result["objects"][1]["context"]
-        ],
-        ["eu", "us"]
-    );
-    let reason = format!(
-        "the cluster at {} does not accept your credentials",
-        cluster.url
-    );
-    assert_eq!(
-        result["notScanned"],
-        json!([{"context": "old", "reason": reason}])
-    );
+    assert_eq!([&result["objects"][0]["context"], &result["objects"][1]["context"]], ["eu", "us"]);
+    let reason = format!("the cluster at {} does not accept your credentials", cluster.url);
+    assert_eq!(result["notScanned"], json!([{"context": "old", "reason": reason}]));
 }
 
 #[test]
@@ -486,10 +341,7 @@ fn with_git_pending_changes_and_ignored_fields_are_no_drift() {
     }
     let result = project.json("scan", &["--git"], 1);
     assert_eq!(findings(&result), ["settings data.stray"]);
-    assert_eq!(
-        result["objects"][0]["baseline"]["revisions"],
-        json!([target])
-    );
+    assert_eq!(result["objects"][0]["baseline"]["revisions"], json!([target]));
     let mut pending = findings(&json!({"objects": result["pending"]}));
     pending.sort();
     assert_eq!(pending, ["settings data.coming", "settings data.going"]);
@@ -497,20 +349,11 @@ fn with_git_pending_changes_and_ignored_fields_are_no_drift() {
     // Without its repository, the app is still compared with what was applied, and is not fixed.
     std::fs::remove_dir_all(project.repo.folder.join(".git")).unwrap();
     let result = project.json("scan", &["--git"], 2);
-    assert_eq!(
-        findings(&result),
-        ["settings data.early", "settings data.stray"]
-    );
+    assert_eq!(findings(&result), ["settings data.early", "settings data.stray"]);
     let reason = result["notScanned"][0]["reason"].as_str().unwrap();
-    assert!(
-        reason.starts_with("compared only with what was last applied: "),
-        "{reason}"
-    );
+    assert!(reason.starts_with("compared only with what was last applied: "), "{reason}");
     let output = project.run("fix", &["--git", "--yes"]).exits(2);
-    assert!(
-        output.stdout.contains("its baseline could not be fetched"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("its baseline could not be fetched"), "{output:?}");
     assert_eq!(app.live(&map)["data"]["early"], "debug");
 }
 
@@ -534,10 +377,7 @@ fn a_removed_mark_is_a_finding_where_argo_cd_stays_synced() {
             [format!("labelled metadata.annotations[{TRACKING_ID:?}]")]
         );
         let plan = project.run("fix", &["--yes", "--include-unknown"]).exits(1);
-        assert!(
-            plan.stdout.contains("sync the application to put it back"),
-            "{plan:?}"
-        );
+        assert!(plan.stdout.contains("sync the application to put it back"), "{plan:?}");
     }
 }
 
@@ -551,18 +391,12 @@ fn a_default_that_another_webhook_replaces_is_nobodys_edit() {
         guard.register(&app.namespace);
         let _hook = Hook::on("deployments", cluster, &app.namespace, |request| {
             let always = json!({"op": "add", "path": "/spec/template/spec/containers/0/imagePullPolicy", "value": "Always"});
-            json!(Vec::from_iter(
-                (request["kind"]["kind"] == "Deployment").then_some(always)
-            ))
+            json!(Vec::from_iter((request["kind"]["kind"] == "Deployment").then_some(always)))
         });
         app.sync(&[deployment("newer")]);
         let restart = ["-n", &app.namespace, "rollout", "restart", "deploy/older"];
         cluster.user(User::Alice).kubectl(&restart).success();
-        assert!(
-            app.live(&older)
-                .to_string()
-                .contains(r#""imagePullPolicy":"Always""#)
-        );
+        assert!(app.live(&older).to_string().contains(r#""imagePullPolicy":"Always""#));
         assert_eq!(scan(cluster, &app, &[], 0)["scanned"], 2);
     }
 }

@@ -57,10 +57,7 @@ fn the_table_of_built_in_kinds_is_the_api_servers() {
     let lines: Vec<_> = (types.iter())
         .map(|(name, node)| format!("{}:{}", json!(name), json!(cut_down(node))))
         .collect();
-    let table = format!(
-        "{{\"components\":{{\"schemas\":{{\n{}\n}}}}}}\n",
-        lines.join(",\n")
-    );
+    let table = format!("{{\"components\":{{\"schemas\":{{\n{}\n}}}}}}\n", lines.join(",\n"));
 
     if std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
         fs::write(repository(TABLE), &table).unwrap();
@@ -80,22 +77,13 @@ fn review_gives_a_namespace_to_the_kinds_that_have_one() {
     let cluster = Cluster::shared();
     let (mut manifests, mut expected) = (Vec::new(), Vec::new());
     for root in openapi::builtin_roots(cluster) {
-        let list = cluster
-            .get(&format!("/{}", root.trim_start_matches('/')))
-            .success();
+        let list = cluster.get(&format!("/{}", root.trim_start_matches('/'))).success();
         for resource in list["resources"].as_array().unwrap() {
-            let is_writable = resource["verbs"]
-                .as_array()
-                .unwrap()
-                .contains(&json!("delete"));
+            let is_writable = resource["verbs"].as_array().unwrap().contains(&json!("delete"));
             if is_writable && !resource["name"].as_str().unwrap().contains('/') {
                 let name = format!("n{}", manifests.len());
                 manifests.push(json!({"apiVersion": list["groupVersion"], "kind": resource["kind"], "metadata": {"name": name}}));
-                let namespace = if resource["namespaced"] == true {
-                    "default"
-                } else {
-                    ""
-                };
+                let namespace = if resource["namespaced"] == true { "default" } else { "" };
                 expected.push(json!([resource["kind"], namespace]));
             }
         }
@@ -105,10 +93,7 @@ fn review_gives_a_namespace_to_the_kinds_that_have_one() {
         "all.json",
         json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string(),
     );
-    let reviews = cluster
-        .driftlock(&["review", "-o", "json", &file, &file])
-        .exits(0)
-        .json();
+    let reviews = cluster.driftlock(&["review", "-o", "json", &file, &file]).exits(0).json();
     let placed = (reviews["reviews"].as_array().unwrap().iter())
         .map(|it| json!([it["object"]["kind"], it["object"]["namespace"]]));
     assert!(expected.len() > 40);

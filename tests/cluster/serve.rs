@@ -23,9 +23,7 @@ use crate::support::{Client, Guard, wait_until};
 
 fn set_mode(cluster: &Client, namespace: &str, mode: &str) {
     let label = json!({"metadata": {"labels": {"driftlock.dev/mode": mode}}});
-    cluster
-        .merge_patch(&format!("/api/v1/namespaces/{namespace}"), &label)
-        .success();
+    cluster.merge_patch(&format!("/api/v1/namespaces/{namespace}"), &label).success();
 }
 
 fn enforcing(stem: &str) -> Shop {
@@ -37,10 +35,7 @@ fn enforcing(stem: &str) -> Shop {
 
 /// What the API server would send for an update by Alice.
 fn review(old: &Value, new: &Value) -> String {
-    let (api_version, kind) = (
-        old["apiVersion"].as_str().unwrap(),
-        old["kind"].as_str().unwrap(),
-    );
+    let (api_version, kind) = (old["apiVersion"].as_str().unwrap(), old["kind"].as_str().unwrap());
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let request = json!({
         "uid": "the-uid", "operation": "UPDATE", "userInfo": {"username": "alice"},
@@ -70,15 +65,10 @@ impl OpenCall {
         let provider = CryptoProvider::get_default().unwrap().clone();
         let versions =
             ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = versions
-            .unwrap()
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = versions.unwrap().with_root_certificates(roots).with_no_client_auth();
         let connection = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap());
-        let mut stream = StreamOwned::new(
-            connection.unwrap(),
-            TcpStream::connect(address(guard)).unwrap(),
-        );
+        let mut stream =
+            StreamOwned::new(connection.unwrap(), TcpStream::connect(address(guard)).unwrap());
         let head = format!(
             "POST /validate HTTP/1.1\r\nhost: guard\r\nconnection: close\r\n\
              expect: 100-continue\r\ncontent-length: {length}\r\n\r\n"

@@ -20,10 +20,7 @@ const MIN_ROUNDS: usize = 8;
 
 fn add_variable(deployment: &mut Value, name: &str) {
     let variables = &mut deployment["spec"]["template"]["spec"]["containers"][0]["env"];
-    variables
-        .as_array_mut()
-        .unwrap()
-        .push(json!({"name": name, "value": "1"}));
+    variables.as_array_mut().unwrap().push(json!({"name": name, "value": "1"}));
 }
 
 /// Each commit has a variable of its own, and changes every other object too.
@@ -71,19 +68,13 @@ impl Soak {
         let cluster = Cluster::shared();
         Guard::install_crds(cluster);
         cluster.install_crd(&crd("Widget", 1));
-        let app = App::new(
-            cluster,
-            &cluster.namespace_in_mode("soak", "enforce"),
-            SyncMode::Client,
-        );
+        let app =
+            App::new(cluster, &cluster.namespace_in_mode("soak", "enforce"), SyncMode::Client);
         let manifests = [manifests::deployment("web"), widget()];
         app.sync(&manifests);
         let [deployment, widget] = manifests.map(|manifest| {
             let mut live = app.live(&manifest);
-            live["metadata"]
-                .as_object_mut()
-                .unwrap()
-                .remove("managedFields");
+            live["metadata"].as_object_mut().unwrap().remove("managedFields");
             live
         });
         let others = (0..10).map(|n| format!("other-{n}"));
@@ -165,11 +156,7 @@ impl Soak {
     /// Changes everything, and waits until the new holds and the old no longer does.
     fn churn(&self, round: u64) {
         let previous = round - 1;
-        for (old, new) in self
-            .passing_objects(previous)
-            .iter()
-            .zip(self.passing_objects(round))
-        {
+        for (old, new) in self.passing_objects(previous).iter().zip(self.passing_objects(round)) {
             self.cluster.create(&new).success();
             self.cluster.delete(&self.cluster.path_of(old));
         }
@@ -178,9 +165,7 @@ impl Soak {
 
         for stem in ["POLICY", "EXCEPTION", "GIT"] {
             let denies = |round| self.denies_variable(User::Alice, &format!("{stem}_{round}"));
-            wait_until(&format!("{stem}_{round}"), || {
-                !denies(round) && denies(previous)
-            });
+            wait_until(&format!("{stem}_{round}"), || !denies(round) && denies(previous));
         }
         let denies = |round| self.denies_widget_policy(&format!("round-{round}"));
         wait_until("the new default", || !denies(round) && denies(previous));
@@ -191,27 +176,15 @@ impl Soak {
         let denials = f64::from(self.denials.load(Ordering::Relaxed));
         let is = |left: f64, right: f64| (left - right).abs() < 0.5;
         wait_until("every denial to be counted", || {
-            is(
-                metric("driftlock_decisions_total", &[("decision", "denied")]),
-                denials,
-            )
+            is(metric("driftlock_decisions_total", &[("decision", "denied")]), denials)
         });
         wait_until("every verdict to be written or counted as dropped", || {
-            let written = self
-                .guard
-                .process
-                .stdout()
-                .lines()
-                .map(|_| 1.0)
-                .sum::<f64>();
+            let written = self.guard.process.stdout().lines().map(|_| 1.0).sum::<f64>();
             let dropped = metric("driftlock_dropped_records_total", &[]);
             is(written + dropped, metric("driftlock_decisions_total", &[]))
         });
         let records = self.guard.process.stdout();
-        assert!(
-            records.contains(&Hub::revision(last_round)),
-            "no record names the last commit"
-        );
+        assert!(records.contains(&Hub::revision(last_round)), "no record names the last commit");
     }
 }
 

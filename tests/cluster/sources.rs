@@ -111,9 +111,7 @@ fn stale_at(commit: &str) -> String {
 
 #[track_caller]
 fn wait_for_log(guard: &Guard, from: usize, text: &str) {
-    wait_until(&format!("{text:?} in the log"), || {
-        guard.logs()[from..].contains(text)
-    });
+    wait_until(&format!("{text:?} in the log"), || guard.logs()[from..].contains(text));
 }
 
 fn baselines(guard: &Guard, state: &str) -> f64 {

@@ -5,13 +5,9 @@ use serde_json::Value;
 use crate::support::{App, Cluster, SyncMode, User, recorded};
 
 fn writers(object: &Value) -> Vec<(String, String)> {
-    let entries = object["metadata"]["managedFields"]
-        .as_array()
-        .unwrap()
-        .iter();
-    let mut writers: Vec<_> = entries
-        .map(|e| (e["manager"].to_string(), e["operation"].to_string()))
-        .collect();
+    let entries = object["metadata"]["managedFields"].as_array().unwrap().iter();
+    let mut writers: Vec<_> =
+        entries.map(|e| (e["manager"].to_string(), e["operation"].to_string())).collect();
     writers.sort();
     writers
 }
@@ -28,10 +24,7 @@ fn the_stand_in_syncs_and_diffs_as_argo_cd_was_recorded_to() {
         for edit in edits {
             let (git, request) = ([edit.git.clone()], &edit.review["request"]);
             app.sync(&git);
-            assert_eq!(
-                writers(&app.live(&edit.git)),
-                writers(&request["oldObject"])
-            );
+            assert_eq!(writers(&app.live(&edit.git)), writers(&request["oldObject"]));
             edit.replay(&app, &alice).unwrap();
             assert_eq!(writers(&app.live(&edit.git)), writers(&request["object"]));
             assert_eq!(

@@ -26,11 +26,7 @@ impl Mode {
     ];
 
     const fn new(name: &'static str, sync_option: Option<&'static str>, ssd: bool) -> Self {
-        Self {
-            name,
-            sync_option,
-            server_side_diff: ssd,
-        }
+        Self { name, sync_option, server_side_diff: ssd }
     }
 
     /// What sets it in an Application.
@@ -79,10 +75,7 @@ impl Application {
         json_patch::merge(&mut application, fields);
         argo.cluster.create(&application).success();
         Self {
-            home: application["metadata"]["namespace"]
-                .as_str()
-                .unwrap()
-                .to_owned(),
+            home: application["metadata"]["namespace"].as_str().unwrap().to_owned(),
             namespace: namespace.to_owned(),
             argo,
             name,
@@ -106,10 +99,7 @@ impl Application {
 
     /// `route` ends in `?` or `&`.
     pub fn call(&self, method: &str, route: &str, body: &Value) -> Reply {
-        let path = format!(
-            "/applications/{}{route}appNamespace={}",
-            self.name, self.home
-        );
+        let path = format!("/applications/{}{route}appNamespace={}", self.name, self.home);
         self.argo.call(method, &path, body)
     }
 
@@ -151,11 +141,7 @@ impl Application {
     #[track_caller]
     pub fn out_of_sync(&self) -> Vec<String> {
         let status = self.refresh();
-        assert_ne!(
-            status["sync"]["status"], "Unknown",
-            "{}",
-            status["conditions"]
-        );
+        assert_ne!(status["sync"]["status"], "Unknown", "{}", status["conditions"]);
         let resources = status["resources"].as_array().unwrap().iter();
         let mut kinds: Vec<_> = (resources.filter(|it| it["status"] == "OutOfSync"))
             .map(|it| it["kind"].as_str().unwrap().to_owned())

@@ -50,14 +50,7 @@ impl Argo {
         };
         let [redis, repo_server] = [free_port(), free_port()];
         let mut cache = Command::new(tool("redis-server"));
-        cache.args([
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--port",
-            &redis.to_string(),
-        ]);
+        cache.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis.to_string()]);
         (argo.processes).push(Daemon::spawn(cache.current_dir(argo.folder.path())));
 
         let redis = format!("--redis=127.0.0.1:{redis}");
@@ -93,24 +86,16 @@ impl Argo {
 
         let tools = ["helm", "kustomize", "git"].map(|name| tool(name).with_file_name(""));
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::split_paths(&path)
-            .chain(tools)
-            .chain([home.clone()]);
+        let path = std::env::split_paths(&path).chain(tools).chain([home.clone()]);
         let mut command = Command::new(home.join(role));
         command
             .args(flags.split(' '))
-            .args([
-                "--loglevel=warn",
-                &format!("--metrics-port={}", free_port()),
-            ])
+            .args(["--loglevel=warn", &format!("--metrics-port={}", free_port())])
             .env_clear()
             .env("PATH", std::env::join_paths(path).unwrap())
             .env("KUBECONFIG", home.join("kubeconfig"))
             .env("ARGOCD_ASK_PASS_SOCK", home.join("ask-pass"))
-            .envs([
-                ("ARGOCD_FAKE_IN_CLUSTER", "true"),
-                ("ARGOCD_GPG_ENABLED", "false"),
-            ]);
+            .envs([("ARGOCD_FAKE_IN_CLUSTER", "true"), ("ARGOCD_GPG_ENABLED", "false")]);
         for name in [
             "HOME",
             "TMPDIR",
@@ -132,11 +117,7 @@ impl Argo {
         let (cluster, server) = (self.cluster, self.processes.last_mut().unwrap());
         let mut secret = |name: &str, key: &str| {
             let path = format!("/api/v1/namespaces/argocd/secrets/{name}");
-            let read = || {
-                cluster.get(&path).json()["data"][key]
-                    .as_str()
-                    .map(str::to_owned)
-            };
+            let read = || cluster.get(&path).json()["data"][key].as_str().map(str::to_owned);
             server.wait_until(name, || read().is_some());
             String::from_utf8(BASE64_STANDARD.decode(read().unwrap()).unwrap()).unwrap()
         };
@@ -157,10 +138,7 @@ impl Argo {
         let token = issue(self, "/account/driftlock/token", json!({}));
         self.api_flags = vec![
             format!("--argocd-url={}", self.url),
-            format!(
-                "--argocd-ca-file={}",
-                self.folder.write("ca.crt", certificate.pem)
-            ),
+            format!("--argocd-ca-file={}", self.folder.write("ca.crt", certificate.pem)),
             format!("--argocd-token-file={}", self.folder.write("token", token)),
         ];
     }
@@ -170,11 +148,7 @@ impl Argo {
         let url = format!("{}/api/v1{path}", self.url);
         let request = self.http.request(method.parse().unwrap(), url);
         let request = request.bearer_auth(&self.admin_token);
-        Reply::to(if body.is_null() {
-            request
-        } else {
-            request.json(body)
-        })
+        Reply::to(if body.is_null() { request } else { request.json(body) })
     }
 
     pub fn api_flags<'a>(&'a self, more: &[&'a str]) -> Vec<&'a str> {

@@ -14,14 +14,8 @@ use crate::support::{Repo, Scratch, manifests, run, tool, wait_until};
 const MARKER: &str = "as-committed";
 
 const CHART: [(&str, &str); 4] = [
-    (
-        "app/Chart.yaml",
-        "{apiVersion: v2, name: web, version: 1.2.0}",
-    ),
-    (
-        "app/values.yaml",
-        "{a: chart, b: chart, c: chart, d: chart, e: chart}",
-    ),
+    ("app/Chart.yaml", "{apiVersion: v2, name: web, version: 1.2.0}"),
+    ("app/values.yaml", "{a: chart, b: chart, c: chart, d: chart, e: chart}"),
     (
         "app/templates/all.yaml",
         r#"
@@ -56,13 +50,7 @@ stringData:
 fn assert_same_baselines(repo: &Repo, fields: &Value, marked_file: &str, objects: usize) {
     let argo = Argo::shared();
     let namespace = argo.cluster.namespace("same");
-    let applications = [Application::create(
-        &namespace,
-        repo,
-        "app",
-        Mode::DEFAULT,
-        fields,
-    )];
+    let applications = [Application::create(&namespace, repo, "app", Mode::DEFAULT, fields)];
     sync(&applications);
     let name = applications[0].qualified_name();
     let driftlock = |args: &[&str], source: &[&str]| {
@@ -80,19 +68,11 @@ fn assert_same_baselines(repo: &Repo, fields: &Value, marked_file: &str, objects
 
     let committed = std::fs::read_to_string(repo.folder.join(marked_file)).unwrap();
     (repo.folder).write(marked_file, committed.replace(MARKER, "as-edited"));
-    let diff = driftlock(&["diff", &name, "--local", &copy], &api)
-        .exits(1)
-        .json();
+    let diff = driftlock(&["diff", &name, "--local", &copy], &api).exits(1).json();
     let change = &diff["thisChange"];
     assert_eq!(change.as_array().unwrap().len(), 1, "{diff:#}");
-    let (from, to) = (
-        &change[0]["differences"][0]["from"],
-        &change[0]["differences"][0]["to"],
-    );
-    assert_eq!(
-        from.to_string().replace(MARKER, "as-edited"),
-        to.to_string()
-    );
+    let (from, to) = (&change[0]["differences"][0]["from"], &change[0]["differences"][0]["to"]);
+    assert_eq!(from.to_string().replace(MARKER, "as-edited"), to.to_string());
 }
 
 #[test]
@@ -105,26 +85,13 @@ fn of_a_directory() {
     let mut web = manifests::deployment("web");
     web["spec"]["template"]["spec"]["automountServiceAccountToken"] = json!("YAML");
     web["spec"]["revisionHistoryLimit"] = json!("OCTAL");
-    let web = web
-        .to_string()
-        .replace(r#""YAML""#, " no")
-        .replace(r#""OCTAL""#, " 010");
+    let web = web.to_string().replace(r#""YAML""#, " no").replace(r#""OCTAL""#, " 010");
     repo.commit(&[
-        (
-            "app/a.yaml",
-            &format!(
-                "{}data: {{a: {MARKER}}}\n---\n---\n{}",
-                plain("a"),
-                plain("b")
-            ),
-        ),
+        ("app/a.yaml", &format!("{}data: {{a: {MARKER}}}\n---\n---\n{}", plain("a"), plain("b"))),
         ("app/deep/er/list.json", &list.to_string()),
         ("app/deep/web.yml", &format!("# YAML 1.1\n{web}")),
         ("app/excluded/c.yaml", &plain("c")),
-        (
-            "app/skipped.yaml",
-            &format!("# +argocd:skip-file-rendering\n{}", plain("d")),
-        ),
+        ("app/skipped.yaml", &format!("# +argocd:skip-file-rendering\n{}", plain("d"))),
         ("app/settings.yaml", "indent: 2"),
         ("app/notes.txt", &plain("e")),
     ]);
@@ -140,15 +107,9 @@ fn of_a_helm_chart_in_a_tenants_application() {
     repo.commit(&CHART);
     repo.commit(&[
         ("app/z.yaml", "{b: first, c: first, d: first, e: first}"),
-        (
-            "env/prod.yaml",
-            &format!("{{c: {MARKER}, d: second, e: second}}"),
-        ),
+        ("env/prod.yaml", &format!("{{c: {MARKER}, d: second, e: second}}")),
         ("app/motd.txt", "hello, world"),
-        (
-            "app/.argocd-source.yaml",
-            "helm: {ignoreMissingValueFiles: true}",
-        ),
+        ("app/.argocd-source.yaml", "helm: {ignoreMissingValueFiles: true}"),
     ]);
     let helm = json!({
         "valueFiles": ["z.yaml", "missing.yaml", "../env/*.yaml"],
@@ -176,10 +137,7 @@ fn of_a_chart_repository_with_values_from_git() {
         charts.write(name, content);
     }
     for args in [&["package", "app"][..], &["repo", "index", "."]] {
-        run(Command::new(tool("helm"))
-            .current_dir(charts.path())
-            .args(args))
-        .success();
+        run(Command::new(tool("helm")).current_dir(charts.path()).args(args)).success();
     }
     let host = Remote::start(None, move |call| {
         let file = std::fs::read(charts.join(call.path.trim_start_matches('/')));
@@ -234,13 +192,7 @@ fn of_the_branch_that_the_hydrator_writes() {
         "drySource": {"repoURL": repo.url(), "path": "app", "targetRevision": "main"},
         "syncSource": {"targetBranch": "prod", "path": "app"},
     }}});
-    let applications = [Application::create(
-        &namespace,
-        &repo,
-        "app",
-        Mode::DEFAULT,
-        &fields,
-    )];
+    let applications = [Application::create(&namespace, &repo, "app", Mode::DEFAULT, &fields)];
     sync(&applications);
     settings["data"]["pending"] = json!("1");
     let commit = repo.commit_manifests("app", std::slice::from_ref(&settings));
@@ -250,13 +202,8 @@ fn of_the_branch_that_the_hydrator_writes() {
     for source in [argo.api_flags(&[]), vec!["--git"]] {
         let _guard = argo.guard(&namespace, &source);
         let path = format!("{}?dryRun=All", application.path_of(&settings));
-        let add = |key: &str| {
-            argo.cluster
-                .merge_patch(&path, &json!({"data": {key: "1"}}))
-        };
-        wait_until("the hydrated commit", || {
-            add("stray").denial().contains(&commit[..7])
-        });
+        let add = |key: &str| argo.cluster.merge_patch(&path, &json!({"data": {key: "1"}}));
+        wait_until("the hydrated commit", || add("stray").denial().contains(&commit[..7]));
         add("pending").success();
     }
 }
@@ -275,22 +222,15 @@ fn asking_for_a_baseline_does_not_change_what_argo_cd_deploys() {
         json!({"spec": {"source": {"targetRevision": "v1.2.3", "helm": {"releaseName": "web", "parameters": parameters}}}})
     };
     let namespace = argo.cluster.namespace("undisturbed");
-    let applications = [Application::create(
-        &namespace,
-        &repo,
-        "app",
-        Mode::DEFAULT,
-        &source("first"),
-    )];
+    let applications =
+        [Application::create(&namespace, &repo, "app", Mode::DEFAULT, &source("first"))];
     let [application] = &applications;
     sync(&applications);
     let name = application.qualified_name();
     argo.with_controller_paused(AssertUnwindSafe(|| {
         application.change(&source("second"));
-        let driftlock = |args: &[&str]| {
-            argo.cluster
-                .driftlock(&[args, &argo.api_flags(&[])].concat())
-        };
+        let driftlock =
+            |args: &[&str]| argo.cluster.driftlock(&[args, &argo.api_flags(&[])].concat());
         driftlock(&["scan", "--app", &name]).exits(0);
         driftlock(&["diff", &name]).exits(1);
         driftlock(&["diff", &name, "--revision", &commit]).exits(1);

@@ -18,23 +18,15 @@ fn run_pod(application: &Application, port: u16) -> Daemon {
     let deployment = application.live(&manifests::deployment(NAME));
     let pod = &deployment["spec"]["template"]["spec"];
     let args = pod["containers"][0]["args"].as_array().unwrap().iter();
-    let args: Vec<_> = (args.map(|arg| arg.as_str().unwrap()))
-        .filter(|arg| !arg.contains("listen="))
-        .collect();
+    let args: Vec<_> =
+        (args.map(|arg| arg.as_str().unwrap())).filter(|arg| !arg.contains("listen=")).collect();
     let account = pod["serviceAccountName"].as_str().unwrap();
     let account = (Argo::shared().cluster).service_account(&application.namespace, account);
     let metrics = format!("127.0.0.1:{}", free_port());
     let mut serve = account.driftlock_command(&args);
-    serve.args([
-        "--listen",
-        &format!("127.0.0.1:{port}"),
-        "--metrics-listen",
-        &metrics,
-    ]);
+    serve.args(["--listen", &format!("127.0.0.1:{port}"), "--metrics-listen", &metrics]);
     let mut guard = Daemon::spawn(&mut serve);
-    guard.wait_until("the guard", || {
-        http_get(&format!("http://{metrics}/readyz")).succeeded()
-    });
+    guard.wait_until("the guard", || http_get(&format!("http://{metrics}/readyz")).succeeded());
     guard
 }
 
@@ -57,11 +49,7 @@ fn written(application: &Application) -> [Value; 3] {
 fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
     let (cluster, repo, port) = (Argo::shared().cluster, Repo::new(), free_port());
     let mut copy = Command::new("cp");
-    run(copy
-        .arg("-R")
-        .arg(repository("charts/driftlock"))
-        .arg(repo.folder.path()))
-    .success();
+    run(copy.arg("-R").arg(repository("charts/driftlock")).arg(repo.folder.path())).success();
     repo.commit(&[]);
     let guarded = cluster.namespace_in_mode("guarded", "enforce");
     let only_this_test = format!("request.?namespace.orValue('') == '{guarded}'");
@@ -70,13 +58,7 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
         "matchConditions": [{"name": "only-this-test", "expression": only_this_test}],
     }}}}}});
     let namespace = cluster.namespace("chart");
-    let applications = [Application::create(
-        &namespace,
-        &repo,
-        NAME,
-        Mode::DEFAULT,
-        &fields,
-    )];
+    let applications = [Application::create(&namespace, &repo, NAME, Mode::DEFAULT, &fields)];
     let [application] = &applications;
     sync(&applications);
     assert_eq!(written(application), [const { Value::Null }; 3]);
@@ -87,12 +69,9 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
     });
     wait_until("Argo CD to have seen them", || {
         application.refresh();
-        [
-            "ValidatingWebhookConfiguration",
-            "MutatingWebhookConfiguration",
-        ]
-        .iter()
-        .all(|kind| application.diff(kind)[0].contains("caBundle"))
+        ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"]
+            .iter()
+            .all(|kind| application.diff(kind)[0].contains("caBundle"))
     });
     let scan = cluster.driftlock(&["scan", "--app", &application.name]);
     assert!(scan.success().contains("No hidden drift"));
@@ -104,15 +83,10 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
         assert!(written(application) == certificates, "{}", mode.name);
     }
 
-    let (app, settings) = (
-        App::new(cluster, &guarded, SyncMode::Server),
-        manifests::config_map("settings"),
-    );
+    let (app, settings) =
+        (App::new(cluster, &guarded, SyncMode::Server), manifests::config_map("settings"));
     app.sync(std::slice::from_ref(&settings));
     let edit = json!({"data": {"stray": "1"}});
-    let denial = cluster
-        .user(User::Alice)
-        .merge_patch(&app.path_of(&settings), &edit)
-        .denial();
+    let denial = cluster.user(User::Alice).merge_patch(&app.path_of(&settings), &edit).denial();
     assert!(denial.contains("+ data.stray"), "{denial}");
 }

@@ -18,11 +18,7 @@ fn edition(name: &str, is_second: bool) -> Vec<Value> {
         settings["data"] = json!({"b": "2"});
         role["rules"][0]["verbs"] = json!(["get", "list"]);
     }
-    let kind = if is_second {
-        "Secret"
-    } else {
-        "ServiceAccount"
-    };
+    let kind = if is_second { "Secret" } else { "ServiceAccount" };
     let swapped = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
     vec![web, settings, role, swapped]
 }
@@ -71,10 +67,7 @@ fn syncs_pass_and_a_ui_edit_is_denied(cluster: &str, flags: &[&str], ui: User) {
         edit(&containers).success();
         containers[0]["securityContext"] = json!({"privileged": true});
         let denial = edit(&containers).denial();
-        assert!(
-            denial.contains("containers[name=web].securityContext"),
-            "{denial}"
-        );
+        assert!(denial.contains("containers[name=web].securityContext"), "{denial}");
         application.wait_for_out_of_sync(&["Deployment"]);
     }
     let record = guard.record(|record| record["decision"] == "denied");

@@ -12,11 +12,7 @@ const KINDS: [&str; 3] = ["ConfigMap", "Deployment", "Secret"];
 /// One of each of [`KINDS`].
 fn objects(name: &str) -> [Value; 3] {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"a": "1"}});
-    [
-        manifests::config_map(name),
-        manifests::deployment(name),
-        secret,
-    ]
+    [manifests::config_map(name), manifests::deployment(name), secret]
 }
 
 /// Adds `stray` to each object: in Argo CD's UI, with kubectl, and with a patch. Changes a default too.
@@ -25,23 +21,12 @@ fn edit(application: &Application) {
     let [settings, web, secret] = objects(application.mode.name);
     (application.edit_in_ui(&settings, &json!({"data": {"stray": "1"}}))).success();
     let deployment = format!("deploy/{}", application.mode.name);
-    (alice.kubectl(&[
-        "-n",
-        &application.namespace,
-        "set",
-        "env",
-        &deployment,
-        "stray=1",
-    ]))
-    .success();
+    (alice.kubectl(&["-n", &application.namespace, "set", "env", &deployment, "stray=1"]))
+        .success();
     let default = json!({"spec": {"revisionHistoryLimit": 3}});
-    alice
-        .merge_patch(&application.path_of(&web), &default)
-        .success();
+    alice.merge_patch(&application.path_of(&web), &default).success();
     let key = json!({"stringData": {"stray": "hunter2"}});
-    alice
-        .merge_patch(&application.path_of(&secret), &key)
-        .success();
+    alice.merge_patch(&application.path_of(&secret), &key).success();
 }
 
 /// What the objects say, last-applied included.
@@ -57,11 +42,7 @@ fn activity(application: &Application) -> Value {
     let live = application.get();
     let versions = objects(application.mode.name)
         .map(|object| application.live(&object)["metadata"]["resourceVersion"].take());
-    json!([
-        live["operation"],
-        live["status"]["operationState"],
-        versions
-    ])
+    json!([live["operation"], live["status"]["operationState"], versions])
 }
 
 fn a_sync_and_self_heal_remove_what_is_exposed(cluster: &str, flags: &[&str]) {
@@ -113,10 +94,7 @@ fn a_sync_and_self_heal_remove_what_is_exposed(cluster: &str, flags: &[&str]) {
     let edits = applications.len() * 4 * 2;
     wait_until("a record of each edit", || guard.records().len() >= edits);
     let records = guard.records();
-    assert!(
-        records.iter().all(|it| it["decision"] == "exposed"),
-        "{records:#?}"
-    );
+    assert!(records.iter().all(|it| it["decision"] == "exposed"), "{records:#?}");
     assert_eq!(records.len(), edits);
 }
 
@@ -139,21 +117,13 @@ fn without_the_guard_argo_cd_misses_the_same_edits() {
     let (argo, repo) = (Argo::shared(), Repo::new());
     let (namespace, mode) = (argo.cluster.namespace("unguarded"), Mode::DEFAULT);
     repo.commit_manifests(mode.name, &objects(mode.name));
-    let applications = [Application::create(
-        &namespace,
-        &repo,
-        mode.name,
-        mode,
-        &json!({}),
-    )];
+    let applications = [Application::create(&namespace, &repo, mode.name, mode, &json!({}))];
     sync(&applications);
     edit(&applications[0]);
     let edited = content(&applications[0]);
     wait_until("Argo CD to have seen the edits", || {
         applications[0].refresh();
-        KINDS
-            .iter()
-            .all(|kind| applications[0].diff(kind)[0].contains(r#""stray""#))
+        KINDS.iter().all(|kind| applications[0].diff(kind)[0].contains(r#""stray""#))
     });
     assert_eq!(applications[0].out_of_sync(), [""; 0]);
     sync(&applications);
@@ -175,23 +145,14 @@ fn an_operators_key_survives_the_sync_with_or_without_the_guard() {
     sync(&applications);
     let mut guard = Some(argo.guard(&namespace, &argo.api_flags(&[])));
     wait_for_baselines(guard.as_ref().unwrap());
-    let operator = argo
-        .cluster
-        .user(User::ControllerManager)
-        .with_user_agent("operator");
+    let operator = argo.cluster.user(User::ControllerManager).with_user_agent("operator");
     let alice = argo.cluster.user(User::Alice);
     for is_guard_up in [true, false] {
         for application in &applications {
             let path = application.path_of(&secret(application.mode.name));
             let later = format!("later-{is_guard_up}");
-            for (writer, key) in [
-                (&operator, "password"),
-                (&alice, "debug"),
-                (&operator, &later),
-            ] {
-                writer
-                    .merge_patch(&path, &json!({"stringData": {key: "1"}}))
-                    .success();
+            for (writer, key) in [(&operator, "password"), (&alice, "debug"), (&operator, &later)] {
+                writer.merge_patch(&path, &json!({"stringData": {key: "1"}})).success();
             }
             application.wait_for_out_of_sync(&["Secret"]);
         }

@@ -26,10 +26,7 @@ fn commit(repo: &Repo, keys: &[&str], account: Option<&str>) {
         let chart = json!({"apiVersion": "v2", "name": name, "version": "1.0.0"});
         repo.commit(&[
             (&format!("{name}/Chart.yaml"), &chart.to_string()),
-            (
-                &format!("{name}/values.yaml"),
-                &json!({"keys": keys}).to_string(),
-            ),
+            (&format!("{name}/values.yaml"), &json!({"keys": keys}).to_string()),
             (&format!("{name}/templates/secret.yaml"), SECRET),
             (&format!("{name}/templates/web.yaml"), &format!("{web:#}")),
         ]);
@@ -81,20 +78,11 @@ fn recorded_by_default_and_removed_on_request(cluster: &str, flags: &[&str]) {
     for application in &applications {
         let web = application.live(&manifests::deployment(application.mode.name));
         let pod = web["spec"]["template"]["spec"].to_string();
-        assert!(
-            !pod.contains("serviceAccount"),
-            "{}: {pod}",
-            application.name
-        );
+        assert!(!pod.contains("serviceAccount"), "{}: {pod}", application.name);
     }
     for application in applied {
         // Git had dropped the other key before removal was asked for.
-        assert_eq!(
-            keys(application),
-            ["kept", "recorded"],
-            "{}",
-            application.name
-        );
+        assert_eq!(keys(application), ["kept", "recorded"], "{}", application.name);
         wait_for_record(&guard, application, "cleaned", "data.removed");
     }
     assert_eq!(keys(replaced), ["kept"]);

@@ -17,17 +17,12 @@ pub fn answers<'a>(reviews: impl IntoIterator<Item = &'a Value>, flags: &[&str])
 }
 
 pub fn widget_crd() -> String {
-    repository("tests/fixtures/recorded/widget-crd.yaml")
-        .display()
-        .to_string()
+    repository("tests/fixtures/recorded/widget-crd.yaml").display().to_string()
 }
 
 /// `change visibility path` of each finding in an answer.
 pub fn findings(answer: &Value) -> Vec<String> {
-    let findings = answer["record"]["findings"]
-        .as_array()
-        .into_iter()
-        .flatten();
+    let findings = answer["record"]["findings"].as_array().into_iter().flatten();
     let words = |it: &Value| {
         ["change", "visibility", "path"].map(|key| it[key].as_str().unwrap().to_owned())
     };
@@ -39,11 +34,7 @@ fn wrong_edits(flags: impl Fn(&[recorded::Edit], &Scratch) -> Vec<String>) -> Ve
     for mode in MODES {
         let (edits, scratch) = (recorded::edits(mode), Scratch::new());
         let flags = flags(&edits, &scratch);
-        let flags: Vec<_> = flags
-            .iter()
-            .map(String::as_str)
-            .chain(["--mode", "enforce"])
-            .collect();
+        let flags: Vec<_> = flags.iter().map(String::as_str).chain(["--mode", "enforce"]).collect();
         let answers = answers(edits.iter().map(|edit| &edit.review), &flags);
         for (edit, answer) in edits.iter().zip(&answers) {
             let is_right = match edit.expect {
@@ -68,10 +59,7 @@ fn wrong_edits(flags: impl Fn(&[recorded::Edit], &Scratch) -> Vec<String>) -> Ve
 
 #[test]
 fn every_edit_gets_its_verdict_from_what_was_applied() {
-    assert_eq!(
-        wrong_edits(|_, _| vec!["--crd".into(), widget_crd()]),
-        [""; 0]
-    );
+    assert_eq!(wrong_edits(|_, _| vec!["--crd".into(), widget_crd()]), [""; 0]);
 }
 
 #[test]
@@ -94,16 +82,12 @@ fn without_its_crd_no_hidden_edit_of_a_custom_resource_passes() {
 #[test]
 fn every_writer_gets_its_verdict() {
     let rows = recorded::rows("writers.jsonl");
-    let answers = answers(
-        rows.iter().map(|row| &row["review"]),
-        &["--mode", "enforce"],
-    );
+    let answers = answers(rows.iter().map(|row| &row["review"]), &["--mode", "enforce"]);
     let wrong = rows
         .iter()
         .zip(&answers)
         .filter(|(row, answer)| answer["allowed"] != (row["expect"] == "allow"));
-    let wrong: Vec<_> = wrong
-        .map(|(row, answer)| format!("{}: {:?}", row["name"], findings(answer)))
-        .collect();
+    let wrong: Vec<_> =
+        wrong.map(|(row, answer)| format!("{}: {:?}", row["name"], findings(answer))).collect();
     assert_eq!(wrong, [""; 0]);
 }

@@ -28,26 +28,19 @@ fn review(files: &[(&str, &str)], args: &[&str]) -> Output {
     for (name, content) in files {
         scratch.write(name, content);
     }
-    run(driftlock(&["review"])
-        .args(args)
-        .current_dir(scratch.path()))
+    run(driftlock(&["review"]).args(args).current_dir(scratch.path()))
 }
 
 /// The review of a recorded edit, after a server-side sync.
 pub fn recorded_edit(name: &str) -> recorded::Edit {
-    recorded::edits("server")
-        .into_iter()
-        .find(|edit| edit.name == name)
-        .unwrap()
+    recorded::edits("server").into_iter().find(|edit| edit.name == name).unwrap()
 }
 
 #[test]
 fn an_addition_between_two_manifests_is_denied_in_enforce_and_recorded_by_default() {
     let files = [("old.yaml", GIT), ("new.yaml", &with_debug())];
     assert_eq!(
-        review(&files, &["--mode", "enforce", "old.yaml", "new.yaml"])
-            .exits(1)
-            .stdout,
+        review(&files, &["--mode", "enforce", "old.yaml", "new.yaml"]).exits(1).stdout,
         r#"denied Deployment shop/web (mode enforce)
   Deployment shop/web is managed by Argo CD (application review, Git), and Argo CD would not notice this edit:
     + spec.template.spec.containers[name=web].env[name=DEBUG]
@@ -62,11 +55,9 @@ fn an_addition_between_two_manifests_is_denied_in_enforce_and_recorded_by_defaul
 
 #[test]
 fn files_are_read_as_people_save_them() {
-    let windows = format!(
-        "\u{feff}---\n# saved on Windows\n{GIT}---\n{}\n",
-        manifests::config_map("a")
-    )
-    .replace('\n', "\r\n");
+    let windows =
+        format!("\u{feff}---\n# saved on Windows\n{GIT}---\n{}\n", manifests::config_map("a"))
+            .replace('\n', "\r\n");
     let same = manifests::from_yaml(&GIT.replace("0644", "420")).remove(0);
     let list =
         json!({"apiVersion": "v1", "kind": "List", "items": [manifests::config_map("a"), same]});
@@ -83,10 +74,8 @@ fn files_are_read_as_people_save_them() {
 #[test]
 fn an_edited_copy_of_a_live_object_is_the_users_edit() {
     let edit = recorded_edit("env-added");
-    let (old, mut new) = (
-        &edit.review["request"]["oldObject"],
-        edit.review["request"]["object"].clone(),
-    );
+    let (old, mut new) =
+        (&edit.review["request"]["oldObject"], edit.review["request"]["object"].clone());
     new["metadata"]["managedFields"] = old["metadata"]["managedFields"].clone();
     let files = [("old", &*old.to_string()), ("new", &*new.to_string())];
     let answer = &review(&files, &["--mode", "enforce", "-o", "json", "old", "new"])
@@ -119,27 +108,14 @@ spec: {match: {names: [web]}, users: [alice], reason: INC-42, expiresAt: '2027-0
 ";
     let files = [("old", GIT), ("new", &with_debug()), ("policy", policy)];
     let first_word = |args: &[&str]| {
-        let output = review(
-            &files,
-            &[&["--policy", "policy", "old", "new"], args].concat(),
-        );
-        format!(
-            "{} {}",
-            output.stdout.split(' ').next().unwrap(),
-            output.stderr
-        )
+        let output = review(&files, &[&["--policy", "policy", "old", "new"], args].concat());
+        format!("{} {}", output.stdout.split(' ').next().unwrap(), output.stderr)
     };
     assert_eq!(first_word(&[]), "denied ");
     assert_eq!(first_word(&["--mode", "disabled"]), "denied ");
     assert_eq!(first_word(&["--group", "operators"]), "allowed ");
-    assert_eq!(
-        first_word(&["--user", "alice", "--at", "2027-01-05T17:59:59Z"]),
-        "excepted "
-    );
-    assert_eq!(
-        first_word(&["--user", "alice", "--at", "2027-01-05T18:00:00Z"]),
-        "denied "
-    );
+    assert_eq!(first_word(&["--user", "alice", "--at", "2027-01-05T17:59:59Z"]), "excepted ");
+    assert_eq!(first_word(&["--user", "alice", "--at", "2027-01-05T18:00:00Z"]), "denied ");
 }
 
 #[test]
@@ -147,12 +123,10 @@ fn users_text_stays_text() {
     let mut new = manifests::config_map("a'; rm -r $HOME");
     let old = new.to_string();
     new["data"]["k\n\u{1b}[2J"] = json!("v");
-    let stdout = review(
-        &[("old", &old), ("new", &new.to_string())],
-        &["--mode", "enforce", "old", "new"],
-    )
-    .exits(1)
-    .stdout;
+    let stdout =
+        review(&[("old", &old), ("new", &new.to_string())], &["--mode", "enforce", "old", "new"])
+            .exits(1)
+            .stdout;
     assert!(stdout.contains(r#"+ data["k\n\u001b[2J"]"#), "{stdout}");
     assert!(
         stdout.contains(r"driftlock allow 'configmap/a'\''; rm -r $HOME' -n default"),
@@ -170,32 +144,14 @@ fn bad_input_is_an_error_that_names_the_file_and_the_cause() {
         ("", &["bad"][..], "bad holds no document"),
         ("a: [", &["bad"], "bad: line "),
         ("a: 1", &["bad"], "bad: document 1 is no Kubernetes object"),
-        (
-            &review_without_uid,
-            &["bad"],
-            "bad: not an AdmissionReview: `request.uid` is missing",
-        ),
+        (&review_without_uid, &["bad"], "bad: not an AdmissionReview: `request.uid` is missing"),
         (GIT, &["bad"], "or two files of manifests"),
-        (
-            &other,
-            &["git", "bad"],
-            "git and bad have no object in common",
-        ),
-        (
-            GIT,
-            &["--crd", "bad", "git", "git"],
-            "bad holds no CustomResourceDefinition",
-        ),
-        (
-            GIT,
-            &["--policy", "bad", "git", "git"],
-            "is not a policy or an exception",
-        ),
+        (&other, &["git", "bad"], "git and bad have no object in common"),
+        (GIT, &["--crd", "bad", "git", "git"], "bad holds no CustomResourceDefinition"),
+        (GIT, &["--policy", "bad", "git", "git"], "is not a policy or an exception"),
         ("", &["absent"], "cannot read absent"),
     ] {
-        let stderr = review(&[("bad", content), ("git", GIT)], args)
-            .exits(2)
-            .stderr;
+        let stderr = review(&[("bad", content), ("git", GIT)], args).exits(2).stderr;
         assert!(stderr.contains(error), "{stderr}");
     }
 }
@@ -214,11 +170,9 @@ fn an_edit_with_too_many_fields_is_warned_of_and_not_exposed() {
     let mut new = manifests::config_map("wide");
     let old = new.to_string();
     (0..501).for_each(|key| new["data"][format!("k{key}")] = json!("v"));
-    let stdout = review(
-        &[("old", &old), ("new", &new.to_string())],
-        &["--mode", "expose", "old", "new"],
-    )
-    .success();
+    let stdout =
+        review(&[("old", &old), ("new", &new.to_string())], &["--mode", "expose", "old", "new"])
+            .success();
     assert!(
         stdout.starts_with("warned")
             && stdout.contains("and 493 more")
@@ -235,18 +189,9 @@ kind: ClusterDriftPolicy
 metadata: {name: production}
 spec: {mode: Enforce, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}}
 ";
-    let files = [
-        ("old.yaml", GIT),
-        ("new.yaml", &with_debug()),
-        ("policy.yaml", policy),
-    ];
+    let files = [("old.yaml", GIT), ("new.yaml", &with_debug()), ("policy.yaml", policy)];
     let output = review(&files, &["--policy", "policy.yaml", "old.yaml", "new.yaml"]).exits(1);
-    assert!(
-        output
-            .stdout
-            .starts_with("denied Deployment shop/web (mode enforce)"),
-        "{output:?}"
-    );
+    assert!(output.stdout.starts_with("denied Deployment shop/web (mode enforce)"), "{output:?}");
 }
 
 #[test]
@@ -255,29 +200,10 @@ fn a_cluster_scoped_object_has_no_namespace_and_follows_its_destinations_mode() 
         "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: reader}\n";
     let shop = "apiVersion: v1\nkind: Namespace\nmetadata: {name: shop, labels: {driftlock.dev/mode: enforce}}\n";
     let labelled = role.replace("reader", "reader, labels: {a: b}");
-    let files = [
-        ("old.yaml", role),
-        ("new.yaml", &labelled),
-        ("shop.yaml", shop),
-    ];
-    let output = review(
-        &files,
-        &[
-            "--policy",
-            "shop.yaml",
-            "-n",
-            "shop",
-            "old.yaml",
-            "new.yaml",
-        ],
-    )
-    .exits(1);
-    assert!(
-        output
-            .stdout
-            .starts_with("denied ClusterRole reader (mode enforce)"),
-        "{output:?}"
-    );
+    let files = [("old.yaml", role), ("new.yaml", &labelled), ("shop.yaml", shop)];
+    let output =
+        review(&files, &["--policy", "shop.yaml", "-n", "shop", "old.yaml", "new.yaml"]).exits(1);
+    assert!(output.stdout.starts_with("denied ClusterRole reader (mode enforce)"), "{output:?}");
 }
 
 #[test]
@@ -296,11 +222,7 @@ fn ignore_differences_come_from_applications_and_argocd_cm() {
         (application(".spec.replicas"), 1, "denied"),
         (application("def f: .spec; f"), 0, "recorded"),
     ] {
-        let files = [
-            ("old", GIT),
-            ("new", &with_debug()),
-            ("policy", &policy.to_string()),
-        ];
+        let files = [("old", GIT), ("new", &with_debug()), ("policy", &policy.to_string())];
         let output =
             review(&files, &["--mode=enforce", "--policy=policy", "old", "new"]).exits(status);
         assert!(output.stdout.starts_with(verdict), "{policy}: {output:?}");
@@ -312,27 +234,19 @@ fn a_namespace_is_judged_in_the_mode_of_its_own_label() {
     let old = "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {driftlock.dev/mode: enforce}}}";
     let new = old.replace("labels: {", "labels: {team: x, ");
     let output = review(&[("old", old), ("new", &new)], &["old", "new"]).exits(1);
-    assert!(
-        output.stdout.contains("+ metadata.labels.team"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("+ metadata.labels.team"), "{output:?}");
 }
 
 #[test]
 fn a_plain_kubectl_get_is_judged_and_its_missing_managed_fields_are_named() {
     let mut old = recorded_edit("env-added").review["request"]["oldObject"].take();
-    old["metadata"]
-        .as_object_mut()
-        .unwrap()
-        .remove("managedFields");
+    old["metadata"].as_object_mut().unwrap().remove("managedFields");
     let judge = |edit: &dyn Fn(&mut serde_json::Value), status| {
         let mut new = old.clone();
         new["metadata"].as_object_mut().unwrap().remove("namespace");
         edit(&mut new["spec"]["template"]["spec"]["containers"][0]);
         let files = [("old", &*old.to_string()), ("new", &new.to_string())];
-        let said = review(&files, &["--mode=enforce", "old", "new"])
-            .exits(status)
-            .stdout;
+        let said = review(&files, &["--mode=enforce", "old", "new"]).exits(status).stdout;
         assert!(said.contains("--show-managed-fields"), "{said}");
         said
     };
@@ -349,10 +263,7 @@ fn what_the_api_server_stores_alike_is_no_edit() {
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": value}}).to_string()
     };
     let cpu = |amount: &str| {
-        GIT.replace(
-            "env:",
-            &format!("resources: {{requests: {{cpu: {amount}}}}}, env:"),
-        )
+        GIT.replace("env:", &format!("resources: {{requests: {{cpu: {amount}}}}}, env:"))
     };
     for (old, new, is_same) in [
         (secret("YWJj\nZGVm\n"), secret("YWJjZGVm"), true),

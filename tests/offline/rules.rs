@@ -23,32 +23,16 @@ fn each_rule_holds_in_its_cases() {
     for (rule, cases) in table.as_object().unwrap() {
         let cases = cases.as_array().unwrap();
         let [git, old, new] = ["git", "old", "new"].map(|version| {
-            let objects = (0..)
-                .zip(cases)
-                .map(|(n, case)| object(case, version, &format!("case-{n}")));
+            let objects =
+                (0..).zip(cases).map(|(n, case)| object(case, version, &format!("case-{n}")));
             folder.write(version, Vec::from_iter(objects).join("\n"))
         });
-        let args = [
-            "review",
-            "-o=json",
-            "--crd",
-            &widget_crd(),
-            "--baseline",
-            &git,
-            &old,
-            &new,
-        ];
+        let args = ["review", "-o=json", "--crd", &widget_crd(), "--baseline", &git, &old, &new];
         let answers = run(&mut driftlock(&args)).exits(0).json();
         for (number, case) in cases.iter().enumerate() {
             let answer = &answers["reviews"][number];
-            let found = findings(answer)
-                .join("\n")
-                .replace("spec.template.spec", "POD");
-            let expected = case["finds"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str);
+            let found = findings(answer).join("\n").replace("spec.template.spec", "POD");
+            let expected = case["finds"].as_array().into_iter().flatten().filter_map(Value::as_str);
             assert_eq!(answer["managed"], true);
             assert_eq!(found, Vec::from_iter(expected).join("\n"), "{rule}: {case}");
         }

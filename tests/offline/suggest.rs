@@ -24,10 +24,7 @@ fn finding(path: &str, change: &str, visibility: &str) -> Value {
 }
 
 fn lines(records: &[Value]) -> String {
-    records
-        .iter()
-        .map(|record| record.to_string() + "\n")
-        .collect()
+    records.iter().map(|record| record.to_string() + "\n").collect()
 }
 
 fn suggest(flags: &[&str], input: impl AsRef<[u8]>) -> Output {
@@ -35,9 +32,7 @@ fn suggest(flags: &[&str], input: impl AsRef<[u8]>) -> Output {
 }
 
 fn proposal(flags: &[&str], records: &[Value]) -> Value {
-    suggest(&[flags, &["-o", "json"]].concat(), lines(records))
-        .exits(0)
-        .json()
+    suggest(&[flags, &["-o", "json"]].concat(), lines(records)).exits(0).json()
 }
 
 fn denied(proposal: &Value, key: &str) -> Vec<Value> {
@@ -50,17 +45,9 @@ fn a_service_account_gets_a_rule_and_a_person_does_not() {
     let none = json!({});
     let records = [
         record(OPERATOR, ENV, &none),
-        record(
-            OPERATOR,
-            ENV,
-            &json!({"time": "2027-01-19T08:00:00Z", "aNewKey": [1]}),
-        ),
+        record(OPERATOR, ENV, &json!({"time": "2027-01-19T08:00:00Z", "aNewKey": [1]})),
         record("alice@example.com", "spec.paused", &none),
-        record(
-            "system:serviceaccount:argocd:argocd-server",
-            "spec.paused",
-            &none,
-        ),
+        record("system:serviceaccount:argocd:argocd-server", "spec.paused", &none),
     ];
     let expected = r#"# Read 4 records, from 2027-01-05T17:02:11Z to 2027-01-19T08:00:00Z.
 # Check that each writer should make these edits, then apply. It sets no mode.
@@ -87,15 +74,9 @@ spec:
 #     spec.paused: 1 time, as in Deployment shop/web
 "#;
     assert_eq!(suggest(&[], lines(&records)).success(), expected);
-    assert_eq!(
-        proposal(&[], &records)["policy"],
-        manifests::from_yaml(expected)[0]
-    );
+    assert_eq!(proposal(&[], &records)["policy"], manifests::from_yaml(expected)[0]);
     let named = proposal(&["--controller", "alice@example.com"], &records);
-    assert_eq!(
-        named["policy"]["spec"]["allow"][0]["users"],
-        json!(["alice@example.com"])
-    );
+    assert_eq!(named["policy"]["spec"]["allow"][0]["users"], json!(["alice@example.com"]));
 }
 
 #[test]
@@ -103,16 +84,9 @@ fn logs_are_read_with_prefixes_diagnostics_and_in_any_saved_form() {
     let records = [ENV, "spec.paused"].map(|path| record(OPERATOR, path, &json!({})));
     let plain = lines(&records);
     let expected = suggest(&[], &plain).success();
-    let prefixed = |prefix: &str| {
-        plain
-            .lines()
-            .flat_map(|line| [prefix, line, "\n"])
-            .collect::<String>()
-    };
-    let utf16 = format!("\u{feff}{plain}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let prefixed =
+        |prefix: &str| plain.lines().flat_map(|line| [prefix, line, "\n"]).collect::<String>();
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let forms: [Vec<u8>; 8] = [
         prefixed("[pod/driftlock-5d9c-x7/driftlock] 2027-01-05T17:02:11.123456789Z ").into(),
         prefixed("2027-01-05T17:02:11Z  WARN watch{kind=x}: {\"code\":410}\n\n").into(),
@@ -126,46 +100,25 @@ fn logs_are_read_with_prefixes_diagnostics_and_in_any_saved_form() {
     for form in forms {
         let output = suggest(&[], &form);
         let form = String::from_utf8_lossy(&form);
-        assert_eq!(
-            (&*output.stdout, &*output.stderr),
-            (&*expected, ""),
-            "{form}"
-        );
+        assert_eq!((&*output.stdout, &*output.stderr), (&*expected, ""), "{form}");
     }
     let folder = Scratch::new();
     let file = folder.write("a.log", lines(&records[..1]));
-    assert_eq!(
-        suggest(&[&file, "-"], lines(&records[1..])).success(),
-        expected
-    );
+    assert_eq!(suggest(&[&file, "-"], lines(&records[1..])).success(), expected);
 }
 
 #[test]
 fn damage_is_named_and_no_records_is_an_error() {
     let whole = record(OPERATOR, ENV, &json!({})).to_string();
     let later = record(OPERATOR, "spec.x", &json!({"schemaVersion": 2}));
-    let output = suggest(
-        &[],
-        format!("{whole}\n{}\n{later}\n", &whole[..whole.len() - 9]),
-    )
-    .exits(0);
-    assert!(
-        output.stderr.contains("at line 2, and 1 more"),
-        "{output:?}"
-    );
+    let output =
+        suggest(&[], format!("{whole}\n{}\n{later}\n", &whole[..whole.len() - 9])).exits(0);
+    assert!(output.stderr.contains("at line 2, and 1 more"), "{output:?}");
     assert!(output.stdout.contains("Skipped 2 damaged lines") && !output.stdout.contains("spec.x"));
 
-    assert!(
-        suggest(&[], "INFO ready\n")
-            .exits(2)
-            .stderr
-            .contains("holds no records")
-    );
+    assert!(suggest(&[], "INFO ready\n").exits(2).stderr.contains("holds no records"));
     let missing = run(&mut driftlock(&["suggest", "no-such.log"])).exits(2);
-    assert!(
-        missing.stderr.contains("cannot read no-such.log"),
-        "{missing:?}"
-    );
+    assert!(missing.stderr.contains("cannot read no-such.log"), "{missing:?}");
 }
 
 #[test]
@@ -177,27 +130,13 @@ fn what_enforce_passes_needs_no_rule() {
         record(OPERATOR, ENV, &json!({"dryRun": true})),
         record(OPERATOR, ENV, &json!({"operation": "CREATE"})),
         record(OPERATOR, ENV, &finding("data.old", "leftover", "hidden")),
-        record(
-            OPERATOR,
-            ENV,
-            &finding("spec.replicas", "changed", "visible"),
-        ),
-        record(
-            "alice",
-            ENV,
-            &json!({"decision": "granted", "findings": []}),
-        ),
+        record(OPERATOR, ENV, &finding("spec.replicas", "changed", "visible")),
+        record("alice", ENV, &json!({"decision": "granted", "findings": []})),
     ];
     let hidden = proposal(&[], &records);
-    assert_eq!(
-        (&hidden["policy"], &hidden["stillDenied"]),
-        (&Value::Null, &json!([]))
-    );
+    assert_eq!((&hidden["policy"], &hidden["stillDenied"]), (&Value::Null, &json!([])));
     let all = proposal(&["--scope", "all"], &records);
-    assert_eq!(
-        all["policy"]["spec"]["allow"][0]["paths"],
-        json!(["spec.replicas"])
-    );
+    assert_eq!(all["policy"]["spec"]["allow"][0]["paths"], json!(["spec.replicas"]));
 }
 
 #[test]
@@ -208,11 +147,7 @@ fn no_rule_is_wider_than_the_records_show() {
         record(OPERATOR, &ENV.replace("web", "api"), &none),
         record(OPERATOR, r#"metadata.labels["*"]"#, &none),
         record(OPERATOR, ENV, &finding(".", "deleted", "hidden")),
-        record(
-            OPERATOR,
-            ENV,
-            &finding("metadata.managedFields", "tampered", "hidden"),
-        ),
+        record(OPERATOR, ENV, &finding("metadata.managedFields", "tampered", "hidden")),
         record(OPERATOR, "spec.paused", &json!({"decision": "excepted"})),
         record("system:serviceaccount:*:*", ENV, &none),
     ];
@@ -222,13 +157,7 @@ fn no_rule_is_wider_than_the_records_show() {
         "paths": ["spec.template.spec.containers[*].env[name=TOKEN]"],
     });
     assert_eq!(proposal["policy"]["spec"]["allow"], json!([rule]));
-    let paths = [
-        ENV,
-        ".",
-        r#"metadata.labels["*"]"#,
-        "metadata.managedFields",
-        "spec.paused",
-    ];
+    let paths = [ENV, ".", r#"metadata.labels["*"]"#, "metadata.managedFields", "spec.paused"];
     assert_eq!(denied(&proposal, "path"), paths);
 }
 
@@ -243,15 +172,9 @@ fn an_unknown_sync_user_gets_a_flag_and_no_rule() {
     ];
     let found = proposal(&[], &records);
     assert_eq!(found["argocdUsers"], json!(["mallory", deployer]));
-    assert_eq!(
-        (&found["policy"], denied(&found, "user")),
-        (&Value::Null, vec![json!("mallory")])
-    );
+    assert_eq!((&found["policy"], denied(&found, "user")), (&Value::Null, vec![json!("mallory")]));
     let text = suggest(&[], lines(&records)).success();
-    assert!(
-        text.contains(&format!("#   --argocd-user {deployer}\n")),
-        "{text}"
-    );
+    assert!(text.contains(&format!("#   --argocd-user {deployer}\n")), "{text}");
 }
 
 #[test]
@@ -261,16 +184,10 @@ fn hostile_names_stay_text_in_the_yaml() {
     let path = format!("data[{}]", json!(evil));
     let more = json!({"manager": evil, "object": {"name": evil}});
     let sync = json!({"manager": "argocd-controller"});
-    let records = [
-        record(&account, &path, &more),
-        record(evil, &path, &more),
-        record(evil, ENV, &sync),
-    ];
+    let records =
+        [record(&account, &path, &more), record(evil, &path, &more), record(evil, ENV, &sync)];
     let text = suggest(&[], lines(&records)).success();
-    assert!(
-        text.chars().all(|c| c == '\n' || matches!(c, ' '..='~')),
-        "{text:?}"
-    );
+    assert!(text.chars().all(|c| c == '\n' || matches!(c, ' '..='~')), "{text:?}");
     let documents = manifests::from_yaml(&text);
     assert_eq!(documents, [proposal(&[], &records)["policy"].clone()]);
     let rules = documents[0]["spec"]["allow"].as_array().unwrap();

@@ -18,10 +18,7 @@ fn each_mode_has_its_decision() {
     ] {
         let answer = answers([&edit.review], &["--mode", mode]).remove(0);
         assert_eq!(answer["record"]["decision"], decision);
-        assert_eq!(
-            answer["warnings"].is_array(),
-            decision == "warned" || decision == "exposed"
-        );
+        assert_eq!(answer["warnings"].is_array(), decision == "warned" || decision == "exposed");
     }
 }
 
@@ -40,12 +37,7 @@ fn what_no_manager_owns_is_another_webhooks_but_not_in_a_secret() {
     }
     let mut through_status = unowned("label-added");
     through_status["request"]["subResource"] = json!("status");
-    let reviews = [
-        unowned("env-added"),
-        unowned("secret-key-added"),
-        untracked,
-        through_status,
-    ];
+    let reviews = [unowned("env-added"), unowned("secret-key-added"), untracked, through_status];
     let allowed = answers(&reviews, &["--mode", "enforce"])
         .into_iter()
         .map(|answer| answer["allowed"] == true);
@@ -54,10 +46,7 @@ fn what_no_manager_owns_is_another_webhooks_but_not_in_a_secret() {
 
 #[test]
 fn a_restart_and_a_free_scaling_are_recorded_as_routine() {
-    let (restart, scaling) = (
-        recorded_edit("restarted"),
-        recorded_edit("scaled-undeclared"),
-    );
+    let (restart, scaling) = (recorded_edit("restarted"), recorded_edit("scaled-undeclared"));
     let scratch = Scratch::new();
     let mut parent = recorded_edit("env-added").review["request"]["oldObject"].take();
     let text = parent
@@ -66,10 +55,9 @@ fn a_restart_and_a_free_scaling_are_recorded_as_routine() {
         .replace("env-added", "scaled-undeclared")
         .replace(r#""f:replicas":{},"#, "");
     let live = scratch.write("live.json", text);
-    for answer in answers(
-        [&restart.review, &scaling.review],
-        &["--mode", "enforce", "--live", &live],
-    ) {
+    for answer in
+        answers([&restart.review, &scaling.review], &["--mode", "enforce", "--live", &live])
+    {
         assert_eq!(answer["record"]["decision"], "recorded", "{answer}");
         assert_eq!(answer["record"]["findings"][0]["routine"], true);
     }
@@ -78,21 +66,15 @@ fn a_restart_and_a_free_scaling_are_recorded_as_routine() {
 #[test]
 fn a_broken_last_applied_is_one_hidden_finding_and_lets_a_restart_pass() {
     let broken = |name: &str| {
-        let mut review = recorded::edits("client")
-            .into_iter()
-            .find(|edit| edit.name == name)
-            .unwrap()
-            .review;
+        let mut review =
+            recorded::edits("client").into_iter().find(|edit| edit.name == name).unwrap().review;
         for version in ["object", "oldObject"] {
             review["request"][version]["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
                 json!("{hunter2");
         }
         review
     };
-    let answers = answers(
-        &[broken("image-changed"), broken("restarted")],
-        &["--mode", "enforce"],
-    );
+    let answers = answers(&[broken("image-changed"), broken("restarted")], &["--mode", "enforce"]);
     assert_eq!(findings(&answers[0]), ["unreadable hidden ."]);
     let message = answers[0]["message"].as_str().unwrap();
     assert!(
@@ -127,14 +109,9 @@ fn a_leftover_under_an_allow_rule_stays() {
     let decision = |path: &str| {
         let spec =
             json!({"leftovers": "Remove", "allow": [{"users": ["operator"], "paths": [path]}]});
-        let policy = scratch.write(
-            "policy",
-            shop::resource("ClusterDriftPolicy", "", "all", &spec).to_string(),
-        );
+        let policy = scratch
+            .write("policy", shop::resource("ClusterDriftPolicy", "", "all", &spec).to_string());
         answers([&rows[0]["review"]], &["--policy", &policy])[0]["record"]["decision"].clone()
     };
-    assert_eq!(
-        [decision("data.other"), decision("data.b")],
-        [json!("cleaned"), Value::Null]
-    );
+    assert_eq!([decision("data.other"), decision("data.b")], [json!("cleaned"), Value::Null]);
 }

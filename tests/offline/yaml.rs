@@ -16,9 +16,7 @@ fn the_table_of_yaml_cases_is_what_kubectl_does() {
     for row in include_str!("../fixtures/yaml-as-kubectl-reads-it.jsonl").lines() {
         let case: Value = serde_json::from_str(row).unwrap();
         let input = case["input"].as_str().unwrap();
-        let is_json = Deserializer::from_str(input)
-            .into_iter::<Value>()
-            .all(|it| it.is_ok());
+        let is_json = Deserializer::from_str(input).into_iter::<Value>().all(|it| it.is_ok());
         if input.trim_start().starts_with('{') && !is_json && !falls_back_to_yaml {
             // Straight to stderr, which the test harness does not capture.
             writeln!(
@@ -40,15 +38,8 @@ fn the_table_of_yaml_cases_is_what_kubectl_does() {
         ]);
         let output = run_with_input(&mut kubectl, input);
         let objects = Deserializer::from_str(&output.stdout).into_iter::<Value>();
-        let read = if output.succeeded() {
-            objects.map(Result::unwrap).collect()
-        } else {
-            Value::Null
-        };
-        assert_eq!(
-            read, case["objects"],
-            "{}: {}",
-            case["input"], output.stderr
-        );
+        let read =
+            if output.succeeded() { objects.map(Result::unwrap).collect() } else { Value::Null };
+        assert_eq!(read, case["objects"], "{}: {}", case["input"], output.stderr);
     }
 }

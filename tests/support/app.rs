@@ -54,16 +54,12 @@ impl App {
     /// A manifest from Git as Argo CD sends it: in the destination namespace, with the mark.
     pub fn marked(&self, manifest: &Value) -> Value {
         let mut object = manifest.clone();
-        let namespace = manifest["metadata"]["namespace"]
-            .as_str()
-            .unwrap_or(&self.namespace);
+        let namespace = manifest["metadata"]["namespace"].as_str().unwrap_or(&self.namespace);
         if self.client.is_namespaced(manifest) {
             object["metadata"]["namespace"] = json!(namespace);
         }
         let (kind, name) = (text(&manifest["kind"]), text(&manifest["metadata"]["name"]));
-        let group = text(&manifest["apiVersion"])
-            .split_once('/')
-            .map_or("", |(group, _)| group);
+        let group = text(&manifest["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
         if kind != "CustomResourceDefinition" {
             let mark = format!("{}:{group}/{kind}:{namespace}/{name}", self.name);
             object["metadata"]["annotations"][TRACKING_ID] = json!(mark);
@@ -90,37 +86,22 @@ impl App {
 
     /// Client-side, this is one run of kubectl: pass many manifests at once.
     pub fn try_sync(&self, manifests: &[Value]) -> Result<(), String> {
-        let objects: Vec<_> = manifests
-            .iter()
-            .map(|manifest| self.marked(manifest))
-            .collect();
+        let objects: Vec<_> = manifests.iter().map(|manifest| self.marked(manifest)).collect();
         let check = |reply: Reply| {
-            if reply.succeeded() {
-                Ok(())
-            } else {
-                Err(reply.text)
-            }
+            if reply.succeeded() { Ok(()) } else { Err(reply.text) }
         };
         match self.mode {
             SyncMode::Client => {
-                let args = [
-                    "apply",
-                    "--field-manager=argocd-controller",
-                    "--validate=false",
-                ];
+                let args = ["apply", "--field-manager=argocd-controller", "--validate=false"];
                 let output = self.client.kubectl_on(&args, &objects);
-                if output.succeeded() {
-                    Ok(())
-                } else {
-                    Err(output.stderr)
-                }
+                if output.succeeded() { Ok(()) } else { Err(output.stderr) }
             }
-            SyncMode::Server => objects
-                .iter()
-                .try_for_each(|o| check(self.client.apply("argocd-controller", o))),
-            SyncMode::Replace => objects
-                .into_iter()
-                .try_for_each(|object| check(self.replace(object))),
+            SyncMode::Server => {
+                objects.iter().try_for_each(|o| check(self.client.apply("argocd-controller", o)))
+            }
+            SyncMode::Replace => {
+                objects.into_iter().try_for_each(|object| check(self.replace(object)))
+            }
         }
     }
 
@@ -140,15 +121,11 @@ impl App {
     /// What Argo CD's diff would show, or `None` for Synced.
     #[track_caller]
     pub fn diff(&self, manifests: &[Value]) -> Option<String> {
-        self.try_diff(manifests)
-            .unwrap_or_else(|reason| panic!("the diff failed: {reason}"))
+        self.try_diff(manifests).unwrap_or_else(|reason| panic!("the diff failed: {reason}"))
     }
 
     pub fn try_diff(&self, manifests: &[Value]) -> Result<Option<String>, String> {
-        let objects: Vec<_> = manifests
-            .iter()
-            .map(|manifest| self.marked(manifest))
-            .collect();
+        let objects: Vec<_> = manifests.iter().map(|manifest| self.marked(manifest)).collect();
         let mut args = vec!["diff", "--field-manager=argocd-controller"];
         if self.mode == SyncMode::Server {
             args.extend(["--server-side", "--force-conflicts"]);

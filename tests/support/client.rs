@@ -68,9 +68,7 @@ impl Reply {
 
 pub(super) fn http_client(roots: Vec<reqwest::Certificate>) -> reqwest::Client {
     #[allow(deprecated, reason = "as in the program itself")]
-    rustls::crypto::ring::default_provider()
-        .install_default()
-        .ok();
+    rustls::crypto::ring::default_provider().install_default().ok();
     let builder = reqwest::Client::builder().no_proxy().timeout(TIMEOUT);
     builder.tls_certs_only(roots).build().unwrap()
 }
@@ -96,27 +94,19 @@ pub struct Client {
 impl Client {
     /// The API server takes the field manager of a raw call from the user agent, `test` by default.
     pub fn with_user_agent(&self, user_agent: &'static str) -> Self {
-        Self {
-            user_agent,
-            ..self.clone()
-        }
+        Self { user_agent, ..self.clone() }
     }
 
     /// A raw call. `body` is its content type and its content.
     pub fn call(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Reply {
         let url = format!("{}{path}", self.url);
-        let mut request = self
-            .http
-            .request(method.parse().unwrap(), url)
-            .bearer_auth(&self.token);
+        let mut request = self.http.request(method.parse().unwrap(), url).bearer_auth(&self.token);
         request = request.header("user-agent", self.user_agent);
         for (name, value) in &self.headers {
             request = request.header(*name, value.as_bytes());
         }
         if let Some((content_type, content)) = body {
-            request = request
-                .header("content-type", content_type)
-                .body(content.to_string());
+            request = request.header("content-type", content_type).body(content.to_string());
         }
         Reply::to(request)
     }
@@ -142,11 +132,7 @@ impl Client {
     }
 
     pub fn strategic_patch(&self, path: &str, patch: &Value) -> Reply {
-        self.call(
-            "PATCH",
-            path,
-            Some(("application/strategic-merge-patch+json", patch)),
-        )
+        self.call("PATCH", path, Some(("application/strategic-merge-patch+json", patch)))
     }
 
     pub fn json_patch(&self, path: &str, patch: &Value) -> Reply {
@@ -160,11 +146,7 @@ impl Client {
     /// A forced server-side apply.
     pub fn apply(&self, manager: &str, object: &Value) -> Reply {
         let path = format!("{}?fieldManager={manager}&force=true", self.path_of(object));
-        self.call(
-            "PATCH",
-            &path,
-            Some(("application/apply-patch+yaml", object)),
-        )
+        self.call("PATCH", &path, Some(("application/apply-patch+yaml", object)))
     }
 
     /// The stored version of the object that a manifest names.
@@ -178,10 +160,7 @@ impl Client {
         self.apply("test", crd).success();
         let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
         let versions = spec["versions"].as_array().unwrap();
-        let version = versions
-            .iter()
-            .find(|version| version["served"] == true)
-            .unwrap();
+        let version = versions.iter().find(|version| version["served"] == true).unwrap();
         let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
         let list = format!("/apis/{api_version}/{}?limit=1", text(&names["plural"]));
         wait_until("the CRD to be served", || {
@@ -191,24 +170,14 @@ impl Client {
     }
 
     pub fn path_of(&self, object: &Value) -> String {
-        format!(
-            "{}/{}",
-            self.collection_of(object),
-            text(&object["metadata"]["name"])
-        )
+        format!("{}/{}", self.collection_of(object), text(&object["metadata"]["name"]))
     }
 
     pub fn collection_of(&self, object: &Value) -> String {
         let resource = self.resource_of(object);
-        let (root, plural) = (
-            api_root(text(&object["apiVersion"])),
-            text(&resource["name"]),
-        );
+        let (root, plural) = (api_root(text(&object["apiVersion"])), text(&resource["name"]));
         if resource["namespaced"] == true {
-            format!(
-                "{root}/namespaces/{}/{plural}",
-                text(&object["metadata"]["namespace"])
-            )
+            format!("{root}/namespaces/{}/{plural}", text(&object["metadata"]["namespace"]))
         } else {
             format!("{root}/{plural}")
         }
@@ -227,19 +196,13 @@ impl Client {
     fn resource(&self, api_version: &str, kind: &str) -> Option<Value> {
         let listed: Value = serde_json::from_str(&self.get(&api_root(api_version)).text).ok()?;
         let mut resources = listed["resources"].as_array()?.iter();
-        resources
-            .find(|r| r["kind"] == kind && !text(&r["name"]).contains('/'))
-            .cloned()
+        resources.find(|r| r["kind"] == kind && !text(&r["name"]).contains('/')).cloned()
     }
 
     pub fn kubectl_command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(tool("kubectl"));
-        command
-            .args(["--kubeconfig", &self.kubeconfig, "--cache-dir", &self.cache])
-            .args(args);
-        command
-            .env_remove("KUBECTL_EXTERNAL_DIFF")
-            .env("KUBERC", "off");
+        command.args(["--kubeconfig", &self.kubeconfig, "--cache-dir", &self.cache]).args(args);
+        command.env_remove("KUBECTL_EXTERNAL_DIFF").env("KUBERC", "off");
         command
     }
 
@@ -250,17 +213,12 @@ impl Client {
     /// Runs kubectl with `-f -`, and the objects on stdin.
     pub fn kubectl_on(&self, args: &[&str], objects: &[Value]) -> Output {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        run_with_input(
-            self.kubectl_command(args).args(["-f", "-"]),
-            list.to_string(),
-        )
+        run_with_input(self.kubectl_command(args).args(["-f", "-"]), list.to_string())
     }
 
     pub fn driftlock_command(&self, args: &[&str]) -> Command {
         let mut command = driftlock(args);
-        command
-            .env("KUBECONFIG", &self.kubeconfig)
-            .env("XDG_STATE_HOME", &self.cache);
+        command.env("KUBECONFIG", &self.kubeconfig).env("XDG_STATE_HOME", &self.cache);
         command
     }
 
@@ -270,17 +228,11 @@ impl Client {
 }
 
 pub(super) fn api_root(api_version: &str) -> String {
-    let prefix = if api_version.contains('/') {
-        "apis"
-    } else {
-        "api"
-    };
+    let prefix = if api_version.contains('/') { "apis" } else { "api" };
     format!("/{prefix}/{api_version}")
 }
 
 #[track_caller]
 pub(super) fn text(value: &Value) -> &str {
-    value
-        .as_str()
-        .unwrap_or_else(|| panic!("expected a string, found {value}"))
+    value.as_str().unwrap_or_else(|| panic!("expected a string, found {value}"))
 }

@@ -102,10 +102,7 @@ impl Cluster {
 
     /// A private control plane with the controller manager.
     pub fn with_controllers() -> Self {
-        Self::private(Options {
-            controllers: true,
-            ..Options::default()
-        })
+        Self::private(Options { controllers: true, ..Options::default() })
     }
 
     fn start(options: Options) -> Self {
@@ -120,15 +117,9 @@ impl Cluster {
             format!("--secure-port={port}"),
             format!("--tls-cert-file={}", certificate.file),
             format!("--tls-private-key-file={}", certificate.key_file),
-            format!(
-                "--token-auth-file={}",
-                folder.write("tokens.csv", tokens.concat())
-            ),
+            format!("--token-auth-file={}", folder.write("tokens.csv", tokens.concat())),
             format!("--service-account-key-file={}", certificate.file),
-            format!(
-                "--service-account-signing-key-file={}",
-                certificate.key_file
-            ),
+            format!("--service-account-signing-key-file={}", certificate.key_file),
         ];
         apiserver_flags.extend(options.apiserver_flags);
         let admin = Client {
@@ -177,10 +168,7 @@ impl Cluster {
 
     /// Kills the API server; etcd keeps the data.
     pub fn stop_apiserver(&self) {
-        assert!(
-            self.turn.is_some(),
-            "other tests are using the shared API server"
-        );
+        assert!(self.turn.is_some(), "other tests are using the shared API server");
         *self.apiserver.lock().unwrap() = None;
     }
 
@@ -193,9 +181,7 @@ impl Cluster {
         }))
         .success();
         let alice = self.user(User::Alice);
-        wait_until("the editors' rights", || {
-            alice.get("/api/v1/namespaces").succeeded()
-        });
+        wait_until("the editors' rights", || alice.get("/api/v1/namespaces").succeeded());
     }
 
     fn start_controllers(&self) -> Daemon {
@@ -203,14 +189,8 @@ impl Cluster {
             "--secure-port=0",
             "--leader-elect=false",
             "--use-service-account-credentials",
-            &format!(
-                "--kubeconfig={}",
-                self.user(User::ControllerManager).kubeconfig
-            ),
-            &format!(
-                "--service-account-private-key-file={}",
-                self.certificate.key_file
-            ),
+            &format!("--kubeconfig={}", self.user(User::ControllerManager).kubeconfig),
+            &format!("--service-account-private-key-file={}", self.certificate.key_file),
             &format!("--root-ca-file={}", self.certificate.file),
         ]));
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
@@ -229,11 +209,8 @@ impl Cluster {
 
     pub fn labelled_namespace(&self, stem: &str, labels: &Value) -> String {
         let name = unique(stem);
-        self.post(
-            "/api/v1/namespaces",
-            &json!({"metadata": {"name": name, "labels": labels}}),
-        )
-        .success();
+        self.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}))
+            .success();
         name
     }
 
@@ -244,11 +221,7 @@ impl Cluster {
     /// Any user. With the group `editors` it may do anything; without, what RBAC grants it.
     pub fn impersonate(&self, name: &str, groups: &[&str]) -> Client {
         let mut headers = vec![("impersonate-user", name.to_owned())];
-        headers.extend(
-            groups
-                .iter()
-                .map(|group| ("impersonate-group", (*group).to_owned())),
-        );
+        headers.extend(groups.iter().map(|group| ("impersonate-group", (*group).to_owned())));
         self.client(
             &json!({"token": User::Admin.token(), "as": name, "as-groups": groups}),
             headers,
@@ -259,12 +232,8 @@ impl Cluster {
     pub fn service_account(&self, namespace: &str, name: &str) -> Client {
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": name}});
         self.apply("test", &account).success();
-        let issued = self
-            .post(
-                &format!("{}/token", self.path_of(&account)),
-                &json!({"spec": {}}),
-            )
-            .success();
+        let issued =
+            self.post(&format!("{}/token", self.path_of(&account)), &json!({"spec": {}})).success();
         self.client(&json!({"token": issued["status"]["token"]}), Vec::new())
     }
 
@@ -297,9 +266,7 @@ fn start_etcd(folder: &Scratch) -> (Daemon, String) {
         format!("--initial-cluster=default={peers}"),
         "--unsafe-no-fsync".to_owned(),
     ]));
-    etcd.wait_until("etcd", || {
-        super::http_get(&format!("{clients}/health")).succeeded()
-    });
+    etcd.wait_until("etcd", || super::http_get(&format!("{clients}/health")).succeeded());
     (etcd, clients)
 }
 
@@ -316,9 +283,7 @@ static TURN_OVER: Condvar = Condvar::new();
 
 impl Turn {
     fn take() -> Self {
-        *TURN_OVER
-            .wait_while(TURN_TAKEN.lock().unwrap(), |taken| *taken)
-            .unwrap() = true;
+        *TURN_OVER.wait_while(TURN_TAKEN.lock().unwrap(), |taken| *taken).unwrap() = true;
         Self
     }
 }

@@ -17,12 +17,7 @@ use super::{
 /// Each of `values` is given to `--set`.
 pub fn helm_template(values: &[&str]) -> Vec<Value> {
     let mut helm = Command::new(tool("helm"));
-    helm.args([
-        "template",
-        "driftlock",
-        "--namespace=driftlock",
-        "--include-crds",
-    ]);
+    helm.args(["template", "driftlock", "--namespace=driftlock", "--include-crds"]);
     helm.arg(repository("charts/driftlock"))
         .args(values.iter().map(|value| format!("--set={value}")));
     manifests::from_yaml(&run(&mut helm).success())
@@ -50,9 +45,7 @@ impl Guard {
     pub fn start_as(cluster: &Client, identity: &Client, flags: &[&str]) -> Self {
         let mut guard = Self::spawn(cluster, identity, flags);
         let readyz = format!("{}/readyz", guard.metrics_url);
-        guard
-            .process
-            .wait_until("the guard", || http_get(&readyz).succeeded());
+        guard.process.wait_until("the guard", || http_get(&readyz).succeeded());
         guard
     }
 
@@ -70,12 +63,7 @@ impl Guard {
         ]);
         // As in the image.
         serve.env("MALLOC_MMAP_THRESHOLD_", "262144");
-        serve.args([
-            "--tls-cert",
-            &certificate.file,
-            "--tls-key",
-            &certificate.key_file,
-        ]);
+        serve.args(["--tls-cert", &certificate.file, "--tls-key", &certificate.key_file]);
         Self {
             process: Daemon::spawn(serve.args(flags)),
             url: format!("https://{listen}"),
@@ -89,10 +77,7 @@ impl Guard {
 
     /// Installs the chart's CRDs. Call it before starting a guard that needs policies.
     pub fn install_crds(cluster: &Client) {
-        for crd in helm_template(&[])
-            .iter()
-            .filter(|o| o["kind"] == "CustomResourceDefinition")
-        {
+        for crd in helm_template(&[]).iter().filter(|o| o["kind"] == "CustomResourceDefinition") {
             cluster.install_crd(crd);
         }
     }
@@ -106,10 +91,7 @@ impl Guard {
     /// The same with values for the chart; without a namespace, for all of a private cluster.
     pub fn register_with(&self, namespace: Option<&str>, values: &[&str]) {
         let url = format!("webhook.url={}", self.url);
-        let ca = format!(
-            "webhook.caBundle={}",
-            BASE64_STANDARD.encode(&self.certificate.pem)
-        );
+        let ca = format!("webhook.caBundle={}", BASE64_STANDARD.encode(&self.certificate.pem));
         // On a busy machine, a call would otherwise time out and pass unjudged.
         let patience = "webhook.timeoutSeconds=30";
         let mut configurations = helm_template(&[&[&url, &ca, patience], values].concat());
@@ -138,39 +120,23 @@ impl Guard {
         let probe = json!({"metadata": {"name": name, "labels": {"probe": name}}});
         let send_probe = || self.admin.post("/api/v1/namespaces?dryRun=All", &probe);
         self.admin.apply("test", &probed).success();
-        self.registrations
-            .lock()
-            .unwrap()
-            .push(self.admin.path_of(configuration));
-        wait_until("the registration", || {
-            send_probe().text.contains("failed calling webhook")
-        });
+        self.registrations.lock().unwrap().push(self.admin.path_of(configuration));
+        wait_until("the registration", || send_probe().text.contains("failed calling webhook"));
         self.admin.apply("test", configuration).success();
         wait_until("the probe's removal", || send_probe().succeeded());
     }
 
     /// Posts a body straight to a route such as `/validate`.
     pub fn post(&self, route: &str, body: impl Into<reqwest::Body>) -> Reply {
-        let request = self
-            .certificate
-            .client()
-            .post(format!("{}{route}", self.url));
-        Reply::to(
-            request
-                .header("content-type", "application/json")
-                .body(body),
-        )
+        let request = self.certificate.client().post(format!("{}{route}", self.url));
+        Reply::to(request.header("content-type", "application/json").body(body))
     }
 
     /// The records written so far. They lag behind the answers: see [`Self::record`].
     pub fn records(&self) -> Vec<Value> {
         let stdout = self.process.stdout();
-        let lines = stdout
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
-        lines
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        let lines = stdout.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        lines.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// Waits for a record that `wanted` accepts.
@@ -192,15 +158,11 @@ impl Guard {
     /// The sum of the series called `name` that have all these labels.
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let metrics = self.metrics();
-        let samples = metrics
-            .lines()
-            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+        let samples = metrics.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
         samples
             .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
             .filter(|(series, _)| {
-                labels
-                    .iter()
-                    .all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
+                labels.iter().all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
             })
             .map(|(_, value)| value.parse::<f64>().unwrap())
             .sum()
@@ -209,37 +171,24 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        for path in self
-            .registrations
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-        {
+        for path in self.registrations.get_mut().unwrap_or_else(PoisonError::into_inner) {
             self.admin.delete(path);
         }
         if std::thread::panicking() {
-            eprintln!(
-                "The guard's log:\n{}\nIts records:\n{}",
-                self.logs(),
-                self.process.stdout()
-            );
+            eprintln!("The guard's log:\n{}\nIts records:\n{}", self.logs(), self.process.stdout());
         }
     }
 }
 
 fn confine(configuration: &mut Value, namespace: &str) {
-    configuration["metadata"]["name"] = json!(format!(
-        "{}-{namespace}",
-        text(&configuration["metadata"]["name"])
-    ));
+    configuration["metadata"]["name"] =
+        json!(format!("{}-{namespace}", text(&configuration["metadata"]["name"])));
     let expression = format!(
         "has(request.namespace) && request.namespace != '' ? request.namespace == '{namespace}' \
          : has(request.name) && request.name.contains('{namespace}')"
     );
     for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-        let mut conditions = webhook["matchConditions"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
+        let mut conditions = webhook["matchConditions"].as_array().cloned().unwrap_or_default();
         conditions.push(json!({"name": "this-test-only", "expression": expression}));
         webhook["matchConditions"] = json!(conditions);
     }

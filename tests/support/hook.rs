@@ -31,16 +31,10 @@ impl Hook {
         patch: impl Fn(&Value) -> Value + Send + Sync + 'static,
     ) -> Self {
         let resources = ["configmaps", resource];
-        Self(start(
-            "Mutating",
-            &resources,
-            cluster,
-            namespace,
-            move |request| {
-                let patch = BASE64_STANDARD.encode(patch(request).to_string());
-                json!({"patchType": "JSONPatch", "patch": patch})
-            },
-        ))
+        Self(start("Mutating", &resources, cluster, namespace, move |request| {
+            let patch = BASE64_STANDARD.encode(patch(request).to_string());
+            json!({"patchType": "JSONPatch", "patch": patch})
+        }))
     }
 }
 

@@ -57,16 +57,11 @@ impl Hub {
             .route("/api/v1/settings", get(settings.to_string()))
             .route("/api/v1/session/userinfo", get(r#"{"loggedIn":true}"#))
             .route("/api/v1/applications", get(list))
-            .route(
-                "/api/v1/applications/{name}/managed-resources",
-                get(compared),
-            )
+            .route("/api/v1/applications/{name}/managed-resources", get(compared))
             .route("/api/v1/stream/applications", get(events))
             .with_state(Arc::clone(&repository));
         let runtime = Runtime::new().unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(axum::serve(listener, routes).into_future());
         let folder = Scratch::new();
@@ -81,12 +76,7 @@ impl Hub {
 
     /// The flags that make this a guard's source.
     pub fn flags(&self) -> [&str; 4] {
-        [
-            "--argocd-url",
-            &self.url,
-            "--argocd-token-file",
-            &self.token_file,
-        ]
+        ["--argocd-url", &self.url, "--argocd-token-file", &self.token_file]
     }
 
     pub fn applications(&self) -> impl Iterator<Item = Value> {
@@ -138,14 +128,12 @@ async fn list(State(repository): State<Arc<Repository>>) -> String {
 
 async fn compared(State(repository): State<Arc<Repository>>, Path(name): Path<String>) -> String {
     let commit = *repository.head.borrow();
-    let marked = (repository.render)(&name, commit)
-        .into_iter()
-        .map(|mut it| {
-            let (kind, object) = (text(&it["kind"]), text(&it["metadata"]["name"]));
-            let mark = format!("{name}:{}/{kind}:{name}/{object}", group_of(&it));
-            it["metadata"]["annotations"][TRACKING_ID] = json!(mark);
-            json!({"targetState": it.to_string()})
-        });
+    let marked = (repository.render)(&name, commit).into_iter().map(|mut it| {
+        let (kind, object) = (text(&it["kind"]), text(&it["metadata"]["name"]));
+        let mark = format!("{name}:{}/{kind}:{name}/{object}", group_of(&it));
+        it["metadata"]["annotations"][TRACKING_ID] = json!(mark);
+        json!({"targetState": it.to_string()})
+    });
     json!({"items": Vec::from_iter(marked)}).to_string()
 }
 
@@ -153,23 +141,15 @@ async fn compared(State(repository): State<Arc<Repository>>, Path(name): Path<St
 async fn events(State(repository): State<Arc<Repository>>) -> Body {
     let mut head = repository.head.subscribe();
     head.mark_changed();
-    Body::from_stream(stream::unfold(
-        (repository, head),
-        async |(repository, mut head)| {
-            let chunk = if tokio::time::timeout(KEEPALIVE, head.changed())
-                .await
-                .is_ok()
-            {
-                let event = |it| {
-                    format!(
-                        "data: {{\"result\":{{\"type\":\"MODIFIED\",\"application\":{it}}}}}\n\n"
-                    )
-                };
-                repository.applications().map(event).collect()
-            } else {
-                ":\n".to_owned()
+    Body::from_stream(stream::unfold((repository, head), async |(repository, mut head)| {
+        let chunk = if tokio::time::timeout(KEEPALIVE, head.changed()).await.is_ok() {
+            let event = |it| {
+                format!("data: {{\"result\":{{\"type\":\"MODIFIED\",\"application\":{it}}}}}\n\n")
             };
-            Some((Ok::<_, Infallible>(chunk), (repository, head)))
-        },
-    ))
+            repository.applications().map(event).collect()
+        } else {
+            ":\n".to_owned()
+        };
+        Some((Ok::<_, Infallible>(chunk), (repository, head)))
+    }))
 }

@@ -48,8 +48,5 @@ pub fn from_yaml(text: &str) -> Vec<Value> {
     options.legacy_octal_numbers = true;
     options.budget = None;
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).unwrap();
-    documents
-        .into_iter()
-        .filter(|document| !document.is_null())
-        .collect()
+    documents.into_iter().filter(|document| !document.is_null()).collect()
 }

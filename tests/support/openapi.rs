@@ -48,7 +48,5 @@ pub fn builtin_roots(client: &Client) -> Vec<String> {
         }
     });
     // The one group that no APIService stands for.
-    roots
-        .chain(["apis/apiregistration.k8s.io/v1".to_owned()])
-        .collect()
+    roots.chain(["apis/apiregistration.k8s.io/v1".to_owned()]).collect()
 }

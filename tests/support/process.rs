@@ -24,10 +24,7 @@ pub fn tool(name: &str) -> PathBuf {
 fn tool_folders() -> impl Iterator<Item = PathBuf> {
     let path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
-    assets
-        .into_iter()
-        .chain(path)
-        .chain([repository(".tools/bin")])
+    assets.into_iter().chain(path).chain([repository(".tools/bin")])
 }
 
 /// The program under test. It finds helm and kustomize, and never the developer's own cluster.
@@ -77,12 +74,7 @@ impl Output {
     /// Asserts failure, and returns stderr.
     #[track_caller]
     pub fn failure(self) -> String {
-        assert!(
-            !self.succeeded(),
-            "it succeeded:\n{}\n{}",
-            self.stdout,
-            self.stderr
-        );
+        assert!(!self.succeeded(), "it succeeded:\n{}\n{}", self.stdout, self.stderr);
         self.stderr
     }
 
@@ -97,11 +89,8 @@ pub fn run(command: &mut Command) -> Output {
 }
 
 pub fn run_with_input(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
-    let spawned = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
+    let spawned =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
     let output = thread::scope(|scope| {
@@ -150,16 +139,10 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("driftlock-test-")
-            .tempdir()
-            .unwrap();
+        let folder = tempfile::Builder::new().prefix("driftlock-test-").tempdir().unwrap();
         // The pause lets the programs that write there die first.
         let removal = LastWill::new(r#"sleep 1; rm -rf "$1""#, folder.path());
-        Self {
-            folder,
-            _removal: removal,
-        }
+        Self { folder, _removal: removal }
     }
 
     pub fn path(&self) -> &Path {
@@ -191,18 +174,11 @@ impl Daemon {
     pub fn spawn(command: &mut Command) -> Self {
         let logs = Scratch::new();
         let log = |name| File::create(logs.join(name)).unwrap();
-        let spawned = command
-            .stdin(Stdio::null())
-            .stdout(log("stdout"))
-            .stderr(log("stderr"))
-            .spawn();
+        let spawned =
+            command.stdin(Stdio::null()).stdout(log("stdout")).stderr(log("stderr")).spawn();
         let child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let killer = Some(LastWill::new(r#"kill -9 "$1""#, child.id().to_string()));
-        Self {
-            child,
-            killer,
-            logs,
-        }
+        Self { child, killer, logs }
     }
 
     pub fn id(&self) -> u32 {
@@ -225,10 +201,7 @@ impl Daemon {
     pub fn resident_mib(&self) -> f64 {
         let id = self.id().to_string();
         let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
-        let kib = match status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:"))
-        {
+        let kib = match status.lines().find_map(|line| line.strip_prefix("RssAnon:")) {
             Some(anonymous) => anonymous.replace("kB", ""),
             None => run(Command::new("ps").args(["-o", "rss=", "-p", &id])).success(),
         };
@@ -258,10 +231,7 @@ impl Daemon {
     pub fn wait_until(&mut self, what: &str, mut probe: impl FnMut() -> bool) {
         super::wait_until(what, || {
             if let Some(status) = self.exit_status() {
-                panic!(
-                    "waiting for {what}, it ended with {status}:\n{}",
-                    self.stderr()
-                );
+                panic!("waiting for {what}, it ended with {status}:\n{}", self.stderr());
             }
             probe()
         });
@@ -281,9 +251,8 @@ impl Drop for Daemon {
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     loop {
-        let offset = std::process::id()
-            .wrapping_mul(211)
-            .wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed));
+        let offset =
+            std::process::id().wrapping_mul(211).wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed));
         let port = u16::try_from(12_000 + offset % 20_000).unwrap();
         if TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return port;

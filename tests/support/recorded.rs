@@ -15,10 +15,7 @@ fn read(name: &str) -> String {
 
 /// The rows of a file such as `writers.jsonl`.
 pub fn rows(name: &str) -> Vec<Value> {
-    read(name)
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// The CRD that the `widget-*` edits need.
@@ -28,9 +25,7 @@ pub fn widget_crd() -> Value {
 
 pub fn edits(mode: &str) -> Vec<Edit> {
     let rows = rows(&format!("edits/{mode}.jsonl"));
-    rows.into_iter()
-        .map(|row| serde_json::from_value(row).unwrap())
-        .collect()
+    rows.into_iter().map(|row| serde_json::from_value(row).unwrap()).collect()
 }
 
 /// What a guard in mode enforce, with scope Hidden, must answer.
@@ -70,32 +65,19 @@ impl Edit {
             };
         }
         let output = self.replay_with_kubectl(app, user);
-        if output.succeeded() {
-            Ok(())
-        } else {
-            Err(output.stderr)
-        }
+        if output.succeeded() { Ok(()) } else { Err(output.stderr) }
     }
 
     pub fn replay_with_kubectl(&self, app: &App, user: &Client) -> Output {
-        let reference = format!(
-            "{}/{}",
-            text(&self.git["kind"]),
-            text(&self.git["metadata"]["name"])
-        );
-        let args = self
-            .kubectl
-            .iter()
-            .map(|arg| if arg == "REF" { &reference } else { arg });
+        let reference =
+            format!("{}/{}", text(&self.git["kind"]), text(&self.git["metadata"]["name"]));
+        let args = self.kubectl.iter().map(|arg| if arg == "REF" { &reference } else { arg });
         let input = if self.kubectl[0] == "apply" {
             self.applied_by_hand(app).to_string()
         } else {
             String::new()
         };
-        run_with_input(
-            user.kubectl_command(&["-n", &app.namespace]).args(args),
-            input,
-        )
+        run_with_input(user.kubectl_command(&["-n", &app.namespace]).args(args), input)
     }
 
     fn patch(&self, app: &App, user: &Client) -> Reply {
@@ -105,24 +87,10 @@ impl Edit {
             Some("merge") => "application/merge-patch+json",
             _ => "application/strategic-merge-patch+json",
         };
-        let subresource = flag("--subresource=")
-            .map(|name| format!("/{name}"))
-            .unwrap_or_default();
-        let path = format!(
-            "{}{subresource}?fieldManager=kubectl-patch",
-            app.path_of(&self.git)
-        );
-        let patch = self
-            .kubectl
-            .iter()
-            .skip_while(|arg| *arg != "-p")
-            .nth(1)
-            .unwrap();
-        user.call(
-            "PATCH",
-            &path,
-            Some((content_type, &serde_json::from_str(patch).unwrap())),
-        )
+        let subresource = flag("--subresource=").map(|name| format!("/{name}")).unwrap_or_default();
+        let path = format!("{}{subresource}?fieldManager=kubectl-patch", app.path_of(&self.git));
+        let patch = self.kubectl.iter().skip_while(|arg| *arg != "-p").nth(1).unwrap();
+        user.call("PATCH", &path, Some((content_type, &serde_json::from_str(patch).unwrap())))
     }
 
     /// What `kubectl apply` read on stdin: Git's manifest with the recorded variables.
@@ -131,11 +99,8 @@ impl Edit {
         let edited = &self.review["request"]["object"];
         let marked = edited["metadata"]["annotations"].get(TRACKING_ID).is_some();
         let server_side = self.kubectl.iter().any(|arg| arg == "--server-side");
-        let mut manifest = if marked && !server_side {
-            app.marked(&self.git)
-        } else {
-            self.git.clone()
-        };
+        let mut manifest =
+            if marked && !server_side { app.marked(&self.git) } else { self.git.clone() };
         *manifest.pointer_mut(ENV).unwrap() = json!(edited.pointer(ENV).unwrap());
         manifest
     }

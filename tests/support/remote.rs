@@ -80,11 +80,7 @@ impl Remote {
                 });
             }
         });
-        Self {
-            url,
-            shared,
-            _runtime: runtime,
-        }
+        Self { url, shared, _runtime: runtime }
     }
 
     /// Also ends the connections that are open.

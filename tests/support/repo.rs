@@ -14,9 +14,7 @@ pub struct Repo {
 impl Repo {
     /// An empty repository on the branch `main`.
     pub fn new() -> Self {
-        let repo = Self {
-            folder: Scratch::new(),
-        };
+        let repo = Self { folder: Scratch::new() };
         repo.git(&["init", "--initial-branch=main"]);
         repo
     }

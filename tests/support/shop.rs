@@ -72,9 +72,7 @@ impl Shop {
     /// Asks with a dry run, which leaves the Deployment as it is.
     pub fn denies_alice(&self, variable: &str) -> bool {
         let path = format!("{}?dryRun=All", self.web);
-        let reply = self
-            .alice
-            .strategic_patch(&path, &manifests::set_env(variable, "1"));
+        let reply = self.alice.strategic_patch(&path, &manifests::set_env(variable, "1"));
         !reply.succeeded() && reply.denial().contains(&format!("env[name={variable}]"))
     }
 }

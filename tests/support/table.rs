@@ -68,10 +68,8 @@ impl Case {
             SyncMode::Replace => self.replaced.as_ref().or(self.owned.as_ref()),
         };
         let lines = special.unwrap_or(&self.denied);
-        let mut lines: Vec<_> = lines
-            .iter()
-            .map(|line| line.replace("POD", "spec.template.spec"))
-            .collect();
+        let mut lines: Vec<_> =
+            lines.iter().map(|line| line.replace("POD", "spec.template.spec")).collect();
         lines.sort();
         lines
     }
@@ -96,16 +94,10 @@ impl Case {
     }
 
     fn send(&self, step: &Step, app: &App, user: &Client) -> Reply {
-        let subresource = step
-            .subresource
-            .as_ref()
-            .map(|name| format!("/{name}"))
-            .unwrap_or_default();
+        let subresource =
+            step.subresource.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
         let manager = step.manager.as_deref().unwrap_or("kubectl-patch");
-        let path = format!(
-            "{}{subresource}?fieldManager={manager}",
-            app.path_of(&self.git)
-        );
+        let path = format!("{}{subresource}?fieldManager={manager}", app.path_of(&self.git));
         match &step.patch {
             Patch::Strategic(patch) => user.strategic_patch(&path, patch),
             Patch::Merge(patch) => user.merge_patch(&path, patch),

@@ -39,13 +39,7 @@ impl From<Value> for AppSource {
         }
         drop_zero_values(&mut source);
         let recipe = source.to_string().into();
-        Self {
-            target_revision: revision.as_str().into(),
-            revision,
-            repository,
-            chart,
-            recipe,
-        }
+        Self { target_revision: revision.as_str().into(), revision, repository, chart, recipe }
     }
 }
 
@@ -54,12 +48,7 @@ fn drop_zero_values(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_zero_values),
         Value::Object(fields) => fields.retain(|name, field| {
-            let is_users_own = [
-                "valuesObject",
-                "commonLabels",
-                "commonAnnotations",
-                "options",
-            ];
+            let is_users_own = ["valuesObject", "commonLabels", "commonAnnotations", "options"];
             if !is_users_own.contains(&name.as_str()) {
                 drop_zero_values(field);
             }

@@ -21,10 +21,7 @@ fn the_recorded_application_has_one_commit_pending() {
     let (target, synced) = (shop.target(), shop.last_synced().unwrap());
     assert_eq!(shop.name("argocd").as_str(), "shop");
     assert_eq!(shop.name("elsewhere").as_str(), "argocd_shop");
-    assert_eq!(
-        synced.revisions(),
-        ["5c65e813754177eded585069292cecc4ec8044fe"]
-    );
+    assert_eq!(synced.revisions(), ["5c65e813754177eded585069292cecc4ec8044fe"]);
     assert!(
         target.is_pinned()
             && target.sources[0].renders_like(&synced.sources[0])
@@ -75,17 +72,11 @@ fn only_a_whole_successful_operation_stands_in_for_history() {
         ("Succeeded", json!({}), true),
         ("Failed", json!({}), false),
         ("Succeeded", json!({"dryRun": true}), false),
-        (
-            "Succeeded",
-            json!({"resources": [{"kind": "Secret"}]}),
-            false,
-        ),
+        ("Succeeded", json!({"resources": [{"kind": "Secret"}]}), false),
     ] {
         let state = json!({"phase": phase, "operation": {"sync": request}, "syncResult": {"revision": OLD}});
-        let app = application(
-            &json!({"source": source("main")}),
-            &json!({"operationState": state}),
-        );
+        let app =
+            application(&json!({"source": source("main")}), &json!({"operationState": state}));
         assert_eq!(app.last_synced().is_some(), expected, "{phase} {request}");
     }
 }

@@ -8,21 +8,15 @@ use crate::object::{FieldSet, Implied, Items, ObjectRef, Owner, Segment, Shape, 
 
 /// What `entries` own of `object`, less the values that may only be defaults.
 pub fn manifest(object: Json<'_>, shape: Shape<'_>, entries: &[&Owner<'_>]) -> Value {
-    let owned = Owned::Parts(
-        entries
-            .iter()
-            .map(|entry| (entry.fields(), entry.is_apply))
-            .collect(),
-    );
+    let owned =
+        Owned::Parts(entries.iter().map(|entry| (entry.fields(), entry.is_apply)).collect());
     let mut manifest = project_fields(object, shape, &owned);
     let reference = ObjectRef::of(object);
     if Quirks::of(&reference).has_string_data {
         declare_string_data(&mut manifest, entries);
     }
     let latest = entries.iter().max_by_key(|entry| entry.time());
-    let version = latest.map_or(reference.api_version, |entry| {
-        entry.api_version().into_owned()
-    });
+    let version = latest.map_or(reference.api_version, |entry| entry.api_version().into_owned());
     manifest.remove("status");
     manifest.insert("apiVersion".to_owned(), version.into());
     manifest.insert("kind".to_owned(), reference.kind.into());
@@ -35,13 +29,8 @@ pub fn manifest(object: Json<'_>, shape: Shape<'_>, entries: &[&Owner<'_>]) -> V
 /// Argo CD goes on owning `stringData.KEY` when someone changes `data.KEY`, so the value is unknown.
 fn declare_string_data(manifest: &mut Map<String, Value>, entries: &[&Owner<'_>]) {
     let string_data = Segment::field("stringData");
-    let declared = entries
-        .iter()
-        .filter_map(|entry| entry.fields().child(&string_data));
-    for key in declared
-        .flat_map(FieldSet::children)
-        .filter_map(|(key, _)| key.name())
-    {
+    let declared = entries.iter().filter_map(|entry| entry.fields().child(&string_data));
+    for key in declared.flat_map(FieldSet::children).filter_map(|(key, _)| key.name()) {
         if let Value::Object(data) = manifest.entry("data").or_insert_with(|| json!({})) {
             data.insert(key.to_owned(), MASK.into());
         }
@@ -61,9 +50,8 @@ impl Owned<'_> {
         let Self::Parts(parts) = self else {
             return Some(Self::Inside);
         };
-        let reach = parts
-            .iter()
-            .filter_map(|(set, is_apply)| Some((set.child(segment)?, *is_apply)));
+        let reach =
+            parts.iter().filter_map(|(set, is_apply)| Some((set.child(segment)?, *is_apply)));
         let reach: Vec<_> = reach.collect();
         (!reach.is_empty()).then_some(Self::Parts(reach))
     }
@@ -75,11 +63,7 @@ impl Owned<'_> {
 }
 
 fn project(value: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Option<Value> {
-    let owned = if shape.is_owned_whole(value) {
-        &Owned::Inside
-    } else {
-        owned
-    };
+    let owned = if shape.is_owned_whole(value) { &Owned::Inside } else { owned };
     if value.is_object() {
         let fields = project_fields(value, shape, owned);
         (shape.presence_matters() || !fields.is_empty()).then(|| fields.into())
@@ -123,10 +107,7 @@ fn project_fields(object: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Map<
             Some(equal(Some(value), Some(default.root()), shape))
         };
         let answers = [declared.as_ref().map(Document::root), Some(object)].map(is_default);
-        if matches!(
-            answers,
-            [Some(false), Some(false)] | [Some(false) | None, None]
-        ) {
+        if matches!(answers, [Some(false), Some(false)] | [Some(false) | None, None]) {
             fields.extend(project(value, shape, &owned).map(|value| (name.into_owned(), value)));
         }
     }
@@ -142,10 +123,7 @@ fn project_items(list: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Vec<Val
         let mut value =
             project(item.value, shape.item(), &owned).unwrap_or_else(|| item.value.to_value());
         if let Some(fields) = value.as_object_mut() {
-            fields.extend(
-                item.keys()
-                    .map(|(name, key)| (name.to_owned(), key.to_value())),
-            );
+            fields.extend(item.keys().map(|(name, key)| (name.to_owned(), key.to_value())));
         }
         Some(value)
     });

@@ -37,16 +37,10 @@ struct Files {
 
 impl Connection {
     pub fn new(config: ArgocdConfig, timeout: Duration) -> Result<Self, Error> {
-        let files = Files {
-            config,
-            client: Mutex::default(),
-        };
+        let files = Files { config, client: Mutex::default() };
         files.client()?;
         files.authorization()?;
-        Ok(Self {
-            files: Arc::new(files),
-            timeout,
-        })
+        Ok(Self { files: Arc::new(files), timeout })
     }
 
     pub fn has_token(&self) -> bool {
@@ -74,10 +68,7 @@ impl Connection {
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let outcome = tokio::time::timeout(self.timeout, call).await;
-        outcome.unwrap_or(Err(Error::TimedOut {
-            what: CALL,
-            after: self.timeout,
-        }))
+        outcome.unwrap_or(Err(Error::TimedOut { what: CALL, after: self.timeout }))
     }
 
     /// Returns once the head of a successful answer has come. It has no timeout of its own.
@@ -98,32 +89,20 @@ impl Connection {
         if let Some(authorization) = authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        let response = request
-            .send()
-            .await
-            .map_err(|error| self.unreachable(&error))?;
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
         match response.status() {
             StatusCode::OK => Ok(response),
             StatusCode::UNAUTHORIZED => Err(Error::Token),
             StatusCode::FORBIDDEN => Err(Error::Forbidden),
             status => {
-                let body = self
-                    .body(response, MAX_ERROR_BYTES)
-                    .await
-                    .unwrap_or_default();
-                Err(Error::Status {
-                    status: status.as_u16(),
-                    hint: hint(status, &body),
-                })
+                let body = self.body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
+                Err(Error::Status { status: status.as_u16(), hint: hint(status, &body) })
             }
         }
     }
 
     pub async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, Error> {
-        response
-            .chunk()
-            .await
-            .map_err(|error| self.unreachable(&error))
+        response.chunk().await.map_err(|error| self.unreachable(&error))
     }
 
     async fn body(&self, mut response: Response, limit: usize) -> Result<Vec<u8>, Error> {
@@ -142,13 +121,7 @@ impl Connection {
         if cause.contains("certificate") {
             cause.push_str("; --argocd-ca-file takes its CA, or its self-signed certificate");
         }
-        let url = self
-            .files
-            .config
-            .url
-            .as_str()
-            .trim_end_matches('/')
-            .to_owned();
+        let url = self.files.config.url.as_str().trim_end_matches('/').to_owned();
         Error::Unreachable { url, cause }
     }
 }
@@ -213,8 +186,5 @@ impl Files {
 /// Without the byte order mark that an editor on Windows may have added.
 fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let content = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
-    Ok(content
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&content)
-        .to_vec())
+    Ok(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content).to_vec())
 }

@@ -69,16 +69,8 @@ pub async fn follow_argocd(baselines: Baselines) {
             }
         }
         let was_short = started.elapsed() < MAX_BACKOFF;
-        short_rounds = if was_short {
-            short_rounds.saturating_add(1)
-        } else {
-            0
-        };
-        sleep(backoff::after(
-            short_rounds,
-            MAX_BACKOFF.min(baselines.config.refresh),
-        ))
-        .await;
+        short_rounds = if was_short { short_rounds.saturating_add(1) } else { 0 };
+        sleep(backoff::after(short_rounds, MAX_BACKOFF.min(baselines.config.refresh))).await;
     }
 }
 
@@ -91,12 +83,8 @@ async fn catch_up(baselines: &Baselines, argocd: &Argocd) -> Result<String, Erro
 /// Checks the token, stores the system-wide ignore rules, and returns Argo CD's namespace.
 pub async fn read_settings(baselines: &Baselines, argocd: &Argocd) -> Result<String, Error> {
     let settings = argocd.settings().await?;
-    baselines
-        .store
-        .set_system_rules(Feed::Argocd, settings.rules);
-    Ok(settings
-        .home
-        .unwrap_or_else(|| baselines.config.installation.namespace.clone()))
+    baselines.store.set_system_rules(Feed::Argocd, settings.rules);
+    Ok(settings.home.unwrap_or_else(|| baselines.config.installation.namespace.clone()))
 }
 
 pub async fn list_argocd(baselines: &Baselines, argocd: &Argocd, home: &str) -> Result<(), Error> {
@@ -113,18 +101,12 @@ pub async fn list_argocd(baselines: &Baselines, argocd: &Argocd, home: &str) -> 
 /// time since the list. Given one, it would skip that time.
 async fn follow_stream(baselines: &Baselines, argocd: &Argocd, home: &str) -> Result<(), Error> {
     const EXPECTED: &str = "a stream of Applications";
-    let silent = |_| Error::TimedOut {
-        what: "the next event",
-        after: MAX_SILENCE,
-    };
-    let open = argocd
-        .0
-        .open(&["stream", "applications"], &[], "text/event-stream");
+    let silent = |_| Error::TimedOut { what: "the next event", after: MAX_SILENCE };
+    let open = argocd.0.open(&["stream", "applications"], &[], "text/event-stream");
     let mut response = timeout(MAX_SILENCE, open).await.map_err(silent)??;
     let mut line = Vec::new();
-    while let Some(chunk) = timeout(MAX_SILENCE, argocd.0.chunk(&mut response))
-        .await
-        .map_err(silent)??
+    while let Some(chunk) =
+        timeout(MAX_SILENCE, argocd.0.chunk(&mut response)).await.map_err(silent)??
     {
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             line.extend_from_slice(piece);
@@ -151,9 +133,7 @@ fn take_line(baselines: &Baselines, line: &[u8], home: &str) -> Option<()> {
     if let Some(application) = read(event.application.get())
         && (event.change == "DELETED" || take(baselines, &application, home).is_none())
     {
-        baselines
-            .store
-            .remove(Feed::Argocd, &application.name(home));
+        baselines.store.remove(Feed::Argocd, &application.name(home));
     }
     Some(())
 }

@@ -26,18 +26,12 @@ impl Argocd {
     ) -> Result<S, Error> {
         let (sender, mut chunks) = mpsc::channel(4);
         let download = async move {
-            let mut response = self
-                .0
-                .open(&["applications"], &[], "application/json")
-                .await?;
+            let mut response = self.0.open(&["applications"], &[], "application/json").await?;
             let mut size = 0;
             while let Some(chunk) = self.0.chunk(&mut response).await? {
                 size += chunk.len();
                 if size > MAX_LIST_BYTES {
-                    return Err(Error::TooLarge {
-                        what: CALL,
-                        limit: MAX_LIST_BYTES,
-                    });
+                    return Err(Error::TooLarge { what: CALL, limit: MAX_LIST_BYTES });
                 }
                 if sender.send(io::Result::Ok(chunk)).await.is_err() {
                     break;
@@ -82,9 +76,7 @@ impl<'de> Visitor<'de> for List<'_> {
                 map.next_value::<IgnoredAny>()?;
             }
         }
-        has_items
-            .then_some(())
-            .ok_or_else(|| A::Error::missing_field("items"))
+        has_items.then_some(()).ok_or_else(|| A::Error::missing_field("items"))
     }
 }
 

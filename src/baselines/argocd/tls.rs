@@ -50,8 +50,7 @@ impl ServerCertVerifier for Verifier {
         if self.listed.contains(certificate) {
             return Ok(ServerCertVerified::assertion());
         }
-        self.by_chain
-            .verify_server_cert(certificate, intermediates, name, ocsp, now)
+        self.by_chain.verify_server_cert(certificate, intermediates, name, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -60,8 +59,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_chain
-            .verify_tls12_signature(message, certificate, signature)
+        self.by_chain.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -70,8 +68,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.by_chain
-            .verify_tls13_signature(message, certificate, signature)
+        self.by_chain.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -103,8 +103,7 @@ impl Entry {
     fn forget_outdated_sync(&mut self) {
         if let Some(held) = &mut self.held {
             let wanted = self.known.plan.synced.as_ref();
-            held.synced
-                .take_if(|synced| Some(&synced.snapshot) != wanted);
+            held.synced.take_if(|synced| Some(&synced.snapshot) != wanted);
         }
     }
 
@@ -123,9 +122,7 @@ impl Entry {
     }
 
     pub fn urgency(&self, now: Instant) -> Option<(u32, Instant)> {
-        let due = self
-            .due
-            .filter(|due| *due <= now && self.known.is_here && !self.is_fetching)?;
+        let due = self.due.filter(|due| *due <= now && self.known.is_here && !self.is_fetching)?;
         Some((self.failures, due))
     }
 
@@ -134,10 +131,7 @@ impl Entry {
             return None;
         }
         (self.is_fetching, self.due) = (true, None);
-        let held = self
-            .held
-            .clone()
-            .map(|held| [Some(held.target), held.synced]);
+        let held = self.held.clone().map(|held| [Some(held.target), held.synced]);
         Some(Job {
             plan: Arc::clone(&self.known.plan),
             held: held.into_iter().flatten().flatten().collect(),
@@ -158,10 +152,8 @@ impl Entry {
         let failure = match outcome {
             Ok(Fetched { target, synced, .. }) => {
                 let failure = synced.as_ref().err().cloned();
-                self.held = self.known.is_here.then(|| Held {
-                    target,
-                    synced: synced.ok().flatten(),
-                });
+                self.held =
+                    self.known.is_here.then(|| Held { target, synced: synced.ok().flatten() });
                 self.forget_outdated_sync();
                 if is_wanted {
                     self.behind_since = None;
@@ -187,11 +179,7 @@ impl Entry {
         if self.due.is_some() {
             return earlier;
         }
-        self.failures = if failure.is_some() {
-            self.failures.saturating_add(1)
-        } else {
-            0
-        };
+        self.failures = if failure.is_some() { self.failures.saturating_add(1) } else { 0 };
         let wait = match failure {
             Some(Error::Unsupported(_)) => Some(backoff::jittered(MAX_BACKOFF)),
             Some(_) => Some(backoff::after(self.failures, MAX_BACKOFF.min(refresh))),

@@ -18,11 +18,7 @@ fn settings() -> ObjectRef {
 
 fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> ObjectRef {
     let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace, "name": name}});
-    ObjectRef::of(
-        crate::json::Document::parse(object.to_string().as_str())
-            .unwrap()
-            .root(),
-    )
+    ObjectRef::of(crate::json::Document::parse(object.to_string().as_str()).unwrap().root())
 }
 
 /// An Application whose commits are each one digit, repeated.
@@ -45,10 +41,7 @@ fn application(version: u32, target: char, synced: char) -> Value {
 fn tell(store: &Store, feed: Feed, application: &Value) {
     let application = serde_json::from_value(application.clone()).unwrap();
     let config = Config::with(SourceConfig::Applied);
-    store.apply(
-        feed,
-        KnownApplication::new(&application, &config, "argocd").unwrap(),
-    );
+    store.apply(feed, KnownApplication::new(&application, &config, "argocd").unwrap());
 }
 
 /// What a source gives: `settings` holds the commit's digit, and a cluster-scoped role never changes.

@@ -22,11 +22,8 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
                 for found in &step.taken {
                     describe(&mut planned, found, action);
                 }
-                for change in repair
-                    .saved
-                    .changes
-                    .iter()
-                    .filter(|_| matches!(action, Action::Restore))
+                for change in
+                    repair.saved.changes.iter().filter(|_| matches!(action, Action::Restore))
                 {
                     planned.line('~', 1, &change.path, "");
                 }
@@ -54,45 +51,23 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
 }
 
 fn summary(plan: &Plan<'_>, verb: &str) -> String {
-    let restarts = plan
-        .repairs()
-        .filter(|repair| repair.restarts_pods())
-        .count();
-    let failures = plan
-        .steps
-        .iter()
-        .filter(|it| matches!(it.dry_run, Some(Err(_))))
-        .count();
+    let restarts = plan.repairs().filter(|repair| repair.restarts_pods()).count();
+    let failures = plan.steps.iter().filter(|it| matches!(it.dry_run, Some(Err(_)))).count();
     let left = plan.steps.iter().map(|step| step.left.len()).sum();
     let first = match plan.repairs().count() {
         0 => format!("Nothing to {verb}."),
         count => format!("{} to {verb}.", counted(count, "object")),
     };
     let rest = [
-        (
-            restarts,
-            format!(
-                " This restarts the Pods of {}.",
-                counted(restarts, "workload")
-            ),
-        ),
-        (
-            failures,
-            format!(" {} cannot be changed.", counted(failures, "object")),
-        ),
+        (restarts, format!(" This restarts the Pods of {}.", counted(restarts, "workload"))),
+        (failures, format!(" {} cannot be changed.", counted(failures, "object"))),
         (left, format!(" {} left alone.", counted(left, "finding"))),
     ];
-    rest.iter()
-        .filter(|(count, _)| *count > 0)
-        .fold(first, |all, (_, sentence)| all + sentence)
+    rest.iter().filter(|(count, _)| *count > 0).fold(first, |all, (_, sentence)| all + sentence)
 }
 
 fn announce(section: &mut Section, repair: &Repair) {
-    let remark = if repair.restarts_pods() {
-        "restarts its Pods"
-    } else {
-        ""
-    };
+    let remark = if repair.restarts_pods() { "restarts its Pods" } else { "" };
     section.line(' ', 0, &repair.saved.object, remark);
 }
 
@@ -104,10 +79,5 @@ fn describe(section: &mut Section, found: &Found, action: &Action) {
         (_, Change::Removed) => (Change::Added, [None, None]),
         (_, change) => (change, [found.live.as_ref(), None]),
     };
-    section.change(
-        change,
-        &found.drift.finding.path,
-        values,
-        &provenance(found),
-    );
+    section.change(change, &found.drift.finding.path, values, &provenance(found));
 }

@@ -17,54 +17,31 @@ pub fn provenance(found: &Found) -> String {
         Origin::Leftover => ("leftover", ", owned by"),
         Origin::Unknown => ("origin unknown", ", owned by"),
     };
-    let manager = found
-        .drift
-        .manager
-        .as_ref()
-        .map(|manager| format!("{link} {manager}"));
+    let manager = found.drift.manager.as_ref().map(|manager| format!("{link} {manager}"));
     let time = found.drift.time.map(|time| format!(", {time}"));
-    format!(
-        "{origin}{}{}",
-        manager.unwrap_or_default(),
-        time.unwrap_or_default()
-    )
+    format!("{origin}{}{}", manager.unwrap_or_default(), time.unwrap_or_default())
 }
 
 /// One line a reason, since a tenant may be refused a hundred kinds.
 pub fn add_gaps(listing: &mut Listing, gaps: &[Gap], place: &str) {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     for gap in gaps {
-        by_reason
-            .entry(&gap.reason)
-            .or_default()
-            .push(gap.extent.to_string());
+        by_reason.entry(&gap.reason).or_default().push(gap.extent.to_string());
     }
     let lines = by_reason.into_iter().map(|(reason, mut names)| {
         let more = names.len().saturating_sub(MAX_NAMED);
         names.truncate(MAX_NAMED);
-        let more = if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        };
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         format!("{}{more}: {reason}", names.join(", "))
     });
     if !gaps.is_empty() {
-        add_lines(
-            listing.section("Not scanned", place.trim_start()),
-            '?',
-            lines,
-        );
+        add_lines(listing.section("Not scanned", place.trim_start()), '?', lines);
     }
 }
 
 pub fn add_warnings(listing: &mut Listing, warnings: &[String]) {
     if !warnings.is_empty() {
-        add_lines(
-            listing.section("Warnings", ""),
-            '!',
-            warnings.iter().cloned(),
-        );
+        add_lines(listing.section("Warnings", ""), '!', warnings.iter().cloned());
     }
 }
 

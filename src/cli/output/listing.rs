@@ -38,11 +38,8 @@ impl OutputArgs {
         data: &impl Serialize,
         listing: impl FnOnce() -> Listing,
     ) -> anyhow::Result<()> {
-        let lay_out = if self.output == Format::Markdown {
-            Listing::markdown
-        } else {
-            Listing::terminal
-        };
+        let lay_out =
+            if self.output == Format::Markdown { Listing::markdown } else { Listing::terminal };
         self.output.print(data, || lay_out(&listing()))
     }
 }
@@ -68,36 +65,24 @@ struct Line {
 
 impl Listing {
     pub fn new(summary: String) -> Self {
-        Self {
-            sections: Vec::new(),
-            summary,
-        }
+        Self { sections: Vec::new(), summary }
     }
 
     /// Adds `section`, unless it has no lines.
     pub fn add(&mut self, section: Section) {
-        self.sections
-            .extend((!section.lines.is_empty()).then_some(section));
+        self.sections.extend((!section.lines.is_empty()).then_some(section));
     }
 
     /// Starts a section, whose heading is `title` and then `name`.
     pub fn section(&mut self, title: &'static str, name: impl Display) -> &mut Section {
         let name = printable(&name.to_string()).into_owned();
-        self.sections.push_mut(Section {
-            title,
-            name,
-            lines: Vec::new(),
-        })
+        self.sections.push_mut(Section { title, name, lines: Vec::new() })
     }
 
     pub fn terminal(&self) -> String {
         let mut out = String::new();
         for Section { title, name, lines } in &self.sections {
-            let _ = writeln!(
-                out,
-                "{BOLD}{}{BOLD:#}",
-                format!("{title} {name}").trim_end()
-            );
+            let _ = writeln!(out, "{BOLD}{}{BOLD:#}", format!("{title} {name}").trim_end());
             for line in lines {
                 let style = match line.symbol {
                     '+' => GREEN,
@@ -105,11 +90,8 @@ impl Listing {
                     ' ' => Style::new(),
                     _ => YELLOW,
                 };
-                let symbol = if line.symbol == ' ' {
-                    String::new()
-                } else {
-                    format!("{} ", line.symbol)
-                };
+                let symbol =
+                    if line.symbol == ' ' { String::new() } else { format!("{} ", line.symbol) };
                 let _ = write!(
                     out,
                     "  {}{style}{symbol}{}{style:#}",
@@ -139,12 +121,8 @@ impl Listing {
                     '+' | '-' => line.symbol,
                     _ => '!',
                 };
-                let text = format!(
-                    "{symbol} {}{}{}\n",
-                    "  ".repeat(line.depth),
-                    line.text,
-                    line.remark
-                );
+                let text =
+                    format!("{symbol} {}{}{}\n", "  ".repeat(line.depth), line.text, line.remark);
                 if left_out > 0 || out.len() + text.len() > MAX_MARKDOWN_BYTES {
                     left_out += 1;
                 } else {
@@ -167,37 +145,21 @@ fn code_span(text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
-    let longest_run = text
-        .split(|c| c != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let ticks = "`".repeat(longest_run + 1);
     format!(" {ticks} {text} {ticks}")
 }
 
 impl Section {
     pub fn new(title: &'static str) -> Self {
-        Self {
-            title,
-            name: String::new(),
-            lines: Vec::new(),
-        }
+        Self { title, name: String::new(), lines: Vec::new() }
     }
 
     pub fn line(&mut self, symbol: char, depth: usize, text: impl Display, remark: &str) {
-        let remark = if remark.is_empty() {
-            String::new()
-        } else {
-            format!("  ({})", printable(remark))
-        };
+        let remark =
+            if remark.is_empty() { String::new() } else { format!("  ({})", printable(remark)) };
         let text = printable(&text.to_string()).into_owned();
-        self.lines.push(Line {
-            symbol,
-            depth,
-            text,
-            remark,
-        });
+        self.lines.push(Line { symbol, depth, text, remark });
     }
 
     pub fn text(&mut self, depth: usize, text: impl Display) {
@@ -215,12 +177,7 @@ impl Section {
         self.line(change.symbol(), 1, path, remark);
         for (symbol, value) in ['-', '+'].into_iter().zip(values) {
             if let Some(value) = value {
-                self.line(
-                    symbol,
-                    3,
-                    shortened(&value.to_string(), MAX_VALUE_BYTES),
-                    "",
-                );
+                self.line(symbol, 3, shortened(&value.to_string(), MAX_VALUE_BYTES), "");
             }
         }
     }
@@ -233,9 +190,7 @@ mod tests {
     #[test]
     fn users_text_stays_inside_its_markdown() {
         let mut listing = Listing::new("Done.".into());
-        listing
-            .section("Application", "a``<img>\n")
-            .line('+', 0, "```\n# @all", "\u{1b}[2J");
+        listing.section("Application", "a``<img>\n").line('+', 0, "```\n# @all", "\u{1b}[2J");
         assert_eq!(
             listing.markdown(),
             "**Done.**\n\n#### Application ``` a``<img>\\n ```\n\n```diff\n+ ```\\n# @all  (\\u001b[2J)\n```\n"

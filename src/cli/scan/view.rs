@@ -40,10 +40,7 @@ impl Serialize for Scans {
 impl Scans {
     fn all<T>(&self, list: fn(&Scan) -> &Vec<T>) -> Vec<InContext<'_, T>> {
         let each = self.0.iter().flat_map(|(context, scan)| {
-            list(scan).iter().map(|entry| InContext {
-                context: context.as_deref(),
-                entry,
-            })
+            list(scan).iter().map(|entry| InContext { context: context.as_deref(), entry })
         });
         each.collect()
     }
@@ -85,14 +82,10 @@ impl Scans {
     }
 
     fn summary(&self) -> String {
-        let (drifted, scanned) = (
-            self.sum(|scan| scan.objects.len()),
-            self.sum(|scan| scan.scanned),
-        );
-        let (gaps, disabled) = (
-            self.sum(|scan| scan.not_scanned.len()),
-            self.sum(|scan| scan.disabled),
-        );
+        let (drifted, scanned) =
+            (self.sum(|scan| scan.objects.len()), self.sum(|scan| scan.scanned));
+        let (gaps, disabled) =
+            (self.sum(|scan| scan.not_scanned.len()), self.sum(|scan| scan.disabled));
         let mut summary = if drifted > 0 {
             let findings = counted(self.sum(|scan| findings(&scan.objects)), "finding");
             format!(
@@ -102,29 +95,14 @@ impl Scans {
         } else if scanned + gaps + disabled == 0 {
             "No object here is managed by Argo CD. Try -A or, for Argo CD 2, --tracking-method label.".to_owned()
         } else if gaps > 0 {
-            format!(
-                "No hidden drift in the {} that could be scanned.",
-                counted(scanned, "object")
-            )
+            format!("No hidden drift in the {} that could be scanned.", counted(scanned, "object"))
         } else {
             format!("No hidden drift in {}.", counted(scanned, "object"))
         };
         let besides = [
-            (
-                self.sum(|scan| findings(&scan.excepted)),
-                "edit",
-                "under an exception",
-            ),
-            (
-                self.sum(|scan| findings(&scan.exposed)),
-                "edit",
-                "handed to Argo CD",
-            ),
-            (
-                self.sum(|scan| findings(&scan.pending)),
-                "change",
-                "awaiting a sync",
-            ),
+            (self.sum(|scan| findings(&scan.excepted)), "edit", "under an exception"),
+            (self.sum(|scan| findings(&scan.exposed)), "edit", "handed to Argo CD"),
+            (self.sum(|scan| findings(&scan.pending)), "change", "awaiting a sync"),
             (disabled, "object", "in mode disabled"),
         ];
         let besides = besides.iter().filter(|(count, ..)| *count > 0);
@@ -146,17 +124,13 @@ fn findings<F>(entries: &[Drifted<F>]) -> usize {
 }
 
 fn in_context(context: Option<&str>) -> String {
-    context
-        .map(|name| format!(" in context {name}"))
-        .unwrap_or_default()
+    context.map(|name| format!(" in context {name}")).unwrap_or_default()
 }
 
 fn add_application(listing: &mut Listing, entries: &[Drifted], place: &str) {
     let Some(first) = entries.first() else { return };
-    let section = listing.section(
-        "Application",
-        format!("{}{place} ({})", first.application, first.baseline),
-    );
+    let section = listing
+        .section("Application", format!("{}{place} ({})", first.application, first.baseline));
     for entry in entries {
         let own_baseline = (entry.baseline != first.baseline).then(|| entry.baseline.to_string());
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());

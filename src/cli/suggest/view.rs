@@ -17,23 +17,13 @@ fn comment(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
 
 impl fmt::Display for Commented<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let period = self
-            .0
-            .period
-            .map(|(first, last)| format!(", from {first} to {last}"));
+        let period = self.0.period.map(|(first, last)| format!(", from {first} to {last}"));
         comment(
             f,
-            &format!(
-                "Read {}{}.",
-                counted(self.0.records, "record"),
-                period.unwrap_or_default()
-            ),
+            &format!("Read {}{}.", counted(self.0.records, "record"), period.unwrap_or_default()),
         )?;
         if self.0.unreadable > 0 {
-            comment(
-                f,
-                &format!("Skipped {}.", counted(self.0.unreadable, "damaged line")),
-            )?;
+            comment(f, &format!("Skipped {}.", counted(self.0.unreadable, "damaged line")))?;
         }
         self.write_policy(f)?;
         if !self.0.argocd_users.is_empty() {
@@ -55,10 +45,7 @@ impl Commented<'_> {
         let Some(mut heading) = self.0.policy.as_object().cloned() else {
             return comment(f, "No controller needs an allow rule.");
         };
-        comment(
-            f,
-            "Check that each writer should make these edits, then apply. It sets no mode.",
-        )?;
+        comment(f, "Check that each writer should make these edits, then apply. It sets no mode.")?;
         heading.remove("spec");
         writeln!(f, "{}spec:\n  allow:", yaml::document(&heading.into()))?;
         for Rule { allow, evidence } in &self.0.rules {
@@ -72,9 +59,8 @@ impl Commented<'_> {
                 ("paths", &allow.paths),
             ];
             let given = fields.iter().filter(|(_, list)| list.is_some());
-            let text: String = given
-                .map(|&(key, list)| yaml::document(&json!({key: list})))
-                .collect();
+            let text: String =
+                given.map(|&(key, list)| yaml::document(&json!({key: list}))).collect();
             for (position, line) in text.lines().enumerate() {
                 writeln!(f, "  {} {line}", if position == 0 { '-' } else { ' ' })?;
             }
@@ -84,24 +70,12 @@ impl Commented<'_> {
 
     fn write_denials(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.still_denied.is_empty() {
-            return writeln!(
-                f,
-                "\n# Enforce would then deny none of these records' edits."
-            );
+            return writeln!(f, "\n# Enforce would then deny none of these records' edits.");
         }
         writeln!(f, "\n# Enforce would still deny:")?;
         for denials in self.0.still_denied.chunk_by(|a, b| a.user == b.user) {
-            for (
-                position,
-                Denial {
-                    user,
-                    role,
-                    path,
-                    count,
-                    example,
-                    ..
-                },
-            ) in denials.iter().enumerate()
+            for (position, Denial { user, role, path, count, example, .. }) in
+                denials.iter().enumerate()
             {
                 let role = match role {
                     Role::Controller => "a controller; these edits need your own decision",
@@ -111,10 +85,7 @@ impl Commented<'_> {
                 if position == 0 {
                     comment(f, &format!("  {user} ({role})"))?;
                 }
-                comment(
-                    f,
-                    &format!("    {path}: {}, as in {example}", counted(*count, "time")),
-                )?;
+                comment(f, &format!("    {path}: {}, as in {example}", counted(*count, "time")))?;
             }
         }
         Ok(())

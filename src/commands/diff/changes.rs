@@ -20,10 +20,9 @@ pub async fn between(
         (Some(_), None) => return whole(Change::Deleted),
         _ => return Vec::new(),
     };
-    let (Ok(before), Ok(after)) = (
-        Document::parse(from.text.as_str()),
-        Document::parse(to.text.as_str()),
-    ) else {
+    let (Ok(before), Ok(after)) =
+        (Document::parse(from.text.as_str()), Document::parse(to.text.as_str()))
+    else {
         return whole(Change::Unreadable);
     };
     // The CRD may come with this very change. Without its schema, lists are compared by position.
@@ -46,14 +45,10 @@ pub async fn between(
     {
         items.push(Item::new(version, Change::Changed));
     }
-    items.extend(
-        differences
-            .into_iter()
-            .map(|(difference, is_default)| Item {
-                remark: is_default.then_some(Remark::OnlyDefault),
-                ..Item::new(difference.path, difference.change)
-            }),
-    );
+    items.extend(differences.into_iter().map(|(difference, is_default)| Item {
+        remark: is_default.then_some(Remark::OnlyDefault),
+        ..Item::new(difference.path, difference.change)
+    }));
     let [before, after] = [&before, &after].map(|it| Lookup::new(it.root(), schema.shape()));
     for item in &mut items {
         item.from = shown(object, &before, &item.path);

@@ -68,30 +68,22 @@ struct Renderer<'a> {
 
 impl Renderer<'_> {
     fn held(&self, snapshot: &Snapshot) -> Option<Rc<Rendered>> {
-        self.done
-            .iter()
-            .find(|done| done.snapshot == *snapshot)
-            .cloned()
+        self.done.iter().find(|done| done.snapshot == *snapshot).cloned()
     }
 
     async fn render(&mut self, at: At<'_>) -> Result<Option<Rc<Rendered>>, Error> {
         let known = match at {
             At::Snapshot(snapshot) => self.held(snapshot),
-            At::LastSynced => self
-                .application
-                .last_synced()
-                .and_then(|synced| self.held(&synced)),
+            At::LastSynced => self.application.last_synced().and_then(|synced| self.held(&synced)),
             _ => None,
         };
         if known.is_some() {
             return Ok(known);
         }
-        let manifests = Revisions(&self.inspector.baselines)
-            .manifests(self.application, at)
-            .await?;
+        let manifests =
+            Revisions(&self.inspector.baselines).manifests(self.application, at).await?;
         Ok(manifests.map(|manifests| {
-            self.held(&manifests.snapshot)
-                .unwrap_or_else(|| self.keep(manifests))
+            self.held(&manifests.snapshot).unwrap_or_else(|| self.keep(manifests))
         }))
     }
 
@@ -101,8 +93,7 @@ impl Renderer<'_> {
 
     /// What Argo CD last compared, which takes no access to the repository.
     async fn compared(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
-        self.render(At::Snapshot(&self.application.compared()))
-            .await
+        self.render(At::Snapshot(&self.application.compared())).await
     }
 
     async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Rendered>, Error> {
@@ -138,19 +129,9 @@ impl Renderer<'_> {
             {
                 object.namespace.clear();
             }
-            (
-                (
-                    object.namespace.clone(),
-                    object.group_kind(),
-                    object.name.clone(),
-                ),
-                manifest,
-            )
+            ((object.namespace.clone(), object.group_kind(), object.name.clone()), manifest)
         });
-        let rendered = Rc::new(Rendered {
-            snapshot,
-            objects: keyed.collect(),
-        });
+        let rendered = Rc::new(Rendered { snapshot, objects: keyed.collect() });
         self.done.push(Rc::clone(&rendered));
         rendered
     }
@@ -162,11 +143,7 @@ impl History {
         application: &Application,
         proposal: Option<At<'_>>,
     ) -> Result<Self, Error> {
-        let mut renderer = Renderer {
-            inspector,
-            application,
-            done: Vec::new(),
-        };
+        let mut renderer = Renderer { inspector, application, done: Vec::new() };
         let (mut base, mut proposed, mut warnings) = (None, None, Vec::new());
         let head = renderer.head(&mut warnings).await?;
         let synced = renderer.last_synced().await?;
@@ -177,11 +154,8 @@ impl History {
             })?;
         }
         if let Some(proposed) = &proposed {
-            let local = if let Some(At::Local(directory)) = proposal {
-                Some(directory)
-            } else {
-                None
-            };
+            let local =
+                if let Some(At::Local(directory)) = proposal { Some(directory) } else { None };
             let fork = Revisions(&inspector.baselines)
                 .fork_point(application, &proposed.snapshot, &head.snapshot, local)
                 .await;
@@ -221,36 +195,20 @@ impl History {
     }
 
     fn oldest_first(&self) -> [Option<&Rendered>; 4] {
-        [
-            self.synced.as_deref(),
-            Some(&self.head),
-            self.base.as_deref(),
-            self.proposed.as_deref(),
-        ]
+        [self.synced.as_deref(), Some(&self.head), self.base.as_deref(), self.proposed.as_deref()]
     }
 
     /// Every object that any revision has.
     pub fn objects(&self) -> impl Iterator<Item = Versions<'_>> {
         let mut objects = BTreeMap::new();
-        for (key, manifest) in self
-            .oldest_first()
-            .into_iter()
-            .flatten()
-            .flat_map(|it| &it.objects)
+        for (key, manifest) in self.oldest_first().into_iter().flatten().flat_map(|it| &it.objects)
         {
             objects.entry(key).or_insert(&manifest.object);
         }
         objects.into_iter().map(|(key, object)| {
-            let [synced, head, base, proposed] = self
-                .oldest_first()
-                .map(|rendered| rendered?.objects.get(key));
-            Versions {
-                object,
-                synced,
-                head,
-                base,
-                proposed,
-            }
+            let [synced, head, base, proposed] =
+                self.oldest_first().map(|rendered| rendered?.objects.get(key));
+            Versions { object, synced, head, base, proposed }
         })
     }
 }

@@ -33,12 +33,7 @@ enum SyncMode {
 impl LiveComparison<'_> {
     /// Adds to `parts`, which holds the object's changes in Git.
     pub async fn run(&self, parts: &mut Parts) -> Result<(), NotJudged> {
-        let Versions {
-            synced,
-            head,
-            proposed,
-            ..
-        } = self.versions;
+        let Versions { synced, head, proposed, .. } = self.versions;
         let mut live = match self.read().await {
             Err(NotJudged::Absent) if synced.is_some() && head.is_some() => {
                 parts.live_drift.push(Item {
@@ -83,16 +78,9 @@ impl LiveComparison<'_> {
     }
 
     async fn read(&self) -> Result<Live, NotJudged> {
-        let Versions {
-            object,
-            synced,
-            head,
-            ..
-        } = self.versions;
+        let Versions { object, synced, head, .. } = self.versions;
         let document = self.inspector.read(object).await?;
-        let marked = self
-            .inspector
-            .subject(document.root(), self.inspector.kind_of(object)?);
+        let marked = self.inspector.subject(document.root(), self.inspector.kind_of(object)?);
         let subject = match marked.filter(|subject| subject.application == *self.name) {
             Some(subject) => subject,
             None if synced.is_none() => return Err(NotJudged::Unmanaged),
@@ -112,13 +100,9 @@ impl LiveComparison<'_> {
         // A value that Argo CD wrote itself and no commit explains is a chart's random one.
         let is_by_hand = |finding: &Finding| {
             matches!(finding.change, Change::Removed | Change::Reordered)
-                && !merged
-                    .iter()
-                    .any(|change| change.path.overlaps(&finding.path))
+                && !merged.iter().any(|change| change.path.overlaps(&finding.path))
         };
-        inspection
-            .visible
-            .extend(inspection.pending.into_iter().filter(is_by_hand));
+        inspection.visible.extend(inspection.pending.into_iter().filter(is_by_hand));
         let [declared, stored] = [git, live.root()].map(|root| Lookup::new(root, shape));
         let item = |finding: Finding, visibility| Item {
             from: shown(&live.subject.object, &declared, &finding.path),
@@ -132,37 +116,20 @@ impl LiveComparison<'_> {
                 Standing::Exposed => (Visibility::Visible, None),
                 Standing::Excepted(grant) => (Visibility::Hidden, Some(grant)),
             };
-            Item {
-                manager: drift.manager,
-                exception,
-                ..item(drift.finding, visibility)
-            }
+            Item { manager: drift.manager, exception, ..item(drift.finding, visibility) }
         });
         Ok(hidden
-            .chain(
-                inspection
-                    .visible
-                    .into_iter()
-                    .map(|finding| item(finding, Visibility::Visible)),
-            )
+            .chain(inspection.visible.into_iter().map(|finding| item(finding, Visibility::Visible)))
             .collect())
     }
 
     /// An object's own annotation wins over the Application's options.
     fn sync_mode(&self) -> SyncMode {
-        let Versions {
-            synced,
-            head,
-            proposed,
-            ..
-        } = self.versions;
-        let newest = proposed
-            .or(head)
-            .or(synced)
-            .and_then(|it| Document::parse(it.text.as_str()).ok());
-        let own = newest
-            .as_ref()
-            .and_then(|it| annotation(it.root(), "argocd.argoproj.io/sync-options"));
+        let Versions { synced, head, proposed, .. } = self.versions;
+        let newest =
+            proposed.or(head).or(synced).and_then(|it| Document::parse(it.text.as_str()).ok());
+        let own =
+            newest.as_ref().and_then(|it| annotation(it.root(), "argocd.argoproj.io/sync-options"));
         let is_on = |option: &str| {
             let mut own = own.as_deref().unwrap_or_default().split(',').map(str::trim);
             match own.find_map(|it| it.strip_prefix(option)) {
@@ -201,10 +168,8 @@ fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
         if remaining.iter().any(is_about_it) {
             continue;
         }
-        for change in parts
-            .this_change
-            .iter_mut()
-            .filter(|change| change.path.overlaps(&drift.path))
+        for change in
+            parts.this_change.iter_mut().filter(|change| change.path.overlaps(&drift.path))
         {
             change.remark = Some(Remark::ResolvesDrift);
             drift.remark = Some(Remark::ResolvedByThisChange);
@@ -231,11 +196,7 @@ fn left_behind(
     let mut staying: Vec<_> = (hidden.filter(|drift| {
         !is_overwritten(drift) && !is_replaced(drift.path.segments(), git, shape, mode)
     }))
-    .map(|drift| Item {
-        from: None,
-        remark: Some(Remark::NotArgos),
-        ..drift.clone()
-    })
+    .map(|drift| Item { from: None, remark: Some(Remark::NotArgos), ..drift.clone() })
     .collect();
 
     let stored = Lookup::new(live.root(), shape);
@@ -264,16 +225,16 @@ fn left_behind(
 fn is_replaced(path: &[Segment], git: Json<'_>, root: Shape<'_>, mode: SyncMode) -> bool {
     (1..path.len()).any(|length| {
         let (around, shape) = (path.split_at(length).0, root.at(path.split_at(length).0));
-        resolve(git, root, around)
-            .filter(|value| !value.is_empty())
-            .is_some_and(|value| match shape.list_kind() {
+        resolve(git, root, around).filter(|value| !value.is_empty()).is_some_and(
+            |value| match shape.list_kind() {
                 _ if !value.is_array() => mode == SyncMode::ServerSide && shape.is_atomic(),
                 ListKind::Atomic | ListKind::Unordered => true,
                 // Client-side, a custom resource gets a JSON merge patch, which knows no keys.
                 ListKind::Keyed { .. } | ListKind::Set => {
                     mode == SyncMode::ClientSide && !shape.is_builtin()
                 }
-            })
+            },
+        )
     })
 }
 
@@ -301,14 +262,11 @@ fn survival(
         return None;
     }
     if mode == SyncMode::ClientSide {
-        return annotation(live.root(), LAST_APPLIED)
-            .is_none()
-            .then_some(Remark::NoLastApplied);
+        return annotation(live.root(), LAST_APPLIED).is_none().then_some(Remark::NoLastApplied);
     }
     let owners = Owners::of(Some(live.root()));
-    let is_shared = owners
-        .of_path(path, shape)
-        .any(|owner| owner.is_apply && !is_argo_manager(&owner.manager));
+    let is_shared =
+        owners.of_path(path, shape).any(|owner| owner.is_apply && !is_argo_manager(&owner.manager));
     is_shared.then_some(Remark::CoOwned)
 }
 
@@ -317,12 +275,7 @@ fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, Not
     let stored = Lookup::new(live.root(), live.shape()?);
     let mut differences = compare(git, live.root(), live.shape()?);
     differences.retain(|(it, is_default)| {
-        *is_default
-            && it
-                .path
-                .segments()
-                .iter()
-                .any(|segment| matches!(segment, Segment::Index(_)))
+        *is_default && it.path.segments().iter().any(|segment| matches!(segment, Segment::Index(_)))
     });
     let items = differences.into_iter().map(|(it, _)| Item {
         to: shown(&live.subject.object, &stored, &it.path),

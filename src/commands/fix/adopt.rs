@@ -19,27 +19,14 @@ impl Drifted {
             return Ok(None);
         }
         let live = inspector.fetch(&self.object).await?;
-        let paths = Vec::from_iter(
-            self.findings
-                .iter()
-                .map(|it| it.drift.finding.path.segments()),
-        );
-        Ok(Some(adoption(
-            live.root(),
-            &self.object,
-            live.shape()?,
-            &paths,
-        )))
+        let paths = Vec::from_iter(self.findings.iter().map(|it| it.drift.finding.path.segments()));
+        Ok(Some(adoption(live.root(), &self.object, live.shape()?, &paths)))
     }
 }
 
 /// It names no namespace: Kustomize matches that against the manifest's own, which most leave out.
 fn adoption(live: Json<'_>, object: &ObjectRef, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
-    let mut excerpt = Excerpt {
-        owners: Owners::of(Some(live)),
-        root: shape,
-        here: Vec::new(),
-    };
+    let mut excerpt = Excerpt { owners: Owners::of(Some(live)), root: shape, here: Vec::new() };
     let mut patch = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}});
     overlay(&mut patch, excerpt.of(Some(live), shape, paths));
     patch
@@ -76,9 +63,8 @@ impl Excerpt<'_> {
             return self.of_list(value, shape, &branches);
         }
         let fields = Fields::of(Some(value));
-        let named = branches
-            .iter()
-            .filter_map(|(segment, paths)| Some((segment.name()?, *segment, paths)));
+        let named =
+            branches.iter().filter_map(|(segment, paths)| Some((segment.name()?, *segment, paths)));
         named
             .map(|(name, segment, paths)| {
                 (name, self.below(segment, fields.get(name), shape, paths))
@@ -101,39 +87,28 @@ impl Excerpt<'_> {
 
     fn of_list(&mut self, list: Json<'_>, shape: Shape<'_>, branches: &Branches<'_>) -> Value {
         let items = Items::of(Some(list), shape);
-        let (
-            ListKind::Keyed {
-                keys,
-                merge_key: Some(key),
-            },
-            true,
-        ) = (shape.list_kind(), shape.is_builtin())
+        let (ListKind::Keyed { keys, merge_key: Some(key) }, true) =
+            (shape.list_kind(), shape.is_builtin())
         else {
             // Kustomize replaces every other list as a whole.
             return as_written(list, shape);
         };
         let is_plain = keys.len() == 1
             && items.iter().all(|item| item.repeat == 0)
-            && branches
-                .keys()
-                .all(|segment| items.get(segment, 0).is_some());
+            && branches.keys().all(|segment| items.get(segment, 0).is_some());
         if !is_plain {
             let items = list.items().map(|item| as_written(item, shape.item()));
             return items.chain([json!({"$patch": "replace"})]).collect();
         }
         // Kustomize puts a patch's items first, so Git's earlier items are named to keep the order.
-        let last = branches
-            .keys()
-            .filter_map(|segment| items.position(segment, 0))
-            .max();
+        let last = branches.keys().filter_map(|segment| items.position(segment, 0)).max();
         let mut patch = Vec::new();
         for item in items.iter().take(last.map_or(0, |last| last + 1)) {
             let mut entry = json!({&**key: item.value.get(key).map(Json::to_value)});
             match branches.get(&item.segment) {
-                Some(paths) => overlay(
-                    &mut entry,
-                    self.below(&item.segment, Some(item.value), shape, paths),
-                ),
+                Some(paths) => {
+                    overlay(&mut entry, self.below(&item.segment, Some(item.value), shape, paths))
+                }
                 None if self.is_declared(&item.segment) => {}
                 None => continue,
             }
@@ -144,8 +119,6 @@ impl Excerpt<'_> {
 
     fn is_declared(&self, item: &Segment) -> bool {
         let path = [&self.here[..], std::slice::from_ref(item)].concat();
-        self.owners
-            .of_path(&path, self.root)
-            .any(|owner| is_argo_manager(&owner.manager))
+        self.owners.of_path(&path, self.root).any(|owner| is_argo_manager(&owner.manager))
     }
 }

@@ -22,10 +22,7 @@ impl Choice {
         }
         for entry in &mut scan.objects {
             (entry.findings).retain(|it| {
-                it.drift
-                    .manager
-                    .as_ref()
-                    .is_some_and(|it| self.managers.contains(it))
+                it.drift.manager.as_ref().is_some_and(|it| self.managers.contains(it))
             });
         }
         scan.objects.retain(|entry| !entry.findings.is_empty());
@@ -36,11 +33,7 @@ impl Choice {
             Doubt::Program(manager) if self.managers.contains(manager) => true,
             doubt => self.include_unknown && !doubt.is_final(),
         };
-        let doubt = found
-            .drift
-            .doubts
-            .iter()
-            .find(|doubt| !is_overruled(doubt))?;
+        let doubt = found.drift.doubts.iter().find(|doubt| !is_overruled(doubt))?;
         Some(if doubt.is_final() {
             doubt.to_string()
         } else {

@@ -13,9 +13,7 @@ use crate::rewrite::Backup;
 pub fn read(path: &Path) -> anyhow::Result<Backup> {
     let read = || {
         let mut bytes = Vec::new();
-        File::open(path)?
-            .take(MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)?;
+        File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         anyhow::Ok(Backup::read(&bytes)?)
     };
     read().with_context(|| format!("cannot restore from {}", path.display()))
@@ -43,13 +41,9 @@ pub fn save(backup: &Backup, path: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 }
 
 fn default_path() -> anyhow::Result<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME")
-        .filter(|it| !it.is_empty())
-        .map(PathBuf::from);
+    let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
     let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    let folder = state
-        .context("there is no home directory: pass --backup")?
-        .join("driftlock");
+    let folder = state.context("there is no home directory: pass --backup")?.join("driftlock");
     fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
     Ok(folder.join(format!(
         "fix-{}-{}.json",

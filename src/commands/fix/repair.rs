@@ -83,11 +83,7 @@ impl Repair {
             if saved.changes.is_empty() && matches!(task, Task::Remove(_)) {
                 return Err(Failure::NoEffect);
             }
-            return Ok(Self {
-                task,
-                intended,
-                saved,
-            });
+            return Ok(Self { task, intended, saved });
         }
     }
 
@@ -120,11 +116,7 @@ impl Repair {
     }
 
     pub fn restarts_pods(&self) -> bool {
-        let mut paths = self
-            .saved
-            .changes
-            .iter()
-            .map(|change| change.path.segments());
+        let mut paths = self.saved.changes.iter().map(|change| change.path.segments());
         Quirks::of(&self.saved.object).restarts_pods
             && paths.any(|path| starts_with_fields(path, &["spec", "template"]))
     }
@@ -180,13 +172,14 @@ async fn put(
     (api::write(&inspector.client, Verb::Replace, &path, object).await).map_err(|error| match error
     {
         // Validation quotes the values that it refuses.
-        ApiError::Refused {
-            code: code @ StatusCode::UNPROCESSABLE_ENTITY,
-            ..
-        } if Quirks::of(&live.subject.object).is_confidential => ApiError::Refused {
-            code,
-            message: "the Secret would be invalid, or is immutable".to_owned(),
-        },
+        ApiError::Refused { code: code @ StatusCode::UNPROCESSABLE_ENTITY, .. }
+            if Quirks::of(&live.subject.object).is_confidential =>
+        {
+            ApiError::Refused {
+                code,
+                message: "the Secret would be invalid, or is immutable".to_owned(),
+            }
+        }
         error => error,
     })
 }
@@ -217,11 +210,7 @@ async fn settle_ownership(
         }
         match put(inspector, live, &object, "").await {
             Err(error) if error.is(StatusCode::CONFLICT) && attempts.next().is_some() => {
-                object = inspector
-                    .read(&live.subject.object)
-                    .await?
-                    .root()
-                    .to_value();
+                object = inspector.read(&live.subject.object).await?.root().to_value();
             }
             outcome => return Ok(outcome.map(drop)?),
         }

@@ -33,11 +33,7 @@ impl File {
         let documents = yaml::read_objects(&bytes).with_context(|| name.clone())?;
         ensure!(!documents.is_empty(), "{name} holds no document");
         for (number, document) in (1..).zip(&documents) {
-            let has = |field| {
-                document[field]
-                    .as_str()
-                    .is_some_and(|text| !text.is_empty())
-            };
+            let has = |field| document[field].as_str().is_some_and(|text| !text.is_empty());
             ensure!(
                 has("apiVersion") && has("kind"),
                 "{name}: document {number} is no Kubernetes object: it lacks `apiVersion` or `kind`"
@@ -54,8 +50,6 @@ impl File {
 /// One byte past the limit is enough to be refused.
 fn bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader
-        .take(yaml::MAX_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    reader.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

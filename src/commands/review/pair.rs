@@ -43,9 +43,7 @@ pub fn reviews(
     let mut after: Vec<_> = after.into_iter().map(Some).collect();
     let (mut reviews, mut has_pair) = (Vec::new(), false);
     for (mut reference, mut old) in before {
-        let counterpart = positions
-            .get(&reference)
-            .and_then(|&at| after.get_mut(at)?.take());
+        let counterpart = positions.get(&reference).and_then(|&at| after.get_mut(at)?.take());
         has_pair |= counterpart.is_some();
         let mut new = counterpart.map(|(newer, manifest)| {
             reference.api_version = newer.api_version;
@@ -63,9 +61,8 @@ pub fn reviews(
                 mark_afresh(object, &named);
             }
         } else if old["metadata"]["managedFields"].is_null() {
-            let declared = files.with_shape(&reference, stored.root(), |it| {
-                as_written(stored.root(), it)
-            });
+            let declared =
+                files.with_shape(&reference, stored.root(), |it| as_written(stored.root(), it));
             let is_guess = annotation(stored.root(), LAST_APPLIED).is_none()
                 && files.declare(&reference, &declared);
             remark = is_guess.then_some(NO_MANAGED_FIELDS);
@@ -107,21 +104,10 @@ fn objects(file: &File) -> anyhow::Result<(Objects, ByName<usize>)> {
 
 /// Git's manifest has no bookkeeping to compare, so both objects get the same: a mark, and no more.
 fn mark_afresh(object: &mut Value, reference: &ObjectRef) {
-    let ObjectRef {
-        kind,
-        namespace,
-        name,
-        ..
-    } = reference;
-    let mut annotations: serde_json::Map<_, _> = BOOKKEEPING
-        .map(|key| (key.to_owned(), Value::Null))
-        .into_iter()
-        .collect();
-    let id = format!(
-        "{}:{}/{kind}:{namespace}/{name}",
-        Files::APPLICATION,
-        reference.group()
-    );
+    let ObjectRef { kind, namespace, name, .. } = reference;
+    let mut annotations: serde_json::Map<_, _> =
+        BOOKKEEPING.map(|key| (key.to_owned(), Value::Null)).into_iter().collect();
+    let id = format!("{}:{}/{kind}:{namespace}/{name}", Files::APPLICATION, reference.group());
     annotations.insert(TRACKING_ID.to_owned(), id.into());
     json_patch::merge(
         object,
@@ -176,9 +162,7 @@ impl Editor {
             _ => "UPDATE",
         };
         // A stored object that names no namespace has none.
-        let is_stored = old
-            .as_ref()
-            .is_some_and(|old| !old["metadata"]["uid"].is_null());
+        let is_stored = old.as_ref().is_some_and(|old| !old["metadata"]["uid"].is_null());
         let namespace = if is_stored || files.is_cluster_scoped(reference) {
             reference.namespace.clone()
         } else {
@@ -193,10 +177,8 @@ impl Editor {
             "userInfo": {"username": self.user, "groups": self.group},
         }});
         if let Some(request) = review.get_mut("request").and_then(Value::as_object_mut) {
-            request.extend([
-                ("oldObject".to_owned(), old.into()),
-                ("object".to_owned(), new.into()),
-            ]);
+            request
+                .extend([("oldObject".to_owned(), old.into()), ("object".to_owned(), new.into())]);
         }
         review
     }

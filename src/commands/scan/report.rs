@@ -51,16 +51,8 @@ pub struct Reports<'a> {
 
 impl<'a> Reports<'a> {
     pub fn new(client: &'a Client, kinds: &'a Discovery) -> Result<Self, ReportError> {
-        let kind = |name| {
-            kinds
-                .exactly(API_VERSION, name)
-                .ok_or(ReportError::NotInstalled)
-        };
-        Ok(Self {
-            client,
-            namespaced: kind("Report")?,
-            cluster_wide: kind("ClusterReport")?,
-        })
+        let kind = |name| kinds.exactly(API_VERSION, name).ok_or(ReportError::NotInstalled);
+        Ok(Self { client, namespaced: kind("Report")?, cluster_wide: kind("ClusterReport")? })
     }
 
     /// Makes the Reports of `namespace`, or of the whole cluster if that is empty, say what was found.
@@ -80,31 +72,20 @@ impl<'a> Reports<'a> {
             results.entry(home.to_owned()).or_default().push(error(gap));
         }
         for entry in drifted {
-            results
-                .entry(entry.object.namespace.clone())
-                .or_default()
-                .extend(failures(entry));
+            results.entry(entry.object.namespace.clone()).or_default().extend(failures(entry));
         }
         // What could not be read this time is not known to be clean: its earlier results stay.
         let judged: HashSet<_> = drifted.iter().map(|entry| &entry.object).collect();
         let is_open = |result: &Value| {
-            let application = result
-                .pointer("/properties/application")
-                .and_then(Value::as_str);
-            let object = result
-                .pointer("/resources/0")
-                .and_then(|it| ObjectRef::deserialize(it).ok());
-            application
-                .zip(object)
-                .is_some_and(|(application, object)| {
-                    !judged.contains(&object)
-                        && gaps.iter().any(|gap| gap.hides(&object, application))
-                })
+            let application = result.pointer("/properties/application").and_then(Value::as_str);
+            let object =
+                result.pointer("/resources/0").and_then(|it| ObjectRef::deserialize(it).ok());
+            application.zip(object).is_some_and(|(application, object)| {
+                !judged.contains(&object) && gaps.iter().any(|gap| gap.hides(&object, application))
+            })
         };
-        for (namespace, open) in self
-            .existing(namespace, is_open)
-            .await
-            .map_err(ReportError::List)?
+        for (namespace, open) in
+            self.existing(namespace, is_open).await.map_err(ReportError::List)?
         {
             results.entry(namespace).or_default().extend(open);
         }
@@ -112,17 +93,11 @@ impl<'a> Reports<'a> {
         let mut published = Published::default();
         for (namespace, results) in results {
             let outcome = if results.is_empty() {
-                self.delete(&namespace)
-                    .await
-                    .map(|()| published.deleted += 1)
+                self.delete(&namespace).await.map(|()| published.deleted += 1)
             } else {
-                self.write(&namespace, results)
-                    .await
-                    .map(|()| published.written += 1)
+                self.write(&namespace, results).await.map(|()| published.written += 1)
             };
-            published
-                .failures
-                .extend(outcome.err().map(|error| (namespace, error)));
+            published.failures.extend(outcome.err().map(|error| (namespace, error)));
         }
         Ok(published)
     }
@@ -133,25 +108,15 @@ impl<'a> Reports<'a> {
         namespace: &str,
         keep: impl Fn(&Value) -> bool,
     ) -> Result<Vec<(String, Vec<Value>)>, ApiError> {
-        let (labels, fields) = (
-            format!("{MANAGED_BY}={NAME}"),
-            format!("metadata.name={NAME}"),
-        );
-        let query = [
-            ("labelSelector", labels.as_str()),
-            ("fieldSelector", &fields),
-        ];
+        let (labels, fields) = (format!("{MANAGED_BY}={NAME}"), format!("metadata.name={NAME}"));
+        let query = [("labelSelector", labels.as_str()), ("fieldSelector", &fields)];
         let read = |report: Json<'_>| {
             let results = report.items_of("results");
-            (
-                ObjectRef::of(report).namespace,
-                results.map(Json::to_value).filter(&keep).collect(),
-            )
+            (ObjectRef::of(report).namespace, results.map(Json::to_value).filter(&keep).collect())
         };
         let mut existing = Vec::new();
-        for kind in [self.namespaced]
-            .into_iter()
-            .chain(namespace.is_empty().then_some(self.cluster_wide))
+        for kind in
+            [self.namespaced].into_iter().chain(namespace.is_empty().then_some(self.cluster_wide))
         {
             let pages = Pages::new(self.client, &kind.collection(namespace), &query, api::JSON);
             existing.extend(pages.collect(&read).await?);
@@ -160,22 +125,14 @@ impl<'a> Reports<'a> {
     }
 
     fn kind_for(&self, namespace: &str) -> &ApiKind {
-        if namespace.is_empty() {
-            self.cluster_wide
-        } else {
-            self.namespaced
-        }
+        if namespace.is_empty() { self.cluster_wide } else { self.namespaced }
     }
 
     /// A Report holds no time of the scan, so applying an unchanged one writes nothing to etcd.
     async fn write(&self, namespace: &str, mut results: Vec<Value>) -> Result<(), ApiError> {
         let kind = self.kind_for(namespace);
-        let count = |outcome: &str| {
-            results
-                .iter()
-                .filter(|result| result["result"] == outcome)
-                .count()
-        };
+        let count =
+            |outcome: &str| results.iter().filter(|result| result["result"] == outcome).count();
         let summary = json!({"pass": 0, "fail": count("fail"), "warn": 0, "error": count("error"), "skip": 0});
         results.truncate(MAX_RESULTS);
         let report = json!({
@@ -187,13 +144,8 @@ impl<'a> Reports<'a> {
             "summary": summary,
             "results": results,
         });
-        let path = format!(
-            "{}?fieldManager={NAME}&force=true",
-            kind.path(namespace, NAME)
-        );
-        api::write(self.client, Verb::Apply, &path, &report)
-            .await
-            .map(drop)
+        let path = format!("{}?fieldManager={NAME}&force=true", kind.path(namespace, NAME));
+        api::write(self.client, Verb::Apply, &path, &report).await.map(drop)
     }
 
     async fn delete(&self, namespace: &str) -> Result<(), ApiError> {

@@ -38,39 +38,22 @@ pub struct Part {
 
 impl Scope {
     pub fn select(self, kinds: &Discovery) -> Result<Selection, Error> {
-        let is_excluded = |group: &str| {
-            self.excluded
-                .iter()
-                .any(|word| word == group && !word.is_empty())
-        };
+        let is_excluded =
+            |group: &str| self.excluded.iter().any(|word| word == group && !word.is_empty());
         let (mut parts, mut unavailable) = (self.named(kinds)?, Vec::new());
         if self.targets.is_empty() {
-            let in_reach = kinds
-                .manageable()
-                .filter(|kind| kind.namespaced || self.namespace.is_empty());
-            parts.extend(in_reach.map(|kind| Part {
-                kind: kind.clone(),
-                name: None,
-            }));
-            for api_version in kinds
-                .unavailable
-                .iter()
-                .filter(|it| !is_excluded(group_of(it)))
-            {
-                let extent = Extent::Api {
-                    api_version: api_version.clone(),
-                };
+            let in_reach =
+                kinds.manageable().filter(|kind| kind.namespaced || self.namespace.is_empty());
+            parts.extend(in_reach.map(|kind| Part { kind: kind.clone(), name: None }));
+            for api_version in kinds.unavailable.iter().filter(|it| !is_excluded(group_of(it))) {
+                let extent = Extent::Api { api_version: api_version.clone() };
                 unavailable.push(Gap::new(extent, "its API server does not answer"));
             }
         }
         parts.retain(|Part { kind, .. }| {
             !is_excluded(kind.group()) && !self.excluded.iter().any(|word| kind.is_called(word))
         });
-        Ok(Selection {
-            scope: self,
-            parts,
-            unavailable,
-        })
+        Ok(Selection { scope: self, parts, unavailable })
     }
 
     /// A misspelt exclusion would have `fix` change what it was to spare.
@@ -95,9 +78,8 @@ impl Scope {
                 if name.is_some() && kind.namespaced && self.namespace.is_empty() {
                     return Err(Error::NameWithoutNamespace(target.clone()));
                 }
-                let (_, names) = by_kind
-                    .entry(kind.group_kind())
-                    .or_insert((kind, BTreeSet::new()));
+                let (_, names) =
+                    by_kind.entry(kind.group_kind()).or_insert((kind, BTreeSet::new()));
                 names.insert(name.clone());
             }
         }
@@ -106,10 +88,7 @@ impl Scope {
             if names.contains(&None) {
                 names = [None].into();
             }
-            parts.extend(names.into_iter().map(|name| Part {
-                kind: kind.clone(),
-                name,
-            }));
+            parts.extend(names.into_iter().map(|name| Part { kind: kind.clone(), name }));
         }
         Ok(parts)
     }
@@ -123,10 +102,6 @@ impl Selection {
     /// The one namespace whose policies and Applications matter, or the empty one for all: a
     /// cluster-scoped object may follow any.
     pub fn reach(&self) -> &str {
-        if self.parts.iter().all(|part| part.kind.namespaced) {
-            &self.scope.namespace
-        } else {
-            ""
-        }
+        if self.parts.iter().all(|part| part.kind.namespaced) { &self.scope.namespace } else { "" }
     }
 }

@@ -36,22 +36,16 @@ struct KindResult {
 
 impl Walk<'_> {
     pub async fn run(&self) -> Result<Scan, Error> {
-        let Selection {
-            scope,
-            parts,
-            unavailable,
-        } = self.selection;
+        let Selection { scope, parts, unavailable } = self.selection;
         self.progress.inc_length(parts.len() as u64);
-        let mut results = stream::iter(parts)
-            .map(|part| self.part(part))
-            .buffer_unordered(KINDS_AT_ONCE);
+        let mut results =
+            stream::iter(parts).map(|part| self.part(part)).buffer_unordered(KINDS_AT_ONCE);
         let (mut scan, mut applications, mut forbidden) = (Scan::default(), BTreeSet::new(), 0);
         while let Some((part, mut result, outcome)) = results.next().await {
             match outcome {
-                Err(ApiError::Refused {
-                    code: StatusCode::BAD_REQUEST,
-                    message,
-                }) if !scope.labels.is_empty() => {
+                Err(ApiError::Refused { code: StatusCode::BAD_REQUEST, message })
+                    if !scope.labels.is_empty() =>
+                {
                     return Err(Error::Selector(message));
                 }
                 // A kind whose CRD has just gone has no objects.
@@ -68,15 +62,9 @@ impl Walk<'_> {
         if scope.targets.is_empty() && forbidden > 0 && forbidden == parts.len() {
             return Err(Error::NoRights(scope.namespace.clone()));
         }
-        let absent = scope
-            .applications
-            .iter()
-            .find(|name| !applications.contains(name));
+        let absent = scope.applications.iter().find(|name| !applications.contains(name));
         if let Some(name) = absent.filter(|_| scan.not_scanned.is_empty()) {
-            return Err(Error::UnknownApplication(
-                name.clone(),
-                scope.namespace.clone(),
-            ));
+            return Err(Error::UnknownApplication(name.clone(), scope.namespace.clone()));
         }
         for application in applications {
             let shortfall = self.inspector.shortfall(&application);
@@ -109,10 +97,7 @@ impl Walk<'_> {
             name: name.clone(),
         };
         if let Err(reason) = self.one(&object, kind, &mut result).await {
-            result
-                .scan
-                .not_scanned
-                .push(Gap::new(Extent::Object(object), reason));
+            result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason));
         }
         (part, result, Ok(()))
     }
@@ -124,28 +109,17 @@ impl Walk<'_> {
         result: &mut KindResult,
     ) -> Result<(), NotJudged> {
         let document = self.inspector.read(object).await?;
-        let subject = self
-            .inspector
-            .subject(document.root(), kind)
-            .ok_or(NotJudged::Unmanaged)?;
+        let subject = self.inspector.subject(document.root(), kind).ok_or(NotJudged::Unmanaged)?;
         self.examine(document.root(), subject, result).await
     }
 
     async fn list(&self, kind: &ApiKind, result: &mut KindResult) -> Result<(), ApiError> {
         let scope = &self.selection.scope;
         let only_metadata = kind.quirks().is_made_by_controllers;
-        let accept = if only_metadata {
-            api::METADATA_LIST
-        } else {
-            api::JSON
-        };
+        let accept = if only_metadata { api::METADATA_LIST } else { api::JSON };
         let query = [("labelSelector", scope.labels.as_str())];
-        let mut pages = Pages::new(
-            &self.inspector.client,
-            &kind.collection(&scope.namespace),
-            &query,
-            accept,
-        );
+        let mut pages =
+            Pages::new(&self.inspector.client, &kind.collection(&scope.namespace), &query, accept);
         while let Some(page) = pages.next().await? {
             self.progress.set_message(kind.plural.clone());
             for item in page.items() {
@@ -161,10 +135,9 @@ impl Walk<'_> {
                 match outcome {
                     // It has been deleted or released since the list began.
                     Ok(()) | Err(NotJudged::Absent | NotJudged::Unmanaged) => {}
-                    Err(reason) => result
-                        .scan
-                        .not_scanned
-                        .push(Gap::new(Extent::Object(object), reason)),
+                    Err(reason) => {
+                        result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason))
+                    }
                 }
             }
         }
@@ -186,9 +159,7 @@ impl Walk<'_> {
             return Ok(());
         }
         let (live, inspection) = self.inspector.admit(item, subject).await?;
-        result
-            .scan
-            .add(&live, live.shape()?, inspection, self.with_values);
+        result.scan.add(&live, live.shape()?, inspection, self.with_values);
         Ok(())
     }
 }

@@ -28,9 +28,7 @@ pub async fn probe(
     }
     let path = api::collection("", "v1", namespace, "configmaps") + "?dryRun=All";
     let body = probe::config_map(namespace, registration.tracking_label()).to_string();
-    let request = Request::post(path)
-        .header(CONTENT_TYPE, api::JSON)
-        .body(body.into());
+    let request = Request::post(path).header(CONTENT_TYPE, api::JSON).body(body.into());
     let response = api::send(client, request).await.map_err(|error| {
         checks.push(match &error {
             ApiError::Refused { message, .. } if message.contains("validate.driftlock.dev") => {
@@ -45,11 +43,7 @@ pub async fn probe(
     });
     let response = response.ok()?;
     let report_of = |webhook| {
-        let mut warnings = response
-            .headers()
-            .get_all(WARNING)
-            .iter()
-            .flat_map(|it| it.to_str());
+        let mut warnings = response.headers().get_all(WARNING).iter().flat_map(|it| it.to_str());
         warnings.find_map(|warning| Report::from_warning(warning, webhook))
     };
     let Some(report) = report_of(Webhook::Validate) else {
@@ -61,10 +55,7 @@ pub async fn probe(
         let detail = format!("a dry run in {namespace} did not reach the mutating webhook");
         checks.push(Check::problem("probe", detail, UNREACHED));
     } else {
-        let detail = format!(
-            "a dry run in {namespace} reached driftlock {}",
-            report.version
-        );
+        let detail = format!("a dry run in {namespace} reached driftlock {}", report.version);
         checks.push(Check::ok("probe", detail));
     }
     if report.version.is_empty() {
@@ -130,9 +121,8 @@ fn each_problem(
     otherwise: &str,
     remedy: &str,
 ) -> Vec<Check> {
-    let mut checks: Vec<_> = problems
-        .map(|problem| Check::problem(name, problem, remedy))
-        .collect();
+    let mut checks: Vec<_> =
+        problems.map(|problem| Check::problem(name, problem, remedy)).collect();
     if checks.is_empty() {
         checks.push(Check::ok(name, otherwise));
     }
@@ -143,19 +133,12 @@ fn each_problem(
 async fn check_tracking(client: &Client, report: &Report) -> Check {
     const NAME: &str = "argocd-tracking";
     let namespace = &report.argocd_namespace;
-    let path = api::member(
-        &api::collection("", "v1", namespace, "configmaps"),
-        "argocd-cm",
-    );
+    let path = api::member(&api::collection("", "v1", namespace, "configmaps"), "argocd-cm");
     let settings = match api::get(client, &path, api::JSON).await {
         Ok(settings) => settings,
         Err(error) if error.is(StatusCode::NOT_FOUND) => {
             let remedy = "That is expected if Argo CD runs in another cluster. Otherwise set --argocd-namespace.";
-            return Check::warning(
-                NAME,
-                format!("there is no argocd-cm in {namespace}"),
-                remedy,
-            );
+            return Check::warning(NAME, format!("there is no argocd-cm in {namespace}"), remedy);
         }
         Err(error) => {
             return Check::unknown(NAME, error, &format!("read argocd-cm in {namespace}"));
@@ -173,8 +156,5 @@ async fn check_tracking(client: &Client, report: &Report) -> Check {
             );
         }
     }
-    Check::ok(
-        NAME,
-        format!("nothing in {namespace}/argocd-cm contradicts the guard's flags"),
-    )
+    Check::ok(NAME, format!("nothing in {namespace}/argocd-cm contradicts the guard's flags"))
 }

@@ -74,10 +74,7 @@ impl Modes {
                 )),
             }
         }
-        Self {
-            policies: Policies::new(settings, resources),
-            knows_default: report.is_some(),
-        }
+        Self { policies: Policies::new(settings, resources), knows_default: report.is_some() }
     }
 
     /// The modes of objects that no policy singles out by application, kind or name.
@@ -109,11 +106,7 @@ impl Modes {
                 }
                 ("excluded", "namespaceSelector")
             };
-            modes.push(NamespaceMode {
-                name: name.clone(),
-                mode,
-                source: source.to_owned(),
-            });
+            modes.push(NamespaceMode { name: name.clone(), mode, source: source.to_owned() });
         }
         modes
     }
@@ -154,10 +147,8 @@ impl Modes {
                 })),
                 Readiness::Expired(_) => {}
                 fault => {
-                    let (kind, name) = (
-                        resource.kind.as_str(),
-                        qualified(&resource.namespace, &resource.name),
-                    );
+                    let (kind, name) =
+                        (resource.kind.as_str(), qualified(&resource.namespace, &resource.name));
                     let remedy = "Correct or delete it. Until then the faulty part allows nothing.";
                     checks.push(Check::problem(
                         "policies",

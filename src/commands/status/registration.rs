@@ -27,24 +27,14 @@ struct Registered {
 
 impl Registered {
     fn read(webhook: Json<'_>) -> Self {
-        let selector = webhook
-            .get("namespaceSelector")
-            .map(Json::raw)
-            .unwrap_or_default();
+        let selector = webhook.get("namespaceSelector").map(Json::raw).unwrap_or_default();
         let selector = serde_json::from_str::<LabelSelector>(selector).unwrap_or_default();
         Self {
             namespaces: selector.try_into().unwrap_or_default(),
             // Under label tracking, the chart's condition is the only place that names the label.
             tracking_label: webhook.items_of("matchConditions").find_map(|condition| {
                 let expression = condition.str_at(&["expression"])?;
-                Some(
-                    expression
-                        .split_once("labels[?\"")?
-                        .1
-                        .split_once('"')?
-                        .0
-                        .to_owned(),
-                )
+                Some(expression.split_once("labels[?\"")?.1.split_once('"')?.0.to_owned())
             }),
         }
     }
@@ -71,10 +61,7 @@ impl Registration {
                 remedy,
             ));
         }
-        Self {
-            validating,
-            is_mutating: mutating.is_some_and(|found| !found.is_empty()),
-        }
+        Self { validating, is_mutating: mutating.is_some_and(|found| !found.is_empty()) }
     }
 
     pub fn is_absent(&self) -> bool {
@@ -115,9 +102,7 @@ async fn read_webhooks(
             .items_of("webhooks")
             .filter(|it| it.str_at(&["name"]).as_deref() == Some(name));
         for webhook in ours {
-            let configuration = configuration
-                .str_at(&["metadata", "name"])
-                .unwrap_or_default();
+            let configuration = configuration.str_at(&["metadata", "name"]).unwrap_or_default();
             checks.push(check(title, &configuration, webhook, now));
             found.push(Registered::read(webhook));
         }
@@ -127,21 +112,14 @@ async fn read_webhooks(
 
 fn check(title: &'static str, configuration: &str, webhook: Json<'_>, now: Timestamp) -> Check {
     let text = |names: &[&str]| webhook.str_at(names).unwrap_or_default();
-    let off = webhook.items_of("matchConditions").find(|it| {
-        it.str_at(&["expression"])
-            .is_some_and(|it| it.trim() == "false")
-    });
+    let off = webhook
+        .items_of("matchConditions")
+        .find(|it| it.str_at(&["expression"]).is_some_and(|it| it.trim() == "false"));
     if let Some(name) = off.and_then(|it| it.str_at(&["name"])) {
         let detail = format!("{configuration} is switched off by its match condition {name:?}");
-        return Check::problem(
-            title,
-            detail,
-            "Remove that condition: see docs/operations.md.",
-        );
+        return Check::problem(title, detail, "Remove that condition: see docs/operations.md.");
     }
-    let bundle = BASE64_STANDARD
-        .decode(&*text(&["clientConfig", "caBundle"]))
-        .unwrap_or_default();
+    let bundle = BASE64_STANDARD.decode(&*text(&["clientConfig", "caBundle"])).unwrap_or_default();
     let remedy = "The guard's log says why it has not written one. With your own certificate, set webhook.caBundle.";
     match last_expiry(&bundle) {
         // Behind a URL there may be a certificate that the API server's system roots trust.
@@ -153,12 +131,8 @@ fn check(title: &'static str, configuration: &str, webhook: Json<'_>, now: Times
             format!("the caBundle of {configuration} expired at {end}"),
             remedy,
         ),
-        _ => Check::ok(
-            title,
-            format!(
-                "{configuration}, failurePolicy {}",
-                text(&["failurePolicy"])
-            ),
-        ),
+        _ => {
+            Check::ok(title, format!("{configuration}, failurePolicy {}", text(&["failurePolicy"])))
+        }
     }
 }

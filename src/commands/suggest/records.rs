@@ -72,31 +72,21 @@ pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option
         number += 1;
         let first_line = number;
         // `jq` spreads a record over lines, and closes it at the depth at which it opened.
-        if let Some(indent) = text
-            .trim_ascii_end()
-            .strip_suffix(b"{")
-            .filter(|it| it.trim_ascii().is_empty())
+        if let Some(indent) =
+            text.trim_ascii_end().strip_suffix(b"{").filter(|it| it.trim_ascii().is_empty())
         {
             let closer = [indent, b"}"].concat();
             let mut start = text.len();
             while read_line(&mut input, &mut text)? {
                 number += 1;
-                if text
-                    .get(start..)
-                    .is_some_and(|line| line.starts_with(&closer))
-                {
+                if text.get(start..).is_some_and(|line| line.starts_with(&closer)) {
                     break;
                 }
                 start = text.len();
             }
         }
         if !take_records(&String::from_utf8_lossy(&text), &mut each) {
-            damage
-                .get_or_insert(Damage {
-                    count: 0,
-                    first_line,
-                })
-                .count += 1;
+            damage.get_or_insert(Damage { count: 0, first_line }).count += 1;
         }
         text.clear();
     }
@@ -105,9 +95,7 @@ pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option
 
 /// Appends one line to `text`; false at the end of the input.
 fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
-    let length = input
-        .take(MAX_RECORD_BYTES as u64)
-        .read_until(b'\n', text)?;
+    let length = input.take(MAX_RECORD_BYTES as u64).read_until(b'\n', text)?;
     if text.len() >= MAX_RECORD_BYTES {
         return Err(io::Error::other("a line is longer than 64 MiB"));
     }

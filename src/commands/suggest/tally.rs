@@ -39,10 +39,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(scope: Scope) -> Self {
-        Self {
-            scope,
-            ..Self::default()
-        }
+        Self { scope, ..Self::default() }
     }
 
     pub fn add(&mut self, mut record: Record) {
@@ -52,9 +49,7 @@ impl Tally {
             self.period = Some((first.min(time), last.max(time)));
         }
         // Argo CD's own syncs are recorded only for their leftovers.
-        record
-            .findings
-            .retain(|finding| finding.change != "leftover");
+        record.findings.retain(|finding| finding.change != "leftover");
         let syncs = record.notes.iter().any(|note| note == UNKNOWN_ARGOCD_USER)
             || (!record.findings.is_empty()
                 && record.manager.as_deref().is_some_and(is_argo_manager));

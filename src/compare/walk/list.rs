@@ -26,13 +26,8 @@ impl Walk<'_> {
         let versions = Items::of_changes([list.old, list.new, list.git], list.shape);
         let ambiguous = Items::ambiguous(&versions, list.shape);
         let [old, new, git] = &versions;
-        let removed = old
-            .iter()
-            .filter(|item| new.get(&item.segment, item.repeat).is_none());
-        for Item {
-            segment, repeat, ..
-        } in new.iter().chain(removed)
-        {
+        let removed = old.iter().filter(|item| new.get(&item.segment, item.repeat).is_none());
+        for Item { segment, repeat, .. } in new.iter().chain(removed) {
             let mut place = Place {
                 old: old.get(segment, *repeat),
                 new: new.get(segment, *repeat),
@@ -58,16 +53,10 @@ impl Walk<'_> {
     fn order(&mut self, list: Place<'_>, [old, new, git]: [&Items<'_>; 3]) {
         let position =
             |items: &Items<'_>, item: &Item<'_>| items.position(&item.segment, item.repeat);
-        if new
-            .iter()
-            .filter_map(|item| position(old, item))
-            .is_sorted()
-        {
+        if new.iter().filter_map(|item| position(old, item)).is_sorted() {
             return;
         }
-        let declared = new
-            .iter()
-            .filter_map(|item| position(old, item).zip(position(git, item)));
+        let declared = new.iter().filter_map(|item| position(old, item).zip(position(git, item)));
         if declared.clone().is_sorted_by_key(|(in_old, _)| in_old) {
             if self.order_matters(list) {
                 self.emit(list, Change::Reordered, false);
@@ -87,13 +76,7 @@ impl Walk<'_> {
     }
 
     fn atomic_list(&mut self, mut place: Place<'_>) {
-        let Place {
-            old,
-            new,
-            git,
-            shape,
-            ..
-        } = place;
+        let Place { old, new, git, shape, .. } = place;
         place.default = place.default.filter(|default| !default.is_empty());
         let overrides_default = git.is_none() && place.default.is_some();
         if equal(old, new, shape) || (equal(new, git, shape) && !overrides_default) {
@@ -156,11 +139,7 @@ impl Walk<'_> {
     /// Whether the new list is its default, whose items may have defaults of their own.
     fn is_default_list(&mut self, place: Place<'_>) -> bool {
         let (default, before) = (place.default, self.leaves.len());
-        let against_default = Place {
-            old: default,
-            git: default,
-            ..place
-        };
+        let against_default = Place { old: default, git: default, ..place };
         let is_default = default.is_some() && !self.finds_any(|walk| walk.items(against_default));
         self.leaves.truncate(before);
         is_default

@@ -35,9 +35,7 @@ static REQUESTS: LazyLock<Vec<Value>> = LazyLock::new(|| {
 });
 
 pub fn recorded_objects() -> impl Iterator<Item = &'static Value> {
-    let versions = REQUESTS
-        .iter()
-        .flat_map(|request| [&request["oldObject"], &request["object"]]);
+    let versions = REQUESTS.iter().flat_map(|request| [&request["oldObject"], &request["object"]]);
     versions.filter(|object| object.is_object())
 }
 
@@ -50,23 +48,14 @@ pub fn shape_of(object: &Value) -> Shape<'static> {
 fn additions(kind: &str, name: &str, value: &str) -> Vec<(String, Value)> {
     let key = quoted(name);
     let pod = |path: &str, spec| {
-        (
-            format!("spec.template.spec.{path}"),
-            json!({"spec": {"template": {"spec": spec}}}),
-        )
+        (format!("spec.template.spec.{path}"), json!({"spec": {"template": {"spec": spec}}}))
     };
     let container = |path: &str, mut fields: Value| {
         fields["name"] = json!("web");
-        pod(
-            &format!("containers[name=web].{path}"),
-            json!({"containers": [fields]}),
-        )
+        pod(&format!("containers[name=web].{path}"), json!({"containers": [fields]}))
     };
     let mut additions = vec![
-        (
-            format!("metadata.labels[{key}]"),
-            json!({"metadata": {"labels": {name: value}}}),
-        ),
+        (format!("metadata.labels[{key}]"), json!({"metadata": {"labels": {name: value}}})),
         (
             format!("metadata.annotations[{key}]"),
             json!({"metadata": {"annotations": {name: value}}}),
@@ -83,10 +72,7 @@ fn additions(kind: &str, name: &str, value: &str) -> Vec<(String, Value)> {
                 json!({"resources": {"requests": {name: "1"}}}),
             ),
             container("command", json!({"command": [value]})),
-            container(
-                "securityContext.runAsUser",
-                json!({"securityContext": {"runAsUser": 0}}),
-            ),
+            container("securityContext.runAsUser", json!({"securityContext": {"runAsUser": 0}})),
             pod(
                 &format!("initContainers[name={key}]"),
                 json!({"initContainers": [{"name": name, "image": value}]}),
@@ -95,10 +81,7 @@ fn additions(kind: &str, name: &str, value: &str) -> Vec<(String, Value)> {
                 &format!("volumes[name={key}]"),
                 json!({"volumes": [{"name": name, "emptyDir": {}}]}),
             ),
-            pod(
-                &format!("nodeSelector[{key}]"),
-                json!({"nodeSelector": {name: value}}),
-            ),
+            pod(&format!("nodeSelector[{key}]"), json!({"nodeSelector": {name: value}})),
             pod("tolerations[0]", json!({"tolerations": [{"key": value}]})),
         ]),
         "Service" => additions.push((
@@ -120,9 +103,7 @@ pub fn edited(value: &'static str) -> impl Strategy<Value = Edited> {
         "string-secret-key-added",
         "port-added",
     ];
-    let bases = REQUESTS
-        .iter()
-        .filter(|request| BASES.iter().any(|name| request["name"] == *name));
+    let bases = REQUESTS.iter().filter(|request| BASES.iter().any(|name| request["name"] == *name));
     let bases =
         proptest::sample::select(Vec::from_iter(bases.map(|request| &request["oldObject"])));
     let picks =

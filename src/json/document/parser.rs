@@ -17,10 +17,7 @@ const MAX_ECHO_DEPTH: usize = 12;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
     #[error("invalid JSON at byte {offset}: expected {expected}")]
-    Syntax {
-        offset: usize,
-        expected: &'static str,
-    },
+    Syntax { offset: usize, expected: &'static str },
     #[error("nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
     #[error("more than {MAX_VALUES} JSON values")]
@@ -85,10 +82,9 @@ pub fn index_after(bytes: &[u8], start: usize, first: &[Token]) -> Result<Vec<To
     parser.tokens.extend_from_slice(first);
     parser.last_object = Some(0);
     let mut tokens = parser.document(start).map_err(|error| match error {
-        JsonError::Syntax { offset, expected } => JsonError::Syntax {
-            offset: offset - start,
-            expected,
-        },
+        JsonError::Syntax { offset, expected } => {
+            JsonError::Syntax { offset: offset - start, expected }
+        }
         error => error,
     })?;
     tokens.drain(..first.len());
@@ -117,10 +113,7 @@ struct Parser<'a> {
     clippy::cast_possible_truncation,
     reason = "`document` refuses a text whose offsets do not fit"
 )]
-#[allow(
-    clippy::inline_always,
-    reason = "a call for each scalar showed in the profile"
-)]
+#[allow(clippy::inline_always, reason = "a call for each scalar showed in the profile")]
 impl<'a> Parser<'a> {
     fn new(bytes: &'a [u8], depth: Depth) -> Self {
         let (envelope, refuses_too_deep) = match depth {
@@ -286,11 +279,7 @@ impl<'a> Parser<'a> {
 
     fn any_string(&mut self, start: usize) -> Read {
         let end = self.skip_string(start)?;
-        let kind = if end.has_escapes {
-            TokenKind::EscapedString
-        } else {
-            TokenKind::String
-        };
+        let kind = if end.has_escapes { TokenKind::EscapedString } else { TokenKind::String };
         Ok(self.push(kind, start, end.position))
     }
 
@@ -312,10 +301,7 @@ impl<'a> Parser<'a> {
             found.map(|_| position + 1)
         };
         let digits = |position, what| {
-            let digits = self
-                .rest(position)
-                .iter()
-                .take_while(|it| it.is_ascii_digit());
+            let digits = self.rest(position).iter().take_while(|it| it.is_ascii_digit());
             match digits.count() {
                 0 => Err(expected(what, position)),
                 count => Ok(position + count),
@@ -366,10 +352,7 @@ impl<'a> Parser<'a> {
     fn peek_past_space(&self, position: usize) -> (u8, usize) {
         let is_space = |byte: &&u8| matches!(byte, b' ' | b'\n' | b'\r' | b'\t');
         let position = position + self.rest(position).iter().take_while(is_space).count();
-        (
-            self.bytes.get(position).copied().unwrap_or_default(),
-            position,
-        )
+        (self.bytes.get(position).copied().unwrap_or_default(), position)
     }
 
     fn rest(&self, position: usize) -> &[u8] {
@@ -379,12 +362,7 @@ impl<'a> Parser<'a> {
     /// Returns `end`.
     #[inline(always)]
     fn push(&mut self, kind: TokenKind, start: usize, end: usize) -> usize {
-        self.tokens.push(Token {
-            start: start as u32,
-            end: end as u32,
-            size: 1,
-            kind,
-        });
+        self.tokens.push(Token { start: start as u32, end: end as u32, size: 1, kind });
         end
     }
 }

@@ -23,10 +23,7 @@ fn block<const N: usize>(bytes: &[u8], position: usize) -> [u8; N] {
 }
 
 /// The end of the string whose content starts at `position`, if it is short and plain, as most are.
-#[allow(
-    clippy::inline_always,
-    reason = "a call for each string doubles the time"
-)]
+#[allow(clippy::inline_always, reason = "a call for each string doubles the time")]
 #[inline(always)]
 pub fn short_end(bytes: &[u8], position: usize) -> Option<usize> {
     let block = u8x16::from(*bytes.get(position..position + 16)?.first_chunk()?);
@@ -60,15 +57,9 @@ pub fn end(bytes: &[u8], mut position: usize) -> Result<End, usize> {
         let stop = stops.trailing_zeros();
         has_escapes |= backslashes.trailing_zeros() < stop;
         position += stop as usize;
-        position += match (
-            escaped >> stop & 1,
-            bytes.get(position..).unwrap_or_default(),
-        ) {
+        position += match (escaped >> stop & 1, bytes.get(position..).unwrap_or_default()) {
             (0, [b'"', ..]) => {
-                return Ok(End {
-                    position: position + 1,
-                    has_escapes,
-                });
+                return Ok(End { position: position + 1, has_escapes });
             }
             (0, _) => return Err(position),
             (_, [b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..]) => 1,
@@ -95,11 +86,8 @@ pub fn unescape(escaped: &str) -> String {
     while position < bytes.len() {
         let window: [u8; 2 * BLOCK] = block(bytes, position);
         let block_at = |offset| block::<BLOCK>(&window, offset);
-        let mask = |offset, byte| {
-            u8x32::from(block_at(offset))
-                .simd_eq(u8x32::splat(byte))
-                .to_bitmask()
-        };
+        let mask =
+            |offset, byte| u8x32::from(block_at(offset)).simd_eq(u8x32::splat(byte)).to_bitmask();
         let mut backslashes = mask(0, b'\\');
         let stop = (backslashes & !mask(1, b'"')).trailing_zeros() as usize;
         let taken = stop.min(bytes.len() - position);
@@ -107,22 +95,14 @@ pub fn unescape(escaped: &str) -> String {
         while let offset = backslashes.trailing_zeros() as usize
             && offset < stop
         {
-            write(
-                &mut text,
-                length.wrapping_add(offset),
-                &block_at(offset + 1),
-            );
+            write(&mut text, length.wrapping_add(offset), &block_at(offset + 1));
             length = length.wrapping_sub(1);
             backslashes &= backslashes - 1;
         }
         (position, length) = (position + taken, length.wrapping_add(taken));
         if stop < BLOCK {
             let (character, size) = decode(bytes.get(position..).unwrap_or_default());
-            write(
-                &mut text,
-                length,
-                character.encode_utf8(&mut [0; 4]).as_bytes(),
-            );
+            write(&mut text, length, character.encode_utf8(&mut [0; 4]).as_bytes());
             (position, length) = (position + size, length + character.len_utf8());
         }
     }

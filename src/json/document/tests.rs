@@ -43,36 +43,22 @@ fn decodes_escapes_as_go_does() {
 #[test]
 fn an_error_gives_the_place_and_no_text() {
     let error = Document::parse(r#"{"password": hunter2}"#).unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "invalid JSON at byte 13: expected a value"
-    );
+    assert_eq!(error.to_string(), "invalid JSON at byte 13: expected a value");
     let similar = Document::parse(r#"{"password": 1}"#).unwrap();
-    assert_eq!(
-        similar
-            .parse_similar(r#"{"password": hunter2}"#)
-            .unwrap_err(),
-        error
-    );
+    assert_eq!(similar.parse_similar(r#"{"password": hunter2}"#).unwrap_err(), error);
 }
 
 #[test]
 fn serdes_private_key_is_a_key_like_any_other() {
     let value = json!({"$serde_json::private::RawValue": "[1]"});
-    assert_eq!(
-        Document::from_value(&value).unwrap().root().to_value(),
-        value
-    );
+    assert_eq!(Document::from_value(&value).unwrap().root().to_value(), value);
 }
 
 #[test]
 fn what_is_nested_too_deep_does_not_hide_the_rest() {
     let nest = |levels| format!("{}\"]\"{}", "[".repeat(levels), "]".repeat(levels));
     assert!(Document::parse(nest(MAX_DEPTH)).is_ok());
-    assert_eq!(
-        Document::parse(nest(MAX_DEPTH + 1)).unwrap_err(),
-        JsonError::TooDeep
-    );
+    assert_eq!(Document::parse(nest(MAX_DEPTH + 1)).unwrap_err(), JsonError::TooDeep);
 
     let text = format!(r#"{{"deep":{},"uid":"u"}}"#, nest(100_000));
     let document = Document::parse_wrapped(text, 1).unwrap();

@@ -79,17 +79,9 @@ fn integer(text: &str) -> Option<Value> {
 /// Rust's grammar is go-yaml's, but for `inf` and `nan`. What overflows, as a hash such as
 /// `123e4567` does, stays a string.
 fn float(text: &str) -> Option<Value> {
-    let number = text
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite())?;
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     // Go writes `1.0` as `1`, which is then read as an integer.
-    Some(
-        number
-            .to_string()
-            .parse::<i64>()
-            .map_or_else(|_| number.into(), Value::from),
-    )
+    Some(number.to_string().parse::<i64>().map_or_else(|_| number.into(), Value::from))
 }
 
 fn split_sign(text: &str) -> (&str, &str) {

@@ -80,9 +80,8 @@ impl Reader {
             if event == Event::DocumentEnd && !span.is_empty() {
                 break;
             }
-            if let Some(value) = self
-                .step(event)
-                .map_err(|problem| locate(problem, span.start.line()))?
+            if let Some(value) =
+                self.step(event).map_err(|problem| locate(problem, span.start.line()))?
             {
                 root = value;
             }
@@ -128,8 +127,7 @@ impl Reader {
             _ => return Ok(None),
         };
         if anchor != 0 {
-            self.anchors
-                .insert(anchor, copy(&node, &mut self.copied_bytes)?);
+            self.anchors.insert(anchor, copy(&node, &mut self.copied_bytes)?);
         }
         if self.open.len() + node.depth > MAX_DEPTH {
             return Err(Problem::TooDeep);
@@ -144,11 +142,7 @@ impl Reader {
         if self.open.len() >= MAX_DEPTH {
             return Err(Problem::TooDeep);
         }
-        self.open.push(Open {
-            node: Node::new(empty),
-            anchor,
-            key: None,
-        });
+        self.open.push(Open { node: Node::new(empty), anchor, key: None });
         Ok(None)
     }
 }

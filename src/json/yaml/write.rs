@@ -60,9 +60,7 @@ fn entry(out: &mut String, key: &str, value: &Value, margin: &str) {
 fn string(text: &str) -> String {
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && !text.ends_with(':')
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c))
         && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
     if plain { text.to_owned() } else { quoted(text) }
 }
@@ -92,10 +90,8 @@ mod tests {
                 "k{1100}"
             ]
         };
-        let leaf = prop_oneof![
-            text().prop_map(Value::from),
-            any::<Option<i64>>().prop_map(Value::from)
-        ];
+        let leaf =
+            prop_oneof![text().prop_map(Value::from), any::<Option<i64>>().prop_map(Value::from)];
         leaf.prop_recursive(4, 24, 4, move |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),

@@ -23,10 +23,7 @@ impl ExposePatch<'_> {
             // Keys that came through `stringData` have no owner, and would go with `data`.
             let mut values = git.get("data").into_iter().flat_map(Json::entries);
             let declares_data = values.any(|(_, value)| !is_masked(value));
-            return exposure
-                .additions()
-                .filter(|it| in_secret(it) && !declares_data)
-                .collect();
+            return exposure.additions().filter(|it| in_secret(it) && !declares_data).collect();
         }
         // A patch that deletes 53/UDP would take 53/TCP with it.
         let twins = twins_on(&[self.new, git], shape, exposure.additions());

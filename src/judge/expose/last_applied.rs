@@ -31,25 +31,11 @@ impl ExposePatch<'_> {
             .additions()
             .filter(|path| !deferred.contains(path) || self.is_secret_key(path))
             .collect();
-        let aliases: Vec<_> = added
-            .iter()
-            .filter_map(|path| self.case.alias_of(path))
-            .collect();
-        let in_pod = aliases
-            .iter()
-            .filter(|_| !Quirks::of(object).has_string_data);
-        let paths: Vec<_> = added
-            .iter()
-            .copied()
-            .chain(in_pod)
-            .map(Path::segments)
-            .collect();
-        let mut manifest = overlay(
-            self.applied.manifest.root(),
-            Some(self.new),
-            self.case.shape(),
-            &paths,
-        );
+        let aliases: Vec<_> = added.iter().filter_map(|path| self.case.alias_of(path)).collect();
+        let in_pod = aliases.iter().filter(|_| !Quirks::of(object).has_string_data);
+        let paths: Vec<_> = added.iter().copied().chain(in_pod).map(Path::segments).collect();
+        let mut manifest =
+            overlay(self.applied.manifest.root(), Some(self.new), self.case.shape(), &paths);
         if Quirks::of(object).has_string_data {
             self.blank_values(&mut manifest, is_built, deferred);
         }
@@ -84,18 +70,10 @@ impl ExposePatch<'_> {
             return;
         };
         secret.remove("data");
-        let git = self
-            .applied
-            .manifest
-            .root()
-            .get("data")
-            .filter(|_| !is_built);
+        let git = self.applied.manifest.root().get("data").filter(|_| !is_built);
         secret.extend(git.map(|data| ("data".to_owned(), data.to_value())));
         let declared = Fields::of(git);
-        for key in keys
-            .keys()
-            .filter(|key| declared.get_or_null(key).is_none())
-        {
+        for key in keys.keys().filter(|key| declared.get_or_null(key).is_none()) {
             let is_apart = is_built || deferred.contains(&Path::of_fields(&["data", key]));
             let map = if is_apart { "stringData" } else { "data" };
             json_patch::merge(manifest, &json!({map: {key: ""}}));

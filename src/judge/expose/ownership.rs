@@ -22,20 +22,12 @@ struct Entry<'o> {
 
 impl<'o> Entry<'o> {
     fn of(owner: &'o Owner<'o>, fields: FieldSet) -> Self {
-        Self {
-            manager: &owner.manager,
-            owner: Some(owner),
-            fields,
-        }
+        Self { manager: &owner.manager, owner: Some(owner), fields }
     }
 
     /// An editor also gives up the parents that it made for the field. Argo CD keeps its own.
     fn give_up(&mut self, path: &[Segment]) -> FieldSet {
-        let keep_parents = if is_argo_manager(self.manager) {
-            usize::MAX
-        } else {
-            0
-        };
+        let keep_parents = if is_argo_manager(self.manager) { usize::MAX } else { 0 };
         self.fields.take(path, keep_parents)
     }
 }
@@ -46,11 +38,7 @@ fn give<'o>(entries: &mut Vec<Entry<'o>>, manager: &'o str, fields: FieldSet) {
         |it: &&mut Entry<'_>| it.manager == manager && it.owner.is_none_or(|it| it.is_apply);
     match entries.iter_mut().find(is_it) {
         Some(entry) => entry.fields.add(&fields),
-        None => entries.push(Entry {
-            manager,
-            owner: None,
-            fields,
-        }),
+        None => entries.push(Entry { manager, owner: None, fields }),
     }
 }
 
@@ -65,18 +53,13 @@ impl ExposePatch<'_> {
         if after.is_empty() {
             return Vec::new();
         }
-        let mut entries: Vec<_> = after
-            .iter()
-            .map(|it| Entry::of(it, it.fields().clone()))
-            .collect();
+        let mut entries: Vec<_> =
+            after.iter().map(|it| Entry::of(it, it.fields().clone())).collect();
         if self.old.is_some() {
             self.restore_marks(&mut entries, &before);
         }
         self.take_back_earlier(&mut entries);
-        let notes = [
-            Some(EXPOSED),
-            self.hands_over_last_applied().then_some(LAST_APPLIED),
-        ];
+        let notes = [Some(EXPOSED), self.hands_over_last_applied().then_some(LAST_APPLIED)];
         let notes = notes.into_iter().flatten();
         let fields = exposure.additions().flat_map(|path| self.with_alias(path));
         for path in fields.chain(notes.clone().map(Path::of_annotation)) {
@@ -89,21 +72,12 @@ impl ExposePatch<'_> {
             handed.add(&FieldSet::of_fields(&["metadata", "annotations", key]));
         }
         give(&mut entries, SYNC_MANAGER, handed);
-        give(
-            &mut entries,
-            EXPOSED_MANAGER,
-            self.fields_at(deferred.iter().copied()),
-        );
-        entries
-            .iter()
-            .filter_map(|entry| self.write(entry))
-            .collect()
+        give(&mut entries, EXPOSED_MANAGER, self.fields_at(deferred.iter().copied()));
+        entries.iter().filter_map(|entry| self.write(entry)).collect()
     }
 
     fn with_alias(&self, path: &Path) -> impl Iterator<Item = Path> + use<> {
-        [Some(path.clone()), self.case.alias_of(path)]
-            .into_iter()
-            .flatten()
+        [Some(path.clone()), self.case.alias_of(path)].into_iter().flatten()
     }
 
     /// What an apply of the new object's values at `paths` would own.
@@ -169,9 +143,7 @@ impl ExposePatch<'_> {
                 "fieldsType": "FieldsV1",
             }),
         };
-        written
-            .as_object_mut()?
-            .insert("fieldsV1".to_owned(), entry.fields.to_value());
+        written.as_object_mut()?.insert("fieldsV1".to_owned(), entry.fields.to_value());
         Some(written)
     }
 }
@@ -187,16 +159,11 @@ pub fn release_holder(object: Json<'_>, paths: &[Path]) -> Vec<Value> {
         }
         let mut entry = owner.entry.to_value();
         if fields != *owner.fields() {
-            entry
-                .as_object_mut()?
-                .insert("fieldsV1".to_owned(), fields.to_value());
+            entry.as_object_mut()?.insert("fieldsV1".to_owned(), fields.to_value());
         }
         (!fields.is_empty()).then_some(entry)
     };
-    Owners::of(Some(object))
-        .iter()
-        .filter_map(release)
-        .collect()
+    Owners::of(Some(object)).iter().filter_map(release).collect()
 }
 
 /// Whether two objects have the same owners. Who owns the guard's two annotations is left out: the

@@ -32,10 +32,7 @@ pub(super) fn is_self_contained(path: &[Segment]) -> bool {
 
 /// An order is nothing that Argo CD can be told to undo.
 pub(super) fn can_be_exposed(leaf: &Leaf) -> bool {
-    matches!(
-        leaf.change,
-        Change::Added | Change::Changed | Change::Removed
-    )
+    matches!(leaf.change, Change::Added | Change::Changed | Change::Removed)
 }
 
 fn holds_exposed_fields(manager: &str) -> bool {
@@ -58,11 +55,7 @@ impl ExposePatch<'_> {
         let earlier = self.old.map(Exposure::of).unwrap_or_default();
         let mut offered = Exposure::of(self.new);
         offered.0.retain(|line| line.user == user);
-        let listed: PathSet = earlier
-            .iter()
-            .chain(offered.iter())
-            .map(|it| &it.path)
-            .collect();
+        let listed: PathSet = earlier.iter().chain(offered.iter()).map(|it| &it.path).collect();
         let is_untouched = self.is_untouched_by_others();
         let chosen = self.extents(|leaf| {
             fresh.covers(&leaf.path) || (listed.covers(&leaf.path) && is_untouched(leaf))
@@ -101,9 +94,7 @@ impl ExposePatch<'_> {
         };
         let mut inherited: HashMap<_, _> = self.drift.iter().filter_map(heritage).collect();
         for leaf in self.drift.iter().filter(|leaf| fresh.covers(&leaf.path)) {
-            places
-                .around(&leaf.path)
-                .map(|place| inherited.remove(place));
+            places.around(&leaf.path).map(|place| inherited.remove(place));
         }
         inherited
     }
@@ -114,14 +105,8 @@ impl ExposePatch<'_> {
         let (case, old) = (self.case, self.old.unwrap_or(self.new));
         let [before, after] = [old, self.new].map(|it| Owners::of(Some(it)));
         let changed = LazyCell::new(move || {
-            let changes = case
-                .walk(Pass::Edit)
-                .run(old, self.new, old)
-                .unwrap_or_default();
-            changes
-                .into_iter()
-                .map(|leaf| leaf.path)
-                .collect::<HashSet<_>>()
+            let changes = case.walk(Pass::Edit).run(old, self.new, old).unwrap_or_default();
+            changes.into_iter().map(|leaf| leaf.path).collect::<HashSet<_>>()
         });
         move |leaf| {
             let is_held = |owners| {
@@ -139,10 +124,7 @@ impl ExposePatch<'_> {
     fn extents(&self, is_chosen: impl Fn(&Leaf) -> bool) -> Extents {
         let is_chosen = |leaf: &Leaf| leaf.is_hidden() && is_chosen(leaf) && !self.would_stay(leaf);
         let mut extents = extents(&self.drift, is_chosen, self.case.shape(), Purpose::Expose);
-        let others = self
-            .drift
-            .iter()
-            .filter(|it| it.is_hidden() && !is_chosen(it));
+        let others = self.drift.iter().filter(|it| it.is_hidden() && !is_chosen(it));
         self.keep_shared_values(&mut extents, others.collect());
         // Where Git has only the alias, a server-side sync tells the guard no value to restore.
         // It restores Git's by itself if it has to drop the field that overrides the alias.
@@ -175,9 +157,7 @@ impl ExposePatch<'_> {
         extents.retain(|path, kind| {
             let unit = shape.ownable(path);
             let is_atomic = git.get(unit).is_none()
-                && new
-                    .get(unit)
-                    .is_some_and(|it| shape.at(unit).is_owned_whole(it));
+                && new.get(unit).is_some_and(|it| shape.at(unit).is_owned_whole(it));
             *kind == ExposedKind::Alteration
                 || !(protected.contains(path) || (is_atomic && others.contains(unit)))
         });
@@ -200,11 +180,7 @@ impl ExposePatch<'_> {
                     Ruling::Finding(_)
                 )
         };
-        leaves
-            .into_iter()
-            .map(|leaf| leaf.path)
-            .filter(is_protected)
-            .collect()
+        leaves.into_iter().map(|leaf| leaf.path).filter(is_protected).collect()
     }
 
     /// Whether a sync could not remove it. The cluster keeps a value that it could have assigned
@@ -216,10 +192,7 @@ impl ExposePatch<'_> {
     }
 
     pub(super) fn older_places(&self) -> PathSet<'_> {
-        self.older_drift
-            .get_or_init(|| self.find_older_drift())
-            .keys()
-            .collect()
+        self.older_drift.get_or_init(|| self.find_older_drift()).keys().collect()
     }
 
     /// Drift from before this request that is not exposed, and that other such drift may need, as a
@@ -229,10 +202,7 @@ impl ExposePatch<'_> {
         let Some(old) = self.old.filter(|_| shape.is_builtin()) else {
             return BTreeMap::new();
         };
-        let drift = self
-            .case
-            .drift(old, self.applied.manifest.root())
-            .unwrap_or_default();
+        let drift = self.case.drift(old, self.applied.manifest.root()).unwrap_or_default();
         let earlier = Exposure::of(old);
         let exposed = earlier.places();
         let may_be_needed = |leaf: &Leaf| {
@@ -250,20 +220,16 @@ impl ExposePatch<'_> {
         };
         let going: PathSet = extents.keys().collect();
         // The sync puts a mount that Git declares back on Git's volume.
-        let additions = self
-            .drift
-            .iter()
-            .filter(|leaf| leaf.is_hidden() && !going.covers(&leaf.path));
+        let additions =
+            self.drift.iter().filter(|leaf| leaf.is_hidden() && !going.covers(&leaf.path));
         let staying: HashSet<_> = additions
             .filter_map(|leaf| {
                 Some(leaf.path.split_last()?).filter(|(last, _)| last.name() == Some("name"))
             })
             .map(|(_, item)| item)
             .collect();
-        let needed = self
-            .case
-            .removal(self.new)
-            .mounted_volumes(&pod, |mount| staying.contains(mount));
+        let needed =
+            self.case.removal(self.new).mounted_volumes(&pod, |mount| staying.contains(mount));
         extents.retain(|path, _| !needed.contains(path.segments()));
     }
 

@@ -27,11 +27,7 @@ pub(super) struct Attribution<'a> {
 }
 
 fn times(exposure: Exposure) -> HashMap<Path, Timestamp> {
-    exposure
-        .0
-        .into_iter()
-        .map(|it| (it.path, it.time))
-        .collect()
+    exposure.0.into_iter().map(|it| (it.path, it.time)).collect()
 }
 
 fn time_around(times: &HashMap<Path, Timestamp>, path: &Path) -> Option<Timestamp> {
@@ -49,11 +45,7 @@ impl<'a> Attribution<'a> {
         Self {
             case,
             exposed: times(exposure_in_force(case, live)),
-            half_exposed: if is_cut_off {
-                times(Exposure::of(live))
-            } else {
-                HashMap::new()
-            },
+            half_exposed: if is_cut_off { times(Exposure::of(live)) } else { HashMap::new() },
             owners,
             trusts_argo: baseline.has_owned_fields_only() || case.inputs.schema.is_none(),
         }

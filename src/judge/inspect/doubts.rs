@@ -41,9 +41,7 @@ impl<'a> Doubts<'a> {
             attribution,
             live: Lookup::new(inputs.object, case.shape()),
             has_values: !baseline.has_owned_fields_only(),
-            general: (inputs.unread.iter().cloned())
-                .chain(signs.into_iter().flatten())
-                .collect(),
+            general: (inputs.unread.iter().cloned()).chain(signs.into_iter().flatten()).collect(),
         }
     }
 
@@ -96,29 +94,15 @@ impl<'a> Doubts<'a> {
         let may_be_ignored = |manager: &&str| inputs.ignores.managers().any(|it| it == *manager);
         let signs = [
             (origin == Origin::Unknown, Doubt::UnknownOrigin),
-            (
-                !self.has_values && origin != Origin::Leftover,
-                Doubt::NoValues,
-            ),
-            (
-                !self.has_values && managers.iter().any(may_be_ignored),
-                Doubt::LooksDeclared,
-            ),
-            (
-                leaf.advisory == Some(Advisory::MayBeIgnored),
-                Doubt::UnrunnableIgnoreRule,
-            ),
+            (!self.has_values && origin != Origin::Leftover, Doubt::NoValues),
+            (!self.has_values && managers.iter().any(may_be_ignored), Doubt::LooksDeclared),
+            (leaf.advisory == Some(Advisory::MayBeIgnored), Doubt::UnrunnableIgnoreRule),
         ];
         let programs = managers.iter().filter(|it| managers::is_program(it));
         (signs.into_iter())
             .filter_map(|(holds, doubt)| holds.then_some(doubt))
             .chain(programs.map(|manager| Doubt::Program((*manager).to_owned())))
-            .chain(
-                inputs
-                    .policy
-                    .unproven(&leaf.path, &managers)
-                    .map(Doubt::from),
-            )
+            .chain(inputs.policy.unproven(&leaf.path, &managers).map(Doubt::from))
             .collect()
     }
 
@@ -147,10 +131,6 @@ impl<'a> Doubts<'a> {
 }
 
 fn has_several_values(value: Json<'_>) -> bool {
-    let mut members = value
-        .items()
-        .chain(value.entries().map(|(_, member)| member));
-    members
-        .next()
-        .is_some_and(|first| members.next().is_some() || has_several_values(first))
+    let mut members = value.items().chain(value.entries().map(|(_, member)| member));
+    members.next().is_some_and(|first| members.next().is_some() || has_several_values(first))
 }

@@ -30,12 +30,8 @@ impl Rule {
     }
 }
 
-pub const MEANINGFUL_WHEN_EMPTY: &[&str] = &[
-    "CustomResourceSubresourceStatus",
-    "JSONSchemaProps",
-    "LabelSelector",
-    "SleepAction",
-];
+pub const MEANINGFUL_WHEN_EMPTY: &[&str] =
+    &["CustomResourceSubresourceStatus", "JSONSchemaProps", "LabelSelector", "SleepAction"];
 
 /// Types, and the defaults of their fields.
 type Row = (&'static [&'static str], &'static [(&'static str, Rule)]);
@@ -237,11 +233,7 @@ fn pull_policy(image: Json<'_>) -> Option<Value> {
 fn ip_family_policy(service: Json<'_>) -> Option<Value> {
     let is_headless = service.get("clusterIP").is_some_and(|ip| ip.is_str("None"));
     let selects_nothing = service.get("selector").is_none_or(Json::is_empty);
-    Some(json!(if is_headless && selects_nothing {
-        "RequireDualStack"
-    } else {
-        "SingleStack"
-    }))
+    Some(json!(if is_headless && selects_nothing { "RequireDualStack" } else { "SingleStack" }))
 }
 
 #[allow(clippy::unnecessary_wraps)]
@@ -256,10 +248,6 @@ fn policy_types(policy: Json<'_>) -> Option<Value> {
 /// A container's limits and requests fall back on these other maps, of which the last wins.
 fn limit_range_default(item: Json<'_>, fallbacks: &[&str]) -> Option<Value> {
     let maps = fallbacks.iter().filter_map(|name| item.get(name));
-    let amounts = maps
-        .flat_map(Json::entries)
-        .map(|(name, amount)| (name, amount.to_value()));
-    item.get("type")?
-        .is_str("Container")
-        .then(|| amounts.collect())
+    let amounts = maps.flat_map(Json::entries).map(|(name, amount)| (name, amount.to_value()));
+    item.get("type")?.is_str("Container").then(|| amounts.collect())
 }

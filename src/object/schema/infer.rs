@@ -26,10 +26,7 @@ impl Inferred {
     }
 
     pub fn kind(&self) -> KindSchema<'_> {
-        KindSchema {
-            schema: &self.0,
-            kind: &self.1,
-        }
+        KindSchema { schema: &self.0, kind: &self.1 }
     }
 }
 
@@ -44,10 +41,7 @@ impl Schema {
                 Segment::Item(item_keys) => {
                     items.push(child);
                     if item_keys.len() > keys.len() {
-                        keys = item_keys
-                            .iter()
-                            .map(|(key, _)| key.as_str().into())
-                            .collect();
+                        keys = item_keys.iter().map(|(key, _)| key.as_str().into()).collect();
                     }
                 }
                 Segment::Index(_) => {}
@@ -56,11 +50,7 @@ impl Schema {
         if !items.is_empty() {
             let is_set = keys == [SET_KEY.into()] && items.iter().all(|item| item.is_leaf());
             let merge_key = None;
-            let kind = if is_set {
-                ListKind::Set
-            } else {
-                ListKind::Keyed { keys, merge_key }
-            };
+            let kind = if is_set { ListKind::Set } else { ListKind::Keyed { keys, merge_key } };
             return Type::of(Form::List(self.add_inferred(&items), kind));
         }
         let fields = fields.into_iter();

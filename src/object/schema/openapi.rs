@@ -102,9 +102,8 @@ impl Schema {
     }
 
     pub(super) fn add_object_meta(&mut self) -> TypeId {
-        Document::parse(OBJECT_META).map_or(TypeId::ANY, |metadata| {
-            Reader::new(self, None).type_of(metadata.root())
-        })
+        Document::parse(OBJECT_META)
+            .map_or(TypeId::ANY, |metadata| Reader::new(self, None).type_of(metadata.root()))
     }
 
     pub(super) fn add_root(&mut self, mut root: Type, metadata: TypeId) -> TypeId {
@@ -147,20 +146,15 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.resolved.insert(name.to_owned(), id);
         let is_kind = definition.get("x-kubernetes-group-version-kind").is_some();
         // A claim's status is also part of a StatefulSet's spec.
-        let mut ty = self.read(
-            definition,
-            is_kind && !name.ends_with(".PersistentVolumeClaim"),
-        );
+        let mut ty = self.read(definition, is_kind && !name.ends_with(".PersistentVolumeClaim"));
         ty.presence_matters = defaults::presence_matters(name);
         for (field, implied) in defaults::of_type(name) {
             let field = ty.fields.entry(field.into());
             field.or_insert_with(|| Field::new(TypeId::ANY)).implied = Some(implied);
         }
         if let Some(field) = defaults::reordered_list(name).and_then(|list| ty.fields.get(list))
-            && let Some(Type {
-                form: Form::List(_, kind),
-                ..
-            }) = self.schema.types.get_mut(field.ty.0)
+            && let Some(Type { form: Form::List(_, kind), .. }) =
+                self.schema.types.get_mut(field.ty.0)
         {
             *kind = ListKind::Unordered;
         }
@@ -256,9 +250,7 @@ fn reference(node: Json<'_>) -> Option<Cow<'_, str>> {
 
 /// A list is keyed if either kind of apply takes it so: an addition is then hidden from that one.
 fn list_kind(node: Json<'_>) -> ListKind {
-    let merge_key = node
-        .str_at(&["x-kubernetes-patch-merge-key"])
-        .map(Box::from);
+    let merge_key = node.str_at(&["x-kubernetes-patch-merge-key"]).map(Box::from);
     let keys = node.get("x-kubernetes-list-map-keys");
     let keys = keys.into_iter().flat_map(Json::items);
     let mut keys: Vec<Box<str>> = keys.filter_map(Json::as_str).map(Box::from).collect();

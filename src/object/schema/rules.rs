@@ -8,14 +8,7 @@ use crate::json::Json;
 use crate::object::Segment;
 
 /// Constraints that may concern anything inside the value.
-const STRUCTURAL: &[&str] = &[
-    "allOf",
-    "anyOf",
-    "minItems",
-    "minProperties",
-    "not",
-    "oneOf",
-];
+const STRUCTURAL: &[&str] = &["allOf", "anyOf", "minItems", "minProperties", "not", "oneOf"];
 
 /// The chains of field names that the rules at one place follow from there.
 #[derive(Debug, Default)]

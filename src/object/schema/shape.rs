@@ -68,20 +68,15 @@ const INERT_WHEN_EMPTY: &[&str] = &[
 ];
 
 /// The structs of an Application that act even when empty. Argo CD drops or ignores the others.
-const APPLICATION_SWITCHES: &[&str] = &[
-    "automated",
-    "managedNamespaceMetadata",
-    "plugin",
-    "valuesObject",
-];
+const APPLICATION_SWITCHES: &[&str] =
+    &["automated", "managedNamespaceMetadata", "plugin", "valuesObject"];
 
 /// Switches of custom resources that are off unless set, so that resuming is no addition.
 const OFF_BY_DEFAULT: &[&str] = &["paused", "suspend"];
 
 /// CRDs have no mark for `metav1.Duration`, which turns `48h` into `48h0m0s`: names have to tell.
-const DURATION_WORDS: &[&str] = &[
-    "after", "before", "delay", "duration", "interval", "period", "timeout", "ttl",
-];
+const DURATION_WORDS: &[&str] =
+    &["after", "before", "delay", "duration", "interval", "period", "timeout", "ttl"];
 
 /// Where a value sits in its parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -211,9 +206,7 @@ impl<'s> Shape<'s> {
     }
 
     pub fn child(self, segment: &Segment) -> Self {
-        segment
-            .name()
-            .map_or_else(|| self.item(), |name| self.field(name))
+        segment.name().map_or_else(|| self.item(), |name| self.field(name))
     }
 
     /// The shape at the end of `path`.
@@ -245,11 +238,7 @@ impl<'s> Shape<'s> {
 
     /// The billionths to which the API server rounds a quantity up: thousandths, in a resource list.
     pub fn quantity_step(self) -> u128 {
-        if self.is_builtin() && self.role == Role::MapKey {
-            1_000_000
-        } else {
-            1
-        }
+        if self.is_builtin() && self.role == Role::MapKey { 1_000_000 } else { 1 }
     }
 
     pub fn is_base64(self) -> bool {
@@ -293,10 +282,7 @@ impl<'s> Shape<'s> {
 
     /// Whether this holds independent entries, rather than fields that belong together.
     pub fn is_collection(self) -> bool {
-        matches!(
-            self.form(),
-            Form::Map(_) | Form::List(_, ListKind::Keyed { .. } | ListKind::Set)
-        )
+        matches!(self.form(), Form::Map(_) | Form::List(_, ListKind::Keyed { .. } | ListKind::Set))
     }
 
     pub fn is_required(self) -> bool {

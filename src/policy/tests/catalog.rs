@@ -2,35 +2,18 @@ use super::*;
 
 fn with_catalog(switches: &Switches) -> Policies {
     let catalog = Catalog::new("gitops", switches).unwrap();
-    Policies::new(
-        Settings {
-            catalog,
-            ..Settings::default()
-        },
-        [],
-    )
+    Policies::new(Settings { catalog, ..Settings::default() }, [])
 }
 
 #[test]
 fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
     let entries = crate::policy::catalog::entries().unwrap();
     let enable = entries.iter().map(|entry| entry.name.clone()).collect();
-    with_catalog(&Switches {
-        enable,
-        ..Switches::default()
-    });
+    with_catalog(&Switches { enable, ..Switches::default() });
     let docs = include_str!("../../../docs/policy.md");
     for entry in entries {
-        assert!(
-            entry.sources.iter().any(|url| url.starts_with("https://")),
-            "{}",
-            entry.name
-        );
-        let components = entry
-            .rules
-            .iter()
-            .filter_map(|rule| rule.users.as_ref())
-            .flatten();
+        assert!(entry.sources.iter().any(|url| url.starts_with("https://")), "{}", entry.name);
+        let components = entry.rules.iter().filter_map(|rule| rule.users.as_ref()).flatten();
         for user in entry.users.iter().chain(components) {
             let is_pinned = match entry.namespaces[..] {
                 [] => !user.contains(['*', '{']) && !user.starts_with("system:serviceaccount"),
@@ -55,39 +38,21 @@ fn a_catalog_entry_holds_for_its_paths_in_its_namespace_and_can_be_moved_or_swit
     assert_eq!(reloader(&shipped, "reloader", stakater), "allowed");
     assert_eq!(reloader(&shipped, "reloader", ENV), "audit");
     assert_eq!(reloader(&shipped, "shop", stakater), "audit");
-    assert_eq!(
-        Object::web().ruling(&shipped, stakater, Who::Managers(&["Reloader"])),
-        "allowed"
-    );
+    assert_eq!(Object::web().ruling(&shipped, stakater, Who::Managers(&["Reloader"])), "allowed");
 
     let moves = vec![("reloader".into(), "tools".into())];
-    let moved = with_catalog(&Switches {
-        moves,
-        ..Switches::default()
-    });
+    let moved = with_catalog(&Switches { moves, ..Switches::default() });
     assert_eq!(reloader(&moved, "tools", stakater), "allowed");
     assert_eq!(reloader(&moved, "reloader", stakater), "audit");
     for name in ["reloader", "all"] {
-        let off = with_catalog(&Switches {
-            disable: vec![name.into()],
-            ..Switches::default()
-        });
+        let off = with_catalog(&Switches { disable: vec![name.into()], ..Switches::default() });
         assert_eq!(reloader(&off, "reloader", stakater), "audit");
     }
 
     let flagger = user("system:serviceaccount:flagger-system:flagger");
-    assert_eq!(
-        Object::web().ruling(&shipped, "spec.replicas", flagger),
-        "audit"
-    );
-    let on = with_catalog(&Switches {
-        enable: vec!["flagger".into()],
-        ..Switches::default()
-    });
-    assert_eq!(
-        Object::web().ruling(&on, "spec.replicas", flagger),
-        "allowed"
-    );
+    assert_eq!(Object::web().ruling(&shipped, "spec.replicas", flagger), "audit");
+    let on = with_catalog(&Switches { enable: vec!["flagger".into()], ..Switches::default() });
+    assert_eq!(Object::web().ruling(&on, "spec.replicas", flagger), "allowed");
 }
 
 #[test]
@@ -99,15 +64,8 @@ fn argo_cds_server_may_fill_its_own_secret_and_no_other() {
         ("gitops", "web", "audit"),
         ("shop", "argocd-secret", "audit"),
     ] {
-        let secret = Object {
-            namespace,
-            name,
-            ..Object::of("", "Secret")
-        };
-        assert_eq!(
-            secret.ruling(&policies, r#"data["admin.password"]"#, server),
-            expected
-        );
+        let secret = Object { namespace, name, ..Object::of("", "Secret") };
+        assert_eq!(secret.ruling(&policies, r#"data["admin.password"]"#, server), expected);
     }
 }
 
@@ -125,21 +83,12 @@ fn bad_catalog_switches_are_refused_by_name() {
         moves: vec![(name.into(), to.into())],
         ..Switches::default()
     };
-    let both = Switches {
-        enable: vec!["keda".into()],
-        disable: vec!["keda".into()],
-        moves: vec![],
-    };
+    let both =
+        Switches { enable: vec!["keda".into()], disable: vec!["keda".into()], moves: vec![] };
     for (switches, cause) in [
-        (
-            moving("kedda", "keda"),
-            "the catalog has no entry \"kedda\"; it has argocd, ",
-        ),
+        (moving("kedda", "keda"), "the catalog has no entry \"kedda\"; it has argocd, "),
         (moving("keda", "*"), "\"*\" is not the name of a namespace"),
-        (
-            moving("gke", "x"),
-            "the catalog entry gke is no service account",
-        ),
+        (moving("gke", "x"), "the catalog entry gke is no service account"),
         (both, "the catalog entry keda is both enabled and disabled"),
     ] {
         let error = Catalog::new("argocd", &switches).unwrap_err().to_string();

@@ -73,11 +73,7 @@ impl Table {
             let was_waiting = series.count > series.settled;
             series.count += 1;
             series.last_seen = now;
-            return if was_waiting {
-                Observed::Merged
-            } else {
-                Observed::Due
-            };
+            return if was_waiting { Observed::Merged } else { Observed::Due };
         }
         let siblings = self.objects.get(&object).map_or(0, Vec::len);
         if self.len >= MAX_SERIES || siblings >= MAX_SERIES_PER_OBJECT {
@@ -104,10 +100,8 @@ impl Table {
             !all.is_empty()
         });
         self.len = self.objects.values().map(Vec::len).sum();
-        let all = self
-            .objects
-            .iter()
-            .flat_map(|(&object, all)| all.iter().map(move |it| (object, it)));
+        let all =
+            self.objects.iter().flat_map(|(&object, all)| all.iter().map(move |it| (object, it)));
         let waiting = all.filter(|(_, series)| series.count > series.settled);
         match waiting.min_by_key(|(_, series)| series.due) {
             Some((object, series)) if hurry || series.due <= now => Ok(Write {
@@ -141,9 +135,6 @@ impl Table {
     }
 
     fn find(&mut self, object: u64, edit: u64) -> Option<&mut Series> {
-        self.objects
-            .get_mut(&object)?
-            .iter_mut()
-            .find(|series| series.edit == edit)
+        self.objects.get_mut(&object)?.iter_mut().find(|series| series.edit == edit)
     }
 }

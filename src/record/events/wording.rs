@@ -19,9 +19,7 @@ const MAX_WORD: usize = 180;
 
 /// The replica, which in a Pod is its name.
 static INSTANCE: LazyLock<String> = LazyLock::new(|| {
-    let host = std::env::var("HOSTNAME")
-        .ok()
-        .filter(|host| !host.is_empty());
+    let host = std::env::var("HOSTNAME").ok().filter(|host| !host.is_empty());
     shortened(host.as_deref().unwrap_or("driftlock"), 128).into_owned()
 });
 
@@ -72,10 +70,7 @@ pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Times
 fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String {
     let word = |text: &str| shortened(&printable(text), MAX_WORD).into_owned();
     let (application, baseline) = (&subject.application, &verdict.baseline);
-    let mut note = format!(
-        "{verb} by {} (application {application}, {baseline}):",
-        word(user)
-    );
+    let mut note = format!("{verb} by {} (application {application}, {baseline}):", word(user));
     let findings = verdict.decisive_findings();
     for (position, finding) in findings.iter().take(MAX_PATHS).enumerate() {
         let separator = if position == 0 { "" } else { "," };
@@ -86,12 +81,7 @@ fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String 
         let _ = write!(note, " and {} more", findings.len() - MAX_PATHS);
     }
     if let Some(grant) = &verdict.exception {
-        let _ = write!(
-            note,
-            "; exception {}: {}",
-            word(&grant.name),
-            word(&grant.reason)
-        );
+        let _ = write!(note, "; exception {}: {}", word(&grant.name), word(&grant.reason));
     }
     shortened(&note, MAX_NOTE).into_owned()
 }

@@ -32,10 +32,8 @@ struct Input<'a> {
 impl<'a> Inputs<'a> {
     pub fn new(options: &'a Helm, environment: &Environment) -> Result<Self, Error> {
         let value_files = options.value_files.iter().map(|path| (path.as_str(), None));
-        let parameters = options
-            .file_parameters
-            .iter()
-            .map(|it| (it.path.as_str(), Some(it.name.as_str())));
+        let parameters =
+            options.file_parameters.iter().map(|it| (it.path.as_str(), Some(it.name.as_str())));
         let mut inputs = Vec::new();
         for (path, parameter) in value_files.chain(parameters) {
             if environment.expand(path).contains("://") {
@@ -52,27 +50,14 @@ impl<'a> Inputs<'a> {
                 )));
             }
             let is_glob = parameter.is_none() && path.contains(['*', '?', '[']);
-            inputs.push(Input {
-                path,
-                parameter,
-                is_glob,
-                files: Vec::new(),
-            });
+            inputs.push(Input { path, parameter, is_glob, files: Vec::new() });
         }
-        Ok(Self {
-            options,
-            environment: environment.clone(),
-            all: inputs,
-        })
+        Ok(Self { options, environment: environment.clone(), all: inputs })
     }
 
     /// Reads those that lie beside the chart.
     pub fn read_own(&mut self, render: Render<'_>, place: &Place) -> Result<(), Error> {
-        for input in self
-            .all
-            .iter_mut()
-            .filter(|it| render.referenced(it.path).is_none())
-        {
+        for input in self.all.iter_mut().filter(|it| render.referenced(it.path).is_none()) {
             let path = self.environment.expand(input.path);
             input.read(&place.files.tree, &place.directory, &path, self.options)?;
         }
@@ -80,9 +65,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn has_borrowed(&self, render: Render<'_>) -> bool {
-        self.all
-            .iter()
-            .any(|input| render.referenced(input.path).is_some())
+        self.all.iter().any(|input| render.referenced(input.path).is_some())
     }
 
     /// Reads those that lie in another source of the Application.
@@ -135,10 +118,7 @@ impl Input<'_> {
             Vec::from_iter(place.exists().then_some(place))
         };
         if found.is_empty() && !(options.ignore_missing_value_files && self.parameter.is_none()) {
-            return Err(Error::Invalid(format!(
-                "the repository has no file {}",
-                named(self.path)
-            )));
+            return Err(Error::Invalid(format!("the repository has no file {}", named(self.path))));
         }
         for path in found {
             let content = tree.read(&path)?;
@@ -151,29 +131,16 @@ impl Input<'_> {
 fn matches(tree: &Tree, pattern: &Path, written: &str) -> Result<Vec<PathBuf>, Error> {
     // The order of the matches decides which value wins, and for these it is the library's own.
     if written.contains("**") || written.contains('{') {
-        return Err(Error::Unsupported(format!(
-            "the value file pattern {}",
-            named(written)
-        )));
+        return Err(Error::Unsupported(format!("the value file pattern {}", named(written))));
     }
-    let within = |path: &Path| {
-        path.strip_prefix(tree.root())
-            .unwrap_or(path)
-            .to_string_lossy()
-            .into_owned()
-    };
-    let glob = GlobBuilder::new(&within(pattern))
-        .literal_separator(true)
-        .build();
+    let within =
+        |path: &Path| path.strip_prefix(tree.root()).unwrap_or(path).to_string_lossy().into_owned();
+    let glob = GlobBuilder::new(&within(pattern)).literal_separator(true).build();
     let glob = glob.and_then(|glob| globset::GlobSet::new([glob]));
     let glob =
         glob.map_err(|_| Error::Invalid(format!("{} is not a valid pattern", named(written))))?;
     let is_literal = |path: &&Path| !within(path).contains(['*', '?', '[']);
-    let Some(start) = pattern
-        .ancestors()
-        .find(is_literal)
-        .filter(|start| start.is_dir())
-    else {
+    let Some(start) = pattern.ancestors().find(is_literal).filter(|start| start.is_dir()) else {
         return Ok(Vec::new());
     };
     let mut files = files_below(start, true)?;

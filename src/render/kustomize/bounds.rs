@@ -41,18 +41,11 @@ const PARENT_KEYS: [&str; 8] = [
     "helmcharts",
 ];
 /// These name further configuration, with paths of its own.
-const PLUGIN_KEYS: [&str; 4] = [
-    "generators",
-    "transformers",
-    "validators",
-    "helmchartinflationgenerator",
-];
+const PLUGIN_KEYS: [&str; 4] =
+    ["generators", "transformers", "validators", "helmchartinflationgenerator"];
 
 pub fn kustomization_in(directory: &Path) -> Option<PathBuf> {
-    FILES
-        .iter()
-        .map(|name| directory.join(name))
-        .find(|path| path.is_file())
+    FILES.iter().map(|name| directory.join(name)).find(|path| path.is_file())
 }
 
 /// Checks the kustomization in `directory`, and each one that it leads to.
@@ -64,22 +57,15 @@ pub fn check(tree: &Tree, directory: PathBuf, is_unrestricted: bool) -> Result<(
             continue;
         };
         let kustomization = tree.read_yaml(&file)?;
-        let mut keys = kustomization
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys());
+        let mut keys = kustomization.as_object().into_iter().flat_map(|fields| fields.keys());
         if is_unrestricted && let Some(key) = keys.find(|key| is_among(key, &PLUGIN_KEYS)) {
-            return Err(Error::Unsupported(format!(
-                "{} under LoadRestrictionsNone",
-                named(key)
-            )));
+            return Err(Error::Unsupported(format!("{} under LoadRestrictionsNone", named(key))));
         }
         let mut paths = Vec::new();
         collect(&kustomization, false, &mut paths);
         // A generator's file may be written `key=path`.
-        for path in paths
-            .into_iter()
-            .flat_map(|path| [path, path.split_once('=').map_or(path, |it| it.1)])
+        for path in
+            paths.into_iter().flat_map(|path| [path, path.split_once('=').map_or(path, |it| it.1)])
         {
             // An inline patch stands where a path could.
             if path.contains('\n')
@@ -88,13 +74,8 @@ pub fn check(tree: &Tree, directory: PathBuf, is_unrestricted: bool) -> Result<(
             {
                 continue;
             }
-            let escapes = || {
-                Error::Escapes(format!(
-                    "the path {} in {}",
-                    named(path),
-                    tree.name_of(&file)
-                ))
-            };
+            let escapes =
+                || Error::Escapes(format!("the path {} in {}", named(path), tree.name_of(&file)));
             // Kustomize cleans a path before it follows links, and the system does so afterwards.
             let (joined, cleaned) = (directory.join(path), cleaned(&directory.join(path)));
             for place in [joined, cleaned] {

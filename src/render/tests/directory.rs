@@ -7,10 +7,7 @@ async fn recurse_include_and_exclude_choose_the_files() {
     let repo = Repo::with(&[
         ("app/a.yaml", &config_map("a")),
         ("app/b.yml", &config_map("b")),
-        (
-            "app/c.json",
-            r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c"}}"#,
-        ),
+        ("app/c.json", r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c"}}"#),
         ("app/d.txt", &config_map("d")),
         ("app/sub/deep/e.yaml", &config_map("e")),
         ("other/f.yaml", &config_map("f")),
@@ -45,10 +42,7 @@ async fn lists_are_flattened_and_marked_and_other_files_passed_over() {
     let marks: Vec<_> = (objects.iter())
         .map(|it| &it["metadata"]["annotations"][crate::argo::TRACKING_ID])
         .collect();
-    assert_eq!(
-        marks,
-        ["shop:/ConfigMap:prod/a", "shop:apps/Deployment:own/b"]
-    );
+    assert_eq!(marks, ["shop:/ConfigMap:prod/a", "shop:apps/Deployment:own/b"]);
 }
 
 #[tokio::test]
@@ -63,14 +57,8 @@ async fn a_broken_manifest_is_named_and_not_quoted() {
 #[tokio::test]
 async fn the_overrides_in_the_repository_apply_and_the_applications_own_last() {
     let repo = Repo::with(&[
-        (
-            "app/.argocd-source.yaml",
-            "directory: {recurse: true, exclude: a.yaml}",
-        ),
-        (
-            "app/.argocd-source-shop.yaml",
-            "directory: {exclude: b.yaml}",
-        ),
+        ("app/.argocd-source.yaml", "directory: {recurse: true, exclude: a.yaml}"),
+        ("app/.argocd-source-shop.yaml", "directory: {exclude: b.yaml}"),
         ("app/a.yaml", &config_map("a")),
         ("app/b.yaml", &config_map("b")),
         ("app/sub/c.yaml", &config_map("c")),

@@ -29,10 +29,7 @@ async fn values(repo: &Repo, helm: Value) -> Value {
 #[tokio::test]
 async fn values_rank_as_in_argo_cd() {
     let repo = chart_with(&[
-        (
-            "app/values.yaml",
-            "{a: chart, b: chart, c: chart, d: chart, e: chart}",
-        ),
+        ("app/values.yaml", "{a: chart, b: chart, c: chart, d: chart, e: chart}"),
         ("app/z.yaml", "{b: first, c: first, d: first, e: first}"),
         ("common/prod.yaml", "{c: second, d: second, e: second}"),
     ])
@@ -79,17 +76,9 @@ async fn the_release_is_the_applications_and_the_clusters_unless_overridden() {
     let repo = chart_with(&[("app/crds/crd.yaml", crd)]).await;
     let seen = |objects: Vec<Value>| {
         let echo = objects.last().unwrap();
-        json!([
-            names(&objects),
-            echo["metadata"]["namespace"],
-            echo["kube"],
-            echo["hasApi"]
-        ])
+        json!([names(&objects), echo["metadata"]["namespace"], echo["kube"], echo["hasApi"]])
     };
-    assert_eq!(
-        seen(repo.render(json!({})).await),
-        json!(["crd shop", "prod", "v1.33.2", true])
-    );
+    assert_eq!(seen(repo.render(json!({})).await), json!(["crd shop", "prod", "v1.33.2", true]));
     let helm = json!({"releaseName": "web", "namespace": "own", "kubeVersion": "1.30.0",
         "apiVersions": ["other/v1"], "skipCrds": true});
     assert_eq!(
@@ -152,11 +141,7 @@ async fn charts_and_dependencies_come_from_a_chart_repository_with_its_secret() 
     ]});
     assert_says(&repo.render_spec(spec.clone()).await.unwrap_err(), "failed");
 
-    let secret = [
-        ("url", url.as_str()),
-        ("username", "me"),
-        ("password", "pass"),
-    ];
+    let secret = [("url", url.as_str()), ("username", "me"), ("password", "pass")];
     let secret = secret.map(|(key, value)| (key.to_owned(), value.to_owned()));
     repo.setting().credentials.add(secret.into(), false);
     let echo = repo.render_spec(spec).await.unwrap().remove(0);
@@ -165,8 +150,7 @@ async fn charts_and_dependencies_come_from_a_chart_repository_with_its_secret() 
 
     let umbrella = json!({"apiVersion": "v2", "name": "umbrella", "version": "0.1.0",
         "dependencies": [{"name": "web", "version": "2.0.0", "repository": url}]});
-    repo.commit(&[("umbrella/Chart.yaml", &umbrella.to_string())])
-        .await;
+    repo.commit(&[("umbrella/Chart.yaml", &umbrella.to_string())]).await;
     let echo = repo.render(json!({"path": "umbrella"})).await.remove(0);
     assert_eq!(echo["chart"], "2.0.0");
 }

@@ -47,10 +47,7 @@ async fn the_applications_overrides_apply_and_leave_no_trace_for_the_next() {
         ("/spec/selector/matchLabels", json!({"app": "web"})),
         ("/spec/replicas", json!(3)),
         ("/spec/paused", json!(true)),
-        (
-            "/spec/template/spec/containers/0/image",
-            json!("example.com/web:shop"),
-        ),
+        ("/spec/template/spec/containers/0/image", json!("example.com/web:shop")),
     ] {
         assert_eq!(objects[1].pointer(pointer), Some(&expected), "{pointer}");
     }
@@ -60,10 +57,7 @@ async fn the_applications_overrides_apply_and_leave_no_trace_for_the_next() {
 #[tokio::test]
 async fn argo_cds_build_options_let_it_inflate_a_chart() {
     let mut repo = Repo::with(&[
-        (
-            "app/kustomization.yaml",
-            "helmCharts: [{name: web, releaseName: inflated}]",
-        ),
+        ("app/kustomization.yaml", "helmCharts: [{name: web, releaseName: inflated}]"),
         ("app/charts/web/Chart.yaml", super::helm::CHART),
         ("app/charts/web/values.yaml", "a: 1"),
         ("app/charts/web/templates/echo.yaml", super::helm::ECHO),

@@ -39,10 +39,7 @@ async fn a_path_in_the_repository_stays_inside_the_checkout() {
     let chart = json!({"apiVersion": "v2", "name": "a", "version": "1.0.0",
         "dependencies": [{"name": "b", "version": "1.0.0", "repository": format!("file://{outside}")}]});
     repo.commit(&[
-        (
-            "base/kustomization.yaml",
-            &format!("Resources: [{outside}]"),
-        ),
+        ("base/kustomization.yaml", &format!("Resources: [{outside}]")),
         ("overlay/kustomization.yaml", "resources: [../base]"),
         ("chart/Chart.yaml", &chart.to_string()),
     ])
@@ -83,26 +80,11 @@ async fn text_from_the_application_is_never_an_option_or_a_command() {
     let attribution = repo.folder.path().join("attribution");
     let touch = format!("touch {}", attribution.display());
     for (settings, expected) in [
-        (
-            json!({"repoURL": format!("--upload-pack={touch}")}),
-            "not a URL",
-        ),
-        (
-            json!({"repoURL": format!("ext::{touch}")}),
-            "'ext' not allowed",
-        ),
-        (
-            json!({"targetRevision": "--exec"}),
-            "no branch, tag or commit",
-        ),
-        (
-            json!({"targetRevision": format!("main; {touch}")}),
-            "no branch, tag or commit",
-        ),
-        (
-            json!({"helm": {"releaseName": "--help"}}),
-            "helm template failed",
-        ),
+        (json!({"repoURL": format!("--upload-pack={touch}")}), "not a URL"),
+        (json!({"repoURL": format!("ext::{touch}")}), "'ext' not allowed"),
+        (json!({"targetRevision": "--exec"}), "no branch, tag or commit"),
+        (json!({"targetRevision": format!("main; {touch}")}), "no branch, tag or commit"),
+        (json!({"helm": {"releaseName": "--help"}}), "helm template failed"),
         (
             json!({"helm": {"releaseName": r#"{{ env "HOME" }}"#}}),
             "a release name that is a template",

@@ -28,11 +28,7 @@ fn undo(
         let Some(segment) = change.path.get(depth) else {
             let current = value.map(Json::to_value);
             let is_known = depth > 0 && (current == change.after || current == change.before);
-            return if is_known {
-                Ok(change.before.clone())
-            } else {
-                leave(value, &changes)
-            };
+            return if is_known { Ok(change.before.clone()) } else { leave(value, &changes) };
         };
         branches.entry(segment).or_default().push(change);
     }
@@ -61,18 +57,11 @@ fn undo_fields(
     branches: BTreeMap<&Segment, Changes<'_>>,
 ) -> Result<Map<String, Value>, Conflict> {
     let entries = value.into_iter().flat_map(Json::entries);
-    let mut restored: Map<_, _> = entries
-        .map(|(name, it)| (name.into(), it.to_value()))
-        .collect();
+    let mut restored: Map<_, _> = entries.map(|(name, it)| (name.into(), it.to_value())).collect();
     let fields = Fields::of(value);
     for (segment, changes) in branches {
         let (name, shape) = (segment.name().unwrap_or_default(), shape.child(segment));
-        match undo(
-            shape.present(fields.get_or_null(name)),
-            shape,
-            depth + 1,
-            changes,
-        )? {
+        match undo(shape.present(fields.get_or_null(name)), shape, depth + 1, changes)? {
             Some(field) => restored.insert(name.to_owned(), field),
             None => restored.remove(name),
         };
@@ -107,11 +96,7 @@ fn undo_items(
     missing.sort_by_key(|(position, _)| *position);
     let (mut restored, mut present) = (Vec::new(), present.into_iter());
     for (position, item) in missing {
-        restored.extend(
-            present
-                .by_ref()
-                .take(position.saturating_sub(restored.len())),
-        );
+        restored.extend(present.by_ref().take(position.saturating_sub(restored.len())));
         restored.push(item);
     }
     restored.extend(present);

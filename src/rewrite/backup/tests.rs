@@ -28,25 +28,16 @@ fn restored(saved: &Saved, live: &Value) -> Result<Value, Conflict> {
 
 #[test]
 fn an_item_goes_back_to_its_place_after_the_rest_has_moved_on() {
-    let saved = saved(
-        &pod("web:1", &["A", "DEBUG", "B"]),
-        &pod("web:1", &["A", "B"]),
-    );
+    let saved = saved(&pod("web:1", &["A", "DEBUG", "B"]), &pod("web:1", &["A", "B"]));
     let whole = pod("web:2", &["A", "DEBUG", "B", "C"]);
-    assert_eq!(
-        restored(&saved, &pod("web:2", &["A", "B", "C"])),
-        Ok(whole.clone())
-    );
+    assert_eq!(restored(&saved, &pod("web:2", &["A", "B", "C"])), Ok(whole.clone()));
     assert_eq!(restored(&saved, &whole), Ok(whole));
 }
 
 #[test]
 fn a_list_that_went_is_merged_with_one_started_since() {
     let saved = saved(&pod("web:1", &["DEBUG"]), &pod("web:1", &[]));
-    assert_eq!(
-        restored(&saved, &pod("web:1", &["A"])),
-        Ok(pod("web:1", &["DEBUG", "A"]))
-    );
+    assert_eq!(restored(&saved, &pod("web:1", &["A"])), Ok(pod("web:1", &["DEBUG", "A"])));
 }
 
 #[test]
@@ -59,14 +50,8 @@ fn a_repeated_key_comes_back() {
 fn a_later_change_and_a_namesake_are_not_overwritten() {
     let saved = saved(&pod("web:0", &[]), &pod("web:1", &[]));
     let path = "spec.containers[name=web].image".parse().unwrap();
-    assert_eq!(
-        restored(&saved, &pod("web:2", &[])),
-        Err(Conflict::Changed(path))
-    );
-    assert_eq!(
-        restored(&saved, &json!({"metadata": {"uid": "u-2"}})),
-        Err(Conflict::Namesake)
-    );
+    assert_eq!(restored(&saved, &pod("web:2", &[])), Err(Conflict::Changed(path)));
+    assert_eq!(restored(&saved, &json!({"metadata": {"uid": "u-2"}})), Err(Conflict::Namesake));
 }
 
 #[test]
@@ -88,14 +73,7 @@ fn other_files_are_refused_by_cause() {
         refusal(r#"{"backupVersion": 2}"#),
         "it has version 2, and this driftlock reads version 1"
     );
-    for foreign in [
-        "",
-        "kind: Secret",
-        r#"{"backupVersion": 1, "objects": "hunter2"}"#,
-    ] {
-        assert_eq!(
-            refusal(foreign),
-            "it is not a backup that `driftlock fix` wrote"
-        );
+    for foreign in ["", "kind: Secret", r#"{"backupVersion": 1, "objects": "hunter2"}"#] {
+        assert_eq!(refusal(foreign), "it is not a backup that `driftlock fix` wrote");
     }
 }

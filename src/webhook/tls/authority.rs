@@ -30,9 +30,7 @@ impl Generation {
             let from_now =
                 |offset| SystemTime::from(now.checked_add(offset).unwrap_or(Timestamp::MAX));
             let mut parameters = CertificateParams::new(names)?;
-            parameters
-                .distinguished_name
-                .push(DnType::CommonName, common_name);
+            parameters.distinguished_name.push(DnType::CommonName, common_name);
             parameters.not_before = from_now(-BACKDATING).into();
             parameters.not_after = from_now(life).into();
             Ok::<_, rcgen::Error>(parameters)
@@ -65,11 +63,7 @@ impl Generation {
         let Ok(identity) = self.identity(time) else {
             return false;
         };
-        let Ok(leaf) = identity
-            .key
-            .end_entity_cert()
-            .and_then(ParsedCertificate::try_from)
-        else {
+        let Ok(leaf) = identity.key.end_entity_cert().and_then(ParsedCertificate::try_from) else {
             return false;
         };
         names.iter().all(|name| {

@@ -59,10 +59,8 @@ async fn follow<const N: usize>(
 async fn read<const N: usize>(paths: &[PathBuf; N]) -> Result<[Vec<u8>; N], TlsError> {
     let mut contents = [const { Vec::new() }; N];
     for (path, content) in paths.iter().zip(&mut contents) {
-        *content = (tokio::fs::read(path).await).map_err(|cause| TlsError::Unreadable {
-            path: path.clone(),
-            cause,
-        })?;
+        *content = (tokio::fs::read(path).await)
+            .map_err(|cause| TlsError::Unreadable { path: path.clone(), cause })?;
     }
     Ok(contents)
 }

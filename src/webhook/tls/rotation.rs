@@ -41,11 +41,7 @@ impl Keyring {
             String::from_utf8(bytes.ok()?).ok()
         };
         let generation = |[ca, certificate, key]: [&str; 3]| {
-            Some(Generation {
-                ca: text(ca)?,
-                certificate: text(certificate)?,
-                key: text(key)?,
-            })
+            Some(Generation { ca: text(ca)?, certificate: text(certificate)?, key: text(key)? })
         };
         Self {
             previous_ca: text(PREVIOUS_CA),
@@ -71,11 +67,7 @@ impl Keyring {
     /// The CAs that the API server has to trust, in PEM.
     pub fn bundle(&self) -> String {
         let generations = self.current.iter().chain(&self.next).map(|it| &it.ca);
-        self.previous_ca
-            .iter()
-            .chain(generations)
-            .cloned()
-            .collect()
+        self.previous_ca.iter().chain(generations).cloned().collect()
     }
 
     /// What should take its place, if anything. `serving` is what this replica serves, and
@@ -90,11 +82,7 @@ impl Keyring {
         let fresh = || Generation::new(&terms.names, now, terms.validity);
         let usable = |it: &&Generation| it.identity(now).is_ok();
         let ring = |previous_ca, current: &Generation, next| {
-            Some(Self {
-                previous_ca,
-                current: Some(current.clone()),
-                next,
-            })
+            Some(Self { previous_ca, current: Some(current.clone()), next })
         };
         let next = self.next.as_ref().filter(usable);
         let Some(current) = self.current.as_ref().filter(usable) else {
@@ -106,9 +94,7 @@ impl Keyring {
             });
         };
         let has_settled = published_for.is_some_and(|time| time >= terms.overlap);
-        let renewal = now
-            .checked_add(terms.validity / 3)
-            .unwrap_or(Timestamp::MAX);
+        let renewal = now.checked_add(terms.validity / 3).unwrap_or(Timestamp::MAX);
         Ok(match next {
             Some(next) if has_settled => ring(Some(current.ca.clone()), next, None),
             None if has_settled && self.previous_ca.is_some() => ring(None, current, None),

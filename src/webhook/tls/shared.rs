@@ -62,11 +62,7 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
         let health = watches.follow(which, versioned, move |update| {
             sender.send_modify(|objects| Update::apply_by_name(update, objects));
         });
-        Self {
-            path,
-            latest,
-            health,
-        }
+        Self { path, latest, health }
     }
 
     /// Its resource version and its content, if it exists.
@@ -81,9 +77,7 @@ type Bundles = BTreeMap<String, String>;
 fn read_bundles(configuration: Json<'_>) -> Bundles {
     let webhooks = configuration.items_of("webhooks");
     let bundles = webhooks.filter_map(|webhook| {
-        let bundle = webhook
-            .str_at(&["clientConfig", "caBundle"])
-            .unwrap_or_default();
+        let bundle = webhook.str_at(&["clientConfig", "caBundle"]).unwrap_or_default();
         Some((webhook.str_at(&["name"])?.into(), bundle.into()))
     });
     bundles.collect()
@@ -96,11 +90,7 @@ pub fn keep_shared(tls: &Arc<Tls>, watches: &Watches, shared: Shared) {
     let object = object.named(&shared.secret).required();
     let path = api::member(&secrets, &shared.secret);
     let configurations = shared.configuration.iter().flat_map(|name| {
-        [
-            "validatingwebhookconfigurations",
-            "mutatingwebhookconfigurations",
-        ]
-        .map(|plural| {
+        ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"].map(|plural| {
             let object = Watched::builtin(REGISTRATION, "v1", plural).named(name);
             let path = api::member(&api::collection(REGISTRATION, "v1", "", plural), name);
             Mirror::new(watches, object, path, read_bundles)
@@ -173,11 +163,7 @@ impl Keeper {
         let serving = self.serving.as_ref();
         if let Some(next) = keyring.successor(&self.shared.terms, serving, published_for, now)? {
             let change = json!({"metadata": {"resourceVersion": version}, "data": next.to_data()});
-            if self
-                .write(&self.secret.path, &change)
-                .await
-                .map_err(Failure::Secret)?
-            {
+            if self.write(&self.secret.path, &change).await.map_err(Failure::Secret)? {
                 info!("took a step in the rotation of the certificates");
             }
         }
@@ -197,9 +183,7 @@ impl Keeper {
                 was_everywhere = false;
                 let change =
                     json!({"metadata": {"resourceVersion": version}, "webhooks": webhooks});
-                self.write(&configuration.path, &change)
-                    .await
-                    .map_err(Failure::Bundle)?;
+                self.write(&configuration.path, &change).await.map_err(Failure::Bundle)?;
             }
         }
         Ok(was_everywhere)

@@ -23,8 +23,7 @@ fn day(number: i64) -> Timestamp {
 }
 
 fn step(ring: &Keyring, published_for: Option<Duration>, now: Timestamp) -> Option<Keyring> {
-    ring.successor(&terms(), ring.current.as_ref(), published_for, now)
-        .unwrap()
+    ring.successor(&terms(), ring.current.as_ref(), published_for, now).unwrap()
 }
 
 fn first() -> Keyring {
@@ -79,10 +78,7 @@ fn an_expired_or_damaged_pair_is_replaced_at_once() {
 fn a_new_name_starts_a_rotation() {
     let mut more = terms();
     more.names.push("guard.example.com".into());
-    let ring = first()
-        .successor(&more, None, None, day(1))
-        .unwrap()
-        .unwrap();
+    let ring = first().successor(&more, None, None, day(1)).unwrap().unwrap();
     assert!(ring.next.unwrap().serves(&more.names, day(1)));
 }
 
@@ -100,17 +96,8 @@ fn each_fault_of_a_pair_is_named() {
         Identity::from_pem(certificate.as_bytes(), key.as_bytes(), now).unwrap_err()
     };
     let good = &one.certificate;
-    assert!(matches!(
-        fault("", &one.key, day(0)),
-        TlsError::NoCertificate
-    ));
+    assert!(matches!(fault("", &one.key, day(0)), TlsError::NoCertificate));
     assert!(matches!(fault(good, good, day(0)), TlsError::NoKey));
-    assert!(matches!(
-        fault(good, &other.key, day(0)),
-        TlsError::WrongKey(_)
-    ));
-    assert!(matches!(
-        fault(good, &one.key, day(90)),
-        TlsError::Expired(_)
-    ));
+    assert!(matches!(fault(good, &other.key, day(0)), TlsError::WrongKey(_)));
+    assert!(matches!(fault(good, &one.key, day(90)), TlsError::Expired(_)));
 }

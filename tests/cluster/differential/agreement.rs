@@ -11,12 +11,8 @@ use crate::support::{Cluster, Scratch, SyncMode, User, manifests, repository};
 
 /// The findings of each object, by its name.
 fn by_name<'a>(entries: impl IntoIterator<Item = &'a Value>) -> BTreeMap<String, Value> {
-    let entry = |it: &Value| {
-        Some((
-            it["object"]["name"].as_str()?.to_owned(),
-            it["findings"].clone(),
-        ))
-    };
+    let entry =
+        |it: &Value| Some((it["object"]["name"].as_str()?.to_owned(), it["findings"].clone()));
     entries.into_iter().filter_map(entry).collect()
 }
 
@@ -32,10 +28,7 @@ fn hidden_paths(findings: Option<&Value>) -> BTreeSet<&str> {
 fn all_commands_agree(mode: SyncMode) {
     let ((wanted, seed), cluster) = (edits_and_seed(), Cluster::shared());
     let (app, guard) = guarded_app(cluster, "audit", mode);
-    let (recorder, alice) = (
-        Recorder::install(cluster, &app.namespace),
-        cluster.user(User::Alice),
-    );
+    let (recorder, alice) = (Recorder::install(cluster, &app.namespace), cluster.user(User::Alice));
     let (mut subjects, mut edits) = (Subjects::new(cluster, seed), BTreeMap::new());
     while edits.len() < wanted {
         let (manifests, editors) = subjects.batch();
@@ -53,16 +46,11 @@ fn all_commands_agree(mode: SyncMode) {
                     && alice.put(&path, it).succeeded()
             });
             let patch = edited.map(|it| json_patch::diff(&content(&synced), &content(&it)));
-            edits.insert(
-                manifest["metadata"]["name"].as_str().unwrap().to_owned(),
-                json!(patch),
-            );
+            edits.insert(manifest["metadata"]["name"].as_str().unwrap().to_owned(), json!(patch));
         }
     }
-    let requests = recorder
-        .take()
-        .into_iter()
-        .filter(|it| it["userInfo"]["username"] == User::Alice.name());
+    let requests =
+        recorder.take().into_iter().filter(|it| it["userInfo"]["username"] == User::Alice.name());
     let reviews = requests.map(|it| {
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": it})
             .to_string()
@@ -74,16 +62,8 @@ fn all_commands_agree(mode: SyncMode) {
         .driftlock(&["review", "-o=json", "--crd", crd.to_str().unwrap(), &file])
         .exits(0)
         .json();
-    let reviewed = by_name(
-        answers["reviews"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| &it["record"]),
-    );
-    let scan = cluster
-        .driftlock(&["scan", "-n", &app.namespace, "-o=json"])
-        .json();
+    let reviewed = by_name(answers["reviews"].as_array().unwrap().iter().map(|it| &it["record"]));
+    let scan = cluster.driftlock(&["scan", "-n", &app.namespace, "-o=json"]).json();
     let scanned = by_name(scan["objects"].as_array().unwrap());
 
     let last = manifests::config_map("last");
@@ -113,15 +93,8 @@ fn all_commands_agree(mode: SyncMode) {
             ));
         }
     }
-    assert!(
-        wrong.is_empty(),
-        "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}",
-        wrong.join("\n")
-    );
-    assert!(
-        scanned.len() > wanted / 10,
-        "too few edits were hidden to prove anything"
-    );
+    assert!(wrong.is_empty(), "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}", wrong.join("\n"));
+    assert!(scanned.len() > wanted / 10, "too few edits were hidden to prove anything");
 }
 
 #[test]

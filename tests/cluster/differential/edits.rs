@@ -30,12 +30,7 @@ impl Subjects {
         let list = manifests::from_yaml(&std::fs::read_to_string(file).unwrap()).remove(0);
         let with_types = |it: &Value| (it.clone(), openapi::definitions_of(cluster, it));
         Self {
-            all: list["items"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(with_types)
-                .collect(),
+            all: list["items"].as_array().unwrap().iter().map(with_types).collect(),
             made: 0,
             rng: Rng::with_seed(seed),
         }
@@ -111,9 +106,7 @@ impl<'a> Editor<'a> {
     }
 
     fn edit_fields(&mut self, fields: &mut Map<String, Value>, node: &'a Value, name: &str) {
-        let present = fields
-            .keys()
-            .filter(|key| *key != "metadata" && *key != "status");
+        let present = fields.keys().filter(|key| *key != "metadata" && *key != "status");
         let present = self.rng.choice(Vec::from_iter(present.cloned()));
         match present {
             Some(key) if self.rng.u8(..3) == 0 => drop(fields.remove(&key)),
@@ -130,9 +123,7 @@ impl<'a> Editor<'a> {
     ) {
         let schema = self.resolve(node);
         if let Some(properties) = schema["properties"].as_object() {
-            let absent = properties
-                .iter()
-                .filter(|(key, _)| !fields.contains_key(*key));
+            let absent = properties.iter().filter(|(key, _)| !fields.contains_key(*key));
             if let Some((key, node)) = self.rng.choice(Vec::from_iter(absent)) {
                 fields.insert(key.clone(), self.invent(node, key, depth));
             }
@@ -149,10 +140,7 @@ impl<'a> Editor<'a> {
 
     fn edit_items(&mut self, items: &mut Vec<Value>, node: &'a Value, name: &str) {
         let node = &self.resolve(node)["items"];
-        let (one, other) = (
-            self.rng.usize(..items.len().max(1)),
-            self.rng.usize(..=items.len()),
-        );
+        let (one, other) = (self.rng.usize(..items.len().max(1)), self.rng.usize(..=items.len()));
         match self.rng.u8(..5) {
             0 if one < items.len() => drop(items.remove(one)),
             1 => items.reverse(),

@@ -41,16 +41,11 @@ impl Twins {
                 1 => Way::CreateAnew,
                 _ => Way::Patch,
             };
-            if !OWN_TO_EACH_TWIN
-                .iter()
-                .any(|it| patch.to_string().contains(it))
+            if !OWN_TO_EACH_TWIN.iter().any(|it| patch.to_string().contains(it))
                 && self.edit(plain, manifest, way, &patch).succeeded()
             {
                 let reply = self.edit(guarded, manifest, way, &patch);
-                assert!(
-                    reply.succeeded(),
-                    "{way:?} {patch} after {done:#?}: {reply:#?}"
-                );
+                assert!(reply.succeeded(), "{way:?} {patch} after {done:#?}: {reply:#?}");
                 done.push(format!("{way:?} {patch}"));
             }
             if done.len() == EDITS_OF_ONE_OBJECT {
@@ -88,10 +83,7 @@ fn edit_at_random(mode: SyncMode) {
     let cluster = Cluster::shared();
     let (guarded, _guard) = guarded_app(cluster, "expose", mode);
     let twins = Twins {
-        apps: [
-            guarded,
-            App::new(cluster, &cluster.namespace("plain"), mode),
-        ],
+        apps: [guarded, App::new(cluster, &cluster.namespace("plain"), mode)],
         alice: cluster.user(User::Alice),
         unjudged: cluster.user(User::ControllerManager),
     };
@@ -118,23 +110,13 @@ fn edit_at_random(mode: SyncMode) {
             if let Err(reason) = guarded.try_sync(manifest)
                 && plain.try_sync(manifest).is_ok()
             {
-                broken.push(format!(
-                    "{reason:.400}\n  after {}",
-                    history.join("\n        ")
-                ));
+                broken.push(format!("{reason:.400}\n  after {}", history.join("\n        ")));
             }
         }
     }
     println!("{mode:?}, seed {seed}: {edits} edits, {exposed} objects exposed");
-    assert!(
-        broken.is_empty(),
-        "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}",
-        broken.join("\n")
-    );
-    assert!(
-        exposed > wanted / 20,
-        "too little was exposed to prove anything"
-    );
+    assert!(broken.is_empty(), "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}", broken.join("\n"));
+    assert!(exposed > wanted / 20, "too little was exposed to prove anything");
 }
 
 #[test]

@@ -27,13 +27,8 @@ fn write_as(app: &App, manifest: &Value, manager: &str, patch: &Value) {
 fn ignore(app: &App, rule: &Value) {
     let mut rule = rule.clone();
     rule["kind"] = json!("ConfigMap");
-    let (cluster, patch) = (
-        Cluster::shared(),
-        json!({"spec": {"ignoreDifferences": [rule]}}),
-    );
-    cluster
-        .merge_patch(&cluster.path_of(&application(app)), &patch)
-        .success();
+    let (cluster, patch) = (Cluster::shared(), json!({"spec": {"ignoreDifferences": [rule]}}));
+    cluster.merge_patch(&cluster.path_of(&application(app)), &patch).success();
 }
 
 fn set_policy(app: &App, mut spec: Value) {
@@ -48,10 +43,7 @@ fn assert_left_alone(client: &Client, app: &App, manifest: &Value, reason: &str)
     let (kind, before) = (manifest["kind"].as_str().unwrap(), app.live(manifest));
     let result = scan(client, app, &[kind], 1);
     for found in result["objects"][0]["findings"].as_array().unwrap() {
-        assert!(
-            found["unsure"].as_str().unwrap().contains(reason),
-            "{found}"
-        );
+        assert!(found["unsure"].as_str().unwrap().contains(reason), "{found}");
     }
     let plan = fix(client, app, &[kind, "--yes"]).exits(1).stdout;
     assert!(plan.contains(reason), "{plan}");
@@ -81,23 +73,11 @@ fn nothing_is_removed_until_all_that_could_excuse_it_can_be_read() {
     let (cluster, app, map) = drifted(SyncMode::Client);
     let tenant = tenant(cluster, &app, &["update"], &["settings"]);
     for (reason, group, resource) in [
-        (
-            "its Application could not be read",
-            "argoproj.io",
-            "applications",
-        ),
+        ("its Application could not be read", "argoproj.io", "applications"),
         ("argocd-cm could not be read", "", "configmaps"),
         ("its Namespace could not be read", "", "namespaces"),
-        (
-            "may not list clusterdriftpolicies",
-            "driftlock.dev",
-            "clusterdriftpolicies",
-        ),
-        (
-            "may not list driftpolicies",
-            "driftlock.dev",
-            "driftpolicies",
-        ),
+        ("may not list clusterdriftpolicies", "driftlock.dev", "clusterdriftpolicies"),
+        ("may not list driftpolicies", "driftlock.dev", "driftpolicies"),
     ] {
         assert_left_alone(&tenant, &app, &map, reason);
         grant_reading(&app, &tenant, group, resource);
@@ -129,25 +109,16 @@ fn an_application_on_a_hub_or_of_another_argo_cd_is_not_taken_for_none() {
 #[test]
 fn an_ignore_rule_is_honoured_or_protects_the_whole_object() {
     let (cluster, app, map) = drifted(SyncMode::Client);
-    ignore(
-        &app,
-        &json!({"jqPathExpressions": [r#".data | "token" as $k | .[$k]"#]}),
-    );
+    ignore(&app, &json!({"jqPathExpressions": [r#".data | "token" as $k | .[$k]"#]}));
     scan(cluster, &app, &[], 0);
-    ignore(
-        &app,
-        &json!({"jqPathExpressions": ["def key: .token; .data | key"]}),
-    );
+    ignore(&app, &json!({"jqPathExpressions": ["def key: .token; .data | key"]}));
     assert_left_alone(cluster, &app, &map, "cannot be run");
 }
 
 #[test]
 fn an_allow_rule_that_cannot_be_checked_protects_what_it_covers() {
     let (cluster, app, map) = drifted(SyncMode::Client);
-    set_policy(
-        &app,
-        json!({"allow": [{"users": ["bot"], "paths": ["data.token"]}]}),
-    );
+    set_policy(&app, json!({"allow": [{"users": ["bot"], "paths": ["data.token"]}]}));
     assert_left_alone(cluster, &app, &map, "for some users");
 
     let typo = json!({"kinds": ["ConfigMap"], "paths": ["data[token"]});
@@ -156,10 +127,7 @@ fn an_allow_rule_that_cannot_be_checked_protects_what_it_covers() {
     set_policy(&app, json!({"allow": [typo, {"paths": ["data.token"]}]}));
     scan(cluster, &app, &[], 0);
 
-    set_policy(
-        &app,
-        json!({"allow": [{"kinds": ["Secret"], "paths": ["data[token"]}]}),
-    );
+    set_policy(&app, json!({"allow": [{"kinds": ["Secret"], "paths": ["data[token"]}]}));
     let own = json!({"allow": [{"paths": ["data.token"]}]});
     let own = resource("DriftPolicy", &app.namespace, "own", &own);
     cluster.create(&own).success();
@@ -174,9 +142,7 @@ fn an_item_with_an_ignored_field_is_never_removed() {
     let (app, web) = super::drifted_deployment(cluster, SyncMode::Client);
     let rule = json!({"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/template/spec/containers/0/env/0/value"]});
     let patch = json!({"spec": {"ignoreDifferences": [rule]}});
-    cluster
-        .merge_patch(&cluster.path_of(&application(&app)), &patch)
-        .success();
+    cluster.merge_patch(&cluster.path_of(&application(&app)), &patch).success();
     assert_left_alone(cluster, &app, &web, "a part of it is allowed, ignored");
     fix(cluster, &app, &["--yes", "--include-unknown"]).exits(1);
     assert_eq!(super::variables(&app, &web), ["DEBUG=1", "MODE=a"]);
@@ -222,31 +188,13 @@ fn a_controllers_field_goes_only_when_its_manager_is_named() {
     let app = app(cluster, SyncMode::Client);
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}});
     app.sync(std::slice::from_ref(&secret));
-    write_as(
-        &app,
-        &secret,
-        "generator",
-        &json!({"stringData": {"password": "1"}}),
-    );
+    write_as(&app, &secret, "generator", &json!({"stringData": {"password": "1"}}));
     assert_left_alone(cluster, &app, &secret, "--manager generator");
 
-    write_as(
-        &app,
-        &secret,
-        "kubectl-edit",
-        &json!({"stringData": {"debug": "1"}}),
-    );
-    write_as(
-        &app,
-        &secret,
-        "reflector",
-        &json!({"stringData": {"copy": "1"}}),
-    );
+    write_as(&app, &secret, "kubectl-edit", &json!({"stringData": {"debug": "1"}}));
+    write_as(&app, &secret, "reflector", &json!({"stringData": {"copy": "1"}}));
     fix(cluster, &app, &["--yes", "--manager", "reflector"]).success();
-    assert_eq!(
-        findings(&scan(cluster, &app, &[], 1)),
-        ["login data.debug", "login data.password"]
-    );
+    assert_eq!(findings(&scan(cluster, &app, &[], 1)), ["login data.debug", "login data.password"]);
     fix(cluster, &app, &["--yes"]).exits(1);
     assert_eq!(app.live(&secret)["data"], json!({"password": "MQ=="}));
 }
@@ -264,16 +212,11 @@ fn what_a_partial_manifest_leaves_out_stays() {
     (parts[0]["data"], parts[1]["spec"]) = (json!({"mine": "1"}), json!({"replicas": 3}));
     project.release(&parts);
     for flags in [&[][..], &["--git"]] {
-        assert_eq!(
-            findings(&project.json("scan", flags, 1)),
-            ["settings data.a"]
-        );
+        assert_eq!(findings(&project.json("scan", flags, 1)), ["settings data.a"]);
         project.run("fix", &[flags, &["--yes"]].concat()).exits(1);
     }
     let result = project.json("scan", &["--git"], 1);
-    let reason = result["objects"][0]["findings"][0]["unsure"]
-        .as_str()
-        .unwrap();
+    let reason = result["objects"][0]["findings"][0]["unsure"].as_str().unwrap();
     assert!(reason.contains("only a part of an object"), "{reason}");
     assert_eq!(app.live(&parts[0])["data"], json!({"a": "1", "mine": "1"}));
 }
@@ -313,9 +256,7 @@ fn a_tenant_who_may_not_read_crds_finds_what_an_administrator_finds() {
     let tenant = tenant(cluster, &app, &["get"], &[]);
     grant_reading(&app, &tenant, "example.com", "widgets");
     let published = "/openapi/v3/apis/example.com/v1";
-    wait_until("the schema", || {
-        tenant.get(published).text.contains("Widget")
-    });
+    wait_until("the schema", || tenant.get(published).text.contains("Widget"));
     for client in [cluster, &tenant] {
         assert_eq!(
             findings(&scan(client, &app, &["widgets"], 1)),

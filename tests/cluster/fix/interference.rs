@@ -21,18 +21,8 @@ fn a_write_that_races_with_the_fix_is_never_lost() {
         add_key(cluster, &app, map, "x");
     }
     let races = Mutex::new(vec![
-        (
-            "after-the-plan",
-            true,
-            app.path_of(&maps[0]),
-            json!({"data": {"x": "newer"}}),
-        ),
-        (
-            "during-the-write",
-            false,
-            app.path_of(&maps[1]),
-            json!({"data": {"a": "newer"}}),
-        ),
+        ("after-the-plan", true, app.path_of(&maps[0]), json!({"data": {"x": "newer"}})),
+        ("during-the-write", false, app.path_of(&maps[1]), json!({"data": {"a": "newer"}})),
     ]);
     let _racer = Hook::install(cluster, &app.namespace, move |request| {
         let is_due = |race: &mut (&str, bool, _, _)| {
@@ -48,9 +38,7 @@ fn a_write_that_races_with_the_fix_is_never_lost() {
     });
     let output = fix(cluster, &app, &["--yes"]).exits(2);
     assert!(
-        output
-            .stdout
-            .contains("after-the-plan: it has changed since the plan was made"),
+        output.stdout.contains("after-the-plan: it has changed since the plan was made"),
         "{output:?}"
     );
     assert_eq!(app.live(&maps[0])["data"], json!({"a": "1", "x": "newer"}));
@@ -90,10 +78,7 @@ fn what_a_webhook_puts_back_is_not_called_fixed() {
         |_| json!([{"op": "add", "path": "/data/kept", "value": "debug"}]),
     );
     let plan = fix(cluster, &app, &["--yes"]).exits(1).stdout;
-    assert!(
-        plan.contains("data.kept  (the API server puts it back"),
-        "{plan}"
-    );
+    assert!(plan.contains("data.kept  (the API server puts it back"), "{plan}");
     assert_eq!(app.live(&map)["data"], json!({"a": "1", "kept": "debug"}));
 }
 
@@ -115,10 +100,6 @@ fn a_controller_that_writes_status_does_not_stop_an_exposure_halfway() {
     fix(cluster, &app, &["--expose", "--yes", "--include-unknown"]).success();
     let live = app.live(&web);
     assert_eq!(live["status"]["collisionCount"], 7);
-    assert!(
-        live["metadata"]["managedFields"]
-            .to_string()
-            .contains("f:collisionCount")
-    );
+    assert!(live["metadata"]["managedFields"].to_string().contains("f:collisionCount"));
     assert!(app.diff(&[web]).unwrap().contains("name: DEBUG"));
 }

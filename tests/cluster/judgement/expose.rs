@@ -10,10 +10,7 @@ const EXPOSED: &str = "driftlock.dev/exposed";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 fn annotation(object: &Value, key: &str) -> String {
-    object["metadata"]["annotations"][key]
-        .as_str()
-        .unwrap_or_default()
-        .to_owned()
+    object["metadata"]["annotations"][key].as_str().unwrap_or_default().to_owned()
 }
 
 /// Each of `edited` shows in the diff, and after a sync is what it was `before`.
@@ -25,10 +22,7 @@ fn assert_seen_and_undone(site: &Site, edited: &[(Value, Value)]) {
     let mut wrong = Vec::new();
     for (git, before) in edited {
         let name = git["metadata"]["name"].as_str().unwrap();
-        if diff
-            .as_ref()
-            .is_some_and(|diff| !diff.contains(&format!(".{name}\t")))
-        {
+        if diff.as_ref().is_some_and(|diff| !diff.contains(&format!(".{name}\t"))) {
             wrong.push(format!("{name} is not in the diff"));
         }
         let remains = json_patch::diff(&content(before.clone()), &content(site.app.live(git)));
@@ -54,8 +48,7 @@ fn recorded_edits_are_seen_and_undone(sync: SyncMode) {
         request["subResource"].is_null() && old != new
     });
     assert!(edits.len() > 30);
-    site.app
-        .sync(&Vec::from_iter(edits.iter().map(|edit| edit.git.clone())));
+    site.app.sync(&Vec::from_iter(edits.iter().map(|edit| edit.git.clone())));
     let replay = |edit: &recorded::Edit| {
         let before = site.app.live(&edit.git);
         edit.replay(&site.app, &site.alice).unwrap();
@@ -79,26 +72,14 @@ fn the_tables_edits_are_seen_and_undone(sync: SyncMode) {
             && case.first.is_empty()
             && !case.lingers
     });
-    site.app
-        .sync(&Vec::from_iter(cases.iter().map(|case| case.git.clone())));
+    site.app.sync(&Vec::from_iter(cases.iter().map(|case| case.git.clone())));
     let (mut edited, mut wrong) = (Vec::new(), Vec::new());
     for case in &cases {
         let before = site.app.live(&case.git);
         let reply = case.play(site.cluster, &site.app).unwrap();
-        let expected = case
-            .unexposed
-            .as_deref()
-            .unwrap_or("The next sync or self-heal removes it");
-        if !reply.succeeded()
-            || !reply
-                .warnings
-                .iter()
-                .any(|warning| warning.contains(expected))
-        {
-            wrong.push(format!(
-                "{}: {} {:?}",
-                case.name, reply.status, reply.warnings
-            ));
+        let expected = case.unexposed.as_deref().unwrap_or("The next sync or self-heal removes it");
+        if !reply.succeeded() || !reply.warnings.iter().any(|warning| warning.contains(expected)) {
+            wrong.push(format!("{}: {} {:?}", case.name, reply.status, reply.warnings));
         }
         edited.extend(case.unexposed.is_none().then(|| (case.git.clone(), before)));
     }
@@ -136,16 +117,10 @@ fn edits_by_several_people_accumulate_and_leave_no_trace_when_undone() {
         let bob = site.cluster.impersonate("bob \"b\"", &["editors"]);
         let authors = |object: Value| {
             let lines = annotation(&object, EXPOSED);
-            Vec::from_iter(
-                lines
-                    .lines()
-                    .map(|line| line.rsplit_once(" at ").unwrap().0.to_owned()),
-            )
+            Vec::from_iter(lines.lines().map(|line| line.rsplit_once(" at ").unwrap().0.to_owned()))
         };
 
-        site.alice
-            .merge_patch(&path, &json!({"data": {"x": "1", "y": "1"}}))
-            .success();
+        site.alice.merge_patch(&path, &json!({"data": {"x": "1", "y": "1"}})).success();
         let edit = json!({"data": {"y": "2"}, "metadata": {"labels": {"z": "3"}, "finalizers": ["example.com/hold"]}});
         assert_eq!(
             authors(bob.merge_patch(&path, &edit).success()),
@@ -178,56 +153,33 @@ fn an_exposed_field_is_never_laundered_into_the_baseline() {
         let git = manifests::config_map("settings");
         site.app.sync(std::slice::from_ref(&git));
         let path = site.app.path_of(&git);
-        site.alice
-            .merge_patch(&path, &json!({"data": {"x": "1"}}))
-            .success();
+        site.alice.merge_patch(&path, &json!({"data": {"x": "1"}})).success();
         // Dropping the claim would leave the field in Argo CD's bookkeeping: the guard puts it back.
         let unclaim = json!({"metadata": {"annotations": {EXPOSED: null}}});
         let kept = site.alice.merge_patch(&path, &unclaim).success();
-        assert!(
-            annotation(&kept, EXPOSED).starts_with("+ data.x by"),
-            "{kept}"
-        );
+        assert!(annotation(&kept, EXPOSED).starts_with("+ data.x by"), "{kept}");
 
         let configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
         site.cluster
-            .delete(&format!(
-                "{configurations}/driftlock-{}",
-                site.app.namespace
-            ))
+            .delete(&format!("{configurations}/driftlock-{}", site.app.namespace))
             .success();
         wait_until("the mutating call to be skipped", || {
-            let reply = site
-                .alice
-                .merge_patch(&format!("{path}?dryRun=All"), &json!({"data": {"y": "1"}}));
-            reply
-                .warnings
-                .iter()
-                .any(|it| it.contains("the mutating webhook did not rewrite it"))
+            let reply =
+                site.alice.merge_patch(&format!("{path}?dryRun=All"), &json!({"data": {"y": "1"}}));
+            reply.warnings.iter().any(|it| it.contains("the mutating webhook did not rewrite it"))
         });
-        assert_eq!(
-            findings(&site.record("settings", "warned")),
-            ["added data.y"]
-        );
+        assert_eq!(findings(&site.record("settings", "warned")), ["added data.y"]);
 
         let label = json!({"metadata": {"labels": {"driftlock.dev/mode": "enforce"}}});
         site.cluster
-            .merge_patch(
-                &format!("/api/v1/namespaces/{}", site.app.namespace),
-                &label,
-            )
+            .merge_patch(&format!("/api/v1/namespaces/{}", site.app.namespace), &label)
             .success();
-        let try_change = || {
-            site.alice
-                .merge_patch(&format!("{path}?dryRun=All"), &json!({"data": {"x": "2"}}))
-        };
+        let try_change =
+            || site.alice.merge_patch(&format!("{path}?dryRun=All"), &json!({"data": {"x": "2"}}));
         wait_until("the label", || !try_change().succeeded());
         assert!(try_change().denial().contains("~ data.x"));
         let denial = site.alice.merge_patch(&path, &unclaim).denial();
-        assert!(
-            denial.contains(r#"["driftlock.dev/exposed"] (tampered)"#),
-            "{denial}"
-        );
+        assert!(denial.contains(r#"["driftlock.dev/exposed"] (tampered)"#), "{denial}");
     }
 }
 
@@ -246,10 +198,7 @@ fn a_secrets_values_stay_out_of_last_applied() {
             SyncMode::Client => json!([{"a": "Z2l0", "b": ""}, null]),
             _ => json!([null, {"a": "", "b": ""}]),
         };
-        assert_eq!(
-            json!([last_applied["data"], last_applied["stringData"]]),
-            expected
-        );
+        assert_eq!(json!([last_applied["data"], last_applied["stringData"]]), expected);
     }
 }
 
@@ -262,24 +211,14 @@ fn a_secret_that_is_applied_server_side_has_last_applied_only_while_it_is_expose
     site.app.sync(&git);
     let state = || {
         let live = site.app.live(&git[0]);
-        json!([
-            live["metadata"]["managedFields"][0]["fieldsV1"],
-            super::content(live.clone())
-        ])
+        json!([live["metadata"]["managedFields"][0]["fieldsV1"], super::content(live.clone())])
     };
     let (before, path) = (state(), site.app.path_of(&git[0]));
-    let edit = |data: Value| {
-        site.alice
-            .merge_patch(&path, &json!({"data": data}))
-            .success()
-    };
+    let edit = |data: Value| site.alice.merge_patch(&path, &json!({"data": data})).success();
 
     edit(json!({"b": "MQ=="}));
     let last_applied = annotation(&edit(json!({"c": "MQ=="})), LAST_APPLIED);
-    assert!(
-        last_applied.contains(r#""stringData":{"a":"","b":"","c":""}"#),
-        "{last_applied}"
-    );
+    assert!(last_applied.contains(r#""stringData":{"a":"","b":"","c":""}"#), "{last_applied}");
     edit(json!({"b": null, "c": null}));
     assert_eq!(state(), before);
 
@@ -288,14 +227,11 @@ fn a_secret_that_is_applied_server_side_has_last_applied_only_while_it_is_expose
     assert_eq!(state(), before);
 
     // The same for a key that came past the guard.
-    let unseen = site.app.client.merge_patch(
-        &format!("{path}?fieldManager=script"),
-        &json!({"data": {"b": "MQ=="}}),
-    );
-    assert_eq!(
-        unseen.success()["metadata"]["annotations"].get(LAST_APPLIED),
-        None
-    );
+    let unseen = site
+        .app
+        .client
+        .merge_patch(&format!("{path}?fieldManager=script"), &json!({"data": {"b": "MQ=="}}));
+    assert_eq!(unseen.success()["metadata"]["annotations"].get(LAST_APPLIED), None);
     site.alice
         .driftlock(&[
             "fix",
@@ -317,23 +253,16 @@ fn what_does_not_fit_in_the_annotations_is_warned_of() {
     let site = Site::open("expose", SyncMode::Client, &[]);
     let git = manifests::config_map("settings");
     site.app.sync(std::slice::from_ref(&git));
-    let reply = site.alice.merge_patch(
-        &site.app.path_of(&git),
-        &json!({"data": {"big": "x".repeat(300 << 10)}}),
-    );
+    let reply = site
+        .alice
+        .merge_patch(&site.app.path_of(&git), &json!({"data": {"big": "x".repeat(300 << 10)}}));
     assert!(
-        reply
-            .warnings
-            .iter()
-            .any(|warning| warning.contains("256 KiB")),
+        reply.warnings.iter().any(|warning| warning.contains("256 KiB")),
         "{:?}",
         reply.warnings
     );
     assert_eq!(annotation(&reply.success(), EXPOSED), "");
-    assert_eq!(
-        findings(&site.record("settings", "warned")),
-        ["added data.big"]
-    );
+    assert_eq!(findings(&site.record("settings", "warned")), ["added data.big"]);
 }
 
 #[test]
@@ -341,16 +270,9 @@ fn an_edit_in_the_ui_is_exposed_under_a_shared_user() {
     let site = Site::open("expose", SyncMode::Client, &[]);
     let git = manifests::config_map("settings");
     site.app.sync(std::slice::from_ref(&git));
-    let ui = site
-        .cluster
-        .user(User::ArgoRemote)
-        .with_user_agent("argocd-server");
-    ui.merge_patch(&site.app.path_of(&git), &json!({"data": {"x": "1"}}))
-        .success();
-    assert_eq!(
-        findings(&site.record("settings", "exposed")),
-        ["added data.x"]
-    );
+    let ui = site.cluster.user(User::ArgoRemote).with_user_agent("argocd-server");
+    ui.merge_patch(&site.app.path_of(&git), &json!({"data": {"x": "1"}})).success();
+    assert_eq!(findings(&site.record("settings", "exposed")), ["added data.x"]);
 }
 
 #[test]
@@ -359,15 +281,10 @@ fn what_git_adopts_does_not_make_a_replace_look_like_an_apply() {
     let mut git = manifests::config_map("settings");
     site.app.sync(std::slice::from_ref(&git));
     let path = site.app.path_of(&git);
-    site.alice
-        .merge_patch(&path, &json!({"data": {"x": "1"}}))
-        .success();
+    site.alice.merge_patch(&path, &json!({"data": {"x": "1"}})).success();
     git["data"]["x"] = json!("1");
     site.app.sync(std::slice::from_ref(&git));
-    let edited = site
-        .alice
-        .merge_patch(&path, &json!({"data": {"y": "1"}}))
-        .success();
+    let edited = site.alice.merge_patch(&path, &json!({"data": {"y": "1"}})).success();
     assert!(
         annotation(&edited, LAST_APPLIED).contains(r#""data":{"a":"1","x":"1","y":"1"}"#),
         "{edited}"
@@ -381,14 +298,10 @@ fn a_namespace_keeps_its_mode_when_a_sync_removes_an_exposed_label() {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.app.namespace}});
     site.app.sync(std::slice::from_ref(&git));
     let before = site.app.live(&git);
-    let edited = site.alice.merge_patch(
-        &site.app.path_of(&git),
-        &json!({"metadata": {"labels": {"team": "x"}}}),
-    );
+    let edited = site
+        .alice
+        .merge_patch(&site.app.path_of(&git), &json!({"metadata": {"labels": {"team": "x"}}}));
     assert!(annotation(&edited.success(), EXPOSED).starts_with("+ metadata.labels.team"));
     site.app.sync(std::slice::from_ref(&git));
-    assert_eq!(
-        site.app.live(&git)["metadata"]["labels"],
-        before["metadata"]["labels"]
-    );
+    assert_eq!(site.app.live(&git)["metadata"]["labels"], before["metadata"]["labels"]);
 }

@@ -13,10 +13,7 @@ fn play(site: &Site) -> Vec<String> {
     let manifests = |key: &str| Vec::from_iter(rows.iter().map(|row| row[key].clone()));
     site.app.sync(&manifests("gitBefore"));
     for row in &rows {
-        let (git, unjudged) = (
-            &row["gitBefore"],
-            site.cluster.user(User::ControllerManager),
-        );
+        let (git, unjudged) = (&row["gitBefore"], site.cluster.user(User::ControllerManager));
         if row["name"] == "env-co-owned" {
             let mut same = manifests::set_env("URL", "$(MODE)/x");
             let names = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": row["name"], "namespace": site.app.namespace}});
@@ -24,9 +21,7 @@ fn play(site: &Site) -> Vec<String> {
             unjudged.apply("other", &same).success();
         } else if row["name"] == "env-without-last-applied" {
             let patch = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": null}}});
-            unjudged
-                .merge_patch(&site.app.path_of(git), &patch)
-                .success();
+            unjudged.merge_patch(&site.app.path_of(git), &patch).success();
         }
     }
     site.app.sync(&manifests("gitAfter"));
@@ -34,10 +29,7 @@ fn play(site: &Site) -> Vec<String> {
         let mut twin = site.app.marked(git);
         twin["metadata"]["name"] = json!("afresh");
         site.cluster
-            .post(
-                &format!("{}?dryRun=All", site.cluster.collection_of(&twin)),
-                &twin,
-            )
+            .post(&format!("{}?dryRun=All", site.cluster.collection_of(&twin)), &twin)
             .success()
     };
     let differs = |row: &&Value| {
@@ -56,38 +48,22 @@ fn play(site: &Site) -> Vec<String> {
         (&live["spec"], &live["data"], notes(&live))
             != (&fresh["spec"], &fresh["data"], notes(&fresh))
     };
-    rows.iter()
-        .filter(differs)
-        .map(|row| row["name"].as_str().unwrap().to_owned())
-        .collect()
+    rows.iter().filter(differs).map(|row| row["name"].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]
 fn they_are_recorded_and_stay_by_default() {
-    for (sync, first) in [
-        (SyncMode::Client, "env-without-last-applied"),
-        (SyncMode::Server, "env-co-owned"),
-    ] {
+    for (sync, first) in
+        [(SyncMode::Client, "env-without-last-applied"), (SyncMode::Server, "env-co-owned")]
+    {
         let site = Site::open("audit", sync, &[]);
-        assert_eq!(
-            play(&site),
-            [first, "service-account-name", "secret-string-data"]
-        );
+        assert_eq!(play(&site), [first, "service-account-name", "secret-string-data"]);
         for (name, path) in [
-            (
-                first,
-                "spec.template.spec.containers[name=web].env[name=URL]",
-            ),
-            (
-                "service-account-name",
-                "spec.template.spec.serviceAccountName",
-            ),
+            (first, "spec.template.spec.containers[name=web].env[name=URL]"),
+            ("service-account-name", "spec.template.spec.serviceAccountName"),
             ("secret-string-data", "data.b"),
         ] {
-            assert_eq!(
-                findings(&site.record(name, "recorded")),
-                [format!("leftover {path}")]
-            );
+            assert_eq!(findings(&site.record(name, "recorded")), [format!("leftover {path}")]);
         }
         assert_eq!(site.guard.records().len(), 3);
     }
@@ -117,10 +93,7 @@ fn secret(name: &str, fields: &Value) -> Value {
 fn a_server_side_diff_shows_the_removal() {
     for synced in [SyncMode::Server, SyncMode::Client] {
         let mut site = Site::open("audit", synced, &["--leftovers", "remove"]);
-        site.app.sync(&[secret(
-            "keys",
-            &json!({"stringData": {"a": "1", "gone": "2"}}),
-        )]);
+        site.app.sync(&[secret("keys", &json!({"stringData": {"a": "1", "gone": "2"}}))]);
         // Argo CD folds stringData for its dry run, which so changes no value.
         let next = secret("keys", &json!({"data": {"a": "MQ=="}}));
         site.app.mode = SyncMode::Server;
@@ -134,12 +107,8 @@ fn a_server_side_diff_shows_the_removal() {
 fn what_an_object_needs_or_others_wrote_stays_and_the_sync_succeeds() {
     for sync in [SyncMode::Client, SyncMode::Server] {
         let site = Site::open("audit", sync, &["--leftovers", "remove"]);
-        let tls = |keys: Value| {
-            secret(
-                "tls",
-                &json!({"type": "kubernetes.io/tls", "stringData": keys}),
-            )
-        };
+        let tls =
+            |keys: Value| secret("tls", &json!({"type": "kubernetes.io/tls", "stringData": keys}));
         let frozen =
             |keys: Value| secret("frozen", &json!({"immutable": true, "stringData": keys}));
         let shared = |keys: Value| secret("shared", &json!({"stringData": keys}));
@@ -150,33 +119,14 @@ fn what_an_object_needs_or_others_wrote_stays_and_the_sync_succeeds() {
             shared(two),
         ]);
         let patch = json!({"stringData": {"c": "3"}});
-        site.alice
-            .merge_patch(&site.app.path_of(&shared(one.clone())), &patch)
-            .success();
+        site.alice.merge_patch(&site.app.path_of(&shared(one.clone())), &patch).success();
 
-        let next = [
-            tls(json!({"tls.crt": "c"})),
-            frozen(one.clone()),
-            shared(one),
-        ];
+        let next = [tls(json!({"tls.crt": "c"})), frozen(one.clone()), shared(one)];
         site.app.sync(&next);
-        let keys = |git| {
-            Vec::from_iter(
-                site.app.live(git)["data"]
-                    .as_object()
-                    .unwrap()
-                    .keys()
-                    .cloned(),
-            )
-        };
-        assert_eq!(
-            next.each_ref().map(keys),
-            [["tls.crt", "tls.key"], ["a", "b"], ["a", "c"]]
-        );
-        assert_eq!(
-            findings(&site.record("frozen", "recorded")),
-            ["leftover data.b"]
-        );
+        let keys =
+            |git| Vec::from_iter(site.app.live(git)["data"].as_object().unwrap().keys().cloned());
+        assert_eq!(next.each_ref().map(keys), [["tls.crt", "tls.key"], ["a", "b"], ["a", "c"]]);
+        assert_eq!(findings(&site.record("frozen", "recorded")), ["leftover data.b"]);
     }
 }
 
@@ -186,18 +136,12 @@ fn a_volume_goes_with_its_mount_and_stays_under_anothers() {
     let with = |volumes: &[&str], mounts: &[(&str, &str)]| {
         let mut web = manifests::deployment("web");
         let pod = &mut web["spec"]["template"]["spec"];
-        pod["volumes"] = volumes
-            .iter()
-            .map(|name| json!({"name": name, "emptyDir": {}}))
-            .collect();
-        pod["containers"][0]["volumeMounts"] = mounts
-            .iter()
-            .map(|(name, path)| json!({"name": name, "mountPath": path}))
-            .collect();
+        pod["volumes"] = volumes.iter().map(|name| json!({"name": name, "emptyDir": {}})).collect();
+        pod["containers"][0]["volumeMounts"] =
+            mounts.iter().map(|(name, path)| json!({"name": name, "mountPath": path})).collect();
         web
     };
-    site.app
-        .sync(&[with(&["a", "b"], &[("a", "/a"), ("b", "/b")])]);
+    site.app.sync(&[with(&["a", "b"], &[("a", "/a"), ("b", "/b")])]);
     let mut others = with(&["a", "b"], &[("a", "/a"), ("b", "/b"), ("b", "/own")]);
     others["metadata"]["namespace"] = json!(site.app.namespace);
     site.alice.apply("other", &others).success();
@@ -206,10 +150,7 @@ fn a_volume_goes_with_its_mount_and_stays_under_anothers() {
     site.app.sync(std::slice::from_ref(&next));
     let pod = &site.app.live(&next)["spec"]["template"]["spec"];
     assert_eq!(pod["volumes"], json!([{"name": "b", "emptyDir": {}}]));
-    assert_eq!(
-        pod["containers"][0]["volumeMounts"],
-        json!([{"name": "b", "mountPath": "/own"}])
-    );
+    assert_eq!(pod["containers"][0]["volumeMounts"], json!([{"name": "b", "mountPath": "/own"}]));
 }
 
 #[test]

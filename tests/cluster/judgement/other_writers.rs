@@ -26,34 +26,14 @@ fn in_container(fields: &Value) -> Value {
 fn places(suffix: &str) -> Vec<Place> {
     let plain = |kind| json!({"apiVersion": "v1", "kind": kind, "metadata": {}});
     let mut web = manifests::deployment("web");
-    web.pointer_mut(CONTAINER)
-        .unwrap()
-        .as_object_mut()
-        .unwrap()
-        .remove("env");
+    web.pointer_mut(CONTAINER).unwrap().as_object_mut().unwrap().remove("env");
     let mut from_strings = plain("Secret");
     from_strings["stringData"] = json!({"user": "git"});
     let places: [(Value, &str, fn(&str) -> Value); 7] = [
-        (
-            plain("Secret"),
-            "/data",
-            |key| json!({"stringData": {key: "1"}}),
-        ),
-        (
-            from_strings,
-            "/data",
-            |key| json!({"stringData": {key: "1"}}),
-        ),
-        (
-            plain("ConfigMap"),
-            "/data",
-            |key| json!({"data": {key: "1"}}),
-        ),
-        (
-            plain("ConfigMap"),
-            "/metadata/labels",
-            |key| json!({"metadata": {"labels": {key: "1"}}}),
-        ),
+        (plain("Secret"), "/data", |key| json!({"stringData": {key: "1"}})),
+        (from_strings, "/data", |key| json!({"stringData": {key: "1"}})),
+        (plain("ConfigMap"), "/data", |key| json!({"data": {key: "1"}})),
+        (plain("ConfigMap"), "/metadata/labels", |key| json!({"metadata": {"labels": {key: "1"}}})),
         (
             web.clone(),
             "/spec/template/metadata/annotations",
@@ -70,11 +50,7 @@ fn places(suffix: &str) -> Vec<Place> {
     let place = |(number, (mut git, pointer, entry)): (usize, (Value, &str, _))| {
         git["metadata"]["name"] = json!(format!("place-{number}-{suffix}"));
         let pointer = pointer.replace("CONTAINER", CONTAINER);
-        Place {
-            git,
-            pointer,
-            entry,
-        }
+        Place { git, pointer, entry }
     };
     places.into_iter().enumerate().map(place).collect()
 }
@@ -88,8 +64,7 @@ impl Place {
 
     fn has(&self, app: &App, key: &str) -> bool {
         let live = app.live(&self.git);
-        live.pointer(&self.pointer)
-            .is_some_and(|it| it.to_string().contains(key))
+        live.pointer(&self.pointer).is_some_and(|it| it.to_string().contains(key))
     }
 }
 
@@ -105,12 +80,7 @@ fn stop(guard: Guard, app: &App) {
 }
 
 fn an_operators_entries_survive(sync: SyncMode, mode: &str, is_guard_up: bool) {
-    let Site {
-        guard,
-        app,
-        alice,
-        cluster,
-    } = Site::open(mode, sync, &[]);
+    let Site { guard, app, alice, cluster } = Site::open(mode, sync, &[]);
     scan::create_application(cluster, &app);
     let (before, after) = (places("before"), places("after"));
     let all = || before.iter().chain(&after);
@@ -122,15 +92,8 @@ fn an_operators_entries_survive(sync: SyncMode, mode: &str, is_guard_up: bool) {
     before.iter().for_each(operate);
     all().for_each(|it| it.write(&app, User::Alice, "kubectl-edit", "debug"));
     if mode == "audit" {
-        let flags = [
-            "--expose",
-            "--yes",
-            "--include-unknown",
-            "--manager=kubectl-edit",
-        ];
-        alice
-            .driftlock(&[&["fix", "-n", &app.namespace], &flags[..]].concat())
-            .success();
+        let flags = ["--expose", "--yes", "--include-unknown", "--manager=kubectl-edit"];
+        alice.driftlock(&[&["fix", "-n", &app.namespace], &flags[..]].concat()).success();
     }
     after.iter().for_each(operate);
     let diff = app.diff(&git).unwrap();
@@ -144,24 +107,11 @@ fn an_operators_entries_survive(sync: SyncMode, mode: &str, is_guard_up: bool) {
     let found = findings(&scan(cluster, &app, &[], 1));
     for place in all() {
         let name = place.git["metadata"]["name"].as_str().unwrap();
-        assert!(
-            diff.contains(&format!(".{name}\t")),
-            "{name} was not exposed"
-        );
-        assert!(
-            place.has(&app, "password"),
-            "{name} lost the operator's entry"
-        );
+        assert!(diff.contains(&format!(".{name}\t")), "{name} was not exposed");
+        assert!(place.has(&app, "password"), "{name} lost the operator's entry");
         let count = found.iter().filter(|it| it.starts_with(name)).count();
-        assert_eq!(
-            count,
-            1 + usize::from(place.has(&app, "debug")),
-            "{name}: {found:?}"
-        );
-        assert!(
-            !(is_guard_up && place.has(&app, "debug")),
-            "{name} kept the edit"
-        );
+        assert_eq!(count, 1 + usize::from(place.has(&app, "debug")), "{name}: {found:?}");
+        assert!(!(is_guard_up && place.has(&app, "debug")), "{name} kept the edit");
     }
     assert_eq!(app.diff(&git), None);
 }
@@ -195,38 +145,22 @@ fn a_list_with_one_owner_is_not_exposed_while_it_holds_anothers_item() {
     site.app.sync(&git);
     let path = site.app.path_of(&git[0]);
     let tolerate = |keys: &[&str]| {
-        let items = Vec::from_iter(
-            keys.iter()
-                .map(|key| json!({"key": key, "operator": "Exists"})),
-        );
+        let items =
+            Vec::from_iter(keys.iter().map(|key| json!({"key": key, "operator": "Exists"})));
         json!({"spec": {"template": {"spec": {"tolerations": items}}}})
     };
-    let operator = site
-        .cluster
-        .user(User::ControllerManager)
-        .with_user_agent("operator");
+    let operator = site.cluster.user(User::ControllerManager).with_user_agent("operator");
     operator.merge_patch(&path, &tolerate(&["gpu"])).success();
     let reply = site.alice.merge_patch(&path, &tolerate(&["gpu", "debug"]));
-    assert!(
-        reply.warnings.concat().contains("another writer"),
-        "{reply:?}"
-    );
+    assert!(reply.warnings.concat().contains("another writer"), "{reply:?}");
 
     operator.merge_patch(&path, &tolerate(&[])).success();
     let reply = site.alice.merge_patch(&path, &tolerate(&["debug"]));
-    assert!(
-        reply.warnings.concat().contains("will now see"),
-        "{reply:?}"
-    );
-    operator
-        .merge_patch(&path, &tolerate(&["debug", "gpu"]))
-        .success();
+    assert!(reply.warnings.concat().contains("will now see"), "{reply:?}");
+    operator.merge_patch(&path, &tolerate(&["debug", "gpu"])).success();
     site.app.sync(&git);
     let live = site.app.live(&git[0]);
-    assert_eq!(
-        live["spec"]["template"]["spec"]["tolerations"][1]["key"],
-        "gpu"
-    );
+    assert_eq!(live["spec"]["template"]["spec"]["tolerations"][1]["key"], "gpu");
 }
 
 #[test]
@@ -239,13 +173,8 @@ fn an_exposure_of_format_version_1_takes_nothing_else_along() {
     exposed["metadata"]["annotations"] =
         json!({EXPOSED: r#"+ data.debug by "alice" at 2026-12-01T10:00:00Z"#});
     site.app.sync(&[exposed]);
-    let operator = site
-        .cluster
-        .user(User::ControllerManager)
-        .with_user_agent("operator");
-    operator
-        .merge_patch(&site.app.path_of(&git), &json!({"data": {"password": "1"}}))
-        .success();
+    let operator = site.cluster.user(User::ControllerManager).with_user_agent("operator");
+    operator.merge_patch(&site.app.path_of(&git), &json!({"data": {"password": "1"}})).success();
     site.app.sync(std::slice::from_ref(&git));
     assert_eq!(site.app.live(&git)["data"], json!({"password": "1"}));
 }
@@ -260,11 +189,7 @@ fn the_syncs_of_an_unknown_user_are_not_exposed() {
             git["data"][key] = json!("1");
             site.app.sync(std::slice::from_ref(&git));
             let live = site.app.live(&git);
-            assert_eq!(
-                live["metadata"]["annotations"].get(EXPOSED),
-                None,
-                "{sync:?}"
-            );
+            assert_eq!(live["metadata"]["annotations"].get(EXPOSED), None, "{sync:?}");
             assert_eq!(live["data"], git["data"]);
         }
     }
@@ -275,46 +200,29 @@ fn without_the_application_a_programs_write_is_not_exposed() {
     let site = Site::open("expose", SyncMode::Client, &[]);
     let git = manifests::config_map("settings");
     site.app.sync(std::slice::from_ref(&git));
-    let operator = site
-        .cluster
-        .impersonate("system:serviceaccount:tools:operator", &["editors"]);
+    let operator = site.cluster.impersonate("system:serviceaccount:tools:operator", &["editors"]);
     let reply = operator
         .with_user_agent("operator")
         .merge_patch(&site.app.path_of(&git), &json!({"data": {"token": "1"}}));
-    assert!(
-        reply.warnings.concat().contains("which may ignore it"),
-        "{reply:?}"
-    );
+    assert!(reply.warnings.concat().contains("which may ignore it"), "{reply:?}");
     assert_eq!(site.app.diff(&[git]), None);
 }
 
 /// Stops `fix --expose` with `signal` while the API server holds its first write.
 fn interrupted_exposure(signal: &'static str) -> (App, Value) {
     let cluster = Cluster::shared();
-    let (app, git) = (
-        scan::app(cluster, SyncMode::Server),
-        manifests::config_map("settings"),
-    );
+    let (app, git) = (scan::app(cluster, SyncMode::Server), manifests::config_map("settings"));
     app.sync(std::slice::from_ref(&git));
     scan::add_key(cluster, &app, &git, "x");
     let (sender, writes) = std::sync::mpsc::sync_channel(0);
     let _hook = Hook::install(cluster, &app.namespace, move |request| {
-        let is_first = request["oldObject"]["metadata"]["annotations"]
-            .get(EXPOSED)
-            .is_none();
+        let is_first = request["oldObject"]["metadata"]["annotations"].get(EXPOSED).is_none();
         if request["dryRun"] == false && is_first {
             (0..2).for_each(|_| sender.send(()).unwrap_or_default());
         }
         json!([])
     });
-    let args = [
-        "fix",
-        "-n",
-        &app.namespace,
-        "--expose",
-        "--yes",
-        "--include-unknown",
-    ];
+    let args = ["fix", "-n", &app.namespace, "--expose", "--yes", "--include-unknown"];
     let mut fix = Daemon::spawn(&mut cluster.driftlock_command(&args));
     writes.recv().unwrap();
     fix.signal(signal);
@@ -334,10 +242,7 @@ fn ctrl_c_does_not_cut_an_exposure_in_half() {
     let (app, git) = interrupted_exposure("INT");
     app.sync(std::slice::from_ref(&git));
     let live = app.live(&git);
-    assert_eq!(
-        (&live["data"], live["metadata"]["annotations"].get(EXPOSED)),
-        (&git["data"], None)
-    );
+    assert_eq!((&live["data"], live["metadata"]["annotations"].get(EXPOSED)), (&git["data"], None));
 }
 
 #[test]

@@ -23,10 +23,7 @@ fn an_edit_to_older_drift_that_other_drift_needs_is_left_out_of_the_sync() {
             let container = json!({"name": "web", "volumeMounts": [{"name": "v", "mountPath": "/v"}], "livenessProbe": {"exec": {"command": [word]}, "periodSeconds": 5}});
             json!({"spec": {"template": {"spec": {"volumes": [{"name": "v", "configMap": {"name": word}}], "containers": [container]}}}})
         };
-        site.cluster
-            .user(User::ControllerManager)
-            .strategic_patch(&path, &drift("old"))
-            .success();
+        site.cluster.user(User::ControllerManager).strategic_patch(&path, &drift("old")).success();
         let reply = site.alice.strategic_patch(&path, &drift("new"));
         assert_warns(&reply, "it changes older drift");
         site.app.sync(std::slice::from_ref(&git));
@@ -47,16 +44,8 @@ fn a_node_port_that_no_sync_can_take_back_is_not_exposed() {
 
 /// A strategic patch that adds these volumes, and mounts of those.
 fn volumes(volumes: &[&str], mounts: &[&str]) -> Value {
-    let volumes = Vec::from_iter(
-        volumes
-            .iter()
-            .map(|name| json!({"name": name, "emptyDir": {}})),
-    );
-    let mounts = Vec::from_iter(
-        mounts
-            .iter()
-            .map(|name| json!({"name": name, "mountPath": name})),
-    );
+    let volumes = Vec::from_iter(volumes.iter().map(|name| json!({"name": name, "emptyDir": {}})));
+    let mounts = Vec::from_iter(mounts.iter().map(|name| json!({"name": name, "mountPath": name})));
     let container = json!({"name": "web", "volumeMounts": mounts});
     json!({"spec": {"template": {"spec": {"volumes": volumes, "containers": [container]}}}})
 }
@@ -83,9 +72,7 @@ fn no_volume_is_exposed_whose_removal_would_strand_a_mount() {
         let [beside, later] = git.each_ref().map(|it| site.app.path_of(it));
         let unjudged = site.cluster.user(User::ControllerManager);
 
-        unjudged
-            .strategic_patch(&beside, &volumes(&["a"], &["a"]))
-            .success();
+        unjudged.strategic_patch(&beside, &volumes(&["a"], &["a"])).success();
         let reply = site.alice.strategic_patch(&beside, &volumes(&["b"], &[]));
         assert_warns(&reply, "The next sync or self-heal removes it");
 
@@ -93,8 +80,7 @@ fn no_volume_is_exposed_whose_removal_would_strand_a_mount() {
         assert_warns(&reply, "The next sync or self-heal removes it");
         let rule = json!({"allow": [{"paths": ["**.volumeMounts[*]"]}]});
         let mount = |query: &str| {
-            site.alice
-                .strategic_patch(&format!("{later}{query}"), &volumes(&["a"], &["a"]))
+            site.alice.strategic_patch(&format!("{later}{query}"), &volumes(&["a"], &["a"]))
         };
         let mut policy = resource("ClusterDriftPolicy", "", &site.app.namespace, &rule);
         policy["spec"]["namespaceSelector"] =
@@ -194,21 +180,10 @@ fn a_field_that_a_crd_rule_reads_is_not_exposed() {
         json!({"apiVersion": "example.com/v1", "kind": "Vault", "metadata": {"name": "v"}, "spec": {"size": 1}}),
     ];
     site.app.sync(&git);
-    let set = |spec: Value| {
-        site.alice
-            .merge_patch(&site.app.path_of(&git[0]), &json!({"spec": spec}))
-    };
-    assert_warns(
-        &set(json!({"sealed": true})),
-        "would not let a sync undo it",
-    );
-    assert_warns(
-        &set(json!({"note": "x"})),
-        "The next sync or self-heal removes it",
-    );
+    let set =
+        |spec: Value| site.alice.merge_patch(&site.app.path_of(&git[0]), &json!({"spec": spec}));
+    assert_warns(&set(json!({"sealed": true})), "would not let a sync undo it");
+    assert_warns(&set(json!({"note": "x"})), "The next sync or self-heal removes it");
     site.app.sync(&git);
-    assert_eq!(
-        site.app.live(&git[0])["spec"],
-        json!({"size": 1, "sealed": true})
-    );
+    assert_eq!(site.app.live(&git[0])["spec"], json!({"size": 1, "sealed": true}));
 }

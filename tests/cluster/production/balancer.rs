@@ -34,11 +34,7 @@ impl Balancer {
                 tokio::spawn(forward(caller, shared.next()));
             }
         });
-        Self {
-            port,
-            endpoints,
-            runtime,
-        }
+        Self { port, endpoints, runtime }
     }
 
     pub fn add(&self, port: u16, metrics_port: u16) {
@@ -75,14 +71,8 @@ impl Endpoints {
 
 async fn forward(mut caller: TcpStream, port: Option<u16>) -> Option<()> {
     let mut replica = TcpStream::connect(("127.0.0.1", port?)).await.ok()?;
-    caller
-        .set_nodelay(true)
-        .and(replica.set_nodelay(true))
-        .ok()?;
-    copy_bidirectional(&mut caller, &mut replica)
-        .await
-        .ok()
-        .map(drop)
+    caller.set_nodelay(true).and(replica.set_nodelay(true)).ok()?;
+    copy_bidirectional(&mut caller, &mut replica).await.ok().map(drop)
 }
 
 async fn is_ready(port: u16) -> std::io::Result<bool> {

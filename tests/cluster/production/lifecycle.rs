@@ -14,28 +14,19 @@ fn failed_open(release: &Release) -> bool {
 }
 
 fn every_kind_of_write_succeeds(release: &Release, name: &str) {
-    let Release {
-        alice, app, web, ..
-    } = release;
+    let Release { alice, app, web, .. } = release;
     let config_map = manifests::config_map(name);
     app.sync(std::slice::from_ref(&config_map));
-    alice
-        .strategic_patch(web, &manifests::set_env(name, "1"))
-        .success();
-    alice
-        .merge_patch(&format!("{web}/scale"), &json!({"spec": {"replicas": 5}}))
-        .success();
+    alice.strategic_patch(web, &manifests::set_env(name, "1")).success();
+    alice.merge_patch(&format!("{web}/scale"), &json!({"spec": {"replicas": 5}})).success();
     alice.delete(&app.path_of(&config_map)).success();
 }
 
 /// The chart as a later version, in which a CRD has changed.
 fn next_chart() -> Scratch {
     let folder = Scratch::new();
-    run(Command::new("cp")
-        .arg("-R")
-        .arg(repository("charts/driftlock/."))
-        .arg(folder.path()))
-    .success();
+    run(Command::new("cp").arg("-R").arg(repository("charts/driftlock/.")).arg(folder.path()))
+        .success();
     let file = "files/crds/driftpolicies.yaml";
     let crd = std::fs::read_to_string(folder.join(file)).unwrap();
     folder.write(file, crd.replace("- dpol", "- next"));
@@ -46,11 +37,7 @@ fn next_chart() -> Scratch {
 fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
     let release = Release::prepare();
     release.set_mode("enforce");
-    assert!(
-        release
-            .helm_deploy("install", &[])
-            .contains("driftlock status")
-    );
+    assert!(release.helm_deploy("install", &[]).contains("driftlock status"));
     wait_until("a call to fail open", || {
         release.try_hidden_edit().succeeded() && failed_open(&release)
     });
@@ -62,32 +49,15 @@ fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
     release.try_hidden_edit().success();
     replica.process.signal("CONT");
 
-    let certificates = || {
-        (
-            release.bundles(),
-            release.cluster.get(SECRET).success()["data"].take(),
-        )
-    };
+    let certificates = || (release.bundles(), release.cluster.get(SECRET).success()["data"].take());
     let before = certificates();
     let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/driftpolicies.driftlock.dev";
-    release.helm_deploy_from(
-        next_chart().path(),
-        "upgrade",
-        &["denialHelp=Ask in #platform"],
-    );
-    assert_eq!(
-        release.cluster.get(crd).success()["spec"]["names"]["shortNames"],
-        json!(["next"])
-    );
-    assert!(
-        before == certificates(),
-        "an upgrade leaves the certificates alone"
-    );
+    release.helm_deploy_from(next_chart().path(), "upgrade", &["denialHelp=Ask in #platform"]);
+    assert_eq!(release.cluster.get(crd).success()["spec"]["names"]["shortNames"], json!(["next"]));
+    assert!(before == certificates(), "an upgrade leaves the certificates alone");
     let _upgraded = release.start(&[]);
     drop(replica);
-    wait_until("the new flag", || {
-        release.try_hidden_edit().text.contains("Ask in #platform")
-    });
+    wait_until("the new flag", || release.try_hidden_edit().text.contains("Ask in #platform"));
 
     // The guard still runs, and must not bring anything back.
     release.helm(&["uninstall", "driftlock"]).success();
@@ -97,10 +67,7 @@ fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
         assert_eq!(release.cluster.get(path).success()["items"], json!([]));
     }
     assert_eq!(release.cluster.get(SECRET).status, 404);
-    assert!(
-        release.cluster.get(crd).succeeded(),
-        "policies outlive the release"
-    );
+    assert!(release.cluster.get(crd).succeeded(), "policies outlive the release");
     release.helm_deploy("install", &[]);
 }
 
@@ -109,9 +76,7 @@ fn documented_patches(heading: &str) -> Vec<Value> {
     let manual = std::fs::read_to_string(repository("docs/operations.md")).unwrap();
     let (_, section) = manual.split_once(heading).unwrap();
     let patches = section.split("-p '").skip(1).take(2);
-    patches
-        .map(|rest| serde_json::from_str(rest.split_once('\'').unwrap().0).unwrap())
-        .collect()
+    patches.map(|rest| serde_json::from_str(rest.split_once('\'').unwrap().0).unwrap()).collect()
 }
 
 #[test]
@@ -138,17 +103,11 @@ fn the_off_switch_survives_self_heal_and_a_fail_closed_guard_blocks_nothing_else
     unmarked["metadata"]["namespace"] = json!(release.app.namespace);
     release.alice.create(&unmarked).success();
     let status = json!({"status": {"observedGeneration": 1}});
-    release
-        .alice
-        .merge_patch(&format!("{}/status", release.web), &status)
-        .success();
+    release.alice.merge_patch(&format!("{}/status", release.web), &status).success();
 
     let switch = |heading| {
         for (path, patch) in CONFIGURATIONS.iter().zip(documented_patches(heading)) {
-            release
-                .cluster
-                .strategic_patch(&format!("{path}/driftlock"), &patch)
-                .success();
+            release.cluster.strategic_patch(&format!("{path}/driftlock"), &patch).success();
         }
     };
     switch("## Switch it off");
@@ -160,9 +119,7 @@ fn the_off_switch_survives_self_heal_and_a_fail_closed_guard_blocks_nothing_else
     release.try_hidden_edit().success();
 
     switch("Switch it on again");
-    wait_until("calls to fail again", || {
-        release.try_hidden_edit().status == 500
-    });
+    wait_until("calls to fail again", || release.try_hidden_edit().status == 500);
 }
 
 #[test]
@@ -171,16 +128,10 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
     let path = "/apis/apps/v1/namespaces/driftlock/deployments/driftlock";
     let mut pod = release.cluster.get(path).success()["spec"]["template"].take();
     pod["metadata"]["name"] = json!("driftlock");
-    assert!(
-        !pod.to_string().contains("runAsUser"),
-        "OpenShift assigns the user"
-    );
+    assert!(!pod.to_string().contains("runAsUser"), "OpenShift assigns the user");
     assert!(pod["spec"]["containers"][0]["resources"]["limits"]["cpu"].is_null());
-    let create = |pod: &Value| {
-        release
-            .cluster
-            .post("/api/v1/namespaces/driftlock/pods?dryRun=All", pod)
-    };
+    let create =
+        |pod: &Value| release.cluster.post("/api/v1/namespaces/driftlock/pods?dryRun=All", pod);
     create(&pod).success();
     pod["spec"]["securityContext"].take();
     assert!(create(&pod).denial().contains("restricted"));
@@ -198,10 +149,7 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
         "create validatingwebhookconfigurations",
         "patch mutatingwebhookconfigurations/another",
     ] {
-        let args: Vec<_> = ["auth", "can-i"]
-            .into_iter()
-            .chain(question.split(' '))
-            .collect();
+        let args: Vec<_> = ["auth", "can-i"].into_iter().chain(question.split(' ')).collect();
         assert_eq!(account.kubectl(&args).stdout.trim(), "no", "{question}");
     }
 
@@ -211,25 +159,12 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
     release.await_denial();
     release
         .alice
-        .merge_patch(
-            &format!("{}/scale", release.web),
-            &json!({"spec": {"replicas": 5}}),
-        )
+        .merge_patch(&format!("{}/scale", release.web), &json!({"spec": {"replicas": 5}}))
         .success();
-    wait_until("the record of the scaling", || {
-        replica.process.stdout().contains("spec.replicas")
-    });
-    release
-        .alice
-        .strategic_patch(&release.web, &manifests::set_env("DEBUG", "1"))
-        .denial();
-    let events = format!(
-        "/apis/events.k8s.io/v1/namespaces/{}/events",
-        release.app.namespace
-    );
-    wait_until("an Event", || {
-        release.cluster.get(&events).text.contains("DEBUG")
-    });
+    wait_until("the record of the scaling", || replica.process.stdout().contains("spec.replicas"));
+    release.alice.strategic_patch(&release.web, &manifests::set_env("DEBUG", "1")).denial();
+    let events = format!("/apis/events.k8s.io/v1/namespaces/{}/events", release.app.namespace);
+    wait_until("an Event", || release.cluster.get(&events).text.contains("DEBUG"));
     let policy = resource("ClusterDriftPolicy", "", "all", &json!({"mode": "Warn"}));
     release.cluster.create(&policy).success();
     assert_eq!(ready(&release.cluster, &policy)["status"], "True");
@@ -239,18 +174,11 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
 
 #[test]
 fn with_repository_secrets_the_account_reads_argo_cds_known_hosts_and_certificates() {
-    let values = [
-        "git.enabled=true",
-        "git.readRepositorySecrets=true",
-        "argocd.namespace=default",
-    ];
+    let values = ["git.enabled=true", "git.readRepositorySecrets=true", "argocd.namespace=default"];
     let release = Release::behind_service(&values);
     let account = release.account();
-    let status = |name| {
-        account
-            .get(&format!("/api/v1/namespaces/default/configmaps/{name}"))
-            .status
-    };
+    let status =
+        |name| account.get(&format!("/api/v1/namespaces/default/configmaps/{name}")).status;
     wait_until("the role", || status("argocd-ssh-known-hosts-cm") == 404);
     assert_eq!(["argocd-tls-certs-cm", "another"].map(status), [404, 403]);
 }

@@ -19,18 +19,11 @@ fn enforce_by_policy(release: &Release) {
 /// Takes `resource` out of the guard's role, and returns the rules as they were.
 fn revoke(release: &Release, resource: &str) -> Value {
     let before = release.cluster.get(ROLE).success()["rules"].take();
-    let rules = before
-        .to_string()
-        .replace(&format!("\"{resource}\""), "\"nothing\"");
+    let rules = before.to_string().replace(&format!("\"{resource}\""), "\"nothing\"");
     let rules: Value = serde_json::from_str(&rules).unwrap();
-    release
-        .cluster
-        .merge_patch(ROLE, &json!({"rules": rules}))
-        .success();
+    release.cluster.merge_patch(ROLE, &json!({"rules": rules})).success();
     let question = ["auth", "can-i", "list", resource, "-A"];
-    wait_until("the right to go", || {
-        !release.account().kubectl(&question).succeeded()
-    });
+    wait_until("the right to go", || !release.account().kubectl(&question).succeeded());
     json!({"rules": before})
 }
 
@@ -43,12 +36,7 @@ fn the_api_server_restarts_and_the_watches_expire() {
     release.cluster.stop_apiserver();
     replica.await_unready("namespaces: cannot reach the API server");
     assert!(replica.get("/healthz").succeeded());
-    assert!(
-        replica
-            .get("/metrics")
-            .text
-            .contains("driftlock_watch_up{resource=\"namespaces\"} 0")
-    );
+    assert!(replica.get("/metrics").text.contains("driftlock_watch_up{resource=\"namespaces\"} 0"));
 
     // The guard sleeps while a policy is made, and a second restart forgets that event.
     replica.process.signal("STOP");
@@ -61,10 +49,7 @@ fn the_api_server_restarts_and_the_watches_expire() {
     release.await_denial();
     wait_until("readiness", || replica.get("/readyz").succeeded());
     let log = replica.process.stderr();
-    assert!(
-        log.contains("the watch has expired watch=\"clusterdriftpolicies\""),
-        "{log}"
-    );
+    assert!(log.contains("the watch has expired watch=\"clusterdriftpolicies\""), "{log}");
     assert!(replica.process.exit_status().is_none());
 }
 
@@ -82,12 +67,7 @@ fn a_missing_right_or_a_killed_replica_never_lets_an_edit_through() {
             assert_eq!(reply.status, 500, "{reply:#?}");
             reply.text.contains("driftlock has not yet loaded")
         });
-        assert!(
-            replica
-                .process
-                .stderr()
-                .contains("a request was not judged")
-        );
+        assert!(replica.process.stderr().contains("a request was not judged"));
         release.app.sync(&[manifests::config_map(resource)]);
 
         release.cluster.merge_patch(ROLE, &rules).success();
@@ -116,27 +96,18 @@ fn a_lost_ca_bundle_or_secret_is_put_back() {
     // As a sync with Replace=true does.
     let removal = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     for path in CONFIGURATIONS {
-        release
-            .cluster
-            .json_patch(&format!("{path}/driftlock"), &removal)
-            .success();
+        release.cluster.json_patch(&format!("{path}/driftlock"), &removal).success();
     }
     wait_until("the caBundle", || release.bundles() == bundles);
     release.await_denial();
 
     release.cluster.delete(SECRET).success();
     wait_until("the log to name the Secret", || {
-        replica
-            .process
-            .stderr()
-            .contains("driftlock/driftlock-certificates does not exist")
+        replica.process.stderr().contains("driftlock/driftlock-certificates does not exist")
     });
     assert!(is_denial(&release.try_hidden_edit()));
     let empty = json!({"metadata": {"name": "driftlock-certificates"}});
-    release
-        .cluster
-        .post("/api/v1/namespaces/driftlock/secrets", &empty)
-        .success();
+    release.cluster.post("/api/v1/namespaces/driftlock/secrets", &empty).success();
     wait_until("the Secret to be filled", || {
         release.cluster.get(SECRET).success()["data"]["tls.key"].is_string()
     });

@@ -40,9 +40,7 @@ impl Release {
     pub fn prepare() -> Self {
         let cluster = Cluster::private(Options::default());
         let namespace = std::fs::read_to_string(repository("deploy/namespace.yaml")).unwrap();
-        cluster
-            .create(&manifests::from_yaml(&namespace)[0])
-            .success();
+        cluster.create(&manifests::from_yaml(&namespace)[0]).success();
         let app = App::new(&cluster, &cluster.namespace("shop"), SyncMode::Client);
         let web = manifests::deployment("web");
         app.sync(std::slice::from_ref(&web));
@@ -85,14 +83,8 @@ impl Release {
 
     pub fn helm(&self, args: &[&str]) -> Output {
         let mut helm = Command::new(tool("helm"));
-        helm.args([
-            "--namespace=driftlock",
-            "--kubeconfig",
-            &self.cluster.kubeconfig,
-        ]);
-        run(helm
-            .env("KUBECACHEDIR", format!("{}.cache", self.cluster.kubeconfig))
-            .args(args))
+        helm.args(["--namespace=driftlock", "--kubeconfig", &self.cluster.kubeconfig]);
+        run(helm.env("KUBECACHEDIR", format!("{}.cache", self.cluster.kubeconfig)).args(args))
     }
 
     pub fn account(&self) -> Client {
@@ -112,11 +104,7 @@ impl Release {
         serve.arg(format!("--metrics-listen=127.0.0.1:{metrics_port}"));
         let process = Daemon::spawn(serve.args(flags));
         self.balancer.add(port, metrics_port);
-        Replica {
-            process,
-            port,
-            metrics_port,
-        }
+        Replica { process, port, metrics_port }
     }
 
     pub fn start(&self, flags: &[&str]) -> Replica {

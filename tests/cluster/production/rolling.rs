@@ -61,10 +61,7 @@ fn under_a_stream_of_edits(release: &Release, change: impl FnOnce(&Stream)) {
         change(stream);
         stream.await_more_calls();
     });
-    let (calls, faults) = (
-        stream.calls.into_inner(),
-        stream.faults.into_inner().unwrap(),
-    );
+    let (calls, faults) = (stream.calls.into_inner(), stream.faults.into_inner().unwrap());
     println!("{calls} edits");
     assert!(faults.is_empty(), "of {calls} edits: {faults:#?}");
 }
@@ -94,13 +91,8 @@ fn restart_and_rotate(release: &Release) {
         restart_each(release, &mut replicas, stream);
         assert_eq!(current_ca(), first_ca, "a restart makes no new CA");
 
-        release
-            .cluster
-            .merge_patch(SECRET, &json!({"data": null}))
-            .success();
-        wait_until("both CAs in the bundle", || {
-            release.bundles()[0].matches("BEGIN").count() == 2
-        });
+        release.cluster.merge_patch(SECRET, &json!({"data": null})).success();
+        wait_until("both CAs in the bundle", || release.bundles()[0].matches("BEGIN").count() == 2);
         // Replicas that start in the middle of a rotation have to carry it on.
         restart_each(release, &mut replicas, stream);
         wait_until("the new CA alone", || {

@@ -25,10 +25,7 @@ fn a_body_that_is_no_review_gets_400_with_the_reason_and_a_huge_one_413() {
     for (body, status, reason) in cases {
         for route in ["/validate", "/mutate"] {
             let reply = guard.post(route, body.to_vec());
-            assert!(
-                reply.status == status && reply.text.contains(reason),
-                "{reason}: {reply:#?}"
-            );
+            assert!(reply.status == status && reply.text.contains(reason), "{reason}: {reply:#?}");
         }
     }
     let pieces = (0..17).map(|_| Ok::<_, std::io::Error>(vec![b' '; 1 << 20]));
@@ -42,14 +39,9 @@ fn the_largest_object_that_kubernetes_stores_is_judged() {
     let shop = enforcing("large");
     let mut large = manifests::config_map("large");
     large["data"]["a"] = json!("x".repeat(1_000_000));
-    let app = App {
-        mode: SyncMode::Server,
-        ..shop.app.clone()
-    };
+    let app = App { mode: SyncMode::Server, ..shop.app.clone() };
     app.sync(std::slice::from_ref(&large));
-    let edit = shop
-        .alice
-        .merge_patch(&app.path_of(&large), &json!({"data": {"b": "2"}}));
+    let edit = shop.alice.merge_patch(&app.path_of(&large), &json!({"data": {"b": "2"}}));
     assert!(edit.denial().contains("data.b"));
 }
 
@@ -59,10 +51,8 @@ fn slow_callers_are_cut_off_and_never_keep_the_api_server_out() {
     let namespace = cluster.namespace_in_mode("slow", "enforce");
     let guard = Guard::start(cluster, &["--max-connections=16"]);
     guard.register(&namespace);
-    let (app, web) = (
-        App::new(cluster, &namespace, SyncMode::Client),
-        manifests::deployment("web"),
-    );
+    let (app, web) =
+        (App::new(cluster, &namespace, SyncMode::Client), manifests::deployment("web"));
 
     let silent = [(); 64].map(|()| TcpStream::connect(address(&guard)).unwrap());
     // These two take all the memory that one address may have.
@@ -95,20 +85,13 @@ fn a_shutdown_answers_and_records_the_call_under_way() {
     let call = OpenCall::begin(&shop.guard, body.len());
 
     shop.guard.process.signal("TERM");
-    wait_until("the listener to close", || {
-        TcpStream::connect(address(&shop.guard)).is_err()
-    });
+    wait_until("the listener to close", || TcpStream::connect(address(&shop.guard)).is_err());
     let probe = |route| http_get(&format!("{}/{route}", shop.guard.metrics_url));
     assert_eq!(probe("readyz").text, "shutting down\n");
     assert!(probe("healthz").succeeded());
     assert!(call.finish(&body).contains("\"allowed\":false"));
     assert!(shop.guard.process.wait().success());
-    assert!(
-        shop.guard
-            .records()
-            .iter()
-            .any(|record| record["requestUid"] == "the-uid")
-    );
+    assert!(shop.guard.records().iter().any(|record| record["requestUid"] == "the-uid"));
 }
 
 #[test]
@@ -117,30 +100,19 @@ fn the_alerts_and_the_dashboard_ask_only_for_metrics_that_exist() {
     let namespace = cluster.namespace_in_mode("metrics", "warn");
     let guard = Guard::start(cluster, &["--git"]);
     guard.register(&namespace);
-    let (app, settings) = (
-        App::new(cluster, &namespace, SyncMode::Client),
-        manifests::config_map("settings"),
-    );
+    let (app, settings) =
+        (App::new(cluster, &namespace, SyncMode::Client), manifests::config_map("settings"));
     app.sync(std::slice::from_ref(&settings));
-    cluster
-        .merge_patch(&app.path_of(&settings), &json!({"data": {"b": "2"}}))
-        .success();
+    cluster.merge_patch(&app.path_of(&settings), &json!({"data": {"b": "2"}})).success();
 
-    let (metrics, name) = (
-        guard.metrics(),
-        regex::Regex::new(r"driftlock_\w+").unwrap(),
-    );
+    let (metrics, name) = (guard.metrics(), regex::Regex::new(r"driftlock_\w+").unwrap());
     let served: Vec<_> = name.find_iter(&metrics).map(|it| it.as_str()).collect();
     for file in ["alerts.yaml", "dashboard.json"] {
         let text =
             std::fs::read_to_string(repository("charts/driftlock/files").join(file)).unwrap();
         assert!(name.is_match(&text));
         for asked in name.find_iter(&text) {
-            assert!(
-                served.contains(&asked.as_str()),
-                "{file}: {}",
-                asked.as_str()
-            );
+            assert!(served.contains(&asked.as_str()), "{file}: {}", asked.as_str());
         }
     }
 }

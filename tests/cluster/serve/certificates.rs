@@ -35,10 +35,7 @@ impl Mount {
             "/usr/bin".as_ref(),
             "/bin".as_ref(),
         ]);
-        run(program
-            .current_dir(self.0.path())
-            .env("PATH", path.unwrap()))
-        .success();
+        run(program.current_dir(self.0.path()).env("PATH", path.unwrap())).success();
     }
 
     fn openssl(&self, line: &str) {
@@ -70,40 +67,20 @@ fn each_kind_of_key_is_reloaded_across_a_symlink_swap_and_a_bad_pair_keeps_the_o
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
     mount.0.write("mismatched/tls.crt", &pkcs8.pem);
-    mount
-        .0
-        .write("mismatched/tls.key", mount.read("sec1/tls.key"));
+    mount.0.write("mismatched/tls.key", mount.read("sec1/tls.key"));
     assert!(mount.read("sec1/tls.key").contains("BEGIN EC PRIVATE KEY"));
-    assert!(
-        mount
-            .read("pkcs1/tls.key")
-            .contains("BEGIN RSA PRIVATE KEY")
-    );
+    assert!(mount.read("pkcs1/tls.key").contains("BEGIN RSA PRIVATE KEY"));
 
     let listen = format!("127.0.0.1:{}", free_port());
     let serve = || {
         let mut serve = Cluster::shared().driftlock_command(&["serve", "--listen", &listen]);
-        serve.args([
-            "--metrics-listen=127.0.0.1:0",
-            "--tls-cert=tls.crt",
-            "--tls-key=tls.key",
-        ]);
+        serve.args(["--metrics-listen=127.0.0.1:0", "--tls-cert=tls.crt", "--tls-key=tls.key"]);
         serve.current_dir(mount.0.path());
         serve
     };
-    assert!(
-        run(&mut serve())
-            .exits(2)
-            .stderr
-            .contains("cannot read tls.crt")
-    );
+    assert!(run(&mut serve()).exits(2).stderr.contains("cannot read tls.crt"));
     mount.swap_in("mismatched");
-    assert!(
-        run(&mut serve())
-            .exits(2)
-            .stderr
-            .contains("the key is not the certificate's")
-    );
+    assert!(run(&mut serve()).exits(2).stderr.contains("the key is not the certificate's"));
 
     mount.swap_in("sec1");
     let mut guard = Daemon::spawn(&mut serve());
@@ -116,26 +93,17 @@ fn each_kind_of_key_is_reloaded_across_a_symlink_swap_and_a_bad_pair_keeps_the_o
         assert!(!is_served("sec1/ca.crt"));
     }
     mount.swap_in("mismatched");
-    wait_until("the complaint", || {
-        guard.stderr().contains("keeping the earlier certificate")
-    });
+    wait_until("the complaint", || guard.stderr().contains("keeping the earlier certificate"));
     assert!(is_served("pkcs1/tls.crt"));
 }
 
 #[test]
 fn only_a_caller_with_the_right_client_certificate_is_answered() {
     let self_signed = |name: &str| {
-        let (mut parameters, key) = (
-            rcgen::CertificateParams::default(),
-            rcgen::KeyPair::generate().unwrap(),
-        );
-        parameters
-            .distinguished_name
-            .push(rcgen::DnType::CommonName, name);
-        (
-            parameters.self_signed(&key).unwrap().pem(),
-            key.serialize_pem(),
-        )
+        let (mut parameters, key) =
+            (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+        parameters.distinguished_name.push(rcgen::DnType::CommonName, name);
+        (parameters.self_signed(&key).unwrap().pem(), key.serialize_pem())
     };
     let [api_server, neighbour, stranger] =
         ["api-server", "neighbour", "api-server"].map(self_signed);
@@ -143,23 +111,13 @@ fn only_a_caller_with_the_right_client_certificate_is_answered() {
     let authorities = folder.write("ca.crt", [api_server.0.as_str(), &neighbour.0].concat());
     let guard = Guard::start(
         Cluster::shared(),
-        &[
-            "--tls-client-ca",
-            &authorities,
-            "--tls-client-name=api-server",
-        ],
+        &["--tls-client-ca", &authorities, "--tls-client-name=api-server"],
     );
 
     let answers = |(certificate, key): (String, String)| {
         let identity = reqwest::Identity::from_pem((certificate + &key).as_bytes()).unwrap();
-        is_answered(
-            client(&guard.certificate.pem).identity(identity),
-            &guard.url,
-        )
+        is_answered(client(&guard.certificate.pem).identity(identity), &guard.url)
     };
-    assert_eq!(
-        [api_server, neighbour, stranger].map(answers),
-        [true, false, false]
-    );
+    assert_eq!([api_server, neighbour, stranger].map(answers), [true, false, false]);
     assert!(!is_answered(client(&guard.certificate.pem), &guard.url));
 }

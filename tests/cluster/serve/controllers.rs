@@ -54,42 +54,28 @@ fn deployments_roll_autoscalers_scale_claims_bind_and_a_namespace_goes_with_no_d
     ]);
     cluster.json_patch(configuration, &removal).success();
 
-    let (app, alice) = (
-        App::new(&cluster, "shop", SyncMode::Client),
-        cluster.user(User::Alice),
-    );
+    let (app, alice) = (App::new(&cluster, "shop", SyncMode::Client), cluster.user(User::Alice));
     let mut web = manifests::deployment("web");
     // With no kubelet no Pod gets ready, and a rolling update would wait for that.
     web["spec"]["strategy"] = json!({"type": "Recreate"});
     let git = [manifests::from_yaml(GIT), vec![web.clone()]].concat();
     app.sync(&git);
     let live = |kind: &str| app.live(git.iter().find(|it| it["kind"] == kind).unwrap());
-    let denial = alice
-        .strategic_patch(&app.path_of(&web), &manifests::set_env("DEBUG", "1"))
-        .denial();
+    let denial =
+        alice.strategic_patch(&app.path_of(&web), &manifests::set_env("DEBUG", "1")).denial();
     assert!(denial.contains("env[name=DEBUG]"));
 
-    wait_until("the autoscaler", || {
-        live("Deployment")["status"]["replicas"] == 3
-    });
-    wait_until("the claim", || {
-        live("PersistentVolumeClaim")["status"]["phase"] == "Bound"
-    });
-    wait_until("the aggregation", || {
-        live("ClusterRole")["rules"].is_array()
-    });
-    alice
-        .kubectl(&["-n", "shop", "rollout", "restart", "deployment/web"])
-        .success();
+    wait_until("the autoscaler", || live("Deployment")["status"]["replicas"] == 3);
+    wait_until("the claim", || live("PersistentVolumeClaim")["status"]["phase"] == "Bound");
+    wait_until("the aggregation", || live("ClusterRole")["rules"].is_array());
+    alice.kubectl(&["-n", "shop", "rollout", "restart", "deployment/web"]).success();
     wait_until("the rollout", || {
         let web = live("Deployment");
         web["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "2"
             && web["status"]["updatedReplicas"] == 3
     });
     alice.delete("/api/v1/namespaces/shop").success();
-    wait_until("the namespace to go", || {
-        cluster.get("/api/v1/namespaces/shop").status == 404
-    });
+    wait_until("the namespace to go", || cluster.get("/api/v1/namespaces/shop").status == 404);
     wait_until("the volume's release", || {
         live("PersistentVolume")["status"]["phase"] == "Released"
     });
@@ -115,10 +101,7 @@ fn the_chart_exempts_nobody_whom_the_guard_would_judge() {
     assert!(!passes("system:serviceaccount:kube-system:some-add-on"));
 
     let chart = json!(helm_template(&[])).to_string();
-    let exempt: Vec<_> = chart
-        .split('\'')
-        .filter(|it| it.starts_with("system:"))
-        .collect();
+    let exempt: Vec<_> = chart.split('\'').filter(|it| it.starts_with("system:")).collect();
     assert!(exempt.contains(&"system:kube-scheduler"));
     for user in exempt {
         assert!(passes(user), "{user}");

@@ -20,19 +20,13 @@ fn a_failed_look_up_is_never_taken_for_an_answer() {
         cluster.apply("test", &role).success();
     };
     role(&["list", "watch"]);
-    let (name, account) = (
-        format!("--clusterrole={namespace}"),
-        format!("--serviceaccount={namespace}:guard"),
-    );
-    cluster
-        .kubectl(&["create", "clusterrolebinding", &namespace, &name, &account])
-        .success();
+    let (name, account) =
+        (format!("--clusterrole={namespace}"), format!("--serviceaccount={namespace}:guard"));
+    cluster.kubectl(&["create", "clusterrolebinding", &namespace, &name, &account]).success();
     let guard = Guard::start_as(cluster, &cluster.service_account(&namespace, "guard"), &[]);
     guard.register_with(Some(&namespace), &["webhook.failurePolicy=Fail"]);
-    let (app, web) = (
-        App::new(cluster, &namespace, SyncMode::Client),
-        manifests::deployment("web"),
-    );
+    let (app, web) =
+        (App::new(cluster, &namespace, SyncMode::Client), manifests::deployment("web"));
     app.sync(std::slice::from_ref(&web));
 
     // A namespace that the watch has not brought may just be new, and enforcing.
@@ -47,14 +41,10 @@ fn a_failed_look_up_is_never_taken_for_an_answer() {
     );
     assert!(guard.metric("driftlock_unknown_namespace_requests_total", &[]) > 0.0);
     role(&["get", "list", "watch"]);
-    wait_until("the look-up", || {
-        guard.post("/validate", elsewhere.clone()).succeeded()
-    });
+    wait_until("the look-up", || guard.post("/validate", elsewhere.clone()).succeeded());
 
     let scale = format!("{}/scale", app.path_of(&web));
-    let scaled = cluster
-        .user(User::Alice)
-        .merge_patch(&scale, &json!({"spec": {"replicas": 5}}));
+    let scaled = cluster.user(User::Alice).merge_patch(&scale, &json!({"spec": {"replicas": 5}}));
     assert!(
         scaled.succeeded() && scaled.warnings.concat().contains("did not judge this"),
         "{scaled:#?}"

@@ -12,18 +12,12 @@ fn the_denial_reads_as_designed_and_a_restart_and_a_sync_pass() {
     let namespace = cluster.namespace_in_mode("denial", "Enforce");
     let app = App::new(cluster, &namespace, SyncMode::Client);
     crate::scan::create_application(cluster, &app);
-    let guard = Guard::start(
-        cluster,
-        &["--denial-help=Ask in #platform.", "--cluster-name=eu-1"],
-    );
+    let guard = Guard::start(cluster, &["--denial-help=Ask in #platform.", "--cluster-name=eu-1"]);
     guard.register(&namespace);
     let mut web = manifests::deployment("web");
     app.sync(&[web.clone()]);
-    let kubectl = |args: &[&str]| {
-        cluster
-            .user(User::Alice)
-            .kubectl(&[&["-n", &namespace], args].concat())
-    };
+    let kubectl =
+        |args: &[&str]| cluster.user(User::Alice).kubectl(&[&["-n", &namespace], args].concat());
 
     assert_eq!(
         kubectl(&["set", "env", "deployment/web", "DEBUG=1"]).failure(),
@@ -54,31 +48,23 @@ fn the_label_takes_effect_without_a_restart() {
     let shop = Shop::open("labels");
     let decided = |variable: &str| {
         let path = format!("env[name={variable}]");
-        shop.guard.record(|it| it["dryRun"] == false && it["findings"].to_string().contains(&path))["decision"].take()
+        shop.guard.record(|it| it["dryRun"] == false && it["findings"].to_string().contains(&path))
+            ["decision"]
+            .take()
     };
     let dry_run = || {
-        (shop.alice).strategic_patch(
-            &format!("{}?dryRun=All", shop.web),
-            &manifests::set_env("PROBE", "1"),
-        )
+        (shop.alice)
+            .strategic_patch(&format!("{}?dryRun=All", shop.web), &manifests::set_env("PROBE", "1"))
     };
     let relabel = |mode| set_mode(shop.cluster, &shop.namespace, mode);
 
     let audited = shop.set_env(&shop.alice, "AUDIT");
-    assert!(
-        audited.succeeded() && audited.warnings.is_empty(),
-        "{audited:#?}"
-    );
+    assert!(audited.succeeded() && audited.warnings.is_empty(), "{audited:#?}");
     assert_eq!(decided("AUDIT"), "recorded");
 
     relabel("WARN");
     wait_until("warn", || !dry_run().warnings.is_empty());
-    assert!(
-        shop.set_env(&shop.alice, "WARN")
-            .warnings
-            .concat()
-            .contains("env[name=WARN]")
-    );
+    assert!(shop.set_env(&shop.alice, "WARN").warnings.concat().contains("env[name=WARN]"));
     assert_eq!(decided("WARN"), "warned");
 
     relabel("enforce");
@@ -89,13 +75,9 @@ fn the_label_takes_effect_without_a_restart() {
 
     relabel("enforced");
     wait_until("the word to be reported", || {
-        shop.guard
-            .logs()
-            .contains(&format!("namespace={}", shop.namespace))
+        shop.guard.logs().contains(&format!("namespace={}", shop.namespace))
     });
-    wait_until("its metric", || {
-        shop.guard.metric("driftlock_unknown_mode_namespaces", &[]) > 0.0
-    });
+    wait_until("its metric", || shop.guard.metric("driftlock_unknown_mode_namespaces", &[]) > 0.0);
     shop.set_env(&shop.alice, "UNKNOWN").success();
     assert_eq!(decided("UNKNOWN"), "recorded");
     assert!(!shop.guard.process.stdout().contains("DISABLED"));
@@ -107,22 +89,13 @@ fn only_expose_rewrites_an_edit_and_the_next_sync_then_removes_it() {
     let git = [manifests::deployment("web")];
     let edit = || {
         let path = format!("{}?dryRun=All", shop.web);
-        shop.alice
-            .strategic_patch(&path, &manifests::set_env("DEBUG", "1"))
-            .success()
+        shop.alice.strategic_patch(&path, &manifests::set_env("DEBUG", "1")).success()
     };
     let is_exposed =
         |object: &Value| object["metadata"]["annotations"]["driftlock.dev/exposed"].is_string();
     let before = shop.app.live(&git[0]);
-    assert_eq!(
-        edit()["metadata"]["annotations"],
-        before["metadata"]["annotations"]
-    );
-    assert!(
-        shop.guard
-            .metric("driftlock_requests_total", &[("webhook", "mutate")])
-            > 0.0
-    );
+    assert_eq!(edit()["metadata"]["annotations"], before["metadata"]["annotations"]);
+    assert!(shop.guard.metric("driftlock_requests_total", &[("webhook", "mutate")]) > 0.0);
 
     set_mode(shop.cluster, &shop.namespace, "expose");
     wait_until("expose", || is_exposed(&edit()));
@@ -147,10 +120,7 @@ fn no_value_reaches_an_answer_a_record_an_event_or_the_log_at_any_level() {
     let namespace = cluster.namespace_in_mode("values", "enforce");
     let guard = Guard::start(cluster, &["--log-level=trace"]);
     guard.register(&namespace);
-    let (app, alice) = (
-        App::new(cluster, &namespace, SyncMode::Client),
-        cluster.user(User::Alice),
-    );
+    let (app, alice) = (App::new(cluster, &namespace, SyncMode::Client), cluster.user(User::Alice));
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"old": VALUE}});
     let mut web = manifests::deployment("web");
     web["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = json!(VALUE);
@@ -159,20 +129,11 @@ fn no_value_reaches_an_answer_a_record_an_event_or_the_log_at_any_level() {
     let (secret_path, web_path) = (app.path_of(&secret), app.path_of(&web));
     let broken = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": VALUE}}});
     let mut said = vec![
-        alice
-            .merge_patch(&secret_path, &json!({"stringData": {"new": VALUE}}))
-            .denial(),
+        alice.merge_patch(&secret_path, &json!({"stringData": {"new": VALUE}})).denial(),
         alice.merge_patch(&secret_path, &broken).denial(),
-        alice
-            .strategic_patch(&web_path, &manifests::set_env("TOKEN", VALUE))
-            .denial(),
+        alice.strategic_patch(&web_path, &manifests::set_env("TOKEN", VALUE)).denial(),
     ];
-    alice
-        .merge_patch(
-            &format!("{web_path}/scale"),
-            &json!({"spec": {"replicas": 7}}),
-        )
-        .success();
+    alice.merge_patch(&format!("{web_path}/scale"), &json!({"spec": {"replicas": 7}})).success();
     let whole = review(&app.live(&secret), &app.live(&secret));
     for body in [
         &whole[..whole.len() - 9],
@@ -212,19 +173,10 @@ fn an_object_that_cannot_be_judged_is_denied_and_never_silently_allowed() {
     broken["metadata"]["managedFields"] = json!(7);
     let mut edited = broken.clone();
     edited["spec"]["paused"] = json!(true);
-    for body in [
-        nested(500),
-        nested(600),
-        nested(100_000),
-        review(&broken, &edited),
-    ] {
+    for body in [nested(500), nested(600), nested(100_000), review(&broken, &edited)] {
         let response = shop.guard.post("/validate", body).success()["response"].take();
         assert_eq!(response["uid"], "the-uid");
         assert_eq!(response["status"]["code"], 403, "{response}");
-        assert!(
-            response["status"]["message"]
-                .to_string()
-                .contains("is managed by Argo CD")
-        );
+        assert!(response["status"]["message"].to_string().contains("is managed by Argo CD"));
     }
 }

@@ -27,22 +27,16 @@ fn await_check(client: &Client, state: &str, name: &str, detail: &str) -> (i32, 
 #[test]
 fn status_names_each_fault_with_its_remedy() {
     let cluster = Cluster::private(Options::default());
-    assert_eq!(
-        await_check(&cluster, "problem", "validating", "is not registered").0,
-        1
-    );
+    assert_eq!(await_check(&cluster, "problem", "validating", "is not registered").0, 1);
 
     Guard::install_crds(&cluster);
     let shop = cluster.namespace_in_mode("shop", "enforce");
     let mut guard = Guard::start(&cluster, &["--default-mode=warn"]);
     guard.register_with(None, &[]);
-    let expires_at = (Timestamp::now() + SignedDuration::from_hours(1))
-        .strftime("%FT%TZ")
-        .to_string();
+    let expires_at =
+        (Timestamp::now() + SignedDuration::from_hours(1)).strftime("%FT%TZ").to_string();
     let exception = json!({"match": {"kinds": ["ConfigMap"], "names": ["a"]}, "users": ["bob"], "reason": "INC-42", "expiresAt": expires_at});
-    cluster
-        .create(&resource("DriftException", &shop, "night", &exception))
-        .success();
+    cluster.create(&resource("DriftException", &shop, "night", &exception)).success();
     let (code, status) = await_check(&cluster, "ok", "probe", "reached driftlock");
     assert_eq!(code, 0, "{status:#}");
     for (name, mode, source) in [
@@ -51,10 +45,7 @@ fn status_names_each_fault_with_its_remedy() {
         ("kube-system", "excluded", "namespaceSelector"),
     ] {
         let row = json!({"name": name, "mode": mode, "source": source});
-        assert!(
-            status["namespaces"].as_array().unwrap().contains(&row),
-            "{status:#}"
-        );
+        assert!(status["namespaces"].as_array().unwrap().contains(&row), "{status:#}");
     }
     assert_eq!(
         status["exceptions"],
@@ -62,71 +53,37 @@ fn status_names_each_fault_with_its_remedy() {
     );
     let text = cluster.driftlock(&["status"]).success();
     println!("{text}");
-    assert!(
-        text.contains(&format!("{shop}/night")) && !text.contains('\x1b'),
-        "{text}"
-    );
-    assert!(
-        !guard.process.stdout().contains("driftlock-probe"),
-        "the probe leaves no record"
-    );
-    await_check(
-        &cluster,
-        "warning",
-        "baselines",
-        "ignoreDifferences cannot be read",
-    );
+    assert!(text.contains(&format!("{shop}/night")) && !text.contains('\x1b'), "{text}");
+    assert!(!guard.process.stdout().contains("driftlock-probe"), "the probe leaves no record");
+    await_check(&cluster, "warning", "baselines", "ignoreDifferences cannot be read");
 
     let nobody = cluster.impersonate("nobody", &["system:authenticated"]);
     assert_eq!(await_check(&nobody, "unknown", "probe", "403").0, 2);
 
-    let (app, settings) = (
-        App::new(&cluster, &shop, SyncMode::Client),
-        manifests::config_map("settings"),
-    );
+    let (app, settings) =
+        (App::new(&cluster, &shop, SyncMode::Client), manifests::config_map("settings"));
     app.sync(std::slice::from_ref(&settings));
     let path = format!("{}?fieldManager=argocd-controller", app.path_of(&settings));
-    let edit = cluster
-        .impersonate("hub", &["editors"])
-        .merge_patch(&path, &json!({"data": {"b": "2"}}));
+    let edit =
+        cluster.impersonate("hub", &["editors"]).merge_patch(&path, &json!({"data": {"b": "2"}}));
     assert!(edit.denial().contains("--argocd-user"));
     assert_eq!(await_check(&cluster, "problem", "argocd-users", "hub").0, 1);
 
     set_mode(&cluster, &shop, "strict");
     await_check(&cluster, "problem", "modes", "strict");
 
-    cluster
-        .post(
-            "/api/v1/namespaces",
-            &json!({"metadata": {"name": "argocd"}}),
-        )
-        .success();
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "argocd"}})).success();
     let argocd_cm = json!({"metadata": {"name": "argocd-cm"}, "data": {"application.resourceTrackingMethod": "label"}});
-    cluster
-        .post("/api/v1/namespaces/argocd/configmaps", &argocd_cm)
-        .success();
-    await_check(
-        &cluster,
-        "problem",
-        "argocd-tracking",
-        "resourceTrackingMethod",
-    );
+    cluster.post("/api/v1/namespaces/argocd/configmaps", &argocd_cm).success();
+    await_check(&cluster, "problem", "argocd-tracking", "resourceTrackingMethod");
 
     guard.process.signal("KILL");
     guard.process.wait();
-    assert_eq!(
-        await_check(&cluster, "problem", "probe", "passed without the guard").0,
-        1
-    );
+    assert_eq!(await_check(&cluster, "problem", "probe", "passed without the guard").0, 1);
 
     drop(guard);
     let argocd = Remote::start(None, |_| respond(401, ""));
     let guard = Guard::start(&cluster, &["--argocd-url", &argocd.url]);
     guard.register_with(None, &[]);
-    await_check(
-        &cluster,
-        "problem",
-        "baselines",
-        "does not accept the token",
-    );
+    await_check(&cluster, "problem", "baselines", "does not accept the token");
 }

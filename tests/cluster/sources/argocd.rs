@@ -40,10 +40,7 @@ fn edits_are_measured_against_argo_cds_own_manifests_and_rules() {
     let guard = site.guard(&api.flags(&[OFTEN]));
     site.wait_for_baseline(&at(TARGET));
     let record = guard.record(|record| record["baseline"]["source"] == "argocd");
-    assert_eq!(
-        record["baseline"],
-        json!({"source": "argocd", "revisions": [TARGET]})
-    );
+    assert_eq!(record["baseline"], json!({"source": "argocd", "revisions": [TARGET]}));
     assert_eq!(site.objection_to_key("pending", "3"), None);
 
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}});
@@ -102,9 +99,7 @@ fn the_last_good_baseline_serves_through_each_fault_and_the_guard_recovers() {
     api.change(&moved_to(NEXT));
     site.wait_for_baseline(&at(NEXT));
     guard.record(|record| record["baseline"]["stale"] == true);
-    wait_until("the metrics", || {
-        is_up(&guard) && baselines(&guard, "current") > 0.0
-    });
+    wait_until("the metrics", || is_up(&guard) && baselines(&guard, "current") > 0.0);
 }
 
 #[test]
@@ -132,9 +127,7 @@ fn a_restart_asks_for_a_few_renders_at_a_time_and_admission_waits_for_none() {
     }
     let limits = [OFTEN, "--baseline-concurrency=3", "--baseline-timeout=1h"];
     let guard = site.guard(&api.flags(&limits));
-    wait_until("the renders", || {
-        api.remote.calls("/managed-resources") >= 3
-    });
+    wait_until("the renders", || api.remote.calls("/managed-resources") >= 3);
     wait_for_relists(&api);
     assert!(site.denial().contains(APPLIED));
     assert_eq!(api.remote.calls("/managed-resources"), 3);
@@ -143,12 +136,7 @@ fn a_restart_asks_for_a_few_renders_at_a_time_and_admission_waits_for_none() {
     api.state.lock().unwrap().renders_forever = false;
     api.remote.set_fault(None);
     wait_until("all baselines", || baselines(&guard, "current") > 50.0);
-    assert!(
-        guard.metric(
-            "driftlock_baseline_failures_total",
-            &[("reason", "unreachable")]
-        ) > 0.0
-    );
+    assert!(guard.metric("driftlock_baseline_failures_total", &[("reason", "unreachable")]) > 0.0);
 }
 
 #[test]
@@ -262,36 +250,17 @@ fn several_sources_and_the_hydrator_have_a_baseline_too() {
 fn a_bad_url_or_file_is_refused_at_the_start_by_name() {
     let (cluster, folder) = (Cluster::shared(), Scratch::new());
     let url = format!("--argocd-url=https://127.0.0.1:{}", free_port());
-    let with_file = |flag, name, content| {
-        vec![
-            url.clone(),
-            format!("{flag}={}", folder.write(name, content)),
-        ]
-    };
+    let with_file =
+        |flag, name, content| vec![url.clone(), format!("{flag}={}", folder.write(name, content))];
     for (flags, cause) in [
+        (vec!["--argocd-url=argocd-server".to_owned()], "expected a URL"),
         (
-            vec!["--argocd-url=argocd-server".to_owned()],
-            "expected a URL",
-        ),
-        (
-            vec![
-                url.clone(),
-                format!("--argocd-token-file={}", folder.join("none")),
-            ],
+            vec![url.clone(), format!("--argocd-token-file={}", folder.join("none"))],
             "none: No such file",
         ),
-        (
-            with_file("--argocd-token-file", "empty", "\n"),
-            "expected a token on one line",
-        ),
-        (
-            with_file("--argocd-token-file", "two", "hunter2\nmore"),
-            "expected a token on one line",
-        ),
-        (
-            with_file("--argocd-ca-file", "text", "hunter2"),
-            "expected PEM certificates",
-        ),
+        (with_file("--argocd-token-file", "empty", "\n"), "expected a token on one line"),
+        (with_file("--argocd-token-file", "two", "hunter2\nmore"), "expected a token on one line"),
+        (with_file("--argocd-ca-file", "text", "hunter2"), "expected PEM certificates"),
     ] {
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();
         let mut guard = Guard::spawn(cluster, cluster, &flags);
@@ -306,25 +275,15 @@ fn a_scan_takes_its_baselines_from_argo_cd() {
     let (site, api) = synced("commands");
     let name = site.name.as_str();
     let run = |command: &[&str]| {
-        let place = [
-            "--argocd-namespace",
-            name,
-            "--argocd-cluster",
-            name,
-            "-o",
-            "json",
-        ];
-        site.alice
-            .driftlock(&[command, &api.flags(&place)].concat())
+        let place = ["--argocd-namespace", name, "--argocd-cluster", name, "-o", "json"];
+        site.alice.driftlock(&[command, &api.flags(&place)].concat())
     };
     let clean = run(&["scan", "-n", name]).exits(0).json();
     assert_eq!(clean["pending"][0]["findings"][0]["path"], "data.pending");
 
     let web = site.app.path_of(&manifests::deployment("web"));
     for variable in ["DEBUG", "INJECTED"] {
-        (site.alice)
-            .strategic_patch(&web, &manifests::set_env(variable, "1"))
-            .success();
+        (site.alice).strategic_patch(&web, &manifests::set_env(variable, "1")).success();
     }
     let result = run(&["scan", "-n", name]).exits(1).json();
     let debug = "spec.template.spec.containers[name=web].env[name=DEBUG]";
@@ -334,9 +293,6 @@ fn a_scan_takes_its_baselines_from_argo_cd() {
     api.remote.set_fault(Some(Fault::Status(401)));
     for command in [&["scan", "-n", name][..], &["diff", name]] {
         let error = run(command).exits(2).stderr;
-        assert_eq!(
-            error,
-            "error: Argo CD does not accept the token: check --argocd-token-file\n"
-        );
+        assert_eq!(error, "error: Argo CD does not accept the token: check --argocd-token-file\n");
     }
 }

@@ -35,12 +35,7 @@ impl Project {
         let (site, repo) = (Site::new(stem, SyncMode::Server), Repo::new());
         let manifests = manifests_with(&json!({"a": "1", "old": "1"}));
         site.app.sync(&manifests);
-        Self {
-            synced: repo.commit_manifests("app", &manifests),
-            url: repo.url(),
-            site,
-            repo,
-        }
+        Self { synced: repo.commit_manifests("app", &manifests), url: repo.url(), site, repo }
     }
 
     /// Moves the repository to a host that asks for a password.
@@ -92,10 +87,7 @@ fn under_server_side_apply_set_image_and_its_undo_both_pass() {
     set(&["image", "deploy/web", "web=web:2"]).success();
     let record = guard.record(|record| record["manager"] == "kubectl-set");
     assert_eq!(record["findings"][0]["visibility"], "visible");
-    assert_eq!(
-        record["baseline"],
-        json!({"source": "git", "revisions": [project.synced]})
-    );
+    assert_eq!(record["baseline"], json!({"source": "git", "revisions": [project.synced]}));
     set(&["image", "deploy/web", "web=web:1"]).success();
 
     let denial = set(&["env", "deploy/web", "DEBUG=1"]).failure();
@@ -117,11 +109,9 @@ fn an_edit_toward_the_target_or_the_last_sync_passes() {
     let site = &project.site;
     site.wait_for_baseline(&at(&merged));
     let settings = site.app.path_of(&manifests::config_map("settings"));
-    for data in [
-        json!({"new": "1", "old": null}),
-        json!({"new": null, "old": "1"}),
-        json!({"old": null}),
-    ] {
+    for data in
+        [json!({"new": "1", "old": null}), json!({"new": null, "old": "1"}), json!({"old": null})]
+    {
         let patch = json!({"data": data});
         site.alice.merge_patch(&settings, &patch).success();
     }
@@ -165,12 +155,7 @@ fn the_last_good_baseline_serves_through_each_fault_and_the_guard_recovers() {
         good = merged;
     }
     site.wait_for_baseline(&at(&good));
-    assert!(
-        guard.metric(
-            "driftlock_baseline_failures_total",
-            &[("reason", "timeout")]
-        ) > 0.0
-    );
+    assert!(guard.metric("driftlock_baseline_failures_total", &[("reason", "timeout")]) > 0.0);
     assert!(!guard.logs().contains("hunter2"));
 }
 
@@ -227,12 +212,7 @@ fn a_submodule_is_checked_out_at_its_recorded_commit() {
     shared.commit_manifests(".", &manifests_with(&json!({"a": "1", "later": "1"})));
     let (host, repo) = (shared.serve(None, ""), &project.repo);
     repo.git(&["rm", "-r", "app"]);
-    repo.git(&[
-        "submodule",
-        "add",
-        &format!("{}/shared.git", host.url),
-        "app",
-    ]);
+    repo.git(&["submodule", "add", &format!("{}/shared.git", host.url), "app"]);
     repo.git(&["-C", "app", "checkout", &recorded]);
     let commit = repo.commit(&[]);
     project.compare_with(&commit);
@@ -250,10 +230,7 @@ fn registry(certificate: &Certificate) -> Remote {
     let template =
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\ndata: {{ toJson .Values }}";
     folder.write("web/templates/settings.yaml", template);
-    run(Command::new(tool("helm"))
-        .current_dir(folder.path())
-        .args(["package", "web"]))
-    .success();
+    run(Command::new(tool("helm")).current_dir(folder.path()).args(["package", "web"])).success();
     let archive = std::fs::read(folder.join("web-1.0.0.tgz")).unwrap();
 
     let mut served = Vec::new();
@@ -269,10 +246,7 @@ fn registry(certificate: &Certificate) -> Remote {
         "config": add("application/vnd.cncf.helm.config.v1+json", config.into()),
         "layers": [add("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive)],
     });
-    add(
-        "application/vnd.oci.image.manifest.v1+json",
-        manifest.to_string().into(),
-    );
+    add("application/vnd.oci.image.manifest.v1+json", manifest.to_string().into());
     Remote::start(Some(certificate), move |call| {
         let response = http::Response::builder();
         if call.authorization != LOGIN {
@@ -284,9 +258,8 @@ fn registry(certificate: &Certificate) -> Remote {
         else {
             return respond(404, "");
         };
-        let response = response
-            .header("docker-content-digest", digest)
-            .header("content-type", *media_type);
+        let response =
+            response.header("docker-content-digest", digest).header("content-type", *media_type);
         response.body(content.clone().into()).unwrap()
     })
 }
@@ -295,13 +268,8 @@ fn registry(certificate: &Certificate) -> Remote {
 fn a_registry_and_a_git_host_are_trusted_by_argo_cds_certificates() {
     let (project, folder) = (Project::new("registry"), Scratch::new());
     let (site, certificate) = (&project.site, Certificate::new(&folder));
-    let commit = project
-        .repo
-        .commit(&[("values.yaml", "{a: '1', new: '1'}")]);
-    let (host, registry) = (
-        project.repo.serve(Some(&certificate), LOGIN),
-        registry(&certificate),
-    );
+    let commit = project.repo.commit(&[("values.yaml", "{a: '1', new: '1'}")]);
+    let (host, registry) = (project.repo.serve(Some(&certificate), LOGIN), registry(&certificate));
     let charts = registry.url.replace("https://", "") + "/charts";
     project.add_password(&host.url);
     project.add_password(&charts);
@@ -329,10 +297,7 @@ fn a_commit_is_rendered_again_when_argo_cd_finds_a_plugin_or_the_cluster_gains_a
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: settings}}\ndata:\n  a: '1'\n  {key}\n"
     );
     project.synced = project.repo.commit(&[
-        (
-            "app/Chart.yaml",
-            "{apiVersion: v2, name: app, version: 1.0.0}",
-        ),
+        ("app/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
         ("app/templates/settings.yaml", &template),
     ]);
     project.compare_with(&project.synced);
@@ -349,9 +314,7 @@ fn a_commit_is_rendered_again_when_argo_cd_finds_a_plugin_or_the_cluster_gains_a
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
         },
     }));
-    wait_until("the new render", || {
-        site.objection_to_key("new", "1").is_none()
-    });
+    wait_until("the new render", || site.objection_to_key("new", "1").is_none());
 
     site.set_application(&json!({
         "spec": {"source": project.source()},
@@ -367,22 +330,12 @@ fn an_interrupted_command_leaves_no_credentials_behind() {
     host.set_fault(Some(Fault::Slow));
     project.compare_with(&project.synced);
     let (site, temporary) = (&project.site, Scratch::new());
-    let flags = [
-        "--git",
-        WITH_SECRETS,
-        "--argocd-namespace",
-        &site.name,
-        "--argocd-cluster",
-        &site.name,
-    ];
+    let flags =
+        ["--git", WITH_SECRETS, "--argocd-namespace", &site.name, "--argocd-cluster", &site.name];
     let mut command = site.cluster.driftlock_command(&["scan", "-n", &site.name]);
     let mut scan = Daemon::spawn(command.args(flags).env("TMPDIR", temporary.path()));
-    let has_password = || {
-        run(Command::new("grep")
-            .args(["-rq", LOGIN])
-            .arg(temporary.path()))
-        .succeeded()
-    };
+    let has_password =
+        || run(Command::new("grep").args(["-rq", LOGIN]).arg(temporary.path())).succeeded();
     scan.wait_until("the login", has_password);
     scan.signal("INT");
     assert_eq!(scan.wait().signal(), Some(2));

@@ -30,17 +30,10 @@ fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
     set_env("OTEL_NAME").success();
     assert!(set_env("DEBUG").denial().contains("env[name=DEBUG]"));
     let edit = json!({"data": {"stray": "1"}});
-    assert_eq!(
-        site.objection(&manifests::config_map("opaque"), &edit),
-        None
-    );
+    assert_eq!(site.objection(&manifests::config_map("opaque"), &edit), None);
     let record = guard.record(|it| it["object"]["name"] == "opaque");
     assert_eq!(
-        json!([
-            record["decision"],
-            record["notes"],
-            record["findings"][0]["advisory"]
-        ]),
+        json!([record["decision"], record["notes"], record["findings"][0]["advisory"]]),
         json!(["recorded", ["unrunnableIgnoreRule"], true])
     );
     assert!(guard.metric("driftlock_unusable_ignore_rules", &[]) > 0.0);
@@ -51,20 +44,14 @@ fn the_applications_rules_and_the_systems_add_up_and_follow_changes() {
         "data": {"resource.customizations.ignoreDifferences.all": "jsonPointers: [/data/system]"},
     });
     site.cluster.create(&argocd_cm).success();
-    wait_until("the system's rule", || {
-        site.objection_to_key("system", "1").is_none()
-    });
+    wait_until("the system's rule", || site.objection_to_key("system", "1").is_none());
     assert_eq!(site.objection_to_key("own", "1"), None);
 
     site.set_application(&json!({}));
-    wait_until("the end of the Application's rule", || {
-        site.objection_to_key("own", "1").is_some()
-    });
+    wait_until("the end of the Application's rule", || site.objection_to_key("own", "1").is_some());
     assert!(!site.denial().contains("cannot read the Application"));
-    let application = format!(
-        "/apis/argoproj.io/v1alpha1/namespaces/{0}/applications/{0}",
-        site.name
-    );
+    let application =
+        format!("/apis/argoproj.io/v1alpha1/namespaces/{0}/applications/{0}", site.name);
     site.cluster.delete(&application).success();
     site.wait_for_baseline("cannot read the Application");
 }
@@ -87,17 +74,12 @@ fn a_managers_name_counts_only_for_fields_that_git_declares() {
     assert!(edit("tuner", "b").denial().contains("+ data.b"));
 
     guard.record(|record| record["decision"] == "denied");
-    let managers: Vec<_> = (guard.records().iter_mut())
-        .map(|record| record["manager"].take())
-        .collect();
+    let managers: Vec<_> =
+        (guard.records().iter_mut()).map(|record| record["manager"].take()).collect();
     assert_eq!(managers, ["another", "tuner"]);
 
     let script = format!("{path}?fieldManager=script");
-    (site
-        .app
-        .client
-        .merge_patch(&script, &json!({"data": {"older": "1"}})))
-    .success();
+    (site.app.client.merge_patch(&script, &json!({"data": {"older": "1"}}))).success();
     assert!(edit("tuner", "older").denial().contains("~ data.older"));
 }
 
@@ -110,10 +92,7 @@ fn an_ignored_manager_may_write_gits_field_again_after_a_server_side_sync() {
     site.set_application(&json!({"spec": {"ignoreDifferences": [rule]}}));
     let _guard = site.guard(&[]);
     let path = format!("{}?fieldManager=tuner", site.app.path_of(&settings));
-    let set = |key: &str, value| {
-        site.alice
-            .merge_patch(&path, &json!({"data": {key: value}}))
-    };
+    let set = |key: &str, value| site.alice.merge_patch(&path, &json!({"data": {key: value}}));
     set("a", "2").success();
     set("a", "3").success();
     assert!(set("stray", "1").denial().contains("+ data.stray"));

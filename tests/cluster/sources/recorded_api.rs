@@ -60,9 +60,8 @@ impl Api {
 
         let state = Arc::new(Mutex::new(state));
         let served = Arc::clone(&state);
-        let remote = Remote::start(Some(certificate), move |call| {
-            served.lock().unwrap().answer(&call)
-        });
+        let remote =
+            Remote::start(Some(certificate), move |call| served.lock().unwrap().answer(&call));
         let folder = Scratch::new();
         Self {
             flags: vec![

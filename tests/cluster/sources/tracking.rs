@@ -47,10 +47,7 @@ fn under_both_annotation_methods_only_an_annotation_that_names_the_object_counts
     let site = Site::new("annotated", SyncMode::Server);
     let labels = json!({INSTANCE: site.name});
     let annotations = json!({TRACKING_ID: site.id_of("marked")});
-    site.put(
-        "marked",
-        &json!({"labels": labels, "annotations": annotations}),
-    );
+    site.put("marked", &json!({"labels": labels, "annotations": annotations}));
     site.put("copied", &json!({"annotations": annotations}));
     site.put("labelled", &json!({"labels": labels}));
     for method in ["annotation", "annotation+label"] {
@@ -81,10 +78,7 @@ fn under_label_tracking_a_plain_helm_install_is_none_of_our_business() {
     let labels = json!({"labels": {INSTANCE: site.name}});
     site.put("synced", &labels);
     site.put("orphaned", &labels);
-    let _guard = site.guard_with(
-        &["--tracking-method=label"],
-        &["argocd.trackingMethod=label"],
-    );
+    let _guard = site.guard_with(&["--tracking-method=label"], &["argocd.trackingMethod=label"]);
 
     let chart = Scratch::new();
     chart.write("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
@@ -99,15 +93,9 @@ fn under_label_tracking_a_plain_helm_install_is_none_of_our_business() {
     }
 
     let names = ["synced", "orphaned", "released"];
-    assert_eq!(
-        site.guarded(&names),
-        ["synced", "orphaned"],
-        "by their manager"
-    );
+    assert_eq!(site.guarded(&names), ["synced", "orphaned"], "by their manager");
     site.list(&json!({"kind": "ConfigMap", "namespace": site.name, "name": "synced"}));
-    wait_until("the Application's word", || {
-        site.guarded(&names) == ["synced"]
-    });
+    wait_until("the Application's word", || site.guarded(&names) == ["synced"]);
 }
 
 #[test]
@@ -116,14 +104,8 @@ fn the_tracking_label_can_be_another() {
     site.put("custom", &json!({"labels": {"example.com/app": site.name}}));
     site.put("usual", &json!({"labels": {INSTANCE: site.name}}));
     let _guard = site.guard_with(
-        &[
-            "--tracking-method=label",
-            "--tracking-label=example.com/app",
-        ],
-        &[
-            "argocd.trackingMethod=label",
-            "argocd.trackingLabel=example.com/app",
-        ],
+        &["--tracking-method=label", "--tracking-label=example.com/app"],
+        &["argocd.trackingMethod=label", "argocd.trackingLabel=example.com/app"],
     );
     assert_eq!(site.guarded(&["custom", "usual"]), ["custom"]);
 }
@@ -155,8 +137,5 @@ fn a_crd_is_managed_if_an_application_lists_it_or_else_if_argo_cd_wrote_it() {
     assert!(!site.guards(&synced));
     let patch = json!({"metadata": {"annotations": {"stray": "1"}}});
     let denial = site.objection(&adopted, &patch).unwrap();
-    assert!(
-        denial.contains(&format!("application {}", site.name)),
-        "{denial}"
-    );
+    assert!(denial.contains(&format!("application {}", site.name)), "{denial}");
 }

@@ -66,11 +66,9 @@ fn lower(term: &Term<&str>) -> Result<Filter, Refusal> {
         Term::Str(None, parts) => interpolated(parts)?,
         Term::Str(..) => return Err(unsupported("a format")),
         Term::Arr(items) => collect(items.as_deref().map_or(Ok(Filter::Empty), lower)?),
-        Term::BinOp(source, BinaryOp::Pipe(Some(Pattern::Var(name))), body) => Filter::Bind(
-            Box::new(lower(source)?),
-            (*name).to_owned(),
-            Box::new(lower(body)?),
-        ),
+        Term::BinOp(source, BinaryOp::Pipe(Some(Pattern::Var(name))), body) => {
+            Filter::Bind(Box::new(lower(source)?), (*name).to_owned(), Box::new(lower(body)?))
+        }
         Term::BinOp(left, op, right) => binary(lower(left)?, operator(op)?, lower(right)?),
         Term::TryCatch(body, None) => Filter::Try(Box::new(lower(body)?)),
         Term::IfThenElse(branches, otherwise) => {
@@ -115,11 +113,7 @@ fn operator(op: &BinaryOp<&str>) -> Result<Operator, Refusal> {
 
 fn step(part: &Part<Term<&str>>) -> Result<Step, Refusal> {
     let bound = |term: &Option<Term<&str>>| {
-        let whole = |term| {
-            Data::Number(number(term)?)
-                .as_integer()
-                .ok_or(Refusal::Syntax)
-        };
+        let whole = |term| Data::Number(number(term)?).as_integer().ok_or(Refusal::Syntax);
         term.as_ref().map(whole).transpose()
     };
     Ok(match part {
@@ -132,11 +126,7 @@ fn step(part: &Part<Term<&str>>) -> Result<Step, Refusal> {
 fn call(name: &str, arguments: &[Term<&str>]) -> Result<Filter, Refusal> {
     let unary = |function, argument| Ok(Filter::Unary(function, Box::new(lower(argument)?)));
     let fold = |source, condition| {
-        let fold = if name == "all" {
-            Nullary::All
-        } else {
-            Nullary::Any
-        };
+        let fold = if name == "all" { Nullary::All } else { Nullary::Any };
         let answers = collect(pipe(source, condition));
         Ok(pipe(answers, Filter::Nullary(fold)))
     };
@@ -186,11 +176,7 @@ fn constant(name: &str) -> Option<Filter> {
         "all" => Filter::Nullary(Nullary::All),
         "values" => {
             let differs = Operator::Compare(Cmp::Ne);
-            select(binary(
-                Filter::Identity,
-                differs,
-                Filter::Literal(Data::Null),
-            ))
+            select(binary(Filter::Identity, differs, Filter::Literal(Data::Null)))
         }
         "objects" | "arrays" | "strings" | "numbers" | "booleans" | "nulls" => {
             let kind = text(name.trim_end_matches('s').to_owned());
@@ -205,9 +191,8 @@ fn test(pattern: &str, flags: &str) -> Result<Filter, Refusal> {
         return Err(Refusal::Regex);
     }
     // Go's classes are ASCII, and Unicode ones would not fit the limit.
-    let pattern = (pattern.replace(r"\\", r"\x5c"))
-        .replace(r"\w", "[0-9A-Za-z_]")
-        .replace(r"\d", "[0-9]");
+    let pattern =
+        (pattern.replace(r"\\", r"\x5c")).replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
     let regex = RegexBuilder::new(&pattern)
         .case_insensitive(flags.contains('i'))
         .dot_matches_new_line(flags.contains('m'))

@@ -136,9 +136,7 @@ impl<'a> Data<'a> {
     fn contents(&self, budget: &mut Budget) -> Result<(Vec<Self>, Vec<Self>), Stop> {
         if self.is_object() {
             let fields = self.fields(budget)?.into_iter();
-            return Ok(fields
-                .map(|(name, value)| (Self::Text(name), value))
-                .unzip());
+            return Ok(fields.map(|(name, value)| (Self::Text(name), value)).unzip());
         }
         let items = self.items(budget)?;
         Ok(((0..items.len()).map(Self::count).collect(), items))
@@ -223,9 +221,7 @@ impl<'a> Data<'a> {
                 return Ok(rest.map_or_else(|| self.clone(), |it| Self::Text(it.to_owned().into())));
             }
             Unary::Index => {
-                return Ok(self
-                    .index_of(argument, budget)?
-                    .map_or(Self::Null, Self::count));
+                return Ok(self.index_of(argument, budget)?.map_or(Self::Null, Self::count));
             }
         }))
     }

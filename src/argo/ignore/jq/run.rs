@@ -13,15 +13,8 @@ pub fn paths<'a>(
     object: Json<'a>,
     budget: &mut Budget,
 ) -> Result<Vec<Vec<String>>, Stop> {
-    let root = Found {
-        data: Data::read(object, budget)?,
-        place: Place::Root,
-    };
-    let mut machine = Machine {
-        budget,
-        trail: Vec::new(),
-        variables: Vec::new(),
-    };
+    let root = Found { data: Data::read(object, budget)?, place: Place::Root };
+    let mut machine = Machine { budget, trail: Vec::new(), variables: Vec::new() };
     let mut places = Vec::new();
     for found in machine.all(filter, &root)? {
         match found.place {
@@ -107,9 +100,7 @@ impl<'a> Machine<'a, '_> {
                 out.push(Data::List(items.map(|item| item.data).collect()).into());
             }
             Filter::Path(start, steps) => {
-                self.for_each(start, input, |this, found| {
-                    this.walk(found, steps, input, out)
-                })?;
+                self.for_each(start, input, |this, found| this.walk(found, steps, input, out))?;
             }
             Filter::Binary(left, operator, right) => {
                 self.binary(left, *operator, right, input, out)?;
@@ -130,15 +121,7 @@ impl<'a> Machine<'a, '_> {
             Filter::If(parts) => {
                 let [condition, then, otherwise] = &**parts;
                 self.for_each(condition, input, |this, answer| {
-                    this.run(
-                        if answer.data.is_truthy() {
-                            then
-                        } else {
-                            otherwise
-                        },
-                        input,
-                        out,
-                    )
+                    this.run(if answer.data.is_truthy() { then } else { otherwise }, input, out)
                 })?;
             }
             Filter::First(body) => {
@@ -152,17 +135,14 @@ impl<'a> Machine<'a, '_> {
             Filter::Nullary(function) => out.push(input.data.apply(*function, self.budget)?.into()),
             Filter::Unary(function, argument) => {
                 for argument in self.all(argument, input)? {
-                    let result = input
-                        .data
-                        .apply_with(*function, &argument.data, self.budget)?;
+                    let result = input.data.apply_with(*function, &argument.data, self.budget)?;
                     out.push(result.into());
                 }
             }
             Filter::Test(regex) => {
                 // At worst a search visits each of the pattern's states at each byte.
                 let text = input.data.as_text()?;
-                self.budget
-                    .spend(text.len().saturating_mul(1 + regex.as_str().len() / 16))?;
+                self.budget.spend(text.len().saturating_mul(1 + regex.as_str().len() / 16))?;
                 out.push(Data::Bool(regex.is_match(text)).into());
             }
         }
@@ -174,11 +154,7 @@ impl<'a> Machine<'a, '_> {
         let bound = self.variables.iter().rfind(|(it, _)| *it == name);
         let (_, found) = bound.ok_or(Stop::Error)?;
         self.budget.spend(found.data.weight())?;
-        Ok(if found.place == input.place {
-            found.clone()
-        } else {
-            found.data.clone().into()
-        })
+        Ok(if found.place == input.place { found.clone() } else { found.data.clone().into() })
     }
 
     /// Hands each output of `filter` to `then`, and only afterwards reports the error that ended them.
@@ -225,11 +201,7 @@ impl<'a> Machine<'a, '_> {
                     return Ok(());
                 }
                 let seconds = this.all(right, input)?;
-                out.extend(
-                    seconds
-                        .iter()
-                        .map(|it| Found::from(Data::Bool(it.data.is_truthy()))),
-                );
+                out.extend(seconds.iter().map(|it| Found::from(Data::Bool(it.data.is_truthy()))));
                 Ok(())
             }),
             Operator::Add => self.for_each(right, input, |this, second| {
@@ -312,10 +284,9 @@ impl<'a> Machine<'a, '_> {
         let (start, end) = bounds(items.len());
         let place = match from.place {
             Place::Below(list) => Place::Slice { list, start },
-            Place::Slice { list, start: outer } => Place::Slice {
-                list,
-                start: outer.saturating_add(start),
-            },
+            Place::Slice { list, start: outer } => {
+                Place::Slice { list, start: outer.saturating_add(start) }
+            }
             Place::Root | Place::Nowhere => Place::Nowhere,
         };
         let data = Data::List(items.into_iter().take(end).skip(start).collect());
@@ -347,10 +318,9 @@ impl<'a> Machine<'a, '_> {
     fn below(&mut self, parent: &Found<'a>, key: Key<'a>, data: Data<'a>) -> Found<'a> {
         let place = Place::Below(self.trail.len());
         self.trail.push(match (parent.place, key) {
-            (Place::Slice { list, start }, Key::Position(position)) => (
-                Place::Below(list),
-                Key::Position(start.saturating_add(position)),
-            ),
+            (Place::Slice { list, start }, Key::Position(position)) => {
+                (Place::Below(list), Key::Position(start.saturating_add(position)))
+            }
             entry => entry,
         });
         Found { data, place }
@@ -369,28 +339,16 @@ impl<'a> Machine<'a, '_> {
             place = *parent;
         }
         tokens.reverse();
-        matches!(place, Place::Root)
-            .then_some(tokens)
-            .ok_or(Stop::Error)
+        matches!(place, Place::Root).then_some(tokens).ok_or(Stop::Error)
     }
 }
 
 /// A negative index counts from the end.
 fn position(index: i64, length: usize) -> Option<usize> {
     let distance = usize::try_from(index.unsigned_abs()).ok()?;
-    if index < 0 {
-        length.checked_sub(distance)
-    } else {
-        Some(distance)
-    }
+    if index < 0 { length.checked_sub(distance) } else { Some(distance) }
 }
 
 fn caught(result: Result<(), Stop>) -> Result<(), Stop> {
-    result.or_else(|stop| {
-        if stop == Stop::Error {
-            Ok(())
-        } else {
-            Err(stop)
-        }
-    })
+    result.or_else(|stop| if stop == Stop::Error { Ok(()) } else { Err(stop) })
 }
