@@ -189,11 +189,11 @@ spec:
               rule: has(self.users) && size(self.users) > 0 || has(self.groups) &&
                 size(self.groups) > 0
           status:
-            description: What the webhook made of the resource.
+            description: What the webhook made of the exception, and what it let pass.
             properties:
               conditions:
                 description: Ready is True while the resource is in force. Otherwise
-                  it gives the reason, and the resource loosens nothing.
+                  it gives the reason, and the faulty part allows nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -242,6 +242,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edits:
+                additionalProperties:
+                  additionalProperties:
+                    type: string
+                  type: object
+                description: For each object, as `Deployment.apps/web`, the paths
+                  that were edited under the exception, each with its user. A scan
+                  counts the object's other drift as usual.
+                type: object
             type: object
         required:
         - spec
@@ -284,6 +293,10 @@ spec:
       type: string
     - jsonPath: .spec.leftovers
       name: Leftovers
+      type: string
+    - jsonPath: .spec.controllers
+      name: Controllers
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -375,6 +388,14 @@ spec:
                       type: array
                   type: object
                 type: array
+              controllers:
+                description: 'Trust: the edits of a controller pass in every mode,
+                  and a scan does not count its fields. Judge: it is treated like
+                  any other writer. If omitted, the policy has no opinion.'
+                enum:
+                - Trust
+                - Judge
+                type: string
               leftovers:
                 description: 'What happens to fields that a sync drops from Git and
                   Kubernetes keeps. Record: they are recorded. Remove: the sync deletes
@@ -486,7 +507,7 @@ spec:
             properties:
               conditions:
                 description: Ready is True while the resource is in force. Otherwise
-                  it gives the reason, and the resource loosens nothing.
+                  it gives the reason, and the faulty part allows nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -690,11 +711,11 @@ spec:
               rule: has(self.users) && size(self.users) > 0 || has(self.groups) &&
                 size(self.groups) > 0
           status:
-            description: What the webhook made of the resource.
+            description: What the webhook made of the exception, and what it let pass.
             properties:
               conditions:
                 description: Ready is True while the resource is in force. Otherwise
-                  it gives the reason, and the resource loosens nothing.
+                  it gives the reason, and the faulty part allows nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -743,6 +764,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edits:
+                additionalProperties:
+                  additionalProperties:
+                    type: string
+                  type: object
+                description: For each object, as `Deployment.apps/web`, the paths
+                  that were edited under the exception, each with its user. A scan
+                  counts the object's other drift as usual.
+                type: object
             type: object
         required:
         - spec
@@ -785,6 +815,10 @@ spec:
       type: string
     - jsonPath: .spec.leftovers
       name: Leftovers
+      type: string
+    - jsonPath: .spec.controllers
+      name: Controllers
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -875,6 +909,14 @@ spec:
                       type: array
                   type: object
                 type: array
+              controllers:
+                description: 'Trust: the edits of a controller pass in every mode,
+                  and a scan does not count its fields. Judge: it is treated like
+                  any other writer. If omitted, the policy has no opinion.'
+                enum:
+                - Trust
+                - Judge
+                type: string
               leftovers:
                 description: 'What happens to fields that a sync drops from Git and
                   Kubernetes keeps. Record: they are recorded. Remove: the sync deletes
@@ -942,7 +984,7 @@ spec:
             properties:
               conditions:
                 description: Ready is True while the resource is in force. Otherwise
-                  it gives the reason, and the resource loosens nothing.
+                  it gives the reason, and the faulty part allows nothing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1020,6 +1062,9 @@ rules:
     verbs: [get, list, watch]
   - nonResourceURLs: [/api, /api/*, /apis, /apis/*, /openapi/v3, /openapi/v3/*]
     verbs: [get]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [get, list, watch]
@@ -1233,6 +1278,7 @@ spec:
             - --webhook-configuration=driftlock
             - --default-mode=audit
             - --leftovers=record
+            - --controllers=trust
             - --max-exception=24h
             - --argocd-namespace=argocd
             - --tracking-method=annotation

@@ -60,7 +60,7 @@ enum Command {
     Fix(fix::Args),
     /// Show what a change to an Application does, apart from pending changes and live drift
     Diff(diff::Args),
-    /// Take a time-limited exception for one object
+    /// Take a time-limited exception for objects, an Application or a namespace
     Allow(allow::Args),
     /// Propose, from audit records, the allow rules that enforcing needs
     Suggest(suggest::Args),

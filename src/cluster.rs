@@ -1,5 +1,6 @@
 //! The API server: calls, discovery, watches, and the caches that they fill.
 
+mod access;
 pub mod api;
 mod discovery;
 mod health;
@@ -11,6 +12,7 @@ mod readiness;
 mod schemas;
 mod watch;
 
+pub use access::{AccessReviews, Written};
 pub use api::ApiError;
 pub use discovery::{ApiKind, Discovery, UnknownKind};
 pub use health::{Health, State};
@@ -29,6 +31,7 @@ pub struct Caches {
     pub schemas: Schemas,
     pub policies: LivePolicies,
     pub lookups: Lookups,
+    pub access: AccessReviews,
 }
 
 impl Caches {
@@ -38,6 +41,7 @@ impl Caches {
             schemas: Schemas::watch(watches),
             policies: LivePolicies::watch(watches, settings),
             lookups: Lookups::new(watches.client().clone()),
+            access: AccessReviews::new(Lookups::new(watches.client().clone())),
         }
     }
 

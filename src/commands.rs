@@ -1,6 +1,7 @@
 //! What each command does, apart from its flags and its printing.
 
 pub mod allow;
+mod controllers;
 pub mod diff;
 pub mod fix;
 mod gap;

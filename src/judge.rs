@@ -4,6 +4,7 @@
 //! leaves and ask the policy, so admission and the scan cannot disagree.
 
 pub mod case;
+pub mod controller;
 pub mod decide;
 mod doubt;
 pub mod edit;
@@ -24,8 +25,9 @@ mod verdict;
 mod writer;
 
 pub use case::{Structure, Unreadable};
+pub use controller::Access;
 pub use doubt::Doubt;
-pub use inputs::{Facts, Inputs};
+pub use inputs::{Facts, Inputs, Writers};
 pub use inspect::{Drift, Inspection, Origin, Standing, differences, inspect};
 pub use request::{Operation, Request, Versioned};
 pub use subject::{Subject, subject};

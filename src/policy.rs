@@ -22,10 +22,10 @@ mod crds;
 mod tests;
 
 pub use catalog::{Catalog, Switches};
-pub use effective::{Effective, Ruling, Strictness};
-pub use mode::{Leftovers, MODE_LABEL, Mode, Scope};
+pub use effective::{Effective, Excuse, MAX_NOTED_EDITS, Ruling, Strictness};
+pub use mode::{Controllers, Leftovers, MODE_LABEL, Mode, Scope};
 pub use policies::{Policies, Readiness};
-pub use resource::{Grant, ManifestError, Resource, ResourceKind};
+pub use resource::{Grant, ManifestError, Resource, ResourceKind, edit_key};
 pub use rule::{Unproven, Who};
 pub use selector::Target;
 pub use settings::{Settings, duration};

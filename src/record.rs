@@ -7,6 +7,7 @@ mod events;
 mod line;
 mod log;
 mod metrics;
+mod repeats;
 
 #[cfg(test)]
 mod tests;
@@ -24,8 +25,9 @@ use self::line::GrantRecord;
 pub use self::line::{Record, UNKNOWN_ARGOCD_USER};
 use self::log::Log;
 pub use self::metrics::{Metrics, Outcome, Webhook};
+use self::repeats::Repeats;
 use crate::compare::Finding;
-use crate::judge::{Note, Request, Subject, Verdict};
+use crate::judge::{Decision, Note, Request, Subject, Verdict};
 
 /// How long a shutdown waits for stdout and for the API server.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -40,6 +42,7 @@ pub struct Recorder {
     events: Option<Events>,
     metrics: Arc<Metrics>,
     suspects: Mutex<HashSet<String>>,
+    repeats: Mutex<Repeats>,
 }
 
 impl Recorder {
@@ -56,19 +59,34 @@ impl Recorder {
             events: client.map(|client| Events::start(client, metrics.dropped_events.clone())),
             metrics,
             suspects: Mutex::default(),
+            repeats: Mutex::default(),
         })
     }
 
     /// Records a verdict. It never waits.
     pub fn record(&self, request: &Request, subject: &Subject, verdict: &Verdict, now: Timestamp) {
-        self.log.append(&Record::new(&self.cluster, request, subject, verdict, now));
+        let record = Record::new(&self.cluster, request, subject, verdict, now);
         self.metrics.count_verdict(verdict, request.dry_run);
+        if verdict.decision == Decision::Trusted {
+            self.write_repeats(now);
+            let edit = (&request.user, request.dry_run, &subject.object, &verdict.findings);
+            if !self.repeats.lock().absorb(edit, &record, now) {
+                self.log.append(&record);
+            }
+            return;
+        }
+        self.log.append(&record);
         if verdict.notes.contains(&Note::UnknownArgoUser) {
             self.suspect(&request.user);
         }
         if let Some(events) = self.events.as_ref().filter(|_| !request.dry_run) {
             events.observe(&request.user, subject, verdict, now);
         }
+    }
+
+    fn write_repeats(&self, now: Timestamp) {
+        let due = self.repeats.lock().take_due(now);
+        due.iter().for_each(|record| self.log.append(record));
     }
 
     /// Records who creates an exception, which the resource itself does not say. Returns whether
@@ -84,6 +102,7 @@ impl Recorder {
 
     /// Writes what is still queued, waiting a few seconds at most.
     pub async fn shutdown(&self) {
+        self.write_repeats(Timestamp::MAX);
         let events = async {
             if let Some(events) = &self.events {
                 events.close(TIMEOUT).await;

@@ -12,6 +12,8 @@ imagePullSecrets: []
 defaultMode: audit
 # What to do with fields that a sync drops from Git and Kubernetes keeps: record or remove.
 leftovers: record
+# The edits of controllers, which are known by their rights: trust or judge.
+controllers: trust
 # The longest life of an exception.
 maxException: 24h
 # Names this cluster in records.

@@ -37,12 +37,23 @@ impl AppName {
         }
     }
 
+    /// Reads `APP` or, as the `argocd` program writes it, `NAMESPACE/APP`.
+    pub fn of_argument(text: &str, argocd_namespace: &str) -> Self {
+        let (namespace, name) = text.split_once('/').unwrap_or(("", text));
+        Self::qualified(namespace, name, argocd_namespace)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
     pub fn name(&self) -> &str {
         self.0.split_once('_').map_or(&self.0, |(_, name)| name)
+    }
+
+    /// As the `argocd` program takes it: `team/shop`.
+    pub fn for_argocd(&self) -> String {
+        self.0.replace('_', "/")
     }
 
     /// The Application's namespace, unless that is Argo CD's own.

@@ -1,29 +1,36 @@
-//! `driftlock allow`: takes a time-limited exception for one object.
+//! `driftlock allow`: takes time-limited exceptions.
 
-use anyhow::Context;
+use std::fmt::Write;
+
 use jiff::SignedDuration;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::argo_args::ArgoArgs;
 use super::connection::{Connection, ConnectionArgs};
 use super::output::{self, Format, YELLOW};
-use crate::cluster::Discovery;
+use crate::argo::{AppName, service_account};
 use crate::commands::Outcome;
-use crate::commands::allow::{Terms, caveat, manifest, take};
+use crate::commands::allow::{Reach, SelfHeal, Terms, Wanted, manifest, take};
 use crate::json::text::{printable, shell_word};
 use crate::json::yaml;
-use crate::object::ObjectRef;
 use crate::policy::duration;
 use crate::policy::spec::DriftExceptionSpec;
+use crate::webhook::whom;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  driftlock allow deployment/web -n shop --for 1h --reason INC-42"
-)]
+#[command(after_help = "Examples:
+  driftlock allow deployment/web cronjob/report -n shop --for 1h --reason INC-42
+  driftlock allow deployments -n shop --reason INC-42
+  driftlock allow --app shop --reason INC-42
+  driftlock allow -n shop --reason INC-42")]
 pub struct Args {
-    /// The object to be edited
-    #[arg(value_name = "KIND/NAME")]
-    object: String,
+    /// The objects or kinds to be edited [default: all in the namespace that -n names]
+    #[arg(value_name = "KIND[/NAME]")]
+    targets: Vec<String>,
+
+    /// Only this Application's objects, in all of its namespaces unless -n names one. May be repeated
+    #[arg(long = "app", value_name = "[NAMESPACE/]APP")]
+    applications: Vec<String>,
 
     #[command(flatten)]
     terms: Terms,
@@ -48,48 +55,76 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let object = args.object.split_once('/').filter(|(_, name)| !name.is_empty());
-    let (kind, name) = object.context("name the object as KIND/NAME, such as deployment/web")?;
     let Connection { client, namespace, .. } = args.connection.connect().await?;
-    let kinds = Discovery::discover(&client).await?;
-    let kind = kinds.find(kind)?;
-    let object = ObjectRef {
-        api_version: kind.api_version.clone(),
-        kind: kind.name.clone(),
-        namespace: if kind.namespaced { namespace } else { String::new() },
-        name: name.to_owned(),
+    let (installation, mut self_heal) = (args.argo.installation(), SelfHeal::default());
+    let wanted = Wanted {
+        targets: &args.targets,
+        applications: args
+            .applications
+            .iter()
+            .map(|it| AppName::of_argument(it, &installation.namespace))
+            .collect(),
+        namespace: &namespace,
+        is_namespace_named: args.connection.namespace.as_ref().is_some_and(|it| !it.is_empty()),
     };
-    let caveat = caveat(&client, kind, &object, &args.argo.installation()).await?;
-    let spec = args.terms.spec(&client, &object).await?;
-    let (kind, manifest) = manifest(&object, &spec);
-    if args.dry_run {
-        args.output.print(&manifest, || yaml::document(&manifest))?;
-    } else {
-        let exception = take(&client, kind, &manifest, args.timeout.unsigned_abs()).await?;
-        args.output.print(&exception, || summary(&exception, &object, &spec))?;
+    let reaches = wanted.reaches(&client, &installation, &mut self_heal).await?;
+    let spec = args.terms.spec(&client).await?;
+    let (mut exceptions, mut failures) = (Vec::new(), Vec::new());
+    for reach in &reaches {
+        let (kind, manifest) = manifest(reach, &spec);
+        if args.dry_run {
+            exceptions.push((reach, manifest));
+            continue;
+        }
+        // In an incident, one namespace that refuses must not keep the others shut.
+        match take(&client, kind, &manifest, args.timeout.unsigned_abs()).await {
+            Ok(exception) => exceptions.push((reach, exception)),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
     }
-    if let Some(caveat) = caveat {
-        output::note(format_args!("{YELLOW}warning:{YELLOW:#} {caveat}"));
+    if !exceptions.is_empty() {
+        let data = match Vec::from_iter(exceptions.iter().map(|(_, it)| it)).as_slice() {
+            [one] => (*one).clone(),
+            items => json!({"apiVersion": "v1", "kind": "List", "items": items}),
+        };
+        args.output.print(&data, || {
+            if args.dry_run { yaml::document(&data) } else { summary(&exceptions, &spec) }
+        })?;
+        for warning in &self_heal.warnings {
+            output::note(format_args!("{YELLOW}warning:{YELLOW:#} {warning}"));
+        }
     }
+    anyhow::ensure!(failures.is_empty(), "{}", failures.join("\nerror: "));
     Ok(Outcome::Clean)
 }
 
-fn summary(exception: &Value, object: &ObjectRef, spec: &DriftExceptionSpec) -> String {
-    let [kind, name] = [&exception["kind"], &exception["metadata"]["name"]]
-        .map(|it| it.as_str().unwrap_or_default());
+fn summary(exceptions: &[(&Reach, Value)], spec: &DriftExceptionSpec) -> String {
     let groups = spec.groups.iter().flatten().map(|group| format!("group {group}"));
     let who = Vec::from_iter(spec.users.iter().flatten().cloned().chain(groups)).join(", ");
-    let paths = spec.paths.as_ref().map(|paths| format!(" at {}", paths.join(", ")));
-    let place =
-        exception["metadata"]["namespace"].as_str().map(|it| format!(" -n {}", shell_word(it)));
-    format!(
-        "{kind} {name} is in force: {} may edit {object}{} until {:.0}.\n\
-         After that the edits are drift: put them in Git, or undo them with `driftlock fix`.\n\
-         To end it early: kubectl delete {} {name}{}\n",
-        printable(&who),
-        paths.unwrap_or_default(),
-        spec.expires_at.0,
-        kind.to_ascii_lowercase(),
-        place.unwrap_or_default(),
-    )
+    let paths =
+        spec.paths.as_ref().map(|paths| format!(" at {}", paths.join(", "))).unwrap_or_default();
+    let (mut text, mut endings) = (String::new(), String::new());
+    for (reach, exception) in exceptions {
+        let [kind, name] = [&exception["kind"], &exception["metadata"]["name"]]
+            .map(|it| it.as_str().unwrap_or_default());
+        let place =
+            exception["metadata"]["namespace"].as_str().map(|it| format!(" -n {}", shell_word(it)));
+        let _ = writeln!(
+            text,
+            "{kind} {name} is in force: {} may edit {reach}{paths} until {:.0}.",
+            printable(&who),
+            spec.expires_at.0
+        );
+        let _ = writeln!(
+            endings,
+            "To end it early: kubectl delete {} {name}{}",
+            kind.to_ascii_lowercase(),
+            place.unwrap_or_default()
+        );
+    }
+    for account in spec.users.iter().flatten().filter(|it| service_account(it).is_some()) {
+        let _ = writeln!(text, "{} stands for {}.", printable(account), whom(account));
+    }
+    text + "After that the edits are drift: put them in Git, or undo them with `driftlock fix`.\n"
+        + &endings
 }

@@ -188,10 +188,10 @@ fn add_entries(section: &mut Section, entries: &[Entry]) {
         match differences.as_slice() {
             [Item { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
             [Item { change: Change::Deleted, visibility: None, .. }] => {
-                section.line('-', 0, object, "deleted by a sync that prunes")
+                section.line('-', 0, object, "deleted by a sync that prunes");
             }
             [Item { change: Change::Deleted, .. }] => {
-                section.line('-', 0, object, "missing from the cluster")
+                section.line('-', 0, object, "missing from the cluster");
             }
             _ => {
                 section.text(0, object);

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::argo::Installation;
-use crate::policy::{Catalog, Leftovers, Mode, Settings, Switches, duration};
+use crate::policy::{Catalog, Controllers, Leftovers, Mode, Settings, Switches, duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -17,6 +17,11 @@ pub struct PolicyArgs {
     #[arg(long, env = "DRIFTLOCK_LEFTOVERS", value_name = "ACTION")]
     #[arg(default_value_t = Settings::default().leftovers)]
     leftovers: Leftovers,
+
+    /// The edits of controllers, which are known by their rights: trust or judge
+    #[arg(long, env = "DRIFTLOCK_CONTROLLERS", value_name = "ACTION")]
+    #[arg(default_value_t = Settings::default().controllers)]
+    controllers: Controllers,
 
     /// An exception that lasts longer grants nothing
     #[arg(long, env = "DRIFTLOCK_MAX_EXCEPTION", value_name = "DURATION")]
@@ -59,6 +64,7 @@ impl PolicyArgs {
         Ok(Settings {
             default_mode: self.default_mode,
             leftovers: self.leftovers,
+            controllers: self.controllers,
             max_exception: self.max_exception,
             catalog: Catalog::new(&installation.namespace, &switches)?,
         })

@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail};
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -17,7 +16,9 @@ use crate::compare::Visibility;
 use crate::judge::{Decision, Request};
 use crate::object::ObjectRef;
 use crate::record::Record;
-use crate::webhook::{self, Review};
+use crate::webhook::{self, Advice, Review};
+
+const MAY_BE_CONTROLLER: &str = "A program in a Pod wrote this. If its account has a controller's rights, name it with --controller.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -101,14 +102,16 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
         let request = review.request().with_context(|| (*file).clone())?;
         match known.judge(&request) {
             Ok(judged) => {
-                let answer = answers.reviews.push_mut(answer(&request, &judged, known.now)?);
-                if let Some(remark) = *remark {
+                let answer = answers.reviews.push_mut(answer(&request, &judged, &known)?);
+                for remark in
+                    remark.iter().copied().chain(judged.lacks_rights.then_some(MAY_BE_CONTROLLER))
+                {
                     writeln!(answer.text, "  {remark}")?;
                     answer.warnings.push(remark.to_owned());
                 }
             }
             Err(reason) => {
-                answers.not_judged.push(format!("{file}: {}: {reason:#}", request.reference()))
+                answers.not_judged.push(format!("{file}: {}: {reason:#}", request.reference()));
             }
         }
     }
@@ -127,7 +130,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })
 }
 
-fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Result<Answer> {
+fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Result<Answer> {
     let object =
         judged.subject.as_ref().map_or_else(|| request.reference(), |it| it.object.clone());
     let mut answer = Answer {
@@ -149,9 +152,11 @@ fn answer(request: &Request<'_>, judged: &Judged, now: Timestamp) -> anyhow::Res
         return Ok(answer);
     };
     answer.allowed = verdict.decision != Decision::Denied;
-    answer.message = (!answer.allowed).then(|| webhook::message(request, subject, verdict, ""));
+    let advice = Advice { max_exception: files.max_exception(), denial_help: "" };
+    answer.message = (!answer.allowed).then(|| webhook::message(request, subject, verdict, advice));
     answer.warnings = webhook::warnings(request, subject, verdict);
-    answer.record = Some(serde_json::to_value(Record::new("", request, subject, verdict, now))?);
+    answer.record =
+        Some(serde_json::to_value(Record::new("", request, subject, verdict, files.now))?);
 
     let style = if answer.allowed { YELLOW } else { RED };
     let (decision, mode) = (verdict.decision.as_str(), verdict.mode);

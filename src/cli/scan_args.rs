@@ -130,10 +130,8 @@ pub async fn inspector(connection: &Connection, setup: Setup) -> Result<Inspecto
     Inspector::open(connection.client.clone(), kinds, setup, "").await
 }
 
-/// Reads `APP` or, as the `argocd` program writes it, `NAMESPACE/APP`.
 pub fn application_name(text: &str, setup: &Setup) -> AppName {
-    let (namespace, name) = text.split_once('/').unwrap_or(("", text));
-    AppName::qualified(namespace, name, &setup.config.installation.namespace)
+    AppName::of_argument(text, &setup.config.installation.namespace)
 }
 
 /// It draws on stderr, only if that is a terminal, and leaves nothing behind.

@@ -6,7 +6,7 @@ use super::api::{self, ApiError};
 use crate::json::Json;
 use crate::json::text::printable;
 use crate::kinds::{Quirks, quirks};
-use crate::object::{GroupKind, group_of};
+use crate::object::{GroupKind, ObjectRef, group_of};
 
 /// Asks for all groups with their resources in one answer.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -45,6 +45,16 @@ impl ApiKind {
 
     pub fn path(&self, namespace: &str, name: &str) -> String {
         api::member(&self.collection(namespace), name)
+    }
+
+    /// The namespace is dropped if the kind has none.
+    pub fn object(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef {
+            api_version: self.api_version.clone(),
+            kind: self.name.clone(),
+            namespace: if self.namespaced { namespace } else { "" }.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     pub fn quirks(&self) -> &'static Quirks {

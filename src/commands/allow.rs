@@ -1,5 +1,8 @@
 //! `driftlock allow`: takes a time-limited exception, and waits until the guard has confirmed it.
 
+mod reach;
+mod self_heal;
+
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -10,15 +13,13 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::argo::{Installation, Listed};
-use crate::baselines::application_in_cluster;
-use crate::cluster::ApiKind;
 use crate::cluster::api::{self, Verb};
-use crate::json::text::{printable, shell_word};
-use crate::judge::Subject;
+use crate::json::text::printable;
 use crate::object::{ObjectRef, Pattern};
-use crate::policy::spec::{DriftExceptionSpec, Match};
+use crate::policy::spec::DriftExceptionSpec;
 use crate::policy::{Resource, ResourceKind, duration};
+pub use reach::{Reach, Wanted};
+pub use self_heal::SelfHeal;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -47,11 +48,8 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub async fn spec(
-        &self,
-        client: &Client,
-        object: &ObjectRef,
-    ) -> anyhow::Result<DriftExceptionSpec> {
+    /// Without its `match`.
+    pub async fn spec(&self, client: &Client) -> anyhow::Result<DriftExceptionSpec> {
         ensure!(!self.reason.trim().is_empty(), "--reason is empty");
         ensure!(self.lasts.as_secs() > 0, "--for must be at least a second");
         // The exception's length is measured by the API server's clock.
@@ -65,11 +63,7 @@ impl Terms {
         let given = |list: Vec<String>| Some(list).filter(|list| !list.is_empty());
         let expires_at = now.checked_add(self.lasts).context("--for is too long")?;
         Ok(DriftExceptionSpec {
-            objects: Some(Match {
-                applications: None,
-                kinds: Some(vec![object.group_kind().to_string()]),
-                names: Some(vec![object.name.clone()]),
-            }),
+            objects: None,
             users: given(users),
             groups: given(self.group.clone()),
             paths: given(self.path.iter().map(Pattern::to_string).collect()),
@@ -79,53 +73,14 @@ impl Terms {
     }
 }
 
-/// What the user should know before editing. Only a missing object is an error: in an incident,
-/// the right to read an Application must not stand between a responder and an exception.
-pub async fn caveat(
-    client: &Client,
-    kind: &ApiKind,
-    object: &ObjectRef,
-    installation: &Installation,
-) -> anyhow::Result<Option<String>> {
-    let unknown = |why: String| {
-        format!("{why}. If self-heal is on, Argo CD will revert edits to fields that Git declares.")
-    };
-    let path = kind.path(&object.namespace, &object.name);
-    let live = match api::find(client, &path, api::METADATA).await {
-        Ok(live) => live.with_context(|| format!("{object} does not exist"))?,
-        Err(error) => return Ok(Some(unknown(format!("cannot read {object}: {error}")))),
-    };
-    let subject = Subject::of(live.root(), object.clone(), installation, |_| Listed::NobodyToAsk);
-    let Some(Subject { application, .. }) = subject else {
-        return Ok(Some(format!(
-            "{object} has no mark of Argo CD's, so it may need no exception."
-        )));
-    };
-    let found = application_in_cluster(client, &application, &installation.namespace).await;
-    Ok(match found.ok().map(|it| it.heals_itself()) {
-        Some(false) => None,
-        Some(true) => Some(format!(
-            "application {application} has self-heal on. Argo CD will revert edits to fields that \
-             Git declares, such as an image, whatever the exception says. Added fields stay.\n\
-             To pause it: argocd app set {} --self-heal=false",
-            shell_word(&application.as_str().replace('_', "/")),
-        )),
-        None => Some(unknown(format!("cannot read application {application}"))),
-    })
-}
-
-/// The exception for `object`: one in its namespace, or the cluster's.
-pub fn manifest(object: &ObjectRef, spec: &DriftExceptionSpec) -> (ResourceKind, Value) {
-    let words = object.name.split(|c: char| !c.is_ascii_alphanumeric());
-    let words = [object.kind.as_str()].into_iter().chain(words).filter(|it| !it.is_empty());
-    let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(50).collect();
-    let mut metadata = json!({"generateName": stem.to_ascii_lowercase()});
-    let kind = if object.namespace.is_empty() {
-        ResourceKind::ClusterDriftException
-    } else {
-        json_patch::merge(&mut metadata, &json!({"namespace": object.namespace}));
-        ResourceKind::DriftException
-    };
+/// The exception for `reach`: one in its namespace, or the cluster's.
+pub fn manifest(reach: &Reach, spec: &DriftExceptionSpec) -> (ResourceKind, Value) {
+    let spec = DriftExceptionSpec { objects: reach.selector(), ..spec.clone() };
+    let kind = ResourceKind::exception_in(&reach.namespace);
+    let mut metadata = json!({"generateName": reach.stem()});
+    if kind.is_namespaced() {
+        json_patch::merge(&mut metadata, &json!({"namespace": reach.namespace}));
+    }
     let api_version = kind.api_resource().api_version;
     (
         kind,

@@ -1,5 +1,6 @@
 //! Gathers what the judgement needs to know about a live object.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -9,16 +10,18 @@ use jiff::Timestamp;
 use kube::Client;
 
 use super::Error;
+use super::controllers::Controllers;
 use super::policies::Rules;
 use super::scan::Selection;
 use super::schemas::Schemas;
 use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
 use crate::baselines::{Baselines, Config, OneShot, Survey};
 use crate::cluster::api::{self, ApiError};
-use crate::cluster::{ApiKind, Discovery};
+use crate::cluster::{ApiKind, Discovery, Written};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
-use crate::judge::{self, Facts, Inputs, Inspection, Subject, Unreadable};
+use crate::judge::controller::status_writers;
+use crate::judge::{self, Drift, Facts, Inputs, Inspection, Subject, Unreadable, Writers};
 use crate::object::{KindSchema, ObjectRef, Schema, Shape};
 use crate::policy::{Mode, Settings};
 use crate::render;
@@ -39,6 +42,7 @@ pub struct Inspector {
     pub(super) survey: Survey,
     installation: Installation,
     rules: Rules,
+    controllers: Controllers,
     loaded: HashMap<AppName, Result<(), render::Error>>,
     now: Timestamp,
 }
@@ -70,6 +74,7 @@ pub(super) struct Live {
     /// Where the API serves it.
     pub path: String,
     schema: Arc<Schema>,
+    writers: Writers,
 }
 
 impl Live {
@@ -106,6 +111,7 @@ impl Inspector {
         }
         Ok(Self {
             schemas: Schemas::new(client.clone()),
+            controllers: Controllers::new(client.clone()),
             loaded: HashMap::new(),
             now: Timestamp::now(),
             client,
@@ -171,7 +177,10 @@ impl Inspector {
         let forbidden = (!forbidden.is_empty()).then(|| {
             format!("you may not read {}, which might allow some of this", forbidden.join(", "))
         });
-        unread.into_iter().chain(unusable).chain(forbidden).collect()
+        let controllers = self.controllers.failure().map(|cause| {
+            format!("some of this may be a controller's: to know, list workloads and create SubjectAccessReviews ({cause})")
+        });
+        unread.into_iter().chain(unusable).chain(forbidden).chain(controllers).collect()
     }
 
     /// `object`, of which the metadata is enough, if Argo CD manages it.
@@ -207,7 +216,9 @@ impl Inspector {
         let document = self.read(object).await?;
         let subject =
             self.subject(document.root(), self.kind_of(object)?).ok_or(NotJudged::Unmanaged)?;
-        self.live(document, subject).await
+        let mut live = self.live(document, subject).await?;
+        self.find_controllers(&mut live).await?;
+        Ok(live)
     }
 
     /// Judges an item of a list. It is read again if Git uses another version, since fields move.
@@ -224,7 +235,45 @@ impl Inspector {
             }
             inspection => inspection,
         };
-        Ok((live, inspection?))
+        let mut inspection = inspection?;
+        if self.add_controllers(&mut live, &inspection).await? {
+            inspection = self.inspect(&live)?;
+        }
+        Ok((live, inspection))
+    }
+
+    /// Makes later inspections of `live` know its controllers.
+    pub(super) async fn find_controllers(&self, live: &mut Live) -> Result<(), NotJudged> {
+        if let Ok(inspection) = self.inspect(live) {
+            self.add_controllers(live, &inspection).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks up the programs that `inspection` holds against `live`. Returns whether one is a controller.
+    async fn add_controllers(
+        &self,
+        live: &mut Live,
+        inspection: &Inspection,
+    ) -> Result<bool, NotJudged> {
+        let (object, known) = (&live.subject.object, live.writers.controllers.len());
+        let programs: BTreeSet<_> = inspection.drift.iter().flat_map(Drift::programs).collect();
+        if programs.is_empty() || !self.inputs(live).policy.may_trust_controllers() {
+            return Ok(false);
+        }
+        let written = Written {
+            group: object.group(),
+            resource: &self.kind_of(object)?.plural,
+            subresource: "",
+            namespace: &object.namespace,
+            is_custom: !object.is_builtin(),
+        };
+        for manager in programs {
+            if self.controllers.includes(manager, written).await {
+                live.writers.controllers.insert(manager.to_owned());
+            }
+        }
+        Ok(live.writers.controllers.len() > known)
     }
 
     pub(super) async fn live(
@@ -236,6 +285,7 @@ impl Inspector {
         let schema = self.schemas.of(kind).await.map_err(NotJudged::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
         Ok(Live {
+            writers: Writers { controllers: status_writers(document.root()), ..Writers::default() },
             document,
             argo: self.baselines.facts(&subject.application, &subject.object),
             subject,
@@ -252,6 +302,7 @@ impl Inspector {
             namespace_labels: self.rules.labels(&live.subject.policy_namespace),
             schema: Fact::or_unavailable(live.schema()),
             argo: live.argo.clone(),
+            writers: live.writers.clone(),
             now: self.now,
         };
         Inputs::new(&live.subject, live.root(), facts)

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,8 +16,11 @@ use crate::argo::{
     AppFacts, AppName, Application, ArgoFacts, Desired, Fact, IgnoreRules, Ignores, Installation,
     Listed, Provenance, Source,
 };
+use crate::json::text::wildcard_matches;
 use crate::json::{Document, Json};
-use crate::judge::{self, Facts, Inputs, Request, Structure, Subject, Verdict, Writer};
+use crate::judge::{
+    self, Access, Facts, Inputs, Request, Structure, Subject, Verdict, Writer, Writers,
+};
 use crate::kinds::Quirks;
 use crate::object::{GroupKind, KindSchema, Labels, ObjectRef, Schema, Shape, implied_labels};
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, Settings};
@@ -46,6 +49,10 @@ pub struct Sources {
     #[arg(long, value_name = "FILE")]
     live: Vec<PathBuf>,
 
+    /// A service account that has a controller's rights; `*` matches anything. May be repeated
+    #[arg(long, value_name = "USER")]
+    controller: Vec<String>,
+
     /// The time at which exceptions are looked at, as 2027-01-05T17:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
@@ -55,6 +62,7 @@ pub struct Files {
     pub now: Timestamp,
     installation: Installation,
     mode: Option<Mode>,
+    controllers: Vec<String>,
     policies: Policies,
     namespaces: BTreeMap<String, Labels>,
     schemas: Vec<Schema>,
@@ -72,6 +80,8 @@ pub struct Judged {
     /// `None` if Argo CD does not manage the object.
     pub subject: Option<Subject>,
     pub verdict: Option<Verdict>,
+    /// Whether the guard would ask the API server for the writer's rights, which were not given.
+    pub lacks_rights: bool,
 }
 
 /// Values by the name of their object. A manifest may leave its namespace to whoever applies it,
@@ -150,6 +160,7 @@ impl Files {
             now,
             installation,
             mode: args.mode,
+            controllers: args.controller.clone(),
             policies,
             namespaces,
             applications,
@@ -164,6 +175,14 @@ impl Files {
             live,
             has_own_marks: false,
         })
+    }
+
+    pub fn is_controller(&self, user: &str) -> bool {
+        self.controllers.iter().any(|pattern| wildcard_matches(pattern, user))
+    }
+
+    pub fn max_exception(&self) -> SignedDuration {
+        self.policies.settings().max_exception
     }
 
     pub fn is_managed(&self, object: &Document<'_>) -> bool {
@@ -240,12 +259,14 @@ impl Files {
         let subject = subject_for(&self.installation)
             .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?));
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
-            return Ok(Judged { subject: None, verdict: None });
+            return Ok(Judged { subject: None, verdict: None, lacks_rights: false });
         };
         let mut labels =
             self.namespaces.get(&subject.policy_namespace).cloned().unwrap_or_default();
         labels.extend(implied_labels(&subject.policy_namespace));
         labels.extend(self.mode.map(|mode| (MODE_LABEL.to_owned(), mode.to_string())));
+        let access =
+            if self.is_controller(&request.user) { Access::Controller } else { Access::Other };
         let facts = Facts {
             installation: &self.installation,
             policies: &self.policies,
@@ -253,6 +274,7 @@ impl Files {
             namespace_labels: Fact::Known(&labels),
             schema: Fact::or_unavailable(self.schema(&subject.object)),
             argo: self.argo_facts(&subject),
+            writers: Writers { access, ..Writers::default() },
             now: self.now,
         };
         let inputs = Inputs::new(&subject, stored, facts);
@@ -266,7 +288,10 @@ impl Files {
                 mutation.verdict.or_else(|| judge::validate(&request, &inputs))
             }
         };
-        Ok(Judged { subject: Some(subject), verdict })
+        let lacks_rights = access == Access::Other
+            && verdict.is_some()
+            && judge::controller::may_be_controller(request, &inputs);
+        Ok(Judged { subject: Some(subject), verdict, lacks_rights })
     }
 
     fn parent(&self, request: &Request<'_>) -> Option<Json<'_>> {

@@ -1,5 +1,6 @@
 //! `driftlock scan`: finds the hidden drift that is already in a cluster.
 
+mod programs;
 mod report;
 mod scope;
 mod walk;
@@ -15,6 +16,7 @@ use crate::judge::{Drift, Inspection, Standing};
 use crate::kinds::Quirks;
 use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
 
+pub use programs::Program;
 pub use report::Reports;
 pub use scope::{Scope, Selection};
 pub use walk::Walk;
@@ -31,6 +33,8 @@ pub struct Scan {
     pub excepted: Vec<Drifted>,
     /// Drift that has been handed to Argo CD.
     pub exposed: Vec<Drifted>,
+    /// The fields that controllers have added.
+    pub controllers: Vec<Drifted>,
     /// Differences that only await a sync.
     pub pending: Vec<Drifted<Finding>>,
     pub scanned: usize,
@@ -59,6 +63,13 @@ pub struct Found {
     pub live: Option<Value>,
 }
 
+impl Found {
+    /// Its field manager, if that is neither a tool that people edit with nor a known controller.
+    pub fn program(&self) -> Option<&str> {
+        self.drift.programs().find(|it| self.drift.manager.as_deref() == Some(it))
+    }
+}
+
 impl Scan {
     pub(super) fn add(
         &mut self,
@@ -68,10 +79,12 @@ impl Scan {
         with_values: bool,
     ) {
         let (mut open, mut excepted, mut exposed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut trusted = Vec::new();
         let values = Lookup::new(live.root(), shape);
         for drift in inspection.drift {
             let list = match drift.standing {
                 Standing::Open => &mut open,
+                Standing::Trusted => &mut trusted,
                 Standing::Exposed => &mut exposed,
                 Standing::Excepted(_) => &mut excepted,
             };
@@ -83,6 +96,7 @@ impl Scan {
         self.objects.extend(Drifted::of(about, open));
         self.excepted.extend(Drifted::of(about, excepted));
         self.exposed.extend(Drifted::of(about, exposed));
+        self.controllers.extend(Drifted::of(about, trusted));
         self.pending.extend(Drifted::of(about, inspection.pending));
         self.scanned += 1;
     }
@@ -91,6 +105,7 @@ impl Scan {
         self.objects.extend(other.objects);
         self.excepted.extend(other.excepted);
         self.exposed.extend(other.exposed);
+        self.controllers.extend(other.controllers);
         self.pending.extend(other.pending);
         self.not_scanned.extend(other.not_scanned);
         self.scanned += other.scanned;
@@ -98,7 +113,9 @@ impl Scan {
     }
 
     pub(super) fn sort(&mut self) {
-        for list in [&mut self.objects, &mut self.excepted, &mut self.exposed] {
+        for list in
+            [&mut self.objects, &mut self.excepted, &mut self.exposed, &mut self.controllers]
+        {
             list.sort_by(|a, b| a.order().cmp(&b.order()));
         }
         self.pending.sort_by(|a, b| a.order().cmp(&b.order()));

@@ -6,12 +6,14 @@ mod registration;
 
 use std::fmt::Display;
 
+use http::StatusCode;
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 
 use self::modes::{Exception, Modes, NamespaceMode};
 use self::registration::Registration;
+use crate::cluster::ApiError;
 
 #[derive(Serialize)]
 pub struct Status {
@@ -37,11 +39,14 @@ pub struct Check {
     pub detail: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub remedy: String,
+    /// The right that the user lacks for it.
+    #[serde(skip)]
+    lacking: Option<String>,
 }
 
 impl Check {
     fn new(state: State, name: &'static str, detail: impl Display, remedy: impl Display) -> Self {
-        Self { name, state, detail: detail.to_string(), remedy: remedy.to_string() }
+        Self { name, state, detail: detail.to_string(), remedy: remedy.to_string(), lacking: None }
     }
 
     fn ok(name: &'static str, detail: impl Display) -> Self {
@@ -57,8 +62,27 @@ impl Check {
     }
 
     /// `right` completes "Run this as a user who may".
-    fn unknown(name: &'static str, error: impl Display, right: &str) -> Self {
-        Self::new(State::Unknown, name, error, format!("Run this as a user who may {right}."))
+    fn unknown(name: &'static str, error: &ApiError, right: &str) -> Self {
+        let check =
+            Self::new(State::Unknown, name, error, format!("Run this as a user who may {right}."));
+        // Without the probe there is no answer at all, so it keeps its own line.
+        let is_folded = error.is(StatusCode::FORBIDDEN) && name != "probe";
+        Self { lacking: is_folded.then(|| right.to_owned()), ..check }
+    }
+}
+
+/// Makes one line of all checks that the user lacks a right for.
+fn fold_forbidden(checks: &mut Vec<Check>) {
+    let (mut names, mut rights) = (Vec::new(), Vec::new());
+    for check in checks.extract_if(.., |check| check.lacking.is_some()) {
+        names.push(check.name);
+        rights.extend(check.lacking);
+    }
+    names.dedup();
+    if !names.is_empty() {
+        let detail = format!("your rights do not let you check all of: {}", names.join(", "));
+        let remedy = format!("For the rest, run this as a user who may {}.", rights.join(", "));
+        checks.push(Check::new(State::Unknown, "rights", detail, remedy));
     }
 }
 
@@ -67,7 +91,7 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
     let now = Timestamp::now();
     let mut checks = Vec::new();
     let registration = Registration::read(client, now, &mut checks).await;
-    let namespaces = modes::read_namespaces(client, &mut checks).await;
+    let namespaces = modes::read_namespaces(client, named.unwrap_or(own), &mut checks).await;
 
     let guarded = (namespaces.iter()).filter(|(_, labels)| registration.guards(labels));
     let usual = guarded.map(|(name, _)| name).min_by_key(|name| *name != own);
@@ -91,10 +115,9 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
         guard::check_report(client, report, now, &mut checks).await;
     }
 
-    let modes = Modes::read(client, report.as_ref(), &mut checks).await;
-    Status {
-        namespaces: modes.of_namespaces(&namespaces, &registration, now, &mut checks),
-        exceptions: modes.exceptions(now, &mut checks),
-        checks,
-    }
+    let modes = Modes::read(client, report.as_ref(), probed, &mut checks).await;
+    let namespaces = modes.of_namespaces(&namespaces, &registration, now, &mut checks);
+    let exceptions = modes.exceptions(now, &mut checks);
+    fold_forbidden(&mut checks);
+    Status { checks, namespaces, exceptions }
 }

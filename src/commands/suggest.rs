@@ -159,7 +159,7 @@ impl Rule {
 }
 
 /// The paths as they are, but with `[*]` for a list that the same edit was seen in several items of.
-fn patterns<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<String> {
+pub fn patterns<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<String> {
     let any_item = || Segment::Item(Vec::new());
     let mut alike = BTreeMap::<Vec<Segment>, Vec<Segment>>::new();
     for path in paths {

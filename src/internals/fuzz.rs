@@ -105,7 +105,12 @@ fn review(body: &[u8]) {
     let [enforcing, exposing] = &*JUDGES;
     enforcing.answer(body, |request, inputs| {
         let (subject, verdict) = (inputs.subject, judge::validate(request, inputs));
-        let answer = webhook::respond(request, verdict.as_ref().map(|it| (subject, it)), None, "");
+        let answer = webhook::respond(
+            request,
+            verdict.as_ref().map(|it| (subject, it)),
+            None,
+            crate::webhook::Advice::default(),
+        );
         let answer: Value = serde_json::from_slice(&answer).unwrap();
         assert_eq!(answer["response"]["uid"], *request.uid);
         if let Some(denial) = answer["response"]["status"]["message"].as_str() {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::argo::{ArgoFacts, Fact, Installation, Listed};
-use crate::judge::{self, Facts, Inputs, Request};
+use crate::judge::{self, Facts, Inputs, Request, Writers};
 use crate::object::Schema;
 use crate::policy::{Catalog, Leftovers, Mode, Policies, Settings, Switches};
 use crate::webhook::{self, Review};
@@ -39,7 +39,7 @@ impl Judge {
         self.answer(body, |request, inputs| {
             let verdict = judge::validate(request, inputs);
             let judged = verdict.as_ref().map(|it| (inputs.subject, it));
-            webhook::respond(request, judged, None, "")
+            webhook::respond(request, judged, None, crate::webhook::Advice::default())
         })
     }
 
@@ -58,6 +58,7 @@ impl Judge {
             unread_policies: &[],
             namespace_labels: Fact::Absent,
             schema: Fact::or_unavailable(Schema::builtin().kind(&object.api_version, &object.kind)),
+            writers: Writers::default(),
             argo: ArgoFacts {
                 application: Fact::Absent,
                 system_ignores: Fact::Absent,

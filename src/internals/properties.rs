@@ -114,7 +114,7 @@ proptest! {
                 let subject = inputs.subject;
                 let verdict = validate(request, inputs).unwrap();
                 let record = Record::new("", request, subject, &verdict, inputs.now);
-                let answer = respond(request, Some((subject, &verdict)), None, "");
+                let answer = respond(request, Some((subject, &verdict)), None, crate::webhook::Advice::default());
                 format!("{verdict:?} {} {}", json!(record), String::from_utf8(answer).unwrap())
             });
             prop_assert!(!output.unwrap().contains("aHVudGVy"));

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{Decision, Inputs, Note, Operation, Request, Verdict};
+use super::{Decision, Inputs, Note, Operation, Request, Verdict, controller};
 use crate::argo::Provenance;
-use crate::compare::{Advisory, Leaf, LeafKind, one_per_finding};
-use crate::policy::{Grant, Mode, Ruling, Scope, Strictness, Who};
+use crate::compare::{Advisory, Change, Leaf, LeafKind, one_per_finding};
+use crate::policy::{Controllers, Grant, Mode, Ruling, Scope, Strictness, Who};
 
 /// What the policy makes of one leaf.
 #[derive(Clone, Copy)]
@@ -28,6 +28,7 @@ pub fn decisions<'l, 'a>(
     inputs: &Inputs<'a>,
 ) -> Vec<(&'l Leaf, LeafDecision<'a>)> {
     let who = Who::User { name: &request.user, groups: &request.groups };
+    let is_controller = !leaves.is_empty() && controller::is_trusted(request, inputs);
     let decided = |leaf: &'l Leaf| {
         let (grant, strictness) = match inputs.policy.ruling(&leaf.path, who) {
             Ruling::Allowed => return None,
@@ -40,8 +41,12 @@ pub fn decisions<'l, 'a>(
             Some(Advisory::MayBeDeclared) => strictness.scope == Scope::All,
             None => leaf.is_hidden() || strictness.scope == Scope::All,
         };
+        let is_trusted = is_controller
+            && strictness.controllers == Controllers::Trust
+            && leaf.change != Change::Tampered;
         let decision = match strictness.mode {
             Mode::Disabled => return None,
+            _ if is_trusted => Decision::Trusted,
             _ if !is_in_scope => Decision::Recorded,
             _ if grant.is_some() => Decision::Excepted,
             Mode::Audit => Decision::Recorded,
@@ -52,7 +57,14 @@ pub fn decisions<'l, 'a>(
             }
             Mode::Warn | Mode::Expose | Mode::Enforce => Decision::Warned,
         };
-        Some((leaf, LeafDecision { decision, strictness, grant: grant.filter(|_| is_in_scope) }))
+        Some((
+            leaf,
+            LeafDecision {
+                decision,
+                strictness,
+                grant: grant.filter(|_| decision == Decision::Excepted),
+            },
+        ))
     };
     leaves.iter().filter_map(decided).collect()
 }
@@ -65,6 +77,9 @@ pub fn verdict(
     decisions.sort_by_key(|(_, decided)| Reverse((decided.decision, decided.strictness.mode)));
     let exception = decisions.iter().find_map(|(_, decided)| decided.grant).cloned();
     one_per_finding(&mut decisions);
+    let excepted = decisions.iter().filter_map(|(leaf, decided)| {
+        Some((decided.grant?.name.clone(), leaf.reported_path().into()))
+    });
     let LeafDecision { decision, strictness, .. } = decisions.first()?.1;
     Some(Verdict {
         decision,
@@ -74,6 +89,7 @@ pub fn verdict(
         findings: decisions.iter().map(|(leaf, _)| leaf.finding()).collect(),
         decisive: decisions.iter().filter(|(_, it)| it.decision == decision).count(),
         exception,
+        excepted: excepted.collect(),
         notes,
     })
 }

@@ -23,6 +23,8 @@ pub enum Doubt {
     BrokenRule,
     UserRule,
     TenantRule,
+    /// It was written while an exception for it was in force, as far as managedFields tell.
+    MayBeExcepted,
     /// The object has lost its mark, so it may have been released on purpose.
     Unmarked,
     /// This field manager is not on the list of tools that people edit with.
@@ -54,7 +56,7 @@ impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Mark => "Argo CD's mark was removed: sync the application to put it back",
-            Self::HoldsExcused => "a part of it is allowed, ignored or under an exception: remove the rest by hand",
+            Self::HoldsExcused => "a part of it is allowed, ignored, a controller's or under an exception: remove the rest by hand",
             Self::LooksDeclared => "it may be a value that Git declares: pass --git or --argocd-url",
             Self::UnreadGit => "its baseline could not be fetched, and Git may declare it: try again when the source answers",
             Self::UnreadApplication => "its Application could not be read, and may have ignoreDifferences for it: \
@@ -70,6 +72,7 @@ impl fmt::Display for Doubt {
             Self::BrokenRule => "a policy for this object has an invalid rule, which may be meant for it: see the policy's Ready condition",
             Self::UserRule => "an allow rule covers it for some users, and the object does not say who wrote it: give the rule `managers`",
             Self::TenantRule => "a DriftPolicy in its namespace has an allow rule for it: check with the policy's owner",
+            Self::MayBeExcepted => "it may have been edited under an exception that is still in force: wait until that ends",
             Self::Unmarked => "the object has lost Argo CD's mark: sync the application first",
             Self::Program(manager) => {
                 let (name, word) = (printable(manager), shell_word(manager));

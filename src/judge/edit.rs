@@ -1,10 +1,11 @@
 //! What an out-of-band create or update does to an object's content.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use super::case::{Case, Unreadable};
 use super::filter::Filter;
-use super::{Note, Request, managers, partial};
+use super::{Note, Request, controller, managers, partial};
 use crate::argo::{Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager};
 use crate::compare::{Advisory, Change, Leaf, LeafKind, Pass, Visibility};
 use crate::json::Json;
@@ -37,6 +38,8 @@ impl Edit {
             None => Self::of_create(case, new),
         };
         let mut edit = edit.unwrap_or_else(|reason| Self::unreadable(&reason));
+        let is_by_program = LazyCell::new(|| controller::is_by_program(request, case.inputs));
+        controller::drop_empty_structs(case, &mut edit.leaves, new, |_| *is_by_program);
         if case.inputs.schema.is_none() {
             edit.notes.push(Note::NoSchema);
         }

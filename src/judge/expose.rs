@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::case::Case;
-use super::{Obstacle, Request, leftover, managers};
+use super::{Access, Obstacle, Request, leftover, managers};
 use crate::argo::{
     Applied, Baseline, EXPOSED, Evidence, ExposedKind, Exposure, LAST_APPLIED, REPLACE_MANAGER,
     annotation, is_argo_manager, is_hook, service_account,
@@ -42,6 +42,9 @@ pub fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(), Obstac
             .is_none_or(|(old, new)| leftover::declares_anew(request, old, new));
     if is_like_apply || managers.iter().any(|it| it == REPLACE_MANAGER) {
         return Err(Obstacle::LooksLikeSync);
+    }
+    if case.inputs.writers.access == Access::Unavailable {
+        return Err(Obstacle::MayBeController);
     }
     let is_person = service_account(&request.user).is_none()
         || managers.iter().any(|it| managers::is_editing_tool(it));

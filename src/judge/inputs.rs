@@ -1,8 +1,10 @@
 //! All that a judgement knows beside the object. Every command builds it here, from the same facts.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use super::{Doubt, Subject};
+use super::{Access, Doubt, Subject};
 use crate::argo::{ArgoFacts, Desired, Fact, Ignores, Installation, Provenance, Source};
 use crate::json::Json;
 use crate::object::{KindSchema, Labels};
@@ -18,10 +20,21 @@ pub struct Facts<'a> {
     pub namespace_labels: Fact<&'a Labels>,
     pub schema: Fact<KindSchema<'a>>,
     pub argo: ArgoFacts,
+    pub writers: Writers,
     pub now: Timestamp,
 }
 
+/// What the API server has said about the object's writers. It is asked only once there is a finding.
+#[derive(Clone, Default)]
+pub struct Writers {
+    /// Of the requester.
+    pub access: Access,
+    /// The field managers of a live object that are controllers.
+    pub controllers: BTreeSet<String>,
+}
+
 pub struct Inputs<'a> {
+    pub writers: Writers,
     pub subject: &'a Subject,
     pub now: Timestamp,
     pub installation: &'a Installation,
@@ -47,6 +60,7 @@ impl<'a> Inputs<'a> {
         Self {
             subject,
             now: facts.now,
+            writers: facts.writers,
             installation: facts.installation,
             object,
             schema: facts.schema.known(),

@@ -12,7 +12,7 @@ use self::attribution::Attribution;
 use self::doubts::Doubts;
 use super::case::{Case, Unreadable};
 use super::filter::Filter;
-use super::{Doubt, Inputs, partial};
+use super::{Doubt, Inputs, controller, managers, partial};
 use crate::argo::{Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID};
 use crate::compare::{Change, Finding, Leaf, LeafKind, Visibility, findings};
 use crate::json::Json;
@@ -48,6 +48,16 @@ pub struct Drift {
     pub doubts: BTreeSet<Doubt>,
 }
 
+impl Drift {
+    /// Those of its field managers that are no tools that people edit with, and not known as controllers.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.doubts.iter().filter_map(|doubt| match doubt {
+            Doubt::Program(manager) => Some(manager.as_str()),
+            _ => None,
+        })
+    }
+}
+
 fn weightiest<S: Serializer>(doubts: &BTreeSet<Doubt>, serializer: S) -> Result<S::Ok, S::Error> {
     doubts.first().map(Doubt::to_string).serialize(serializer)
 }
@@ -69,6 +79,8 @@ pub enum Standing {
     /// Argo CD has been told, and its next sync removes it.
     Exposed,
     Excepted(Grant),
+    /// A controller wrote it.
+    Trusted,
 }
 
 impl Standing {
@@ -96,8 +108,10 @@ pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
     partial::drop_outside_partial(&case, &mut leaves, &baseline);
     let is_unmarked = Mark::is_missing(live, case.object, &inputs.installation.tracking);
     if !leaves.is_empty() {
-        let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
         let attribution = Attribution::new(&case, live, &baseline);
+        let is_programs = |leaf: &Leaf| attribution.has_only_editors(leaf, managers::is_program);
+        controller::drop_empty_structs(&case, &mut leaves, live, is_programs);
+        let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
         let doubts = Doubts::new(&case, &attribution, &baseline, is_unmarked);
         inspection.drift = doubts.drift(&all, &leaves);
         let is_visible = |leaf: &&Leaf| !leaf.is_hidden() && attribution.is_finding(leaf);

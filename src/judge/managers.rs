@@ -19,6 +19,7 @@ pub fn is_kubernetes(manager: &str) -> bool {
             | "kube-controller-manager"
             | "kube-scheduler"
             | "kubelet"
+            | "kubelite"
     )
 }
 

@@ -48,6 +48,8 @@ pub struct Request<'a> {
     pub operation: Operation,
     pub user: Cow<'a, str>,
     pub groups: Vec<String>,
+    /// Whether the user is a service account whose token is bound to a Pod.
+    pub is_from_pod: bool,
     /// The field manager that the client named, if any. It is a hint, never an identity.
     pub manager: Option<Cow<'a, str>>,
     pub dry_run: bool,

@@ -8,7 +8,8 @@ use super::edit::Edit;
 use super::expose::{self, ExposePatch};
 use super::tamper::TamperCheck;
 use super::{
-    Decision, Inputs, Note, Obstacle, Operation, Request, Verdict, Writer, leftover, scale, writer,
+    Access, Decision, Inputs, Note, Obstacle, Operation, Request, Verdict, Writer, leftover, scale,
+    writer,
 };
 use crate::argo::{EXPOSED, Exposure, annotation};
 use crate::compare::{Change, Leaf, Visibility};
@@ -43,6 +44,9 @@ pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
     }?;
     if request.names_sync_manager() && inputs.installation.identify(&request.user).is_none() {
         verdict.notes.push(Note::UnknownArgoUser);
+    }
+    if inputs.writers.access == Access::Unavailable {
+        verdict.notes.push(Note::NoAccessReview);
     }
     if verdict.decision == Decision::Denied && inputs.lacks_application() {
         verdict.notes.push(Note::NoApplication);

@@ -4,12 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::argo::Provenance;
 use crate::compare::Finding;
+use crate::object::Path;
 use crate::policy::{Grant, Mode};
 
 /// What became of an edit, from mildest to strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
+    /// A controller made it.
+    Trusted,
     Recorded,
     /// It would have been held against its author, but for an exception.
     Excepted,
@@ -23,6 +26,7 @@ pub enum Decision {
 impl Decision {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Trusted => "trusted",
             Self::Recorded => "recorded",
             Self::Excepted => "excepted",
             Self::Cleaned => "cleaned",
@@ -47,6 +51,8 @@ pub struct Verdict {
     pub decisive: usize,
     /// The exception that let any of the findings pass.
     pub exception: Option<Grant>,
+    /// Each path that an exception let pass, with that exception's name.
+    pub excepted: Vec<(String, Path)>,
     pub notes: Vec<Note>,
 }
 
@@ -70,6 +76,8 @@ pub enum Note {
     NoSchema,
     /// The Application could not be read, so its `ignoreDifferences` were not applied.
     NoApplication,
+    /// The API server did not say whether the writer has a controller's rights.
+    NoAccessReview,
     /// An `ignoreDifferences` rule for the object cannot be run.
     UnrunnableIgnoreRule,
     /// Why the object could not be judged.
@@ -109,6 +117,8 @@ pub enum Obstacle {
     LooksLikeSync,
     #[error("a program wrote it, and the Application, which may ignore it, cannot be read")]
     NoApplication,
+    #[error("its writer may be a controller")]
+    MayBeController,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

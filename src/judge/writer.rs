@@ -32,8 +32,8 @@ const CONTROL_PLANE_USERS: &[&str] = &[
     "system:kube-scheduler",
 ];
 
-/// The accounts in kube-system that the controller managers write as. Anything else there is an
-/// add-on, and is judged.
+/// The accounts in kube-system that the controller managers write as, and Gardener's scheduler.
+/// Anything else there is an add-on.
 const CONTROLLER_ACCOUNTS: &[&str] = &[
     "attachdetach-controller",
     "bootstrap-signer",
@@ -56,6 +56,7 @@ const CONTROLLER_ACCOUNTS: &[&str] = &[
     "horizontal-pod-autoscaler",
     "job-controller",
     "kube-apiserver-serving-clustertrustbundle-publisher",
+    "kube-scheduler",
     "legacy-service-account-token-cleaner",
     "namespace-controller",
     "node-controller",
@@ -138,11 +139,20 @@ fn is_by_ui(request: &Request<'_>, installation: &Installation) -> bool {
     // Exposing moves what the UI wrote to Argo CD's entry, and leaves this as its only trace.
     let was_exposed =
         annotation(new, EXPOSED).is_some_and(|now| Some(now) != annotation(old, EXPOSED));
-    let mut ui_entries = after.iter().filter(|owner| owner.manager == UI_MANAGER);
     loses_mark
         || (after.is_empty() && !before.is_empty())
         || was_exposed
-        || ui_entries.any(|entry| has_written(entry, before.counterpart(entry), &after, [old, new]))
+        || written_by(request, |manager| manager == UI_MANAGER)
+}
+
+/// Whether managedFields show that one of these managers made the update.
+pub(super) fn written_by(request: &Request<'_>, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let Some((old, new)) = request.old_object.zip(request.object) else {
+        return false;
+    };
+    let (before, after) = (Owners::of(Some(old)), Owners::of(Some(new)));
+    let mut entries = after.iter().filter(|owner| is_wanted(&owner.manager));
+    entries.any(|entry| has_written(entry, before.counterpart(entry), &after, [old, new]))
 }
 
 /// Whether the manager of `entry` wrote in this request.

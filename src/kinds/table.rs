@@ -32,7 +32,7 @@ const WORKLOAD: Quirks = Quirks {
 const WHOLE_SPEC: FieldPaths = FieldPaths(&[&["spec"]]);
 
 #[rustfmt::skip]
-#[expect(clippy::too_many_lines, clippy::match_same_arms, reason = "it is a table")]
+#[expect(clippy::match_same_arms, reason = "it is a table")]
 pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
     match (group, kind) {
         ("", "ConfigMap") => &Quirks {
@@ -91,7 +91,9 @@ pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
             housekeeping: FieldPaths(&[
                 &["operation"],
                 &["metadata", "annotations", "argocd.argoproj.io/refresh"],
+                &["metadata", "annotations", "argocd.argoproj.io/refresh-timestamp"],
                 &["metadata", "annotations", "argocd.argoproj.io/hydrate"],
+                &["metadata", "annotations", "argocd.argoproj.io/hydrate-timestamp"],
             ]),
             ..PLAIN
         },

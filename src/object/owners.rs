@@ -34,6 +34,10 @@ impl<'a> Owner<'a> {
         self.text("subresource") == "scale"
     }
 
+    pub fn owns_status(&self) -> bool {
+        self.text("subresource") == "status" || self.entry.at(&["fieldsV1", "f:status"]).is_some()
+    }
+
     /// Whether the API server takes the two for one entry.
     pub fn is_same_entry(&self, other: &Owner<'_>) -> bool {
         self.manager == other.manager

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Schema;
 use crate::json::Json;
 use crate::json::text::printable;
 
@@ -65,6 +66,12 @@ impl ObjectRef {
 
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new(self.group(), &self.kind)
+    }
+
+    /// Whether it is of one of Kubernetes' own kinds.
+    pub fn is_builtin(&self) -> bool {
+        !self.group().contains('.')
+            || Schema::builtin().kind(&self.api_version, &self.kind).is_some()
     }
 
     /// A Namespace is its own namespace, for policies and for modes.

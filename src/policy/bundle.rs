@@ -42,6 +42,7 @@ impl Bundle {
                     && earlier.mode >= policy.mode
                     && earlier.scope >= policy.scope
                     && earlier.leftovers >= policy.leftovers
+                    && earlier.controllers >= policy.controllers
             };
             if !decisive.iter().any(outdoes) {
                 decisive.push(Arc::clone(policy));

@@ -26,6 +26,8 @@ pub(super) struct Entry {
     pub namespaces: Vec<String>,
     /// Why the entry ships switched off.
     pub opt_in: Option<String>,
+    /// Empty for a controller that admission knows by its rights.
+    #[serde(default)]
     pub users: Vec<String>,
     managers: Vec<String>,
     /// Where the identity can be checked.
@@ -76,13 +78,18 @@ pub enum Error {
 
 /// The rules of the entries that are switched on.
 #[derive(Clone, Debug)]
-pub struct Catalog(pub(super) Arc<Rules>);
+pub struct Catalog {
+    pub(super) allow: Arc<Rules>,
+    /// The rules without users. They tell a scan whose fields are a controller's.
+    pub(super) controllers: Arc<Rules>,
+}
 
 impl Default for Catalog {
     fn default() -> Self {
         static SHIPPED: LazyLock<Catalog> = LazyLock::new(|| {
             let shipped = Catalog::new(Installation::DEFAULT_NAMESPACE, &Switches::default());
-            shipped.unwrap_or_else(|_| Catalog(Arc::default()))
+            shipped
+                .unwrap_or_else(|_| Catalog { allow: Arc::default(), controllers: Arc::default() })
         });
         SHIPPED.clone()
     }
@@ -101,7 +108,10 @@ impl Catalog {
                 }
             }
         }
-        Ok(Self(Arc::new(Rules::from_iter(rules))))
+        let has_users = |rule: &Rule| rule.writers.as_ref().is_some_and(|it| !it.users.is_empty());
+        let (allow, controllers): (Vec<_>, Vec<_>) = rules.into_iter().partition(has_users);
+        let [allow, controllers] = [allow, controllers].map(|it| Arc::new(Rules::from_iter(it)));
+        Ok(Self { allow, controllers })
     }
 }
 
@@ -161,7 +171,8 @@ impl Switches {
             }
         }
         for (name, namespace) in &self.moves {
-            if find(name)?.namespaces.is_empty() {
+            let entry = find(name)?;
+            if entry.namespaces.is_empty() && !entry.users.is_empty() {
                 return Err(Error::Unmovable(name.clone()));
             }
             // A `*` would unpin the entry: any tenant could then borrow the account's name.

@@ -1,4 +1,9 @@
-# What well-known controllers may write to objects that Argo CD manages.
+# The writers that evidence cannot tell from a person, and what they may write.
+#
+# Most controllers need no entry: admission knows them by their rights, and a scan by their
+# workloads. A rule with users is for one that has a role in only one namespace, or every right. A
+# rule without is for a scan alone: it says that these fields are a controller's, where the manager's
+# name is not the workload's, or the caller may not list workloads.
 #
 #   name        what --catalog-enable, --catalog-disable and --catalog-namespace call the entry
 #   namespaces  where the controller is installed; {argocd} is --argocd-namespace. Its service
@@ -39,10 +44,10 @@
       managers: [argocd-notifications]
       kinds: [Application.argoproj.io]
       paths: ['metadata.annotations["notified.notifications.argoproj.io"]']
-    - users: ["{account}:argocd-applicationset-controller"]
-      managers: [argocd-applicationset-controller]
-      kinds: [ApplicationSet.argoproj.io]
-      paths: ['metadata.annotations["argocd.argoproj.io/application-set-refresh"]']
+    # A token that is issued to a project's role. It is useless without the secret that signed it.
+    - kinds: [AppProject.argoproj.io]
+      atHome: true
+      paths: ["spec.roles[*].jwtTokens"]
 
 # The guard fills in its own certificates, also where Argo CD installs the chart.
 - name: driftlock
@@ -76,11 +81,9 @@
         - spec.sources[*].kustomize.images
 
 - name: argo-rollouts
-  namespaces: [argo-rollouts]
   sources:
     - https://github.com/argoproj/argo-rollouts/blob/9f8d111d8/manifests/install.yaml
     - https://github.com/argoproj/argo-rollouts/tree/9f8d111d8/rollout/trafficrouting
-  users: ["{account}:argo-rollouts"]
   managers: [rollouts-controller]
   rules:
     - kinds: [Rollout.argoproj.io]
@@ -126,8 +129,8 @@
       paths: &crd-ca [spec.conversion.webhook.clientConfig.caBundle]
     - kinds: &api-services [APIService.apiregistration.k8s.io]
       paths: [spec.caBundle]
-    # The HTTP-01 solver, with http01-edit-in-place. A denial would show only at expiry.
-    - users: ["{account}:cert-manager"]
+    # The HTTP-01 solver, with http01-edit-in-place.
+    - users: []
       managers: [cert-manager-challenges]
       kinds: [Ingress.networking.k8s.io]
       shared: true
@@ -179,7 +182,6 @@
   sources:
     - https://github.com/external-secrets/external-secrets/tree/cc5bfbc22/deploy/charts/external-secrets
     - https://github.com/external-secrets/external-secrets/tree/cc5bfbc22/pkg/controllers
-  users: ["{account}:external-secrets"]
   managers: [externalsecrets.external-secrets.io/*]
   rules:
     # With creationPolicy: Merge it adds keys, and copies the ExternalSecret's metadata.
@@ -215,19 +217,6 @@
     - kinds: *webhooks
       paths: *webhook-ca-and-policy
 
-- name: karpenter
-  namespaces: [kube-system, karpenter]
-  sources:
-    - https://github.com/aws/karpenter-provider-aws/tree/1d927085d/charts/karpenter
-    - https://github.com/aws/karpenter-provider-aws/blob/1d927085d/pkg/apis/v1/labels.go
-  users: ["{account}:karpenter"]
-  managers: [karpenter]
-  rules:
-    - kinds: [NodePool.karpenter.sh]
-      paths: ['metadata.annotations["karpenter.sh/nodepool-hash*"]']
-    - kinds: [EC2NodeClass.karpenter.k8s.aws]
-      paths: ['metadata.annotations["karpenter.k8s.aws/ec2nodeclass-hash*"]']
-
 - name: keda
   namespaces: [keda]
   sources:
@@ -236,10 +225,9 @@
   users: ["{account}:keda-operator"]
   managers: [keda]
   rules:
+    # A Scale does not show which tool wrote it.
     - shared: true
       paths: [spec.replicas]
-    - kinds: [ScaledObject.keda.sh]
-      paths: ['metadata.labels["scaledobject.keda.sh/name"]']
     - kinds: *webhooks
       paths: *webhook-ca
     - kinds: *api-services
@@ -293,13 +281,10 @@
     - kinds: *api-services
       paths: [spec.caBundle]
 
-# Its own manifests install into `default`, where too many people can create accounts.
 - name: reloader
-  namespaces: [reloader]
   sources:
     - https://github.com/stakater/Reloader/blob/655a2b38/deployments/kubernetes/reloader.yaml
     - https://github.com/stakater/Reloader/blob/655a2b38/internal/pkg/callbacks/rolling_upgrade.go
-  users: ["{account}:reloader-reloader"]
   managers: [Reloader]
   rules:
     - kinds: [Deployment.apps, StatefulSet.apps, DaemonSet.apps, Rollout.argoproj.io]
@@ -313,6 +298,20 @@
         - metadata.annotations["deployment.reloader.stakater.com/paused-at"]
     - kinds: [Rollout.argoproj.io]
       paths: [spec.restartAt]
+
+- name: flagger
+  sources:
+    - https://github.com/fluxcd/flagger/tree/main/kustomize/kubernetes
+  managers: [flagger]
+  rules:
+    - kinds: [Deployment.apps]
+      shared: true
+      paths: [spec.replicas]
+    - kinds: [Service]
+      shared: true
+      paths: [spec.selector, spec.ports]
+    - kinds: [ScaledObject.keda.sh]
+      paths: ['metadata.annotations["autoscaling.keda.sh/paused-replicas"]']
 
 - name: velero
   namespaces: [velero]
@@ -349,23 +348,6 @@
       paths: ['data["*.pem"]']
 
 # Switched off: the same edit from anyone else is exactly what the guard is for.
-
-- name: flagger
-  namespaces: [flagger-system]
-  optIn: it scales workloads to zero and takes over their Services
-  sources:
-    - https://github.com/fluxcd/flagger/tree/main/kustomize/kubernetes
-  users: ["{account}:flagger"]
-  managers: [flagger]
-  rules:
-    - kinds: [Deployment.apps]
-      shared: true
-      paths: [spec.replicas]
-    - kinds: [Service]
-      shared: true
-      paths: [spec.selector, spec.ports]
-    - kinds: [ScaledObject.keda.sh]
-      paths: ['metadata.annotations["autoscaling.keda.sh/paused-replicas"]']
 
 - name: kube-downscaler
   namespaces: [kube-downscaler]

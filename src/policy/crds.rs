@@ -33,6 +33,7 @@ fn columns(kind: ResourceKind) -> Value {
             column("Mode", ".spec.mode"),
             column("Scope", ".spec.scope"),
             column("Leftovers", ".spec.leftovers"),
+            wide("Controllers", ".spec.controllers"),
             column("Ready", &status),
             column("Status", &reason),
             age,

@@ -1,11 +1,16 @@
 //! The policy of one object, and its ruling on each path.
 
+use jiff::Timestamp;
+
 use super::resource::{Exception, Policy};
 use super::rule::{Rule, Unproven};
 use super::rules::Rules;
 use super::selector::Object;
-use super::{Grant, Leftovers, Mode, Scope, Who};
-use crate::object::Segment;
+use super::{Catalog, Controllers, Grant, Leftovers, Mode, Scope, Who};
+use crate::object::{ObjectRef, Segment};
+
+/// Keeps an exception far below the API server's limit on an object.
+pub const MAX_NOTED_EDITS: usize = 500;
 
 /// How strictly a path is held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,6 +18,7 @@ pub struct Strictness<'a> {
     pub mode: Mode,
     pub scope: Scope,
     pub leftovers: Leftovers,
+    pub controllers: Controllers,
     /// The policy behind it, as `ClusterDriftPolicy/prod`; none if a label or the flags alone are.
     pub policy: Option<&'a str>,
 }
@@ -28,6 +34,7 @@ impl<'a> Strictness<'a> {
             mode: self.mode.max(policy.mode.unwrap_or(self.mode)),
             scope: self.scope.max(policy.scope.unwrap_or(self.scope)),
             leftovers: self.leftovers.max(policy.leftovers.unwrap_or(self.leftovers)),
+            controllers: self.controllers.max(policy.controllers.unwrap_or(self.controllers)),
             policy: self.policy,
         };
         // The policy that set the mode is the one to name; any other, only for want of it.
@@ -49,12 +56,21 @@ pub enum Ruling<'a> {
     Finding(Strictness<'a>),
 }
 
+/// Whether a live field was written under one of the exceptions in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excuse<'a> {
+    Yes(&'a Grant),
+    /// Its manager has written since the exception began, and the guard did not note this path.
+    Maybe,
+    No,
+}
+
 /// The part of [`Policies`](super::Policies) that applies to one object at one time.
 #[derive(Clone, Debug, Default)]
 pub struct Effective<'a> {
     pub(super) object: Object,
     pub(super) platform: Strictness<'a>,
-    pub(super) catalog: Option<&'a Rules>,
+    pub(super) catalog: Option<&'a Catalog>,
     /// The rules of the cluster policies.
     pub(super) allow: Vec<&'a Rules>,
     pub(super) tenants: Vec<&'a Policy>,
@@ -70,8 +86,11 @@ impl<'a> Effective<'a> {
     /// Rules on one leaf. The empty path is the whole object, as in a delete.
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
         let object = &self.object;
-        let mut allow = self.catalog.iter().chain(&self.allow);
-        if allow.any(|rules| rules.allow(object, path, who)) {
+        let catalog = self.catalog.map(|it| &*it.allow);
+        let is_set_aside = matches!(who, Who::Anyone) && self.catalog_names(path, who);
+        if is_set_aside
+            || catalog.iter().chain(&self.allow).any(|rules| rules.allow(object, path, who))
+        {
             return Ruling::Allowed;
         }
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
@@ -85,6 +104,49 @@ impl<'a> Effective<'a> {
             Some(exception) => Ruling::Excepted(&exception.grant, strictness),
             None => Ruling::Finding(strictness),
         }
+    }
+
+    /// Whether there can be a path at which a controller is trusted.
+    pub fn may_trust_controllers(&self) -> bool {
+        self.platform.controllers == Controllers::Trust
+    }
+
+    /// Whether the catalog has the path as one that a controller writes under this manager's name.
+    pub fn catalog_names(&self, path: &[Segment], who: Who) -> bool {
+        self.catalog.is_some_and(|it| it.controllers.allow(&self.object, path, who))
+    }
+
+    /// `written_at` is the last write of the field's managers, of this field or of any other.
+    pub fn excuse(
+        &self,
+        object: &ObjectRef,
+        path: &[Segment],
+        written_at: impl Fn() -> Option<Timestamp>,
+    ) -> Excuse<'a> {
+        let mut excuse = Excuse::No;
+        for exception in self.exceptions.iter().filter(|it| it.rule.covers(path)) {
+            let is_older = written_at()
+                .zip(exception.created_at)
+                .is_some_and(|(written, began)| written < began);
+            match &exception.edits {
+                Some(edits) if edits.cover(object, path) => {
+                    return Excuse::Yes(&exception.grant);
+                }
+                _ if is_older => {}
+                Some(_) => excuse = Excuse::Maybe,
+                // With no guard to note the edits, the time is all that there is.
+                None => return Excuse::Yes(&exception.grant),
+            }
+        }
+        excuse
+    }
+
+    /// Whether `path` is worth adding to the status of the exception called `name`.
+    pub fn lacks_edit(&self, name: &str, object: &ObjectRef, path: &[Segment]) -> bool {
+        let exception = self.exceptions.iter().find(|it| it.grant.name == name);
+        exception
+            .and_then(|it| it.edits.as_ref())
+            .is_none_or(|edits| !edits.cover(object, path) && edits.count() < MAX_NOTED_EDITS)
     }
 
     /// For a live field that is not [allowed](Ruling::Allowed): the rule that may be meant for it.

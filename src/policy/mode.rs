@@ -1,4 +1,4 @@
-//! The three settings of a policy, each ordered from weakest to strictest.
+//! The settings of a policy, each ordered from weakest to strictest.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// The namespace label that sets the mode.
 pub const MODE_LABEL: &str = "driftlock.dev/mode";
 
-/// A word that names no mode, scope or way with leftovers.
+/// A word that names no value of its setting.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{word:?} is not one of {expected}")]
 pub struct UnknownWord {
@@ -87,6 +87,15 @@ words! {
         #[default]
         Record = "record",
         Remove = "remove"
+    }
+}
+
+words! {
+    /// What happens to the edits of a writer that is known to be a controller.
+    Controllers {
+        #[default]
+        Trust = "trust",
+        Judge = "judge"
     }
 }
 

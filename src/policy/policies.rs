@@ -12,6 +12,7 @@ use super::index::{Index, Selective};
 use super::resource::{Exception, Policy};
 use super::selector::{Invalid, Object};
 use super::{ManifestError, Mode, Resource, Scope, Settings, Target};
+use crate::object::{GroupKind, Labels};
 
 /// Whether a resource is in force. An invalid policy is, as far as it can be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -147,11 +148,24 @@ impl Policies {
         Effective {
             object: Object::of(target),
             platform: self.platform_strictness(target, &cluster),
-            catalog: Some(&self.settings.catalog.0),
+            catalog: Some(&self.settings.catalog),
             allow,
             tenants: self.tenants.select(target.namespace, target).map(Arc::as_ref).collect(),
             exceptions: exceptions.filter(|it| self.term(it, now) == Readiness::InForce).collect(),
         }
+    }
+
+    /// What holds in a namespace for objects that no policy singles out by application, kind or name.
+    pub fn of_namespace(&self, name: &str, labels: &Labels, now: Timestamp) -> Strictness<'_> {
+        let target = Target {
+            kind: &GroupKind::new("", ""),
+            namespace: name,
+            cluster_scoped: false,
+            name: "",
+            application: "",
+            namespace_labels: labels,
+        };
+        self.resolve(&target, now).strictest()
     }
 
     /// For each field the strictest among the label and the cluster policies, else the flag.
@@ -160,10 +174,12 @@ impl Policies {
         let label = Mode::of_namespace(target.namespace_labels).ok().flatten();
         let mode = valid().filter_map(|policy| policy.mode).chain(label).max();
         let leftovers = valid().filter_map(|policy| policy.leftovers).max();
+        let controllers = valid().filter_map(|policy| policy.controllers).max();
         let strictness = Strictness {
             mode: mode.unwrap_or(self.settings.default_mode),
             scope: Scope::default(),
             leftovers: leftovers.unwrap_or(self.settings.leftovers),
+            controllers: controllers.unwrap_or(self.settings.controllers),
             policy: valid()
                 .find(|policy| mode.is_some() && policy.mode == mode)
                 .map(|policy| policy.title.as_str()),

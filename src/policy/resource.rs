@@ -1,5 +1,6 @@
 //! One policy or exception, checked and compiled from its manifest.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +13,8 @@ use super::index::Selective;
 use super::rule::Rule;
 use super::selector::{Invalid, Selector};
 use super::spec::{self, AllowRule, DriftExceptionSpec, DriftPolicySpec, NamespaceSelector};
-use super::{Leftovers, Mode, Scope};
+use super::{Controllers, Leftovers, Mode, Scope};
+use crate::object::{ObjectRef, Path, Segment};
 
 /// The four kinds of `driftlock.dev`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +50,11 @@ impl ResourceKind {
             Self::ClusterDriftException => ApiResource::erase::<spec::ClusterDriftException>(&()),
             Self::DriftException => ApiResource::erase::<spec::DriftException>(&()),
         }
+    }
+
+    /// The kind of exception that covers the objects in `namespace`, or the cluster-scoped ones.
+    pub fn exception_in(namespace: &str) -> Self {
+        if namespace.is_empty() { Self::ClusterDriftException } else { Self::DriftException }
     }
 
     pub fn is_namespaced(self) -> bool {
@@ -90,6 +97,7 @@ pub(super) struct Policy {
     pub mode: Option<Mode>,
     pub scope: Option<Scope>,
     pub leftovers: Option<Leftovers>,
+    pub controllers: Option<Controllers>,
     pub allow: Vec<Rule>,
     /// Set for what remains of a policy that is invalid outside its rules.
     pub only_tightens: bool,
@@ -101,6 +109,36 @@ pub(super) struct Exception {
     pub rule: Rule,
     /// Absent in a file, which is then read as if it were applied now.
     pub created_at: Option<Timestamp>,
+    /// `None` until a guard has seen the exception.
+    pub edits: Option<Edits>,
+}
+
+/// The paths edited under an exception, by [`edit_key`].
+#[derive(Debug)]
+pub(super) struct Edits(HashMap<String, HashSet<Path>>);
+
+impl Edits {
+    fn of(status: &Value) -> Self {
+        let edits = spec::ExceptionStatus::deserialize(status).ok().and_then(|it| it.edits);
+        let read = |(object, edits): (String, BTreeMap<String, String>)| {
+            (object, edits.keys().filter_map(|path| path.parse().ok()).collect())
+        };
+        Self(edits.into_iter().flatten().map(read).collect())
+    }
+
+    pub fn cover(&self, object: &ObjectRef, path: &[Segment]) -> bool {
+        let mut prefixes = (1..=path.len()).filter_map(|length| path.get(..length));
+        self.0.get(&edit_key(object)).is_some_and(|paths| prefixes.any(|it| paths.contains(it)))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.values().map(HashSet::len).sum()
+    }
+}
+
+/// How an exception's status names an object.
+pub fn edit_key(object: &ObjectRef) -> String {
+    format!("{}/{}", object.group_kind(), object.name)
 }
 
 impl Selective for Arc<Policy> {
@@ -165,7 +203,7 @@ impl Resource {
             exception: None,
             invalid: None,
         };
-        resource.invalid = resource.compile(&manifest["spec"], metadata).err();
+        resource.invalid = resource.compile(manifest, metadata).err();
         Ok(resource)
     }
 
@@ -174,16 +212,20 @@ impl Resource {
         self.exception.as_ref().map(|exception| &exception.grant)
     }
 
-    fn compile(&mut self, spec: &Value, metadata: ObjectMeta) -> Result<(), Invalid> {
+    fn compile(&mut self, manifest: &Value, metadata: ObjectMeta) -> Result<(), Invalid> {
+        let spec = &manifest["spec"];
         if self.kind.is_exception() {
-            self.exception = Some(Arc::new(self.compile_exception(spec, metadata)?));
+            let edits = self.ready.is_some().then(|| Edits::of(&manifest["status"]));
+            self.exception =
+                Some(Arc::new(Exception { edits, ..self.compile_exception(spec, metadata)? }));
             return Ok(());
         }
         let mut spec = spec.as_object().cloned().ok_or(Invalid::new("spec", "is missing"))?;
         let (policy, invalid) = self.compile_policy(spec.clone()).unwrap_or_else(|invalid| {
             // Dropping the whole policy would let a typing error end enforcement. `leftovers`
             // goes, since it could delete what the lost rules were to protect.
-            spec.retain(|key, _| ["namespaceSelector", "match", "mode", "scope"].contains(&&**key));
+            let kept = ["namespaceSelector", "match", "mode", "scope", "controllers"];
+            spec.retain(|key, _| kept.contains(&&**key));
             let remains = self.compile_policy(spec).map(|(policy, _)| policy);
             let policy = Policy {
                 allow: vec![Rule::broken(&AllowRule::default())],
@@ -224,6 +266,7 @@ impl Resource {
             mode: spec.mode,
             scope: spec.scope,
             leftovers: spec.leftovers,
+            controllers: spec.controllers,
             only_tightens: false,
         };
         Ok((policy, first_invalid))
@@ -257,6 +300,7 @@ impl Resource {
             },
             rule,
             created_at: metadata.creation_timestamp.map(|time| time.0),
+            edits: None,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use super::{Catalog, Leftovers, Mode};
+use super::{Catalog, Controllers, Leftovers, Mode};
 
 /// The values that hold where no resource has an opinion, and the limits on resources.
 #[derive(Clone, Debug)]
@@ -11,6 +11,8 @@ pub struct Settings {
     pub default_mode: Mode,
     /// The way with leftovers where no cluster policy sets one.
     pub leftovers: Leftovers,
+    /// The way with controllers where no cluster policy sets one.
+    pub controllers: Controllers,
     /// An exception that expires later than this after its creation grants nothing.
     pub max_exception: SignedDuration,
     /// The allow rules for well-known controllers.
@@ -22,6 +24,7 @@ impl Default for Settings {
         Self {
             default_mode: Mode::default(),
             leftovers: Leftovers::default(),
+            controllers: Controllers::default(),
             max_exception: SignedDuration::from_hours(24),
             catalog: Catalog::default(),
         }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Leftovers, Mode, Scope};
+use super::{Controllers, Leftovers, Mode, Scope};
 
 /// The API group of the four resources.
 pub const GROUP: &str = "driftlock.dev";
@@ -72,6 +72,9 @@ pub struct DriftPolicySpec {
     /// What happens to fields that a sync drops from Git and Kubernetes keeps. Record: they are
     /// recorded. Remove: the sync deletes them. If omitted, the policy has no opinion.
     pub leftovers: Option<Leftovers>,
+    /// Trust: the edits of a controller pass in every mode, and a scan does not count its fields.
+    /// Judge: it is treated like any other writer. If omitted, the policy has no opinion.
+    pub controllers: Option<Controllers>,
     /// Edits that are no drift. Within a rule every given list must match; of users and groups,
     /// either will do.
     pub allow: Option<Vec<AllowRule>>,
@@ -171,7 +174,7 @@ pub struct AllowRule {
     namespaced,
     shortname = "dex",
     category = "driftlock",
-    status = "Status",
+    status = "ExceptionStatus",
     doc = "Break-glass: lets named users edit objects in one namespace for a limited time."
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -211,7 +214,7 @@ pub struct DriftExceptionSpec {
     kind = "ClusterDriftException",
     shortname = "cdex",
     category = "driftlock",
-    status = "Status",
+    status = "ExceptionStatus",
     doc = "Break-glass: lets named users edit cluster-scoped objects for a limited time."
 )]
 #[serde(transparent)]
@@ -223,7 +226,17 @@ pub struct ClusterDriftExceptionSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// Ready is True while the resource is in force. Otherwise it gives the reason, and the
-    /// resource loosens nothing.
+    /// faulty part allows nothing.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Option<Vec<Condition>>,
+}
+
+/// What the webhook made of the exception, and what it let pass.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ExceptionStatus {
+    #[serde(flatten)]
+    pub status: Status,
+    /// For each object, as `Deployment.apps/web`, the paths that were edited under the exception,
+    /// each with its user. A scan counts the object's other drift as usual.
+    pub edits: Option<BTreeMap<String, BTreeMap<String, String>>>,
 }

@@ -122,6 +122,7 @@ fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
         cluster("c", &json!({"leftovers": "Remove"})),
     ]);
     let expected = Strictness {
+        controllers: Controllers::Trust,
         mode: Mode::Expose,
         scope: Scope::All,
         leftovers: Leftovers::Remove,

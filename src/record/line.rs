@@ -118,6 +118,7 @@ fn word(note: &Note) -> Option<&'static str> {
         Note::NoSchema => "noSchema",
         // On a cluster that a hub deploys to, this would be on every denial.
         Note::NoApplication => return None,
+        Note::NoAccessReview => "noAccessReview",
         Note::UnrunnableIgnoreRule => "unrunnableIgnoreRule",
         Note::Unreadable(_) => "unreadable",
         Note::NotExposed(_) => "notExposed",

@@ -64,6 +64,8 @@ pub struct Metrics {
     pub unknown_mode_namespaces: Gauge,
     /// Requests that got no verdict for want of something from the cluster.
     pub unjudged: Counter,
+    /// Requests whose writer may be a controller, and whose rights could not be had.
+    pub failed_access_reviews: Counter,
     pub(super) unknown_argocd_user: Counter,
     pub(super) exceptions_created: Counter,
     pub(super) dropped_records: Counter,
@@ -114,6 +116,10 @@ impl Default for Metrics {
             unjudged: counter(
                 "unjudged_requests",
                 "Requests without a verdict: caches not loaded, or a look-up failed",
+            ),
+            failed_access_reviews: counter(
+                "failed_access_reviews",
+                "Requests judged without knowing whether the writer is a controller",
             ),
             unknown_argocd_user: counter(
                 "unknown_argocd_user_requests",

@@ -81,6 +81,7 @@ impl Bench {
             findings: vec![Finding::new(path, Change::Added, Visibility::Hidden)],
             decisive: 1,
             exception: None,
+            excepted: Vec::new(),
             notes: Vec::new(),
         };
         let now = "2027-01-05T17:02:11.5Z".parse().unwrap();

@@ -6,13 +6,16 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::Refusal;
+use super::excepted::note_edits;
+use super::{Advice, Refusal};
 use crate::argo::{Fact, Installation};
 use crate::baselines::Baselines;
-use crate::cluster::{ApiError, Caches, api};
+use crate::cluster::{ApiError, Caches, Written, api};
 use crate::json::{Document, Json};
-use crate::judge::{self, Decision, Facts, Inputs, Operation, Request, Subject, Writer};
-use crate::object::{Labels, Schema};
+use crate::judge::{
+    self, Access, Decision, Facts, Inputs, Operation, Request, Subject, Writer, Writers,
+};
+use crate::object::{Labels, ObjectRef, Path, Schema};
 use crate::record::{Metrics, Recorder, Webhook};
 use crate::rewrite;
 
@@ -37,11 +40,21 @@ struct Surroundings {
     labels: Option<Arc<Labels>>,
     schema: Option<Arc<Schema>>,
     is_sync: bool,
+    access: Access,
+}
+
+/// An answer, and what the API server has to be asked or told before it is given.
+enum Step {
+    Answer(Answer),
+    /// The request has findings, and its writer may be a controller.
+    ReviewAccess,
+    /// These paths pass under the exceptions of these names.
+    NoteEdits(Answer, Vec<(String, Path)>),
 }
 
 impl Answer {
     fn pass(request: &Request<'_>) -> Self {
-        Self { allowed: true, body: super::respond(request, None, None, "") }
+        Self { allowed: true, body: super::respond(request, None, None, Advice::default()) }
     }
 
     pub fn warning(request: &Request<'_>, warning: &str) -> Self {
@@ -99,8 +112,42 @@ impl Admission {
         if !self.is_loaded() {
             return Err(Refusal::NotLoaded);
         }
-        let around = self.surroundings(request, &subject, is_sync, deadline).await?;
-        Ok(self.decide(webhook, request, &subject, stored, &around, now))
+        let mut around = self.surroundings(request, &subject, is_sync, deadline).await?;
+        loop {
+            match self.decide(webhook, request, &subject, stored, &around, now) {
+                Step::Answer(answer) => return Ok(answer),
+                Step::ReviewAccess => {
+                    around.access = Box::pin(self.access(request, &subject.object, deadline)).await;
+                }
+                Step::NoteEdits(answer, edits) => {
+                    let lookups = &self.caches.lookups;
+                    Box::pin(note_edits(lookups, &subject.object, &request.user, edits, deadline))
+                        .await;
+                    return Ok(answer);
+                }
+            }
+        }
+    }
+
+    async fn access(&self, request: &Request<'_>, object: &ObjectRef, deadline: Instant) -> Access {
+        let written = Written {
+            group: &request.resource.group,
+            resource: &request.resource.name,
+            subresource: &request.sub_resource,
+            namespace: &object.namespace,
+            is_custom: !object.is_builtin(),
+        };
+        match self.caches.access.is_controller(&request.user, written, deadline).await {
+            Ok(true) => Access::Controller,
+            Ok(false) => Access::Other,
+            Err(error) => {
+                let so_far = self.metrics.failed_access_reviews.inc() + 1;
+                if so_far.is_power_of_two() {
+                    warn!(user = ?request.user, so_far, %error, "cannot tell whether a writer is a controller");
+                }
+                Access::Unavailable
+            }
+        }
     }
 
     /// The object that a Scale belongs to.
@@ -137,7 +184,7 @@ impl Admission {
         } else {
             schemas.find(object, &request.resource.name, lookups, deadline).await
         };
-        Ok(Surroundings { labels, schema, is_sync })
+        Ok(Surroundings { labels, schema, is_sync, access: Access::NotAsked })
     }
 
     fn decide(
@@ -148,14 +195,14 @@ impl Admission {
         stored: Json<'_>,
         around: &Surroundings,
         now: Timestamp,
-    ) -> Answer {
+    ) -> Step {
         let object = &subject.object;
         let policies = self.caches.policies.snapshot();
         let labels = around.labels.as_deref();
         if webhook == Webhook::Mutate
             && !rewrite::may_mutate(request, &subject.policy(stored, &policies, labels, now))
         {
-            return Answer::pass(request);
+            return Step::Answer(Answer::pass(request));
         }
         let schema =
             (around.schema.as_ref()).and_then(|it| it.kind(&object.api_version, &object.kind));
@@ -170,6 +217,7 @@ impl Admission {
             } else {
                 self.baselines.facts(&subject.application, object)
             },
+            writers: Writers { access: around.access, ..Writers::default() },
             now,
         };
         let inputs = Inputs::new(subject, stored, facts);
@@ -178,14 +226,31 @@ impl Admission {
             Webhook::Mutate => rewrite::mutate(request, &inputs)
                 .map_or((None, None), |it| (it.verdict, Some(it.patch))),
         };
+        let mut findings = verdict.iter().flat_map(|it| &it.findings);
+        if around.access == Access::NotAsked
+            && (patch.is_some() || findings.any(|it| !it.routine))
+            && judge::controller::may_be_controller(request, &inputs)
+        {
+            return Step::ReviewAccess;
+        }
         let judged = verdict.as_ref().map(|verdict| (subject, verdict));
         if let Some(verdict) = &verdict {
             self.recorder.record(request, subject, verdict, now);
         }
-        Answer {
+        let advice = Advice {
+            max_exception: policies.settings().max_exception,
+            denial_help: &self.denial_help,
+        };
+        let answer = Answer {
             allowed: verdict.as_ref().is_none_or(|it| it.decision != Decision::Denied),
-            body: super::respond(request, judged, patch.as_ref(), &self.denial_help),
+            body: super::respond(request, judged, patch.as_ref(), advice),
+        };
+        let mut edits = verdict.map(|it| it.excepted).unwrap_or_default();
+        edits.retain(|(name, path)| inputs.policy.lacks_edit(name, object, path));
+        if edits.is_empty() || request.dry_run || !answer.allowed {
+            return Step::Answer(answer);
         }
+        Step::NoteEdits(answer, edits)
     }
 
     /// Whether an edit that cannot be judged passes is the operator's choice, the `failurePolicy`.

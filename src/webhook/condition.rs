@@ -67,10 +67,18 @@ impl Condition {
         metrics.encode()
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self, namespace: &str) -> Report {
         let admission = &self.admission;
         let policies = admission.caches.policies.snapshot();
+        let mode = admission.caches.namespaces.at_hand(namespace).map(|labels| {
+            let strictness = policies.of_namespace(namespace, &labels, Timestamp::now());
+            (strictness.mode, strictness.policy.map(str::to_owned))
+        });
         Report {
+            mode,
+            access_review_failure: Vec::from_iter(
+                admission.caches.access.failure().map(|it| it.to_string()),
+            ),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             default_mode: policies.settings().default_mode,
             max_exception: policies.settings().max_exception,

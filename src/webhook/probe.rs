@@ -44,12 +44,16 @@ pub fn is_probe(request: &Request<'_>) -> bool {
 pub struct Report {
     pub version: String,
     pub default_mode: Mode,
+    /// That of the probe's namespace, with the policy that sets it. The caller may not see policies.
+    pub mode: Option<(Mode, Option<String>)>,
     pub max_exception: SignedDuration,
     pub argocd_namespace: String,
     /// What the guard takes `argocd-cm` to say.
     pub argocd_settings: BTreeMap<String, String>,
     pub certificate_expires_at: Option<Timestamp>,
     pub failing_watches: Vec<String>,
+    /// Why the last access review got no answer.
+    pub access_review_failure: Vec<String>,
     pub suspected_argocd_users: Vec<String>,
     pub baseline_source: String,
     pub baseline_problems: Vec<String>,
@@ -62,8 +66,9 @@ impl Report {
     const MAX_JSON_BYTES: usize = 1400;
     const MAX_LINE: usize = 240;
 
-    fn lists(&mut self) -> [&mut Vec<String>; 4] {
+    fn lists(&mut self) -> [&mut Vec<String>; 5] {
         [
+            &mut self.access_review_failure,
             &mut self.failing_watches,
             &mut self.suspected_argocd_users,
             &mut self.baseline_problems,

@@ -6,7 +6,7 @@ use json_patch::Patch;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::message::{message, warnings};
+use super::message::{Advice, message, warnings};
 use crate::argo::Source;
 use crate::json::text::shortened;
 use crate::judge::{Decision, Request, Subject, Verdict};
@@ -69,7 +69,7 @@ pub fn respond(
     request: &Request<'_>,
     judged: Option<(&Subject, &Verdict)>,
     patch: Option<&Patch>,
-    denial_help: &str,
+    advice: Advice<'_>,
 ) -> Vec<u8> {
     let denied = judged.filter(|(_, verdict)| verdict.decision == Decision::Denied);
     let response = Response {
@@ -79,7 +79,7 @@ pub fn respond(
             code: 403,
             reason: "Forbidden",
             // The API server puts its own words before these.
-            message: format!("\n{}", message(request, subject, verdict, denial_help)),
+            message: format!("\n{}", message(request, subject, verdict, advice)),
         }),
         warnings: judged
             .map(|(subject, verdict)| warnings(request, subject, verdict))

@@ -6,6 +6,9 @@ use crate::judge::{Operation, Request, Versioned};
 /// The levels of a review above its two objects.
 const ENVELOPE_DEPTH: usize = 2;
 
+/// The key of `userInfo.extra` that the API server gives a token which is bound to a Pod.
+pub const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
+
 /// Why a body is no AdmissionReview. It quotes nothing of the body.
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {
@@ -71,6 +74,7 @@ fn read_request(request: Json<'_>) -> Result<Request<'_>, ReviewError> {
         groups: (groups.into_iter().flat_map(Json::items))
             .filter_map(|group| Some(group.as_str()?.into_owned()))
             .collect(),
+        is_from_pod: request.at(&["userInfo", "extra", POD_NAME]).is_some(),
         manager: text(&["options", "fieldManager"]),
         dry_run: request.get("dryRun").and_then(Json::as_bool) == Some(true),
         object: request.get("object"),

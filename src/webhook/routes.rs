@@ -126,7 +126,7 @@ impl Route {
         let review = Review::parse(body)?;
         let request = review.request()?;
         if probe::is_probe(&request) {
-            let warning = self.condition.report().to_warning(self.webhook);
+            let warning = self.condition.report(&request.namespace).to_warning(self.webhook);
             return Ok(Answer::warning(&request, &warning));
         }
         self.admission.answer(self.webhook, &request, deadline).await

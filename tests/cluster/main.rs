@@ -5,12 +5,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod controllers;
 mod defaults;
 mod diff;
 mod differential;
 mod exceptions;
 mod false_alarms;
 mod fix;
+mod incidents;
 mod judgement;
 mod manual;
 mod policy;

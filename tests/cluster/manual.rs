@@ -106,7 +106,7 @@ impl Stage {
         }
         let output = output.replace(&self.cluster.url, "https://eu-1.example.com");
         let output = output.replace(&format!("{}/", folder.path().display()), "");
-        output.lines().map(|line| format!("{}\n", line.trim_end())).collect()
+        output.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
     }
 
     /// `page`, with what its commands print today.

@@ -91,3 +91,33 @@ fn every_writer_gets_its_verdict() {
         wrong.map(|(row, answer)| format!("{}: {:?}", row["name"], findings(answer))).collect();
     assert_eq!(wrong, [""; 0]);
 }
+
+/// What eight real operators sent, each under its own RBAC and with a Pod's token.
+#[test]
+fn real_operators_pass_as_controllers_and_only_as_such() {
+    let rows = recorded::rows("operators.jsonl");
+    let decisions = |flags: &[&str]| {
+        let answers = answers(rows.iter().map(|row| &row["review"]), flags);
+        Vec::from_iter(
+            answers.iter().map(|it| it["record"]["decision"].as_str().map(str::to_owned)),
+        )
+    };
+    let judged = decisions(&["--mode=enforce", "--controller=*", "--controllers=judge"]);
+    assert_eq!(decisions(&["--mode=enforce"]), judged);
+    for mode in ["--mode=enforce", "--mode=expose"] {
+        for ((row, judged), trusted) in
+            rows.iter().zip(&judged).zip(decisions(&[mode, "--controller=*"]))
+        {
+            let name = row["name"].as_str().unwrap();
+            // That controller adds only empty structs.
+            let is_edit = !name.contains("ApplicationSet");
+            let expected = [is_edit.then_some("denied"), is_edit.then_some("trusted")];
+            let is_visible =
+                judged.as_deref() == Some("recorded") && trusted.as_deref() == Some("trusted");
+            assert!(
+                [judged.as_deref(), trusted.as_deref()] == expected || is_visible,
+                "{name}: {judged:?}, {trusted:?}"
+            );
+        }
+    }
+}

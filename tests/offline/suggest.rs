@@ -193,3 +193,29 @@ fn hostile_names_stay_text_in_the_yaml() {
     let rules = documents[0]["spec"]["allow"].as_array().unwrap();
     assert_eq!((rules.len(), &rules[0]["users"]), (1, &json!([account])));
 }
+
+#[test]
+fn records_are_read_as_log_stores_export_them() {
+    let record = record(OPERATOR, ENV, &json!({}));
+    let (line, expected) = (record.to_string(), proposal(&[], std::slice::from_ref(&record)));
+    for export in [
+        json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string(),
+        format!(
+            "{:#}",
+            json!({"events": [{"message": json!({"log": line}).to_string()}, {"message": "INFO listening"}]})
+        ),
+        json!({"jsonPayload": record, "resource": {"type": "k8s_container"}}).to_string(),
+        format!("2027-01-05T17:02:11Z {{app=\"driftlock\"}} {line}"),
+        format!("2027-01-05T17:02:11Z stdout F {line}"),
+        format!("level=info msg={}", json!(line)),
+        format!("time,message\n2027-01-05,\"{}\"", line.replace('"', "\"\"")),
+    ] {
+        assert_eq!(suggest(&["-o=json"], &export).exits(0).json(), expected, "{export}");
+    }
+}
+
+#[test]
+fn a_trusted_controller_needs_no_rule() {
+    let proposal = proposal(&[], &[record(OPERATOR, ENV, &json!({"decision": "trusted"}))]);
+    assert_eq!((&proposal["policy"], &proposal["stillDenied"]), (&Value::Null, &json!([])));
+}

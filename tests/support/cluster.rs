@@ -237,6 +237,48 @@ impl Cluster {
         self.client(&json!({"token": issued["status"]["token"]}), Vec::new())
     }
 
+    /// The same with the token of a Pod, which is named after the account and runs `image`.
+    pub fn pod(&self, namespace: &str, name: &str, image: &str) -> Client {
+        self.service_account(namespace, name);
+        let spec =
+            json!({"serviceAccountName": name, "containers": [{"name": "main", "image": image}]});
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        wait_until("the Pod", || {
+            self.post(&pods, &json!({"metadata": {"name": name}, "spec": spec})).succeeded()
+        });
+        let request =
+            json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": name}}});
+        let issued = self.post(
+            &format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"),
+            &request,
+        );
+        self.client(&json!({"token": issued.success()["status"]["token"]}), Vec::new())
+    }
+
+    /// Gives `user` the `rules` of a role in `namespace`, or in all if that is empty.
+    pub fn grant(&self, user: &str, namespace: &str, rules: &Value) {
+        let (name, role) =
+            (unique("grant"), if namespace.is_empty() { "ClusterRole" } else { "Role" });
+        let object = |kind: String| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}});
+        let (mut granted, mut binding) =
+            (object(role.to_owned()), object(format!("{role}Binding")));
+        granted["rules"] = rules.clone();
+        binding["roleRef"] = json!({"kind": role, "name": name});
+        binding["subjects"] = json!([{"kind": "User", "name": user}]);
+        self.create(&granted).success();
+        self.create(&binding).success();
+        let first = |key: &str| &rules[0][key][0];
+        let (resource, subresource) =
+            text(first("resources")).split_once('/').unwrap_or((text(first("resources")), ""));
+        let right = json!({"namespace": namespace, "group": first("apiGroups"), "resource": resource, "subresource": subresource, "verb": first("verbs")});
+        let review = json!({"spec": {"user": user, "resourceAttributes": right}});
+        wait_until("the role", || {
+            self.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).success()["status"]
+                ["allowed"]
+                == true
+        });
+    }
+
     fn client(&self, login: &Value, headers: Vec<(&'static str, String)>) -> Client {
         let name = unique("context");
         let kubeconfig = json!({

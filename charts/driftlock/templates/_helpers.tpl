@@ -62,6 +62,7 @@ namespace: {{ (first .).Release.Namespace }}
 {{- define "driftlock.judgementArgs" -}}
 - --default-mode={{ .Values.defaultMode }}
 - --leftovers={{ .Values.leftovers }}
+- --controllers={{ .Values.controllers | default "trust" }}
 - --max-exception={{ .Values.maxException }}
 {{- range .Values.catalog.enable }}
 - --catalog-enable={{ . }}

@@ -4,12 +4,18 @@ use std::fmt::Write;
 
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
-use crate::cli::output::listing::Listing;
+use crate::cli::output::listing::{Listing, Section};
 use crate::commands::Outcome;
-use crate::commands::scan::{Drifted, Scan};
+use crate::commands::scan::{Drifted, Found, Program, Scan};
 use crate::json::text::counted;
+use crate::json::yaml;
+
+/// So that one unknown program does not bury the hand edits.
+const MAX_EXAMPLES: usize = 3;
+const MAX_RULE_LINES: usize = 20;
 
 /// Each scan with its context, which is named only if there are several.
 #[derive(Default)]
@@ -25,10 +31,17 @@ struct InContext<'a, T> {
 
 impl Serialize for Scans {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut all = serializer.serialize_struct("Scans", 7)?;
+        let mut all = serializer.serialize_struct("Scans", 9)?;
         all.serialize_field("objects", &self.all(|scan| &scan.objects))?;
         all.serialize_field("excepted", &self.all(|scan| &scan.excepted))?;
         all.serialize_field("exposed", &self.all(|scan| &scan.exposed))?;
+        all.serialize_field("controllers", &self.all(|scan| &scan.controllers))?;
+        let programs = self.0.iter().map(|(_, scan)| Program::all(&scan.objects, Found::program));
+        let programs: Vec<_> = programs.collect();
+        let each = self.0.iter().zip(&programs).flat_map(|((context, _), programs)| {
+            programs.iter().map(|entry| InContext { context: context.as_deref(), entry })
+        });
+        all.serialize_field("programs", &Vec::from_iter(each))?;
         all.serialize_field("pending", &self.all(|scan| &scan.pending))?;
         all.serialize_field("scanned", &self.sum(|scan| scan.scanned))?;
         all.serialize_field("notScanned", &self.all(|scan| &scan.not_scanned))?;
@@ -75,6 +88,10 @@ impl Scans {
             for entries in scan.objects.chunk_by(|a, b| a.application == b.application) {
                 add_application(&mut listing, entries, &place);
             }
+            for program in Program::all(&scan.objects, Found::program) {
+                add_program(&mut listing, &program, &place);
+            }
+            add_controllers(&mut listing, &scan.controllers, &place);
             add_gaps(&mut listing, &scan.not_scanned, &place);
         }
         add_warnings(&mut listing, &self.warnings());
@@ -103,6 +120,7 @@ impl Scans {
             (self.sum(|scan| findings(&scan.excepted)), "edit", "under an exception"),
             (self.sum(|scan| findings(&scan.exposed)), "edit", "handed to Argo CD"),
             (self.sum(|scan| findings(&scan.pending)), "change", "awaiting a sync"),
+            (self.sum(|scan| findings(&scan.controllers)), "field", "of controllers"),
             (disabled, "object", "in mode disabled"),
         ];
         let besides = besides.iter().filter(|(count, ..)| *count > 0);
@@ -127,20 +145,65 @@ fn in_context(context: Option<&str>) -> String {
     context.map(|name| format!(" in context {name}")).unwrap_or_default()
 }
 
+/// The findings that are not a program's.
 fn add_application(listing: &mut Listing, entries: &[Drifted], place: &str) {
+    let is_by_hand = |found: &&Found| found.program().is_none();
+    let entries: Vec<_> =
+        entries.iter().filter(|it| it.findings.iter().any(|it| is_by_hand(&it))).collect();
     let Some(first) = entries.first() else { return };
     let section = listing
         .section("Application", format!("{}{place} ({})", first.application, first.baseline));
-    for entry in entries {
+    for entry in &entries {
         let own_baseline = (entry.baseline != first.baseline).then(|| entry.baseline.to_string());
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());
-        for found in &entry.findings {
-            section.change(
-                found.drift.finding.change,
-                &found.drift.finding.path,
-                [None, found.live.as_ref()],
-                &provenance(found),
-            );
+        entry.findings.iter().filter(is_by_hand).for_each(|found| add_finding(section, found));
+    }
+}
+
+fn add_finding(section: &mut Section, found: &Found) {
+    let finding = &found.drift.finding;
+    section.change(finding.change, &finding.path, [None, found.live.as_ref()], &provenance(found));
+}
+
+fn add_program(listing: &mut Listing, program: &Program<'_>, place: &str) {
+    let (findings, objects) =
+        (counted(program.findings, "finding"), counted(program.objects, "object"));
+    let section =
+        listing.section("Program", format!("{}{place} ({findings} in {objects})", program.manager));
+    let shown = program.found.get(..MAX_EXAMPLES).unwrap_or(&program.found);
+    for of_object in shown.chunk_by(|a, b| a.0.object == b.0.object) {
+        for (position, (entry, found)) in of_object.iter().enumerate() {
+            if position == 0 {
+                section.line(' ', 0, &entry.object, &format!("application {}", entry.application));
+            }
+            add_finding(section, found);
         }
+    }
+    if program.findings > shown.len() {
+        section
+            .text(0, format!("and {} more, which -o json lists", program.findings - shown.len()));
+    }
+    if !program.allow.is_empty() {
+        section.text(0, "If it should write these, add this to a ClusterDriftPolicy, with its account under `users`:");
+        let rules = yaml::document(&json!({"allow": program.allow}));
+        rules.lines().take(MAX_RULE_LINES).for_each(|line| section.text(1, line));
+        if rules.lines().count() > MAX_RULE_LINES {
+            section.text(1, "# -o json has the rest, under `programs`");
+        }
+    }
+}
+
+fn add_controllers(listing: &mut Listing, entries: &[Drifted], place: &str) {
+    if entries.is_empty() {
+        return;
+    }
+    let section = listing.section("Controllers", format!("{place} (not counted)").trim_start());
+    for Program { manager, findings, objects, .. } in
+        Program::all(entries, |it| it.drift.manager.as_deref())
+    {
+        section.text(
+            0,
+            format!("{manager}: {} in {}", counted(findings, "field"), counted(objects, "object")),
+        );
     }
 }

@@ -91,6 +91,7 @@ impl LiveComparison<'_> {
         let git = Fact::or_absent(synced.map(|_| desired(head, synced)));
         let mut live = self.inspector.live(document, subject).await?;
         live.argo.git = git;
+        self.inspector.find_controllers(&mut live).await?;
         Ok(live)
     }
 
@@ -110,13 +111,14 @@ impl LiveComparison<'_> {
             visibility: Some(visibility),
             ..Item::new(finding.path.clone(), finding.change)
         };
-        let hidden = inspection.drift.into_iter().map(|drift| {
+        let hidden = inspection.drift.into_iter().filter_map(|drift| {
             let (visibility, exception) = match drift.standing {
+                Standing::Trusted => return None,
                 Standing::Open => (Visibility::Hidden, None),
                 Standing::Exposed => (Visibility::Visible, None),
                 Standing::Excepted(grant) => (Visibility::Hidden, Some(grant)),
             };
-            Item { manager: drift.manager, exception, ..item(drift.finding, visibility) }
+            Some(Item { manager: drift.manager, exception, ..item(drift.finding, visibility) })
         });
         Ok(hidden
             .chain(inspection.visible.into_iter().map(|finding| item(finding, Visibility::Visible)))

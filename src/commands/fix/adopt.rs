@@ -107,7 +107,7 @@ impl Excerpt<'_> {
             let mut entry = json!({&**key: item.value.get(key).map(Json::to_value)});
             match branches.get(&item.segment) {
                 Some(paths) => {
-                    overlay(&mut entry, self.below(&item.segment, Some(item.value), shape, paths))
+                    overlay(&mut entry, self.below(&item.segment, Some(item.value), shape, paths));
                 }
                 None if self.is_declared(&item.segment) => {}
                 None => continue,

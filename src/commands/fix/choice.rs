@@ -9,7 +9,7 @@ pub struct Choice {
     #[arg(long)]
     include_unknown: bool,
 
-    /// Take only this field manager's fields, even if it is a controller. May be repeated
+    /// Take only this field manager's fields, even if it is a program. May be repeated
     #[arg(long = "manager", value_name = "NAME")]
     managers: Vec<String>,
 }

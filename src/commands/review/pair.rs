@@ -9,6 +9,7 @@ use crate::argo::{LAST_APPLIED, TRACKING_ID, annotation, read_manifest};
 use crate::compare::BOOKKEEPING;
 use crate::json::Document;
 use crate::object::{FieldSet, ObjectRef, as_written};
+use crate::webhook::POD_NAME;
 
 /// Who makes the edit, where two manifests are given.
 #[derive(clap::Args)]
@@ -67,7 +68,7 @@ pub fn reviews(
                 && files.declare(&reference, &declared);
             remark = is_guess.then_some(NO_MANAGED_FIELDS);
         } else if let Some(new) = &mut new {
-            keep_ownership(&old, new, &reference, files)?;
+            keep_ownership(&old, new, &reference, &editor.user, files)?;
         }
         reviews.push((editor.review(&reference, Some(old), new, files), remark));
     }
@@ -120,6 +121,7 @@ fn keep_ownership(
     old: &Value,
     new: &mut Value,
     reference: &ObjectRef,
+    user: &str,
     files: &Files,
 ) -> anyhow::Result<()> {
     let Some(entries) = old["metadata"]["managedFields"].as_array() else {
@@ -131,8 +133,8 @@ fn keep_ownership(
         let fields = files.with_shape(reference, document.root(), |shape| {
             FieldSet::of_value(document.root(), shape, &[&[]])
         });
-        let own =
-            json!({"manager": "kubectl", "operation": "Update", "fieldsV1": fields.to_value()});
+        let manager = if files.is_controller(user) { "controller" } else { "kubectl" };
+        let own = json!({"manager": manager, "operation": "Update", "fieldsV1": fields.to_value()});
         let entries: Vec<_> = entries.iter().cloned().chain([own]).collect();
         json_patch::merge(new, &json!({"metadata": {"managedFields": entries}}));
     }
@@ -168,13 +170,14 @@ impl Editor {
         } else {
             self.placed(reference).namespace
         };
+        let extra = files.is_controller(&self.user).then(|| json!({POD_NAME: ["review"]}));
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "review",
             "kind": {"group": reference.group(), "version": version, "kind": reference.kind},
             "namespace": namespace,
             "name": reference.name,
             "operation": operation,
-            "userInfo": {"username": self.user, "groups": self.group},
+            "userInfo": {"username": self.user, "groups": self.group, "extra": extra},
         }});
         if let Some(request) = review.get_mut("request").and_then(Value::as_object_mut) {
             request

@@ -86,16 +86,7 @@ impl Walk<'_> {
             let outcome = self.list(kind, &mut result).await;
             return (part, result, outcome);
         };
-        let object = ObjectRef {
-            api_version: kind.api_version.clone(),
-            kind: kind.name.clone(),
-            namespace: if kind.namespaced {
-                self.selection.scope.namespace.clone()
-            } else {
-                String::new()
-            },
-            name: name.clone(),
-        };
+        let object = kind.object(&self.selection.scope.namespace, name);
         if let Err(reason) = self.one(&object, kind, &mut result).await {
             result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason));
         }
@@ -136,7 +127,7 @@ impl Walk<'_> {
                     // It has been deleted or released since the list began.
                     Ok(()) | Err(NotJudged::Absent | NotJudged::Unmanaged) => {}
                     Err(reason) => {
-                        result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason))
+                        result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason));
                     }
                 }
             }

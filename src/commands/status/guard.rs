@@ -36,7 +36,7 @@ pub async fn probe(
             }
             _ => Check::unknown(
                 "probe",
-                error,
+                &error,
                 &format!("create ConfigMaps in {namespace}, or name another with -n"),
             ),
         });
@@ -102,6 +102,14 @@ pub async fn check_report(
         "no unknown user has written as argocd-controller",
         "If Argo CD syncs as this user, add it with --argocd-user (the chart's argocd.users).",
     ));
+    checks.extend(report.access_review_failure.iter().map(|cause| {
+        let detail = format!("the guard cannot tell controllers from people: {cause}");
+        Check::problem(
+            "controllers",
+            detail,
+            "Let its service account create SubjectAccessReviews, as the chart's role does.",
+        )
+    }));
     checks.push(check_tracking(client, report).await);
     checks.extend(each_problem(
         "baselines",
@@ -141,7 +149,7 @@ async fn check_tracking(client: &Client, report: &Report) -> Check {
             return Check::warning(NAME, format!("there is no argocd-cm in {namespace}"), remedy);
         }
         Err(error) => {
-            return Check::unknown(NAME, error, &format!("read argocd-cm in {namespace}"));
+            return Check::unknown(NAME, &error, &format!("read argocd-cm in {namespace}"));
         }
     };
     for (key, ours) in &report.argocd_settings {

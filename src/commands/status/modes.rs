@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::Check;
 use super::registration::Registration;
 use crate::commands::{read_labels, read_resources};
-use crate::object::{GroupKind, Labels};
-use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings, Target};
+use crate::object::Labels;
+use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings};
 use crate::webhook::probe::Report;
 
 #[derive(Serialize)]
@@ -44,37 +44,64 @@ fn qualified(namespace: &str, name: &str) -> String {
     }
 }
 
-pub async fn read_namespaces(client: &Client, checks: &mut Vec<Check>) -> BTreeMap<String, Labels> {
-    let list = read_labels(client, "").await;
-    let list = list.map_err(|error| checks.push(Check::unknown("modes", error, "list namespaces")));
-    list.unwrap_or_default()
+/// All namespaces or, for a user who may not list them, `own`.
+pub async fn read_namespaces(
+    client: &Client,
+    own: &str,
+    checks: &mut Vec<Check>,
+) -> BTreeMap<String, Labels> {
+    match read_labels(client, "").await {
+        Ok(all) => all,
+        Err(error) => {
+            checks.push(Check::unknown("modes", &error, "list namespaces"));
+            read_labels(client, own)
+                .await
+                .unwrap_or_else(|_| [(own.to_owned(), Labels::new())].into())
+        }
+    }
 }
 
-pub struct Modes {
+pub struct Modes<'a> {
     policies: Policies,
-    /// Only the guard knows its flags.
-    knows_default: bool,
+    /// What the guard has said, and the namespace that it was asked about.
+    probe: Option<(&'a Report, &'a str)>,
+    has_all_policies: bool,
 }
 
-impl Modes {
-    pub async fn read(client: &Client, report: Option<&Report>, checks: &mut Vec<Check>) -> Self {
+impl<'a> Modes<'a> {
+    /// A kind that the user may not list everywhere is listed in `namespace`.
+    pub async fn read(
+        client: &Client,
+        report: Option<&'a Report>,
+        namespace: &'a str,
+        checks: &mut Vec<Check>,
+    ) -> Self {
         let mut settings = Settings::default();
         if let Some(report) = report {
             settings.default_mode = report.default_mode;
             settings.max_exception = report.max_exception;
         }
-        let mut resources = Vec::new();
+        let (mut resources, mut has_all_policies) = (Vec::new(), true);
         for kind in ResourceKind::ALL {
             match read_resources(client, kind, "").await {
                 Ok(list) => resources.extend(list),
-                Err(error) => checks.push(Check::unknown(
-                    "policies",
-                    error,
-                    &format!("list {}", kind.api_resource().plural),
-                )),
+                Err(error) => {
+                    has_all_policies &= kind.is_exception();
+                    checks.push(Check::unknown(
+                        "policies",
+                        &error,
+                        &format!("list {}", kind.api_resource().plural),
+                    ));
+                    resources
+                        .extend(read_resources(client, kind, namespace).await.unwrap_or_default());
+                }
             }
         }
-        Self { policies: Policies::new(settings, resources), knows_default: report.is_some() }
+        Self {
+            policies: Policies::new(settings, resources),
+            probe: report.map(|it| (it, namespace)),
+            has_all_policies,
+        }
     }
 
     /// The modes of objects that no policy singles out by application, kind or name.
@@ -118,20 +145,20 @@ impl Modes {
         label: Option<Mode>,
         now: Timestamp,
     ) -> (&'static str, &str) {
-        let target = Target {
-            kind: &GroupKind::new("", ""),
-            namespace: name,
-            cluster_scoped: false,
-            name: "",
-            application: "",
-            namespace_labels: labels,
+        let told = self.probe.filter(|(_, probed)| *probed == name && !self.has_all_policies);
+        let strictness = self.policies.of_namespace(name, labels, now);
+        let (mode, policy) = match told.and_then(|(report, _)| report.mode.as_ref()) {
+            Some((mode, policy)) => (*mode, policy.as_deref()),
+            None if self.has_all_policies => (strictness.mode, strictness.policy),
+            None => return ("unknown", "policies that you may not list"),
         };
-        let strictness = self.policies.resolve(&target, now).strictest();
-        match strictness.policy {
-            Some(policy) => (strictness.mode.as_str(), policy),
-            None if label.is_some() => (strictness.mode.as_str(), "label"),
-            None if self.knows_default => (strictness.mode.as_str(), "--default-mode"),
-            None => ("unknown", "--default-mode"),
+        match (policy, self.probe) {
+            (Some(policy), _) => (mode.as_str(), policy),
+            (None, Some((report, _))) if label.is_none() && mode == report.default_mode => {
+                (mode.as_str(), "--default-mode")
+            }
+            (None, None) if label.is_none() => ("unknown", "--default-mode"),
+            (None, _) => (mode.as_str(), "label"),
         }
     }
 

@@ -94,7 +94,7 @@ async fn read_webhooks(
     let path = api::collection("admissionregistration.k8s.io", "v1", "", &plural);
     let list = api::get(client, &path, api::JSON).await;
     let list = list
-        .map_err(|error| checks.push(Check::unknown(title, error, &format!("list {plural}"))))
+        .map_err(|error| checks.push(Check::unknown(title, &error, &format!("list {plural}"))))
         .ok()?;
     let mut found = Vec::new();
     for configuration in list.root().items_of("items") {

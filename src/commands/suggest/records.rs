@@ -6,11 +6,18 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::object::{ObjectRef, Path};
 
 /// More than the API server's limit on an object lets a record hold.
 const MAX_RECORD_BYTES: usize = 64 << 20;
+
+/// Each `{` that starts no JSON may be read to the end of its line, so this keeps the cost linear.
+const MAX_FAILURES_A_LINE: usize = 64;
+
+/// The key that tells a record from other JSON.
+const KEY: &str = "schemaVersion";
 
 /// What `suggest` reads of a record. Words are kept as text, since later versions may add some.
 #[derive(Deserialize)]
@@ -102,15 +109,42 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
     Ok(length > 0)
 }
 
-/// Takes the records that follow a line's prefix. False if what is left was meant to be one.
-fn take_records(mut text: &str, each: &mut impl FnMut(Record)) -> bool {
-    while let Some(json) = text.find('{').and_then(|start| text.get(start..)) {
-        let mut values = serde_json::Deserializer::from_str(json).into_iter::<Record>();
-        match values.next() {
-            Some(Ok(record)) if record.schema_version < 2.0 => each(record),
-            _ => break,
-        }
-        text = json.get(values.byte_offset()..).unwrap_or_default();
+/// Takes the records in `text`, which log stores put behind a prefix, into a string or into CSV.
+/// False if it holds something that was meant to be one.
+fn take_records(text: &str, each: &mut impl FnMut(Record)) -> bool {
+    if text.contains(r#"""schemaVersion"""#) {
+        return take_values(&text.replace(r#""""#, r#"""#), each);
     }
-    !text.contains("schemaVersion")
+    take_values(text, each)
+}
+
+fn take_values(mut text: &str, each: &mut impl FnMut(Record)) -> bool {
+    let mut is_whole = true;
+    let mut failures = 0;
+    while failures < MAX_FAILURES_A_LINE {
+        let is_quoted = |at: &usize| text.get(*at..).is_some_and(|it| it.starts_with(r#""{\"#));
+        let start = text.find('{').map(|at| at.checked_sub(1).filter(is_quoted).unwrap_or(at));
+        let Some((prefix, json)) = start.and_then(|at| text.split_at_checked(at)) else { break };
+        let mut values = serde_json::Deserializer::from_str(json).into_iter::<Value>();
+        let value = values.next().and_then(Result::ok);
+        failures += usize::from(value.is_none());
+        is_whole &= !prefix.contains(KEY) && value.as_ref().is_none_or(|it| take_value(it, each));
+        text =
+            json.get(if value.is_some() { values.byte_offset() } else { 1 }..).unwrap_or_default();
+    }
+    is_whole && !text.contains(KEY)
+}
+
+fn take_value(value: &Value, each: &mut impl FnMut(Record)) -> bool {
+    let inner: Vec<_> = match value {
+        Value::Object(fields) if fields.contains_key(KEY) => {
+            let record = Record::deserialize(value).ok().filter(|it| it.schema_version < 2.0);
+            return record.map(each).is_some();
+        }
+        Value::String(text) if text.contains(KEY) => return take_values(text, each),
+        Value::Object(fields) => fields.values().collect(),
+        Value::Array(items) => items.iter().collect(),
+        _ => return true,
+    };
+    inner.into_iter().filter(|it| !take_value(it, each)).count() == 0
 }

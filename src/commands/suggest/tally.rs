@@ -54,8 +54,11 @@ impl Tally {
             || (!record.findings.is_empty()
                 && record.manager.as_deref().is_some_and(is_argo_manager));
         record.findings.retain(|finding| self.would_deny(finding));
-        // A create is never denied, and a dry run shows no need to write.
-        if record.dry_run || record.operation.as_deref() == Some("CREATE") {
+        // Neither a create nor a controller is denied, and a dry run shows no need to write.
+        if record.dry_run
+            || record.decision == "trusted"
+            || record.operation.as_deref() == Some("CREATE")
+        {
             record.findings.clear();
         }
         if record.findings.is_empty() && !syncs {

@@ -12,7 +12,7 @@ use crate::judge::case::Case;
 use crate::judge::expose::exposure_in_force;
 use crate::judge::managers;
 use crate::object::{Owner, Owners, Path};
-use crate::policy::{Mode, Ruling, Who};
+use crate::policy::{Controllers, Excuse, Mode, Ruling, Who};
 
 /// What an object's bookkeeping says of its drift.
 pub(super) struct Attribution<'a> {
@@ -64,16 +64,38 @@ impl<'a> Attribution<'a> {
     /// `None` if the policy allows the leaf, or does not look at it.
     pub fn standing(&self, leaf: &Leaf) -> Option<Standing> {
         let managers = self.managers_of(leaf);
-        match (self.case.inputs.policy).ruling(&leaf.path, Who::Managers(&managers)) {
-            Ruling::Allowed => None,
-            Ruling::Finding(strictness) | Ruling::Excepted(_, strictness)
-                if strictness.mode == Mode::Disabled =>
-            {
-                None
-            }
-            Ruling::Excepted(grant, _) => Some(Standing::Excepted(grant.clone())),
-            Ruling::Finding(_) => Some(Standing::Open),
+        let inputs = self.case.inputs;
+        let (Ruling::Finding(strictness) | Ruling::Excepted(_, strictness)) =
+            inputs.policy.ruling(&leaf.path, Who::Managers(&managers))
+        else {
+            return None;
+        };
+        let is_controller = |manager: &str| {
+            inputs.writers.controllers.contains(manager)
+                || inputs.policy.catalog_names(&leaf.path, Who::Managers(&[manager]))
+        };
+        let is_trusted = strictness.controllers == Controllers::Trust
+            && self.has_only_editors(leaf, is_controller);
+        match self.excuse(leaf) {
+            _ if strictness.mode == Mode::Disabled => None,
+            _ if is_trusted => Some(Standing::Trusted),
+            Excuse::Yes(grant) => Some(Standing::Excepted(grant.clone())),
+            Excuse::Maybe | Excuse::No => Some(Standing::Open),
         }
+    }
+
+    pub fn excuse(&self, leaf: &Leaf) -> Excuse<'a> {
+        let written_at = || {
+            self.case.owners_of(&self.owners, &leaf.path).into_iter().filter_map(Owner::time).max()
+        };
+        self.case.inputs.policy.excuse(self.case.object, &leaf.path, written_at)
+    }
+
+    /// Whether the leaf has an owner beside Argo CD and Kubernetes, and each such is `wanted`.
+    pub fn has_only_editors(&self, leaf: &Leaf, wanted: impl Fn(&str) -> bool) -> bool {
+        let mut editors = self.managers_of(leaf);
+        editors.retain(|it| !is_argo_manager(it) && !managers::is_kubernetes(it));
+        !editors.is_empty() && editors.into_iter().all(wanted)
     }
 
     /// `None` if the leaf is no drift.

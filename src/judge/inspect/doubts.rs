@@ -10,6 +10,7 @@ use crate::json::Json;
 use crate::judge::case::Case;
 use crate::judge::{Doubt, managers, partial};
 use crate::object::{Ancestors, Lookup, Segment};
+use crate::policy::Excuse;
 
 pub(super) struct Doubts<'a> {
     case: &'a Case<'a>,
@@ -60,6 +61,10 @@ impl<'a> Doubts<'a> {
             let key = (leaf.reported_path(), leaf.change);
             if let Some(first) = positions.get(&key).and_then(|&at| found.get_mut(at)) {
                 let first: &mut Drift = first;
+                // A person's edit inside a controller's item must not be counted as the controller's.
+                if first.standing == Standing::Trusted && drift.standing != Standing::Trusted {
+                    *first = drift;
+                }
                 first.doubts.extend(doubts);
             } else {
                 drift.doubts = doubts;
@@ -94,6 +99,7 @@ impl<'a> Doubts<'a> {
         let may_be_ignored = |manager: &&str| inputs.ignores.managers().any(|it| it == *manager);
         let signs = [
             (origin == Origin::Unknown, Doubt::UnknownOrigin),
+            (self.attribution.excuse(leaf) == Excuse::Maybe, Doubt::MayBeExcepted),
             (!self.has_values && origin != Origin::Leftover, Doubt::NoValues),
             (!self.has_values && managers.iter().any(may_be_ignored), Doubt::LooksDeclared),
             (leaf.advisory == Some(Advisory::MayBeIgnored), Doubt::UnrunnableIgnoreRule),

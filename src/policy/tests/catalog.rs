@@ -29,30 +29,40 @@ fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
 
 #[test]
 fn a_catalog_entry_holds_for_its_paths_in_its_namespace_and_can_be_moved_or_switched_off() {
-    let stakater = "spec.template.spec.containers[name=web].env[name=STAKATER_WEB_CONFIGMAP].value";
-    let reloader = |policies: &Policies, namespace, path| {
-        let name = format!("system:serviceaccount:{namespace}:reloader-reloader");
+    let keda = |policies: &Policies, namespace, path| {
+        let name = format!("system:serviceaccount:{namespace}:keda-operator");
         Object::web().ruling(policies, path, user(&name))
     };
-    let shipped = Policies::default();
-    assert_eq!(reloader(&shipped, "reloader", stakater), "allowed");
-    assert_eq!(reloader(&shipped, "reloader", ENV), "audit");
-    assert_eq!(reloader(&shipped, "shop", stakater), "audit");
-    assert_eq!(Object::web().ruling(&shipped, stakater, Who::Managers(&["Reloader"])), "allowed");
+    let (shipped, replicas) = (Policies::default(), "spec.replicas");
+    assert_eq!(keda(&shipped, "keda", replicas), "allowed");
+    assert_eq!(keda(&shipped, "keda", ENV), "audit");
+    assert_eq!(keda(&shipped, "shop", replicas), "audit");
+    assert_eq!(Object::web().ruling(&shipped, replicas, Who::Managers(&["keda"])), "allowed");
 
-    let moves = vec![("reloader".into(), "tools".into())];
+    // An entry for scans alone has no account to move, and still takes the flag.
+    let moves = vec![("keda".into(), "tools".into()), ("reloader".into(), "tools".into())];
     let moved = with_catalog(&Switches { moves, ..Switches::default() });
-    assert_eq!(reloader(&moved, "tools", stakater), "allowed");
-    assert_eq!(reloader(&moved, "reloader", stakater), "audit");
-    for name in ["reloader", "all"] {
+    assert_eq!(keda(&moved, "tools", replicas), "allowed");
+    assert_eq!(keda(&moved, "keda", replicas), "audit");
+    for name in ["keda", "all"] {
         let off = with_catalog(&Switches { disable: vec![name.into()], ..Switches::default() });
-        assert_eq!(reloader(&off, "reloader", stakater), "audit");
+        assert_eq!(keda(&off, "keda", replicas), "audit");
     }
 
-    let flagger = user("system:serviceaccount:flagger-system:flagger");
-    assert_eq!(Object::web().ruling(&shipped, "spec.replicas", flagger), "audit");
-    let on = with_catalog(&Switches { enable: vec!["flagger".into()], ..Switches::default() });
-    assert_eq!(Object::web().ruling(&on, "spec.replicas", flagger), "allowed");
+    let downscaler = user("system:serviceaccount:kube-downscaler:kube-downscaler");
+    assert_eq!(Object::web().ruling(&shipped, replicas, downscaler), "audit");
+    let on =
+        with_catalog(&Switches { enable: vec!["kube-downscaler".into()], ..Switches::default() });
+    assert_eq!(Object::web().ruling(&on, replicas, downscaler), "allowed");
+}
+
+#[test]
+fn argo_cds_server_may_issue_a_projects_token_and_not_widen_its_role() {
+    let project = Object { namespace: "gitops", ..Object::of("argoproj.io", "AppProject") };
+    let (policies, server) =
+        (with_catalog(&Switches::default()), user("system:serviceaccount:gitops:argocd-server"));
+    assert_eq!(project.ruling(&policies, "spec.roles[0].jwtTokens[0].iat", server), "allowed");
+    assert_eq!(project.ruling(&policies, "spec.roles[0].groups[0]", server), "audit");
 }
 
 #[test]
@@ -73,8 +83,8 @@ fn argo_cds_server_may_fill_its_own_secret_and_no_other() {
 fn the_catalog_does_not_shield_every_secret_key_from_being_a_leftover() {
     let (secret, policies) = (Object::of("", "Secret"), Policies::default());
     assert_eq!(secret.ruling(&policies, "data.token", Who::Anyone), "audit");
-    let owners = Who::Managers(&["externalsecrets.external-secrets.io/web"]);
-    assert_eq!(secret.ruling(&policies, "data.token", owners), "allowed");
+    let variable = "spec.template.spec.containers[name=web].env[name=STAKATER_A]";
+    assert_eq!(Object::web().ruling(&policies, variable, Who::Anyone), "allowed");
 }
 
 #[test]

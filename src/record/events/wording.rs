@@ -25,7 +25,7 @@ static INSTANCE: LazyLock<String> = LazyLock::new(|| {
 
 pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Timestamp) -> Event {
     let (reason, verb) = match verdict.decision {
-        Decision::Recorded => ("DriftRecorded", "Recorded an edit"),
+        Decision::Trusted | Decision::Recorded => ("DriftRecorded", "Recorded an edit"),
         Decision::Warned => ("DriftWarned", "Warned about an edit"),
         Decision::Exposed => ("DriftExposed", "Exposed to Argo CD an edit"),
         Decision::Denied => ("DriftDenied", "Denied an edit"),
@@ -35,7 +35,7 @@ pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Times
     let is_warning = match verdict.decision {
         Decision::Recorded => has_hidden_drift(verdict),
         Decision::Warned | Decision::Exposed | Decision::Denied => true,
-        Decision::Excepted | Decision::Cleaned => false,
+        Decision::Trusted | Decision::Excepted | Decision::Cleaned => false,
     };
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let object = &subject.object;

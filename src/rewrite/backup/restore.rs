@@ -12,7 +12,7 @@ use crate::rewrite::Conflict;
 type Changes<'c> = Vec<&'c Alteration>;
 
 pub fn object(live: Json<'_>, shape: Shape<'_>, changes: &[Alteration]) -> Result<Value, Conflict> {
-    let restored = undo(Some(live), shape, 0, changes.iter().collect())?;
+    let restored = undo(Some(live), shape, 0, &Vec::from_iter(changes))?;
     Ok(restored.unwrap_or_else(|| live.to_value()))
 }
 
@@ -21,14 +21,14 @@ fn undo(
     value: Option<Json<'_>>,
     shape: Shape<'_>,
     depth: usize,
-    changes: Changes<'_>,
+    changes: &[&Alteration],
 ) -> Result<Option<Value>, Conflict> {
     let mut branches = BTreeMap::<&Segment, Changes<'_>>::new();
-    for change in &changes {
+    for &change in changes {
         let Some(segment) = change.path.get(depth) else {
             let current = value.map(Json::to_value);
             let is_known = depth > 0 && (current == change.after || current == change.before);
-            return if is_known { Ok(change.before.clone()) } else { leave(value, &changes) };
+            return if is_known { Ok(change.before.clone()) } else { leave(value, changes) };
         };
         branches.entry(segment).or_default().push(change);
     }
@@ -38,7 +38,7 @@ fn undo(
     } else if all_are(false) && value.is_none_or(Json::is_array) {
         undo_items(value, shape, depth, branches).map(|it| Some(it.into()))
     } else {
-        leave(value, &changes)
+        leave(value, changes)
     }
 }
 
@@ -61,7 +61,7 @@ fn undo_fields(
     let fields = Fields::of(value);
     for (segment, changes) in branches {
         let (name, shape) = (segment.name().unwrap_or_default(), shape.child(segment));
-        match undo(shape.present(fields.get_or_null(name)), shape, depth + 1, changes)? {
+        match undo(shape.present(fields.get_or_null(name)), shape, depth + 1, &changes)? {
             Some(field) => restored.insert(name.to_owned(), field),
             None => restored.remove(name),
         };
@@ -78,7 +78,7 @@ fn undo_items(
     let mut present = Vec::new();
     for item in Items::of(list, shape).iter() {
         present.extend(match branches.remove(&item.segment) {
-            Some(changes) => undo(Some(item.value), shape.item(), depth + 1, changes)?,
+            Some(changes) => undo(Some(item.value), shape.item(), depth + 1, &changes)?,
             None => Some(item.value.to_value()),
         });
     }
@@ -87,8 +87,9 @@ fn undo_items(
         match changes.iter().find(|change| change.path.len() == depth + 1) {
             Some(whole) => {
                 let position = whole.position.unwrap_or(usize::MAX);
-                missing
-                    .extend(undo(None, shape.item(), depth + 1, changes)?.map(|it| (position, it)));
+                missing.extend(
+                    undo(None, shape.item(), depth + 1, &changes)?.map(|it| (position, it)),
+                );
             }
             None => drop(leave(None, &changes)?),
         }

@@ -7,6 +7,9 @@ use crate::scan::{self, findings, scan};
 use crate::support::hook::Hook;
 use crate::support::{App, Cluster, Daemon, Guard, SyncMode, User, manifests, wait_until};
 
+/// The patch that adds an entry of this name.
+type Adding = fn(&str) -> Value;
+
 const EXPOSED: &str = "driftlock.dev/exposed";
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 
@@ -29,7 +32,7 @@ fn places(suffix: &str) -> Vec<Place> {
     web.pointer_mut(CONTAINER).unwrap().as_object_mut().unwrap().remove("env");
     let mut from_strings = plain("Secret");
     from_strings["stringData"] = json!({"user": "git"});
-    let places: [(Value, &str, fn(&str) -> Value); 7] = [
+    let places: [(Value, &str, Adding); 7] = [
         (plain("Secret"), "/data", |key| json!({"stringData": {key: "1"}})),
         (from_strings, "/data", |key| json!({"stringData": {key: "1"}})),
         (plain("ConfigMap"), "/data", |key| json!({"data": {key: "1"}})),

@@ -132,12 +132,12 @@ spec:
                 has(self.users) && size(self.users) > 0 || has(self.groups) &&
                 size(self.groups) > 0
           status:
-            description: What the webhook made of the resource.
+            description: What the webhook made of the exception, and what it let pass.
             properties:
               conditions:
                 description: >-
                   Ready is True while the resource is in force. Otherwise it gives the reason,
-                  and the resource loosens nothing.
+                  and the faulty part allows nothing.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -187,6 +187,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edits:
+                additionalProperties:
+                  additionalProperties:
+                    type: string
+                  type: object
+                description: >-
+                  For each object, as `Deployment.apps/web`, the paths that were edited under the
+                  exception, each with its user. A scan counts the object's other drift as usual.
+                type: object
             type: object
         required:
         - spec

@@ -25,6 +25,10 @@ spec:
     - jsonPath: .spec.leftovers
       name: Leftovers
       type: string
+    - jsonPath: .spec.controllers
+      name: Controllers
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -114,6 +118,12 @@ spec:
                       type: array
                   type: object
                 type: array
+              controllers:
+                description: "Trust: the edits of a controller pass in every mode, and a scan does not count its fields. Judge: it is treated like any other writer. If omitted, the policy has no opinion."
+                enum:
+                - Trust
+                - Judge
+                type: string
               leftovers:
                 description: "What happens to fields that a sync drops from Git and Kubernetes keeps. Record: they are recorded. Remove: the sync deletes them. If omitted, the policy has no opinion."
                 enum:
@@ -216,7 +226,7 @@ spec:
               conditions:
                 description: >-
                   Ready is True while the resource is in force. Otherwise it gives the reason,
-                  and the resource loosens nothing.
+                  and the faulty part allows nothing.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

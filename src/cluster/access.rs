@@ -1,0 +1,112 @@
+//! Asks the API server whether a service account has the rights of a controller.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Lookups;
+use super::api::{ApiError, Verb};
+use crate::argo::service_account;
+use crate::json::Json;
+
+const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+
+/// How long an answer is used. An older one serves only while the API server gives none.
+const LIFETIME: Duration = Duration::from_secs(30);
+const MAX_ANSWERS: usize = 8192;
+
+/// The objects that an account writes.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub group: &'a str,
+    pub resource: &'a str,
+    pub subresource: &'a str,
+    /// Empty for a cluster-scoped resource.
+    pub namespace: &'a str,
+    pub is_custom: bool,
+}
+
+/// The `resourceAttributes` of an access review. An empty namespace is all of them.
+#[derive(Clone, Copy, Serialize)]
+struct Right<'a> {
+    verb: &'a str,
+    group: &'a str,
+    resource: &'a str,
+    subresource: &'a str,
+    namespace: &'a str,
+}
+
+const EVERYTHING: Right<'_> =
+    Right { verb: "*", group: "*", resource: "*", subresource: "", namespace: "" };
+
+pub struct AccessReviews {
+    lookups: Lookups,
+    /// By the review's text.
+    answers: Mutex<HashMap<String, (Instant, bool)>>,
+    failure: Mutex<Option<ApiError>>,
+}
+
+impl AccessReviews {
+    pub fn new(lookups: Lookups) -> Self {
+        Self { lookups, answers: Mutex::default(), failure: Mutex::default() }
+    }
+
+    /// Why the last review got no answer, if it got none.
+    pub fn failure(&self) -> Option<ApiError> {
+        self.failure.lock().clone()
+    }
+
+    /// Whether `user` may write the resource everywhere, or a custom resource's status here. Rights
+    /// that come from a wildcard over all resources prove nothing.
+    pub async fn is_controller(
+        &self,
+        user: &str,
+        written: Written<'_>,
+        deadline: Instant,
+    ) -> Result<bool, ApiError> {
+        let Written { group, resource, subresource, namespace, is_custom } = written;
+        let may = async |right| self.may(user, right, deadline).await;
+        for verb in ["update", "patch"] {
+            if may(Right { verb, group, resource, subresource, namespace: "" }).await? {
+                return Ok(!may(EVERYTHING).await?);
+            }
+        }
+        for verb in ["update", "patch"].into_iter().filter(|_| is_custom) {
+            if may(Right { verb, group, resource, subresource: "status", namespace }).await? {
+                return Ok(!may(Right { verb, namespace, ..EVERYTHING }).await?);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn may(&self, user: &str, right: Right<'_>, deadline: Instant) -> Result<bool, ApiError> {
+        let home = service_account(user)
+            .map(|(namespace, _)| format!("system:serviceaccounts:{namespace}"));
+        let groups =
+            json!(["system:authenticated", "system:serviceaccounts", home.unwrap_or_default()]);
+        let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": right}});
+        let key = review.to_string();
+        let held = self.answers.lock().get(&key).copied();
+        if let Some((_, is_allowed)) = held.filter(|(at, _)| at.elapsed() < LIFETIME) {
+            return Ok(is_allowed);
+        }
+        let answer = self.lookups.write(Verb::Create, REVIEWS, &review, deadline).await;
+        let answer = answer.and_then(|it| {
+            it.root().at(&["status", "allowed"]).and_then(Json::as_bool).ok_or(ApiError::Unreadable)
+        });
+        *self.failure.lock() = answer.clone().err();
+        let Ok(is_allowed) = answer else {
+            return held.map_or(answer, |(_, is_allowed)| Ok(is_allowed));
+        };
+        let mut answers = self.answers.lock();
+        if answers.len() >= MAX_ANSWERS {
+            answers.clear();
+        }
+        answers.insert(key, (Instant::now(), is_allowed));
+        Ok(is_allowed)
+    }
+}
