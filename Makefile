@@ -13,7 +13,7 @@ build: ## Build target/debug/driftlock
 crds: ## Regenerate the chart's CRDs from the Rust types
 	DRIFTLOCK_REGENERATE=1 cargo test --locked --lib policy::crds
 
-schemas: ## Regenerate the table of built-in kinds from the API server's OpenAPI
+schemas: ## Add what the API server at hand serves to the tables of built-in kinds
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
 
 edits: ## Record the requests of tests/fixtures/edits.yaml, which the offline tests replay

@@ -1066,7 +1066,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   - apiGroups: [argoproj.io]
-    resources: [applications]
+    resources: [applications, appprojects]
     verbs: [get, list, watch]
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]
@@ -1082,7 +1082,10 @@ rules:
     resourceNames: [argocd-cm]
     verbs: [get, list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
     verbs: [get]
   - apiGroups: [""]
     resources: [replicationcontrollers]
@@ -1280,9 +1283,6 @@ spec:
             - --leftovers=record
             - --controllers=trust
             - --max-exception=24h
-            - --argocd-namespace=argocd
-            - --tracking-method=annotation
-            - --tracking-label=app.kubernetes.io/instance
           ports:
             - name: https
               containerPort: 10250
@@ -1377,8 +1377,10 @@ webhooks:
         expression: >-
           request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
-          [oldObject, object].exists(o, o != null &&
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':'))
+          [oldObject, object].exists(o, o != null && (
+            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
     rules:
@@ -1442,8 +1444,10 @@ webhooks:
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
             request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
-          [oldObject, object].exists(o, o != null &&
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':'))
+          [oldObject, object].exists(o, o != null && (
+            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
       - name: status-only-with-metadata
         expression: >-
           request.?subResource.orValue('') != 'status' ||

@@ -10,6 +10,7 @@ mod glob;
 mod ignore;
 mod installation;
 mod mark;
+pub mod traces;
 
 pub use application::{Application, Snapshot};
 pub use applied::{Applied, Evidence, LAST_APPLIED};
@@ -19,11 +20,18 @@ pub use exposure::{EXPOSED, ExposedKind, ExposedPath, Exposure};
 pub use facts::{AppFacts, ArgoFacts, Fact};
 pub use glob::Glob;
 pub use ignore::{IgnoreDifference, IgnoreRules, Ignores};
-pub use installation::{Identity, Installation, Tracking, TrackingMethod, service_account};
-pub use mark::{AppName, INSTALLATION_ID, Listed, Mark, TRACKING_ID, annotation, is_hook};
+pub use installation::{
+    Flags, Identity, Installation, Instance, Tracking, TrackingMethod, service_account,
+};
+pub use mark::{
+    AppName, INSTALLATION_ID, Listed, Mark, TRACKING_ID, annotation, is_hook, label_value,
+};
 
 /// The ConfigMap of Argo CD's settings.
 pub const ARGOCD_CM: &str = "argocd-cm";
+
+/// The annotation that sets sync options for one object.
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
 /// The field manager of Argo CD's applies, client-side and server-side.
 pub const SYNC_MANAGER: &str = "argocd-controller";

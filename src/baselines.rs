@@ -9,8 +9,10 @@ mod argocd;
 mod backoff;
 mod config;
 mod fetcher;
+mod follow;
 mod health;
 mod in_cluster;
+mod locate;
 mod metrics;
 mod one_shot;
 mod packed;
@@ -21,20 +23,23 @@ mod store;
 
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwap;
 use kube::Client;
 
 use self::argocd::Argocd;
 use self::fetcher::Fetcher;
-use self::in_cluster::Followed;
+use self::follow::Followed;
 use self::metrics::Counters;
 use self::store::Store;
-use crate::argo::{AppName, ArgoFacts, Fact, Listed, Source};
+use crate::argo::{AppName, ArgoFacts, Fact, Installation, Listed, Source};
 use crate::cluster::Watches;
 use crate::object::ObjectRef;
 use crate::render::{Error, Git, GitConfig};
-pub use config::{ArgocdConfig, Config, SourceConfig};
+pub use application::{Inventory, listing_key};
+pub use config::{ArgocdConfig, Config, Content, SourceConfig, is_named};
 pub use health::Health;
-pub use in_cluster::application_in_cluster;
+pub use in_cluster::{application_in_cluster, installation_in_cluster};
+pub use locate::{Located, locate};
 pub use metrics::register;
 pub use one_shot::{OneShot, Survey};
 pub use revisions::{At, Revisions};
@@ -43,6 +48,7 @@ pub use revisions::{At, Revisions};
 #[derive(Clone)]
 pub struct Baselines {
     config: Arc<Config>,
+    installation: Arc<ArcSwap<Installation>>,
     client: Client,
     store: Arc<Store>,
     fetcher: Arc<Fetcher>,
@@ -62,9 +68,12 @@ impl Baselines {
                 (Source::Argocd, Some(argocd), GitConfig::default())
             }
         };
-        let git = Git::new(&config.installation, config.timeout, git, client.clone());
+        let installation =
+            Arc::new(ArcSwap::from_pointee(Installation::new(config.flags.clone(), Vec::new())));
+        let git = Git::new(Arc::clone(&installation), config.timeout, git, client.clone());
         Ok(Self {
             config: Arc::new(config),
+            installation,
             client,
             store: Arc::new(Store::new(source)),
             fetcher: Arc::new(Fetcher { argocd, git, packer: Arc::default() }),
@@ -74,13 +83,28 @@ impl Baselines {
     }
 
     /// Follows the Applications and keeps their baselines current, until the process ends.
-    pub fn start(&self, watches: &Watches) {
+    /// `on_move` is called when Argo CD is found in other namespaces than before.
+    pub fn start(
+        &self,
+        watches: &Watches,
+        on_move: impl Fn(&Installation) + Send + Sync + 'static,
+    ) {
         self.store.set_followed();
-        self.followed.get_or_init(|| in_cluster::follow_cluster(self, watches));
+        self.followed.get_or_init(|| follow::follow_cluster(self, watches, Box::new(on_move)));
         tokio::spawn(argocd::follow::follow_argocd(self.clone()));
         if self.source() != Source::Applied {
             tokio::spawn(refresh::keep_current(self.clone()));
         }
+    }
+
+    /// What is known of Argo CD by now.
+    pub fn installation(&self) -> Arc<Installation> {
+        self.installation.load_full()
+    }
+
+    /// What `--argocd-cluster` calls this cluster.
+    pub fn clusters(&self) -> &[String] {
+        &self.config.clusters
     }
 
     pub fn source(&self) -> Source {
@@ -89,7 +113,7 @@ impl Baselines {
 
     pub fn facts(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
         let mut facts = self.settings(application, object);
-        if self.source() != Source::Applied {
+        if facts.git.is_unavailable() {
             facts.git = Fact::or_unavailable(self.store.desired(application, object));
         }
         facts
@@ -97,7 +121,7 @@ impl Baselines {
 
     /// [`Self::facts`] for a sync, which says itself what Git declares.
     pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
-        self.store.settings(application, object)
+        self.store.settings(application, object, &self.installation.load())
     }
 
     pub fn listing(&self, object: &ObjectRef) -> Listed {

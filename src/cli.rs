@@ -2,12 +2,15 @@
 
 mod allow;
 mod argo_args;
+mod baseline;
 mod completion;
 mod connection;
 mod diff;
 mod fix;
+mod login;
 pub mod output;
 mod policy_args;
+mod proxy;
 mod review;
 mod scan;
 mod scan_args;

@@ -12,7 +12,7 @@ mod readiness;
 mod schemas;
 mod watch;
 
-pub use access::{AccessReviews, Written};
+pub use access::{AccessReviews, Account, Written};
 pub use api::ApiError;
 pub use discovery::{ApiKind, Discovery, UnknownKind};
 pub use health::{Health, State};

@@ -17,6 +17,8 @@ pub use gap::{Extent, Gap};
 pub use inspector::{Inspector, Setup};
 pub use policies::{read_labels, read_resources};
 
+use std::collections::BTreeSet;
+
 use crate::argo::AppName;
 use crate::cluster::ApiError;
 use crate::json::text::printable;
@@ -62,9 +64,9 @@ pub enum Error {
     #[error("there are no Applications to take baselines from")]
     NoApplications,
     #[error(
-        "no Application deploys to this cluster: pass --argocd-cluster with its name in Argo CD"
+        "no Application deploys to this cluster: pass --argocd-cluster with its name among {0}"
     )]
-    OtherDestinations,
+    OtherDestinations(String),
 }
 
 /// A namespace, or for the empty one the whole cluster, as part of a sentence.
@@ -73,4 +75,12 @@ fn place(namespace: &str) -> String {
         "" => "the cluster".to_owned(),
         name => format!("the namespace {}", printable(name)),
     }
+}
+
+/// The first few of `names` in order, each once, as part of a sentence.
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST: usize = 10;
+    let names = BTreeSet::from_iter(names);
+    let first = Vec::from_iter(names.iter().take(MOST).map(|it| printable(it))).join(", ");
+    if names.len() > MOST { format!("{first} and {} more", names.len() - MOST) } else { first }
 }

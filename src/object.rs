@@ -14,7 +14,9 @@ mod reference;
 mod scanner;
 mod schema;
 
-pub use defaults::{Implied, NAMESPACE_NAME_LABEL, alias_of, as_written, is_in_template};
+pub use defaults::{
+    Implied, NAMESPACE_NAME_LABEL, alias_of, as_written, is_in_template, may_have_newer_default,
+};
 pub use equality::equal;
 pub use field_set::FieldSet;
 pub use labels::{Labels, implied_labels, labels_of};

@@ -86,7 +86,9 @@ impl Recorder {
 
     fn write_repeats(&self, now: Timestamp) {
         let due = self.repeats.lock().take_due(now);
-        due.iter().for_each(|record| self.log.append(record));
+        for record in &due {
+            self.log.append(record);
+        }
     }
 
     /// Records who creates an exception, which the resource itself does not say. Returns whether

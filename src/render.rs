@@ -23,12 +23,13 @@ mod tests;
 mod tree;
 
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use kube::Client;
 
 use crate::argo::{Installation, Snapshot};
+use arc_swap::ArcSwap;
 pub use error::Error;
 pub use local::git_repository;
 pub use manifest::{Manifest, Manifests};
@@ -41,26 +42,38 @@ use setting::Settings;
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Git {
+    installation: Arc<ArcSwap<Installation>>,
     settings: Settings,
     renderer: Renderer,
 }
 
 impl Git {
     pub fn new(
-        installation: &Installation,
+        installation: Arc<ArcSwap<Installation>>,
         timeout: Duration,
         git: GitConfig,
         client: Client,
     ) -> Self {
         Self {
-            settings: Settings::new(client, installation.namespace.clone(), git),
-            renderer: Renderer::new(installation.tracking.clone(), timeout),
+            installation,
+            settings: Settings::new(client, git),
+            renderer: Renderer::new(timeout),
         }
     }
 
-    /// For one piece of work, with the cluster's APIs and Argo CD's configuration as they are now.
-    pub async fn renderer(&self) -> Result<Renderer, Error> {
-        Ok(Renderer { setting: self.settings.get().await?, ..self.renderer.clone() })
+    /// For one piece of work, with the cluster's APIs and the configuration of `plan`'s Argo CD as they are now.
+    pub async fn renderer(&self, plan: &Plan) -> Result<Renderer, Error> {
+        let tracking = self
+            .installation
+            .load()
+            .instance(&plan.home)
+            .map(|it| it.tracking.clone())
+            .unwrap_or_default();
+        Ok(Renderer {
+            setting: self.settings.get(&plan.home).await?,
+            tracking,
+            ..self.renderer.clone()
+        })
     }
 
     /// Replaces each branch, tag and version range with what it stands for now.
@@ -68,7 +81,7 @@ impl Git {
         if snapshot.is_pinned() {
             return Ok(snapshot);
         }
-        self.renderer().await?.resolve(plan, snapshot).await
+        self.renderer(plan).await?.resolve(plan, snapshot).await
     }
 
     /// The same, for a user who may have no access to the repository.

@@ -30,10 +30,10 @@ catalog:
   namespaces: {}
 
 argocd:
-  namespace: argocd
-  # As in argocd-cm: application.resourceTrackingMethod, application.instanceLabelKey, installationID.
-  trackingMethod: annotation
-  trackingLabel: app.kubernetes.io/instance
+  # The guard finds these four out itself. Set one only to override what it finds.
+  namespace: ""
+  trackingMethod: ""
+  trackingLabel: ""
   installationId: ""
   # Globs for further users that Argo CD syncs as.
   users: []
@@ -49,7 +49,7 @@ argocd:
 git:
   # Render baselines from the repositories. Needs the image built with `--target git`.
   enabled: false
-  # Lets the guard read every Secret in Argo CD's namespace, for the repository credentials.
+  # Lets the guard read every Secret in argocd.namespace (argocd, if unset), for the repository credentials.
   readRepositorySecrets: false
 
 webhook:

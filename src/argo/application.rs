@@ -4,9 +4,12 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use super::{AppName, IgnoreDifference};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{AppName, IgnoreDifference, SYNC_OPTIONS};
 use crate::object::ObjectRef;
 pub use source::{AppSource, Directory, Helm, Kustomize, SourceSpec};
 
@@ -25,6 +28,7 @@ pub struct Metadata {
     pub name: String,
     pub namespace: String,
     pub resource_version: String,
+    pub uid: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -53,6 +57,14 @@ pub struct Destination {
 struct SyncPolicy {
     sync_options: Vec<String>,
     automated: Option<Automated>,
+    managed_namespace_metadata: Option<NamespaceMetadata>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct NamespaceMetadata {
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -87,6 +99,7 @@ pub struct Status {
     sync: Comparison,
     history: Vec<Synced>,
     operation_state: OperationState,
+    resource_health_source: String,
     source_type: String,
     source_types: Vec<String>,
 }
@@ -103,6 +116,20 @@ pub struct Resource {
     status: String,
 }
 
+impl Resource {
+    /// Whether Argo CD itself shows that the cluster lacks it, or differs in it.
+    pub fn is_out_of_sync(&self) -> bool {
+        self.status == "OutOfSync"
+    }
+}
+
+impl Destination {
+    /// As the Application writes it.
+    pub fn cluster(&self) -> &str {
+        if self.name.is_empty() { &self.server } else { &self.name }
+    }
+}
+
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Comparison {
@@ -113,8 +140,9 @@ struct Comparison {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Synced {
+    managed_namespace_metadata: Option<NamespaceMetadata>,
     source: Option<AppSource>,
     sources: Vec<AppSource>,
     revision: String,
@@ -174,6 +202,40 @@ impl Application {
     /// The name in its marks, for an Argo CD that lives in `argocd_namespace`.
     pub fn name(&self, argocd_namespace: &str) -> AppName {
         AppName::qualified(&self.metadata.namespace, &self.metadata.name, argocd_namespace)
+    }
+
+    /// The namespace of the Argo CD that has taken it on, or else its own.
+    pub fn home(&self) -> &str {
+        Some(&self.status.controller_namespace)
+            .filter(|it| !it.is_empty())
+            .unwrap_or(&self.metadata.namespace)
+    }
+
+    /// Whether an Argo CD of 3.0 or later has written its status, with the default settings.
+    pub fn shows_argo_cd_3(&self) -> bool {
+        self.status.resource_health_source == "appTree"
+    }
+
+    /// The manifests that `managedNamespaceMetadata` stands for: in the spec, and at the last sync.
+    pub fn namespace_manifests(&self) -> Option<[String; 2]> {
+        let declared = self
+            .spec
+            .sync_policy
+            .managed_namespace_metadata
+            .as_ref()
+            .filter(|_| self.has_sync_option("CreateNamespace=true"))?;
+        let synced = self
+            .status
+            .operation_state
+            .sync_result
+            .as_ref()
+            .and_then(|it| it.managed_namespace_metadata.as_ref());
+        Some([declared, synced.unwrap_or(declared)].map(|it| {
+            let NamespaceMetadata { labels, mut annotations } = it.clone();
+            annotations.insert(SYNC_OPTIONS.to_owned(), "ServerSideApply=true".to_owned());
+            let metadata = json!({"name": self.spec.destination.namespace, "labels": labels, "annotations": annotations});
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string()
+        }))
     }
 
     /// The sources as the spec writes them, with branch names for revisions.

@@ -1,5 +1,7 @@
 //! What Argo CD has to say about one object, and which of it could not be read.
 
+use jiff::Timestamp;
+
 use super::{Desired, Ignores};
 
 /// Something that a judgement depends on.
@@ -44,6 +46,8 @@ pub struct AppFacts {
     pub is_ahead_of_last_sync: bool,
     /// `Validate=false`, which a manifest that is only a part of its object needs.
     pub skips_validation: bool,
+    /// Since when its syncs are known to give every object the tracking annotation.
+    pub annotates_since: Option<Timestamp>,
 }
 
 #[derive(Clone)]

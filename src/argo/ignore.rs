@@ -35,7 +35,7 @@ fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Strin
 }
 
 /// The compiled rules of one Application, or of the whole Argo CD.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct IgnoreRules {
     rules: Vec<Arc<Rule>>,
     unusable: Vec<String>,

@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Installation, LAST_APPLIED, Tracking, TrackingMethod, is_argo_manager};
+use super::{
+    Installation, LAST_APPLIED, SYNC_MANAGER, SYNC_OPTIONS, TrackingMethod, is_argo_manager,
+};
 use crate::json::text::printable;
 use crate::json::{Document, Json};
 use crate::kinds::Quirks;
@@ -84,47 +86,100 @@ pub struct Mark {
     pub application: AppName,
     /// The Application's destination namespace, where it is known.
     pub destination: String,
+    /// The key of the label that is the mark, where the annotation is not.
+    pub label: Option<String>,
+    /// False for a Namespace of which only `managedNamespaceMetadata` is Argo CD's. It never diffs that.
+    pub is_compared: bool,
 }
 
 impl Mark {
     /// Who manages `object`, whose name is `reference`. Hooks are not managed, nor are objects
     /// that only inherited a mark.
+    ///
+    /// Unless a flag names the method, each object shows its own: a cluster that changes its method
+    /// has both kinds for a long time.
     pub fn of(
         object: Json<'_>,
         reference: &ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listed,
+        listing: impl Fn(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         if is_hook(object) {
             return None;
         }
-        let tracking = &installation.tracking;
-        let by_label = tracking.method == TrackingMethod::Label;
-        if !by_label && let Some(id) = annotation(object, TRACKING_ID) {
-            let installation_id = annotation(object, INSTALLATION_ID).unwrap_or_default();
-            let is_ours = installation_id == tracking.installation_id.as_deref().unwrap_or("");
-            return Self::parse(&id, reference).filter(|_| is_ours);
+        let told = &installation.flags.tracking;
+        let id =
+            annotation(object, TRACKING_ID).filter(|_| told.method != Some(TrackingMethod::Label));
+        if let Some(mark) = id.as_ref().and_then(|id| Self::parse(id, reference)) {
+            let is_ours =
+                |ours: &String| annotation(object, INSTALLATION_ID).is_some_and(|it| it == *ours);
+            let mark = Some(mark).filter(|_| told.installation_id.as_ref().is_none_or(is_ours))?;
+            // Two Argo CDs may each have an Application of one name.
+            return Some(match (installation.instances.len() > 1).then(|| listing(reference)) {
+                Some(Listed::By(application, _))
+                    if application.name() == mark.application.name() =>
+                {
+                    Self { application, ..mark }
+                }
+                _ => mark,
+            });
         }
-        let label = object.str_at(&["metadata", "labels", &tracking.label]);
-        let label = label.filter(|_| by_label);
-        if label.is_none() && !Quirks::of(reference).is_unmarked {
+        let is_unmarked_kind = Quirks::of(reference).is_unmarked;
+        let may_be_labelled = told.method.map_or(id.is_none(), |it| it == TrackingMethod::Label);
+        let value = |key| Some((key, object.str_at(&["metadata", "labels", key])?));
+        let label =
+            installation.labels().find_map(value).filter(|_| may_be_labelled && !is_unmarked_kind);
+        let has_only_metadata =
+            reference.is_namespace() && label.is_none() && has_managed_metadata(object);
+        let is_candidate = is_unmarked_kind || has_only_metadata || label.is_some();
+        // A Namespace that a sync merely created has nothing of Git's.
+        let may_have_other_label = || {
+            told.method.is_none()
+                && id.is_none()
+                && !reference.is_namespace()
+                && was_written_by(object, |it| it == SYNC_MANAGER)
+        };
+        if !is_candidate && !may_have_other_label() {
             return None;
         }
-        match listing(reference) {
-            Listed::By(application, destination) => Some(Self { application, destination }),
-            Listed::No => None,
-            Listed::NobodyToAsk => was_written_by_argo(object).then(|| Self {
-                application: AppName::new(label.unwrap_or(AppName::UNKNOWN.into())),
-                destination: String::new(),
-            }),
-        }
+        let (application, destination) = match listing(reference) {
+            Listed::By(application, destination) => (application, destination),
+            // The controller writes to every Application, and a removed mark may be meant.
+            Listed::NobodyToAsk
+                if was_written_by(object, |it| {
+                    it == SYNC_MANAGER
+                        || (is_argo_manager(it) && reference.group() != "argoproj.io")
+                }) && (told.method.is_some()
+                    || Self::as_last_applied(object, reference, installation).is_none()) =>
+            {
+                (
+                    AppName::new(label.as_ref().map_or(AppName::UNKNOWN, |(_, value)| value)),
+                    String::new(),
+                )
+            }
+            Listed::No | Listed::NobodyToAsk => return None,
+        };
+        Some(Self {
+            application,
+            destination,
+            label: label.map(|(key, _)| key.to_owned()),
+            is_compared: !has_only_metadata,
+        })
     }
 
-    /// Whether `object` lacks the tracking annotation that a sync would give it.
-    pub fn is_missing(object: Json<'_>, reference: &ObjectRef, tracking: &Tracking) -> bool {
-        tracking.method != TrackingMethod::Label
-            && !Quirks::of(reference).is_unmarked
-            && annotation(object, TRACKING_ID).is_none()
+    /// The mark that the last client-side sync gave `object`.
+    pub fn as_last_applied(
+        object: Json<'_>,
+        reference: &ObjectRef,
+        installation: &Installation,
+    ) -> Option<Self> {
+        let is_argos =
+            |it: &Owner<'_>| is_argo_manager(&it.manager) && it.owns_annotation(LAST_APPLIED);
+        let text = annotation(object, LAST_APPLIED)
+            .filter(|_| Owners::of(Some(object)).iter().any(is_argos))?;
+        let applied = Document::parse(text).ok()?;
+        annotation(applied.root(), TRACKING_ID)?;
+        Self::of(applied.root(), reference, installation, |_| Listed::No)
     }
 
     /// The mark that a sync gave `object`, if it has been removed since.
@@ -132,27 +187,29 @@ impl Mark {
         object: Json<'_>,
         reference: &ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listed,
+        listing: impl Fn(&ObjectRef) -> Listed,
     ) -> Option<Self> {
-        let is_missing = Self::is_missing(object, reference, &installation.tracking);
-        if !is_missing || is_hook(object) || !was_written_by_argo(object) {
+        let by_label = installation.flags.tracking.method == Some(TrackingMethod::Label);
+        if by_label
+            || annotation(object, TRACKING_ID).is_some()
+            || is_hook(object)
+            || !was_written_by(object, is_argo_manager)
+        {
             return None;
         }
-        let is_argos =
-            |it: &Owner<'_>| is_argo_manager(&it.manager) && it.owns_annotation(LAST_APPLIED);
-        let last_applied = annotation(object, LAST_APPLIED)
-            .filter(|_| Owners::of(Some(object)).iter().any(is_argos))
-            .and_then(|text| Document::parse(text).ok());
-        // If the last sync applied no mark, this Argo CD tracks by label.
-        let applied = match &last_applied {
-            Some(it) => Some(Self::of(it.root(), reference, installation, |_| Listed::No)?),
-            None => None,
-        };
         match listing(reference) {
-            Listed::By(application, destination) => Some(Self { application, destination }),
+            Listed::By(application, destination) if !reference.is_namespace() => {
+                Some(Self::annotated(application, destination))
+            }
             Listed::No => None,
-            Listed::NobodyToAsk => applied,
+            Listed::By(..) | Listed::NobodyToAsk => {
+                Self::as_last_applied(object, reference, installation)
+            }
         }
+    }
+
+    fn annotated(application: AppName, destination: String) -> Self {
+        Self { application, destination, label: None, is_compared: true }
     }
 
     /// Reads `APP:GROUP/KIND:NAMESPACE/NAME`, if it names that very object.
@@ -164,10 +221,8 @@ impl Mark {
         let is_itself = reference.is(group, kind)
             && reference.name == name
             && (reference.namespace.is_empty() || reference.namespace == namespace);
-        (is_itself && !application.is_empty()).then(|| Self {
-            application: AppName::new(application),
-            destination: namespace.to_owned(),
-        })
+        (is_itself && !application.is_empty())
+            .then(|| Self::annotated(AppName::new(application), namespace.to_owned()))
     }
 }
 
@@ -184,9 +239,25 @@ pub fn is_hook(object: Json<'_>) -> bool {
     }
 }
 
-fn was_written_by_argo(object: Json<'_>) -> bool {
+/// What the tracking label holds for an Application of this name. A long name is cut.
+pub fn label_value(instance: &str) -> &str {
+    const MAX_BYTES: usize = 63;
+    instance
+        .get(..MAX_BYTES)
+        .map_or(instance, |it| it.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()))
+}
+
+/// Argo CD has a Namespace with `managedNamespaceMetadata` applied server-side, by this annotation.
+fn has_managed_metadata(namespace: Json<'_>) -> bool {
+    let owners = Owners::of(Some(namespace));
+    owners
+        .iter()
+        .any(|it| it.manager == SYNC_MANAGER && it.is_apply && it.owns_annotation(SYNC_OPTIONS))
+}
+
+fn was_written_by(object: Json<'_>, is_wanted: impl Fn(&str) -> bool) -> bool {
     let entries = object.at(&["metadata", "managedFields"]);
     (entries.into_iter().flat_map(Json::items))
         .filter_map(|entry| entry.str_at(&["manager"]))
-        .any(|manager| is_argo_manager(&manager))
+        .any(|manager| is_wanted(&manager))
 }

@@ -3,10 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Config;
-use crate::argo::{AppFacts, Application, IgnoreRules};
+use crate::argo::application::{Destination, Resource};
+use crate::argo::{
+    AppFacts, AppName, Application, Desired, IgnoreRules, Installation, Provenance, Source,
+    TrackingMethod,
+};
 use crate::object::ObjectRef;
 use crate::render::{Plan, fingerprint};
+
+/// What an Application says that it deploys, and where.
+pub struct Inventory {
+    pub name: AppName,
+    pub destination: Destination,
+    pub is_here: bool,
+    /// Without hooks.
+    pub resources: Vec<Resource>,
+}
 
 pub struct KnownApplication {
     pub plan: Arc<Plan>,
@@ -20,28 +35,52 @@ pub struct KnownApplication {
     pub listed: Box<[u64]>,
     /// Those that it has objects in, besides its destination.
     pub other_namespaces: Box<[Box<str>]>,
+    /// See [`Application::namespace_manifests`].
+    namespace_manifests: Option<Box<[String; 2]>>,
+    shows_argo_cd_3: bool,
+    pub inventory: Option<Arc<Inventory>>,
 }
 
 impl KnownApplication {
-    /// `None` for an Application of another Argo CD, or one that `--argocd-cluster` rules out.
-    pub fn new(application: &Application, config: &Config, argocd_namespace: &str) -> Option<Self> {
+    /// `None` for an Application of another Argo CD, or one that `--argocd-cluster` rules out. A
+    /// scan keeps the latter, to name it.
+    pub fn new(
+        application: &Application,
+        config: &Config,
+        installation: &Installation,
+    ) -> Option<Self> {
         let (spec, status) = (&application.spec, &application.status);
         let is_here = config.is_this_cluster(&spec.destination);
-        let is_ours = ["", argocd_namespace].contains(&status.controller_namespace.as_str());
-        if !is_ours || (!is_here && !config.clusters.is_empty()) {
+        let is_ours = status.controller_namespace.is_empty()
+            || installation.instance(&status.controller_namespace).is_some();
+        if !is_ours || (!is_here && !config.clusters.is_empty() && !config.keeps_resources) {
             return None;
         }
         let resources = || status.resources.iter().filter(|it| is_here && !it.hook);
-        let listed: BTreeSet<_> = resources()
+        let namespace_manifests =
+            application.namespace_manifests().filter(|_| is_here).map(Box::new);
+        let mut listed: BTreeSet<_> = resources()
             .map(|it| listing_key(&it.group, &it.kind, &it.namespace, &it.name))
             .collect();
+        let own_namespace = listing_key("", "Namespace", "", &spec.destination.namespace);
+        // Git's own manifest of the Namespace wins over the Application's metadata.
+        let namespace_manifests = namespace_manifests.filter(|_| listed.insert(own_namespace));
+        let inventory = config.keeps_resources.then(|| Inventory {
+            name: application.name(&installation.namespace),
+            destination: spec.destination.clone(),
+            is_here,
+            resources: status.resources.iter().filter(|it| !it.hook).cloned().collect(),
+        });
         let namespaces: BTreeSet<_> = resources()
             .map(|it| if it.kind == "Namespace" { &it.name } else { &it.namespace })
             .filter(|namespace| !namespace.is_empty() && **namespace != spec.destination.namespace)
             .collect();
         Some(Self {
-            plan: Arc::new(Plan::new(application, config.source.kind(), argocd_namespace)),
+            plan: Arc::new(Plan::new(application, config.source.kind(), installation)),
             version: application.metadata.resource_version.parse().unwrap_or(0),
+            namespace_manifests,
+            shows_argo_cd_3: application.shows_argo_cd_3(),
+            inventory: inventory.map(Arc::new),
             is_here,
             ignores: IgnoreRules::new(&spec.ignore_differences),
             is_ahead_of_last_sync: application.is_ahead_of_last_sync(),
@@ -51,12 +90,27 @@ impl KnownApplication {
         })
     }
 
-    pub fn facts(&self, object: &ObjectRef) -> AppFacts {
+    pub fn facts(&self, object: &ObjectRef, installation: &Installation) -> AppFacts {
+        let instance = installation.instance(&self.plan.home);
+        let configured_at = instance.and_then(|it| it.configured_at);
+        let annotates = match instance.and_then(|it| it.tracking.method) {
+            Some(method) => method != TrackingMethod::Label,
+            None => self.shows_argo_cd_3,
+        };
         AppFacts {
+            annotates_since: annotates.then_some(configured_at.unwrap_or(Timestamp::MIN)),
             ignores: self.ignores.matching(object),
             is_ahead_of_last_sync: self.is_ahead_of_last_sync,
             skips_validation: self.skips_validation,
         }
+    }
+
+    /// What `managedNamespaceMetadata` declares, if `object` is that Namespace.
+    pub fn declared_namespace(&self, object: &ObjectRef) -> Option<Desired> {
+        let is_it = object.is_namespace() && object.name == self.plan.target.namespace;
+        let [target, synced] =
+            self.namespace_manifests.as_deref().filter(|_| is_it)?.clone().map(Some);
+        Some(Desired { provenance: Provenance::unversioned(Source::Git), target, synced })
     }
 
     pub fn deploys_to(&self, namespace: &str) -> bool {

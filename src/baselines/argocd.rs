@@ -11,16 +11,27 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::ArgocdConfig;
-use crate::argo::{AppName, Application, IgnoreRules};
+use crate::argo::{AppName, Application, IgnoreRules, Instance, Tracking, TrackingMethod};
 use crate::render::{Error, Plan};
+use clap::ValueEnum;
 use connection::Connection;
 
 pub struct Argocd(Connection);
 
 struct Settings {
-    /// The namespace that Argo CD runs in.
-    home: Option<String>,
+    /// Its namespace is empty if Argo CD does not tell it.
+    instance: Instance,
     rules: IgnoreRules,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
 }
 
 impl Argocd {
@@ -47,8 +58,18 @@ impl Argocd {
                 return Err(Error::Token);
             }
         }
+        let text = |key| settings.get(key).and_then(Value::as_str).filter(|it| !it.is_empty());
+        let tracking = Tracking {
+            method: text("trackingMethod").and_then(|it| TrackingMethod::from_str(it, false).ok()),
+            label: text("appLabelKey").map(str::to_owned),
+            installation_id: text("installationID").map(str::to_owned),
+        };
         Ok(Settings {
-            home: home.map(str::to_owned),
+            instance: Instance {
+                namespace: home.unwrap_or_default().to_owned(),
+                tracking,
+                ..Instance::default()
+            },
             rules: overrides.map(IgnoreRules::from_overrides).unwrap_or_default(),
         })
     }
@@ -66,6 +87,23 @@ impl Argocd {
             }
             outcome => outcome,
         }
+    }
+
+    /// Checks the token, and returns every Application that it may read.
+    pub async fn applications(&self) -> Result<Vec<Application>, Error> {
+        self.settings().await?;
+        self.list(Vec::new(), |all, text| all.extend(serde_json::from_str(text).ok())).await
+    }
+
+    /// The live objects of an Application, as Argo CD last saw them.
+    pub async fn nodes(&self, application: &Application) -> Result<Vec<Node>, Error> {
+        #[derive(Deserialize)]
+        struct Tree {
+            nodes: Option<Vec<Node>>,
+        }
+        let path = ["applications", &application.metadata.name, "resource-tree"];
+        let query = [("appNamespace", application.metadata.namespace.clone())];
+        Ok(self.0.get::<Tree>(&path, &query, "a tree of objects").await?.nodes.unwrap_or_default())
     }
 
     /// The manifests of Argo CD's last comparison. Asking it to render a revision instead would

@@ -3,21 +3,26 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::HeaderMap;
 use reqwest::Url;
 
 use crate::argo::application::Destination;
-use crate::argo::{Installation, Source};
+use crate::argo::{Flags, Source};
 use crate::render::GitConfig;
 
-const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
-const IN_CLUSTER_NAME: &str = "in-cluster";
+/// What Argo CD calls the cluster that it runs in.
+pub const IN_CLUSTER: [&str; 2] = ["https://kubernetes.default.svc", "in-cluster"];
 
 #[derive(Clone)]
 pub struct Config {
-    pub installation: Installation,
+    pub flags: Flags,
     pub source: SourceConfig,
     /// The names and server URLs by which Argo CD knows this cluster. Empty: it runs here.
     pub clusters: Vec<String>,
+    /// Further names of this cluster, which count while `clusters` is empty.
+    pub aliases: Vec<String>,
+    /// Whether to keep each Application's list of objects, which only a scan needs.
+    pub keeps_resources: bool,
     /// How many Applications are fetched at a time.
     pub concurrency: usize,
     /// For each call to Argo CD, and each run of a program.
@@ -48,32 +53,65 @@ impl SourceConfig {
 pub struct ArgocdConfig {
     /// With the root path, if Argo CD is served under one.
     pub url: Url,
-    pub token_file: Option<PathBuf>,
-    pub ca_file: Option<PathBuf>,
+    pub token: Option<Content>,
+    pub ca: Option<Content>,
+    /// A client certificate and its key, as PEM.
+    pub identity: Option<Vec<u8>>,
+    pub headers: HeaderMap,
+    /// Trust any certificate, as `argocd --insecure` does.
+    pub is_insecure: bool,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    /// It is read again for each call.
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+impl ArgocdConfig {
+    pub fn new(url: Url) -> Self {
+        Self {
+            url,
+            token: None,
+            ca: None,
+            identity: None,
+            headers: HeaderMap::new(),
+            is_insecure: false,
+        }
+    }
+}
+
+/// Whether `destination` is the cluster with this name or server URL.
+pub fn is_named(destination: &Destination, cluster: &str) -> bool {
+    let plain = |url: &str| url.trim_end_matches('/').trim_end_matches(":443").to_ascii_lowercase();
+    !cluster.is_empty()
+        && (destination.name == cluster || plain(&destination.server) == plain(cluster))
+}
+
+/// Whether `destination` is the cluster that Argo CD runs in.
+pub fn is_argos_own(destination: &Destination) -> bool {
+    IN_CLUSTER.iter().any(|name| is_named(destination, name))
 }
 
 impl Config {
     pub(super) fn is_this_cluster(&self, destination: &Destination) -> bool {
-        let is_named = |cluster: &str| {
-            let server = destination.server.trim_end_matches('/');
-            destination.name == cluster || server == cluster.trim_end_matches('/')
-        };
-        if self.clusters.is_empty() {
-            return is_named(IN_CLUSTER_SERVER) || is_named(IN_CLUSTER_NAME);
-        }
-        self.clusters.iter().any(|cluster| is_named(cluster))
+        let is_any = |names: &[String]| names.iter().any(|name| is_named(destination, name));
+        is_any(&self.clusters)
+            || (self.clusters.is_empty() && (is_argos_own(destination) || is_any(&self.aliases)))
     }
 }
 
-#[cfg(test)]
-impl Config {
-    pub(super) fn with(source: SourceConfig) -> Self {
+impl Default for Config {
+    fn default() -> Self {
         Self {
-            installation: Installation::default(),
-            source,
+            flags: Flags::default(),
+            source: SourceConfig::Applied,
             clusters: Vec::new(),
+            aliases: Vec::new(),
+            keeps_resources: false,
             concurrency: 4,
-            timeout: Duration::from_mins(2),
+            timeout: Duration::from_secs(90),
             refresh: Duration::from_mins(5),
         }
     }

@@ -65,7 +65,7 @@ impl Fetcher {
     async fn circumstances(&self, plan: &Plan) -> Result<u64, Error> {
         let setting = match self.argocd {
             Some(_) => None,
-            None => Some(self.git.renderer().await?.fingerprint()),
+            None => Some(self.git.renderer(plan).await?.fingerprint()),
         };
         Ok(fingerprint((&plan.project, plan.uses_plugin, setting)))
     }
@@ -85,7 +85,7 @@ impl Fetcher {
             Some(argocd) if is_compared && !plan.has_failed_comparison => {
                 argocd.compared(plan).await?
             }
-            _ => self.git.renderer().await?.render(plan, &snapshot, None).await?,
+            _ => self.git.renderer(plan).await?.render(plan, &snapshot, None).await?,
         };
         offload(|| Manifests::new(snapshot, texts)).await
     }

@@ -27,7 +27,7 @@ impl Health<'_> {
             && followed.since.elapsed() < FIRST_ANSWER
             && !self.0.store.has_heard_from_argocd();
         let watches = [&followed.applications, &followed.argocd_cm];
-        awaits_argocd || watches.iter().any(|it| it.is_awaited())
+        awaits_argocd || watches.into_iter().chain(&followed.others).any(|it| it.is_awaited())
     }
 
     /// What an operator can put right, a line each.

@@ -1,8 +1,7 @@
-//! Applications and `argocd-cm`, as the cluster holds them.
+//! Argo CD as the cluster holds it, read once and with whatever rights the user has.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::StatusCode;
 use kube::Client;
@@ -11,91 +10,146 @@ use tracing::warn;
 use super::Baselines;
 use super::application::KnownApplication;
 use super::store::Feed;
-use crate::argo::{ARGOCD_CM, AppName, Application, IgnoreRules};
-use crate::cluster::{ApiError, Health, Pages, Update, Watched, Watches, api};
+use crate::argo::traces::{self, Settings, Traces};
+use crate::argo::{ARGOCD_CM, AppName, Application, Flags, IgnoreRules, Installation};
+use crate::cluster::{ApiError, Pages, api};
 use crate::json::Json;
 use crate::object::ObjectRef;
 use crate::render::Error;
 
-const GROUP: &str = "argoproj.io";
-const VERSION: &str = "v1alpha1";
-const PLURAL: &str = "applications";
+pub(super) const GROUP: &str = "argoproj.io";
+pub(super) const VERSION: &str = "v1alpha1";
+pub(super) const APPLICATIONS: &str = "applications";
+pub(super) const PROJECTS: &str = "appprojects";
 
-pub struct Followed {
-    pub applications: Arc<Health>,
-    pub argocd_cm: Arc<Health>,
-    pub since: Instant,
+/// Where to look for a user who may not list across namespaces.
+const USUAL_NAMESPACES: [&str; 4] = ["argocd", "argo-cd", "gitops", "openshift-gitops"];
+
+type Configs = BTreeMap<String, (Settings, IgnoreRules)>;
+
+struct Found {
+    installation: Installation,
+    applications: Result<Vec<Application>, ApiError>,
+    configs: Result<Configs, ApiError>,
 }
 
-pub(super) fn follow_cluster(baselines: &Baselines, watches: &Watches) -> Followed {
-    let (reader, this) = (baselines.clone(), baselines.clone());
-    let applications = watches.follow(
-        Watched::custom(GROUP, VERSION, PLURAL).page_size(100),
-        move |object| known(&reader, object),
-        move |update| match update {
-            Update::Listed(all) => replace_all(&this, all.into_values()),
-            Update::Applied(_, known) => this.store.apply(Feed::Cluster, known),
-            Update::Deleted(key) => {
-                let home = &this.config.installation.namespace;
-                let name = AppName::qualified(&key.namespace, &key.name, home);
-                this.store.remove(Feed::Cluster, &name);
-            }
-        },
-    );
-    let (home, this) = (&baselines.config.installation.namespace, baselines.clone());
-    let argocd_cm = watches.follow(
-        Watched::in_namespace("", "v1", home, "configmaps").named(ARGOCD_CM),
-        |object| Some(IgnoreRules::from_config_map(&object.strings_at(&["data"]))),
-        move |update| {
-            let rules = match update {
-                Update::Listed(all) => all.into_values().next(),
-                Update::Applied(_, rules) => Some(rules),
-                Update::Deleted(_) => None,
-            };
-            this.store.set_system_rules(Feed::Cluster, rules.unwrap_or_default());
-        },
-    );
-    Followed { applications, argocd_cm, since: Instant::now() }
+/// For a command that needs no Applications.
+pub async fn installation_in_cluster(client: &Client, flags: &Flags) -> Installation {
+    find(client, flags).await.installation
 }
 
-/// Lists the Applications once: in every namespace or, without the right to, in Argo CD's.
-pub(super) async fn list_cluster(baselines: &Baselines) -> Result<(), Error> {
-    let list = |namespace| {
-        let path = api::collection(GROUP, VERSION, namespace, PLURAL);
-        Pages::new(&baselines.client, &path, &[], api::JSON)
-            .collect(|object| known(baselines, object))
+/// Finds Argo CD and stores its Applications and its ignore rules. Returns how each of the two went.
+pub(super) async fn read_cluster(baselines: &Baselines) -> (Result<(), Error>, Result<(), Error>) {
+    let Found { installation, applications, configs } =
+        find(&baselines.client, &baselines.config.flags).await;
+    let configs = configs.map(|all| {
+        let ours =
+            all.into_iter().filter(|(namespace, _)| installation.instance(namespace).is_some());
+        baselines.store.set_rules_from_cluster(
+            ours.map(|(namespace, (_, rules))| (namespace, rules)).collect(),
+        );
+    });
+    baselines.installation.store(Arc::new(installation));
+    let applications = match applications {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Err(Error::NoApplications),
+        all => all.map_err(Error::cluster("the Applications")),
     };
-    let mut all = list("").await;
-    if all.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN)) {
-        all = list(&baselines.config.installation.namespace).await;
+    let stored = applications
+        .map(|all| replace_all(baselines, all.iter().filter_map(|it| baselines.known(it))));
+    (stored, configs.map_err(Error::cluster("the ConfigMap argocd-cm")))
+}
+
+async fn find(client: &Client, flags: &Flags) -> Found {
+    let usual: BTreeSet<&str> =
+        flags.namespace.as_deref().map_or(USUAL_NAMESPACES.into(), |it| [it].into());
+    let namespace_of = |object: Json<'_>| ObjectRef::of(object).namespace;
+    let (applications, projects) = tokio::join!(
+        list(client, (GROUP, VERSION, APPLICATIONS), "", &usual, read_application),
+        list(client, (GROUP, VERSION, PROJECTS), "", &usual, |it| Some((
+            namespace_of(it),
+            traces::impersonated(it)
+        ))),
+    );
+    let mut traces = Traces::default();
+    traces.with_applications.extend(applications.iter().flatten().map(|it| it.home().to_owned()));
+    for (namespace, accounts) in projects.into_iter().flatten() {
+        traces.projects.entry(namespace).or_default().extend(accounts);
     }
-    let all = match all {
-        Err(error) if error.is(StatusCode::NOT_FOUND) => return Err(Error::NoApplications),
-        all => all.map_err(Error::cluster("the Applications"))?,
+    let guess = traces.installation(flags);
+    let (name, read) = (format!("metadata.name={ARGOCD_CM}"), |it: Json<'_>| {
+        Some((namespace_of(it), read_config(it)))
+    });
+    let mut configs = list(client, ("", "v1", "configmaps"), &name, &BTreeSet::new(), read)
+        .await
+        .map(Configs::from_iter);
+    if configs.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN)) {
+        configs = get_configs(client, &guess.namespaces()).await;
+    }
+    traces.settings.extend(
+        configs
+            .iter()
+            .flatten()
+            .map(|(namespace, (settings, _))| (namespace.clone(), settings.clone())),
+    );
+    Found { installation: traces.installation(flags), applications, configs }
+}
+
+/// Lists in all namespaces or, without the right to, in those of `otherwise` that allow it.
+async fn list<T>(
+    client: &Client,
+    (group, version, plural): (&str, &str, &str),
+    fields: &str,
+    otherwise: &BTreeSet<&str>,
+    read: impl Fn(Json<'_>) -> Option<T>,
+) -> Result<Vec<T>, ApiError> {
+    let within = async |namespace| {
+        let pages = Pages::new(
+            client,
+            &api::collection(group, version, namespace, plural),
+            &[("fieldSelector", fields)],
+            api::JSON,
+        );
+        Ok::<Vec<_>, ApiError>(pages.collect(&read).await?.into_iter().flatten().collect())
     };
-    replace_all(baselines, all.into_iter().flatten());
-    Ok(())
+    let mut all = within("").await;
+    if all.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN)) {
+        for namespace in otherwise {
+            if let Ok(more) = within(namespace).await {
+                all = Ok(all.unwrap_or_default().into_iter().chain(more).collect());
+            }
+        }
+    }
+    all
 }
 
-/// Reads the system-wide ignore rules once.
-pub(super) async fn read_argocd_cm(baselines: &Baselines) -> Result<(), Error> {
-    let data =
-        api::config_map(&baselines.client, &baselines.config.installation.namespace, ARGOCD_CM)
-            .await;
-    let data = data.map_err(Error::cluster("the ConfigMap argocd-cm"))?;
-    baselines.store.set_system_rules(Feed::Cluster, IgnoreRules::from_config_map(&data));
-    Ok(())
+async fn get_configs(client: &Client, namespaces: &[&str]) -> Result<Configs, ApiError> {
+    let mut configs = Configs::new();
+    for namespace in namespaces {
+        let path = api::member(&api::collection("", "v1", namespace, "configmaps"), ARGOCD_CM);
+        let found = api::find(client, &path, api::JSON).await?;
+        configs.extend(found.map(|it| ((*namespace).to_owned(), read_config(it.root()))));
+    }
+    Ok(configs)
 }
 
-fn known(baselines: &Baselines, object: Json<'_>) -> Option<KnownApplication> {
-    let Ok(application) = serde_json::from_str(object.raw()) else {
-        warn!(object = %ObjectRef::of(object), "cannot read the Application");
-        return None;
-    };
-    KnownApplication::new(&application, &baselines.config, &baselines.config.installation.namespace)
+pub(super) fn read_config(config_map: Json<'_>) -> (Settings, IgnoreRules) {
+    (Settings::read(config_map), IgnoreRules::from_config_map(&config_map.strings_at(&["data"])))
 }
 
-fn replace_all(baselines: &Baselines, all: impl IntoIterator<Item = KnownApplication>) {
+pub(super) fn read_application(object: Json<'_>) -> Option<Application> {
+    let application = serde_json::from_str(object.raw());
+    application
+        .inspect_err(|_| warn!(object = %ObjectRef::of(object), "cannot read the Application"))
+        .ok()
+}
+
+impl Baselines {
+    pub(super) fn known(&self, application: &Application) -> Option<KnownApplication> {
+        KnownApplication::new(application, &self.config, &self.installation.load())
+    }
+}
+
+pub(super) fn replace_all(baselines: &Baselines, all: impl IntoIterator<Item = KnownApplication>) {
     let mut names = HashSet::new();
     for known in all {
         names.insert(known.plan.name.clone());
@@ -110,7 +164,8 @@ pub async fn application_in_cluster(
     name: &AppName,
     home: &str,
 ) -> Result<Application, Error> {
-    let applications = api::collection(GROUP, VERSION, name.namespace().unwrap_or(home), PLURAL);
+    let applications =
+        api::collection(GROUP, VERSION, name.namespace().unwrap_or(home), APPLICATIONS);
     let found = api::find(client, &api::member(&applications, name.name()), api::JSON).await;
     let found = found.map_err(Error::cluster("the Application"))?;
     let document = found.ok_or_else(|| Error::UnknownApplication(name.clone()))?;

@@ -1,9 +1,11 @@
 //! Filling the store once, for a command.
 
+use std::sync::Arc;
+
 use futures::{Stream, StreamExt, stream};
 
 use super::argocd::follow;
-use super::{Baselines, application_in_cluster, in_cluster, refresh};
+use super::{Baselines, Inventory, application_in_cluster, in_cluster, refresh};
 use crate::argo::{AppName, Application, Source};
 use crate::render::Error;
 
@@ -11,7 +13,7 @@ use crate::render::Error;
 pub struct Survey {
     /// How many Applications deploy to this cluster, or why they cannot be listed.
     pub applications: Result<usize, Error>,
-    /// How many more deploy elsewhere. Those that `--argocd-cluster` rules out are not counted.
+    /// How many more deploy elsewhere.
     pub elsewhere: usize,
     /// Whether the system-wide `ignoreDifferences` could be read.
     pub system_rules: Result<(), Error>,
@@ -29,11 +31,15 @@ impl OneShot<'_> {
     pub async fn survey(self) -> Survey {
         let (listed, system_rules) = if let Some(argocd) = &self.0.fetcher.argocd {
             match follow::read_settings(self.0, argocd).await {
-                Ok(home) => (follow::list_argocd(self.0, argocd, &home).await, Ok(())),
+                Ok(found) => {
+                    let listed = follow::list_argocd(self.0, argocd, &found).await;
+                    self.0.installation.store(found);
+                    (listed, Ok(()))
+                }
                 Err(error) => (Err(error.clone()), Err(error)),
             }
         } else {
-            tokio::join!(in_cluster::list_cluster(self.0), in_cluster::read_argocd_cm(self.0))
+            in_cluster::read_cluster(self.0).await
         };
         let summary = self.0.store.summary();
         Survey {
@@ -42,6 +48,11 @@ impl OneShot<'_> {
             system_rules,
             unusable_rules: summary.unusable_rules,
         }
+    }
+
+    /// What each surveyed Application deploys, here or elsewhere.
+    pub fn inventories(self) -> Vec<Arc<Inventory>> {
+        self.0.store.inventories()
     }
 
     /// The surveyed Applications of this cluster, or those of them that reach into `namespace`.
@@ -73,8 +84,7 @@ impl OneShot<'_> {
         match &self.0.fetcher.argocd {
             Some(argocd) => argocd.application(name).await,
             None => {
-                application_in_cluster(&self.0.client, name, &self.0.config.installation.namespace)
-                    .await
+                application_in_cluster(&self.0.client, name, &self.0.installation().namespace).await
             }
         }
     }

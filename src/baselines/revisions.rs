@@ -46,7 +46,7 @@ impl Revisions<'_> {
                 self.resolved(&plan, revised(editable(), revision, position)?).await?
             }
             At::Local(directory) => {
-                let renderer = fetcher.git.renderer().await?;
+                let renderer = fetcher.git.renderer(&plan).await?;
                 let (snapshot, texts) = renderer.render_local(&plan, editable(), directory).await?;
                 return offload(|| Manifests::new(snapshot, texts)).await.map(Some);
             }
@@ -63,16 +63,13 @@ impl Revisions<'_> {
         head: &Snapshot,
         local: Option<&Path>,
     ) -> Result<Snapshot, Error> {
-        let renderer = self.0.fetcher.git.renderer().await?;
-        renderer.fork_point(&self.plan(application), proposed, head.clone(), local).await
+        let plan = self.plan(application);
+        let renderer = self.0.fetcher.git.renderer(&plan).await?;
+        renderer.fork_point(&plan, proposed, head.clone(), local).await
     }
 
     fn plan(self, application: &Application) -> Plan {
-        let home = match application.status.controller_namespace.as_str() {
-            "" => &self.0.config.installation.namespace,
-            home => home,
-        };
-        Plan::new(application, self.0.config.source.kind(), home)
+        Plan::new(application, self.0.config.source.kind(), &self.0.installation())
     }
 
     async fn resolved(self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {

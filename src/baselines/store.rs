@@ -4,7 +4,7 @@ mod entry;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +12,10 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::application::{KnownApplication, listing_key};
-use crate::argo::{AppName, ArgoFacts, Desired, Fact, IgnoreRules, Listed, Provenance, Source};
+use super::application::{Inventory, KnownApplication, listing_key};
+use crate::argo::{
+    AppName, ArgoFacts, Desired, Fact, IgnoreRules, Installation, Listed, Provenance, Source,
+};
 use crate::object::ObjectRef;
 use crate::render::Error;
 use entry::Entry;
@@ -41,7 +43,8 @@ struct State {
     listed: BTreeSet<(u64, Option<Arc<AppName>>)>,
     /// How many of the Applications deploy to this cluster.
     here: usize,
-    rules_from_cluster: Option<IgnoreRules>,
+    /// By the namespace of their `argocd-cm`. `None` until one could be looked for.
+    rules_from_cluster: Option<BTreeMap<String, IgnoreRules>>,
     rules_from_argocd: Option<IgnoreRules>,
     outage: Option<(Instant, Error)>,
     argocd_has_answered: bool,
@@ -107,17 +110,29 @@ impl Store {
 
     /// Without Git's manifests, which take unpacking. An Application that is not in the store may be
     /// on a hub, or out of the caller's sight, so none is ever known to be absent.
-    pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
+    pub fn settings(
+        &self,
+        application: &AppName,
+        object: &ObjectRef,
+        installation: &Installation,
+    ) -> ArgoFacts {
         let state = self.state.read();
         let entry = state.applications.get(application);
+        let home = entry.map_or(&installation.namespace, |it| &it.known.plan.home);
+        let in_cluster = state
+            .rules_from_cluster
+            .as_ref()
+            .map(|all| all.get(home).map(|it| it.matching(object)).unwrap_or_default());
+        let namespace = entry.and_then(|it| it.known.declared_namespace(object));
         ArgoFacts {
-            application: Fact::or_unavailable(entry.map(|it| it.known.facts(object))),
+            application: Fact::or_unavailable(entry.map(|it| it.known.facts(object, installation))),
             system_ignores: Fact::or_unavailable(
-                state.system_rules().map(|it| it.matching(object)),
+                state.rules_from_argocd.as_ref().map(|it| it.matching(object)).or(in_cluster),
             ),
-            git: match self.source {
-                Source::Applied => Fact::Absent,
-                Source::Argocd | Source::Git => Fact::Unavailable,
+            git: match (namespace, self.source) {
+                (Some(declared), _) => Fact::Known(declared),
+                (None, Source::Applied) => Fact::Absent,
+                (None, Source::Argocd | Source::Git) => Fact::Unavailable,
             },
         }
     }
@@ -180,18 +195,33 @@ impl Store {
         }
     }
 
-    pub fn set_system_rules(&self, feed: Feed, rules: IgnoreRules) {
-        if self.is_followed() && rules.unusable() != self.state.read().unusable_system_rules() {
-            for rule in rules.unusable() {
-                warn!(
-                    "in Argo CD's settings, {rule}, so edits to the objects that it names are only recorded"
-                );
-            }
+    pub fn set_rules_from_argocd(&self, rules: IgnoreRules) {
+        self.change_system_rules(|state| state.rules_from_argocd = Some(rules));
+    }
+
+    pub fn set_rules_from_cluster(&self, rules: BTreeMap<String, IgnoreRules>) {
+        self.change_system_rules(|state| state.rules_from_cluster = Some(rules));
+    }
+
+    fn change_system_rules(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.write();
+        let before = state.unusable_system_rules();
+        change(&mut state);
+        let after = state.unusable_system_rules();
+        drop(state);
+        for rule in after.iter().filter(|it| !before.contains(it) && self.is_followed()) {
+            warn!(
+                "in Argo CD's settings, {rule}, so edits to the objects that it names are only recorded"
+            );
         }
-        match feed {
-            Feed::Cluster => self.state.write().rules_from_cluster = Some(rules),
-            Feed::Argocd => self.state.write().rules_from_argocd = Some(rules),
-        }
+    }
+
+    pub fn inventories(&self) -> Vec<Arc<Inventory>> {
+        let state = self.state.read();
+        let mut all: Vec<_> =
+            state.applications.values().filter_map(|it| it.known.inventory.clone()).collect();
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
     }
 
     /// Returns whether that is news.
@@ -251,7 +281,7 @@ impl Store {
 
     pub fn summary(&self) -> Summary {
         let state = self.state.read();
-        let system = state.unusable_system_rules().iter();
+        let system = state.unusable_system_rules().into_iter();
         let mut summary = Summary {
             elsewhere: state.applications.len() - state.here,
             unusable_rules: system.map(|rule| format!("Argo CD's settings: {rule}")).collect(),
@@ -287,12 +317,18 @@ impl Store {
 }
 
 impl State {
-    fn system_rules(&self) -> Option<&IgnoreRules> {
-        (self.rules_from_argocd.as_ref()).or(self.rules_from_cluster.as_ref())
-    }
-
-    fn unusable_system_rules(&self) -> &[String] {
-        self.system_rules().map_or(&[], IgnoreRules::unusable)
+    fn unusable_system_rules(&self) -> Vec<String> {
+        let in_cluster = self
+            .rules_from_cluster
+            .iter()
+            .flat_map(BTreeMap::values)
+            .filter(|_| self.rules_from_argocd.is_none());
+        self.rules_from_argocd
+            .iter()
+            .chain(in_cluster)
+            .flat_map(IgnoreRules::unusable)
+            .cloned()
+            .collect()
     }
 
     /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.

@@ -9,6 +9,7 @@ use super::argo_args::ArgoArgs;
 use super::connection::{Connection, ConnectionArgs};
 use super::output::{self, Format, YELLOW};
 use crate::argo::{AppName, service_account};
+use crate::baselines::installation_in_cluster;
 use crate::commands::Outcome;
 use crate::commands::allow::{Reach, SelfHeal, Terms, Wanted, manifest, take};
 use crate::json::text::{printable, shell_word};
@@ -56,7 +57,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let Connection { client, namespace, .. } = args.connection.connect().await?;
-    let (installation, mut self_heal) = (args.argo.installation(), SelfHeal::default());
+    let (installation, mut self_heal) =
+        (installation_in_cluster(&client, &args.argo.flags()).await, SelfHeal::default());
     let wanted = Wanted {
         targets: &args.targets,
         applications: args

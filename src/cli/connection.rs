@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster};
 use kube::{Client, Config};
 
+use super::proxy;
 use crate::cluster::api::root_cause;
 use crate::json::text::shell_word;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default)]
 pub struct KubeconfigArg {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
     #[arg(long, env = "DRIFTLOCK_KUBECONFIG", value_name = "FILE", help_heading = "Cluster")]
@@ -50,6 +51,10 @@ pub struct Connection {
     pub namespace: String,
     /// The API server's URL.
     pub server: String,
+    /// What the kubeconfig calls the cluster, and its URL.
+    pub names: Vec<String>,
+    /// The same for each context, whose name comes first.
+    pub contexts: Vec<Vec<String>>,
 }
 
 impl ConnectionArgs {
@@ -74,7 +79,11 @@ impl ClusterArgs {
 
     /// Loads the configuration, without contacting the cluster.
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let Some(kubeconfig) = read_kubeconfig(self.file.kubeconfig.as_deref())? else {
+        self.config_in(read_kubeconfig(self.file.kubeconfig.as_deref())?.as_ref()).await
+    }
+
+    async fn config_in(&self, kubeconfig: Option<&Kubeconfig>) -> anyhow::Result<Config> {
+        let Some(kubeconfig) = kubeconfig else {
             return match &self.context {
                 Some(name) => bail!("there is no kubeconfig to look up the context {name:?} in"),
                 None => Config::incluster().map_err(|_| {
@@ -91,31 +100,58 @@ impl ClusterArgs {
         }
         let options =
             KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| {
-            anyhow!("cannot use the context {:?}: {error}", options.context.unwrap_or_default())
-        })
+        let config = Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await;
+        let mut config =
+            config.map_err(|error| anyhow!("cannot use the context {name:?}: {error}"))?;
+        proxy::choose(
+            &mut config,
+            cluster_of(kubeconfig, name).and_then(|it| it.cluster.as_ref()?.proxy_url.as_deref()),
+        );
+        Ok(config)
     }
 
     /// Makes one call, so that a cluster that is away or refuses the login is named as the cause.
     pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let config = self.config().await?;
+        let kubeconfig = read_kubeconfig(self.file.kubeconfig.as_deref())?;
+        let config = self.config_in(kubeconfig.as_ref()).await?;
+        let kubeconfig = kubeconfig.unwrap_or_default();
+        let contexts: Vec<_> =
+            kubeconfig.contexts.iter().map(|it| names_of(&kubeconfig, &it.name)).collect();
+        let current = self.context.as_ref().or(kubeconfig.current_context.as_ref());
+        let names = current.map(|it| names_of(&kubeconfig, it)).unwrap_or_default();
         let server = config.cluster_url.to_string();
         let server = server.trim_end_matches('/');
         let namespace = config.default_namespace.clone();
-        let client = Client::try_from(config)
+        let client = proxy::client(config)
             .map_err(|error| anyhow!("cannot log in to the cluster at {server}: {error}"))?;
         let answer = tokio::time::timeout(TIMEOUT, client.list_core_api_versions())
             .await
             .ok()
             .with_context(|| format!("the cluster at {server} did not answer in {TIMEOUT:?}"))?;
         match answer {
-            Ok(_) => Ok(Connection { client, namespace, server: server.to_owned() }),
+            Ok(_) => {
+                Ok(Connection { client, namespace, server: server.to_owned(), names, contexts })
+            }
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
                 bail!("the cluster at {server} does not accept your credentials")
             }
             Err(error) => bail!("cannot reach the cluster at {server}: {}", root_cause(&error)),
         }
     }
+}
+
+fn cluster_of<'a>(kubeconfig: &'a Kubeconfig, context: &str) -> Option<&'a NamedCluster> {
+    let context = kubeconfig.contexts.iter().find(|it| it.name == context)?.context.as_ref()?;
+    kubeconfig.clusters.iter().find(|it| it.name == context.cluster)
+}
+
+fn names_of(kubeconfig: &Kubeconfig, context: &str) -> Vec<String> {
+    let cluster = cluster_of(kubeconfig, context);
+    let server = cluster.and_then(|it| it.cluster.as_ref()?.server.clone());
+    [Some(context.to_owned()), cluster.map(|it| it.name.clone()), server]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn read_kubeconfig(flag: Option<&Path>) -> anyhow::Result<Option<Kubeconfig>> {

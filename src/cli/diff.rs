@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::baseline::RENDERED_HERE;
 use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
 use super::output::listing::{Listing, OutputArgs, Section};
-use super::scan_args::{self, SetupArgs, application_name};
+use super::scan_args::SetupArgs;
 use crate::argo::short_revision;
 use crate::baselines::At;
 use crate::commands::Outcome;
@@ -61,7 +62,6 @@ struct Answer {
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let setup = args.setup.setup()?;
-    let name = application_name(&args.application, &setup);
     let proposal = match (&args.revision, &args.local) {
         (Some(revision), _) => {
             Some(At::Revision(revision, args.source_position.map(NonZeroUsize::get)))
@@ -69,7 +69,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (None, local) => local.as_deref().map(At::Local),
     };
     let connection = args.cluster.connect().await?;
-    let inspector = scan_args::inspector(&connection, setup).await?;
+    let (inspector, baseline) = args.setup.inspector(&connection, setup).await?;
+    let name = inspector.application_name(&args.application);
     let mut answer = Answer {
         comparison: Comparison::of(&inspector, &name, proposal).await?,
         cluster: connection.server,
@@ -77,7 +78,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     if !args.output.shows_live_values() {
         answer.comparison.hide_live_values();
     }
-    args.output.print(&answer, || answer.listing())?;
+    // With no source, a diff still renders Git.
+    let baseline = if inspector.has_source() { baseline } else { RENDERED_HERE.to_owned() };
+    args.output.print(&answer, || answer.listing().headed(baseline))?;
 
     let Comparison { this_change, not_yet_synced, live_drift, not_scanned, .. } =
         &answer.comparison;

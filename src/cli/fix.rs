@@ -12,12 +12,14 @@ use tokio::task::spawn_blocking;
 use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
 use super::output::{self, GREEN, RED};
-use super::scan_args::{self, Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
 use super::signals::uninterrupted;
+use crate::baselines::Config;
+use crate::cluster::Discovery;
 use crate::cluster::api::who_and_when;
 use crate::commands::fix::{Action, Choice, Plan, files};
 use crate::commands::scan::Scan;
-use crate::commands::{Inspector, Outcome};
+use crate::commands::{Error, Inspector, Outcome, Setup};
 use crate::json::text::{counted, printable, shell_word};
 use crate::json::yaml;
 use crate::rewrite::Backup;
@@ -72,7 +74,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let backup = args.restore.as_deref().map(files::read).transpose()?;
     let connection = args.cluster.connect().await?;
     let mut scan = Scan::default();
-    let (inspector, action, plan) = if let Some(mut backup) = backup {
+    let (mut inspector, action, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
             backup.objects.retain(|it| it.object.namespace == namespace);
             ensure!(
@@ -81,13 +83,18 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
                 printable(namespace)
             );
         }
-        let inspector = scan_args::inspector(&connection, setup).await?;
+        let setup =
+            Setup { config: Config { flags: setup.config.flags, ..Config::default() }, ..setup };
+        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
+        let inspector = Inspector::open(connection.client.clone(), kinds, setup, "").await?;
         let plan = Plan::to_restore(&inspector, backup).await;
         (inspector, Action::Restore, plan)
     } else {
         let inspector;
-        (inspector, scan) =
-            args.scope.scan(&connection, setup, &progress_bar(), Purpose::Fix).await?;
+        (inspector, scan) = args
+            .scope
+            .scan(&connection, (&args.setup, setup), &progress_bar(), Purpose::Fix)
+            .await?;
         args.choice.narrow(&mut scan);
         if args.to_git {
             return print_patches(&inspector, scan, &args.choice).await;
@@ -106,7 +113,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (inspector, action, plan)
     };
 
-    let mut listing = view::listing(&plan, &action);
+    let mut listing = view::listing(&plan, &action).headed(scan.baseline.clone());
     add_gaps(&mut listing, &scan.not_scanned, "");
     add_warnings(&mut listing, &scan.warnings);
     output::print(listing.terminal())?;
@@ -117,6 +124,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         output::note("Nothing was changed.");
         return Ok(plan.outcome().max(Outcome::Found));
     }
+    inspector.reread_rules().await?;
     if !args.expose && args.restore.is_none() {
         let backup = Backup::new(plan.repairs().map(|repair| repair.saved.clone()).collect());
         let file = files::save(&backup, args.backup)

@@ -66,7 +66,7 @@ impl PolicyArgs {
             leftovers: self.leftovers,
             controllers: self.controllers,
             max_exception: self.max_exception,
-            catalog: Catalog::new(&installation.namespace, &switches)?,
+            catalog: Catalog::new(&installation.namespaces(), &switches)?,
         })
     }
 }

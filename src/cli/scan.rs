@@ -106,7 +106,8 @@ impl Args {
         } else {
             Purpose::Show
         };
-        let (inspector, scan) = self.scope.scan(&connection, setup, progress, purpose).await?;
+        let (inspector, scan) =
+            self.scope.scan(&connection, (&self.setup, setup), progress, purpose).await?;
         let mut scanned = Scanned { scan, notes: Vec::new(), has_failed: false };
         if self.report {
             let reports = Reports::new(&inspector.client, &inspector.kinds)?;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::argo_args::ArgoArgs;
+use super::baseline::{BaselineArgs, Here};
 use super::connection::Connection;
 use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
-use crate::argo::AppName;
+use crate::baselines::is_named;
 use crate::cluster::Discovery;
 use crate::commands::scan::{Scan, Scope, Walk};
 use crate::commands::{Error, Inspector, Setup};
@@ -20,6 +21,9 @@ pub struct SetupArgs {
     source: SourceArgs,
 
     #[command(flatten)]
+    baseline: BaselineArgs,
+
+    #[command(flatten)]
     argo: ArgoArgs,
 
     #[command(flatten)]
@@ -27,12 +31,35 @@ pub struct SetupArgs {
 }
 
 impl SetupArgs {
+    /// What the flags alone say.
     pub fn setup(&self) -> anyhow::Result<Setup> {
-        let installation = self.argo.installation();
-        Ok(Setup {
-            settings: Arc::new(self.policy.settings(&installation)?),
-            config: self.source.config(installation),
-        })
+        let settings = Arc::new(self.policy.settings(&self.argo.installation())?);
+        Ok(Setup { settings, config: self.source.config(self.argo.flags())? })
+    }
+
+    /// Reads the policies of `namespace`, or of all. Also returns which baseline is in use.
+    async fn open(
+        &self,
+        connection: &Connection,
+        kinds: Discovery,
+        mut setup: Setup,
+        namespace: &str,
+    ) -> anyhow::Result<(Inspector, String)> {
+        let baseline = self
+            .baseline
+            .choose(&mut setup.config, Here { connection, kinds: &kinds, namespace })
+            .await?;
+        Ok((Inspector::open(connection.client.clone(), kinds, setup, namespace).await?, baseline))
+    }
+
+    /// For commands that look at single objects anywhere in the cluster.
+    pub async fn inspector(
+        &self,
+        connection: &Connection,
+        setup: Setup,
+    ) -> anyhow::Result<(Inspector, String)> {
+        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
+        self.open(connection, kinds, setup, "").await
     }
 }
 
@@ -89,30 +116,28 @@ impl ScopeArgs {
     pub async fn scan(
         &self,
         connection: &Connection,
-        setup: Setup,
+        (args, setup): (&SetupArgs, Setup),
         progress: &ProgressBar,
         purpose: Purpose,
-    ) -> Result<(Inspector, Scan), Error> {
+    ) -> anyhow::Result<(Inspector, Scan)> {
         let scope = Scope {
             namespace: self.namespace(connection).to_owned(),
             labels: self.selector.clone().unwrap_or_default(),
             targets: self.targets.clone(),
             excluded: self.exclude.clone(),
-            applications: self
-                .applications
-                .iter()
-                .map(|name| application_name(name, &setup))
-                .collect(),
+            applications: Vec::new(),
         };
         let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
         if purpose == Purpose::Fix {
             scope.check_exclusions(&kinds)?;
         }
-        let selection = scope.select(&kinds)?;
-        let mut inspector =
-            Inspector::open(connection.client.clone(), kinds, setup, selection.reach()).await?;
+        let mut selection = scope.select(&kinds)?;
+        let (mut inspector, baseline) =
+            args.open(connection, kinds, setup, selection.reach()).await?;
+        selection.scope.applications =
+            self.applications.iter().map(|it| inspector.application_name(it)).collect();
         inspector.load(&selection, progress).await?;
-        let scan = Walk {
+        let mut scan = Walk {
             inspector: &inspector,
             selection: &selection,
             progress,
@@ -120,18 +145,15 @@ impl ScopeArgs {
         }
         .run()
         .await?;
+        scan.baseline = baseline;
+        for application in &mut scan.elsewhere {
+            let is_its =
+                |names: &&Vec<String>| names.iter().any(|it| is_named(&application.cluster, it));
+            application.scan_context =
+                connection.contexts.iter().find(is_its).and_then(|it| it.first().cloned());
+        }
         Ok((inspector, scan))
     }
-}
-
-/// For commands that look at single objects anywhere in the cluster.
-pub async fn inspector(connection: &Connection, setup: Setup) -> Result<Inspector, Error> {
-    let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
-    Inspector::open(connection.client.clone(), kinds, setup, "").await
-}
-
-pub fn application_name(text: &str, setup: &Setup) -> AppName {
-    AppName::of_argument(text, &setup.config.installation.namespace)
 }
 
 /// It draws on stderr, only if that is a terminal, and leaves nothing behind.

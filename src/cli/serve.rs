@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures::FutureExt;
 use jiff::SignedDuration;
 use kube::Client;
@@ -16,8 +16,8 @@ use super::connection::ClusterArgs;
 use super::policy_args::PolicyArgs;
 use super::signals::stop_signal;
 use super::source_args::SourceArgs;
-use super::threads;
 use super::tls_args::TlsArgs;
+use super::{proxy, threads};
 use crate::baselines::Baselines;
 use crate::cluster::{Caches, Watches};
 use crate::commands::Outcome;
@@ -69,17 +69,17 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let stop = stop_signal()?;
-    let installation = args.argo.installation();
-    let settings = args.policy.settings(&installation)?;
+    let settings = args.policy.settings(&args.argo.installation())?;
     let client = client(&args.cluster).await?;
     let watches = Watches::new(client.clone());
-    let baselines = Baselines::new(args.source.config(installation.clone()), client.clone())?;
+    let baselines = Baselines::new(args.source.config(args.argo.flags())?, client.clone())?;
     let webhook_socket = bind(args.listen, "--listen").await?;
     let metrics_socket = bind(args.metrics_listen, "--metrics-listen").await?;
     let tls = args.tls.start(&watches).await?;
     let metrics = Arc::new(Metrics::default());
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
-    baselines.start(&watches);
+    let caches = Caches::watch(&watches, settings.clone());
+    baselines.start(&watches, caches.policies.catalog_mover());
     let cluster_name = args.cluster_name.unwrap_or_default();
     let recorder =
         Recorder::start(cluster_name, std::io::stdout(), Some(client), Arc::clone(&metrics))
@@ -96,9 +96,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let calls = threads::runtime("admission", 1)?;
     let server = Server {
         admission: Admission {
-            caches: Caches::watch(&watches, settings),
+            caches,
             baselines,
-            installation,
             recorder,
             metrics,
             denial_help: args.denial_help.unwrap_or_default(),
@@ -121,7 +120,7 @@ async fn client(cluster: &ClusterArgs) -> anyhow::Result<Client> {
     let mut config = cluster.config().await?;
     // Silent retries would hide from readiness that a watch is down.
     config.default_retry = false;
-    Client::try_from(config).map_err(|error| anyhow!("cannot log in to the cluster: {error}"))
+    proxy::client(config).context("cannot log in to the cluster")
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {

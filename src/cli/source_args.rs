@@ -1,25 +1,25 @@
 //! The flags that choose where baselines come from.
 
 use std::num::NonZeroU8;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use reqwest::Url;
 
-use crate::argo::Installation;
-use crate::baselines::{ArgocdConfig, Config, SourceConfig};
+use crate::argo::Flags;
+use crate::baselines::{ArgocdConfig, Config, Content, SourceConfig};
 use crate::policy::duration;
-use crate::render::GitConfig;
+use crate::render::{self, GitConfig};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Baselines")]
 pub struct SourceArgs {
-    /// Take baselines from Argo CD's API at this URL, with its root path if it has one
+    /// Take baselines from Argo CD's API at this URL or HOST:PORT, with its root path if it has one
     #[arg(long, env = "DRIFTLOCK_ARGOCD_URL", value_name = "URL", value_parser = api_url)]
     argocd_url: Option<Url>,
 
-    /// A file with a token for Argo CD's API; it is read again for each call
+    /// A file with a token for Argo CD's API. It is read again for each call, unless it is a pipe
     #[arg(long, env = "DRIFTLOCK_ARGOCD_TOKEN_FILE", value_name = "FILE")]
     argocd_token_file: Option<PathBuf>,
 
@@ -27,7 +27,7 @@ pub struct SourceArgs {
     #[arg(long, env = "DRIFTLOCK_ARGOCD_CA_FILE", value_name = "FILE")]
     argocd_ca_file: Option<PathBuf>,
 
-    /// This cluster's name or server URL in the Applications' destinations. May be repeated [default: in-cluster]
+    /// This cluster's name or server URL in the Applications' destinations. May be repeated [default: found out; for the server, in-cluster]
     #[arg(long, env = "DRIFTLOCK_ARGOCD_CLUSTER", value_name = "CLUSTER", value_delimiter = ',')]
     argocd_cluster: Vec<String>,
 
@@ -55,32 +55,43 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    pub fn config(&self, installation: Installation) -> Config {
+    pub fn config(&self, flags: Flags) -> anyhow::Result<Config> {
         let source = match &self.argocd_url {
             _ if self.git => {
                 SourceConfig::Git(GitConfig { repository_secrets: self.git_repository_secrets })
             }
             Some(url) => SourceConfig::Argocd(ArgocdConfig {
-                url: url.clone(),
-                token_file: self.argocd_token_file.clone(),
-                ca_file: self.argocd_ca_file.clone(),
+                token: self.argocd_token_file.as_deref().map(content).transpose()?,
+                ca: self.argocd_ca_file.as_deref().map(content).transpose()?,
+                ..ArgocdConfig::new(url.clone())
             }),
             None => SourceConfig::Applied,
         };
         let clusters = self.argocd_cluster.iter().filter(|it| !it.is_empty());
-        Config {
-            installation,
+        Ok(Config {
+            flags,
             source,
             clusters: clusters.cloned().collect(),
             concurrency: self.baseline_concurrency.get().into(),
             timeout: self.baseline_timeout,
             refresh: self.baseline_refresh,
-        }
+            ..Config::default()
+        })
     }
 }
 
-fn api_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+/// A pipe can be read only once.
+fn content(path: &Path) -> anyhow::Result<Content> {
+    if path.is_file() || !path.exists() {
+        return Ok(Content::File(path.to_owned()));
+    }
+    std::fs::read(path).map(Content::Bytes).map_err(|cause| render::Error::file(path, cause).into())
+}
+
+pub fn api_url(text: &str) -> Result<Url, &'static str> {
+    let url =
+        Url::parse(&if text.contains("://") { text.to_owned() } else { format!("https://{text}") });
+    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("expected a URL such as https://argocd-server.argocd.svc")?;
     let has_extras =
         !url.username().is_empty() || url.password().is_some() || url.query().is_some();

@@ -10,7 +10,6 @@ use tokio::time::Instant;
 
 use super::Lookups;
 use super::api::{ApiError, Verb};
-use crate::argo::service_account;
 use crate::json::Json;
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
@@ -18,6 +17,12 @@ const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 /// How long an answer is used. An older one serves only while the API server gives none.
 const LIFETIME: Duration = Duration::from_secs(30);
 const MAX_ANSWERS: usize = 8192;
+
+#[derive(Clone, Copy)]
+pub struct Account<'a> {
+    pub user: &'a str,
+    pub groups: &'a [String],
+}
 
 /// The objects that an account writes.
 #[derive(Clone, Copy)]
@@ -40,8 +45,9 @@ struct Right<'a> {
     namespace: &'a str,
 }
 
-const EVERYTHING: Right<'_> =
-    Right { verb: "*", group: "*", resource: "*", subresource: "", namespace: "" };
+/// Whoever may create anything is an administrator, even if their role spells out its verbs.
+const ANYTHING: Right<'_> =
+    Right { verb: "create", group: "*", resource: "*", subresource: "", namespace: "" };
 
 pub struct AccessReviews {
     lookups: Lookups,
@@ -60,35 +66,36 @@ impl AccessReviews {
         self.failure.lock().clone()
     }
 
-    /// Whether `user` may write the resource everywhere, or a custom resource's status here. Rights
+    /// Whether `account` may write the resource everywhere, or a custom resource's status here. Rights
     /// that come from a wildcard over all resources prove nothing.
     pub async fn is_controller(
         &self,
-        user: &str,
+        account: Account<'_>,
         written: Written<'_>,
         deadline: Instant,
     ) -> Result<bool, ApiError> {
         let Written { group, resource, subresource, namespace, is_custom } = written;
-        let may = async |right| self.may(user, right, deadline).await;
+        let may = async |right| self.may(account, right, deadline).await;
         for verb in ["update", "patch"] {
             if may(Right { verb, group, resource, subresource, namespace: "" }).await? {
-                return Ok(!may(EVERYTHING).await?);
+                return Ok(!may(ANYTHING).await?);
             }
         }
         for verb in ["update", "patch"].into_iter().filter(|_| is_custom) {
             if may(Right { verb, group, resource, subresource: "status", namespace }).await? {
-                return Ok(!may(Right { verb, namespace, ..EVERYTHING }).await?);
+                return Ok(!may(Right { verb, namespace, ..ANYTHING }).await?);
             }
         }
         Ok(false)
     }
 
-    async fn may(&self, user: &str, right: Right<'_>, deadline: Instant) -> Result<bool, ApiError> {
-        let home = service_account(user)
-            .map(|(namespace, _)| format!("system:serviceaccounts:{namespace}"));
-        let groups =
-            json!(["system:authenticated", "system:serviceaccounts", home.unwrap_or_default()]);
-        let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": right}});
+    async fn may(
+        &self,
+        account: Account<'_>,
+        right: Right<'_>,
+        deadline: Instant,
+    ) -> Result<bool, ApiError> {
+        let review = json!({"spec": {"user": account.user, "groups": account.groups, "resourceAttributes": right}});
         let key = review.to_string();
         let held = self.answers.lock().get(&key).copied();
         if let Some((_, is_allowed)) = held.filter(|(at, _)| at.elapsed() < LIFETIME) {

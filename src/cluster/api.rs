@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -53,6 +54,12 @@ impl ApiError {
 /// What is at the bottom of `error`, fit to print. The layers above it only name the libraries.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     (error.source()).map_or_else(|| printable(&error.to_string()).into_owned(), root_cause)
+}
+
+/// Go's HTTP client, and so kubectl and `argocd`, takes no proxy from the environment for such a host.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
 }
 
 /// Gives up on `call` after `limit`.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tracing::{debug, info, warn};
 
 use super::ApiError;
@@ -39,6 +40,7 @@ pub struct Health {
     loaded: AtomicBool,
     current: AtomicBool,
     attempts_left: AtomicU8,
+    pub(super) relisting: Notify,
 }
 
 impl Health {
@@ -50,11 +52,17 @@ impl Health {
             loaded: AtomicBool::new(false),
             current: AtomicBool::new(false),
             attempts_left: AtomicU8::new(ATTEMPTS),
+            relisting: Notify::new(),
         }
     }
 
     pub fn state(&self) -> State {
         self.state.lock().clone()
+    }
+
+    /// Has the watch list its objects again, since its reader would now make something else of them.
+    pub fn relist(&self) {
+        self.relisting.notify_one();
     }
 
     /// Whether the objects have been known at some time.

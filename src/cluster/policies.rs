@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::{Health, Key, Update, Watched, Watches, readiness};
+use crate::argo::Installation;
 use crate::json::Json;
 use crate::object::ObjectRef;
 use crate::policy::{Policies, Resource, ResourceKind, Settings};
@@ -16,6 +17,7 @@ use crate::policy::{Policies, Resource, ResourceKind, Settings};
 pub struct LivePolicies {
     snapshot: Arc<ArcSwap<Policies>>,
     health: Vec<Arc<Health>>,
+    publisher: Arc<Mutex<Publisher>>,
 }
 
 /// What the four watches share.
@@ -27,8 +29,12 @@ struct Publisher {
 }
 
 impl Publisher {
-    fn publish(&mut self, kind: ResourceKind, update: Update<Resource>) {
+    fn apply(&mut self, kind: ResourceKind, update: Update<Resource>) {
         update.apply_to(self.resources.entry(kind).or_default());
+        self.publish();
+    }
+
+    fn publish(&self) {
         let resources = self.resources.values().flat_map(BTreeMap::values).cloned();
         let policies = Arc::new(Policies::new(Arc::clone(&self.settings), resources));
         // In this order, a resource is in force by the time that it says Ready.
@@ -54,10 +60,20 @@ impl LivePolicies {
             let (api, publisher) = (kind.api_resource(), Arc::clone(&publisher));
             let objects = Watched::custom(&api.group, &api.version, &api.plural).required();
             watches.follow(objects, read, move |update| {
-                publisher.lock().publish(kind, update);
+                publisher.lock().apply(kind, update);
             })
         });
-        Self { snapshot, health: health.into() }
+        Self { snapshot, health: health.into(), publisher }
+    }
+
+    /// Returns what to call when Argo CD is found in other namespaces.
+    pub fn catalog_mover(&self) -> impl Fn(&Installation) + Send + Sync + use<> {
+        let publisher = Arc::clone(&self.publisher);
+        move |installation| {
+            let mut publisher = publisher.lock();
+            publisher.settings = Arc::new(publisher.settings.for_installation(installation));
+            publisher.publish();
+        }
     }
 
     /// Until then, a snapshot may lack the very policy that would deny.

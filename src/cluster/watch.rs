@@ -34,6 +34,8 @@ pub struct Watched {
     path: String,
     /// A field selector.
     fields: String,
+    /// A label selector.
+    labels: &'static str,
     crd: Option<String>,
     metadata_only: bool,
     page_size: usize,
@@ -52,6 +54,7 @@ impl Watched {
             title: plural.to_owned(),
             path: api::collection(group, version, namespace, plural),
             fields: String::new(),
+            labels: "",
             crd: None,
             metadata_only: false,
             page_size: MAX_PAGE_OBJECTS,
@@ -71,6 +74,11 @@ impl Watched {
         self
     }
 
+    pub fn labelled(mut self, selector: &'static str) -> Self {
+        self.labels = selector;
+        self
+    }
+
     pub fn metadata_only(mut self) -> Self {
         self.metadata_only = true;
         self
@@ -80,6 +88,10 @@ impl Watched {
     pub fn page_size(mut self, page_size: usize) -> Self {
         self.page_size = page_size;
         self
+    }
+
+    fn selectors(&self) -> [(&str, &str); 2] {
+        [("fieldSelector", &self.fields), ("labelSelector", self.labels)]
     }
 
     /// The guard is not ready without these objects.
@@ -198,7 +210,15 @@ impl<T> Follower<T> {
         loop {
             crds_changed.mark_unchanged();
             let started = tokio::time::Instant::now();
-            match self.follow().await {
+            let health = Arc::clone(&self.health);
+            let outcome = tokio::select! {
+                outcome = self.follow() => outcome,
+                () = health.relisting.notified() => {
+                    self.version = None;
+                    continue;
+                }
+            };
+            match outcome {
                 Ok(()) => {}
                 Err(error) if error.is(StatusCode::GONE) => {
                     self.version = None;
@@ -251,8 +271,8 @@ impl<T> Follower<T> {
             self.watched.path,
             api::escape(&version)
         );
-        if !self.watched.fields.is_empty() {
-            let _ = write!(path, "&fieldSelector={}", api::escape(&self.watched.fields));
+        for (name, value) in self.watched.selectors().into_iter().filter(|(_, it)| !it.is_empty()) {
+            let _ = write!(path, "&{name}={}", api::escape(value));
         }
         let accept = self.accept(api::METADATA);
         let mut events = api::open(&self.client, &path, accept).await?.into_body();
@@ -279,9 +299,8 @@ impl<T> Follower<T> {
     }
 
     async fn list(&mut self) -> Result<String, ApiError> {
-        let Watched { path, fields, page_size, .. } = &self.watched;
-        let (query, accept) =
-            ([("fieldSelector", fields.as_str())], self.accept(api::METADATA_LIST));
+        let Watched { path, page_size, .. } = &self.watched;
+        let (query, accept) = (self.watched.selectors(), self.accept(api::METADATA_LIST));
         let mut pages = Pages::of_at_most(*page_size, &self.client, path, &query, accept);
         let (mut objects, mut version) = (BTreeMap::new(), None);
         while let Some(page) = pages.next().await? {

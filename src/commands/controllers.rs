@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::cluster::api::{self, ApiError};
-use crate::cluster::{AccessReviews, Lookups, Pages, Written};
+use crate::cluster::{AccessReviews, Account, Lookups, Pages, Written};
 use crate::json::Json;
 use crate::judge::controller::is_user_interface;
 
@@ -27,8 +27,8 @@ const TEMPLATED: &[Workloads] = &[
 /// There are many of these, so they are listed only for a name that the others do not explain.
 const PODS: &[Workloads] = &[("", "pods", &["spec"])];
 
-/// The user names of service accounts, by each name that their workloads go by, in lower case.
-type Accounts = HashMap<String, BTreeSet<String>>;
+/// The namespaces and names of service accounts, by each name that their workloads go by, in lower case.
+type Accounts = HashMap<String, BTreeSet<(String, String)>>;
 
 pub struct Controllers {
     client: Client,
@@ -51,8 +51,16 @@ impl Controllers {
             let Ok(accounts) = cell.get_or_init(|| self.list(workloads)).await else {
                 return false;
             };
-            for user in accounts.get(&manager.to_lowercase()).into_iter().flatten() {
-                match self.access.is_controller(user, written, Instant::now() + TIMEOUT).await {
+            for (namespace, name) in accounts.get(&manager.to_lowercase()).into_iter().flatten() {
+                let user = &format!("system:serviceaccount:{namespace}:{name}");
+                let groups =
+                    &["authenticated", "serviceaccounts", &format!("serviceaccounts:{namespace}")]
+                        .map(|it| format!("system:{it}"));
+                match self
+                    .access
+                    .is_controller(Account { user, groups }, written, Instant::now() + TIMEOUT)
+                    .await
+                {
                     Ok(false) => {}
                     answer => return answer.is_ok(),
                 }
@@ -89,7 +97,7 @@ fn add(accounts: &mut Accounts, workload: Json<'_>, pod: &[&str]) {
     });
     for name in programs.chain([workload.str_at(&["metadata", "name"])]).flatten() {
         let users = accounts.entry(base_name(&name).to_lowercase()).or_default();
-        users.insert(format!("system:serviceaccount:{namespace}:{account}"));
+        users.insert((namespace.to_string(), account.to_string()));
     }
 }
 

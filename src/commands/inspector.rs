@@ -9,11 +9,11 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 use kube::Client;
 
-use super::Error;
 use super::controllers::Controllers;
 use super::policies::Rules;
 use super::scan::Selection;
 use super::schemas::Schemas;
+use super::{Error, listed};
 use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
 use crate::baselines::{Baselines, Config, OneShot, Survey};
 use crate::cluster::api::{self, ApiError};
@@ -40,7 +40,7 @@ pub struct Inspector {
     pub(super) baselines: Baselines,
     pub(super) schemas: Schemas,
     pub(super) survey: Survey,
-    installation: Installation,
+    installation: Arc<Installation>,
     rules: Rules,
     controllers: Controllers,
     loaded: HashMap<AppName, Result<(), render::Error>>,
@@ -99,12 +99,12 @@ impl Inspector {
         setup: Setup,
         namespace: &str,
     ) -> Result<Self, Error> {
-        let installation = setup.config.installation.clone();
-        let baselines = Baselines::new(setup.config, client.clone())?;
-        let (survey, rules) = tokio::join!(
-            OneShot(&baselines).survey(),
-            Rules::read(&client, setup.settings, namespace)
-        );
+        let baselines =
+            Baselines::new(Config { keeps_resources: true, ..setup.config }, client.clone())?;
+        let survey = OneShot(&baselines).survey().await;
+        let installation = baselines.installation();
+        let settings = Arc::new(setup.settings.for_installation(&installation));
+        let rules = Rules::read(&client, settings, namespace).await;
         let rules = rules.map_err(Error::Rules)?;
         if !namespace.is_empty() && !rules.has_namespace(namespace) {
             return Err(Error::UnknownNamespace(namespace.to_owned()));
@@ -123,6 +123,22 @@ impl Inspector {
         })
     }
 
+    pub fn has_source(&self) -> bool {
+        self.baselines.source() != Source::Applied
+    }
+
+    /// Reads `APP` or `NAMESPACE/APP`.
+    pub fn application_name(&self, text: &str) -> AppName {
+        AppName::of_argument(text, &self.installation.namespace)
+    }
+
+    /// Reads the policies and exceptions again. Somebody may have taken one while the plan was made.
+    pub async fn reread_rules(&mut self) -> Result<(), Error> {
+        self.rules = self.rules.reread(&self.client).await.map_err(Error::Rules)?;
+        self.now = Timestamp::now();
+        Ok(())
+    }
+
     /// Fetches the baselines that `selection` may need. Doing so midway would let a list expire.
     pub async fn load(
         &mut self,
@@ -134,7 +150,12 @@ impl Inspector {
         }
         match (self.survey.applications.clone()?, self.survey.elsewhere) {
             (0, 0) => return Err(Error::NoApplications),
-            (0, _) => return Err(Error::OtherDestinations),
+            (0, _) => {
+                let all = OneShot(&self.baselines).inventories();
+                return Err(Error::OtherDestinations(listed(
+                    all.iter().map(|it| it.destination.cluster()),
+                )));
+            }
             _ => {}
         }
         let mut names = OneShot(&self.baselines)

@@ -15,6 +15,7 @@ use crate::policy::{Policies, Resource, ResourceKind, Settings};
 
 pub struct Rules {
     pub policies: Policies,
+    namespace: String,
     /// `None` if the user may not read Namespaces.
     labels: Option<BTreeMap<String, Labels>>,
     /// The kinds of policy and exception that the user may not list.
@@ -40,9 +41,14 @@ impl Rules {
         }
         Ok(Self {
             policies: Policies::new(settings, resources),
+            namespace: namespace.to_owned(),
             labels: unless_forbidden(labels)?,
             forbidden,
         })
+    }
+
+    pub async fn reread(&self, client: &Client) -> Result<Self, ApiError> {
+        Self::read(client, Arc::new(self.policies.settings().clone()), &self.namespace).await
     }
 
     pub fn has_namespace(&self, name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! `driftlock scan`: finds the hidden drift that is already in a cluster.
 
+mod coverage;
 mod programs;
 mod report;
 mod scope;
@@ -16,6 +17,7 @@ use crate::judge::{Drift, Inspection, Standing};
 use crate::kinds::Quirks;
 use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
 
+pub use coverage::{Covered, Elsewhere};
 pub use programs::Program;
 pub use report::Reports;
 pub use scope::{Scope, Selection};
@@ -37,6 +39,11 @@ pub struct Scan {
     pub controllers: Vec<Drifted>,
     /// Differences that only await a sync.
     pub pending: Vec<Drifted<Finding>>,
+    pub applications: Vec<Covered>,
+    /// The Applications that deploy to other clusters.
+    pub elsewhere: Vec<Elsewhere>,
+    /// Which baseline was used, in a sentence.
+    pub baseline: String,
     pub scanned: usize,
     /// Managed objects that were passed over, since their mode is `disabled`.
     pub disabled: usize,

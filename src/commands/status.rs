@@ -1,5 +1,6 @@
 //! `driftlock status`: checks that the guard works, and finds the modes and exceptions in force.
 
+mod argo;
 mod guard;
 mod modes;
 mod registration;
@@ -113,6 +114,7 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
     };
     if let Some(report) = &report {
         guard::check_report(client, report, now, &mut checks).await;
+        checks.extend(argo::check_coverage(client, report).await);
     }
 
     let modes = Modes::read(client, report.as_ref(), probed, &mut checks).await;

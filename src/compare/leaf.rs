@@ -29,7 +29,7 @@ pub struct Leaf {
     pub reported_depth: usize,
     /// How many segments of the path Git has.
     pub declared_depth: usize,
-    /// Whether the old object had nothing here, or only an entry of a map.
+    /// Whether another mutating webhook may have added it: it is new, or an entry of a map.
     pub may_be_injected: bool,
     pub kind: LeafKind,
     pub advisory: Option<Advisory>,

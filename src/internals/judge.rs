@@ -28,7 +28,7 @@ impl Judge {
         let settings = Settings {
             default_mode,
             leftovers,
-            catalog: Catalog::new(&installation.namespace, &Switches::default()).unwrap(),
+            catalog: Catalog::new(&installation.namespaces(), &Switches::default()).unwrap(),
             ..Settings::default()
         };
         Self { installation, policies: Policies::new(settings, []) }

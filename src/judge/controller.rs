@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::case::Case;
 use super::writer::written_by;
 use super::{Inputs, Operation, Request, managers};
-use crate::argo::{UI_MANAGER, service_account};
+use crate::argo::{Identity, UI_MANAGER, service_account};
 use crate::compare::{Change, Leaf};
 use crate::json::Json;
 use crate::json::text::wildcard_matches;
@@ -47,7 +47,9 @@ pub(super) fn is_by_program(request: &Request<'_>, inputs: &Inputs<'_>) -> bool 
     let Some((_, account)) = service_account(&request.user) else {
         return false;
     };
-    if inputs.installation.identify(&request.user).is_some() || is_user_interface(account) {
+    let is_argo =
+        inputs.installation.identify(&request.user).is_some_and(|it| it != Identity::Borrowed);
+    if is_argo || is_user_interface(account) {
         return false;
     }
     let named = request.managers();
@@ -69,12 +71,12 @@ pub fn status_writers(object: Json<'_>) -> BTreeSet<String> {
 }
 
 /// Drops the empty structs that a Go client adds to a custom resource when it writes it back.
-/// `is_programs` says whose leaf it is: a person's `automated: {}` switches something on.
+/// `is_from_program` says whose leaf it is: a person's `automated: {}` switches something on.
 pub(super) fn drop_empty_structs(
     case: &Case<'_>,
     leaves: &mut Vec<Leaf>,
     object: Json<'_>,
-    is_programs: impl Fn(&Leaf) -> bool,
+    is_from_program: impl Fn(&Leaf) -> bool,
 ) {
     if leaves.is_empty() || case.object.is_builtin() {
         return;
@@ -92,8 +94,10 @@ pub(super) fn drop_empty_structs(
     };
     let filled: HashSet<_> =
         leaves.iter().filter(|it| !is_zero(it)).map(Leaf::reported_path).collect();
-    let kept: Vec<_> =
-        leaves.iter().map(|it| filled.contains(it.reported_path()) || !is_programs(it)).collect();
+    let kept: Vec<_> = leaves
+        .iter()
+        .map(|it| filled.contains(it.reported_path()) || !is_from_program(it))
+        .collect();
     let mut kept = kept.into_iter();
     leaves.retain(|_| kept.next().unwrap_or(true));
 }

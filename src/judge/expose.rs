@@ -16,10 +16,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::case::Case;
-use super::{Access, Obstacle, Request, leftover, managers};
+use super::writer::is_like_sync;
+use super::{Access, Obstacle, Request, managers};
 use crate::argo::{
-    Applied, Baseline, EXPOSED, Evidence, ExposedKind, Exposure, LAST_APPLIED, REPLACE_MANAGER,
-    annotation, is_argo_manager, is_hook, service_account,
+    Applied, Baseline, EXPOSED, Evidence, ExposedKind, Exposure, LAST_APPLIED, annotation,
+    is_argo_manager, is_hook, service_account,
 };
 use crate::compare::{BOOKKEEPING, Leaf};
 use crate::json::{Document, Json};
@@ -37,10 +38,7 @@ const MAX_LINES: usize = 500;
 pub fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(), Obstacle> {
     let managers = request.managers();
     // Exposing what a sync wrote would make Argo CD sync again, without end.
-    let is_like_apply = request.names_sync_manager()
-        && (request.old_object.zip(request.object))
-            .is_none_or(|(old, new)| leftover::declares_anew(request, old, new));
-    if is_like_apply || managers.iter().any(|it| it == REPLACE_MANAGER) {
+    if is_like_sync(request) {
         return Err(Obstacle::LooksLikeSync);
     }
     if case.inputs.writers.access == Access::Unavailable {
@@ -85,6 +83,9 @@ impl<'a> ExposePatch<'a> {
     pub fn new(case: &'a Case<'a>, old: Option<Json<'a>>, new: Json<'a>) -> Result<Self, Obstacle> {
         if is_hook(new) {
             return Err(Obstacle::Hook);
+        }
+        if !case.inputs.subject.is_compared {
+            return Err(Obstacle::NotCompared);
         }
         let applied = Self::applied(case, old, new)
             .filter(|_| !new.is_too_deep())
@@ -148,7 +149,7 @@ impl<'a> ExposePatch<'a> {
     }
 
     fn tracking_label(&self) -> Option<&'a str> {
-        self.case.inputs.installation.tracking.mark_label()
+        self.case.inputs.subject.mark_label.as_deref()
     }
 
     /// The new object's labels or annotations, with `marks` as the old object has them.

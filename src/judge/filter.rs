@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 
 use super::case::Case;
-use crate::compare::{Advisory, Leaf, LeafKind};
+use crate::argo::{AppName, label_value};
+use crate::compare::{Advisory, Leaf, LeafKind, Visibility};
 use crate::json::Json;
 use crate::object::{Members, Owners, Path, PathSet, Segment, Shape, starts_with_fields};
 use crate::policy::MODE_LABEL;
@@ -28,7 +29,12 @@ impl Filter<'_> {
 
     /// The part of [`Self::apply`] that drops nothing for being declared, and so needs no baseline.
     pub fn apply_by_path(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
-        leaves.retain(|leaf| !self.is_housekeeping(&leaf.path));
+        leaves.retain(|leaf| {
+            !self.is_housekeeping(&leaf.path) && !self.is_tracking_label(leaf, versions)
+        });
+        for leaf in leaves.iter_mut().filter(|_| !self.0.inputs.subject.is_compared) {
+            leaf.visibility = Visibility::Hidden;
+        }
         for leaf in
             leaves.iter_mut().filter(|leaf| self.is_restart(leaf) || self.is_free_scaling(leaf))
         {
@@ -69,6 +75,20 @@ impl Filter<'_> {
     fn is_housekeeping(&self, path: &[Segment]) -> bool {
         HOUSEKEEPING.iter().any(|place| starts_with_fields(path, place))
             || self.0.quirks.housekeeping.cover(path)
+    }
+
+    /// A render may lack the label that an earlier or an unknown tracking method gave the object.
+    fn is_tracking_label(&self, leaf: &Leaf, versions: &[Json<'_>]) -> bool {
+        let inputs = self.0.inputs;
+        let is_at = |key: &&str| starts_with_fields(&leaf.path, &["metadata", "labels", key]);
+        let value = inputs
+            .installation
+            .labels()
+            .find(is_at)
+            .and_then(|key| versions.last()?.str_at(&["metadata", "labels", key]));
+        let application = &inputs.subject.application;
+        let names = [AppName::as_str, AppName::name].map(|name| label_value(name(application)));
+        value.is_some_and(|it| names.contains(&&*it))
     }
 
     fn is_restart(&self, leaf: &Leaf) -> bool {

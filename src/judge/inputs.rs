@@ -47,6 +47,7 @@ pub struct Inputs<'a> {
     pub policy: Effective<'a>,
     pub is_ahead_of_last_sync: bool,
     pub skips_validation: bool,
+    pub annotates_since: Option<Timestamp>,
     /// What could not be read, and might excuse a finding.
     pub unread: Vec<Doubt>,
 }
@@ -69,6 +70,7 @@ impl<'a> Inputs<'a> {
             policy: subject.policy(object, facts.policies, labels, facts.now),
             is_ahead_of_last_sync: application.is_ahead_of_last_sync,
             skips_validation: application.skips_validation,
+            annotates_since: application.annotates_since,
             unread,
         }
     }

@@ -13,10 +13,13 @@ use self::doubts::Doubts;
 use super::case::{Case, Unreadable};
 use super::filter::Filter;
 use super::{Doubt, Inputs, controller, managers, partial};
-use crate::argo::{Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID};
+use crate::argo::{
+    Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID, TrackingMethod, annotation,
+    is_argo_manager,
+};
 use crate::compare::{Change, Finding, Leaf, LeafKind, Visibility, findings};
 use crate::json::Json;
-use crate::object::Path;
+use crate::object::{Owner, Owners, Path};
 use crate::policy::{Grant, Mode};
 
 pub struct Inspection {
@@ -106,11 +109,11 @@ pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
     Filter(&case).apply(&mut leaves, &[baseline.target.root(), live]);
     leaves.retain(|leaf| leaf.kind != LeafKind::Routine);
     partial::drop_outside_partial(&case, &mut leaves, &baseline);
-    let is_unmarked = Mark::is_missing(live, case.object, &inputs.installation.tracking);
+    let is_unmarked = has_lost_mark(&case, live);
     if !leaves.is_empty() {
         let attribution = Attribution::new(&case, live, &baseline);
-        let is_programs = |leaf: &Leaf| attribution.has_only_editors(leaf, managers::is_program);
-        controller::drop_empty_structs(&case, &mut leaves, live, is_programs);
+        let is_by_program = |leaf: &Leaf| attribution.has_only_editors(leaf, managers::is_program);
+        controller::drop_empty_structs(&case, &mut leaves, live, is_by_program);
         let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
         let doubts = Doubts::new(&case, &attribution, &baseline, is_unmarked);
         inspection.drift = doubts.drift(&all, &leaves);
@@ -124,13 +127,39 @@ pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
     Ok(inspection)
 }
 
+/// Whether a sync gave `live` the tracking annotation that it lacks.
+fn has_lost_mark(case: &Case<'_>, live: Json<'_>) -> bool {
+    let inputs = case.inputs;
+    let by_label = inputs.installation.flags.tracking.method == Some(TrackingMethod::Label);
+    if by_label
+        || annotation(live, TRACKING_ID).is_some()
+        || case.quirks.is_unmarked
+        || !inputs.subject.is_compared
+    {
+        return false;
+    }
+    if Applied::of(live, case.shape()).is_ok_and(|it| it.evidence == Evidence::LastApplied) {
+        return Mark::as_last_applied(live, case.object, inputs.installation).is_some();
+    }
+    // With its label, it may just not have been synced since Argo CD changed its method.
+    let owners = Owners::of(Some(live));
+    let synced_at =
+        owners.iter().filter(|it| is_argo_manager(&it.manager)).filter_map(Owner::time).max();
+    inputs
+        .annotates_since
+        .is_some_and(|since| !has_tracking_label(live, inputs) || synced_at > Some(since))
+}
+
+fn has_tracking_label(live: Json<'_>, inputs: &Inputs<'_>) -> bool {
+    inputs.installation.labels().any(|key| live.at(&["metadata", "labels", key]).is_some())
+}
+
 impl Inspection {
     /// Argo CD takes the instance label for the mark of an earlier tracking method, and then does
     /// not miss the annotation.
     fn add_lost_mark(&mut self, live: Json<'_>, inputs: &Inputs<'_>) {
-        let label = ["metadata", "labels", &inputs.installation.tracking.label];
         let finding = |it| Finding::new(Path::of_annotation(TRACKING_ID), Change::Tampered, it);
-        if live.at(&label).is_none() {
+        if !has_tracking_label(live, inputs) {
             return self.visible.push(finding(Visibility::Visible));
         }
         self.drift.push(Drift {

@@ -114,10 +114,12 @@ impl<'a> Sync<'a> {
         let held = |leaf: Leaf| {
             let managers: Vec<_> =
                 owners.of_path(&leaf.path, shape).map(|owner| &*owner.manager).collect();
+            let is_controllers =
+                case.inputs.policy.catalog_names(&leaf.path, Who::Managers(&managers));
             let ruling = |who| case.inputs.policy.ruling(&leaf.path, who);
             match [Who::Anyone, Who::Managers(&managers)].map(ruling) {
                 [Ruling::Finding(_), Ruling::Finding(strictness)]
-                    if leaf.kind != LeafKind::Routine =>
+                    if leaf.kind != LeafKind::Routine && !is_controllers =>
                 {
                     Some((Leaf { change: Change::Leftover, ..leaf }, strictness))
                 }

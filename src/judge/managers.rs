@@ -1,4 +1,4 @@
-//! What a field manager's name suggests. Any client can borrow one, so none lets a request pass.
+//! What a field manager's name suggests. Any client can borrow one, so none alone lets a request pass.
 
 use std::sync::LazyLock;
 

@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::managers::is_kubernetes;
-use crate::argo::{Baseline, SYNC_MANAGER, annotation, is_argo_manager};
+use crate::argo::{Baseline, SYNC_MANAGER, SYNC_OPTIONS, annotation, is_argo_manager};
 use crate::compare::Leaf;
 use crate::json::Json;
 use crate::object::{FieldSet, Owner, Owners, Path, Segment, Shape};
@@ -33,7 +33,7 @@ pub fn may_be_partial(case: &Case<'_>, owners: &Owners<'_>, git: Json<'_>) -> bo
     let Some(argo) = owners.iter().find(|it| is_argos_apply(it)) else {
         return false;
     };
-    let options = annotation(object, "argocd.argoproj.io/sync-options").unwrap_or_default();
+    let options = annotation(object, SYNC_OPTIONS).unwrap_or_default();
     let created = object.str_at(&["metadata", "creationTimestamp"]);
     let created = created.and_then(|time| time.parse::<jiff::Timestamp>().ok());
     // An update owns the maps that it made, and so shows who was there before Git's entries.

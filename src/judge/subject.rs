@@ -20,6 +20,10 @@ pub struct Subject {
     /// The namespace whose mode and policies apply: the object's own, the one in the mark of a
     /// cluster-scoped object, or a Namespace itself. Empty if there is none.
     pub policy_namespace: String,
+    /// The key of the label that is its mark, where the annotation is not.
+    pub mark_label: Option<String>,
+    /// Whether Argo CD diffs it at all.
+    pub is_compared: bool,
 }
 
 impl Subject {
@@ -28,7 +32,7 @@ impl Subject {
         object: Json<'_>,
         reference: ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listed,
+        listing: impl Fn(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         let mark = Mark::of(object, &reference, installation, listing)?;
         Some(Self::new(object, reference, mark))
@@ -39,7 +43,7 @@ impl Subject {
         object: Json<'_>,
         reference: ObjectRef,
         installation: &Installation,
-        listing: impl FnOnce(&ObjectRef) -> Listed,
+        listing: impl Fn(&ObjectRef) -> Listed,
     ) -> Option<Self> {
         let mark = Mark::lost_by(object, &reference, installation, listing)?;
         Some(Self::new(object, reference, mark))
@@ -58,6 +62,8 @@ impl Subject {
             object: reference,
             uid: uid.into_owned(),
             application: mark.application,
+            mark_label: mark.label,
+            is_compared: mark.is_compared,
             policy_namespace,
         }
     }
@@ -67,6 +73,8 @@ impl Subject {
         Self {
             object: object.clone(),
             uid: String::new(),
+            mark_label: None,
+            is_compared: true,
             application,
             policy_namespace: object.namespace.clone(),
         }
@@ -110,7 +118,7 @@ pub fn subject(
     request: &Request<'_>,
     parent: Option<Json<'_>>,
     installation: &Installation,
-    listing: impl FnOnce(&ObjectRef) -> Listed,
+    listing: impl Fn(&ObjectRef) -> Listed,
 ) -> Option<Subject> {
     if request.is_scale() {
         return Subject::of(parent?, ObjectRef::of(parent?), installation, listing);

@@ -26,10 +26,10 @@ impl<'a> TamperCheck<'a> {
 
     /// `is_rewrite` says that the new bookkeeping is exactly the guard's own work.
     pub fn tampering(&self, is_rewrite: bool) -> Vec<Leaf> {
-        let tracking = &self.case.inputs.installation.tracking;
         let is_guards = |key: &&str| is_rewrite && [LAST_APPLIED, EXPOSED].contains(key);
         let annotations = BOOKKEEPING.into_iter().filter(|key| !is_guards(key));
-        let label = tracking.mark_label().map(|key| ["metadata", "labels", key]);
+        let label =
+            self.case.inputs.subject.mark_label.as_deref().map(|key| ["metadata", "labels", key]);
         let marks = annotations.map(|key| ["metadata", "annotations", key]).chain(label);
         let is_altered = |names: &[&str; 3]| match (self.old.at(names), self.new.at(names)) {
             (Some(old), Some(new)) => !old.same_scalar(new),

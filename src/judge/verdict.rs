@@ -103,6 +103,8 @@ pub enum Obstacle {
     NoBaseline,
     #[error("it makes the object a hook, which Argo CD does not compare")]
     Hook,
+    #[error("Argo CD does not diff a Namespace's managed metadata")]
+    NotCompared,
     #[error("Kubernetes would not let a sync undo it")]
     Immutable,
     #[error(

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Operation, Request};
+use super::{Operation, Request, leftover};
 use crate::argo::{
-    EXPOSED, Identity, Installation, SYNC_MANAGER, TRACKING_ID, UI_MANAGER, annotation,
-    is_argo_manager, service_account,
+    EXPOSED, Identity, Installation, REPLACE_MANAGER, SYNC_MANAGER, TRACKING_ID, UI_MANAGER,
+    annotation, is_argo_manager, service_account,
 };
 use crate::json::Json;
 use crate::object::{FieldSet, Inferred, Members, ObjectRef, Owner, Owners, Shape};
@@ -89,8 +89,15 @@ pub fn writer(request: &Request<'_>, installation: &Installation) -> Writer {
         Some(Identity::Controller) => true,
         Some(Identity::Shared) => request.names_sync_manager() || !is_by_ui(request, installation),
         Some(Identity::Server) => request.names_sync_manager() && request.dry_run,
+        // A Pod's token is the account's own use, and a tool's name is somebody else's.
+        Some(Identity::Borrowed) => {
+            !request.is_from_pod
+                && (request.names_sync_manager()
+                    || (request.managers().iter().all(|it| is_argo_manager(it))
+                        && !is_by_ui(request, installation)))
+        }
         None if is_kubernetes(&request.user) => return Writer::Kubernetes,
-        None => false,
+        None => installation.cloud_role(&request.user).is_some() && is_like_sync(request),
     };
     if is_sync { Writer::Sync } else { Writer::Other }
 }
@@ -112,6 +119,14 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Whether it does what only a whole apply or replace under Argo CD's field manager does.
+pub(super) fn is_like_sync(request: &Request<'_>) -> bool {
+    let is_apply = request.names_sync_manager()
+        && (request.old_object.zip(request.object))
+            .is_none_or(|(old, new)| leftover::declares_anew(request, old, new));
+    is_apply || request.managers().iter().any(|it| it == REPLACE_MANAGER)
+}
+
 fn is_kubernetes(user: &str) -> bool {
     match service_account(user) {
         Some((namespace, name)) => {
@@ -128,13 +143,12 @@ fn is_by_ui(request: &Request<'_>, installation: &Installation) -> bool {
     else {
         return false;
     };
-    let marks = [
-        ["metadata", "annotations", TRACKING_ID],
-        ["metadata", "labels", &installation.tracking.label],
-    ];
-    let is_marked = |object: Json<'_>| marks.iter().any(|mark| object.at(mark).is_some());
-    let loses_mark = (old.at(&marks[0]).is_some() && new.at(&marks[0]).is_none())
-        || (is_marked(old) && !is_marked(new));
+    let is_annotated = |object| annotation(object, TRACKING_ID).is_some();
+    let is_marked = |object: Json<'_>| {
+        installation.labels().any(|key| object.at(&["metadata", "labels", key]).is_some())
+    };
+    let loses_mark =
+        !is_annotated(new) && (is_annotated(old) || (is_marked(old) && !is_marked(new)));
     let (before, after) = (Owners::of(Some(old)), Owners::of(Some(new)));
     // Exposing moves what the UI wrote to Argo CD's entry, and leaves this as its only trace.
     let was_exposed =

@@ -57,6 +57,12 @@ pub(super) fn of_type(name: &str) -> impl Iterator<Item = (&'static str, Implied
         .filter_map(|(field, rule)| Some((*field, rule.implied()?)))
 }
 
+/// Whether a later Kubernetes may give a built-in field of this name a default that the table
+/// lacks: the field was behind a feature gate, or did not exist, when the table was made.
+pub fn may_have_newer_default(name: &str) -> bool {
+    !include_str!("defaults/settled_fields.txt").lines().any(|it| it == name)
+}
+
 /// Whether `{}` of this built-in type says something: it selects everything, or picks an alternative.
 pub(super) fn presence_matters(name: &str) -> bool {
     name.ends_with("VolumeSource")

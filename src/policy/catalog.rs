@@ -82,26 +82,30 @@ pub struct Catalog {
     pub(super) allow: Arc<Rules>,
     /// The rules without users. They tell a scan whose fields are a controller's.
     pub(super) controllers: Arc<Rules>,
+    switches: Switches,
 }
 
 impl Default for Catalog {
     fn default() -> Self {
         static SHIPPED: LazyLock<Catalog> = LazyLock::new(|| {
-            let shipped = Catalog::new(Installation::DEFAULT_NAMESPACE, &Switches::default());
-            shipped
-                .unwrap_or_else(|_| Catalog { allow: Arc::default(), controllers: Arc::default() })
+            let shipped = Catalog::new(&[Installation::DEFAULT_NAMESPACE], &Switches::default());
+            shipped.unwrap_or_else(|_| Catalog {
+                allow: Arc::default(),
+                controllers: Arc::default(),
+                switches: Switches::default(),
+            })
         });
         SHIPPED.clone()
     }
 }
 
 impl Catalog {
-    pub fn new(argocd_namespace: &str, switches: &Switches) -> Result<Self, Error> {
+    pub fn new(argocd_namespaces: &[&str], switches: &Switches) -> Result<Self, Error> {
         let entries = entries()?;
         switches.check(&entries)?;
         let mut rules = Vec::new();
         for entry in entries.iter().filter(|entry| switches.is_on(entry)) {
-            for namespace in switches.namespaces(entry, argocd_namespace) {
+            for namespace in switches.namespaces(entry, argocd_namespaces) {
                 for rule in &entry.rules {
                     let rule = entry.compile(rule, namespace);
                     rules.push(rule.map_err(|error| Error::Malformed(error.to_string()))?);
@@ -111,7 +115,12 @@ impl Catalog {
         let has_users = |rule: &Rule| rule.writers.as_ref().is_some_and(|it| !it.users.is_empty());
         let (allow, controllers): (Vec<_>, Vec<_>) = rules.into_iter().partition(has_users);
         let [allow, controllers] = [allow, controllers].map(|it| Arc::new(Rules::from_iter(it)));
-        Ok(Self { allow, controllers })
+        Ok(Self { allow, controllers, switches: switches.clone() })
+    }
+
+    /// The same, with Argo CD's own entries in the namespaces that it was found in.
+    pub fn for_argocd_in(&self, namespaces: &[&str]) -> Self {
+        Self::new(namespaces, &self.switches).unwrap_or_else(|_| self.clone())
     }
 }
 
@@ -149,10 +158,13 @@ impl Switches {
     }
 
     /// Where the entry's controller runs; one empty name if it is no service account.
-    fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &'a str) -> Vec<&'a str> {
+    fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &[&'a str]) -> Vec<&'a str> {
         let own = self.moves.iter().filter(|(name, _)| *name == entry.name);
         let moved: Vec<&str> = own.map(|(_, namespace)| namespace.as_str()).collect();
-        let shipped = entry.namespaces.iter().map(|it| if it == ARGOCD { argocd } else { it });
+        let shipped = entry
+            .namespaces
+            .iter()
+            .flat_map(|it| if it == ARGOCD { argocd.to_vec() } else { vec![it.as_str()] });
         let known = [moved, shipped.collect()].into_iter().find(|list| !list.is_empty());
         known.unwrap_or(vec![""])
     }

@@ -6,7 +6,7 @@
 # name is not the workload's, or the caller may not list workloads.
 #
 #   name        what --catalog-enable, --catalog-disable and --catalog-namespace call the entry
-#   namespaces  where the controller is installed; {argocd} is --argocd-namespace. Its service
+#   namespaces  where the controller is installed; {argocd} is where Argo CD runs. Its service
 #               accounts count only there, so that a tenant cannot borrow their names
 #   optIn       why the entry ships switched off
 #   sources     where the identity can be checked
@@ -26,7 +26,7 @@
   sources:
     - https://github.com/argoproj/argo-cd/tree/v3.5.1/manifests/base
     - https://github.com/argoproj/argo-cd/blob/v3.5.1/util/settings/accounts.go
-  users: ["{account}:argocd-server"]
+  users: ["{account}:*argocd-server"]
   managers: [argocd-server]
   rules:
     - kinds: [Secret]
@@ -40,7 +40,7 @@
         - data["tls.key"]
     - kinds: [Application.argoproj.io]
       paths: ['metadata.annotations["argocd.argoproj.io/deletion-approved"]']
-    - users: ["{account}:argocd-notifications-controller"]
+    - users: ["{account}:*argocd-notifications-controller"]
       managers: [argocd-notifications]
       kinds: [Application.argoproj.io]
       paths: ['metadata.annotations["notified.notifications.argoproj.io"]']

@@ -87,8 +87,9 @@ impl<'a> Effective<'a> {
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
         let object = &self.object;
         let catalog = self.catalog.map(|it| &*it.allow);
-        let is_set_aside = matches!(who, Who::Anyone) && self.catalog_names(path, who);
-        if is_set_aside
+        let is_reserved_for_controller =
+            matches!(who, Who::Anyone) && self.catalog_names(path, who);
+        if is_reserved_for_controller
             || catalog.iter().chain(&self.allow).any(|rules| rules.allow(object, path, who))
         {
             return Ruling::Allowed;

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{Catalog, Controllers, Leftovers, Mode};
+use crate::argo::Installation;
 
 /// The values that hold where no resource has an opinion, and the limits on resources.
 #[derive(Clone, Debug)]
@@ -28,6 +29,12 @@ impl Default for Settings {
             max_exception: SignedDuration::from_hours(24),
             catalog: Catalog::default(),
         }
+    }
+}
+
+impl Settings {
+    pub fn for_installation(&self, installation: &Installation) -> Self {
+        Self { catalog: self.catalog.for_argocd_in(&installation.namespaces()), ..self.clone() }
     }
 }
 

@@ -68,6 +68,8 @@ impl Bench {
             uid: format!("uid-{name}"),
             application: AppName::new("shop"),
             policy_namespace: "shop".into(),
+            mark_label: None,
+            is_compared: true,
         };
         let path = Path::of_fields(&["data", key]);
         let verdict = Verdict {

@@ -87,8 +87,14 @@ pub async fn pull(
     if !home.repositories.is_empty() {
         home.helm("helm repo update", &destination, timeout)?.output().await?;
     }
-    let (version, chart) =
-        (format!("--version={}", source.revision), format!("{repository}/{}", source.chart()));
+    // An `oci://` URL names the artifact itself, and Argo CD then takes no notice of `chart`.
+    let is_artifact = source.repository().starts_with("oci://");
+    let chart = if is_artifact { repository } else { format!("{repository}/{}", source.chart()) };
+    let (version, chart) = if source.revision.starts_with("sha256:") {
+        (None, format!("{chart}@{}", source.revision))
+    } else {
+        (Some(format!("--version={}", source.revision)), chart)
+    };
     // A registry has no entry in Helm's list of repositories to hold these.
     let files =
         ["ca-file", "cert-file", "key-file"].into_iter().zip(login.tls_files(&home.scratch)?);
@@ -96,7 +102,7 @@ pub async fn pull(
         .helm("helm pull", &destination, timeout)?
         .args(files.filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))))
         .args(login.is_insecure().then_some("--insecure-skip-tls-verify"));
-    pull.args(["--untar", &version, "--", &chart]).output().await?;
+    pull.args(version).args(["--untar", "--", &chart]).output().await?;
 
     let tree = offload(move || {
         let entries =

@@ -12,7 +12,7 @@ impl Environment {
         let revision = source.revision.as_str();
         let start = |length| revision.get(..length).unwrap_or(revision);
         let variables = [
-            ("ARGOCD_APP_NAME", plan.name.as_str()),
+            ("ARGOCD_APP_NAME", plan.instance.as_str()),
             ("ARGOCD_APP_NAMESPACE", &snapshot.namespace),
             ("ARGOCD_APP_PROJECT_NAME", &plan.project),
             ("ARGOCD_APP_REVISION", revision),

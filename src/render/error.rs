@@ -12,7 +12,9 @@ use crate::json::text::{printable, quoted, shortened};
 pub enum Error {
     #[error("cannot reach Argo CD at {url}: {cause}")]
     Unreachable { url: String, cause: String },
-    #[error("Argo CD does not accept the token: check --argocd-token-file")]
+    #[error(
+        "Argo CD does not accept the token: check --argocd-token-file, or run `argocd login` again"
+    )]
     Token,
     #[error("Argo CD answered 403: its account needs `applications, get` on the Application")]
     Forbidden,

@@ -7,13 +7,11 @@ use serde_json::{Map, Value};
 use super::Error;
 use crate::argo::{
     AppName, INSTALLATION_ID, LAST_APPLIED, Snapshot, TRACKING_ID, Tracking, TrackingMethod,
-    is_hook,
+    is_hook, label_value,
 };
 use crate::json::Document;
 use crate::kinds::{Quirks, mask, quirks};
 use crate::object::{ObjectRef, group_of};
-
-const MAX_LABEL_BYTES: usize = 63;
 
 /// One object that Git declares.
 pub struct Manifest {
@@ -83,18 +81,16 @@ pub fn stamp(object: &mut Value, application: &AppName, destination: &str, track
     let (instance, name) = (application.as_str(), text("/metadata/name"));
     let id = format!("{instance}:{group}/{kind}:{}/{name}", namespace.unwrap_or(destination));
 
-    if tracking.method != TrackingMethod::Label {
+    if tracking.method != Some(TrackingMethod::Label) {
         set(object, "annotations", TRACKING_ID, Some(&id));
         set(object, "annotations", INSTALLATION_ID, tracking.installation_id.as_deref());
     }
-    let label = match (tracking.method, instance.get(..MAX_LABEL_BYTES)) {
-        (TrackingMethod::Annotation, _) => return,
-        (TrackingMethod::AnnotationAndLabel, Some(start)) => {
-            start.trim_end_matches(|c: char| !c.is_ascii_alphanumeric())
-        }
-        _ => instance,
+    let label = match tracking.method {
+        None | Some(TrackingMethod::Annotation) => return,
+        Some(TrackingMethod::AnnotationAndLabel) => label_value(instance),
+        Some(TrackingMethod::Label) => instance,
     };
-    set(object, "labels", &tracking.label, Some(label));
+    set(object, "labels", tracking.label(), Some(label));
 }
 
 fn set(object: &mut Value, map: &str, key: &str, value: Option<&str>) {
@@ -117,7 +113,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::argo::Installation;
     use crate::kinds::MASK;
 
     fn manifests(objects: &[Value]) -> Vec<Manifest> {
@@ -162,8 +157,9 @@ mod tests {
                 json!({"example.com/app": name[..62]}),
             ),
         ] {
-            let (label, installation_id) = ("example.com/app".to_owned(), Some("eu".to_owned()));
-            let tracking = Tracking { method, label, installation_id };
+            let (label, installation_id) =
+                (Some("example.com/app".to_owned()), Some("eu".to_owned()));
+            let tracking = Tracking { method: Some(method), label, installation_id };
             let mut object =
                 json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}});
             stamp(&mut object, &AppName::new(&name), "shop", &tracking);
@@ -176,7 +172,7 @@ mod tests {
     fn a_crd_gets_no_mark() {
         let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "a"}});
         let mut stamped = crd.clone();
-        stamp(&mut stamped, &AppName::new("shop"), "shop", &Installation::default().tracking);
+        stamp(&mut stamped, &AppName::new("shop"), "shop", &Tracking::default());
         assert_eq!(stamped, crd);
     }
 }

@@ -1,11 +1,15 @@
 //! What to render for an Application.
 
-use crate::argo::{AppName, Application, Snapshot, Source};
+use crate::argo::{AppName, Application, Installation, Snapshot, Source};
 
 /// An Application's status changes far more often than this does.
 #[derive(PartialEq, Eq)]
 pub struct Plan {
     pub name: AppName,
+    /// Its name to its own Argo CD, which need not be the first.
+    pub instance: AppName,
+    /// That Argo CD's namespace.
+    pub home: String,
     /// The Application's own namespace.
     pub namespace: String,
     pub project: String,
@@ -17,7 +21,10 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(application: &Application, source: Source, argocd_namespace: &str) -> Self {
+    pub fn new(application: &Application, source: Source, installation: &Installation) -> Self {
+        let is_taken_on = !application.status.controller_namespace.is_empty()
+            || installation.instance(application.home()).is_some();
+        let home = if is_taken_on { application.home() } else { &installation.namespace };
         let is_from_argocd = source == Source::Argocd;
         let target = if is_from_argocd { application.compared() } else { application.target() };
         let mut synced = application.last_synced();
@@ -25,7 +32,9 @@ impl Plan {
             synced.share_with(&target);
         }
         Self {
-            name: application.name(argocd_namespace),
+            name: application.name(&installation.namespace),
+            instance: application.name(home),
+            home: home.to_owned(),
             namespace: application.metadata.namespace.clone(),
             project: application.spec.project.clone(),
             target,

@@ -29,9 +29,9 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    pub fn new(tracking: Tracking, timeout: Duration) -> Self {
+    pub fn new(timeout: Duration) -> Self {
         let repositories = Arc::new(Repositories::new(timeout));
-        Self { repositories, setting: Arc::default(), tracking, timeout }
+        Self { repositories, setting: Arc::default(), tracking: Tracking::default(), timeout }
     }
 
     /// It changes when the same commit may render differently.
@@ -133,7 +133,7 @@ impl Renderer {
             objects.extend(render_source(render, source).await?);
         }
         let (name, destination, tracking) =
-            (plan.name.clone(), snapshot.namespace.clone(), self.tracking.clone());
+            (plan.instance.clone(), snapshot.namespace.clone(), self.tracking.clone());
         let to_text = move |mut object: Value| {
             stamp(&mut object, &name, &destination, &tracking);
             object.to_string()

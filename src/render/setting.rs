@@ -1,6 +1,6 @@
 //! What a render depends on besides the Application: the cluster's APIs, and Argo CD's configuration.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,19 +38,19 @@ pub struct Setting {
 
 pub struct Settings {
     client: Client,
-    argocd_namespace: String,
     git: GitConfig,
-    last: Mutex<Option<(Instant, Arc<Setting>)>>,
+    /// By Argo CD's namespace.
+    last: Mutex<HashMap<String, (Instant, Arc<Setting>)>>,
 }
 
 impl Settings {
-    pub fn new(client: Client, argocd_namespace: String, git: GitConfig) -> Self {
-        Self { client, argocd_namespace, git, last: Mutex::default() }
+    pub fn new(client: Client, git: GitConfig) -> Self {
+        Self { client, git, last: Mutex::default() }
     }
 
-    pub async fn get(&self) -> Result<Arc<Setting>, Error> {
+    pub async fn get(&self, home: &str) -> Result<Arc<Setting>, Error> {
         let mut last = self.last.lock().await;
-        if let Some((_, setting)) = last.as_ref().filter(|(at, _)| at.elapsed() < LIFETIME) {
+        if let Some((_, setting)) = last.get(home).filter(|(at, _)| at.elapsed() < LIFETIME) {
             return Ok(Arc::clone(setting));
         }
         let (kube_version, api_versions) =
@@ -59,17 +59,17 @@ impl Settings {
             kube_version,
             api_versions,
             build_options: self
-                .config_map(ARGOCD_CM)
+                .config_map(home, ARGOCD_CM)
                 .await?
                 .remove("kustomize.buildOptions")
                 .unwrap_or_default(),
             credentials: if self.git.repository_secrets {
-                self.credentials().await?
+                self.credentials(home).await?
             } else {
                 Credentials::default()
             },
         });
-        *last = Some((Instant::now(), Arc::clone(&setting)));
+        last.insert(home.to_owned(), (Instant::now(), Arc::clone(&setting)));
         Ok(setting)
     }
 
@@ -85,18 +85,18 @@ impl Settings {
     }
 
     /// Empty for a user who may not read it, as most who run a command may not.
-    async fn config_map(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
-        match api::config_map(&self.client, &self.argocd_namespace, name).await {
+    async fn config_map(&self, home: &str, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        match api::config_map(&self.client, home, name).await {
             Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(BTreeMap::new()),
             data => data.map_err(Error::cluster("Argo CD's configuration")),
         }
     }
 
-    async fn credentials(&self) -> Result<Credentials, Error> {
+    async fn credentials(&self, home: &str) -> Result<Credentials, Error> {
         let known_hosts =
-            self.config_map("argocd-ssh-known-hosts-cm").await?.remove("ssh_known_hosts");
+            self.config_map(home, "argocd-ssh-known-hosts-cm").await?.remove("ssh_known_hosts");
         let mut credentials =
-            Credentials::new(known_hosts, self.config_map("argocd-tls-certs-cm").await?);
+            Credentials::new(known_hosts, self.config_map(home, "argocd-tls-certs-cm").await?);
         let add = |secret: Json<'_>| {
             let decoded = |(key, value): (String, String)| {
                 Some((key, String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?))
@@ -109,7 +109,7 @@ impl Settings {
                 is_template,
             );
         };
-        let secrets = api::collection("", "v1", &self.argocd_namespace, "secrets");
+        let secrets = api::collection("", "v1", home, "secrets");
         let types = format!("{SECRET_TYPE} in (repository,repo-creds)");
         let pages = Pages::new(&self.client, &secrets, &[("labelSelector", &types)], api::JSON);
         let listed = pages.collect(add).await;

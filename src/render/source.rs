@@ -59,7 +59,7 @@ impl Render<'_> {
         let mut settings = source.to_value();
         for name in [
             ".argocd-source.yaml".to_owned(),
-            format!(".argocd-source-{}.yaml", self.plan.name.as_str()),
+            format!(".argocd-source-{}.yaml", self.plan.instance.as_str()),
         ] {
             let path = tree.resolve(&directory, &name)?;
             if path.is_file()

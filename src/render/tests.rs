@@ -37,10 +37,7 @@ struct Repo {
 
 impl Repo {
     async fn with(files: &[(&str, &str)]) -> Self {
-        let mut repo = Self {
-            folder: TempDir::new().unwrap(),
-            renderer: Renderer::new(Installation::default().tracking, TIMEOUT),
-        };
+        let mut repo = Self { folder: TempDir::new().unwrap(), renderer: Renderer::new(TIMEOUT) };
         repo.setting().kube_version = "v1.33.2-eks-1".to_owned();
         repo.setting().api_versions = vec!["example.com/v1".to_owned()];
         std::fs::create_dir(repo.root()).unwrap();
@@ -117,7 +114,11 @@ fn plan(mut spec: Value) -> Plan {
     spec["destination"] = json!({"namespace": "prod"});
     spec["project"] = json!("default");
     let application = json!({"metadata": {"name": "shop", "namespace": "argocd"}, "spec": spec});
-    Plan::new(&serde_json::from_value(application).unwrap(), crate::argo::Source::Git, "argocd")
+    Plan::new(
+        &serde_json::from_value(application).unwrap(),
+        crate::argo::Source::Git,
+        &Installation::default(),
+    )
 }
 
 fn parsed(texts: &[String]) -> Vec<Value> {

@@ -10,7 +10,7 @@ use super::excepted::note_edits;
 use super::{Advice, Refusal};
 use crate::argo::{Fact, Installation};
 use crate::baselines::Baselines;
-use crate::cluster::{ApiError, Caches, Written, api};
+use crate::cluster::{Account, ApiError, Caches, Written, api};
 use crate::json::{Document, Json};
 use crate::judge::{
     self, Access, Decision, Facts, Inputs, Operation, Request, Subject, Writer, Writers,
@@ -20,7 +20,6 @@ use crate::record::{Metrics, Recorder, Webhook};
 use crate::rewrite;
 
 pub struct Admission {
-    pub installation: Installation,
     pub caches: Caches,
     pub baselines: Baselines,
     pub recorder: Recorder,
@@ -36,6 +35,7 @@ pub struct Answer {
 
 /// What a judgement needs beside the request and the policies.
 struct Surroundings {
+    installation: Arc<Installation>,
     /// `None` for a Namespace, which brings its own.
     labels: Option<Arc<Labels>>,
     schema: Option<Arc<Schema>>,
@@ -79,12 +79,13 @@ impl Admission {
         if webhook == Webhook::Validate {
             self.recorder.record_grant(request, now);
         }
-        let is_sync = match judge::writer(request, &self.installation) {
+        let installation = self.baselines.installation();
+        let is_sync = match judge::writer(request, &installation) {
             Writer::Kubernetes => return Ok(Answer::pass(request)),
             Writer::Sync => true,
             Writer::Other => false,
         };
-        match self.judge(webhook, request, is_sync, deadline, now).await {
+        match self.judge(webhook, request, installation, is_sync, deadline, now).await {
             Err(refusal) => self.without_verdict(webhook, request, is_sync, refusal),
             answer => answer,
         }
@@ -94,6 +95,7 @@ impl Admission {
         &self,
         webhook: Webhook,
         request: &Request<'_>,
+        installation: Arc<Installation>,
         is_sync: bool,
         deadline: Instant,
         now: Timestamp,
@@ -105,14 +107,15 @@ impl Admission {
         };
         let parent = parent.as_ref().map(Document::root);
         let listing = |object: &_| self.baselines.listing(object);
-        let subject = judge::subject(request, parent, &self.installation, listing);
+        let subject = judge::subject(request, parent, &installation, listing);
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
             return Ok(Answer::pass(request));
         };
         if !self.is_loaded() {
             return Err(Refusal::NotLoaded);
         }
-        let mut around = self.surroundings(request, &subject, is_sync, deadline).await?;
+        let mut around =
+            self.surroundings(request, &subject, installation, is_sync, deadline).await?;
         loop {
             match self.decide(webhook, request, &subject, stored, &around, now) {
                 Step::Answer(answer) => return Ok(answer),
@@ -137,7 +140,8 @@ impl Admission {
             namespace: &object.namespace,
             is_custom: !object.is_builtin(),
         };
-        match self.caches.access.is_controller(&request.user, written, deadline).await {
+        let account = Account { user: &request.user, groups: &request.groups };
+        match self.caches.access.is_controller(account, written, deadline).await {
             Ok(true) => Access::Controller,
             Ok(false) => Access::Other,
             Err(error) => {
@@ -166,6 +170,7 @@ impl Admission {
         &self,
         request: &Request<'_>,
         subject: &Subject,
+        installation: Arc<Installation>,
         is_sync: bool,
         deadline: Instant,
     ) -> Result<Surroundings, Refusal> {
@@ -184,7 +189,7 @@ impl Admission {
         } else {
             schemas.find(object, &request.resource.name, lookups, deadline).await
         };
-        Ok(Surroundings { labels, schema, is_sync, access: Access::NotAsked })
+        Ok(Surroundings { installation, labels, schema, is_sync, access: Access::NotAsked })
     }
 
     fn decide(
@@ -207,7 +212,7 @@ impl Admission {
         let schema =
             (around.schema.as_ref()).and_then(|it| it.kind(&object.api_version, &object.kind));
         let facts = Facts {
-            installation: &self.installation,
+            installation: &around.installation,
             policies: &policies,
             unread_policies: &[],
             namespace_labels: Fact::or_absent(labels),

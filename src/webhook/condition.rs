@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::probe::{self, Report};
+use super::probe::Report;
 use super::{Admission, Shutdown, Tls};
+use crate::argo::Flags;
 use crate::cluster::Watches;
 
 pub struct Condition {
@@ -74,6 +75,8 @@ impl Condition {
             let strictness = policies.of_namespace(namespace, &labels, Timestamp::now());
             (strictness.mode, strictness.policy.map(str::to_owned))
         });
+        let installation = admission.baselines.installation();
+        let found = installation.instances.iter().filter(|it| it.configured_at.is_some());
         Report {
             mode,
             access_review_failure: Vec::from_iter(
@@ -82,8 +85,9 @@ impl Condition {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             default_mode: policies.settings().default_mode,
             max_exception: policies.settings().max_exception,
-            argocd_namespace: admission.installation.namespace.clone(),
-            argocd_settings: probe::argocd_settings(&admission.installation.tracking),
+            argocd_namespaces: found.map(|it| it.namespace.clone()).collect(),
+            argocd_flags: Flags { users: Vec::new(), ..installation.flags.clone() },
+            argocd_clusters: admission.baselines.clusters().to_vec(),
             certificate_expires_at: self.tls.expires_at(),
             failing_watches: (self.watches.health().iter()).filter_map(|it| it.problem()).collect(),
             suspected_argocd_users: admission.recorder.suspects(),

@@ -3,14 +3,12 @@
 //! Each webhook answers it with a warning, the only thing that the API server passes back from a
 //! call that succeeds. Whoever may create a ConfigMap can read it, so it holds nothing of any object.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::argo::{TRACKING_ID, Tracking, TrackingMethod};
+use crate::argo::{Flags, TRACKING_ID};
 use crate::json::text::shortened;
 use crate::judge::{Operation, Request};
 use crate::policy::Mode;
@@ -47,9 +45,11 @@ pub struct Report {
     /// That of the probe's namespace, with the policy that sets it. The caller may not see policies.
     pub mode: Option<(Mode, Option<String>)>,
     pub max_exception: SignedDuration,
-    pub argocd_namespace: String,
-    /// What the guard takes `argocd-cm` to say.
-    pub argocd_settings: BTreeMap<String, String>,
+    /// Where the guard has found an Argo CD.
+    pub argocd_namespaces: Vec<String>,
+    /// Without the users, which may be many.
+    pub argocd_flags: Flags,
+    pub argocd_clusters: Vec<String>,
     pub certificate_expires_at: Option<Timestamp>,
     pub failing_watches: Vec<String>,
     /// Why the last access review got no answer.
@@ -99,22 +99,6 @@ impl Report {
         let json = BASE64_STANDARD.decode(rest.split('"').next()?).unwrap_or_default();
         Some(serde_json::from_slice(&json).unwrap_or_default())
     }
-}
-
-pub fn argocd_settings(tracking: &Tracking) -> BTreeMap<String, String> {
-    let method = match tracking.method {
-        TrackingMethod::Annotation => "annotation",
-        TrackingMethod::Label => "label",
-        TrackingMethod::AnnotationAndLabel => "annotation+label",
-    };
-    let id = tracking.installation_id.as_deref().unwrap_or_default();
-    let mut settings = vec![("application.resourceTrackingMethod", method)];
-    // Argo CD reads only one of the two.
-    settings.push(match tracking.method {
-        TrackingMethod::Label => ("application.instanceLabelKey", &tracking.label),
-        _ => ("installationID", id),
-    });
-    (settings.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()
 }
 
 fn prefix(webhook: Webhook) -> String {

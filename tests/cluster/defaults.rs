@@ -15,8 +15,11 @@ fn fixtures(name: &str) -> Vec<Value> {
     list["items"].as_array().unwrap().clone()
 }
 
-fn all_fixtures() -> Vec<Value> {
-    [fixtures("minimal"), fixtures("nested")].concat()
+/// Those of the kinds that this version of Kubernetes has.
+fn all_fixtures(cluster: &Cluster) -> Vec<Value> {
+    let mut manifests = [fixtures("minimal"), fixtures("nested")].concat();
+    manifests.retain(|it| cluster.serves(it));
+    manifests
 }
 
 /// The findings, visible ones too, if `stored` were an edit of `manifest`.
@@ -59,7 +62,7 @@ fn all_that_the_api_server_fills_in_is_a_known_default() {
     });
     let namespace = cluster.namespace("defaults");
     let mut unexplained = Vec::new();
-    for mut manifest in all_fixtures() {
+    for mut manifest in all_fixtures(&cluster) {
         if cluster.is_namespaced(&manifest) {
             manifest["metadata"]["namespace"] = json!(namespace);
         }
@@ -79,7 +82,7 @@ fn all_that_the_api_server_fills_in_is_a_known_default() {
 #[test]
 fn a_scan_finds_nothing_in_objects_that_were_only_synced() {
     let cluster = Cluster::shared();
-    let mut manifests = all_fixtures();
+    let mut manifests = all_fixtures(cluster);
     // A LimitRange would add to the Pods that follow it, as another webhook does.
     manifests.retain(|it| cluster.is_namespaced(it));
     manifests.sort_by_key(|it| it["kind"] == "LimitRange");
@@ -93,7 +96,7 @@ fn a_scan_finds_nothing_in_objects_that_were_only_synced() {
             let scan = [&["scan", "-n", &namespace, "-o", "json"], source].concat();
             let report = cluster.driftlock(&scan).json();
             assert!(
-                report["objects"] == json!([]) && report["scanned"].as_u64() > Some(50),
+                report["objects"] == json!([]) && report["scanned"].as_u64() > Some(40),
                 "{mode:?} {source:?}: {report}"
             );
         }

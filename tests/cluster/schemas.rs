@@ -1,15 +1,19 @@
-//! Generates the table of built-in kinds from the API server's OpenAPI, and fails when it is stale.
+//! Generates the tables of built-in kinds from the API server's OpenAPI, and fails when one is stale.
 //!
-//! `make schemas` rewrites it.
+//! They cover every supported Kubernetes: `make schemas` adds what the one at hand serves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::support::{Cluster, Scratch, openapi, repository};
 
 const TABLE: &str = "src/object/schema/builtin.json";
+const SETTLED: &str = "src/object/defaults/settled_fields.txt";
+/// The minor version whose word counts where versions disagree about a field.
+const NEWEST: u32 = 37;
 
 /// What `Schema::from_openapi` reads of a node, and no more.
 fn cut_down(node: &Value) -> Map<String, Value> {
@@ -45,31 +49,57 @@ fn cut_down_fields(properties: &Value) -> Map<String, Value> {
         .collect()
 }
 
-#[test]
-fn the_table_of_built_in_kinds_is_the_api_servers() {
-    let cluster = Cluster::shared();
+fn served_types(cluster: &Cluster) -> BTreeMap<String, Value> {
     let roots = openapi::builtin_roots(cluster);
-    let types: BTreeMap<_, _> = (roots.iter())
-        .flat_map(|root| openapi::definitions(cluster, root))
-        .filter(|(name, _)| !name.ends_with("List"))
-        .collect();
-    // One type a line, so that an upgrade reads as a diff.
-    let lines: Vec<_> = (types.iter())
-        .map(|(name, node)| format!("{}:{}", json!(name), json!(cut_down(node))))
-        .collect();
-    let table = format!("{{\"components\":{{\"schemas\":{{\n{}\n}}}}}}\n", lines.join(",\n"));
+    let types = roots.iter().flat_map(|root| openapi::definitions(cluster, root));
+    types.filter(|(name, _)| !name.ends_with("List")).collect()
+}
 
+/// Fails unless the file already holds `lines`.
+fn check_shipped(file: &str, lines: &str) {
     if std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
-        fs::write(repository(TABLE), &table).unwrap();
+        fs::write(repository(file), lines).unwrap();
     }
-    let shipped = fs::read_to_string(repository(TABLE)).unwrap();
-    let difference =
-        (table.lines().zip(shipped.lines())).find(|(served, shipped)| served != shipped);
-    assert!(
-        shipped == table,
-        "{TABLE} is not that of Kubernetes {}: run `make schemas`\n{difference:#?}",
-        cluster.get("/version").success()["gitVersion"]
-    );
+    let shipped = fs::read_to_string(repository(file)).unwrap();
+    let difference = lines.lines().zip(shipped.lines()).find(|(wanted, shipped)| wanted != shipped);
+    assert!(shipped == lines, "{file} lacks what is served: run `make schemas`\n{difference:#?}");
+}
+
+#[test]
+fn the_table_of_built_in_kinds_has_all_that_the_api_server_serves() {
+    let cluster = Cluster::shared();
+    let mut shipped: Value = serde_json::from_slice(&fs::read(repository(TABLE)).unwrap()).unwrap();
+    let shipped = serde_json::from_value(shipped["components"]["schemas"].take()).unwrap();
+    let served = served_types(cluster).into_iter().map(|(name, it)| (name, cut_down(&it).into()));
+    let [older, mut types]: [BTreeMap<String, Value>; 2] = if cluster.minor_version() < NEWEST {
+        [served.collect(), shipped]
+    } else {
+        [shipped, served.collect()]
+    };
+    for (name, old) in older {
+        let new = types.entry(name).or_insert(old.clone());
+        for (field, node) in old["properties"].as_object().into_iter().flatten() {
+            if new["properties"].get(field).is_none() {
+                new["properties"][field] = node.clone();
+            }
+        }
+    }
+    // One type a line, so that an upgrade reads as a diff.
+    let lines = Vec::from_iter(types.iter().map(|(name, it)| format!("{}:{it}", json!(name))));
+    let table = format!("{{\"components\":{{\"schemas\":{{\n{}\n}}}}}}\n", lines.join(",\n"));
+    check_shipped(TABLE, &table);
+}
+
+#[test]
+fn the_list_of_settled_fields_has_those_behind_no_feature_gate() {
+    let gated = Regex::new(r"(?i)\b(alpha|beta|feature.?gate)\b").unwrap();
+    let shipped = fs::read_to_string(repository(SETTLED)).unwrap();
+    let types = served_types(Cluster::shared());
+    let fields = types.values().filter_map(|it| it["properties"].as_object()).flatten();
+    let is_gated = |field: &Value| gated.is_match(field["description"].as_str().unwrap_or(""));
+    let settled = fields.filter(|(_, field)| !is_gated(field)).map(|(name, _)| name.as_str());
+    let names = BTreeSet::from_iter(settled.chain(shipped.lines()));
+    check_shipped(SETTLED, &(Vec::from_iter(names).join("\n") + "\n"));
 }
 
 #[test]

@@ -43,8 +43,8 @@ impl Mode {
 }
 
 /// Dropping it deletes the Application, and leaves its objects.
-pub struct Application {
-    argo: &'static Argo,
+pub struct Application<'a> {
+    argo: &'a Argo<'a>,
     pub name: String,
     /// The destination.
     pub namespace: String,
@@ -52,7 +52,7 @@ pub struct Application {
     home: String,
 }
 
-impl Application {
+impl<'a> Application<'a> {
     /// It deploys the directory `directory` of `repo`, unless `fields` say otherwise.
     pub fn create(
         namespace: &str,
@@ -61,10 +61,21 @@ impl Application {
         mode: Mode,
         fields: &Value,
     ) -> Self {
-        let (argo, name) = (Argo::shared(), format!("{namespace}-{directory}"));
+        Self::create_in(Argo::shared(), namespace, repo, directory, mode, fields)
+    }
+
+    pub fn create_in(
+        argo: &'a Argo<'a>,
+        namespace: &str,
+        repo: &Repo,
+        directory: &str,
+        mode: Mode,
+        fields: &Value,
+    ) -> Self {
+        let name = format!("{namespace}-{directory}");
         let mut application = json!({
             "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
-            "metadata": {"name": name, "namespace": "argocd"},
+            "metadata": {"name": name, "namespace": argo.namespace},
             "spec": {
                 "project": "default",
                 "source": {"repoURL": repo.url(), "path": directory, "targetRevision": "main"},
@@ -195,7 +206,7 @@ impl Application {
     }
 }
 
-impl Drop for Application {
+impl Drop for Application<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let status = &self.argo.cluster.get(&self.path()).json()["status"];
@@ -211,7 +222,7 @@ impl Drop for Application {
 
 /// Syncs them side by side, with pruning, and asserts that each succeeds and is then Synced.
 #[track_caller]
-pub fn sync(applications: &[Application]) {
+pub fn sync(applications: &[Application<'_>]) {
     for application in applications {
         application.refresh();
         let request = json!({"prune": true, "appNamespace": application.home});

@@ -2,6 +2,7 @@
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -9,8 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Certificate, Cluster, Daemon, Guard, Reply, Scratch, User, free_port, manifests, tool,
-    wait_for, wait_until,
+    Certificate, Client, Cluster, Daemon, Guard, Reply, Scratch, User, free_port, manifests, run,
+    tool, wait_for, wait_until,
 };
 
 /// Where Applications may live besides `argocd`.
@@ -19,10 +20,12 @@ pub const TENANT_NAMESPACE: &str = "team";
 pub const REMOTE: &str = "remote";
 const ROOT_PATH: &str = "/argo";
 
-pub struct Argo {
-    pub cluster: &'static Cluster,
+pub struct Argo<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
     url: String,
     http: reqwest::Client,
+    admin_password: String,
     admin_token: String,
     /// The flags that give driftlock the read-only account of docs/sources.md.
     api_flags: Vec<String>,
@@ -30,17 +33,35 @@ pub struct Argo {
     folder: Scratch,
 }
 
-impl Argo {
+impl Argo<'static> {
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Argo> = LazyLock::new(Argo::start);
+        static SHARED: LazyLock<Argo<'_>> = LazyLock::new(|| {
+            let cluster = Cluster::shared();
+            cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "argocd"}})).success();
+            let argo = Argo::start(
+                cluster,
+                "argocd",
+                &[User::Argo, User::ArgoUi].map(|it| cluster.user(it)),
+            );
+            argo.add_cluster(REMOTE, cluster);
+            argo
+        });
         &SHARED
     }
+}
 
-    fn start() -> Self {
-        let (cluster, port) = (Cluster::shared(), free_port());
-        configure(cluster);
+impl<'a> Argo<'a> {
+    pub fn start(
+        cluster: &'a Cluster,
+        namespace: &'a str,
+        [controller, server]: &[Client; 2],
+    ) -> Self {
+        let port = free_port();
+        configure(cluster, namespace);
         let mut argo = Self {
             cluster,
+            namespace,
+            admin_password: String::new(),
             url: format!("https://localhost:{port}{ROOT_PATH}"),
             http: cluster.certificate.client(),
             admin_token: String::new(),
@@ -59,25 +80,23 @@ impl Argo {
             "{redis} --repo-server=127.0.0.1:{repo_server} --application-namespaces={TENANT_NAMESPACE}"
         );
         let flags = format!("{redis} {loopback} --port={repo_server}");
-        argo.run("argocd-repo-server", User::Argo, &flags);
+        argo.run("argocd-repo-server", controller, &flags);
         let flags = format!("{client} {loopback} --port={port} --rootpath={ROOT_PATH}");
-        argo.run("argocd-server", User::ArgoUi, &flags);
+        argo.run("argocd-server", server, &flags);
         argo.log_in();
-        argo.run("argocd-application-controller", User::Argo, &client);
+        argo.run("argocd-application-controller", controller, &client);
         argo
     }
 
-    fn run(&mut self, role: &str, user: User, flags: &str) {
+    fn run(&mut self, role: &str, user: &Client, flags: &str) {
         let home = self.folder.path().join(role);
         std::fs::create_dir(&home).unwrap();
-        let kubeconfig = std::fs::read(self.cluster.user(user).kubeconfig).unwrap();
+        let kubeconfig = std::fs::read(&user.kubeconfig).unwrap();
         let mut kubeconfig: Value = serde_json::from_slice(&kubeconfig).unwrap();
-        kubeconfig["contexts"][0]["context"]["namespace"] = json!("argocd");
+        kubeconfig["contexts"][0]["context"]["namespace"] = json!(self.namespace);
         std::fs::write(home.join("kubeconfig"), kubeconfig.to_string()).unwrap();
         // The program's name chooses its role, and is its field manager where it names none.
-        let program = std::env::var_os("ARGOCD_BIN").expect("ARGOCD_BIN names no program");
-        std::os::unix::fs::symlink(std::fs::canonicalize(program).unwrap(), home.join(role))
-            .unwrap();
+        std::os::unix::fs::symlink(program(), home.join(role)).unwrap();
 
         // A script of its image, which prints nothing for a commit that is not signed.
         let verifier = home.join("git-verify-wrapper.sh");
@@ -114,9 +133,10 @@ impl Argo {
 
     /// The API server makes its own certificate and the administrator's password.
     fn log_in(&mut self) {
-        let (cluster, server) = (self.cluster, self.processes.last_mut().unwrap());
+        let (cluster, home, server) =
+            (self.cluster, self.namespace, self.processes.last_mut().unwrap());
         let mut secret = |name: &str, key: &str| {
-            let path = format!("/api/v1/namespaces/argocd/secrets/{name}");
+            let path = format!("/api/v1/namespaces/{home}/secrets/{name}");
             let read = || cluster.get(&path).json()["data"][key].as_str().map(str::to_owned);
             server.wait_until(name, || read().is_some());
             String::from_utf8(BASE64_STANDARD.decode(read().unwrap()).unwrap()).unwrap()
@@ -135,12 +155,48 @@ impl Argo {
         };
         let login = json!({"username": "admin", "password": password});
         self.admin_token = issue(self, "/session", login);
+        self.admin_password = password;
         let token = issue(self, "/account/driftlock/token", json!({}));
         self.api_flags = vec![
             format!("--argocd-url={}", self.url),
             format!("--argocd-ca-file={}", self.folder.write("ca.crt", certificate.pem)),
             format!("--argocd-token-file={}", self.folder.write("token", token)),
         ];
+    }
+
+    /// Runs `argocd login` as the administrator, and returns its `ARGOCD_CONFIG_DIR`.
+    pub fn argocd_login(&self) -> Scratch {
+        let folder = Scratch::new();
+        std::fs::set_permissions(folder.path(), Permissions::from_mode(0o700)).unwrap();
+        let address = self.url.trim_start_matches("https://").trim_end_matches(ROOT_PATH);
+        let mut login = Command::new(program());
+        login.args(["login", address, "--insecure", "--grpc-web-root-path", ROOT_PATH]);
+        login.args(["--username=admin", "--password", &self.admin_password]);
+        login.env_clear().env("ARGOCD_BINARY_NAME", "argocd").env("HOME", folder.path());
+        run(login.env("ARGOCD_CONFIG_DIR", folder.path())).success();
+        folder
+    }
+
+    /// Registers a cluster as `argocd cluster add` does, and returns the path of its Secret.
+    pub fn add_cluster(&self, name: &str, cluster: &Cluster) -> String {
+        let login = json!({
+            "bearerToken": cluster.user(User::ArgoRemote).token,
+            "tlsClientConfig": {"caData": BASE64_STANDARD.encode(&cluster.certificate.pem)},
+        });
+        let server = cluster.url.replace("127.0.0.1", "localhost");
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": name, "namespace": self.namespace, "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+            "stringData": {"name": name, "server": server, "config": login.to_string()},
+        });
+        self.cluster.create(&secret).success();
+        self.cluster.path_of(&secret)
+    }
+
+    /// Merges `data` into `argocd-cm`.
+    pub fn set(&self, data: &Value) {
+        let path = format!("/api/v1/namespaces/{}/configmaps/argocd-cm", self.namespace);
+        self.cluster.merge_patch(&path, &json!({"data": data})).success();
     }
 
     /// A call to the API as its administrator. `Value::Null` is no body.
@@ -151,7 +207,7 @@ impl Argo {
         Reply::to(if body.is_null() { request } else { request.json(body) })
     }
 
-    pub fn api_flags<'a>(&'a self, more: &[&'a str]) -> Vec<&'a str> {
+    pub fn api_flags<'f>(&'f self, more: &[&'f str]) -> Vec<&'f str> {
         let own = self.api_flags.iter().map(String::as_str);
         own.chain(more.iter().copied()).collect()
     }
@@ -186,22 +242,19 @@ pub fn wait_for_baselines(guard: &Guard) {
     });
 }
 
-fn configure(cluster: &Cluster) {
+fn program() -> PathBuf {
+    std::fs::canonicalize(std::env::var_os("ARGOCD_BIN").expect("ARGOCD_BIN names no program"))
+        .unwrap()
+}
+
+fn configure(cluster: &Cluster, namespace: &str) {
     for kind in ["Application", "AppProject", "ApplicationSet"] {
         let (mut crd, plural) = (manifests::application_crd(), kind.to_lowercase() + "s");
         crd["metadata"]["name"] = json!(format!("{plural}.argoproj.io"));
         crd["spec"]["names"] = json!({"kind": kind, "plural": plural});
         cluster.install_crd(&crd);
     }
-    for name in ["argocd", TENANT_NAMESPACE] {
-        let namespace = json!({"metadata": {"name": name}});
-        cluster.post("/api/v1/namespaces", &namespace).success();
-    }
-    let login = json!({
-        "bearerToken": cluster.user(User::ArgoRemote).token,
-        "tlsClientConfig": {"caData": BASE64_STANDARD.encode(&cluster.certificate.pem)},
-    });
-    let server = cluster.url.replace("127.0.0.1", "localhost");
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": TENANT_NAMESPACE}})).success();
     for mut object in [
         json!({"kind": "ConfigMap", "metadata": {"name": "argocd-cm"}, "data": {
             "accounts.driftlock": "apiKey",
@@ -210,8 +263,6 @@ fn configure(cluster: &Cluster) {
         json!({"kind": "ConfigMap", "metadata": {"name": "argocd-rbac-cm"},
             "data": {"policy.csv": "p, driftlock, applications, get, */*, allow"}}),
         json!({"kind": "Secret", "metadata": {"name": "argocd-secret"}}),
-        json!({"kind": "Secret", "metadata": {"name": REMOTE, "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
-            "stringData": {"name": REMOTE, "server": server, "config": login.to_string()}}),
         json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "default"}, "spec": {
             "sourceRepos": ["*"], "sourceNamespaces": [TENANT_NAMESPACE],
             "destinations": [{"server": "*", "namespace": "*"}],
@@ -221,7 +272,7 @@ fn configure(cluster: &Cluster) {
         if object.get("apiVersion").is_none() {
             object["apiVersion"] = json!("v1");
         }
-        object["metadata"]["namespace"] = json!("argocd");
+        object["metadata"]["namespace"] = json!(namespace);
         object["metadata"]["labels"]["app.kubernetes.io/part-of"] = json!("argocd");
         cluster.create(&object).success();
     }

@@ -14,7 +14,7 @@ use crate::support::{
 const NAME: &str = "driftlock";
 
 /// No Pod runs here, so this starts the Deployment's command under its service account.
-fn run_pod(application: &Application, port: u16) -> Daemon {
+fn run_pod(application: &Application<'_>, port: u16) -> Daemon {
     let deployment = application.live(&manifests::deployment(NAME));
     let pod = &deployment["spec"]["template"]["spec"];
     let args = pod["containers"][0]["args"].as_array().unwrap().iter();
@@ -31,7 +31,7 @@ fn run_pod(application: &Application, port: u16) -> Daemon {
 }
 
 /// What the guard writes into objects that Argo CD manages.
-fn written(application: &Application) -> [Value; 3] {
+fn written(application: &Application<'_>) -> [Value; 3] {
     let bundle = |kind| {
         let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}});
         application.live(&configuration)["webhooks"][0]["clientConfig"]["caBundle"].take()

@@ -16,7 +16,7 @@ fn objects(name: &str) -> [Value; 3] {
 }
 
 /// Adds `stray` to each object: in Argo CD's UI, with kubectl, and with a patch. Changes a default too.
-fn edit(application: &Application) {
+fn edit(application: &Application<'_>) {
     let alice = Argo::shared().cluster.user(User::Alice);
     let [settings, web, secret] = objects(application.mode.name);
     (application.edit_in_ui(&settings, &json!({"data": {"stray": "1"}}))).success();
@@ -30,7 +30,7 @@ fn edit(application: &Application) {
 }
 
 /// What the objects say, last-applied included.
-fn content(application: &Application) -> [Value; 3] {
+fn content(application: &Application<'_>) -> [Value; 3] {
     objects(application.mode.name).map(|object| {
         let live = application.live(&object);
         json!([live["spec"], live["data"], live["metadata"]["annotations"]])
@@ -38,7 +38,7 @@ fn content(application: &Application) -> [Value; 3] {
 }
 
 /// What a further sync, or a further write, would change.
-fn activity(application: &Application) -> Value {
+fn activity(application: &Application<'_>) -> Value {
     let live = application.get();
     let versions = objects(application.mode.name)
         .map(|object| application.live(&object)["metadata"]["resourceVersion"].take());

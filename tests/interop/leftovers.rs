@@ -33,14 +33,14 @@ fn commit(repo: &Repo, keys: &[&str], account: Option<&str>) {
     }
 }
 
-fn keys(application: &Application) -> Vec<String> {
+fn keys(application: &Application<'_>) -> Vec<String> {
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": application.mode.name}});
     let data = application.live(&secret)["data"].take();
     data.as_object().unwrap().keys().cloned().collect()
 }
 
-fn wait_for_record(guard: &Guard, application: &Application, decision: &str, path: &str) {
+fn wait_for_record(guard: &Guard, application: &Application<'_>, decision: &str, path: &str) {
     guard.record(|record| {
         let is_it = |finding: &Value| finding["path"] == path && finding["change"] == "leftover";
         record["application"] == application.name

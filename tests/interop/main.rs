@@ -1,6 +1,6 @@
 //! The program beside a real Argo CD: the one that `ARGOCD_BIN` names. Run with `make interop`.
 //!
-//! All tests share one control plane and one Argo CD, and take a namespace each.
+//! Most tests share one control plane and one Argo CD, and take a namespace each.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "tests")]
 
@@ -15,3 +15,4 @@ mod chart;
 mod enforce;
 mod expose;
 mod leftovers;
+mod setups;

@@ -183,6 +183,16 @@ impl Client {
         }
     }
 
+    pub fn serves(&self, object: &Value) -> bool {
+        self.resource(text(&object["apiVersion"]), text(&object["kind"])).is_some()
+    }
+
+    /// The 34 of Kubernetes 1.34.
+    pub fn minor_version(&self) -> u32 {
+        let version = self.get("/version").success();
+        text(&version["gitVersion"]).split('.').nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn is_namespaced(&self, object: &Value) -> bool {
         self.resource_of(object)["namespaced"] == true
     }

@@ -31,7 +31,9 @@ fn tool_folders() -> impl Iterator<Item = PathBuf> {
 pub fn driftlock(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_driftlock"));
     for (name, _) in env::vars_os() {
-        if name.to_string_lossy().starts_with("DRIFTLOCK_") {
+        if name.to_string_lossy().starts_with("DRIFTLOCK_")
+            || name.to_string_lossy().starts_with("ARGOCD_")
+        {
             command.env_remove(name);
         }
     }
@@ -39,6 +41,7 @@ pub fn driftlock(args: &[&str]) -> Command {
         .args(args)
         .env("PATH", env::join_paths(tool_folders()).unwrap())
         .env("KUBECONFIG", "/nonexistent")
+        .env("ARGOCD_CONFIG_DIR", "/nonexistent")
         .env_remove("KUBERNETES_SERVICE_HOST")
         .env_remove("CLICOLOR_FORCE");
     command

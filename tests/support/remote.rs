@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -32,6 +33,7 @@ pub struct Call {
     pub path: String,
     pub query: String,
     pub authorization: String,
+    pub headers: http::HeaderMap,
     pub body: Vec<u8>,
 }
 
@@ -54,7 +56,22 @@ impl Remote {
         certificate: Option<&Certificate>,
         handler: impl Fn(Call) -> Response<Body> + Send + Sync + 'static,
     ) -> Self {
-        let (runtime, tls) = (Runtime::new().unwrap(), certificate.map(acceptor));
+        Self::listen(certificate.map(|it| acceptor(it, false)), handler)
+    }
+
+    /// Its callers must show the same certificate.
+    pub fn start_mutual(
+        certificate: &Certificate,
+        handler: impl Fn(Call) -> Response<Body> + Send + Sync + 'static,
+    ) -> Self {
+        Self::listen(Some(acceptor(certificate, true)), handler)
+    }
+
+    fn listen(
+        tls: Option<TlsAcceptor>,
+        handler: impl Fn(Call) -> Response<Body> + Send + Sync + 'static,
+    ) -> Self {
+        let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"));
         let listener = listener.unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -122,6 +139,7 @@ impl Shared {
             path: head.uri.path().to_owned(),
             query: head.uri.query().unwrap_or_default().to_owned(),
             authorization: authorization.map_or("", |it| it.to_str().unwrap()).into(),
+            headers: head.headers.clone(),
             body: (body.collect().await).map_or_else(|_| Vec::new(), |it| it.to_bytes().into()),
         };
         Ok(match fault {
@@ -138,15 +156,23 @@ pub fn respond(status: u16, body: impl Into<Body>) -> Response<Body> {
     response.body(body.into()).unwrap()
 }
 
-fn acceptor(certificate: &Certificate) -> TlsAcceptor {
+fn acceptor(certificate: &Certificate, is_mutual: bool) -> TlsAcceptor {
     let chain = vec![CertificateDer::from_pem_slice(certificate.pem.as_bytes()).unwrap()];
     let key = PrivateKeyDer::from_pem_slice(certificate.key_pem.as_bytes()).unwrap();
     // Making a client installs the provider.
     certificate.client();
     let provider = Arc::clone(rustls::crypto::CryptoProvider::get_default().unwrap());
-    let config = rustls::ServerConfig::builder_with_provider(provider)
+    let config = rustls::ServerConfig::builder_with_provider(Arc::clone(&provider))
         .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth();
+        .unwrap();
+    let config = if is_mutual {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(chain.clone());
+        config.with_client_cert_verifier(
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build().unwrap(),
+        )
+    } else {
+        config.with_no_client_auth()
+    };
     Arc::new(config.with_single_cert(chain, key).unwrap()).into()
 }

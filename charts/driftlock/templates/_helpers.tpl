@@ -74,9 +74,15 @@ namespace: {{ (first .).Release.Namespace }}
 - --catalog-namespace={{ $entry }}={{ $namespace }}
 {{- end }}
 {{- with .Values.argocd }}
-- --argocd-namespace={{ .namespace }}
-- --tracking-method={{ .trackingMethod }}
-- --tracking-label={{ .trackingLabel }}
+{{- with .namespace }}
+- --argocd-namespace={{ . }}
+{{- end }}
+{{- with .trackingMethod }}
+- --tracking-method={{ . }}
+{{- end }}
+{{- with .trackingLabel }}
+- --tracking-label={{ . }}
+{{- end }}
 {{- with .installationId }}
 - {{ printf "--installation-id=%s" . | quote }}
 {{- end }}

@@ -33,7 +33,7 @@ subjects:
   resources: [subjectaccessreviews]
   verbs: [create]
 - apiGroups: [argoproj.io]
-  resources: [applications]
+  resources: [applications, appprojects]
   verbs: [get, list, watch]
 - apiGroups: [driftlock.dev]
   resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]

@@ -54,7 +54,8 @@ matchConditions:
         {{- end }}
         'system:kube-controller-manager',
         'system:kube-scheduler'])
-  {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet. */}}
+  {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet.
+  Argo CD's field manager shows an object that it tracks by label, whatever the label. */}}
   - name: possibly-managed
     expression: >-
       request.?subResource.orValue('') == 'scale' ||
@@ -63,12 +64,13 @@ matchConditions:
       (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
         request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
       {{- end }}
-      [oldObject, object].exists(o, o != null &&
+      [oldObject, object].exists(o, o != null && (
       {{- if eq $root.Values.argocd.trackingMethod "label" }}
-        o.?metadata.?labels[?{{ toJson $root.Values.argocd.trackingLabel }}].hasValue())
-      {{- else }}
-        o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':'))
+        o.?metadata.?labels[?{{ toJson (default "app.kubernetes.io/instance" $root.Values.argocd.trackingLabel) }}].hasValue() ||
       {{- end }}
+        o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+        o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+          (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
   {{- if eq (last .) "validate" }}
   - name: status-only-with-metadata
     expression: >-

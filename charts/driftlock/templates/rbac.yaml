@@ -32,7 +32,10 @@ rules:
     resourceNames: [argocd-cm]
     verbs: [get, list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
     verbs: [get]
   - apiGroups: [""]
     resources: [replicationcontrollers]
@@ -65,6 +68,7 @@ rules:
 {{ include "driftlock.binding" (dict "root" . "kind" "Role" "namespace" .Release.Namespace "suffix" "" "accounts" $accounts) }}
 {{- end }}
 {{- if and .Values.git.enabled .Values.git.readRepositorySecrets }}
+{{- $argocd := .Values.argocd.namespace | default "argocd" }}
 {{- if .Values.scan.enabled }}
 {{- $accounts = append $accounts (printf "%s-scan" $name) }}
 {{- end }}
@@ -72,7 +76,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  namespace: {{ .Values.argocd.namespace }}
+  namespace: {{ $argocd }}
   {{- include "driftlock.clusterMetadata" (list . "-repositories") | nindent 2 }}
 rules:
   - apiGroups: [""]
@@ -83,6 +87,6 @@ rules:
     resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm]
     verbs: [get]
 ---
-{{ include "driftlock.binding" (dict "root" . "kind" "Role" "namespace" .Values.argocd.namespace "suffix" "-repositories" "accounts" $accounts) }}
+{{ include "driftlock.binding" (dict "root" . "kind" "Role" "namespace" $argocd "suffix" "-repositories" "accounts" $accounts) }}
 {{- end }}
 {{- end }}

@@ -101,7 +101,8 @@ impl AppSource {
     /// Whether the revision is a commit, a digest or one chart version.
     pub fn is_pinned(&self) -> bool {
         let revision = &self.revision;
-        if self.is_chart() {
+        // For an `oci://` source Argo CD resolves even a chart's version to a digest.
+        if self.is_chart() && !revision.starts_with("sha256:") {
             let release = revision.split(['-', '+']).next().unwrap_or_default();
             let is_number = |part: &str| part.parse::<u64>().is_ok();
             let parts: Vec<_> = release.trim_start_matches('v').split('.').collect();

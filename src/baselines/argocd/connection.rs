@@ -1,6 +1,5 @@
 //! HTTP calls to Argo CD, with whatever the token and CA files hold at the time.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::tls;
-use crate::baselines::ArgocdConfig;
-use crate::cluster::api::root_cause;
+use crate::baselines::{ArgocdConfig, Content};
+use crate::cluster::api::{is_loopback, root_cause};
 use crate::json::text::{printable, shortened};
 use crate::render::{Error, offload};
 
@@ -44,7 +43,7 @@ impl Connection {
     }
 
     pub fn has_token(&self) -> bool {
-        self.files.config.token_file.is_some()
+        self.files.config.token.is_some()
     }
 
     /// The JSON at `path`, below `/api/v1`.
@@ -85,7 +84,8 @@ impl Connection {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
-        let mut request = client.get(url).query(query).header(ACCEPT, accept);
+        let headers = self.files.config.headers.clone();
+        let mut request = client.get(url).query(query).headers(headers).header(ACCEPT, accept);
         if let Some(authorization) = authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
@@ -145,8 +145,11 @@ fn hint(status: StatusCode, body: &[u8]) -> String {
 
 impl Files {
     fn client(&self) -> Result<Client, Error> {
-        let ca_file = self.config.ca_file.as_deref();
-        let pem = ca_file.map(read).transpose()?;
+        let config = &self.config;
+        // An Argo CD that serves plain HTTP has made no certificate, so the file of it is empty.
+        let ca =
+            config.ca.as_ref().filter(|_| config.url.scheme() == "https" && !config.is_insecure);
+        let pem = ca.map(Content::read).transpose()?.filter(|it| !it.trim_ascii().is_empty());
         let mut held = self.client.lock();
         if let Some((_, client)) = held.as_ref().filter(|(trusted, _)| *trusted == pem) {
             return Ok(client.clone());
@@ -155,12 +158,28 @@ impl Files {
             .user_agent(concat!("driftlock/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none());
-        if let Some((path, pem)) = ca_file.zip(pem.as_deref()) {
-            let config = tls::trusting(pem).map_err(|cause| Error::file(path, cause))?;
-            builder = builder.tls_backend_preconfigured(config);
-        } else if self.config.url.scheme() == "http" {
-            // An image may have no root certificates, and none are needed.
-            builder = builder.tls_certs_only([]);
+        if config.url.host_str().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
+        }
+        let no_identity =
+            |cause| Error::Invalid(format!("cannot use the client certificate: {cause}"));
+        if let Some((ca, pem)) = ca.zip(pem.as_deref()) {
+            let trusting = tls::trusting(pem).map_err(|cause| ca.error(cause))?;
+            builder = builder.tls_backend_preconfigured(
+                tls::identified(trusting, config.identity.as_deref()).map_err(no_identity)?,
+            );
+        } else {
+            if config.url.scheme() == "http" || config.is_insecure {
+                // An image may have no root certificates, and none are needed.
+                builder =
+                    builder.tls_certs_only([]).tls_danger_accept_invalid_certs(config.is_insecure);
+            }
+            if let Some(identity) = &config.identity {
+                builder = builder.identity(
+                    reqwest::Identity::from_pem(identity)
+                        .map_err(|_| no_identity(tls::EXPECTED_IDENTITY))?,
+                );
+            }
         }
         let client = builder.build().map_err(|_| {
             Error::Invalid("this system has no root certificates: pass --argocd-ca-file".to_owned())
@@ -170,21 +189,33 @@ impl Files {
     }
 
     fn authorization(&self) -> Result<Option<HeaderValue>, Error> {
-        let Some(path) = &self.config.token_file else {
+        let Some(source) = &self.config.token else {
             return Ok(None);
         };
-        let content = read(path)?;
+        let content = source.read()?;
         let token = content.trim_ascii();
         let header = HeaderValue::from_bytes(&[b"Bearer ", token].concat()).ok();
         let mut header = (header.filter(|_| !token.is_empty()))
-            .ok_or_else(|| Error::file(path, "expected a token on one line"))?;
+            .ok_or_else(|| source.error("expected a token on one line"))?;
         header.set_sensitive(true);
         Ok(Some(header))
     }
 }
 
-/// Without the byte order mark that an editor on Windows may have added.
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let content = std::fs::read(path).map_err(|cause| Error::file(path, cause))?;
-    Ok(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content).to_vec())
+impl Content {
+    /// Without the byte order mark that an editor on Windows may have added.
+    fn read(&self) -> Result<Vec<u8>, Error> {
+        let content = match self {
+            Self::File(path) => &std::fs::read(path).map_err(|cause| Error::file(path, cause))?,
+            Self::Bytes(content) => content,
+        };
+        Ok(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).to_vec())
+    }
+
+    fn error(&self, cause: &str) -> Error {
+        match self {
+            Self::File(path) => Error::file(path, cause),
+            Self::Bytes(_) => Error::Invalid(format!("cannot use the login to Argo CD: {cause}")),
+        }
+    }
 }

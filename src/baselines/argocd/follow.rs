@@ -4,6 +4,7 @@
 //! settings, lists everything, and only then follows the stream for a while.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::Argocd;
-use crate::argo::{AppName, Application};
+use crate::argo::{AppName, Application, Installation};
 use crate::baselines::application::KnownApplication;
 use crate::baselines::store::Feed;
 use crate::baselines::{Baselines, backoff};
@@ -48,14 +49,14 @@ pub async fn follow_argocd(baselines: Baselines) {
     loop {
         let started = Instant::now();
         match catch_up(&baselines, argocd).await {
-            Ok(home) => {
+            Ok(argo) => {
                 if baselines.store.argocd_answered() {
                     info!("Argo CD's API is back");
                     short_rounds = 0;
                 }
                 baselines.counters.argocd_up.set(1);
                 let round = backoff::jittered(baselines.config.refresh);
-                match timeout(round, follow_stream(&baselines, argocd, &home)).await {
+                match timeout(round, follow_stream(&baselines, argocd, &argo)).await {
                     Ok(Err(error)) => debug!(%error, "Argo CD's stream broke"),
                     Ok(Ok(())) => debug!("Argo CD's stream ended"),
                     Err(_) => short_rounds = 0,
@@ -74,23 +75,34 @@ pub async fn follow_argocd(baselines: Baselines) {
     }
 }
 
-async fn catch_up(baselines: &Baselines, argocd: &Argocd) -> Result<String, Error> {
-    let home = read_settings(baselines, argocd).await?;
-    list_argocd(baselines, argocd, &home).await?;
-    Ok(home)
+async fn catch_up(baselines: &Baselines, argocd: &Argocd) -> Result<Arc<Installation>, Error> {
+    let argo = read_settings(baselines, argocd).await?;
+    list_argocd(baselines, argocd, &argo).await?;
+    Ok(argo)
 }
 
-/// Checks the token, stores the system-wide ignore rules, and returns Argo CD's namespace.
-pub async fn read_settings(baselines: &Baselines, argocd: &Argocd) -> Result<String, Error> {
+/// Checks the token, stores the system-wide ignore rules, and returns what else the settings say.
+pub async fn read_settings(
+    baselines: &Baselines,
+    argocd: &Argocd,
+) -> Result<Arc<Installation>, Error> {
     let settings = argocd.settings().await?;
-    baselines.store.set_system_rules(Feed::Argocd, settings.rules);
-    Ok(settings.home.unwrap_or_else(|| baselines.config.installation.namespace.clone()))
+    baselines.store.set_rules_from_argocd(settings.rules);
+    let (mut instance, in_cluster) = (settings.instance, baselines.installation());
+    if instance.namespace.is_empty() {
+        instance.namespace.clone_from(&in_cluster.namespace);
+    }
+    Ok(Arc::new(Installation::new(in_cluster.flags.clone(), vec![instance])))
 }
 
-pub async fn list_argocd(baselines: &Baselines, argocd: &Argocd, home: &str) -> Result<(), Error> {
-    let (this, home) = (baselines.clone(), home.to_owned());
+pub async fn list_argocd(
+    baselines: &Baselines,
+    argocd: &Argocd,
+    argo: &Arc<Installation>,
+) -> Result<(), Error> {
+    let (this, argo) = (baselines.clone(), Arc::clone(argo));
     let keep = move |names: &mut HashSet<AppName>, text: &str| {
-        names.extend(read(text).and_then(|application| take(&this, &application, &home)));
+        names.extend(read(text).and_then(|application| take(&this, &application, &argo)));
     };
     let names = argocd.list(HashSet::new(), keep).await?;
     baselines.store.retain(Feed::Argocd, &names);
@@ -99,7 +111,11 @@ pub async fn list_argocd(baselines: &Baselines, argocd: &Argocd, home: &str) -> 
 
 /// Given no version to start from, the stream first repeats every Application, which covers the
 /// time since the list. Given one, it would skip that time.
-async fn follow_stream(baselines: &Baselines, argocd: &Argocd, home: &str) -> Result<(), Error> {
+async fn follow_stream(
+    baselines: &Baselines,
+    argocd: &Argocd,
+    argo: &Arc<Installation>,
+) -> Result<(), Error> {
     const EXPECTED: &str = "a stream of Applications";
     let silent = |_| Error::TimedOut { what: "the next event", after: MAX_SILENCE };
     let open = argocd.0.open(&["stream", "applications"], &[], "text/event-stream");
@@ -114,7 +130,7 @@ async fn follow_stream(baselines: &Baselines, argocd: &Argocd, home: &str) -> Re
                 return Err(Error::Nonsense(EXPECTED));
             }
             if piece.ends_with(b"\n") {
-                take_line(baselines, &std::mem::take(&mut line), home)
+                take_line(baselines, &std::mem::take(&mut line), argo)
                     .ok_or(Error::Nonsense(EXPECTED))?;
                 tokio::task::yield_now().await;
             }
@@ -124,24 +140,28 @@ async fn follow_stream(baselines: &Baselines, argocd: &Argocd, home: &str) -> Re
 }
 
 /// A server-sent event, a keepalive, or the bare JSON that comes if a proxy drops `Accept`.
-fn take_line(baselines: &Baselines, line: &[u8], home: &str) -> Option<()> {
+fn take_line(baselines: &Baselines, line: &[u8], argo: &Arc<Installation>) -> Option<()> {
     let json = line.strip_prefix(b"data:").unwrap_or(line).trim_ascii();
     if json.is_empty() || json.starts_with(b":") {
         return Some(());
     }
     let event = serde_json::from_slice::<Line>(json).ok()?.result;
     if let Some(application) = read(event.application.get())
-        && (event.change == "DELETED" || take(baselines, &application, home).is_none())
+        && (event.change == "DELETED" || take(baselines, &application, argo).is_none())
     {
-        baselines.store.remove(Feed::Argocd, &application.name(home));
+        baselines.store.remove(Feed::Argocd, &application.name(&argo.namespace));
     }
     Some(())
 }
 
-fn take(baselines: &Baselines, application: &Application, home: &str) -> Option<AppName> {
-    let known = KnownApplication::new(application, &baselines.config, home)?;
+fn take(
+    baselines: &Baselines,
+    application: &Application,
+    argo: &Arc<Installation>,
+) -> Option<AppName> {
+    let known = KnownApplication::new(application, &baselines.config, argo)?;
     baselines.store.apply(Feed::Argocd, known);
-    Some(application.name(home))
+    Some(application.name(&argo.namespace))
 }
 
 /// One that cannot be read must not hide the others.

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WantsClientCert, WebPkiServerVerifier};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 /// Trusts the certificates in `pem`, and nothing else.
-pub fn trusting(pem: &[u8]) -> Result<ClientConfig, &'static str> {
+pub fn trusting(pem: &[u8]) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, &'static str> {
     const EXPECTED: &str = "expected PEM certificates";
     const NO_TLS: &str = "TLS is not set up";
     let provider = CryptoProvider::get_default().ok_or(NO_TLS)?;
@@ -26,8 +28,21 @@ pub fn trusting(pem: &[u8]) -> Result<ClientConfig, &'static str> {
         .with_safe_default_protocol_versions()
         .map_err(|_| NO_TLS)?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier { listed, by_chain }))
-        .with_no_client_auth())
+        .with_custom_certificate_verifier(Arc::new(Verifier { listed, by_chain })))
+}
+
+pub const EXPECTED_IDENTITY: &str = "expected a PEM certificate and its key";
+
+pub fn identified(
+    builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+    identity: Option<&[u8]>,
+) -> Result<ClientConfig, &'static str> {
+    let Some(pem) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let chain = CertificateDer::pem_slice_iter(pem).flatten().collect();
+    let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| EXPECTED_IDENTITY)?;
+    builder.with_client_auth_cert(chain, key).map_err(|_| EXPECTED_IDENTITY)
 }
 
 #[derive(Debug)]

@@ -92,6 +92,13 @@ impl Entry {
         if known.plan.target != before.plan.target || !known.is_here {
             self.behind_since.get_or_insert(now);
         }
+        // Once a revision that is not held has been synced, the object's own bookkeeping is the newer.
+        let is_overtaken = |held: &mut Held| {
+            let mut wanted =
+                [Some(&known.plan.target), known.plan.synced.as_ref()].into_iter().flatten();
+            known.plan.synced != before.plan.synced && !wanted.any(|it| *it == held.target.snapshot)
+        };
+        self.held.take_if(is_overtaken);
         self.known = known;
         self.held = self.held.take().filter(|_| self.known.is_here);
         self.forget_outdated_sync();

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::baselines::Config;
 use crate::baselines::packed::Packer;
 use crate::baselines::rendered::Rendered;
-use crate::baselines::{Config, SourceConfig};
 use crate::render::Manifests;
 
 const REFRESH: Duration = Duration::from_mins(5);
@@ -40,8 +40,11 @@ fn application(version: u32, target: char, synced: char) -> Value {
 
 fn tell(store: &Store, feed: Feed, application: &Value) {
     let application = serde_json::from_value(application.clone()).unwrap();
-    let config = Config::with(SourceConfig::Applied);
-    store.apply(feed, KnownApplication::new(&application, &config, "argocd").unwrap());
+    let config = Config::default();
+    store.apply(
+        feed,
+        KnownApplication::new(&application, &config, &Installation::default()).unwrap(),
+    );
 }
 
 /// What a source gives: `settings` holds the commit's digit, and a cluster-scoped role never changes.
@@ -242,7 +245,7 @@ fn a_fetch_that_outlives_its_application_is_not_taken_for_the_new_ones() {
 #[test]
 fn an_unknown_application_may_have_ignore_rules() {
     let is_unavailable = |store: &Store| {
-        let facts = store.settings(&shop(), &settings());
+        let facts = store.settings(&shop(), &settings(), &Installation::default());
         facts.application.is_unavailable()
     };
     assert!(is_unavailable(&Store::new(Source::Argocd)));

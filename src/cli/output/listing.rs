@@ -48,6 +48,8 @@ impl OutputArgs {
 pub struct Listing {
     sections: Vec<Section>,
     pub summary: String,
+    /// Which baseline is in use. It may hold a user's text, and has one line for each cluster.
+    heading: String,
 }
 
 pub struct Section {
@@ -65,7 +67,11 @@ struct Line {
 
 impl Listing {
     pub fn new(summary: String) -> Self {
-        Self { sections: Vec::new(), summary }
+        Self { sections: Vec::new(), summary, heading: String::new() }
+    }
+
+    pub fn headed(self, heading: String) -> Self {
+        Self { heading, ..self }
     }
 
     /// Adds `section`, unless it has no lines.
@@ -81,6 +87,9 @@ impl Listing {
 
     pub fn terminal(&self) -> String {
         let mut out = String::new();
+        if !self.heading.is_empty() {
+            let _ = writeln!(out, "{DIM}{}{DIM:#}\n", self.heading);
+        }
         for Section { title, name, lines } in &self.sections {
             let _ = writeln!(out, "{BOLD}{}{BOLD:#}", format!("{title} {name}").trim_end());
             for line in lines {
@@ -108,6 +117,9 @@ impl Listing {
     /// No line of a block starts with a user's text, so none can close the fence.
     fn markdown(&self) -> String {
         let mut out = format!("**{}**\n", self.summary);
+        for line in self.heading.lines() {
+            let _ = writeln!(out, "\n{}", code_span(line).trim_start());
+        }
         let mut left_out = 0;
         for Section { title, name, lines } in &self.sections {
             if out.len() + name.len() > MAX_MARKDOWN_BYTES {

@@ -1,5 +1,6 @@
 //! A scan's result as data, and laid out for people.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use serde::ser::SerializeStruct;
@@ -8,9 +9,9 @@ use serde_json::json;
 
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
 use crate::cli::output::listing::{Listing, Section};
-use crate::commands::Outcome;
-use crate::commands::scan::{Drifted, Found, Program, Scan};
-use crate::json::text::counted;
+use crate::commands::scan::{Drifted, Elsewhere, Found, Program, Scan};
+use crate::commands::{Outcome, listed};
+use crate::json::text::{counted, printable, shell_word};
 use crate::json::yaml;
 
 /// So that one unknown program does not bury the hand edits.
@@ -31,7 +32,7 @@ struct InContext<'a, T> {
 
 impl Serialize for Scans {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut all = serializer.serialize_struct("Scans", 9)?;
+        let mut all = serializer.serialize_struct("Scans", 11)?;
         all.serialize_field("objects", &self.all(|scan| &scan.objects))?;
         all.serialize_field("excepted", &self.all(|scan| &scan.excepted))?;
         all.serialize_field("exposed", &self.all(|scan| &scan.exposed))?;
@@ -43,6 +44,8 @@ impl Serialize for Scans {
         });
         all.serialize_field("programs", &Vec::from_iter(each))?;
         all.serialize_field("pending", &self.all(|scan| &scan.pending))?;
+        all.serialize_field("applications", &self.all(|scan| &scan.applications))?;
+        all.serialize_field("elsewhere", &self.elsewhere())?;
         all.serialize_field("scanned", &self.sum(|scan| scan.scanned))?;
         all.serialize_field("notScanned", &self.all(|scan| &scan.not_scanned))?;
         all.serialize_field("warnings", &self.warnings())?;
@@ -56,6 +59,17 @@ impl Scans {
             list(scan).iter().map(|entry| InContext { context: context.as_deref(), entry })
         });
         each.collect()
+    }
+
+    /// Each once, and none that another of the contexts has covered.
+    fn elsewhere(&self) -> Vec<&Elsewhere> {
+        let mut seen: HashSet<_> =
+            self.0.iter().flat_map(|(_, scan)| &scan.applications).map(|it| &it.name).collect();
+        self.0
+            .iter()
+            .flat_map(|(_, scan)| &scan.elsewhere)
+            .filter(|it| seen.insert(&it.name))
+            .collect()
     }
 
     fn sum(&self, count: fn(&Scan) -> usize) -> usize {
@@ -82,7 +96,15 @@ impl Scans {
     }
 
     pub fn listing(&self) -> Listing {
-        let mut listing = Listing::new(self.summary());
+        let baselines =
+            self.0.iter().filter(|(_, scan)| !scan.baseline.is_empty()).map(|(context, scan)| {
+                format!(
+                    "{}{}",
+                    context.as_deref().map(|it| format!("{}: ", printable(it))).unwrap_or_default(),
+                    scan.baseline
+                )
+            });
+        let mut listing = Listing::new(self.summary()).headed(Vec::from_iter(baselines).join("\n"));
         for (context, scan) in &self.0 {
             let place = in_context(context.as_deref());
             for entries in scan.objects.chunk_by(|a, b| a.application == b.application) {
@@ -94,6 +116,7 @@ impl Scans {
             add_controllers(&mut listing, &scan.controllers, &place);
             add_gaps(&mut listing, &scan.not_scanned, &place);
         }
+        add_elsewhere(&mut listing, &self.elsewhere());
         add_warnings(&mut listing, &self.warnings());
         listing
     }
@@ -110,7 +133,7 @@ impl Scans {
                 counted(scanned, "object")
             )
         } else if scanned + gaps + disabled == 0 {
-            "No object here is managed by Argo CD. Try -A or, for Argo CD 2, --tracking-method label.".to_owned()
+            "No object here is managed by Argo CD. Try -A.".to_owned()
         } else if gaps > 0 {
             format!("No hidden drift in the {} that could be scanned.", counted(scanned, "object"))
         } else {
@@ -206,4 +229,20 @@ fn add_controllers(listing: &mut Listing, entries: &[Drifted], place: &str) {
             format!("{manager}: {} in {}", counted(findings, "field"), counted(objects, "object")),
         );
     }
+}
+
+fn add_elsewhere(listing: &mut Listing, applications: &[&Elsewhere]) {
+    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    for it in applications {
+        by_cluster.entry((&it.destination, &it.scan_context)).or_default().push(it.name.as_str());
+    }
+    let mut section = Section::new("Deployed to other clusters");
+    for ((destination, context), names) in by_cluster {
+        let advice = match context {
+            Some(context) => format!("scan with --context {}", shell_word(context)),
+            None => "your kubeconfig has no context for it".to_owned(),
+        };
+        section.line(' ', 0, format!("{destination}: {}", listed(names)), &advice);
+    }
+    listing.add(section);
 }

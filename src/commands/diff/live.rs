@@ -3,8 +3,8 @@
 use super::history::Versions;
 use super::{Item, Parts, Remark};
 use crate::argo::{
-    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, Source, annotation,
-    is_argo_manager,
+    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, SYNC_OPTIONS, Source,
+    annotation, is_argo_manager,
 };
 use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
@@ -130,8 +130,7 @@ impl LiveComparison<'_> {
         let Versions { synced, head, proposed, .. } = self.versions;
         let newest =
             proposed.or(head).or(synced).and_then(|it| Document::parse(it.text.as_str()).ok());
-        let own =
-            newest.as_ref().and_then(|it| annotation(it.root(), "argocd.argoproj.io/sync-options"));
+        let own = newest.as_ref().and_then(|it| annotation(it.root(), SYNC_OPTIONS));
         let is_on = |option: &str| {
             let mut own = own.as_deref().unwrap_or_default().split(',').map(str::trim);
             match own.find_map(|it| it.strip_prefix(option)) {

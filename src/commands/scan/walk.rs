@@ -1,19 +1,19 @@
 //! Goes through a cluster's objects, several kinds at a time and a page of each.
 
-use std::collections::BTreeSet;
-
 use futures::{StreamExt, stream};
 use http::StatusCode;
 use indicatif::ProgressBar;
 
+use super::coverage::Met;
 use super::scope::Part;
 use super::{Scan, Selection};
-use crate::argo::AppName;
+use crate::baselines::OneShot;
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Pages};
 use crate::commands::inspector::NotJudged;
 use crate::commands::{Error, Extent, Gap, Inspector};
 use crate::json::Json;
+use crate::json::text::printable;
 use crate::judge::Subject;
 use crate::object::ObjectRef;
 
@@ -31,7 +31,7 @@ pub struct Walk<'a> {
 #[derive(Default)]
 struct KindResult {
     scan: Scan,
-    applications: BTreeSet<AppName>,
+    met: Met,
 }
 
 impl Walk<'_> {
@@ -40,8 +40,8 @@ impl Walk<'_> {
         self.progress.inc_length(parts.len() as u64);
         let mut results =
             stream::iter(parts).map(|part| self.part(part)).buffer_unordered(KINDS_AT_ONCE);
-        let (mut scan, mut applications, mut forbidden) = (Scan::default(), BTreeSet::new(), 0);
-        while let Some((part, mut result, outcome)) = results.next().await {
+        let (mut scan, mut met, mut forbidden) = (Scan::default(), Met::default(), 0);
+        while let Some((part, result, outcome)) = results.next().await {
             match outcome {
                 Err(ApiError::Refused { code: StatusCode::BAD_REQUEST, message })
                     if !scope.labels.is_empty() =>
@@ -56,23 +56,31 @@ impl Walk<'_> {
                 _ => {}
             }
             scan.absorb(result.scan);
-            applications.append(&mut result.applications);
+            met.absorb(result.met);
             self.progress.inc(1);
         }
         if scope.targets.is_empty() && forbidden > 0 && forbidden == parts.len() {
             return Err(Error::NoRights(scope.namespace.clone()));
         }
-        let absent = scope.applications.iter().find(|name| !applications.contains(name));
+        let inventories = OneShot(&self.inspector.baselines).inventories();
+        scan.not_scanned.extend_from_slice(unavailable);
+        scan.drop_idle_gaps(self.selection, &inventories, &met);
+        scan.cover(self.selection, &inventories, &met);
+        let absent = scope.applications.iter().find(|name| !met.judged.contains_key(name));
         if let Some(name) = absent.filter(|_| scan.not_scanned.is_empty()) {
-            return Err(Error::UnknownApplication(name.clone(), scope.namespace.clone()));
+            let Some(elsewhere) = scan.elsewhere.iter().find(|it| it.name == *name) else {
+                return Err(Error::UnknownApplication(name.clone(), scope.namespace.clone()));
+            };
+            let reason = format!("it deploys to {}", printable(&elsewhere.destination));
+            scan.not_scanned
+                .push(Gap::new(Extent::Application { application: name.clone() }, reason));
         }
-        for application in applications {
+        for application in met.judged.into_keys() {
             let shortfall = self.inspector.shortfall(&application);
             scan.not_scanned.extend(
                 shortfall.map(|reason| Gap::new(Extent::Application { application }, reason)),
             );
         }
-        scan.not_scanned.extend_from_slice(unavailable);
         if !scan.objects.is_empty() {
             scan.warnings = self.inspector.caveats();
         }
@@ -144,12 +152,15 @@ impl Walk<'_> {
         if !self.selection.scope.includes(&subject.application) {
             return Ok(());
         }
-        result.applications.insert(subject.application.clone());
+        result.met.judged.entry(subject.application.clone()).or_default();
         if self.inspector.is_disabled(&subject, item) {
+            result.met.add(&subject.object);
             result.scan.disabled += 1;
             return Ok(());
         }
         let (live, inspection) = self.inspector.admit(item, subject).await?;
+        result.met.add(&live.subject.object);
+        *result.met.judged.entry(live.subject.application.clone()).or_default() += 1;
         result.scan.add(&live, live.shape()?, inspection, self.with_values);
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! Whether the API server reaches the guard, and what the guard then says of itself.
 
+use http::Request;
 use http::header::{CONTENT_TYPE, WARNING};
-use http::{Request, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 
-use super::Check;
 use super::registration::Registration;
+use super::{Check, argo};
 use crate::cluster::{ApiError, api};
 use crate::record::Webhook;
 use crate::webhook::probe::{self, Report};
@@ -110,7 +110,7 @@ pub async fn check_report(
             "Let its service account create SubjectAccessReviews, as the chart's role does.",
         )
     }));
-    checks.push(check_tracking(client, report).await);
+    checks.push(argo::check_tracking(client, report).await);
     checks.extend(each_problem(
         "baselines",
         report.baseline_problems.iter().cloned(),
@@ -135,34 +135,4 @@ fn each_problem(
         checks.push(Check::ok(name, otherwise));
     }
     checks
-}
-
-/// A guard that expects other marks than Argo CD makes finds nothing, and so looks healthy.
-async fn check_tracking(client: &Client, report: &Report) -> Check {
-    const NAME: &str = "argocd-tracking";
-    let namespace = &report.argocd_namespace;
-    let path = api::member(&api::collection("", "v1", namespace, "configmaps"), "argocd-cm");
-    let settings = match api::get(client, &path, api::JSON).await {
-        Ok(settings) => settings,
-        Err(error) if error.is(StatusCode::NOT_FOUND) => {
-            let remedy = "That is expected if Argo CD runs in another cluster. Otherwise set --argocd-namespace.";
-            return Check::warning(NAME, format!("there is no argocd-cm in {namespace}"), remedy);
-        }
-        Err(error) => {
-            return Check::unknown(NAME, &error, &format!("read argocd-cm in {namespace}"));
-        }
-    };
-    for (key, ours) in &report.argocd_settings {
-        let theirs = settings.root().str_at(&["data", key]).unwrap_or_default();
-        // The default method depends on Argo CD's version, but there is no default id.
-        if *theirs != **ours && (!theirs.is_empty() || key == "installationID") {
-            let detail = format!("argocd-cm has {key} {theirs:?}, and the guard expects {ours:?}");
-            return Check::problem(
-                NAME,
-                detail,
-                "Set the chart's argocd values to what argocd-cm says.",
-            );
-        }
-    }
-    Check::ok(NAME, format!("nothing in {namespace}/argocd-cm contradicts the guard's flags"))
 }

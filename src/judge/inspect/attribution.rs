@@ -11,7 +11,7 @@ use crate::json::Json;
 use crate::judge::case::Case;
 use crate::judge::expose::exposure_in_force;
 use crate::judge::managers;
-use crate::object::{Owner, Owners, Path};
+use crate::object::{Owner, Owners, Path, Segment, may_have_newer_default};
 use crate::policy::{Controllers, Excuse, Mode, Ruling, Who};
 
 /// What an object's bookkeeping says of its drift.
@@ -153,9 +153,22 @@ impl<'a> Attribution<'a> {
         let is_default = leaf.change == Change::Changed && !leaf.is_declared();
         match leaf.change {
             _ if self.trusts_argo || is_by_kubernetes || is_default => None,
+            _ if self.may_be_newer_default(leaf) => None,
             Change::Changed => Some(Origin::Unknown),
             _ => Some(Origin::Leftover),
         }
+    }
+
+    fn may_be_newer_default(&self, leaf: &Leaf) -> bool {
+        let is_new_field = |at: usize| {
+            let (parents, rest) = leaf.path.split_at(at);
+            let name = rest.first().and_then(Segment::name);
+            name.is_some_and(|name| {
+                !self.case.shape().at(parents).field(name).is_element()
+                    && may_have_newer_default(name)
+            })
+        };
+        self.case.shape().is_builtin() && (leaf.declared_depth..leaf.path.len()).any(is_new_field)
     }
 
     /// A field that nobody owns is another webhook's, unless it was written under another name.

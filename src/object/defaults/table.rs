@@ -175,6 +175,7 @@ pub const DEFAULTS: &[Row] = &[
         ("attachRequired", Is("true")),
         ("fsGroupPolicy", Text("ReadWriteOnceWithFSType")),
         ("podInfoOnMount", Is("false")),
+        ("preventPodSchedulingIfMissing", Is("false")),
         ("requiresRepublish", Is("false")),
         ("seLinuxMount", Is("false")),
         ("storageCapacity", Is("false")),

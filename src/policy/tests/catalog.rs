@@ -1,7 +1,7 @@
 use super::*;
 
 fn with_catalog(switches: &Switches) -> Policies {
-    let catalog = Catalog::new("gitops", switches).unwrap();
+    let catalog = Catalog::new(&["gitops"], switches).unwrap();
     Policies::new(Settings { catalog, ..Settings::default() }, [])
 }
 
@@ -101,7 +101,7 @@ fn bad_catalog_switches_are_refused_by_name() {
         (moving("gke", "x"), "the catalog entry gke is no service account"),
         (both, "the catalog entry keda is both enabled and disabled"),
     ] {
-        let error = Catalog::new("argocd", &switches).unwrap_err().to_string();
+        let error = Catalog::new(&["argocd"], &switches).unwrap_err().to_string();
         assert!(error.starts_with(cause), "{error}");
     }
 }

@@ -75,7 +75,7 @@ fn status_names_each_fault_with_its_remedy() {
     cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "argocd"}})).success();
     let argocd_cm = json!({"metadata": {"name": "argocd-cm"}, "data": {"application.resourceTrackingMethod": "label"}});
     cluster.post("/api/v1/namespaces/argocd/configmaps", &argocd_cm).success();
-    await_check(&cluster, "problem", "argocd-tracking", "resourceTrackingMethod");
+    await_check(&cluster, "ok", "argocd-tracking", "follows the Argo CD in argocd");
 
     guard.process.signal("KILL");
     guard.process.wait();
@@ -83,7 +83,9 @@ fn status_names_each_fault_with_its_remedy() {
 
     drop(guard);
     let argocd = Remote::start(None, |_| respond(401, ""));
-    let guard = Guard::start(&cluster, &["--argocd-url", &argocd.url]);
+    let guard =
+        Guard::start(&cluster, &["--argocd-url", &argocd.url, "--tracking-method=annotation"]);
     guard.register_with(None, &[]);
     await_check(&cluster, "problem", "baselines", "does not accept the token");
+    await_check(&cluster, "problem", "argocd-tracking", "resourceTrackingMethod");
 }

@@ -58,7 +58,7 @@ fn under_both_annotation_methods_only_an_annotation_that_names_the_object_counts
 }
 
 #[test]
-fn an_object_with_another_installation_id_is_left_alone() {
+fn every_installation_id_counts_unless_a_flag_names_one() {
     let site = Site::new("installations", SyncMode::Server);
     let names = ["none", "eu", "us"];
     for name in names {
@@ -66,9 +66,9 @@ fn an_object_with_another_installation_id_is_left_alone() {
         let annotations = json!({TRACKING_ID: site.id_of(name), INSTALLATION_ID: id});
         site.put(name, &json!({"annotations": annotations}));
     }
-    for (flags, expected) in [(&["--installation-id=eu"][..], "eu"), (&[], "none")] {
+    for (flags, expected) in [(&["--installation-id=eu"][..], &["eu"][..]), (&[], &names)] {
         let _guard = site.guard(flags);
-        assert_eq!(site.guarded(&names), [expected]);
+        assert_eq!(site.guarded(&names), expected);
     }
 }
 

@@ -1,0 +1,143 @@
+//! Chooses a command's source of baselines: the one that flags name, or else the user's own login.
+
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::login::{self, Login, logins};
+use crate::baselines::{ArgocdConfig, Config, Located, SourceConfig, locate};
+use crate::cluster::Discovery;
+use crate::commands::listed;
+use crate::json::text::printable;
+
+/// For a login that nobody asked for by name: its server may be behind a VPN that is down.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub const RENDERED_HERE: &str = "Baseline: Git, rendered here.";
+const APPLIED: &str = "Baseline: what Argo CD last applied.";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Choice {
+    /// Git, if a flag or your argocd login gives a way to it
+    Auto,
+    /// What Argo CD last applied to each object
+    Applied,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Baselines")]
+pub struct BaselineArgs {
+    /// What to compare with
+    #[arg(long, env = "DRIFTLOCK_BASELINE", value_name = "BASELINE", default_value = "auto")]
+    baseline: Choice,
+
+    /// A context of the argocd program [default: the first whose Argo CD manages this cluster]
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_CONTEXT", value_name = "NAME")]
+    argocd_context: Option<String>,
+}
+
+/// The cluster to find among an Argo CD's destinations.
+#[derive(Clone, Copy)]
+pub struct Here<'a> {
+    pub connection: &'a Connection,
+    pub kinds: &'a Discovery,
+    pub namespace: &'a str,
+}
+
+impl Here<'_> {
+    async fn locate(self, argocd: &ArgocdConfig, timeout: Duration) -> anyhow::Result<Located> {
+        let Connection { client, names, namespace, .. } = self.connection;
+        let namespace = if self.namespace.is_empty() { namespace } else { self.namespace };
+        Ok(locate(argocd.clone(), timeout, (client, self.kinds), names, namespace).await?)
+    }
+}
+
+impl BaselineArgs {
+    /// Completes `config`, and returns the sentence that says which baseline that is.
+    pub async fn choose(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<String> {
+        config.aliases.clone_from(&here.connection.names);
+        match &mut config.source {
+            source if self.baseline == Choice::Applied => {
+                *source = SourceConfig::Applied;
+                Ok(format!("{APPLIED} For Git itself, leave out --baseline applied."))
+            }
+            SourceConfig::Git(_) => Ok(RENDERED_HERE.to_owned()),
+            SourceConfig::Argocd(argocd) => {
+                self.add_token(argocd).await?;
+                if config.clusters.is_empty() {
+                    // A failure shows again when the Applications are read.
+                    config.clusters = here
+                        .locate(argocd, config.timeout)
+                        .await
+                        .map(|it| it.here)
+                        .unwrap_or_default();
+                }
+                Ok(format!("Baseline: Git, from the Argo CD at {}.", argocd.url.authority()))
+            }
+            SourceConfig::Applied => self.use_login(config, here).await,
+        }
+    }
+
+    /// Gives `--argocd-url` the login for that very server, unless it has a token already.
+    async fn add_token(&self, argocd: &mut ArgocdConfig) -> anyhow::Result<()> {
+        if argocd.token.is_some() {
+            return Ok(());
+        }
+        let logins = logins(self.argocd_context.as_deref())?;
+        match logins.iter().find(|it| it.is_for(argocd)) {
+            Some(login) => {
+                let own = login.connect().await?;
+                let url =
+                    if argocd.url.path() == "/" { own.url.clone() } else { argocd.url.clone() };
+                *argocd = ArgocdConfig { url, ca: argocd.ca.take().or(own.ca.clone()), ..own };
+            }
+            None if logins.is_empty() => argocd.token = login::bare_token(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn use_login(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<String> {
+        let (logins, mut failure) = match logins(self.argocd_context.as_deref()) {
+            Err(error) if self.argocd_context.is_some() => return Err(error),
+            Err(error) => {
+                (Vec::new(), Some(format!("Your argocd login cannot be read: {error:#}")))
+            }
+            Ok(logins) => (logins, None),
+        };
+        for login in &logins {
+            match try_login(login, config, here).await {
+                Ok(()) => {
+                    return Ok(format!(
+                        "Baseline: Git, from the Argo CD at {}, by your argocd login.",
+                        login.title()
+                    ));
+                }
+                Err(error) => drop(failure.get_or_insert(format!(
+                    "Your login to {} was not used: {error:#}",
+                    login.title()
+                ))),
+            }
+        }
+        let why = failure.map(|it| format!(" {}.", printable(&it))).unwrap_or_default();
+        Ok(format!("{APPLIED}{why} For Git itself, run `argocd login` or pass --git."))
+    }
+}
+
+async fn try_login(login: &Login, config: &mut Config, here: Here<'_>) -> anyhow::Result<()> {
+    let argocd = login.connect().await?;
+    let Located { here: mut found, others } =
+        here.locate(&argocd, LOGIN_TIMEOUT.min(config.timeout)).await?;
+    if !config.clusters.is_empty() {
+        let is_there = |name: &String| found.contains(name) || others.contains(name);
+        found =
+            if config.clusters.iter().any(is_there) { config.clusters.clone() } else { Vec::new() };
+    }
+    anyhow::ensure!(!found.is_empty() || !others.is_empty(), "it shows you no Applications");
+    anyhow::ensure!(
+        !found.is_empty(),
+        "its Applications deploy to {}. If one of those is this cluster, name it with --argocd-cluster",
+        listed(others.iter().map(String::as_str))
+    );
+    (config.source, config.clusters) = (SourceConfig::Argocd(argocd), found);
+    Ok(())
+}

@@ -1,0 +1,195 @@
+//! Checks a scan against what the Applications say that they deploy.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Scan, Selection};
+use crate::argo::AppName;
+use crate::argo::application::{Destination, Resource};
+use crate::baselines::{Inventory, listing_key};
+use crate::commands::{Extent, Gap};
+use crate::json::text::{counted, printable};
+use crate::kinds::quirks;
+use crate::object::{ObjectRef, group_of};
+
+const MAX_NAMED: usize = 5;
+
+/// One entry of `applications`.
+#[derive(Serialize)]
+pub struct Covered {
+    pub name: AppName,
+    /// `None` if the Application cannot be read, or is known only by its objects' marks.
+    pub listed: Option<usize>,
+    pub judged: usize,
+    pub findings: usize,
+}
+
+/// One entry of `elsewhere`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Elsewhere {
+    pub name: AppName,
+    /// Its cluster, as it writes it.
+    pub destination: String,
+    /// The kubeconfig's context for that cluster, if it has one.
+    pub scan_context: Option<String>,
+    #[serde(skip)]
+    pub cluster: Destination,
+}
+
+/// The managed objects that a walk has met.
+#[derive(Default)]
+pub(super) struct Met {
+    /// Those that were judged, or passed over on purpose.
+    keys: HashSet<u64>,
+    /// How many were judged, for each Application whose objects were met at all.
+    pub judged: BTreeMap<AppName, usize>,
+}
+
+impl Met {
+    pub fn add(&mut self, object: &ObjectRef) {
+        self.keys.insert(listing_key(
+            object.group(),
+            &object.kind,
+            &object.namespace,
+            &object.name,
+        ));
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.keys.extend(other.keys);
+        for (application, count) in other.judged {
+            *self.judged.entry(application).or_default() += count;
+        }
+    }
+
+    fn has(&self, it: &Resource) -> bool {
+        // Argo CD 2 lists a cluster-scoped object with the namespace that Git gives it.
+        [&*it.namespace, ""].iter().any(|namespace| {
+            self.keys.contains(&listing_key(&it.group, &it.kind, namespace, &it.name))
+        })
+    }
+}
+
+impl Scan {
+    pub(super) fn cover(
+        &mut self,
+        selection: &Selection,
+        inventories: &[Arc<Inventory>],
+        met: &Met,
+    ) {
+        let mut covered: BTreeMap<_, _> =
+            met.judged.iter().map(|(name, judged)| (name, (None, *judged))).collect();
+        for inventory in inventories.iter().filter(|it| selection.scope.includes(&it.name)) {
+            let listed: Vec<_> =
+                inventory.resources.iter().filter(|it| selection.includes(it)).collect();
+            // Its marks show where it deploys, whatever that cluster is called.
+            let is_met = met.judged.contains_key(&inventory.name);
+            if is_met || (inventory.is_here && !listed.is_empty()) {
+                covered.entry(&inventory.name).or_default().0 = Some(listed.len());
+                self.not_scanned.extend(
+                    selection
+                        .scope
+                        .labels
+                        .is_empty()
+                        .then(|| missed(inventory, &listed, met))
+                        .flatten(),
+                );
+            } else if !inventory.is_here && !listed.is_empty() {
+                let (name, cluster) = (inventory.name.clone(), inventory.destination.clone());
+                self.elsewhere.push(Elsewhere {
+                    name,
+                    destination: cluster.cluster().to_owned(),
+                    scan_context: None,
+                    cluster,
+                });
+            }
+        }
+        let mut findings = BTreeMap::<_, usize>::new();
+        for entry in &self.objects {
+            *findings.entry(&entry.application).or_default() += entry.findings.len();
+        }
+        let row = |(name, (listed, judged)): (&AppName, _)| Covered {
+            name: name.clone(),
+            listed,
+            judged,
+            findings: findings.get(name).copied().unwrap_or(0),
+        };
+        self.applications = covered.into_iter().map(row).collect();
+    }
+
+    /// Drops the gaps in kinds and APIs that no Application has an object of. That is known only if
+    /// every Application that was met could be read.
+    pub(super) fn drop_idle_gaps(
+        &mut self,
+        selection: &Selection,
+        inventories: &[Arc<Inventory>],
+        met: &Met,
+    ) {
+        let here: Vec<_> = inventories
+            .iter()
+            .filter(|it| it.is_here || met.judged.contains_key(&it.name))
+            .collect();
+        let known: HashSet<_> = here.iter().map(|it| &it.name).collect();
+        if here.is_empty()
+            || !selection.scope.targets.is_empty()
+            || !met.judged.keys().all(|name| known.contains(name))
+        {
+            return;
+        }
+        let wanted = here
+            .iter()
+            .filter(|it| selection.scope.includes(&it.name))
+            .flat_map(|it| &it.resources);
+        let kinds: HashSet<_> =
+            wanted.filter(|it| selection.reaches(it)).map(|it| (&*it.group, &*it.kind)).collect();
+        self.not_scanned.retain(|gap| match &gap.extent {
+            Extent::Kind { api_version, kind } => kinds.contains(&(group_of(api_version), kind)),
+            Extent::Api { api_version } => {
+                kinds.iter().any(|(group, _)| *group == group_of(api_version))
+            }
+            _ => true,
+        });
+    }
+}
+
+/// What Argo CD itself calls out of sync may not exist yet, and hides nothing.
+fn missed(inventory: &Inventory, listed: &[&Resource], met: &Met) -> Option<Gap> {
+    let missed: Vec<_> = listed.iter().filter(|it| !met.has(it) && !it.is_out_of_sync()).collect();
+    let mut names: Vec<_> = missed
+        .iter()
+        .take(MAX_NAMED)
+        .map(|it| printable(&format!("{} {}", it.kind, it.name)).into_owned())
+        .collect();
+    names.extend(
+        (missed.len() > MAX_NAMED).then(|| format!("and {} more", missed.len() - MAX_NAMED)),
+    );
+    let reason = format!(
+        "{} of the {} that it lists could not be judged: {}",
+        missed.len(),
+        counted(listed.len(), "object"),
+        names.join(", ")
+    );
+    (!missed.is_empty())
+        .then(|| Gap::new(Extent::Application { application: inventory.name.clone() }, reason))
+}
+
+impl Selection {
+    fn reaches(&self, resource: &Resource) -> bool {
+        self.scope.namespace.is_empty() || self.scope.namespace == resource.namespace
+    }
+
+    fn includes(&self, resource: &Resource) -> bool {
+        let mut parts = self
+            .parts
+            .iter()
+            .filter(|it| it.kind.name == resource.kind && it.kind.group() == resource.group);
+        let is_selected = parts.any(|it| {
+            it.name.as_ref().is_none_or(|name| *name == resource.name)
+                && (self.reaches(resource) || !it.kind.namespaced)
+        });
+        is_selected && !quirks(&resource.group, &resource.kind).is_never_managed
+    }
+}
