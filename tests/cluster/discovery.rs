@@ -154,7 +154,11 @@ fn a_default_of_a_later_kubernetes_is_no_leftover() {
     synced["spec"]["template"]["spec"]["hostname"] = json!("web");
     app.sync(from_ref(&synced));
     let later = Remote::start(None, |call| {
-        let reply = cluster.get(&format!("{}?{}", call.path, call.query));
+        let client = cluster.with_header(
+            "accept",
+            call.headers.get("accept").map_or("*/*", |it| it.to_str().unwrap()),
+        );
+        let reply = client.get(&format!("{}?{}", call.path, call.query));
         let text = reply.text.replace(r#""hostname":"web""#, r#""hostname":"web","warp":true"#);
         respond(reply.status, text.replace(r#""f:hostname":{}"#, r#""f:hostname":{},"f:warp":{}"#))
     });

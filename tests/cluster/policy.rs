@@ -24,11 +24,10 @@ fn neither_a_tenant_nor_a_label_nor_a_borrowed_name_loosens_a_cluster_policy() {
             &["editors"],
         )
     };
-    for borrower in [shop.alice.clone(), account(&shop.namespace)] {
+    for borrower in [shop.alice.clone(), account(&shop.namespace), account("reloader")] {
         let denial = shop.set_env(&borrower.with_user_agent("Reloader"), variable).denial();
         assert!(denial.contains(&format!("env[name={variable}]")), "{denial}");
     }
-    shop.set_env(&account("reloader"), variable).success();
     assert!(shop.set_env(&account("reloader"), "DEBUG").denial().contains("env[name=DEBUG]"));
     let record = shop.guard.record(|record| record["user"] == User::Alice.name());
     assert_eq!(record["policy"], format!("ClusterDriftPolicy/{}", shop.namespace));

@@ -155,7 +155,9 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
     let debug = "spec.template.spec.containers[name=web].env[name=DEBUG]";
     assert_eq!(
         result,
-        json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [], "objects": [{
+        json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [],
+            "controllers": [], "programs": [], "elsewhere": [],
+            "applications": [{"name": app.name, "listed": 0, "judged": 2, "findings": 1}], "objects": [{
             "application": app.name,
             "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
             "baseline": {"source": "applied", "revisions": []},
@@ -295,7 +297,7 @@ fn each_dead_end_gets_one_sentence() {
         assert_eq!(scan(cluster, &app, &[name], 2)["notScanned"][0]["reason"], reason);
     }
     let empty = cluster.driftlock(&["scan", "-n", ns]).success();
-    assert!(empty.starts_with("No object here is managed by Argo CD"), "{empty}");
+    assert!(empty.contains("\nNo object here is managed by Argo CD"), "{empty}");
 }
 
 #[test]
@@ -367,7 +369,9 @@ fn a_removed_mark_is_a_finding_where_argo_cd_stays_synced() {
         project.release(&git);
         let listed = ["labelled", "plain"]
             .map(|name| json!({"kind": "ConfigMap", "namespace": app.namespace, "name": name}));
-        project.update_application(&json!({"status": {"resources": listed}}));
+        project.update_application(
+            &json!({"status": {"resources": listed, "resourceHealthSource": "appTree"}}),
+        );
         for map in &git {
             let unmark = json!({"metadata": {"annotations": {TRACKING_ID: null}}});
             cluster.merge_patch(&app.path_of(map), &unmark).success();

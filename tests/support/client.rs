@@ -111,6 +111,12 @@ impl Client {
         Reply::to(request)
     }
 
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        let mut client = self.clone();
+        client.headers.push((name, value.to_owned()));
+        client
+    }
+
     pub fn get(&self, path: &str) -> Reply {
         self.call("GET", path, None)
     }

@@ -121,7 +121,7 @@ impl Scan {
     }
 
     /// Drops the gaps in kinds and APIs that no Application has an object of. That is known only if
-    /// every Application that was met could be read.
+    /// every Application that was met could be read, and lists its objects.
     pub(super) fn drop_idle_gaps(
         &mut self,
         selection: &Selection,
@@ -132,7 +132,8 @@ impl Scan {
             .iter()
             .filter(|it| it.is_here || met.judged.contains_key(&it.name))
             .collect();
-        let known: HashSet<_> = here.iter().map(|it| &it.name).collect();
+        let known: HashSet<_> =
+            here.iter().filter(|it| !it.resources.is_empty()).map(|it| &it.name).collect();
         if here.is_empty()
             || !selection.scope.targets.is_empty()
             || !met.judged.keys().all(|name| known.contains(name))

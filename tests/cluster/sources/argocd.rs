@@ -253,7 +253,7 @@ fn a_bad_url_or_file_is_refused_at_the_start_by_name() {
     let with_file =
         |flag, name, content| vec![url.clone(), format!("{flag}={}", folder.write(name, content))];
     for (flags, cause) in [
-        (vec!["--argocd-url=argocd-server".to_owned()], "expected a URL"),
+        (vec!["--argocd-url=ftp://127.0.0.1".to_owned()], "expected a URL"),
         (
             vec![url.clone(), format!("--argocd-token-file={}", folder.join("none"))],
             "none: No such file",
@@ -293,6 +293,9 @@ fn a_scan_takes_its_baselines_from_argo_cd() {
     api.remote.set_fault(Some(Fault::Status(401)));
     for command in [&["scan", "-n", name][..], &["diff", name]] {
         let error = run(command).exits(2).stderr;
-        assert_eq!(error, "error: Argo CD does not accept the token: check --argocd-token-file\n");
+        assert_eq!(
+            error,
+            "error: Argo CD does not accept the token: check --argocd-token-file, or run `argocd login` again\n"
+        );
     }
 }
