@@ -127,7 +127,8 @@ pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
         | ("driftlock.dev", "ClusterDriftException" | "ClusterDriftPolicy")
         | ("networking.k8s.io", "IPAddress" | "IngressClass" | "ServiceCIDR")
         | ("rbac.authorization.k8s.io", "ClusterRole" | "ClusterRoleBinding")
-        | ("resource.k8s.io", "DeviceClass" | "ResourceSlice")
+        | ("resource.k8s.io", "DeviceClass" | "DeviceTaintRule" | "ResourceSlice")
+        | ("storagemigration.k8s.io", "StorageVersionMigration")
         | ("storage.k8s.io", "CSINode" | "VolumeAttachment") => &CLUSTER_SCOPED,
         _ => &PLAIN,
     }

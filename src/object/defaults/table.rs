@@ -210,6 +210,7 @@ pub const DEFAULTS: &[Row] = &[
     ]),
     (&["CertificateSigningRequestSpec"],
         &[("extra", Assigned), ("groups", Assigned), ("uid", Assigned), ("username", Assigned)]),
+    (&["DeviceTaint"], &[("timeAdded", Assigned)]),
     (&["FlowSchemaSpec"], &[("matchingPrecedence", Is("1000"))]),
     (&["LimitedPriorityLevelConfiguration"],
         &[("lendablePercent", Is("0")), ("nominalConcurrencyShares", Is("30"))]),
