@@ -1,8 +1,9 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas edits docs manifests tools test soak fuzz bench interop lint demo playground
+.PHONY: help build crds schemas edits docs manifests tools test test-outputs soak fuzz bench interop lint demo playground
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
-WITH_TOOLS := PATH="$$(scripts/tools.sh $(PROGRAMS))" && export PATH &&
+TEST_PROGRAMS := $(PROGRAMS) prometheus
+WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,10 +27,14 @@ manifests: ## Regenerate deploy/driftlock.yaml from the chart
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test offline chart::the_plain_manifests
 
 tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
-	@scripts/tools.sh $(PROGRAMS) >/dev/null
+	@scripts/tools.sh $(TEST_PROGRAMS) >/dev/null
 
 test: ## Run all tests, those on a real control plane included
 	@$(WITH_TOOLS) cargo test --locked --no-fail-fast
+
+test-outputs: ## Test the HTML page in Chromium, and the alerts with promtool
+	@PATH="$$(scripts/tools.sh $(PROGRAMS) chromium promtool)" && export PATH && \
+	cargo test --locked --test cluster -- --ignored
 
 soak: export DRIFTLOCK_EDITS ?= 5000
 soak: export DRIFTLOCK_SEED ?= $(shell date +%s)
@@ -40,7 +45,7 @@ soak: ## Judge thousands of random edits, and run ten minutes under churn
 fuzz: ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS (180)
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),180) $(TARGETS)
 
-bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver scan fleet
+bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver scan fleet history
 	@PATH="$$(scripts/tools.sh etcd kube-apiserver kubectl helm opa)" && export PATH && \
 	DRIFTLOCK_BENCH="$(PARTS)" cargo bench --locked --features bench --bench performance
 

@@ -271,6 +271,51 @@ metadata:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/version: 0.1.0
+  name: clusterdrifthistories.driftlock.dev
+spec:
+  group: driftlock.dev
+  names:
+    kind: ClusterDriftHistory
+    plural: clusterdrifthistories
+    singular: clusterdrifthistory
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Who edited cluster-scoped objects, and what became of it. The
+          guard writes it, and `driftlock log` reads it.
+        properties:
+          dropped:
+            description: How many edits of each user found no room.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          entries:
+            description: One for each edit of a path, with its repeats. They hold
+              no values.
+            items:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            type: array
+          formatVersion:
+            description: The version of the entries' format.
+            type: integer
+        required:
+        - formatVersion
+        type: object
+    served: true
+    storage: true
+---
+# Source: driftlock/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/instance: driftlock
+    app.kubernetes.io/name: driftlock
+    app.kubernetes.io/version: 0.1.0
   name: clusterdriftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -793,6 +838,51 @@ metadata:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/version: 0.1.0
+  name: drifthistories.driftlock.dev
+spec:
+  group: driftlock.dev
+  names:
+    kind: DriftHistory
+    plural: drifthistories
+    singular: drifthistory
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Who edited this namespace's objects, and what became of it. The
+          guard writes it, and `driftlock log` reads it.
+        properties:
+          dropped:
+            description: How many edits of each user found no room.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          entries:
+            description: One for each edit of a path, with its repeats. They hold
+              no values.
+            items:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            type: array
+          formatVersion:
+            description: The version of the entries' format.
+            type: integer
+        required:
+        - formatVersion
+        type: object
+    served: true
+    storage: true
+---
+# Source: driftlock/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/instance: driftlock
+    app.kubernetes.io/name: driftlock
+    app.kubernetes.io/version: 0.1.0
   name: driftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -1044,6 +1134,21 @@ spec:
       status: {}
 
 ---
+# Source: driftlock/templates/history.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: driftlock-history-viewer
+  labels:
+    app.kubernetes.io/name: driftlock
+    app.kubernetes.io/instance: driftlock
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [driftlock.dev]
+    resources: [drifthistories]
+    verbs: [get, list, watch]
+---
 # Source: driftlock/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1069,7 +1174,7 @@ rules:
     resources: [applications, appprojects]
     verbs: [get, list, watch]
   - apiGroups: [driftlock.dev]
-    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]
+    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
     verbs: [get, list, watch]
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies/status, driftpolicies/status, clusterdriftexceptions/status, driftexceptions/status]
@@ -1093,6 +1198,46 @@ rules:
   - apiGroups: ["argoproj.io"]
     resources: ["rollouts"]
     verbs: [get]
+  - apiGroups: [driftlock.dev]
+    resources: [clusterdrifthistories, drifthistories]
+    verbs: [create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [""]
+    resources:
+      - configmaps
+      - endpoints
+      - limitranges
+      - nodes
+      - persistentvolumeclaims
+      - persistentvolumes
+      - pods
+      - podtemplates
+      - replicationcontrollers
+      - resourcequotas
+      - serviceaccounts
+      - services
+    verbs: [get]
+  - apiGroups:
+      - admissionregistration.k8s.io
+      - apiregistration.k8s.io
+      - apps
+      - autoscaling
+      - batch
+      - certificates.k8s.io
+      - discovery.k8s.io
+      - flowcontrol.apiserver.k8s.io
+      - networking.k8s.io
+      - node.k8s.io
+      - policy
+      - rbac.authorization.k8s.io
+      - resource.k8s.io
+      - scheduling.k8s.io
+      - storage.k8s.io
+      - storagemigration.k8s.io
+    resources: ["*"]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [driftlock]
@@ -1109,7 +1254,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [driftlock.dev]
-    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]
+    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
     verbs: [get, list, watch]
 ---
 # Source: driftlock/templates/user-roles.yaml
@@ -1276,6 +1421,7 @@ spec:
             - --metrics-listen=0.0.0.0:8080
             - --log-level=info
             - --shutdown-delay=5s
+            - --history-retention=30d
             - --tls-secret=driftlock/driftlock-certificates
             - --tls-name=driftlock.driftlock.svc
             - --webhook-configuration=driftlock
@@ -1471,3 +1617,41 @@ webhooks:
         apiVersions: ["*"]
         resources: [namespaces/finalize, pods/ephemeralcontainers, pods/resize]
         scope: "*"
+---
+# Source: driftlock/templates/history.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: driftlock-history
+  labels:
+    app.kubernetes.io/name: driftlock
+    app.kubernetes.io/instance: driftlock
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [driftlock.dev]
+        apiVersions: ["*"]
+        resources: [drifthistories]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: "*"
+  validations:
+    - expression: >-
+        authorizer.group('driftlock.dev').resource('drifthistories')
+        .check(request.operation == 'DELETE' ? 'delete' : 'update').allowed()
+      message: Only driftlock writes a history.
+      reason: Forbidden
+---
+# Source: driftlock/templates/history.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: driftlock-history
+  labels:
+    app.kubernetes.io/name: driftlock
+    app.kubernetes.io/instance: driftlock
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: driftlock-history
+  validationActions: [Deny]

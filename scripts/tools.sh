@@ -8,7 +8,9 @@
 set -euo pipefail
 
 prefix=$(cd "$(dirname "$0")/.." && pwd)/.tools
-PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$prefix/bin
+# Apart from the conda prefix, which has to be empty when it is created.
+debian=${prefix%/*}/target/debian
+PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$prefix/bin:$debian/usr/bin
 
 package_of() {
   case $1 in
@@ -27,6 +29,28 @@ Put them on PATH or in \$KUBEBUILDER_ASSETS, or install micromamba, mamba or con
 END
   exit 1
 }
+
+# conda-forge has neither of these, so they come from Debian.
+install_chromium() {
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium
+}
+
+# Installing its package would also start a server.
+install_promtool() (
+  mkdir -p "$debian" && cd "$debian" &&
+    { apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; } &&
+    dpkg-deb --extract prometheus_*.deb . && command -v promtool
+)
+
+for program in "$@"; do
+  if [[ $program =~ ^(chromium|promtool)$ ]] && ! command -v "$program" >/dev/null; then
+    echo "Installing $program with apt-get" >&2
+    if [[ $program == chromium ]]; then install_chromium; else install_promtool; fi >&2 || {
+      echo "Install $program, and put it on PATH." >&2
+      exit 1
+    }
+  fi
+done
 
 missing=()
 packages=()

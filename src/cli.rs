@@ -7,10 +7,12 @@ mod completion;
 mod connection;
 mod diff;
 mod fix;
+mod log;
 mod login;
 pub mod output;
 mod policy_args;
 mod proxy;
+mod record_files;
 mod review;
 mod scan;
 mod scan_args;
@@ -61,6 +63,8 @@ enum Command {
     Scan(scan::Args),
     /// Remove that drift, hand it to Argo CD, or print it as a patch for Git
     Fix(fix::Args),
+    /// Show who changed what, and whether it is still there
+    Log(log::Args),
     /// Show what a change to an Application does, apart from pending changes and live drift
     Diff(diff::Args),
     /// Take a time-limited exception for objects, an Application or a namespace
@@ -82,6 +86,7 @@ impl Command {
             Self::Scan(args) => unless_interrupted(Box::pin(scan::run(args))).await,
             Self::Fix(args) => unless_interrupted(Box::pin(fix::run(args))).await,
             Self::Diff(args) => unless_interrupted(Box::pin(diff::run(args))).await,
+            Self::Log(args) => unless_interrupted(Box::pin(log::run(args))).await,
             Self::Allow(args) => allow::run(args).await,
             Self::Suggest(args) => suggest::run(args),
             Self::Serve(args) => serve::run(*args).await,

@@ -5,8 +5,11 @@ mod controllers;
 pub mod diff;
 pub mod fix;
 mod gap;
+mod histories;
 mod inspector;
+pub mod log;
 mod policies;
+pub mod records;
 pub mod review;
 pub mod scan;
 mod schemas;
@@ -61,6 +64,12 @@ pub enum Error {
     NoRights(String),
     #[error("no object of the application {} is in {}", .0, place(.1))]
     UnknownApplication(AppName, String),
+    #[error(
+        "the cluster has no history: install or upgrade the chart, or pass the guard's log with -f"
+    )]
+    NoHistory,
+    #[error("cannot read the history: {0}")]
+    History(ApiError),
     #[error("there are no Applications to take baselines from")]
     NoApplications,
     #[error(
@@ -70,7 +79,7 @@ pub enum Error {
 }
 
 /// A namespace, or for the empty one the whole cluster, as part of a sentence.
-fn place(namespace: &str) -> String {
+pub fn place(namespace: &str) -> String {
     match namespace {
         "" => "the cluster".to_owned(),
         name => format!("the namespace {}", printable(name)),

@@ -6,10 +6,12 @@
 mod generated;
 mod removal;
 mod secret;
+mod severity;
 mod table;
 
 pub use removal::Removal;
 pub use secret::{MASK, fold_string_data, is_masked, mask};
+pub use severity::{Severity, severity};
 pub use table::quirks;
 
 use crate::json::Json;
@@ -34,7 +36,7 @@ impl FieldPaths {
 pub struct Quirks {
     /// Only for `review`, which has no cluster to ask. A test compares it with the API server's.
     pub is_cluster_scoped: bool,
-    /// Argo CD leaves it out, whatever its settings.
+    /// Argo CD leaves it out whatever its settings, or only the guard writes it.
     pub is_never_managed: bool,
     /// Such objects are many and hardly ever in Git, so a scan lists their metadata first.
     pub is_made_by_controllers: bool,

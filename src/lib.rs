@@ -1,7 +1,7 @@
 //! driftlock records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
 //!
 //! The product is the `driftlock` binary. Each module below imports only those before it, and those
-//! down to `rewrite` do no I/O. docs/architecture.md is the map.
+//! down to `history` do no I/O. docs/architecture.md is the map.
 
 mod json;
 
@@ -18,6 +18,8 @@ mod compare;
 mod judge;
 
 mod rewrite;
+
+mod history;
 
 mod cluster;
 

@@ -20,7 +20,9 @@ pub use defaults::{
 pub use equality::equal;
 pub use field_set::FieldSet;
 pub use labels::{Labels, implied_labels, labels_of};
-pub use members::{Fields, Item, Items, Lookup, Members, child_of, resolve, twins_on};
+pub use members::{
+    Fields, Item, Items, Lookup, Members, child_of, has_keyless_item, resolve, twins_on,
+};
 pub use overlay::overlay;
 pub use owners::{Owner, Owners};
 pub use path::{Ancestors, Branches, Path, PathSet, Segment, branches, starts_with_fields};

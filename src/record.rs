@@ -1,12 +1,14 @@
-//! Where verdicts go besides the answer: JSON lines, Kubernetes Events and metrics.
+//! Where verdicts go besides the answer: JSON lines, Kubernetes Events, metrics and the history.
 //!
 //! A request only ever appends to a bounded buffer. Whatever does not fit is dropped and counted,
 //! so neither a blocked stdout nor a slow API server slows admission.
 
 mod events;
+mod keeper;
 mod line;
 mod log;
 mod metrics;
+mod pace;
 mod repeats;
 
 #[cfg(test)]
@@ -21,13 +23,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use self::events::Events;
+pub use self::keeper::HistoryConfig;
+use self::keeper::Keeper;
 use self::line::GrantRecord;
 pub use self::line::{Record, UNKNOWN_ARGOCD_USER};
 use self::log::Log;
 pub use self::metrics::{Metrics, Outcome, Webhook};
 use self::repeats::Repeats;
 use crate::compare::Finding;
-use crate::judge::{Decision, Note, Request, Subject, Verdict};
+use crate::judge::{Decision, Judgement, Note, Request, Subject, Verdict};
 
 /// How long a shutdown waits for stdout and for the API server.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,11 +39,12 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// How many suspected Argo CD users are named in the log.
 const MAX_SUSPECTS: usize = 32;
 
-/// The one door to all three outputs.
+/// The one door to all outputs.
 pub struct Recorder {
     cluster: String,
     log: Log,
-    events: Option<Events>,
+    events: Option<Arc<Events>>,
+    keeper: Option<Arc<Keeper>>,
     metrics: Arc<Metrics>,
     suspects: Mutex<HashSet<String>>,
     repeats: Mutex<Repeats>,
@@ -56,11 +61,31 @@ impl Recorder {
         Ok(Self {
             cluster,
             log: Log::start(out, metrics.dropped_records.clone())?,
-            events: client.map(|client| Events::start(client, metrics.dropped_events.clone())),
+            events: client
+                .map(|client| Events::start(client, metrics.dropped_events.clone()).into()),
+            keeper: None,
             metrics,
             suspects: Mutex::default(),
             repeats: Mutex::default(),
         })
+    }
+
+    pub fn keep_history(&mut self, config: HistoryConfig) {
+        self.keeper = Some(Keeper::start(config, self.events.clone(), &self.metrics));
+    }
+
+    /// Adds a request to the history. It never waits.
+    pub fn remember(
+        &self,
+        request: &Request,
+        subject: &Subject,
+        judgement: Judgement,
+        is_sync: bool,
+        now: Timestamp,
+    ) {
+        if let Some(keeper) = self.keeper.as_ref().filter(|_| !request.dry_run) {
+            keeper.observe(request, subject, judgement, is_sync, now);
+        }
     }
 
     /// Records a verdict. It never waits.
@@ -99,10 +124,13 @@ impl Recorder {
         };
         self.log.append(&record);
         self.metrics.exceptions_created.inc_by(u64::from(!request.dry_run));
+        if let Some(keeper) = self.keeper.as_ref().filter(|_| !request.dry_run) {
+            keeper.observe_grant(request, now);
+        }
         true
     }
 
-    /// Writes what is still queued, waiting a few seconds at most.
+    /// Writes what is still queued, and gives up on what takes too long.
     pub async fn shutdown(&self) {
         self.write_repeats(Timestamp::MAX);
         let events = async {
@@ -110,7 +138,12 @@ impl Recorder {
                 events.close(TIMEOUT).await;
             }
         };
-        tokio::join!(self.log.close(TIMEOUT), events);
+        let history = async {
+            if let Some(keeper) = &self.keeper {
+                keeper.close().await;
+            }
+        };
+        tokio::join!(self.log.close(TIMEOUT), events, history);
         let records = self.metrics.dropped_records.get();
         let events = self.metrics.dropped_events.get();
         if records + events > 0 {

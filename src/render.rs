@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use kube::Client;
 
-use crate::argo::{Installation, Snapshot};
+use crate::argo::{Installation, Snapshot, Tracking, TrackingMethod};
 use arc_swap::ArcSwap;
 pub use error::Error;
 pub use local::git_repository;
@@ -63,12 +63,14 @@ impl Git {
 
     /// For one piece of work, with the cluster's APIs and the configuration of `plan`'s Argo CD as they are now.
     pub async fn renderer(&self, plan: &Plan) -> Result<Renderer, Error> {
-        let tracking = self
+        let mut tracking: Tracking = self
             .installation
             .load()
             .instance(&plan.home)
             .map(|it| it.tracking.clone())
             .unwrap_or_default();
+        tracking.method =
+            tracking.method.or(plan.is_for_version_2.then_some(TrackingMethod::Label));
         Ok(Renderer {
             setting: self.settings.get(&plan.home).await?,
             tracking,

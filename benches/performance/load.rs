@@ -99,7 +99,7 @@ impl Endpoint {
 }
 
 /// User and system time, of all threads.
-fn cpu_microseconds(process: u32) -> f64 {
+pub fn cpu_microseconds(process: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
     let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
     let ticks = after_name.skip(11).take(2).map(|it| it.parse::<f64>().unwrap());

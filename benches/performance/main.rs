@@ -15,6 +15,7 @@ mod support;
 
 mod apiserver;
 mod fleet;
+mod history;
 mod https;
 mod judgement;
 mod load;
@@ -29,12 +30,13 @@ use support::{Cluster, Options};
 
 type Part = (&'static str, fn(Cluster));
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     ("judgement", judgement::run),
     ("https", |cluster| https::run(&cluster)),
     ("apiserver", |cluster| apiserver::run(&cluster)),
     ("scan", |cluster| scan::run(&cluster)),
     ("fleet", |cluster| fleet::run(&cluster)),
+    ("history", |cluster| history::run(&cluster)),
 ];
 
 fn main() -> ExitCode {

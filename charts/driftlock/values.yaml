@@ -71,6 +71,14 @@ webhook:
   # when the replicas or cert-manager write it.
   caBundle: ""
 
+history:
+  # Keeps who changed what in a DriftHistory in each namespace, for `driftlock log`.
+  enabled: true
+  # How long an edit is kept once it is no longer live.
+  retention: 30d
+  # Custom resources that the guard may read to see whether an edit is live, as in rbac.scalable.
+  readable: []
+
 tls:
   # self: the replicas make and rotate their own. cert-manager: a Certificate. secret: yours.
   source: self
@@ -85,7 +93,7 @@ tls:
 
 crds:
   install: true
-  # Leaves the CRDs, and so your policies, in place on uninstall.
+  # Leaves the CRDs, and so your policies and the history, in place on uninstall.
   keep: true
 
 rbac:

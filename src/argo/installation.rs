@@ -32,6 +32,8 @@ pub struct Instance {
     pub tracking: Tracking,
     /// When its `argocd-cm` was last written, if it has one that can be read.
     pub configured_at: Option<Timestamp>,
+    /// Its API names no tracking method, as Argo CD 2's does by default.
+    pub may_be_version_2: bool,
     /// Patterns of user names, beside the usual ones.
     pub users: Vec<(Identity, String)>,
 }

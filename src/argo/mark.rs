@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Installation, LAST_APPLIED, SYNC_MANAGER, SYNC_OPTIONS, TrackingMethod, is_argo_manager,
@@ -19,7 +19,7 @@ const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const HELM_HOOK: &str = "helm.sh/hook";
 
 /// An Application as marks name it: `shop`, or `team_shop` outside Argo CD's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AppName(String);
 
 impl AppName {

@@ -124,6 +124,7 @@ impl Traces {
             namespace: namespace.to_owned(),
             tracking: settings.tracking,
             configured_at: settings.written_at,
+            may_be_version_2: false,
             users,
         }
     }

@@ -23,6 +23,7 @@ pub struct Inventory {
     pub resources: Vec<Resource>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct KnownApplication {
     pub plan: Arc<Plan>,
     pub version: u64,

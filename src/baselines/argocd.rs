@@ -67,6 +67,7 @@ impl Argocd {
         Ok(Settings {
             instance: Instance {
                 namespace: home.unwrap_or_default().to_owned(),
+                may_be_version_2: tracking.method.is_none(),
                 tracking,
                 ..Instance::default()
             },

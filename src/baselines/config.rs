@@ -32,6 +32,7 @@ pub struct Config {
 }
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum SourceConfig {
     /// Only what Argo CD left on each object.
     Applied,

@@ -91,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (inspector, Action::Restore, plan)
     } else {
         let inspector;
-        (inspector, scan) = args
+        (inspector, _, scan) = args
             .scope
             .scan(&connection, (&args.setup, setup), &progress_bar(), Purpose::Fix)
             .await?;

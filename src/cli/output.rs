@@ -11,6 +11,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 use crate::json::{text, yaml};
 
@@ -27,6 +28,7 @@ pub enum Format {
     Json,
     Yaml,
     Markdown,
+    Html,
 }
 
 impl Format {
@@ -42,11 +44,23 @@ impl Format {
         text: impl FnOnce() -> T,
     ) -> anyhow::Result<()> {
         match self {
-            Self::Text | Self::Markdown => print(text()),
+            Self::Text | Self::Markdown | Self::Html => print(text()),
             Self::Json => print(text::indented_json(data)?),
             Self::Yaml => print(yaml::document(&serde_json::to_value(data)?)),
         }
     }
+}
+
+/// The lines of a table. Its cells may be users' text.
+pub fn aligned<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+    let mut table = TabWriter::new(Vec::new());
+    for row in rows {
+        let _ = writeln!(table, "{}", row.each_ref().map(|it| text::printable(it)).join("\t"));
+    }
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default())
+        .lines()
+        .map(|it| it.trim_end().to_owned())
+        .collect()
 }
 
 /// The reader of stdout has left, as `head` does.

@@ -1,17 +1,21 @@
 //! `driftlock scan`: the hidden drift that is already in one or more clusters.
 
+mod page;
 mod view;
 
 use anyhow::Context;
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 
 use super::connection::{ClusterArgs, KubeconfigArg};
-use super::output;
 use super::output::listing::OutputArgs;
+use super::output::{self, Format};
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use crate::commands::log::{Filter, Log};
 use crate::commands::scan::{Reports, Scan};
 use crate::commands::{Extent, Gap, Outcome, Setup};
 use crate::json::text::{counted, printable};
+use crate::kinds::Severity;
 use view::Scans;
 
 #[derive(clap::Args)]
@@ -19,6 +23,7 @@ use view::Scans;
     after_help = "Examples:\n  driftlock scan -A\n  driftlock scan deployments -n shop --git\n\n\
     Exit status: 0 no hidden drift, 1 some, 2 an error or something not scanned."
 )]
+#[command(mut_arg("output", |it| it.value_parser(Format::among(&["text", "json", "yaml", "markdown", "html"]))))]
 pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
@@ -29,6 +34,10 @@ pub struct Args {
     /// Also keep an OpenReports Report in each namespace that has drift. Prints no values
     #[arg(long, conflicts_with_all = ["targets", "selector", "applications"])]
     report: bool,
+
+    /// Exit with 1 only for drift of at least this severity
+    #[arg(long, value_name = "SEVERITY", default_value = "low")]
+    fail_on: Severity,
 
     /// Exit with 0 whatever was found or not scanned, as a Job should
     #[arg(long)]
@@ -84,8 +93,12 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         has_failed |= scanned.has_failed;
         scans.0.push((context, scanned.scan));
     }
-    args.output.print(&scans, || scans.listing())?;
-    Ok(match scans.outcome() {
+    if args.output.is_html() {
+        output::print(page::page(&scans, Timestamp::now()))?;
+    } else {
+        args.output.print(&scans, || scans.listing(args.output.is_for_comment()))?;
+    }
+    Ok(match scans.outcome(args.fail_on) {
         _ if has_failed => Outcome::Incomplete,
         _ if args.exit_zero => Outcome::Clean,
         outcome => outcome,
@@ -106,16 +119,18 @@ impl Args {
         } else {
             Purpose::Show
         };
-        let (inspector, scan) =
+        let (inspector, selection, mut scan) =
             self.scope.scan(&connection, (&self.setup, setup), progress, purpose).await?;
+        if self.output.is_html() && selection.scope.labels.is_empty() {
+            scan.history = Log::read(&inspector.client, &selection, &Filter::default()).await.ok();
+            if let Some(history) = &mut scan.history {
+                history.check(&inspector).await;
+            }
+        }
         let mut scanned = Scanned { scan, notes: Vec::new(), has_failed: false };
         if self.report {
             let reports = Reports::new(&inspector.client, &inspector.kinds)?;
-            let published = reports.publish(
-                self.scope.namespace(&connection),
-                &scanned.scan.objects,
-                &scanned.scan.not_scanned,
-            );
+            let published = reports.publish(self.scope.namespace(&connection), &scanned.scan);
             let published = published.await.context("the Reports are as they were")?;
             scanned.has_failed = !published.failures.is_empty();
             let failures =

@@ -11,8 +11,8 @@ use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
 use crate::baselines::is_named;
 use crate::cluster::Discovery;
-use crate::commands::scan::{Scan, Scope, Walk};
-use crate::commands::{Error, Inspector, Setup};
+use crate::commands::scan::{Scan, Scope, Selection, Walk};
+use crate::commands::{Error, Inspector, Setup, place};
 
 /// How objects are judged.
 #[derive(clap::Args)]
@@ -28,6 +28,13 @@ pub struct SetupArgs {
 
     #[command(flatten)]
     policy: PolicyArgs,
+}
+
+pub struct Opened {
+    pub inspector: Inspector,
+    pub selection: Selection,
+    /// Which one is in use, in a sentence.
+    pub baseline: String,
 }
 
 impl SetupArgs {
@@ -50,6 +57,28 @@ impl SetupArgs {
             .choose(&mut setup.config, Here { connection, kinds: &kinds, namespace })
             .await?;
         Ok((Inspector::open(connection.client.clone(), kinds, setup, namespace).await?, baseline))
+    }
+
+    /// Also fetches the baselines. With `is_strict`, an exclusion that names nothing is an error.
+    pub async fn open_scope(
+        &self,
+        connection: &Connection,
+        setup: Setup,
+        (scope, applications): (Scope, &[String]),
+        progress: &ProgressBar,
+        is_strict: bool,
+    ) -> anyhow::Result<Opened> {
+        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
+        if is_strict {
+            scope.check_exclusions(&kinds)?;
+        }
+        let mut selection = scope.select(&kinds)?;
+        let (mut inspector, baseline) =
+            self.open(connection, kinds, setup, selection.reach()).await?;
+        selection.scope.applications =
+            applications.iter().map(|it| inspector.application_name(it)).collect();
+        inspector.load(&selection, progress).await?;
+        Ok(Opened { inspector, selection, baseline })
     }
 
     /// For commands that look at single objects anywhere in the cluster.
@@ -119,7 +148,7 @@ impl ScopeArgs {
         (args, setup): (&SetupArgs, Setup),
         progress: &ProgressBar,
         purpose: Purpose,
-    ) -> anyhow::Result<(Inspector, Scan)> {
+    ) -> anyhow::Result<(Inspector, Selection, Scan)> {
         let scope = Scope {
             namespace: self.namespace(connection).to_owned(),
             labels: self.selector.clone().unwrap_or_default(),
@@ -127,16 +156,15 @@ impl ScopeArgs {
             excluded: self.exclude.clone(),
             applications: Vec::new(),
         };
-        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
-        if purpose == Purpose::Fix {
-            scope.check_exclusions(&kinds)?;
-        }
-        let mut selection = scope.select(&kinds)?;
-        let (mut inspector, baseline) =
-            args.open(connection, kinds, setup, selection.reach()).await?;
-        selection.scope.applications =
-            self.applications.iter().map(|it| inspector.application_name(it)).collect();
-        inspector.load(&selection, progress).await?;
+        let Opened { inspector, selection, baseline } = args
+            .open_scope(
+                connection,
+                setup,
+                (scope, &self.applications),
+                progress,
+                purpose == Purpose::Fix,
+            )
+            .await?;
         let mut scan = Walk {
             inspector: &inspector,
             selection: &selection,
@@ -146,13 +174,15 @@ impl ScopeArgs {
         .run()
         .await?;
         scan.baseline = baseline;
+        scan.place =
+            format!("It covers {} at {}.", place(&selection.scope.namespace), connection.server);
         for application in &mut scan.elsewhere {
             let is_its =
                 |names: &&Vec<String>| names.iter().any(|it| is_named(&application.cluster, it));
             application.scan_context =
                 connection.contexts.iter().find(is_its).and_then(|it| it.first().cloned());
         }
-        Ok((inspector, scan))
+        Ok((inspector, selection, scan))
     }
 }
 

@@ -22,7 +22,7 @@ use crate::baselines::Baselines;
 use crate::cluster::{Caches, Watches};
 use crate::commands::Outcome;
 use crate::policy::duration;
-use crate::record::{Metrics, Recorder};
+use crate::record::{HistoryConfig, Metrics, Recorder};
 use crate::webhook::{Admission, Server};
 
 #[derive(clap::Args)]
@@ -44,6 +44,11 @@ pub struct Args {
     /// Text that ends every denial, such as where to get help
     #[arg(long, env = "DRIFTLOCK_DENIAL_HELP", value_name = "TEXT")]
     denial_help: Option<String>,
+
+    /// How long the history keeps an edit that is no longer live. 0s keeps no history
+    #[arg(long, env = "DRIFTLOCK_HISTORY_RETENTION", value_name = "DURATION")]
+    #[arg(default_value = "30d", value_parser = duration)]
+    history_retention: SignedDuration,
 
     /// Past this many, a new connection takes the place of one from the busiest address
     #[arg(long, env = "DRIFTLOCK_MAX_CONNECTIONS", value_name = "NUMBER")]
@@ -78,12 +83,20 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let tls = args.tls.start(&watches).await?;
     let metrics = Arc::new(Metrics::default());
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
-    let caches = Caches::watch(&watches, settings.clone());
+    let caches = Arc::new(Caches::watch(&watches, settings.clone()));
     baselines.start(&watches, caches.policies.catalog_mover());
     let cluster_name = args.cluster_name.unwrap_or_default();
-    let recorder =
+    let mut recorder =
         Recorder::start(cluster_name, std::io::stdout(), Some(client), Arc::clone(&metrics))
             .context("cannot start writing records")?;
+    if !args.history_retention.is_zero() {
+        recorder.keep_history(HistoryConfig {
+            watches: watches.clone(),
+            caches: Arc::clone(&caches),
+            baselines: baselines.clone(),
+            retention: args.history_retention,
+        });
+    }
     info!(
         version = env!("CARGO_PKG_VERSION"),
         webhook = %webhook_socket.local_addr()?,

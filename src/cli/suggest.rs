@@ -2,17 +2,17 @@
 
 mod view;
 
-use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 use super::argo_args::ArgoArgs;
-use super::output::{self, Format};
+use super::output::Format;
+use super::record_files;
 use crate::commands::Outcome;
+use crate::commands::suggest::Proposal;
 use crate::commands::suggest::tally::Tally;
-use crate::commands::suggest::{Proposal, records};
 use crate::policy::Scope;
 
 #[derive(clap::Args)]
@@ -52,7 +52,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     }
     let mut tally = Tally::new(args.scope);
     for file in &args.files {
-        read(file, &mut tally)?;
+        let damaged = record_files::read(file, |record| tally.add(record))?;
+        tally.unreadable += damaged;
     }
     // An empty proposal would read as "safe to enforce", and a failed `kubectl logs` gives one too.
     ensure!(tally.records > 0, "the input holds no records of `driftlock serve`");
@@ -60,19 +61,4 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let format = if args.output == Format::Yaml { Format::Text } else { args.output };
     format.print(&proposal, || view::Commented(&proposal))?;
     Ok(Outcome::Clean)
-}
-
-fn read(file: &Path, tally: &mut Tally) -> anyhow::Result<()> {
-    let each = |record| tally.add(record);
-    let (name, outcome) = if file == Path::new("-") {
-        ("stdin".to_owned(), records::read(io::stdin().lock(), each))
-    } else {
-        let outcome = File::open(file).and_then(|file| records::read(file, each));
-        (file.display().to_string(), outcome)
-    };
-    if let Some(damage) = outcome.with_context(|| format!("cannot read {name}"))? {
-        output::note(format_args!("warning: {name}: {damage}"));
-        tally.unreadable += damage.count;
-    }
-    Ok(())
 }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use kube::Client;
 
 use super::controllers::Controllers;
+use super::histories::past_edits;
 use super::policies::Rules;
 use super::scan::Selection;
 use super::schemas::Schemas;
@@ -21,7 +22,9 @@ use crate::cluster::{ApiKind, Discovery, Written};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
 use crate::judge::controller::status_writers;
-use crate::judge::{self, Drift, Facts, Inputs, Inspection, Subject, Unreadable, Writers};
+use crate::judge::{
+    self, Drift, Facts, Inputs, Inspection, PastEdits, Subject, Unreadable, Writers,
+};
 use crate::object::{KindSchema, ObjectRef, Schema, Shape};
 use crate::policy::{Mode, Settings};
 use crate::render;
@@ -43,6 +46,8 @@ pub struct Inspector {
     installation: Arc<Installation>,
     rules: Rules,
     controllers: Controllers,
+    /// By the uid of the object.
+    past: HashMap<String, Arc<PastEdits>>,
     loaded: HashMap<AppName, Result<(), render::Error>>,
     now: Timestamp,
 }
@@ -104,7 +109,8 @@ impl Inspector {
         let survey = OneShot(&baselines).survey().await;
         let installation = baselines.installation();
         let settings = Arc::new(setup.settings.for_installation(&installation));
-        let rules = Rules::read(&client, settings, namespace).await;
+        let (rules, past) =
+            tokio::join!(Rules::read(&client, settings, namespace), past_edits(&client, namespace));
         let rules = rules.map_err(Error::Rules)?;
         if !namespace.is_empty() && !rules.has_namespace(namespace) {
             return Err(Error::UnknownNamespace(namespace.to_owned()));
@@ -120,6 +126,7 @@ impl Inspector {
             survey,
             installation,
             rules,
+            past,
         })
     }
 
@@ -306,7 +313,11 @@ impl Inspector {
         let schema = self.schemas.of(kind).await.map_err(NotJudged::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
         Ok(Live {
-            writers: Writers { controllers: status_writers(document.root()), ..Writers::default() },
+            writers: Writers {
+                controllers: status_writers(document.root()),
+                past: self.past.get(&subject.uid).cloned(),
+                ..Writers::default()
+            },
             document,
             argo: self.baselines.facts(&subject.application, &subject.object),
             subject,

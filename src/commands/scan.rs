@@ -6,15 +6,19 @@ mod report;
 mod scope;
 mod walk;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Gap;
 use super::inspector::Live;
+use super::log::Log;
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
 use crate::judge::{Drift, Inspection, Standing};
-use crate::kinds::Quirks;
+use crate::kinds::{Quirks, Severity};
 use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
 
 pub use coverage::{Covered, Elsewhere};
@@ -26,7 +30,7 @@ pub use walk::Walk;
 /// Findings outlive their page, so a larger value is left in the cluster.
 const MAX_VALUE_BYTES: usize = 4096;
 
-/// The result for one cluster, sorted by Application and object.
+/// The result for one cluster, sorted by severity, Application and object.
 #[derive(Default)]
 pub struct Scan {
     /// Hidden drift that nothing excuses.
@@ -44,7 +48,13 @@ pub struct Scan {
     pub elsewhere: Vec<Elsewhere>,
     /// Which baseline was used, in a sentence.
     pub baseline: String,
+    /// What was scanned, in a sentence.
+    pub place: String,
+    /// Only for the page.
+    pub history: Option<Log>,
     pub scanned: usize,
+    /// How many objects without a finding each namespace has.
+    pub clean: BTreeMap<String, usize>,
     /// Managed objects that were passed over, since their mode is `disabled`.
     pub disabled: usize,
     pub not_scanned: Vec<Gap>,
@@ -70,6 +80,12 @@ pub struct Found {
     pub live: Option<Value>,
 }
 
+impl Drifted {
+    pub fn worst(&self) -> Option<Severity> {
+        self.findings.iter().map(|it| it.drift.finding.severity).max()
+    }
+}
+
 impl Found {
     /// Its field manager, if that is neither a tool that people edit with nor a known controller.
     pub fn program(&self) -> Option<&str> {
@@ -82,12 +98,13 @@ impl Scan {
         &mut self,
         live: &Live,
         shape: Shape<'_>,
-        inspection: Inspection,
+        mut inspection: Inspection,
         with_values: bool,
     ) {
         let (mut open, mut excepted, mut exposed) = (Vec::new(), Vec::new(), Vec::new());
         let mut trusted = Vec::new();
         let values = Lookup::new(live.root(), shape);
+        inspection.drift.sort_by_key(|it| Reverse(it.finding.severity));
         for drift in inspection.drift {
             let list = match drift.standing {
                 Standing::Open => &mut open,
@@ -98,6 +115,9 @@ impl Scan {
             let live =
                 shown(&live.subject.object, &values, &drift.finding.path).filter(|_| with_values);
             list.push(Found { drift, live });
+        }
+        if open.is_empty() {
+            *self.clean.entry(live.subject.object.namespace.clone()).or_default() += 1;
         }
         let about = (live, &inspection.baseline);
         self.objects.extend(Drifted::of(about, open));
@@ -115,6 +135,9 @@ impl Scan {
         self.controllers.extend(other.controllers);
         self.pending.extend(other.pending);
         self.not_scanned.extend(other.not_scanned);
+        for (namespace, count) in other.clean {
+            *self.clean.entry(namespace).or_default() += count;
+        }
         self.scanned += other.scanned;
         self.disabled += other.disabled;
     }
@@ -124,8 +147,10 @@ impl Scan {
             [&mut self.objects, &mut self.excepted, &mut self.exposed, &mut self.controllers]
         {
             list.sort_by(|a, b| a.order().cmp(&b.order()));
+            list.sort_by_cached_key(|it| Reverse(it.worst()));
         }
         self.pending.sort_by(|a, b| a.order().cmp(&b.order()));
+        self.applications.sort_by_key(Covered::rank);
         self.not_scanned.sort();
     }
 }

@@ -1,6 +1,5 @@
 //! `driftlock suggest`: which writers get a rule, and what enforce would deny even so.
 
-pub mod records;
 pub mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};

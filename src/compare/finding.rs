@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::kinds::Severity;
 use crate::object::Path;
 
 /// What happened at a path.
@@ -37,6 +38,11 @@ impl Change {
         }
     }
 
+    /// Tampering blinds Argo CD, wherever it is.
+    pub fn least_severity(self) -> Option<Severity> {
+        (self == Self::Tampered).then_some(Severity::High)
+    }
+
     /// The mark before a path in a message.
     pub fn symbol(self) -> char {
         match self {
@@ -64,6 +70,8 @@ pub struct Finding {
     pub path: Path,
     pub change: Change,
     pub visibility: Visibility,
+    #[serde(default)]
+    pub severity: Severity,
     /// A restart, a scaling, or a create whose differences are findings of their own. It is recorded and never held against anyone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
@@ -74,7 +82,14 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(path: Path, change: Change, visibility: Visibility) -> Self {
-        Self { path, change, visibility, routine: false, advisory: false }
+        Self {
+            path,
+            change,
+            visibility,
+            severity: change.least_severity().unwrap_or_default(),
+            routine: false,
+            advisory: false,
+        }
     }
 
     /// Whether it is the kind of edit that driftlock exists for: hidden, and not routine.

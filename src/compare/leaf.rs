@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Change, Finding, Visibility};
+use crate::kinds::Severity;
 use crate::object::{Path, Segment};
 
 /// What else is known of a leaf's value.
@@ -25,6 +26,8 @@ pub struct Leaf {
     /// What happened to the subtree that it is reported with.
     pub change: Change,
     pub visibility: Visibility,
+    /// The worst in that subtree.
+    pub severity: Severity,
     /// The length of that subtree's path.
     pub reported_depth: usize,
     /// How many segments of the path Git has.
@@ -53,6 +56,7 @@ impl Leaf {
             path,
             change,
             visibility,
+            severity: change.least_severity().unwrap_or_default(),
             may_be_injected: false,
             kind: LeafKind::Plain,
             advisory: None,
@@ -76,6 +80,7 @@ impl Leaf {
         Finding {
             routine: self.kind == LeafKind::Routine,
             advisory: self.advisory.is_some(),
+            severity: self.severity,
             ..Finding::new(self.reported_path().into(), self.change, self.visibility)
         }
     }

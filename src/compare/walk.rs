@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use super::{Change, Leaf, LeafKind, Visibility};
 use crate::argo::{EXPOSED, INSTALLATION_ID, LAST_APPLIED, TRACKING_ID};
 use crate::json::{Document, Json};
-use crate::kinds::{Quirks, is_masked};
+use crate::kinds::{Quirks, is_masked, severity};
 use crate::object::{Fields, Implied, ObjectRef, Segment, Shape, alias_of, equal, is_in_template};
 
 /// The annotations that are no content. A change to them is tampering.
@@ -124,6 +124,12 @@ impl<'w> Walk<'w> {
         if self.segments > MAX_SEGMENTS {
             return Err(TooManyDifferences);
         }
+        for finding in self.leaves.chunk_by_mut(|a, b| a.reported_path() == b.reported_path()) {
+            let worst = finding.iter().map(|it| it.severity).max().unwrap_or_default();
+            for leaf in finding {
+                leaf.severity = worst;
+            }
+        }
         Ok(self.leaves)
     }
 
@@ -168,12 +174,14 @@ impl<'w> Walk<'w> {
         let (reported_depth, change) = place.reported.unwrap_or((self.path.len(), change));
         let is_map_entry =
             place.shape.is_element() && self.path.last().and_then(Segment::name).is_some();
+        let added = self.path.get(..reported_depth).filter(|_| change == Change::Added);
         let weight = |segment: &Segment| 1 + segment.text_len() / BYTES_A_SEGMENT;
         self.segments += self.path.iter().map(weight).sum::<usize>();
         self.leaves.push(Leaf {
             path: self.path.as_slice().into(),
             change,
             visibility: place.visibility.unwrap_or(own_visibility),
+            severity: severity(self.object, &self.path, added),
             reported_depth,
             declared_depth: place.declared_depth,
             may_be_injected: place.old.is_none_or(|old| old.is_str("")) || is_map_entry,

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Decision, Inputs, Note, Operation, Request, Verdict, controller};
 use crate::argo::Provenance;
-use crate::compare::{Advisory, Change, Leaf, LeafKind, one_per_finding};
-use crate::policy::{Controllers, Grant, Mode, Ruling, Scope, Strictness, Who};
+use crate::compare::{Advisory, Change, Finding, Leaf, LeafKind, findings, one_per_finding};
+use crate::policy::{Controllers, Grant, Mode, Ruling, Scope, Strictness, Unproven, Who};
 
 /// What the policy makes of one leaf.
 #[derive(Clone, Copy)]
@@ -69,6 +69,20 @@ pub fn decisions<'l, 'a>(
     leaves.iter().filter_map(decided).collect()
 }
 
+/// The findings that only a rule for this user allows. A scan cannot tell that from the object.
+pub fn allowed_for_user(
+    leaves: &[Leaf],
+    request: &Request<'_>,
+    inputs: &Inputs<'_>,
+) -> Vec<Finding> {
+    let who = Who::User { name: &request.user, groups: &request.groups };
+    findings(leaves.iter().filter(|leaf| {
+        leaf.is_hidden()
+            && inputs.policy.unproven(&leaf.path, &[]) == Some(Unproven::ForUsers)
+            && inputs.policy.ruling(&leaf.path, who) == Ruling::Allowed
+    }))
+}
+
 pub fn verdict(
     mut decisions: Vec<(&Leaf, LeafDecision<'_>)>,
     baseline: Provenance,
@@ -87,6 +101,7 @@ pub fn verdict(
         policy: strictness.policy.map(str::to_owned),
         baseline,
         findings: decisions.iter().map(|(leaf, _)| leaf.finding()).collect(),
+        decisions: decisions.iter().map(|(_, it)| it.decision).collect(),
         decisive: decisions.iter().filter(|(_, it)| it.decision == decision).count(),
         exception,
         excepted: excepted.collect(),

@@ -9,7 +9,10 @@ use super::{Note, Request, controller, managers, partial};
 use crate::argo::{Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager};
 use crate::compare::{Advisory, Change, Leaf, LeafKind, Pass, Visibility};
 use crate::json::Json;
-use crate::object::{Lookup, Owner, Owners, Path, Segment, equal, starts_with_fields};
+use crate::object::{
+    Ancestors, Lookup, Owner, Owners, Path, PathSet, Segment, equal, has_keyless_item,
+    starts_with_fields,
+};
 use crate::policy::{Ruling, Who};
 
 /// The leaves of a request, before any policy has ruled on them.
@@ -17,6 +20,8 @@ use crate::policy::{Ruling, Who};
 pub struct Edit {
     pub leaves: Vec<Leaf>,
     pub notes: Vec<Note>,
+    /// Where the request leads toward Git.
+    pub undone: Vec<Path>,
 }
 
 impl Edit {
@@ -24,6 +29,7 @@ impl Edit {
         Self {
             leaves: vec![Leaf::whole(Path::default(), Change::Unreadable, Visibility::Hidden)],
             notes: vec![Note::Unreadable(reason.to_string())],
+            undone: Vec::new(),
         }
     }
 
@@ -62,7 +68,7 @@ impl Edit {
         if changes.iter().all(|leaf| leaf.kind == LeafKind::Routine) {
             changes.retain(|leaf| leaf.change != Change::Removed);
             hide(&mut changes);
-            return Ok(Self { leaves: changes, notes: Vec::new() });
+            return Ok(Self { leaves: changes, ..Self::default() });
         }
         let baseline = case.baseline(old)?;
         let walk = || case.walk(Pass::Edit).with_partial_baseline(baseline.has_owned_fields_only());
@@ -72,6 +78,7 @@ impl Edit {
         {
             keep_shared(&mut leaves, &walk().run(old, new, applied.root())?);
         }
+        let undone = undone(&changes, &leaves);
         Filter(case).apply(&mut leaves, &[old, new]);
         partial::drop_outside_partial(case, &mut leaves, &baseline);
         let mut notes = Vec::new();
@@ -102,7 +109,7 @@ impl Edit {
         if baseline.has_owned_fields_only() && leaves.iter().any(may_be_declared) {
             notes.push(Note::OwnedFieldsOnly);
         }
-        Ok(Self { leaves, notes })
+        Ok(Self { leaves, notes, undone })
     }
 
     /// The leaves of a create are all that differs from the baseline, and the create itself.
@@ -114,7 +121,7 @@ impl Edit {
         let baseline = case.desired()?.or_else(copied);
         let mut created = Leaf::whole(Path::default(), Change::Created, Visibility::Hidden);
         let Some(baseline) = baseline.filter(|it| it.other_version(case.object).is_none()) else {
-            return Ok(Self { leaves: vec![created], notes: Vec::new() });
+            return Ok(Self { leaves: vec![created], ..Self::default() });
         };
         let mut leaves = against(&baseline, |git| case.drift(new, git))?;
         Filter(case).apply(&mut leaves, &[new]);
@@ -125,7 +132,7 @@ impl Edit {
         // With its differences named, the create itself is only for the record.
         created.kind = LeafKind::Routine;
         leaves.push(created);
-        Ok(Self { leaves, notes: Vec::new() })
+        Ok(Self { leaves, ..Self::default() })
     }
 }
 
@@ -139,6 +146,23 @@ fn against(
         keep_shared(&mut leaves, &walk(synced.root())?);
     }
     Ok(leaves)
+}
+
+/// The paths of those `changes` that are no differences from Git.
+fn undone(changes: &[Leaf], differences: &[Leaf]) -> Vec<Path> {
+    // Most requests undo nothing, and are spared the hashing.
+    if changes.iter().map(|it| &it.path).eq(differences.iter().map(|it| &it.path)) {
+        return Vec::new();
+    }
+    let differing: Ancestors<'_> = differences.iter().map(|it| &it.path).collect();
+    let exact: PathSet<'_> = differences.iter().map(|it| &it.path).collect();
+    let mut paths = Vec::from_iter(changes.iter().map(Leaf::reported_path));
+    paths.dedup();
+    paths
+        .into_iter()
+        .filter(|it| !differing.contains(it) && !exact.covers(it))
+        .map(Path::from)
+        .collect()
 }
 
 fn keep_shared(leaves: &mut Vec<Leaf>, others: &[Leaf]) {
@@ -171,6 +195,7 @@ fn hide(leaves: &mut [Leaf]) {
 /// webhook added it.
 fn drop_unowned(case: &Case<'_>, leaves: &mut Vec<Leaf>, new: Json<'_>, trusts_ownership: bool) {
     let owners = Owners::of(Some(new));
+    let is_outdated = LazyCell::new(|| has_keyless_item(new, case.shape()));
     leaves.retain(|leaf| {
         let may_be_anothers = match leaf.kind {
             LeafKind::Assigned => leaf.may_be_injected || !owners.is_empty(),
@@ -180,6 +205,7 @@ fn drop_unowned(case: &Case<'_>, leaves: &mut Vec<Leaf>, new: Json<'_>, trusts_o
         let is_addition = is_open && leaf.change != Change::Removed;
         !(is_addition && may_be_anothers)
             || owners.of_path(&leaf.path, case.shape()).next().is_some()
+            || (leaf.kind != LeafKind::Assigned && *is_outdated)
     });
 }
 
@@ -200,7 +226,7 @@ fn drop_changed_by_webhooks(
             && !leaf.is_declared()
             && !exposed.covers(&leaf.path)
     };
-    if !leaves.iter().any(is_candidate) {
+    if !leaves.iter().any(is_candidate) || has_keyless_item(new, case.shape()) {
         return;
     }
     let (owners, writers) = (Owners::of(Some(new)), request.managers());

@@ -1,10 +1,11 @@
 //! All that a judgement knows beside the object. Every command builds it here, from the same facts.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Access, Doubt, Subject};
+use super::{Access, Doubt, PastEdits, Subject};
 use crate::argo::{ArgoFacts, Desired, Fact, Ignores, Installation, Provenance, Source};
 use crate::json::Json;
 use crate::object::{KindSchema, Labels};
@@ -31,6 +32,8 @@ pub struct Writers {
     pub access: Access,
     /// The field managers of a live object that are controllers.
     pub controllers: BTreeSet<String>,
+    /// From the history.
+    pub past: Option<Arc<PastEdits>>,
 }
 
 pub struct Inputs<'a> {

@@ -2,6 +2,7 @@
 
 mod attribution;
 mod doubts;
+mod fate;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,9 +11,10 @@ use serde::{Serialize, Serializer};
 
 use self::attribution::Attribution;
 use self::doubts::Doubts;
+pub use self::fate::{Fate, fates};
 use super::case::{Case, Unreadable};
 use super::filter::Filter;
-use super::{Doubt, Inputs, controller, managers, partial};
+use super::{Doubt, Inputs, PastEdit, controller, managers, partial};
 use crate::argo::{
     Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID, TrackingMethod, annotation,
     is_argo_manager,
@@ -39,6 +41,9 @@ pub struct Drift {
     pub finding: Finding,
     pub origin: Origin,
     pub manager: Option<String>,
+    /// Who made it, if the history knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     pub time: Option<Timestamp>,
     #[serde(rename = "exception", skip_serializing_if = "Standing::has_no_grant")]
     pub standing: Standing,
@@ -162,11 +167,14 @@ impl Inspection {
         if !has_tracking_label(live, inputs) {
             return self.visible.push(finding(Visibility::Visible));
         }
+        let finding = finding(Visibility::Hidden);
+        let past = inputs.writers.past.as_ref().and_then(|it| it.behind(&finding.path, &[]));
         self.drift.push(Drift {
-            finding: finding(Visibility::Hidden),
+            finding,
             origin: Origin::Unknown,
             manager: None,
-            time: None,
+            user: past.map(|it| it.user.clone()),
+            time: past.map(PastEdit::second),
             standing: Standing::Open,
             doubts: BTreeSet::from([Doubt::Mark]),
         });

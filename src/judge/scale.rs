@@ -36,5 +36,5 @@ pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> 
     }
     let mut leaves = vec![leaf];
     Filter(case).apply(&mut leaves, &[parent]);
-    Ok(Edit { leaves, notes: Vec::new() })
+    Ok(Edit { leaves, ..Edit::default() })
 }

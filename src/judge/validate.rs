@@ -12,15 +12,36 @@ use super::{
     writer,
 };
 use crate::argo::{EXPOSED, Exposure, annotation};
-use crate::compare::{Change, Leaf, Visibility};
+use crate::compare::{Change, Finding, Leaf, Visibility};
 use crate::json::Json;
+use crate::kinds::severity;
 use crate::object::Path;
 use crate::policy::Mode;
 
-/// `None` if there is nothing to say of the request.
+/// All that there is to say of a request.
+#[derive(Default)]
+pub struct Judgement {
+    /// `None` if it has no findings.
+    pub verdict: Option<Verdict>,
+    /// What only a rule for this user allows.
+    pub allowed: Vec<Finding>,
+    /// Where it leads toward Git.
+    pub undone: Vec<Path>,
+}
+
+impl From<Option<Verdict>> for Judgement {
+    fn from(verdict: Option<Verdict>) -> Self {
+        Self { verdict, ..Self::default() }
+    }
+}
+
 pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
+    judgement(request, inputs).verdict
+}
+
+pub fn judgement(request: &Request<'_>, inputs: &Inputs<'_>) -> Judgement {
     if inputs.policy.strictest().mode == Mode::Disabled {
-        return None;
+        return Judgement::default();
     }
     let case = || {
         Case::new(
@@ -28,30 +49,33 @@ pub fn validate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Verdict> {
             &[request.old_object, request.object, request.is_scale().then_some(inputs.object)],
         )
     };
-    let mut verdict = match (writer(request, inputs.installation), request.operation) {
-        (Writer::Kubernetes, _) | (_, Operation::Connect) => return None,
-        (Writer::Sync, _) => return leftover::record(request, case),
-        (Writer::Other, Operation::Delete) => conclude(request, inputs, deletion(request, inputs)),
+    let mut judgement = match (writer(request, inputs.installation), request.operation) {
+        (Writer::Kubernetes, _) | (_, Operation::Connect) => return Judgement::default(),
+        (Writer::Sync, _) => return leftover::record(request, case).into(),
+        (Writer::Other, Operation::Delete) => {
+            conclude(request, inputs, deletion(request, inputs)).into()
+        }
         (Writer::Other, _) if request.is_scale() => {
             let edit =
                 scale::edit(&case(), request).unwrap_or_else(|reason| Edit::unreadable(&reason));
-            conclude(request, inputs, edit)
+            conclude(request, inputs, edit).into()
         }
         (Writer::Other, _) => match request.versions() {
             Some((old, new)) => write(&case(), request, old, new),
-            None => conclude(request, inputs, Edit::unreadable(&Unreadable::NoObject)),
+            None => conclude(request, inputs, Edit::unreadable(&Unreadable::NoObject)).into(),
         },
-    }?;
-    if request.names_sync_manager() && inputs.installation.identify(&request.user).is_none() {
-        verdict.notes.push(Note::UnknownArgoUser);
+    };
+    if let Some(verdict) = &mut judgement.verdict {
+        let is_unknown_argo =
+            request.names_sync_manager() && inputs.installation.identify(&request.user).is_none();
+        verdict.notes.extend(is_unknown_argo.then_some(Note::UnknownArgoUser));
+        verdict
+            .notes
+            .extend((inputs.writers.access == Access::Unavailable).then_some(Note::NoAccessReview));
+        let lacks_application = verdict.decision == Decision::Denied && inputs.lacks_application();
+        verdict.notes.extend(lacks_application.then_some(Note::NoApplication));
     }
-    if inputs.writers.access == Access::Unavailable {
-        verdict.notes.push(Note::NoAccessReview);
-    }
-    if verdict.decision == Decision::Denied && inputs.lacks_application() {
-        verdict.notes.push(Note::NoApplication);
-    }
-    Some(verdict)
+    judgement
 }
 
 fn deletion(request: &Request<'_>, inputs: &Inputs<'_>) -> Edit {
@@ -60,7 +84,8 @@ fn deletion(request: &Request<'_>, inputs: &Inputs<'_>) -> Edit {
         request.old_object.and_then(|old| old.at(&["metadata", "deletionTimestamp"])).is_some();
     let mut edit = Edit::default();
     if !is_gone_from_git && !is_under_way {
-        edit.leaves.push(Leaf::whole(Path::default(), Change::Deleted, Visibility::Visible));
+        let deleted = Leaf::whole(Path::default(), Change::Deleted, Visibility::Visible);
+        edit.leaves.push(Leaf { severity: severity(&inputs.subject.object, &[], None), ..deleted });
     }
     edit
 }
@@ -79,8 +104,8 @@ fn write(
     request: &Request<'_>,
     old: Option<Json<'_>>,
     new: Json<'_>,
-) -> Option<Verdict> {
-    let Edit { mut leaves, mut notes } = Edit::of(case, request, old, new);
+) -> Judgement {
+    let Edit { mut leaves, mut notes, undone } = Edit::of(case, request, old, new);
     let involves_exposure =
         [old, Some(new)].into_iter().flatten().any(|it| annotation(it, EXPOSED).is_some());
     let patch = LazyCell::new(|| ExposePatch::new(case, old, new));
@@ -105,7 +130,16 @@ fn write(
             Obstacle::Subresource
         }));
     }
-    decide::verdict(decisions, case.inputs.provenance(), notes)
+    let passes_some = decisions.len() < leaves.len();
+    Judgement {
+        allowed: if passes_some {
+            decide::allowed_for_user(&leaves, request, case.inputs)
+        } else {
+            Vec::new()
+        },
+        verdict: decide::verdict(decisions, case.inputs.provenance(), notes),
+        undone,
+    }
 }
 
 /// What should have been exposed and is not is only warned of. Returns those leaves.

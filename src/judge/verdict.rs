@@ -11,6 +11,10 @@ use crate::policy::{Grant, Mode};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
+    /// Only in the history: it is the creation of an exception.
+    Granted,
+    /// Only in the history: a rule allows it for this user.
+    Allowed,
     /// A controller made it.
     Trusted,
     Recorded,
@@ -26,6 +30,8 @@ pub enum Decision {
 impl Decision {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Granted => "granted",
+            Self::Allowed => "allowed",
             Self::Trusted => "trusted",
             Self::Recorded => "recorded",
             Self::Excepted => "excepted",
@@ -47,6 +53,8 @@ pub struct Verdict {
     pub baseline: Provenance,
     /// Those that led to the decision come first.
     pub findings: Vec<Finding>,
+    /// What became of each of them.
+    pub decisions: Vec<Decision>,
     /// How many findings, from the first, led to the decision.
     pub decisive: usize,
     /// The exception that let any of the findings pass.

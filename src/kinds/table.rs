@@ -41,6 +41,7 @@ pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
             ..PLAIN
         },
         ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", "Lease") => &Quirks { is_never_managed: true, ..PLAIN },
+        ("driftlock.dev", "DriftHistory" | "ClusterDriftHistory") => &Quirks { is_never_managed: true, ..PLAIN },
         ("", "Namespace") => &Quirks {
             housekeeping: FieldPaths(&[&["spec", "finalizers"]]),
             is_generated: generated::in_namespace,

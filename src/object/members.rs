@@ -236,6 +236,18 @@ pub fn key_pair(key: &str, value: Json<'_>) -> KeyPair {
     (key.into(), text.into())
 }
 
+/// Whether an item of a keyed list lacks all its keys, as `imagePullSecrets: [{}]` does. The API
+/// server then cannot work out managedFields: older versions clear them, and newer ones keep them
+/// as they were.
+pub fn has_keyless_item(value: Json<'_>, shape: Shape<'_>) -> bool {
+    let naming =
+        value.is_array().then(|| Naming::of(shape)).filter(|it| matches!(it, Naming::Keys(_)));
+    let is_keyless =
+        |item| naming.as_ref().is_some_and(|it| matches!(it.segment(0, item), Segment::Index(_)));
+    value.items().any(|item| is_keyless(item) || has_keyless_item(item, shape.item()))
+        || value.entries().any(|(name, field)| has_keyless_item(field, shape.field(&name)))
+}
+
 /// The value at `path` in `root`, whose shape is `shape`.
 pub fn resolve<'a>(root: Json<'a>, shape: Shape<'_>, path: &[Segment]) -> Option<Json<'a>> {
     let step = |(value, shape): (Json<'a>, _), segment: &Segment| {

@@ -142,6 +142,22 @@ impl<'a> Effective<'a> {
         excuse
     }
 
+    /// The exception of this name, if it is in force.
+    pub fn grant(&self, name: &str) -> Option<&'a Grant> {
+        self.exceptions.iter().map(|it| &it.grant).find(|it| it.name == name)
+    }
+
+    /// Whether a rule for `path` may allow a user whom it does not name: by a group, or were it valid.
+    pub fn needs_more_than_user(&self, path: &[Segment]) -> bool {
+        let tenants = self.tenants.iter().flat_map(|policy| &policy.allow);
+        let mut rules = self.allow.iter().flat_map(|rules| rules.iter());
+        let fits = |rule: &Rule| rule.may_allow(&self.object, path, &[]);
+        let has_groups =
+            |rule: &Rule| rule.writers.as_ref().is_some_and(|it| !it.groups.is_empty());
+        rules.any(|rule| fits(rule).is_some_and(|it| it == Unproven::Broken || has_groups(rule)))
+            || tenants.into_iter().any(|rule| fits(rule).is_some())
+    }
+
     /// Whether `path` is worth adding to the status of the exception called `name`.
     pub fn lacks_edit(&self, name: &str, object: &ObjectRef, path: &[Segment]) -> bool {
         let exception = self.exceptions.iter().find(|it| it.grant.name == name);

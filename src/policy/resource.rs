@@ -78,7 +78,7 @@ pub enum ManifestError {
 }
 
 /// An exception, as the record of an excepted edit names it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub name: String,

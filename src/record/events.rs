@@ -18,11 +18,13 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::table::{Observed, Table, Write};
+use super::pace::Pace;
 use crate::cluster::api::{self, ApiError, Verb};
+use crate::history::Entry;
 use crate::judge::{Subject, Verdict};
 use crate::object::ObjectRef;
 
@@ -61,6 +63,24 @@ impl Events {
         let edit = (user, verdict.decision, verdict.decisive_findings());
         let event = || wording::event(user, subject, verdict, now);
         let observed = self.0.table.lock().observe(object, edit, now, event);
+        self.follow_up(&observed);
+    }
+
+    /// Notes that `application` has gained these hidden edits.
+    pub fn observe_drift(
+        &self,
+        application: &ObjectRef,
+        uid: &str,
+        entries: &[&Entry],
+        now: Timestamp,
+    ) {
+        let edits = Vec::from_iter(entries.iter().map(|it| (&it.user, &it.object, &it.finding)));
+        let event = || wording::drift_event(application, uid, entries, now);
+        let observed = self.0.table.lock().observe((application, uid), edits, now, event);
+        self.follow_up(&observed);
+    }
+
+    fn follow_up(&self, observed: &Observed) {
         match observed {
             Observed::Due => self.0.changed.notify_one(),
             Observed::Merged => {}
@@ -84,8 +104,7 @@ impl Drop for Events {
 
 impl Shared {
     async fn publish(self: Arc<Self>, client: Client) {
-        // The time by which the calls made so far would have been made at the steady rate.
-        let mut earned = Instant::now();
+        let pace = Pace::new(SPACING, BURST);
         let mut failing = false;
         while let Some(write) = self.next().await {
             let outcome = api::within(CALL_TIMEOUT, send(&client, &write)).await;
@@ -97,10 +116,7 @@ impl Shared {
             }
             failing = outcome.is_err();
             self.table.lock().settle(&write, outcome.ok());
-            earned = earned.max(Instant::now()) + SPACING;
-            if let Some(allowed) = earned.checked_sub(SPACING * BURST) {
-                sleep_until(allowed).await;
-            }
+            pace.wait().await;
         }
         self.finished.cancel();
     }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
-use crate::judge::{Decision, Note, Operation, Request, Subject, Verdict};
+use crate::judge::{Decision, Note, Operation, Request, Subject, Verdict, whole_second};
 use crate::object::ObjectRef;
 use crate::policy::{Grant, ResourceKind, spec};
 
@@ -29,8 +29,7 @@ struct Heading<'a> {
 
 impl<'a> Heading<'a> {
     fn new(cluster: &'a str, now: Timestamp) -> Self {
-        let time = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        Self { schema_version: SCHEMA_VERSION, time, cluster }
+        Self { schema_version: SCHEMA_VERSION, time: whole_second(now), cluster }
     }
 }
 

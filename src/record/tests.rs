@@ -81,6 +81,7 @@ impl Bench {
                 ..Provenance::unversioned(Source::Argocd)
             },
             findings: vec![Finding::new(path, Change::Added, Visibility::Hidden)],
+            decisions: vec![Decision::Denied],
             decisive: 1,
             exception: None,
             excepted: Vec::new(),

@@ -4,6 +4,7 @@ use crate::argo::{AppName, Application, Installation, Snapshot, Source};
 
 /// An Application's status changes far more often than this does.
 #[derive(PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Plan {
     pub name: AppName,
     /// Its name to its own Argo CD, which need not be the first.
@@ -18,6 +19,8 @@ pub struct Plan {
     pub has_source_list: bool,
     pub has_failed_comparison: bool,
     pub uses_plugin: bool,
+    /// Such an Argo CD tracks by label, and tells Helm no patch version of Kubernetes.
+    pub is_for_version_2: bool,
 }
 
 impl Plan {
@@ -42,6 +45,8 @@ impl Plan {
             has_source_list: application.has_source_list(),
             has_failed_comparison: is_from_argocd && application.has_failed_comparison(),
             uses_plugin: application.uses_plugin(),
+            is_for_version_2: !application.shows_argo_cd_3()
+                && installation.instance(home).is_some_and(|it| it.may_be_version_2),
         }
     }
 }

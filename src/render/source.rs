@@ -104,7 +104,10 @@ impl Render<'_> {
         version: &'a str,
         apis: &'a [String],
     ) -> (&'a str, &'a [String]) {
-        let version = if version.is_empty() { &self.setting.kube_version } else { version };
+        let served = self.setting.kube_version.as_str();
+        let minor = served.match_indices('.').nth(1).and_then(|(at, _)| served.get(..at));
+        let served = minor.filter(|_| self.plan.is_for_version_2).unwrap_or(served);
+        let version = if version.is_empty() { served } else { version };
         // Argo CD drops a distribution's suffix, with which a chart's `kubeVersion` would see a pre-release.
         let version = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
         (version, if apis.is_empty() { &self.setting.api_versions } else { apis })

@@ -1,5 +1,6 @@
 //! One admission request: the steps of the judgement, with the look-ups between them.
 
+use std::mem;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -20,7 +21,7 @@ use crate::record::{Metrics, Recorder, Webhook};
 use crate::rewrite;
 
 pub struct Admission {
-    pub caches: Caches,
+    pub caches: Arc<Caches>,
     pub baselines: Baselines,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
@@ -174,7 +175,7 @@ impl Admission {
         is_sync: bool,
         deadline: Instant,
     ) -> Result<Surroundings, Refusal> {
-        let Caches { namespaces, schemas, lookups, .. } = &self.caches;
+        let Caches { namespaces, schemas, lookups, .. } = &*self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
         let labels = if object.is_namespace() {
             None
@@ -226,11 +227,12 @@ impl Admission {
             now,
         };
         let inputs = Inputs::new(subject, stored, facts);
-        let (verdict, patch) = match webhook {
-            Webhook::Validate => (judge::validate(request, &inputs), None),
+        let (mut judgement, patch) = match webhook {
+            Webhook::Validate => (judge::judgement(request, &inputs), None),
             Webhook::Mutate => rewrite::mutate(request, &inputs)
-                .map_or((None, None), |it| (it.verdict, Some(it.patch))),
+                .map_or_else(Default::default, |it| (it.verdict.into(), Some(it.patch))),
         };
+        let verdict = &mut judgement.verdict;
         let mut findings = verdict.iter().flat_map(|it| &it.findings);
         if around.access == Access::NotAsked
             && (patch.is_some() || findings.any(|it| !it.routine))
@@ -250,7 +252,8 @@ impl Admission {
             allowed: verdict.as_ref().is_none_or(|it| it.decision != Decision::Denied),
             body: super::respond(request, judged, patch.as_ref(), advice),
         };
-        let mut edits = verdict.map(|it| it.excepted).unwrap_or_default();
+        let mut edits = verdict.as_mut().map(|it| mem::take(&mut it.excepted)).unwrap_or_default();
+        self.recorder.remember(request, subject, judgement, around.is_sync, now);
         edits.retain(|(name, path)| inputs.policy.lacks_edit(name, object, path));
         if edits.is_empty() || request.dry_run || !answer.allowed {
             return Step::Answer(answer);

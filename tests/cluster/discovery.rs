@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use serde_json::json;
 
 use crate::scan::{add_key, findings, scan};
-use crate::support::manifests::{application_crd, config_map, deployment};
+use crate::support::manifests::{application_crd, config_map, deployment, set_env};
 use crate::support::remote::{Remote, respond};
 use crate::support::{App, Cluster, Guard, Hub, Options, Scratch, SyncMode, User};
 
@@ -65,7 +65,8 @@ fn a_scan_and_status_name_an_application_with_objects_that_were_not_judged() {
     let away = App::new(&cluster, "billing", SyncMode::Client);
     apply_application(&cluster, &away, "https://edge.example.com", &["ledger"]);
     let result = cluster.driftlock(&["scan", "-A", "-o", "json"]).exits(0).json();
-    let covered = json!([{"name": app.name, "listed": 1, "judged": 1, "findings": 0}]);
+    let none = json!({"high": 0, "medium": 0, "low": 0});
+    let covered = json!([{"name": app.name, "listed": 1, "judged": 1, "findings": 0, "severities": none, "oldestEdit": null}]);
     assert_eq!(result["applications"], covered);
     let elsewhere = json!([{"name": "billing", "destination": "https://edge.example.com", "scanContext": null}]);
     assert_eq!(result["elsewhere"], elsewhere);
@@ -172,4 +173,21 @@ fn a_default_of_a_later_kubernetes_is_no_leftover() {
     let flags = [&["deployments", "--kubeconfig", &kubeconfig], &hub.flags()[..]].concat();
     assert_eq!(findings(&scan(cluster, &app, &flags, 1)), ["web spec.template.spec.hostname"]);
     assert!(later.calls("/deployments") > 0);
+}
+
+/// The API server stops working out managedFields for such an object.
+#[test]
+fn a_list_item_without_its_key_hides_no_edit() {
+    let cluster = Cluster::shared();
+    let app = App::new(cluster, &cluster.namespace_in_mode("keyless", "enforce"), SyncMode::Client);
+    let mut web = deployment("web");
+    app.sync(from_ref(&web));
+    web["spec"]["template"]["spec"]["imagePullSecrets"] = json!([{}]);
+    app.sync(from_ref(&web));
+    let edit = |name| cluster.strategic_patch(&app.path_of(&web), &set_env(name, "1"));
+    edit("EARLY").success();
+    let guard = Guard::start(cluster, &[]);
+    guard.register(&app.namespace);
+    assert!(edit("LATE").denial().contains("env[name=LATE]"));
+    assert!(findings(&scan(cluster, &app, &[], 1)).concat().contains("env[name=EARLY]"));
 }

@@ -56,12 +56,11 @@ impl Stage {
         Self { cluster, app, git, barrier, _repo: repo }
     }
 
-    fn reset(&self) {
-        let kinds = "deployments,configmaps,driftexceptions,clusterdriftpolicies";
+    fn clear(&self) {
+        let kinds = "deployments,configmaps,driftexceptions,drifthistories,clusterdriftpolicies";
         self.cluster.kubectl(&["-n", SHOP, "delete", kinds, "--all"]).success();
         self.cluster.kubectl(&["label", "namespace", SHOP, "driftlock.dev/mode-"]).success();
         self.app.sync(&self.git);
-        self.wait_for_labels();
     }
 
     /// One watch brings all namespaces, in order.
@@ -85,6 +84,15 @@ impl Stage {
         if line == "argocd app sync shop >/dev/null" {
             self.app.sync(&self.git);
             return String::new();
+        }
+        if line.starts_with("driftlock log") {
+            wait_until("the history", || {
+                let stored = self
+                    .cluster
+                    .kubectl(&["-n", SHOP, "get", "drifthistories", "-o=yaml"])
+                    .success();
+                ["state: live", "by: edit"].iter().all(|it| stored.contains(it))
+            });
         }
         let alice = std::fs::read(self.cluster.user(User::Alice).kubeconfig).unwrap();
         let mut kubeconfig: Value = serde_json::from_slice(&alice).unwrap();
@@ -111,7 +119,7 @@ impl Stage {
 
     /// `page`, with what its commands print today.
     fn replay(&self, page: &str) -> String {
-        self.reset();
+        self.wait_for_labels();
         let (folder, mut lines, mut replayed) = (Scratch::new(), page.lines(), String::new());
         while let Some(line) = lines.next() {
             writeln!(replayed, "{line}").unwrap();
@@ -148,9 +156,8 @@ fn timeless(page: &str) -> String {
 #[test]
 fn the_commands_in_the_docs_print_what_the_docs_show() {
     let stage = Stage::new();
-    let guard = Guard::start(&stage.cluster, &[]);
-    guard.register_with(None, &[]);
     let docs = std::fs::read_dir(repository("docs")).unwrap().map(|it| it.unwrap().path());
+    let docs = docs.filter(|it| it.extension().is_some_and(|it| it == "md"));
     let (mut stale, mut pages) = (Vec::new(), 0);
     for file in docs.chain([repository("README.md")]) {
         let page = std::fs::read_to_string(&file).unwrap();
@@ -158,6 +165,11 @@ fn the_commands_in_the_docs_print_what_the_docs_show() {
             continue;
         }
         pages += 1;
+        stage.clear();
+        // The history follows a moment behind, so only its own page has one.
+        let retention = if file.ends_with("history.md") { "30d" } else { "0s" };
+        let guard = Guard::start(&stage.cluster, &["--history-retention", retention]);
+        guard.register_with(None, &[]);
         let replayed = stage.replay(&page);
         let [shown, printed] = [&page, &replayed].map(|it| timeless(it));
         if shown != printed && std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {

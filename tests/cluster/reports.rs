@@ -57,7 +57,7 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
 
     let (app, map) = (app(cluster, SyncMode::Client), config_map("settings"));
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "shop"}});
-    app.sync(&[map.clone(), role.clone()]);
+    app.sync(&[map.clone(), role.clone(), config_map("clean")]);
     let keys: Value = (0..300).map(|n| (format!("key-{n}"), "hunter2")).collect();
     cluster.merge_patch(&app.path_of(&map), &json!({"data": keys})).success();
     cluster
@@ -74,6 +74,8 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
         (&json!(300), 250)
     );
     assert_eq!(report["results"][0]["resources"][0]["uid"], app.live(&map)["metadata"]["uid"]);
+    assert_eq!(report["summary"]["pass"], 1);
+    assert_eq!(cluster.get(cluster_path).success()["results"][0]["severity"], "low");
     assert!(!report.to_string().contains("hunter2"));
     assert_eq!(
         cluster.get(cluster_path).success()["results"][0]["properties"]["path"],
@@ -122,6 +124,6 @@ fn a_broken_aggregated_api_is_named_and_the_rest_is_scanned(cluster: &Cluster) {
         result["notScanned"],
         json!([{"apiVersion": "broken.example.com/v1", "reason": "its API server does not answer"}])
     );
-    assert_eq!(result["scanned"], 2);
+    assert_eq!(result["scanned"], 3);
     cluster.driftlock(&["scan", "-A", "--exclude", "broken.example.com"]).success();
 }

@@ -157,19 +157,20 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
         result,
         json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [],
             "controllers": [], "programs": [], "elsewhere": [],
-            "applications": [{"name": app.name, "listed": 0, "judged": 2, "findings": 1}], "objects": [{
+            "applications": [{"name": app.name, "listed": 0, "judged": 2, "findings": 1, "oldestEdit": time,
+                "severities": {"high": 0, "medium": 1, "low": 0}}], "objects": [{
             "application": app.name,
             "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
             "baseline": {"source": "applied", "revisions": []},
             "findings": [{
-                "path": debug, "change": "added", "visibility": "hidden", "origin": "edit", "manager": "kubectl-set",
+                "path": debug, "change": "added", "visibility": "hidden", "severity": "medium", "origin": "edit", "manager": "kubectl-set",
                 "time": null, "live": {"name": "DEBUG", "value": "on\n\u{1b}[2J"},
             }],
         }]})
     );
     for format in ["text", "markdown"] {
         let text = cluster.driftlock(&["scan", "-n", &app.namespace, "-o", format]).exits(1).stdout;
-        assert!(text.contains(&format!("{debug}  (edit by kubectl-set, ")), "{text}");
+        assert!(text.contains(&format!("{debug}  (medium, edit by kubectl-set, ")), "{text}");
         assert!(text.contains("1 finding in 1 of 2 objects"), "{text}");
         assert!(!text.contains('\u{1b}'), "{text}");
         assert_eq!(text.contains(r#""value":"on"#), format == "text", "{text}");

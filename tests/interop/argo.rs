@@ -193,6 +193,11 @@ impl<'a> Argo<'a> {
         self.cluster.path_of(&secret)
     }
 
+    /// A build from source tells no version, and only Argo CD 2 leaves its default method unnamed.
+    pub fn is_version_2(&self) -> bool {
+        self.call("GET", "/settings", &Value::Null).success().get("trackingMethod").is_none()
+    }
+
     /// Merges `data` into `argocd-cm`.
     pub fn set(&self, data: &Value) {
         let path = format!("/api/v1/namespaces/{}/configmaps/argocd-cm", self.namespace);

@@ -111,8 +111,9 @@ fn of_a_helm_chart_in_a_tenants_application() {
         ("app/motd.txt", "hello, world"),
         ("app/.argocd-source.yaml", "helm: {ignoreMissingValueFiles: true}"),
     ]);
+    // An older Argo CD takes the pattern for a missing file.
     let helm = json!({
-        "valueFiles": ["z.yaml", "missing.yaml", "../env/*.yaml"],
+        "valueFiles": ["z.yaml", "missing.yaml", "../env/prod.yaml", "../env/*.yaml"],
         "values": "{lost: true}",
         "valuesObject": {"d": "inline", "e": "inline", "off": false},
         "parameters": [

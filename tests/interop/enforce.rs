@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::application::{Application, Mode, sync};
 use crate::argo::{Argo, REMOTE, wait_for_baselines};
-use crate::support::{Repo, User, manifests, wait_for};
+use crate::support::{Guard, Repo, User, manifests, wait_for};
 
 /// The second edition adds, changes and removes fields, and swaps one object for another.
 fn edition(name: &str, is_second: bool) -> Vec<Value> {
@@ -20,12 +20,15 @@ fn edition(name: &str, is_second: bool) -> Vec<Value> {
     }
     let kind = if is_second { "Secret" } else { "ServiceAccount" };
     let swapped = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
-    vec![web, settings, role, swapped]
+    // Argo CD 2.14 creates a Role twice under `Replace=true`, and fails with or without a guard.
+    let role = Some(role).filter(|_| name != "replace" || !Argo::shared().is_version_2());
+    [web, settings, swapped].into_iter().chain(role).collect()
 }
 
 fn syncs_pass_and_a_ui_edit_is_denied(cluster: &str, flags: &[&str], ui: User) {
     let (argo, repo) = (Argo::shared(), Repo::new());
     let namespace = argo.cluster.namespace_in_mode("enforce", "enforce");
+    Guard::install_crds(argo.cluster);
     let guard = argo.guard(&namespace, flags);
     let commit = |is_second| {
         let [.., last] =
@@ -73,6 +76,20 @@ fn syncs_pass_and_a_ui_edit_is_denied(cluster: &str, flags: &[&str], ui: User) {
     let record = guard.record(|record| record["decision"] == "denied");
     assert_eq!(record["user"], ui.name());
     sync(&applications);
+    if matches!(ui, User::ArgoUi) {
+        wait_for("the person in the history, and the sync that undid the edit", || {
+            let log = argo
+                .cluster
+                .driftlock(&["log", "-n", &namespace, "--user=admin", "-o=json"])
+                .exits(0)
+                .json();
+            let is_told = |it: &&Value| {
+                it["via"] == ui.name() && it["state"] == "gone" && it["ended"]["by"] == "sync"
+            };
+            (log["entries"].as_array()?.iter().filter(is_told).count() == applications.len())
+                .then_some(())
+        });
+    }
 }
 
 #[test]

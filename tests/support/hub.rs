@@ -51,8 +51,7 @@ impl Hub {
             render: Box::new(render),
             head: watch::Sender::new(1),
         });
-        let settings =
-            json!({"appLabelKey": "app.kubernetes.io/instance", "controllerNamespace": "argocd"});
+        let settings = json!({"appLabelKey": "app.kubernetes.io/instance", "controllerNamespace": "argocd", "trackingMethod": "annotation"});
         let routes = Router::new()
             .route("/api/v1/settings", get(settings.to_string()))
             .route("/api/v1/session/userinfo", get(r#"{"loggedIn":true}"#))

@@ -13,6 +13,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
 mod app;
+pub mod browser;
 mod client;
 mod cluster;
 mod guard;

@@ -58,3 +58,38 @@ groups:
         annotations:
           summary: An unknown user writes as argocd-controller.
           description: If Argo CD syncs as this user, add it to argocd.users. `driftlock status` names it.
+      - alert: DriftlockHistoryIncomplete
+        expr: sum(increase(driftlock_history_dropped_edits_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock's history is missing edits.
+          description: "`driftlock log -A` names whose found no room. If it names none, the guard's log has the cause."
+  - name: driftlock-drift
+    rules:
+      - alert: DriftlockHighSeverityDrift
+        # Every replica reports the same edits.
+        expr: max by (application) (driftlock_live_hidden_edits{severity="high"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A hidden edit has changed the privileges or exposure of {{ $labels.application }}, or stopped its work.
+          description: "`driftlock log --app {{ $labels.application }}` says who made it."
+      - alert: DriftlockDenialBurst
+        expr: sum(increase(driftlock_requests_total{webhook="validate",outcome="denied"}[5m])) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock is denying many edits.
+          description: A controller or a pipeline may be stuck. `driftlock log -A --since 10m` names it.
+      - alert: DriftlockExceptionTaken
+        expr: sum(increase(driftlock_exceptions_created_total[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Somebody has taken an exception from driftlock.
+          description: "`driftlock log -A --since 1h` says who, why, and what they have edited."
+      - alert: DriftlockEditOutlivedException
+        expr: sum by (application) (max by (application, severity) (driftlock_live_edits_past_exception)) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An exception for {{ $labels.application }} has ended, and its edits are still live.
+          description: Put them in Git, or undo them with `driftlock fix --app {{ $labels.application }}`.

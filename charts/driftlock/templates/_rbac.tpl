@@ -36,6 +36,52 @@ subjects:
   resources: [applications, appprojects]
   verbs: [get, list, watch]
 - apiGroups: [driftlock.dev]
-  resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]
+  resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
   verbs: [get, list, watch]
+{{- end -}}
+
+{{/* Reading Kubernetes' own kinds. Takes verbs and secrets. RBAC cannot say "all but Secrets", so the core group is spelled out. */}}
+{{- define "driftlock.builtinRules" -}}
+- apiGroups: [""]
+  resources:
+    - configmaps
+    - endpoints
+    - limitranges
+    - nodes
+    - persistentvolumeclaims
+    - persistentvolumes
+    - pods
+    - podtemplates
+    - replicationcontrollers
+    - resourcequotas
+    {{- if .secrets }}
+    - secrets
+    {{- end }}
+    - serviceaccounts
+    - services
+  verbs: {{ .verbs }}
+- apiGroups:
+    - admissionregistration.k8s.io
+    - apiregistration.k8s.io
+    - apps
+    - autoscaling
+    - batch
+    - certificates.k8s.io
+    - discovery.k8s.io
+    - flowcontrol.apiserver.k8s.io
+    - networking.k8s.io
+    - node.k8s.io
+    - policy
+    - rbac.authorization.k8s.io
+    - resource.k8s.io
+    - scheduling.k8s.io
+    - storage.k8s.io
+    - storagemigration.k8s.io
+  resources: ["*"]
+  verbs: {{ .verbs }}
+{{- end -}}
+
+{{/* How long the history keeps an edit, or nothing if there is none. `helm upgrade --reuse-values` brings no `history`. */}}
+{{- define "driftlock.historyRetention" -}}
+{{- if dig "enabled" true (.Values.history | default dict) }}{{ dig "retention" "30d" (.Values.history | default dict) }}{{ end }}
 {{- end -}}

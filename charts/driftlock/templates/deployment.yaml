@@ -62,6 +62,7 @@ spec:
             - --metrics-listen={{ $address }}:{{ .Values.metricsPort }}
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay=5s
+            - --history-retention={{ include "driftlock.historyRetention" . | default "0s" }}
             {{- if eq .Values.tls.source "self" }}
             - --tls-secret={{ .Release.Namespace }}/{{ include "driftlock.tlsSecret" . }}
             - --tls-name={{ include "driftlock.serviceHost" . }}

@@ -45,6 +45,20 @@ rules:
     resources: {{ toJson .resources }}
     verbs: [get]
   {{- end }}
+  {{- if include "driftlock.historyRetention" . }}
+  - apiGroups: [driftlock.dev]
+    resources: [clusterdrifthistories, drifthistories]
+    verbs: [create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  {{- include "driftlock.builtinRules" (dict "verbs" "[get]") | nindent 2 }}
+  {{- range dig "readable" list (.Values.history | default dict) }}
+  - apiGroups: {{ toJson .apiGroups }}
+    resources: {{ toJson .resources }}
+    verbs: [get]
+  {{- end }}
+  {{- end }}
   {{- if eq .Values.tls.source "self" }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

@@ -13,43 +13,7 @@ metadata:
   {{- include "driftlock.clusterMetadata" (list . "-scan") | nindent 2 }}
 rules:
   {{- include "driftlock.judgementRules" . | nindent 2 }}
-  {{- /* RBAC cannot say "all but Secrets", so the core group is spelled out. */}}
-  - apiGroups: [""]
-    resources:
-      - configmaps
-      - endpoints
-      - limitranges
-      - nodes
-      - persistentvolumeclaims
-      - persistentvolumes
-      - pods
-      - podtemplates
-      - replicationcontrollers
-      - resourcequotas
-      {{- if .Values.scan.secrets }}
-      - secrets
-      {{- end }}
-      - serviceaccounts
-      - services
-    verbs: [get, list]
-  - apiGroups:
-      - admissionregistration.k8s.io
-      - apiregistration.k8s.io
-      - apps
-      - autoscaling
-      - batch
-      - certificates.k8s.io
-      - discovery.k8s.io
-      - flowcontrol.apiserver.k8s.io
-      - networking.k8s.io
-      - node.k8s.io
-      - policy
-      - rbac.authorization.k8s.io
-      - resource.k8s.io
-      - scheduling.k8s.io
-      - storage.k8s.io
-    resources: ["*"]
-    verbs: [get, list]
+  {{- include "driftlock.builtinRules" (dict "verbs" "[get, list]" "secrets" .Values.scan.secrets) | nindent 2 }}
   {{- range .Values.scan.readable }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}

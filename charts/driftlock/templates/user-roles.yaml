@@ -6,7 +6,7 @@ metadata:
   {{- include "driftlock.clusterMetadata" (list . "-viewer") | nindent 2 }}
 rules:
   - apiGroups: [driftlock.dev]
-    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions]
+    resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

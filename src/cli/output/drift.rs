@@ -10,16 +10,23 @@ use crate::judge::Origin;
 /// How many things with one reason for not being scanned are named in text.
 const MAX_NAMED: usize = 8;
 
-/// Such as `edit by kubectl-set, 2027-01-05T17:02:11Z`.
+/// Such as `high, edit by alice@example.com with kubectl-set, 2027-01-05T17:02:11Z`.
 pub fn provenance(found: &Found) -> String {
-    let (origin, link) = match found.drift.origin {
+    let drift = &found.drift;
+    let (origin, link) = match drift.origin {
         Origin::Edit => ("edit", " by"),
         Origin::Leftover => ("leftover", ", owned by"),
         Origin::Unknown => ("origin unknown", ", owned by"),
     };
-    let manager = found.drift.manager.as_ref().map(|manager| format!("{link} {manager}"));
-    let time = found.drift.time.map(|time| format!(", {time}"));
-    format!("{origin}{}{}", manager.unwrap_or_default(), time.unwrap_or_default())
+    let author =
+        match (drift.user.as_ref().filter(|_| drift.origin != Origin::Leftover), &drift.manager) {
+            (Some(user), Some(manager)) => format!("edit by {user} with {manager}"),
+            (Some(user), None) => format!("edit by {user}"),
+            (None, Some(manager)) => format!("{origin}{link} {manager}"),
+            (None, None) => origin.to_owned(),
+        };
+    let time = drift.time.map(|time| format!(", {time}"));
+    format!("{}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
 }
 
 /// One line a reason, since a tenant may be refused a hundred kinds.

@@ -20,17 +20,26 @@ const MAX_MARKDOWN_BYTES: usize = 60_000;
 pub struct OutputArgs {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(value_parser = Format::among(&["text", "json", "yaml", "markdown"]))]
     output: Format,
 
-    /// Print live values in Markdown too. Those of Secrets are never printed
+    /// Print live values in Markdown and HTML too. Those of Secrets are never printed
     #[arg(long)]
     show_values: bool,
 }
 
 impl OutputArgs {
-    /// Markdown is pasted where more people read it than may read the cluster.
+    /// Markdown and HTML go where more people read them than may read the cluster.
     pub fn shows_live_values(&self) -> bool {
-        self.show_values || self.output != Format::Markdown
+        self.show_values || !matches!(self.output, Format::Markdown | Format::Html)
+    }
+
+    pub fn is_html(&self) -> bool {
+        self.output == Format::Html
+    }
+
+    pub fn is_for_comment(&self) -> bool {
+        self.output == Format::Markdown
     }
 
     pub fn print(

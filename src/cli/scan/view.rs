@@ -1,22 +1,26 @@
 //! A scan's result as data, and laid out for people.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::cli::output::aligned;
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
 use crate::cli::output::listing::{Listing, Section};
-use crate::commands::scan::{Drifted, Elsewhere, Found, Program, Scan};
+use crate::commands::scan::{Covered, Drifted, Elsewhere, Found, Program, Scan};
 use crate::commands::{Outcome, listed};
 use crate::json::text::{counted, printable, shell_word};
 use crate::json::yaml;
+use crate::kinds::Severity;
 
 /// So that one unknown program does not bury the hand edits.
 const MAX_EXAMPLES: usize = 3;
 const MAX_RULE_LINES: usize = 20;
+/// So that the table leaves room for the findings.
+const MAX_ROWS_IN_COMMENT: usize = 50;
 
 /// Each scan with its context, which is named only if there are several.
 #[derive(Default)]
@@ -62,7 +66,7 @@ impl Scans {
     }
 
     /// Each once, and none that another of the contexts has covered.
-    fn elsewhere(&self) -> Vec<&Elsewhere> {
+    pub fn elsewhere(&self) -> Vec<&Elsewhere> {
         let mut seen: HashSet<_> =
             self.0.iter().flat_map(|(_, scan)| &scan.applications).map(|it| &it.name).collect();
         self.0
@@ -72,11 +76,11 @@ impl Scans {
             .collect()
     }
 
-    fn sum(&self, count: fn(&Scan) -> usize) -> usize {
+    pub fn sum(&self, count: fn(&Scan) -> usize) -> usize {
         self.0.iter().map(|(_, scan)| count(scan)).sum()
     }
 
-    fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let each = self.0.iter().flat_map(|(context, scan)| {
             scan.warnings
                 .iter()
@@ -85,17 +89,56 @@ impl Scans {
         each.collect()
     }
 
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self, fail_on: Severity) -> Outcome {
         if self.sum(|scan| scan.not_scanned.len()) > 0 {
             Outcome::Incomplete
-        } else if self.sum(|scan| scan.objects.len()) > 0 {
+        } else if self
+            .0
+            .iter()
+            .flat_map(|(_, scan)| &scan.objects)
+            .any(|it| it.worst() >= Some(fail_on))
+        {
             Outcome::Found
         } else {
             Outcome::Clean
         }
     }
 
-    pub fn listing(&self) -> Listing {
+    /// Each with its name and context, the worst first.
+    pub fn applications(&self) -> Vec<(String, &Covered)> {
+        let named = self.0.iter().flat_map(|(context, scan)| {
+            scan.applications
+                .iter()
+                .map(|it| (format!("{}{}", it.name, in_context(context.as_deref())), it))
+        });
+        let mut all = Vec::from_iter(named);
+        all.sort_by_key(|(_, it)| it.rank());
+        all
+    }
+
+    fn table(&self, most: usize) -> Section {
+        let (mut section, applications) = (Section::new("Applications"), self.applications());
+        let heading = ["NAME", "OBJECTS", "HIGH", "MEDIUM", "LOW", "OLDEST EDIT"].map(String::from);
+        let row = |(name, it): &(String, &Covered)| {
+            let [high, medium, low] = Severity::ALL.map(|severity| it.with(severity).to_string());
+            let oldest = it.oldest_edit.map(|it| it.to_string()).unwrap_or_default();
+            [name.clone(), it.judged.to_string(), high, medium, low, oldest]
+        };
+        let rows = applications
+            .first()
+            .map(|_| heading)
+            .into_iter()
+            .chain(applications.iter().take(most).map(row));
+        for line in aligned(rows) {
+            section.text(0, line);
+        }
+        if applications.len() > most {
+            section.text(0, format!("and {} more", applications.len() - most));
+        }
+        section
+    }
+
+    pub fn listing(&self, is_for_comment: bool) -> Listing {
         let baselines =
             self.0.iter().filter(|(_, scan)| !scan.baseline.is_empty()).map(|(context, scan)| {
                 format!(
@@ -105,9 +148,14 @@ impl Scans {
                 )
             });
         let mut listing = Listing::new(self.summary()).headed(Vec::from_iter(baselines).join("\n"));
+        listing.add(self.table(if is_for_comment { MAX_ROWS_IN_COMMENT } else { usize::MAX }));
         for (context, scan) in &self.0 {
             let place = in_context(context.as_deref());
-            for entries in scan.objects.chunk_by(|a, b| a.application == b.application) {
+            let mut by_application = HashMap::<_, Vec<_>>::new();
+            for entry in &scan.objects {
+                by_application.entry(&entry.application).or_default().push(entry);
+            }
+            for entries in scan.applications.iter().filter_map(|it| by_application.get(&it.name)) {
                 add_application(&mut listing, entries, &place);
             }
             for program in Program::all(&scan.objects, Found::program) {
@@ -121,7 +169,7 @@ impl Scans {
         listing
     }
 
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let (drifted, scanned) =
             (self.sum(|scan| scan.objects.len()), self.sum(|scan| scan.scanned));
         let (gaps, disabled) =
@@ -164,12 +212,12 @@ fn findings<F>(entries: &[Drifted<F>]) -> usize {
     entries.iter().map(|entry| entry.findings.len()).sum()
 }
 
-fn in_context(context: Option<&str>) -> String {
+pub fn in_context(context: Option<&str>) -> String {
     context.map(|name| format!(" in context {name}")).unwrap_or_default()
 }
 
 /// The findings that are not a program's.
-fn add_application(listing: &mut Listing, entries: &[Drifted], place: &str) {
+fn add_application(listing: &mut Listing, entries: &[&Drifted], place: &str) {
     let is_by_hand = |found: &&Found| found.program().is_none();
     let entries: Vec<_> =
         entries.iter().filter(|it| it.findings.iter().any(|it| is_by_hand(&it))).collect();

@@ -14,9 +14,7 @@ use crate::json::Document;
 use crate::judge::{Doubt, Obstacle, Standing, Subject};
 use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, starts_with_fields};
-use crate::rewrite::{self, Conflict, Saved};
-
-const FIELD_MANAGER: &str = "driftlock-fix";
+use crate::rewrite::{self, Conflict, FIX_MANAGER, Saved};
 
 /// A controller that writes `status` makes a write conflict without changing anything of ours.
 const ATTEMPTS: usize = 5;
@@ -168,7 +166,7 @@ async fn put(
     object: &Value,
     more: &str,
 ) -> Result<Document<'static>, ApiError> {
-    let path = format!("{}?fieldManager={FIELD_MANAGER}{more}", live.path);
+    let path = format!("{}?fieldManager={FIX_MANAGER}{more}", live.path);
     (api::write(&inspector.client, Verb::Replace, &path, object).await).map_err(|error| match error
     {
         // Validation quotes the values that it refuses.

@@ -1,8 +1,10 @@
 //! Checks a scan against what the Applications say that they deploy.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Scan, Selection};
@@ -11,19 +13,34 @@ use crate::argo::application::{Destination, Resource};
 use crate::baselines::{Inventory, listing_key};
 use crate::commands::{Extent, Gap};
 use crate::json::text::{counted, printable};
-use crate::kinds::quirks;
+use crate::kinds::{Severity, quirks};
 use crate::object::{ObjectRef, group_of};
 
 const MAX_NAMED: usize = 5;
 
 /// One entry of `applications`.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Covered {
     pub name: AppName,
     /// `None` if the Application cannot be read, or is known only by its objects' marks.
     pub listed: Option<usize>,
     pub judged: usize,
     pub findings: usize,
+    /// How many of them have each severity.
+    pub severities: BTreeMap<Severity, usize>,
+    pub oldest_edit: Option<Timestamp>,
+}
+
+impl Covered {
+    pub fn with(&self, severity: Severity) -> usize {
+        self.severities.get(&severity).copied().unwrap_or(0)
+    }
+
+    /// The least is the worst.
+    pub fn rank(&self) -> Reverse<[usize; 3]> {
+        Reverse(Severity::ALL.map(|it| self.with(it)))
+    }
 }
 
 /// One entry of `elsewhere`.
@@ -107,15 +124,26 @@ impl Scan {
                 });
             }
         }
-        let mut findings = BTreeMap::<_, usize>::new();
+        let mut findings = BTreeMap::<_, Vec<_>>::new();
         for entry in &self.objects {
-            *findings.entry(&entry.application).or_default() += entry.findings.len();
+            findings
+                .entry(&entry.application)
+                .or_default()
+                .extend(entry.findings.iter().map(|it| &it.drift));
         }
-        let row = |(name, (listed, judged)): (&AppName, _)| Covered {
-            name: name.clone(),
-            listed,
-            judged,
-            findings: findings.get(name).copied().unwrap_or(0),
+        let row = |(name, (listed, judged)): (&AppName, _)| {
+            let drift = findings.get(name).map_or(&[][..], Vec::as_slice);
+            let count = |severity| {
+                (severity, drift.iter().filter(|it| it.finding.severity == severity).count())
+            };
+            Covered {
+                name: name.clone(),
+                listed,
+                judged,
+                findings: drift.len(),
+                severities: Severity::ALL.map(count).into(),
+                oldest_edit: drift.iter().filter_map(|it| it.time).min(),
+            }
         };
         self.applications = covered.into_iter().map(row).collect();
     }

@@ -1,6 +1,7 @@
 //! A scan's result as OpenReports: one bounded `Report` for each namespace that has drift, and one
 //! `ClusterReport`. They hold paths and never values.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use http::StatusCode;
@@ -8,12 +9,13 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Drifted;
+use super::{Drifted, Scan};
 use crate::cluster::api::{self, ApiError, Verb};
 use crate::cluster::{ApiKind, Discovery, Pages};
 use crate::commands::{Extent, Gap};
 use crate::json::Json;
 use crate::json::text::shortened;
+use crate::kinds::Severity;
 use crate::object::ObjectRef;
 
 const API_VERSION: &str = "openreports.io/v1alpha1";
@@ -56,12 +58,8 @@ impl<'a> Reports<'a> {
     }
 
     /// Makes the Reports of `namespace`, or of the whole cluster if that is empty, say what was found.
-    pub async fn publish(
-        &self,
-        namespace: &str,
-        drifted: &[Drifted],
-        gaps: &[Gap],
-    ) -> Result<Published, ReportError> {
+    pub async fn publish(&self, namespace: &str, scan: &Scan) -> Result<Published, ReportError> {
+        let (drifted, gaps) = (&scan.objects, &scan.not_scanned);
         let mut results = BTreeMap::<String, Vec<Value>>::new();
         // Gaps come first, so that no number of findings pushes one out of its Report.
         for gap in gaps {
@@ -95,7 +93,9 @@ impl<'a> Reports<'a> {
             let outcome = if results.is_empty() {
                 self.delete(&namespace).await.map(|()| published.deleted += 1)
             } else {
-                self.write(&namespace, results).await.map(|()| published.written += 1)
+                self.write(&namespace, results, scan.clean.get(&namespace).copied().unwrap_or(0))
+                    .await
+                    .map(|()| published.written += 1)
             };
             published.failures.extend(outcome.err().map(|error| (namespace, error)));
         }
@@ -129,11 +129,20 @@ impl<'a> Reports<'a> {
     }
 
     /// A Report holds no time of the scan, so applying an unchanged one writes nothing to etcd.
-    async fn write(&self, namespace: &str, mut results: Vec<Value>) -> Result<(), ApiError> {
+    async fn write(
+        &self,
+        namespace: &str,
+        mut results: Vec<Value>,
+        clean: usize,
+    ) -> Result<(), ApiError> {
         let kind = self.kind_for(namespace);
         let count =
             |outcome: &str| results.iter().filter(|result| result["result"] == outcome).count();
-        let summary = json!({"pass": 0, "fail": count("fail"), "warn": 0, "error": count("error"), "skip": 0});
+        let summary = json!({"pass": clean, "fail": count("fail"), "warn": 0, "error": count("error"), "skip": 0});
+        let severity =
+            |it: &Value| it.get("severity").and_then(|it| Severity::deserialize(it).ok());
+        // Gaps have none, and stay first.
+        results.sort_by_cached_key(|it| severity(it).map(Reverse));
         results.truncate(MAX_RESULTS);
         let report = json!({
             "apiVersion": API_VERSION,
@@ -167,7 +176,7 @@ fn failures(entry: &Drifted) -> impl Iterator<Item = Value> {
             "rule": found.drift.finding.change,
             "category": "Configuration drift",
             "result": "fail",
-            "severity": "medium",
+            "severity": found.drift.finding.severity,
             "message": format!("{path} differs from Git, and Argo CD does not show it"),
             "resources": [{
                 "apiVersion": object.api_version, "kind": object.kind, "namespace": object.namespace,
@@ -181,6 +190,9 @@ fn failures(entry: &Drifted) -> impl Iterator<Item = Value> {
                 "manager": found.drift.manager.as_deref().unwrap_or_default(),
             },
         });
+        if let Some(user) = &found.drift.user {
+            result["properties"]["user"] = json!(user);
+        }
         if let Some(time) = found.drift.time {
             result["timestamp"] = json!({"seconds": time.as_second(), "nanos": 0});
         }

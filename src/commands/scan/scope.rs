@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::argo::AppName;
 use crate::cluster::{ApiKind, Discovery};
 use crate::commands::{Error, Extent, Gap};
-use crate::object::group_of;
+use crate::object::{ObjectRef, group_of};
 
 /// What the user asked for, in kubectl's words.
 #[derive(Clone, Default)]
@@ -99,6 +99,18 @@ impl Scope {
 }
 
 impl Selection {
+    /// Whether it has `object`, whatever its labels. An exception is of no Application.
+    pub fn has(&self, object: &ObjectRef, application: Option<&AppName>) -> bool {
+        let is_its = |Part { kind, name }: &Part| {
+            object.is(kind.group(), &kind.name) && name.as_ref().is_none_or(|it| *it == object.name)
+        };
+        let is_whole = self.scope.targets.is_empty() && self.scope.excluded.is_empty();
+        (is_whole || self.parts.iter().any(is_its))
+            && (self.scope.namespace.is_empty()
+                || ["", &self.scope.namespace].contains(&&*object.namespace))
+            && application.map_or(self.scope.applications.is_empty(), |it| self.scope.includes(it))
+    }
+
     /// The one namespace whose policies and Applications matter, or the empty one for all: a
     /// cluster-scoped object may follow any.
     pub fn reach(&self) -> &str {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::records::{Finding, Record};
 use crate::argo::is_argo_manager;
+use crate::commands::records::{Finding, Record};
 use crate::object::{GroupKind, ObjectRef, Path};
 use crate::policy::Scope;
 use crate::record::UNKNOWN_ARGOCD_USER;

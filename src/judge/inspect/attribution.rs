@@ -1,18 +1,18 @@
-//! Where a live object's drift came from, as far as its managedFields tell.
+//! Where a live object's drift came from, as far as its managedFields and the history tell.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
 use super::{Drift, Origin, Standing};
-use crate::argo::{Baseline, EXPOSED, Exposure, is_argo_manager};
+use crate::argo::{Baseline, EXPOSED, Exposure, is_argo_manager, service_account};
 use crate::compare::{Change, Finding, Leaf, LeafKind};
 use crate::json::Json;
 use crate::judge::case::Case;
 use crate::judge::expose::exposure_in_force;
-use crate::judge::managers;
-use crate::object::{Owner, Owners, Path, Segment, may_have_newer_default};
-use crate::policy::{Controllers, Excuse, Mode, Ruling, Who};
+use crate::judge::{Decision, PastEdit, managers};
+use crate::object::{Owner, Owners, Path, Segment, has_keyless_item, may_have_newer_default};
+use crate::policy::{Controllers, Excuse, Mode, Ruling, Unproven, Who};
 
 /// What an object's bookkeeping says of its drift.
 pub(super) struct Attribution<'a> {
@@ -24,6 +24,7 @@ pub(super) struct Attribution<'a> {
     half_exposed: HashMap<Path, Timestamp>,
     /// Whether a field that Argo CD owns counts as Git's, for want of a manifest or of the defaults.
     trusts_argo: bool,
+    are_owners_outdated: bool,
 }
 
 fn times(exposure: Exposure) -> HashMap<Path, Timestamp> {
@@ -47,6 +48,7 @@ impl<'a> Attribution<'a> {
             exposed: times(exposure_in_force(case, live)),
             half_exposed: if is_cut_off { times(Exposure::of(live)) } else { HashMap::new() },
             owners,
+            are_owners_outdated: has_keyless_item(live, case.shape()),
             trusts_argo: baseline.has_owned_fields_only() || case.inputs.schema.is_none(),
         }
     }
@@ -59,6 +61,45 @@ impl<'a> Attribution<'a> {
     pub fn managers_of(&self, leaf: &Leaf) -> Vec<&str> {
         let owners = self.case.owners_of(&self.owners, &leaf.path);
         owners.into_iter().map(|owner| &*owner.manager).collect()
+    }
+
+    /// The edit that the guard saw put the leaf there.
+    fn past(&self, leaf: &Leaf) -> Option<&'a PastEdit> {
+        let past = self.case.inputs.writers.past.as_ref()?;
+        // Exposing has moved the field to Argo CD.
+        let is_exposed = time_around(&self.exposed, &leaf.path).is_some();
+        past.behind(&leaf.path, &if is_exposed { Vec::new() } else { self.managers_of(leaf) })
+    }
+
+    /// The same, if nobody can have written the leaf since without the guard seeing it.
+    fn last_edit(&self, leaf: &Leaf) -> Option<&'a PastEdit> {
+        let past = self.case.inputs.writers.past.as_ref()?;
+        let owners = self.case.owners_of(&self.owners, &leaf.path);
+        self.past(leaf)
+            .filter(|_| !owners.is_empty() && owners.iter().all(|it| past.is_current(it)))
+    }
+
+    /// The rule that may be meant for the leaf, although nothing shows that it is.
+    pub fn unproven(&self, leaf: &Leaf) -> Option<Unproven> {
+        let policy = &self.case.inputs.policy;
+        let is_ruled_out = |rule: &Unproven| {
+            *rule == Unproven::ForUsers
+                && self.last_edit(leaf).is_some()
+                && !policy.needs_more_than_user(&leaf.path)
+        };
+        policy.unproven(&leaf.path, &self.managers_of(leaf)).filter(|it| !is_ruled_out(it))
+    }
+
+    fn is_allowed_for_its_user(&self, leaf: &Leaf) -> bool {
+        let policy = &self.case.inputs.policy;
+        self.last_edit(leaf).is_some_and(|edit| {
+            // The history has no groups, but it knows that a rule let this user pass.
+            let has_passed =
+                edit.decision == Decision::Allowed && policy.needs_more_than_user(&leaf.path);
+            has_passed
+                || policy.ruling(&leaf.path, Who::User { name: &edit.user, groups: &[] })
+                    == Ruling::Allowed
+        })
     }
 
     /// `None` if the policy allows the leaf, or does not look at it.
@@ -74,10 +115,18 @@ impl<'a> Attribution<'a> {
             inputs.writers.controllers.contains(manager)
                 || inputs.policy.catalog_names(&leaf.path, Who::Managers(&[manager]))
         };
-        let is_trusted = strictness.controllers == Controllers::Trust
-            && self.has_only_editors(leaf, is_controller);
+        let is_by_controller = match self.past(leaf) {
+            Some(edit) if edit.decision == Decision::Trusted => true,
+            Some(edit)
+                if service_account(&edit.user).is_none() && self.last_edit(leaf).is_some() =>
+            {
+                false
+            }
+            _ => self.has_only_editors(leaf, is_controller),
+        };
+        let is_trusted = strictness.controllers == Controllers::Trust && is_by_controller;
         match self.excuse(leaf) {
-            _ if strictness.mode == Mode::Disabled => None,
+            _ if strictness.mode == Mode::Disabled || self.is_allowed_for_its_user(leaf) => None,
             _ if is_trusted => Some(Standing::Trusted),
             Excuse::Yes(grant) => Some(Standing::Excepted(grant.clone())),
             Excuse::Maybe | Excuse::No => Some(Standing::Open),
@@ -88,7 +137,15 @@ impl<'a> Attribution<'a> {
         let written_at = || {
             self.case.owners_of(&self.owners, &leaf.path).into_iter().filter_map(Owner::time).max()
         };
-        self.case.inputs.policy.excuse(self.case.object, &leaf.path, written_at)
+        let policy = &self.case.inputs.policy;
+        match (policy.excuse(self.case.object, &leaf.path, written_at), self.last_edit(leaf)) {
+            (Excuse::Maybe | Excuse::No, Some(edit)) => edit
+                .exception
+                .as_ref()
+                .and_then(|it| policy.grant(it))
+                .map_or(Excuse::No, Excuse::Yes),
+            (excuse, _) => excuse,
+        }
     }
 
     /// Whether the leaf has an owner beside Argo CD and Kubernetes, and each such is `wanted`.
@@ -100,8 +157,17 @@ impl<'a> Attribution<'a> {
 
     /// `None` if the leaf is no drift.
     pub fn explain(&self, leaf: &Leaf) -> Option<Drift> {
+        let mut drift = self.explain_by_owners(leaf)?;
+        if let Some(edit) = self.past(leaf) {
+            (drift.user, drift.time) = (Some(edit.user.clone()), Some(edit.second()));
+        }
+        Some(drift)
+    }
+
+    fn explain_by_owners(&self, leaf: &Leaf) -> Option<Drift> {
         let mut drift = Drift {
-            finding: Finding::new(leaf.reported_path().into(), leaf.change, leaf.visibility),
+            finding: Finding { advisory: false, ..leaf.finding() },
+            user: None,
             origin: Origin::Edit,
             manager: None,
             time: time_around(&self.exposed, &leaf.path),
@@ -173,8 +239,8 @@ impl<'a> Attribution<'a> {
 
     /// A field that nobody owns is another webhook's, unless it was written under another name.
     fn origin_of_unowned(&self, leaf: &Leaf) -> Option<Origin> {
-        if self.owners.is_empty() || leaf.change == Change::Removed || leaf.kind == LeafKind::Repeat
-        {
+        let is_untracked = self.owners.is_empty() || self.are_owners_outdated;
+        if is_untracked || leaf.change == Change::Removed || leaf.kind == LeafKind::Repeat {
             return Some(Origin::Unknown);
         }
         let has_alias = self.case.alias_of(&leaf.path).is_some();

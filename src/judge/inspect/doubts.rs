@@ -108,7 +108,7 @@ impl<'a> Doubts<'a> {
         (signs.into_iter())
             .filter_map(|(holds, doubt)| holds.then_some(doubt))
             .chain(programs.map(|manager| Doubt::Program((*manager).to_owned())))
-            .chain(inputs.policy.unproven(&leaf.path, &managers).map(Doubt::from))
+            .chain(self.attribution.unproven(leaf).map(Doubt::from))
             .collect()
     }
 

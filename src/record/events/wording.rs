@@ -1,5 +1,6 @@
 //! What an Event says about a verdict.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
@@ -8,8 +9,10 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 
-use crate::json::text::{printable, shortened};
+use crate::history::Entry;
+use crate::json::text::{counted, printable, shortened};
 use crate::judge::{Decision, Subject, Verdict};
+use crate::object::ObjectRef;
 use crate::record::has_hidden_drift;
 
 /// The API server refuses a longer note.
@@ -25,7 +28,9 @@ static INSTANCE: LazyLock<String> = LazyLock::new(|| {
 
 pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Timestamp) -> Event {
     let (reason, verb) = match verdict.decision {
-        Decision::Trusted | Decision::Recorded => ("DriftRecorded", "Recorded an edit"),
+        Decision::Granted | Decision::Allowed | Decision::Trusted | Decision::Recorded => {
+            ("DriftRecorded", "Recorded an edit")
+        }
         Decision::Warned => ("DriftWarned", "Warned about an edit"),
         Decision::Exposed => ("DriftExposed", "Exposed to Argo CD an edit"),
         Decision::Denied => ("DriftDenied", "Denied an edit"),
@@ -35,10 +40,49 @@ pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Times
     let is_warning = match verdict.decision {
         Decision::Recorded => has_hidden_drift(verdict),
         Decision::Warned | Decision::Exposed | Decision::Denied => true,
-        Decision::Trusted | Decision::Excepted | Decision::Cleaned => false,
+        _ => false,
     };
-    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    let object = &subject.object;
+    Event {
+        type_: given(if is_warning { "Warning" } else { "Normal" }),
+        reason: given(reason),
+        note: Some(note(verb, user, subject, verdict)),
+        ..about(&subject.object, &subject.uid, now)
+    }
+}
+
+/// The Event of an Application, which Argo CD's UI shows. The worst edit comes first.
+pub(super) fn drift_event(
+    application: &ObjectRef,
+    uid: &str,
+    entries: &[&Entry],
+    now: Timestamp,
+) -> Event {
+    let mut entries = entries.to_vec();
+    entries.sort_by_key(|it| Reverse(it.finding.severity));
+    let describe = |Entry { object, finding, user, .. }: &Entry| {
+        let (path, severity) = (word(&finding.path.to_string()), finding.severity.as_str());
+        format!("{object} {} {path} ({severity}, by {})", finding.change.symbol(), word(user))
+    };
+    let named = Vec::from_iter(entries.iter().take(MAX_PATHS).map(|it| describe(it))).join(", ");
+    let note =
+        format!("Gained {} that Argo CD does not show: {named}", counted(entries.len(), "edit"));
+    Event {
+        type_: given("Warning"),
+        reason: given("HiddenDrift"),
+        note: Some(shortened(&note, MAX_NOTE).into_owned()),
+        ..about(application, uid, now)
+    }
+}
+
+fn given(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+fn word(text: &str) -> String {
+    shortened(&printable(text), MAX_WORD).into_owned()
+}
+
+fn about(object: &ObjectRef, uid: &str, now: Timestamp) -> Event {
     Event {
         metadata: ObjectMeta {
             // Not the object's name: a ClusterRole's may hold a colon, and an Event's may not.
@@ -53,13 +97,10 @@ pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Times
             namespace: given(&object.namespace),
             name: given(&object.name),
             // Argo CD's Events tab and `kubectl describe` select by it.
-            uid: given(&subject.uid),
+            uid: given(uid),
             ..ObjectReference::default()
         }),
-        type_: given(if is_warning { "Warning" } else { "Normal" }),
-        reason: given(reason),
         action: given("Admit"),
-        note: Some(note(verb, user, subject, verdict)),
         event_time: Some(MicroTime(now)),
         reporting_controller: given("driftlock"),
         reporting_instance: given(&INSTANCE),
@@ -68,7 +109,6 @@ pub(super) fn event(user: &str, subject: &Subject, verdict: &Verdict, now: Times
 }
 
 fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String {
-    let word = |text: &str| shortened(&printable(text), MAX_WORD).into_owned();
     let (application, baseline) = (&subject.application, &verdict.baseline);
     let mut note = format!("{verb} by {} (application {application}, {baseline}):", word(user));
     let findings = verdict.decisive_findings();

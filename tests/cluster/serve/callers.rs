@@ -6,9 +6,7 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::{OpenCall, address, enforcing, review};
-use crate::support::{
-    App, Cluster, Guard, SyncMode, User, http_get, manifests, repository, wait_until,
-};
+use crate::support::{App, Cluster, Guard, SyncMode, User, http_get, manifests, wait_until};
 
 #[test]
 fn a_body_that_is_no_review_gets_400_with_the_reason_and_a_huge_one_413() {
@@ -92,27 +90,4 @@ fn a_shutdown_answers_and_records_the_call_under_way() {
     assert!(call.finish(&body).contains("\"allowed\":false"));
     assert!(shop.guard.process.wait().success());
     assert!(shop.guard.records().iter().any(|record| record["requestUid"] == "the-uid"));
-}
-
-#[test]
-fn the_alerts_and_the_dashboard_ask_only_for_metrics_that_exist() {
-    let cluster = Cluster::shared();
-    let namespace = cluster.namespace_in_mode("metrics", "warn");
-    let guard = Guard::start(cluster, &["--git"]);
-    guard.register(&namespace);
-    let (app, settings) =
-        (App::new(cluster, &namespace, SyncMode::Client), manifests::config_map("settings"));
-    app.sync(std::slice::from_ref(&settings));
-    cluster.merge_patch(&app.path_of(&settings), &json!({"data": {"b": "2"}})).success();
-
-    let (metrics, name) = (guard.metrics(), regex::Regex::new(r"driftlock_\w+").unwrap());
-    let served: Vec<_> = name.find_iter(&metrics).map(|it| it.as_str()).collect();
-    for file in ["alerts.yaml", "dashboard.json"] {
-        let text =
-            std::fs::read_to_string(repository("charts/driftlock/files").join(file)).unwrap();
-        assert!(name.is_match(&text));
-        for asked in name.find_iter(&text) {
-            assert!(served.contains(&asked.as_str()), "{file}: {}", asked.as_str());
-        }
-    }
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::argo::AppName;
 use crate::object::{ObjectRef, Path};
 
 /// More than the API server's limit on an object lets a record hold.
@@ -19,7 +20,7 @@ const MAX_FAILURES_A_LINE: usize = 64;
 /// The key that tells a record from other JSON.
 const KEY: &str = "schemaVersion";
 
-/// What `suggest` reads of a record. Words are kept as text, since later versions may add some.
+/// What is read of a record. Words are kept as text, since later versions may add some.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -31,6 +32,10 @@ pub struct Record {
     pub user: String,
     pub manager: Option<String>,
     pub operation: Option<String>,
+    pub application: Option<AppName>,
+    pub count: Option<u64>,
+    #[serde(default)]
+    pub exception: Value,
     pub object: ObjectRef,
     pub findings: Vec<Finding>,
     #[serde(default)]
@@ -42,6 +47,7 @@ pub struct Finding {
     pub path: Path,
     pub change: String,
     pub visibility: String,
+    pub severity: Option<String>,
     #[serde(default)]
     pub routine: bool,
     #[serde(default)]

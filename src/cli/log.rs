@@ -1,0 +1,131 @@
+//! `driftlock log`: the guard's history, from the cluster or from its records.
+
+pub mod view;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use jiff::{SignedDuration, Timestamp};
+
+use super::connection::ClusterArgs;
+use super::output::{self, Format};
+use super::record_files;
+use super::scan_args::{SetupArgs, progress_bar};
+use crate::argo::{AppName, Installation};
+use crate::commands::Outcome;
+use crate::commands::log::{Filter, FromRecords, Log, is_named};
+use crate::commands::scan::Scope;
+use crate::history::Entry;
+use crate::policy::duration;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  driftlock log -n shop --since 7d\n  driftlock log deployment/web --user alice@example.com\n  \
+    driftlock log -f records.jsonl"
+)]
+pub struct Args {
+    /// Only these kinds or objects, named as for kubectl. An existing file counts as -f
+    #[arg(value_name = "KIND[/NAME]")]
+    targets: Vec<String>,
+
+    /// The namespace [default: the context's; with -f, all]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Every namespace, and cluster-scoped objects
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// Only this Application's objects, in every namespace unless -n names one. May be repeated
+    #[arg(long = "app", value_name = "[NAMESPACE/]APP")]
+    applications: Vec<String>,
+
+    /// Only this user's edits. May be repeated
+    #[arg(long = "user", value_name = "USER")]
+    users: Vec<String>,
+
+    /// Only what was made or undone this recently, such as 7d or 90m
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    since: Option<SignedDuration>,
+
+    /// Read logs of `driftlock serve` in place of the history; `-` is stdin. May be repeated
+    #[arg(short, long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Ask the cluster what has become of the edits in the files
+    #[arg(long)]
+    check: bool,
+
+    /// How to print the entries
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = Format::among(&["text", "json", "yaml"]))]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    let files = args.targets.extract_if(.., |it| it == "-" || Path::new(it).is_file());
+    args.files.extend(files.map(PathBuf::from));
+    let since = args.since.map(|it| Timestamp::now().checked_sub(it).unwrap_or(Timestamp::MIN));
+    let filter = Filter { users: args.users.clone(), since };
+    let recorded = (!args.files.is_empty()).then(|| args.read_files(&filter)).transpose()?;
+    let log = match recorded {
+        Some(log) if !args.check => log,
+        recorded => args.in_cluster(recorded, &filter).await?,
+    };
+    args.output.print(&log, || view::text(&log))?;
+    log.warnings.iter().for_each(|it| output::note(format_args!("warning: {it}")));
+    Ok(if log.warnings.is_empty() { Outcome::Clean } else { Outcome::Incomplete })
+}
+
+impl Args {
+    fn read_files(&self, filter: &Filter) -> anyhow::Result<Log> {
+        let applications = Vec::from_iter(
+            self.applications
+                .iter()
+                .map(|it| AppName::of_argument(it, Installation::DEFAULT_NAMESPACE)),
+        );
+        let is_wanted = |entry: &Entry| {
+            filter.includes(entry)
+                && self.namespace.as_ref().is_none_or(|it| *it == entry.object.namespace)
+                && (applications.is_empty()
+                    || entry.application.as_ref().is_some_and(|it| applications.contains(it)))
+                && (self.targets.is_empty()
+                    || self.targets.iter().any(|it| is_named(&entry.object, it)))
+        };
+        let mut found = FromRecords::default();
+        for file in &self.files {
+            record_files::read(file, |record| found.add(&record, is_wanted))?;
+        }
+        ensure!(found.records > 0, "the input holds no records of `driftlock serve`");
+        Ok(Log::of(found.into_entries()))
+    }
+
+    async fn in_cluster(&self, recorded: Option<Log>, filter: &Filter) -> anyhow::Result<Log> {
+        let connection = self.cluster.connect().await?;
+        let is_everywhere =
+            self.all_namespaces || !self.applications.is_empty() || recorded.is_some();
+        let namespace = self.namespace.as_deref().unwrap_or(if is_everywhere {
+            ""
+        } else {
+            &connection.namespace
+        });
+        let targets = if recorded.is_some() { Vec::new() } else { self.targets.clone() };
+        let scope = Scope { namespace: namespace.to_owned(), targets, ..Scope::default() };
+        let (setup, progress) = (self.setup.setup()?, progress_bar());
+        let opened = self
+            .setup
+            .open_scope(&connection, setup, (scope, &self.applications), &progress, false)
+            .await?;
+        let mut log = match recorded {
+            Some(log) => log,
+            None => Log::read(&connection.client, &opened.selection, filter).await?,
+        };
+        log.check(&opened.inspector).await;
+        Ok(log)
+    }
+}

@@ -1,0 +1,303 @@
+//! A scan as one HTML page that needs no network and runs no script.
+//!
+//! The template escapes all text. Users' names reach the style sheet only as numbers.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+
+use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::view::{Scans, in_context};
+use crate::cli::log::view as log;
+use crate::commands::log::Row;
+use crate::commands::scan::{Covered, Drifted, Found};
+use crate::history::State;
+use crate::json::text::{counted, printable, shortened};
+use crate::judge::whole_second;
+use crate::kinds::Severity;
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+const MAX_VALUE_BYTES: usize = 400;
+
+/// The choices of one filter, each with its number.
+struct Facet {
+    id: &'static str,
+    label: &'static str,
+    choices: BTreeMap<String, usize>,
+}
+
+/// The Application, the severity and the user.
+struct Facets([Facet; 3]);
+
+impl Facets {
+    fn new() -> Self {
+        let facet = |(id, label)| Facet { id, label, choices: BTreeMap::new() };
+        Self(
+            [("application", "Application"), ("severity", "Severity"), ("user", "User")].map(facet),
+        )
+    }
+
+    /// The classes of a row with these values.
+    fn classes(&mut self, application: &str, severity: Severity, user: &str) -> String {
+        let mut classes = "row".to_owned();
+        for (facet, value) in self.0.iter_mut().zip([application, severity.as_str(), user]) {
+            let next = facet.choices.len();
+            if !value.is_empty() {
+                let _ = write!(
+                    classes,
+                    " {}-{}",
+                    facet.id,
+                    facet.choices.entry(value.to_owned()).or_insert(next)
+                );
+            }
+        }
+        classes
+    }
+
+    fn rules(&self) -> String {
+        let mut rules = String::new();
+        for Facet { id, choices, .. } in &self.0 {
+            for number in choices.values() {
+                let _ = writeln!(
+                    rules,
+                    "form:has(#{id}-{number}:checked) ~ section .row:not(.{id}-{number}) {{ display: none }}"
+                );
+            }
+        }
+        rules
+    }
+
+    fn form(&self) -> Markup {
+        let rank = |name: &str| Severity::ALL.iter().position(|it| it.as_str() == name);
+        html! {
+            form autocomplete="off" {
+                @for Facet { id, label, choices } in &self.0 {
+                    @let mut choices = Vec::from_iter(choices);
+                    @let () = choices.sort_by_key(|(name, _)| rank(name));
+                    label {
+                        (label)
+                        select #(id) {
+                            option { "All" }
+                            @for (name, number) in choices { option id={ (id) "-" (number) } { (text(name)) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Escaping keeps markup out. This also keeps out what reorders or hides text.
+fn text(value: impl Display) -> String {
+    printable(&value.to_string()).into_owned()
+}
+
+fn age(time: Option<Timestamp>, now: Timestamp) -> Markup {
+    let Some(time) = time.map(whole_second) else {
+        return html! { span.quiet { "unknown" } };
+    };
+    let minutes = usize::try_from(now.duration_since(time).as_mins()).unwrap_or(0);
+    let age = match minutes {
+        0 => "< 1 minute".to_owned(),
+        1..120 => counted(minutes, "minute"),
+        120..2880 => counted(minutes / 60, "hour"),
+        _ => counted(minutes / 1440, "day"),
+    };
+    html! { time datetime=(time) title=(time) { (age) } }
+}
+
+/// A path breaks after its dots, and not after its sign.
+fn code(edit: &str) -> Markup {
+    let edit = text(edit).replacen(' ', "\u{a0}", 1);
+    html! { code { @for part in edit.split_inclusive('.') { (part) wbr; } } }
+}
+
+fn badge(severity: Severity) -> Markup {
+    html! { span.badge.(severity.as_str()) { (severity.as_str()) } }
+}
+
+fn table(headings: &[&str], rows: &[Markup]) -> Markup {
+    html! {
+        table {
+            thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
+            tbody { @for row in rows { (row) } }
+        }
+    }
+}
+
+pub fn page(scans: &Scans, now: Timestamp) -> String {
+    let mut facets = Facets::new();
+    let (findings, history) = (findings(scans, &mut facets, now), history(scans, &mut facets, now));
+    let applications =
+        Vec::from_iter(scans.applications().iter().map(|(name, it)| application(name, it, now)));
+    let total =
+        |severity| scans.applications().iter().map(|(_, it)| it.with(severity)).sum::<usize>();
+    let logs = || scans.0.iter().filter_map(|(_, scan)| scan.history.as_ref());
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Hidden drift, " (now.strftime("%F")) }
+                style { (PreEscaped(include_str!("page.css"))) (PreEscaped(facets.rules())) }
+            }
+            body {
+                header {
+                    h1 { "Hidden drift" }
+                    p.summary { (scans.summary()) }
+                    p.quiet {
+                        "These are edits that Argo CD does not show and no sync repairs. Scanned with driftlock on "
+                        (now.strftime("%F at %H:%M UTC")) "."
+                    }
+                    @for (_, scan) in &scans.0 { p.quiet { (text(&scan.place)) " " (text(scan.baseline.split_inclusive(". ").next().unwrap_or_default())) } }
+                }
+                ul.totals {
+                    @for severity in Severity::ALL {
+                        li.(severity.as_str()).zero[total(severity) == 0] { b { (total(severity)) } (severity.as_str()) " severity" }
+                    }
+                    li { b { (scans.sum(|it| it.scanned)) } "objects scanned" }
+                }
+                (caveats(scans))
+                section #applications {
+                    h2 { "Applications" }
+                    (table(&["Application", "Objects", "High", "Medium", "Low", "Oldest edit"], &applications))
+                }
+                @if !findings.is_empty() || !history.is_empty() { (facets.form()) }
+                section #findings {
+                    h2 { "Findings" }
+                    @if findings.is_empty() { p { "There are none." } }
+                    @else { (table(&["Severity", "Object and field", "Application", "Author", "Age", "State"], &findings)) }
+                }
+                @if logs().next().is_some() {
+                    section #history {
+                        h2 { "History" }
+                        @if history.is_empty() { p { "The guard has seen no edits." } }
+                        @else { (table(&["Severity", "Object and field", "Application", "Author", "Age", "State"], &history)) }
+                        @for loss in logs().flat_map(|it| &it.dropped) { p.quiet { (text(log::dropped(loss))) } }
+                    }
+                }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn caveats(scans: &Scans) -> Markup {
+    let gaps = scans.0.iter().flat_map(|(context, scan)| {
+        scan.not_scanned.iter().map(|gap| {
+            format!("Not scanned: {}{}: {}", gap.extent, in_context(context.as_deref()), gap.reason)
+        })
+    });
+    let elsewhere = scans
+        .elsewhere()
+        .into_iter()
+        .map(|it| format!("Not in this cluster: {} deploys to {}", it.name, it.destination));
+    let unread =
+        scans.0.iter().flat_map(|(_, scan)| &scan.history).flat_map(|it| it.warnings.clone());
+    let lines = Vec::from_iter(gaps.chain(scans.warnings()).chain(unread).chain(elsewhere));
+    html! {
+        @if !lines.is_empty() {
+            aside { h2 { "What this page does not cover" } ul { @for line in lines { li { (text(line)) } } } }
+        }
+    }
+}
+
+fn application(name: &str, covered: &Covered, now: Timestamp) -> Markup {
+    html! {
+        tr {
+            th scope="row" { (text(name)) }
+            td data-label="Objects" { (covered.judged) }
+            @for (severity, label) in Severity::ALL.into_iter().zip(["High", "Medium", "Low"]) {
+                @let count = covered.with(severity);
+                td data-label=(label) {
+                    @if count == 0 { span.quiet { "0" } } @else { span.badge.(severity.as_str()) { (count) } }
+                }
+            }
+            td data-label="Oldest edit" {
+                @if covered.findings == 0 { span.quiet { "none" } } @else { (age(covered.oldest_edit, now)) }
+            }
+        }
+    }
+}
+
+fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
+    let mut all = Vec::<(String, &Drifted, &Found, &str)>::new();
+    for (context, scan) in &scans.0 {
+        let lists = [
+            (&scan.objects, "live"),
+            (&scan.excepted, "under an exception"),
+            (&scan.exposed, "handed to Argo CD"),
+        ];
+        for (entry, state) in
+            lists.into_iter().flat_map(|(list, state)| list.iter().map(move |it| (it, state)))
+        {
+            let name = format!("{}{}", entry.application, in_context(context.as_deref()));
+            all.extend(entry.findings.iter().map(|found| (name.clone(), entry, found, state)));
+        }
+    }
+    all.sort_by_key(|(_, _, found, _)| Reverse(found.drift.finding.severity));
+    let row = |(application, entry, Found { drift, live }, state): (
+        String,
+        &Drifted,
+        &Found,
+        &str,
+    )| {
+        let finding = &drift.finding;
+        html! {
+            tr class=(facets.classes(&application, finding.severity, drift.user.as_deref().unwrap_or("unknown"))) {
+                td { (badge(finding.severity)) }
+                td.edit {
+                    b { (entry.object) }
+                    (code(&format!("{} {}", finding.change.symbol(), finding.path)))
+                    @if let Some(value) = live { code.quiet { (text(shortened(&value.to_string(), MAX_VALUE_BYTES))) } }
+                }
+                td data-label="Application" { (text(&application)) }
+                td data-label="Author" {
+                    (text(drift.user.as_deref().unwrap_or("unknown")))
+                    @if let Some(manager) = &drift.manager { small { "with " (text(manager)) } }
+                }
+                td data-label="Age" { (age(drift.time, now)) }
+                td data-label="State" { span.state.live[state == "live"] { (state) } }
+            }
+        }
+    };
+    all.into_iter().map(row).collect()
+}
+
+/// The newest first.
+fn history(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
+    let rows = scans.0.iter().flat_map(|(context, scan)| {
+        scan.history
+            .iter()
+            .flat_map(|it| &it.entries)
+            .map(move |it| (in_context(context.as_deref()), it))
+    });
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_by_key(|(_, row)| Reverse(row.entry.time));
+    let row = |(context, row): (String, &Row)| {
+        let (entry, (state, detail)) = (&row.entry, log::state_and_detail(row));
+        let application =
+            entry.application.as_ref().map(|it| format!("{it}{context}")).unwrap_or_default();
+        html! {
+            tr class=(facets.classes(&application, entry.finding.severity, &entry.user)) {
+                td { @if !entry.is_grant() { (badge(entry.finding.severity)) } }
+                td.edit { b { (entry.object) } (code(&log::edit(entry))) }
+                td data-label="Application" { (text(&application)) }
+                td data-label="Author" {
+                    (text(log::author(entry)))
+                    @if entry.count > 1 { small { (entry.count) " times" } }
+                }
+                td data-label="Age" { (age(Some(entry.time), now)) }
+                td data-label="State" {
+                    span.state.live[entry.state == State::Live] { (state) }
+                    @if let Some(detail) = detail { small { (text(detail)) } }
+                }
+            }
+        }
+    };
+    rows.into_iter().map(row).collect()
+}

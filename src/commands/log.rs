@@ -1,0 +1,203 @@
+//! `driftlock log`: who changed what, and whether it is still there.
+
+mod from_records;
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use http::StatusCode;
+use jiff::Timestamp;
+use kube::Client;
+use serde::{Serialize, Serializer};
+
+use super::inspector::NotJudged;
+use super::scan::Selection;
+use super::{Error, Inspector, histories, place};
+use crate::argo::AppName;
+use crate::compare::Finding;
+use crate::history::{Dropped, Ending, Entry, Finder, Sighting, State};
+use crate::judge::{Decision, whole_second};
+use crate::object::ObjectRef;
+use crate::policy::Grant;
+pub use from_records::{FromRecords, is_named};
+
+const READS_AT_ONCE: usize = 8;
+
+#[derive(Default, Serialize)]
+pub struct Log {
+    /// The oldest first.
+    pub entries: Vec<Row>,
+    pub dropped: Vec<Loss>,
+    /// The histories that could not be read.
+    pub warnings: Vec<String>,
+}
+
+pub struct Row {
+    pub entry: Entry,
+    /// Whether this command has held it against the live object.
+    pub is_checked: bool,
+}
+
+/// One user's edits that a history had no room for.
+#[derive(Serialize)]
+pub struct Loss {
+    pub namespace: String,
+    pub user: String,
+    #[serde(flatten)]
+    pub dropped: Dropped,
+}
+
+/// Beside the selection of objects.
+#[derive(Default)]
+pub struct Filter {
+    /// Empty for everybody.
+    pub users: Vec<String>,
+    pub since: Option<Timestamp>,
+}
+
+impl Filter {
+    fn has_user(&self, user: &str) -> bool {
+        self.users.is_empty() || self.users.iter().any(|it| it == user)
+    }
+
+    pub fn includes(&self, entry: &Entry) -> bool {
+        let last =
+            entry.ended.as_ref().filter(|it| it.by.is_some()).map_or(entry.time, |it| it.time);
+        // What a rule allows is no finding, and is stored only for the sake of scans.
+        entry.decision != Decision::Allowed
+            && (self.has_user(&entry.user)
+                || entry.via.as_ref().is_some_and(|it| self.has_user(it)))
+            && self.since.is_none_or(|since| last >= since)
+    }
+}
+
+impl Log {
+    pub fn of(mut entries: Vec<Entry>) -> Self {
+        entries.sort_by_key(|it| it.time);
+        let rows = entries.into_iter().map(|entry| Row { entry, is_checked: false });
+        Self { entries: rows.collect(), ..Self::default() }
+    }
+
+    pub async fn read(
+        client: &Client,
+        selection: &Selection,
+        filter: &Filter,
+    ) -> Result<Self, Error> {
+        let is_wanted =
+            |it: &Entry| filter.includes(it) && selection.has(&it.object, it.application.as_ref());
+        let stored = histories::read(client, selection.reach(), |namespace, history| {
+            (
+                namespace,
+                history.map(|it| {
+                    (Vec::from_iter(it.entries.into_iter().filter(is_wanted)), it.dropped)
+                }),
+            )
+        });
+        let stored = stored.await.map_err(|error| {
+            if error.is(StatusCode::NOT_FOUND) { Error::NoHistory } else { Error::History(error) }
+        })?;
+        let (mut all, mut dropped, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        for (namespace, history) in stored {
+            match history {
+                Ok((entries, losses)) => {
+                    all.extend(entries);
+                    let losses = losses.into_iter().filter(|(user, it)| {
+                        filter.has_user(user) && Some(it.time) >= filter.since
+                    });
+                    dropped.extend(losses.map(|(user, dropped)| Loss {
+                        namespace: namespace.clone(),
+                        user,
+                        dropped,
+                    }));
+                }
+                Err(cause) => warnings
+                    .push(format!("the history of {} cannot be read: {cause}", place(&namespace))),
+            }
+        }
+        Ok(Self { dropped, warnings, ..Self::of(all) })
+    }
+
+    /// Holds each entry that may be live against its object, as far as the user may read that.
+    pub async fn check(&mut self, inspector: &Inspector) {
+        let mut by_object = BTreeMap::<_, Vec<_>>::new();
+        for row in self.entries.iter_mut().filter(|it| it.entry.is_open()) {
+            by_object.entry(row.entry.object.clone()).or_default().push(row);
+        }
+        let each = stream::iter(by_object);
+        each.for_each_concurrent(READS_AT_ONCE, |(object, rows)| async move {
+            let _ = check(inspector, &object, rows).await;
+        })
+        .await;
+    }
+}
+
+async fn check(
+    inspector: &Inspector,
+    object: &ObjectRef,
+    mut rows: Vec<&mut Row>,
+) -> Result<(), NotJudged> {
+    let mut settle = |sighting: Sighting<'_>| {
+        let mut entries = Vec::from_iter(rows.iter_mut().map(|it| &mut it.entry));
+        let fates =
+            Entry::settle(&mut entries, sighting, &Ending::at(Timestamp::now()), Finder::Command);
+        rows.iter_mut().zip(fates).for_each(|(row, fate)| row.is_checked = fate.is_some());
+    };
+    match inspector.read(object).await {
+        Err(NotJudged::Absent) => settle(Sighting::Absent),
+        Err(other) => return Err(other),
+        Ok(document) => match inspector.subject(document.root(), inspector.kind_of(object)?) {
+            Some(subject) => settle(Sighting::Managed(
+                &inspector.inputs(&inspector.live(document, subject).await?),
+            )),
+            None => settle(Sighting::Unmanaged(
+                &document.root().str_at(&["metadata", "uid"]).unwrap_or_default(),
+            )),
+        },
+    }
+    Ok(())
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[serde_with::skip_serializing_none]
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Shown<'a> {
+            time: Timestamp,
+            first_time: Option<Timestamp>,
+            user: &'a str,
+            via: Option<&'a str>,
+            manager: Option<&'a str>,
+            #[serialize_always]
+            application: Option<&'a AppName>,
+            object: &'a ObjectRef,
+            #[serde(flatten)]
+            finding: &'a Finding,
+            decision: Decision,
+            count: u64,
+            #[serialize_always]
+            state: Option<State>,
+            checked: bool,
+            exception: Option<&'a Grant>,
+            ended: Option<Ending>,
+        }
+        let entry = &self.entry;
+        let shown = Shown {
+            time: whole_second(entry.time),
+            first_time: entry.first_time.map(whole_second),
+            user: &entry.user,
+            via: entry.via.as_deref(),
+            manager: entry.manager.as_deref(),
+            application: entry.application.as_ref(),
+            object: &entry.object,
+            finding: &entry.finding,
+            decision: entry.decision,
+            count: entry.count,
+            state: Some(entry.state).filter(|it| *it != State::Attempted),
+            checked: self.is_checked,
+            exception: entry.exception.as_ref(),
+            ended: entry.ended.clone().map(|it| Ending { time: whole_second(it.time), ..it }),
+        };
+        shown.serialize(serializer)
+    }
+}

@@ -1,0 +1,160 @@
+//! Holds a history against the objects themselves, since admission sees only attempts.
+
+use std::collections::{BTreeMap, HashSet};
+
+use http::StatusCode;
+use jiff::Timestamp;
+
+use super::Keeper;
+use super::slots::{News, object_hash};
+use crate::argo::Fact;
+use crate::cluster::api;
+use crate::history::{Ending, Entry, Finder, History, Sighting, State, Undo};
+use crate::json::{Document, Json};
+use crate::judge::controller::status_writers;
+use crate::judge::{Facts, Fate, Inputs, Subject, Writers};
+use crate::object::{ObjectRef, Path};
+
+impl Keeper {
+    pub(super) async fn look(&self, namespace: &str, history: &mut History, news: &News) {
+        let undos = self.slots.lock().undos(namespace);
+        let undone: HashSet<_> = undos.iter().map(|it| object_hash(&it.object)).collect();
+        let mut by_object = BTreeMap::<_, Vec<_>>::new();
+        for entry in history.entries.iter_mut().filter(|it| it.is_open()) {
+            by_object
+                .entry((object_hash(&entry.object), entry.object.api_version.clone()))
+                .or_default()
+                .push(entry);
+        }
+        let (mut put_off, mut still_there) = (Vec::new(), Vec::new());
+        for ((hash, _), mut entries) in by_object {
+            let is_unsettled =
+                entries.iter().any(|it| it.state == State::Attempted || it.is_grant());
+            if !is_unsettled && !undone.contains(&hash) && !news.to_look_at.contains(&hash) {
+                continue;
+            }
+            if let Some(synced) = news.synced.get(&hash)
+                && let Ok(document) = Document::parse(synced.text.as_str())
+            {
+                let mut older = Vec::from_iter(
+                    entries
+                        .iter_mut()
+                        .map(|it| &mut **it)
+                        .filter(|it| it.time < synced.ending.time),
+                );
+                self.settle(&mut older, Some(document.root()), &synced.ending);
+                entries.retain(|it| it.is_open());
+            }
+            if self.closing.is_cancelled() || !self.caches.are_loaded() {
+                continue;
+            }
+            if self.reads.try_spend() {
+                still_there.extend(self.read_and_settle(&mut entries).await);
+            } else if !is_unsettled {
+                put_off.push(hash);
+            }
+        }
+        self.slots.lock().look_again(namespace, &put_off, Timestamp::now());
+        for undo in undos.iter().filter(|undo| !still_there.iter().any(|it| it.refutes(undo))) {
+            history.apply(undo);
+        }
+    }
+
+    async fn read_and_settle(&self, entries: &mut [&mut Entry]) -> Vec<StillThere> {
+        let Some(Entry { object, resource, .. }) = entries.first().map(|it| &**it) else {
+            return Vec::new();
+        };
+        let version = object.api_version.rsplit('/').next().unwrap_or_default();
+        let path = api::member(
+            &api::collection(object.group(), version, &object.namespace, resource),
+            &object.name,
+        );
+        let fates = match api::find(&self.client, &path, api::JSON).await {
+            Ok(found) => self.settle(
+                entries,
+                found.as_ref().map(Document::root),
+                &Ending::at(Timestamp::now()),
+            ),
+            Err(error) if error.is(StatusCode::FORBIDDEN) => vec![None; entries.len()],
+            Err(_) => return Vec::new(),
+        };
+        let mut still_there = Vec::new();
+        for (entry, fate) in entries.iter_mut().zip(fates) {
+            match fate {
+                Some(Fate::Live { written_at: Some(written_at), .. }) => {
+                    still_there.push(StillThere {
+                        object: entry.object.clone(),
+                        path: entry.finding.path.clone(),
+                        written_at,
+                    });
+                }
+                // Where the object cannot tell, the request is the best evidence that there is.
+                None => entry.state = State::Live,
+                Some(_) => {}
+            }
+        }
+        still_there
+    }
+
+    /// `ending` says who has written `object`, if it comes from a sync.
+    fn settle(
+        &self,
+        entries: &mut [&mut Entry],
+        object: Option<Json<'_>>,
+        ending: &Ending,
+    ) -> Vec<Option<Fate>> {
+        let Some((object, first)) = object.zip(entries.first()) else {
+            return Entry::settle(entries, Sighting::Absent, ending, Finder::Guard);
+        };
+        let (installation, reference) = (self.baselines.installation(), first.object.clone());
+        let schema = self.caches.schemas.cached(&reference, &first.resource);
+        let listing = |it: &_| self.baselines.listing(it);
+        let subject = Subject::of(object, reference.clone(), &installation, listing)
+            .or_else(|| Subject::with_lost_mark(object, reference.clone(), &installation, listing));
+        let Some(subject) = subject else {
+            let uid = object.str_at(&["metadata", "uid"]).unwrap_or_default();
+            return Entry::settle(entries, Sighting::Unmanaged(&uid), ending, Finder::Guard);
+        };
+        let (policies, labels) = (
+            self.caches.policies.snapshot(),
+            self.caches.namespaces.at_hand(&subject.policy_namespace),
+        );
+        let facts = Facts {
+            installation: &installation,
+            policies: &policies,
+            unread_policies: &[],
+            namespace_labels: Fact::or_unavailable(labels.as_deref()),
+            schema: Fact::or_unavailable(
+                schema.as_ref().and_then(|it| it.kind(&reference.api_version, &reference.kind)),
+            ),
+            argo: match ending.by {
+                Some(_) => self.baselines.settings(&subject.application, &reference),
+                None => self.baselines.facts(&subject.application, &reference),
+            },
+            writers: Writers { controllers: status_writers(object), ..Writers::default() },
+            now: Timestamp::now(),
+        };
+        Entry::settle(
+            entries,
+            Sighting::Managed(&Inputs::new(&subject, object, facts)),
+            ending,
+            Finder::Guard,
+        )
+    }
+}
+
+/// An edit that was just seen live.
+struct StillThere {
+    object: ObjectRef,
+    path: Path,
+    written_at: Timestamp,
+}
+
+impl StillThere {
+    /// An undo is an attempt too. It has failed if what it undid is there, and was not written since.
+    fn refutes(&self, undo: &Undo) -> bool {
+        self.written_at.as_second() < undo.ending.time.as_second()
+            && Entry::object_key(&self.object) == Entry::object_key(&undo.object)
+            && undo.paths.iter().any(|it| self.path.starts_with(it))
+    }
+}

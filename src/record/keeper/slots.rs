@@ -1,0 +1,293 @@
+//! What a replica holds for each namespace: the news that wait to be written, and a summary of what
+//! is stored. All of it is bounded.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::argo::AppName;
+use crate::history::{Ending, Entry, History, State, Undo};
+use crate::kinds::Severity;
+use crate::object::ObjectRef;
+
+/// News gather for this long. By then the API server has stored the edit.
+const DELAY: SignedDuration = SignedDuration::from_secs(1);
+/// For a history with an attempt that was not seen stored, or with an exception in force.
+const REVISIT: SignedDuration = SignedDuration::from_secs(10);
+/// An undo may be noted before another replica has written the edit.
+const UNDO_LIFE: SignedDuration = SignedDuration::from_mins(2);
+
+const MAX_WAITING: usize = 16_000;
+/// The rest of the room is for users who have few entries waiting.
+const MAX_WAITING_FOR_ALL: usize = 12_000;
+const FEW: usize = 100;
+/// One user's in one namespace: about what a history holds.
+const MAX_WAITING_IN_NAMESPACE: usize = 500;
+const MAX_NAMESPACES: usize = 20_000;
+const MAX_UNDONE_PATHS: usize = 10_000;
+const MAX_SYNCED_BYTES: usize = 4 << 20;
+
+pub fn object_hash(object: &ObjectRef) -> u64 {
+    FixedState::default().hash_one(Entry::object_key(object))
+}
+
+/// An object as a sync sent it, which is all that the guard sees of the kinds that it may not read.
+pub struct Synced {
+    pub text: String,
+    pub ending: Ending,
+}
+
+#[derive(Default)]
+pub struct News {
+    /// By a hash that their repeats share.
+    pub entries: HashMap<u64, Entry>,
+    pub dropped: HashMap<String, u64>,
+    /// These and the next are by [`object_hash`].
+    pub synced: HashMap<u64, Synced>,
+    pub to_look_at: HashSet<u64>,
+    by_user: HashMap<String, usize>,
+}
+
+/// Hidden drift at one path, from a time on.
+pub struct Counted {
+    pub application: AppName,
+    pub severity: Severity,
+    pub excepted_until: Option<Timestamp>,
+}
+
+pub struct Summary {
+    open_objects: HashSet<u64>,
+    revisit_at: Option<Timestamp>,
+    pub drift: Vec<Counted>,
+}
+
+impl Summary {
+    pub fn of(history: &History, retention: SignedDuration, now: Timestamp) -> Self {
+        let open = || history.entries.iter().filter(|it| it.is_open());
+        let is_unsettled = open().any(|it| it.state == State::Attempted || it.is_grant());
+        let times = history.entries.iter().filter_map(Entry::ages_from);
+        let oldest = times.chain(history.dropped.values().map(|it| it.time)).min();
+        let expiry = oldest.and_then(|it| it.checked_add(retention).ok());
+        let counted = open().filter(|it| it.is_drift(Timestamp::MAX)).filter_map(|it| {
+            let excepted_until = it.exception.as_ref().map(|it| it.expires_at);
+            let counted = Counted {
+                application: it.application.clone()?,
+                severity: it.finding.severity,
+                excepted_until,
+            };
+            Some(((&it.uid, &it.finding.path), counted))
+        });
+        Self {
+            open_objects: open().map(|it| object_hash(&it.object)).collect(),
+            revisit_at: if is_unsettled { Some(after(now, REVISIT)) } else { expiry },
+            drift: counted.collect::<BTreeMap<_, _>>().into_values().collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Slot {
+    news: News,
+    due: Option<Timestamp>,
+    summary: Option<Summary>,
+}
+
+impl Slot {
+    fn wake(&mut self, now: Timestamp) {
+        self.due.get_or_insert_with(|| after(now, DELAY));
+    }
+
+    fn next_visit(&self) -> Option<Timestamp> {
+        self.due.into_iter().chain(self.summary.as_ref().and_then(|it| it.revisit_at)).min()
+    }
+}
+
+#[derive(Default)]
+pub struct Slots {
+    by_namespace: HashMap<String, Slot>,
+    /// The oldest first.
+    undos: VecDeque<Arc<Undo>>,
+    undone_paths: usize,
+    by_user: HashMap<String, usize>,
+    waiting: usize,
+    synced_bytes: usize,
+}
+
+fn after(time: Timestamp, span: SignedDuration) -> Timestamp {
+    time.saturating_add(span).unwrap_or(time)
+}
+
+impl Slots {
+    /// Counts a repeat, if the entry with this `key` is waiting.
+    pub fn repeat(&mut self, namespace: &str, key: u64, now: Timestamp) -> bool {
+        let entry =
+            self.by_namespace.get_mut(namespace).and_then(|it| it.news.entries.get_mut(&key));
+        entry.is_some_and(|entry| {
+            entry.first_time.get_or_insert(entry.time);
+            (entry.count, entry.time) = (entry.count + 1, now);
+            true
+        })
+    }
+
+    pub fn has_room(&self, namespace: &str, user: &str) -> bool {
+        let here = self.by_namespace.get(namespace).and_then(|it| it.news.by_user.get(user));
+        let is_modest = self.by_user.get(user).is_none_or(|it| *it < FEW);
+        self.waiting < if is_modest { MAX_WAITING } else { MAX_WAITING_FOR_ALL }
+            && here.is_none_or(|it| *it < MAX_WAITING_IN_NAMESPACE)
+    }
+
+    pub fn add(&mut self, key: u64, mut entry: Entry) {
+        let slot = self.by_namespace.entry(entry.object.namespace.clone()).or_default();
+        slot.wake(entry.time);
+        slot.news.to_look_at.extend(entry.is_open().then(|| object_hash(&entry.object)));
+        if let Some(later) = slot.news.entries.get_mut(&key) {
+            later.first_time = entry.first_time.take().or(Some(entry.time));
+            later.count += entry.count;
+            return;
+        }
+        *slot.news.by_user.entry(entry.user.clone()).or_default() += 1;
+        *self.by_user.entry(entry.user.clone()).or_default() += 1;
+        self.waiting += 1;
+        slot.news.entries.insert(key, entry);
+    }
+
+    pub fn count_dropped(&mut self, namespace: &str, user: &str, count: u64, now: Timestamp) {
+        if self.by_namespace.len() < MAX_NAMESPACES || self.by_namespace.contains_key(namespace) {
+            let slot = self.by_namespace.entry(namespace.to_owned()).or_default();
+            if slot.news.dropped.len() < FEW || slot.news.dropped.contains_key(user) {
+                *slot.news.dropped.entry(user.to_owned()).or_default() += count;
+            }
+            slot.wake(now);
+        }
+    }
+
+    pub fn add_undo(&mut self, undo: Undo) {
+        let now = undo.ending.time;
+        if let Some(slot) = self.by_namespace.get_mut(&undo.object.namespace) {
+            slot.wake(now);
+        }
+        self.undone_paths += undo.paths.len();
+        self.undos.push_back(Arc::new(undo));
+        self.forget_undos(now);
+    }
+
+    fn forget_undos(&mut self, now: Timestamp) {
+        while let Some(oldest) = self.undos.front()
+            && (self.undone_paths > MAX_UNDONE_PATHS || after(oldest.ending.time, UNDO_LIFE) < now)
+        {
+            self.undone_paths -= oldest.paths.len();
+            self.undos.pop_front();
+        }
+    }
+
+    pub fn undos(&self, namespace: &str) -> Vec<Arc<Undo>> {
+        self.undos.iter().filter(|it| it.object.namespace == namespace).cloned().collect()
+    }
+
+    /// Whether any edit of `object` is known that may still be live.
+    pub fn is_edited(&self, object: &ObjectRef) -> bool {
+        self.by_namespace.get(&object.namespace).is_some_and(|slot| {
+            let hash = object_hash(object);
+            slot.news.to_look_at.contains(&hash)
+                || slot.summary.as_ref().is_some_and(|it| it.open_objects.contains(&hash))
+        })
+    }
+
+    pub fn add_synced(&mut self, namespace: &str, object: u64, synced: Synced) {
+        let slot = self.by_namespace.entry(namespace.to_owned()).or_default();
+        slot.wake(synced.ending.time);
+        slot.news.to_look_at.insert(object);
+        let is_newer =
+            slot.news.synced.get(&object).is_none_or(|it| it.ending.time < synced.ending.time);
+        if is_newer && self.synced_bytes + synced.text.len() <= MAX_SYNCED_BYTES {
+            self.synced_bytes += synced.text.len();
+            self.synced_bytes -=
+                slot.news.synced.insert(object, synced).map_or(0, |it| it.text.len());
+        }
+    }
+
+    pub fn look_again(&mut self, namespace: &str, objects: &[u64], now: Timestamp) {
+        if let Some(slot) = self.by_namespace.get_mut(namespace).filter(|_| !objects.is_empty()) {
+            slot.news.to_look_at.extend(objects);
+            slot.wake(now);
+        }
+    }
+
+    /// The namespaces to visit, the one that has waited longest first. In a `hurry`, it is all with news.
+    pub fn due(&mut self, now: Timestamp, hurry: bool) -> Vec<String> {
+        self.forget_undos(now);
+        self.by_namespace.retain(|_, it| it.due.is_some() || it.summary.is_some());
+        let time =
+            |slot: &Slot| if hurry { slot.due } else { slot.next_visit().filter(|it| *it <= now) };
+        let mut due = Vec::from_iter(
+            self.by_namespace.iter().filter_map(|(name, it)| Some((time(it)?, name))),
+        );
+        due.sort();
+        due.into_iter().map(|(_, name)| name.clone()).collect()
+    }
+
+    pub fn take(&mut self, namespace: &str, now: Timestamp) -> News {
+        let Some(slot) = self.by_namespace.get_mut(namespace) else {
+            return News::default();
+        };
+        slot.due = None;
+        if let Some(time) = slot.summary.as_mut().and_then(|it| it.revisit_at.as_mut()) {
+            *time = after(now, REVISIT).max(*time);
+        }
+        let news = std::mem::take(&mut slot.news);
+        for (user, count) in &news.by_user {
+            self.by_user.entry(user.clone()).and_modify(|it| *it -= count);
+        }
+        self.by_user.retain(|_, count| *count > 0);
+        self.waiting -= news.entries.len();
+        self.synced_bytes -= news.synced.values().map(|it| it.text.len()).sum::<usize>();
+        news
+    }
+
+    /// For news that could not be written this time.
+    pub fn put_back(&mut self, namespace: &str, news: News, now: Timestamp) {
+        self.by_namespace.entry(namespace.to_owned()).or_default().wake(now);
+        self.look_again(namespace, &Vec::from_iter(news.to_look_at), now);
+        for (key, entry) in news.entries {
+            self.add(key, entry);
+        }
+        for (user, count) in news.dropped {
+            self.count_dropped(namespace, &user, count, now);
+        }
+        for (object, synced) in news.synced {
+            self.add_synced(namespace, object, synced);
+        }
+    }
+
+    pub fn set_summary(&mut self, namespace: &str, summary: Option<Summary>, now: Timestamp) {
+        let slot = self.by_namespace.entry(namespace.to_owned()).or_default();
+        slot.summary = summary;
+        if self.undos.iter().any(|it| it.object.namespace == namespace) {
+            slot.wake(now);
+        }
+    }
+
+    pub fn forget_summaries(&mut self, is_listed: impl Fn(&str) -> bool) {
+        for (_, slot) in self.by_namespace.iter_mut().filter(|(name, _)| is_listed(name)) {
+            slot.summary = None;
+        }
+    }
+
+    pub fn summaries(&self) -> impl Iterator<Item = (&String, &Summary)> {
+        self.by_namespace.iter().filter_map(|(name, slot)| Some((name, slot.summary.as_ref()?)))
+    }
+
+    pub fn open_objects(&self) -> Vec<(String, Vec<u64>)> {
+        self.summaries()
+            .map(|(name, it)| (name.clone(), it.open_objects.iter().copied().collect()))
+            .collect()
+    }
+
+    /// How many entries wait to be written.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+}

@@ -1,0 +1,160 @@
+//! One update of one history: read it, add the news, and write it back.
+
+use std::collections::{BTreeMap, HashSet};
+
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::Keeper;
+use super::slots::News;
+use crate::argo::AppName;
+use crate::cluster::api::{self, ApiError, Verb};
+use crate::history::{Entry, FormatError, GROUP, History, NAME, VERSION, kind_and_plural};
+use crate::object::ObjectRef;
+
+/// A write counts as one more call for each so many bytes, which bounds what etcd has to take.
+const BYTES_A_CALL: usize = 32 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Format(#[from] FormatError),
+}
+
+impl Failure {
+    /// The other replica has written first, or the API server is away or busy.
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Api(ApiError::Refused { code, .. }) => {
+                code.is_server_error()
+                    || [
+                        StatusCode::CONFLICT,
+                        StatusCode::TOO_MANY_REQUESTS,
+                        StatusCode::UNAUTHORIZED,
+                    ]
+                    .contains(code)
+            }
+            Self::Api(_) => true,
+            Self::Format(_) => false,
+        }
+    }
+}
+
+impl Keeper {
+    pub(super) async fn visit(&self, namespace: String) {
+        self.closing.run_until_cancelled(self.visits.wait()).await;
+        let news = self.slots.lock().take(&namespace, Timestamp::now());
+        if !self.is_installed(&namespace) {
+            return;
+        }
+        let Err(failure) = self.update(&namespace, &news).await else {
+            return;
+        };
+        if !matches!(&failure, Failure::Api(it) if it.is(StatusCode::CONFLICT)) {
+            let so_far = self.failures.inc() + 1;
+            if so_far.is_power_of_two() {
+                warn!(?namespace, so_far, cause = %failure, "cannot update a history");
+            }
+        }
+        if failure.may_pass() {
+            self.slots.lock().put_back(&namespace, news, Timestamp::now());
+        } else {
+            self.dropped.inc_by(news.entries.values().map(|it| it.count).sum());
+        }
+    }
+
+    async fn update(&self, namespace: &str, news: &News) -> Result<(), Failure> {
+        let added = self.with_persons(news.entries.values().cloned().collect()).await;
+        let (kind, plural) = kind_and_plural(namespace);
+        let histories = api::collection(GROUP, VERSION, namespace, plural);
+        let path = api::member(&histories, NAME);
+        let stored = api::find(&self.client, &path, api::JSON).await?;
+        let before =
+            stored.as_ref().map(|it| History::read(it.root())).transpose()?.unwrap_or_default();
+
+        let (mut history, now) = (before.clone(), Timestamp::now());
+        let writers =
+            Vec::from_iter(added.iter().map(|it| it.user.clone()).collect::<HashSet<_>>());
+        history.entries.extend(added);
+        for (user, count) in &news.dropped {
+            history.count_dropped(user, *count, now);
+        }
+        self.look(namespace, &mut history, news).await;
+        let dropped = history.tidy(&writers, self.retention, now);
+        if history == before {
+            return Ok(());
+        }
+
+        let mut metadata =
+            stored.as_ref().and_then(|it| Some(it.root().get("metadata")?.to_value()));
+        let version = metadata.as_ref().and_then(|it| it.get("resourceVersion")).cloned();
+        let mut body = json!(history);
+        let envelope = json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": kind, "metadata": metadata.get_or_insert(json!({"name": NAME}))});
+        json_patch::merge(&mut body, &envelope);
+        let (verb, path, body): (_, _, Value) = match version {
+            None => (Verb::Create, histories, body),
+            Some(version) if history.is_empty() => {
+                (Verb::Delete, path, json!({"preconditions": {"resourceVersion": version}}))
+            }
+            Some(_) => (Verb::Replace, path, body),
+        };
+        let written = api::write(&self.client, verb, &path, &body).await?;
+        self.visits.spend((written.root().raw().len() / BYTES_A_CALL).try_into().unwrap_or(0));
+        self.writes.inc();
+        self.dropped.inc_by(dropped);
+        self.announce(&before, &history, now).await;
+        Ok(())
+    }
+
+    /// Gives each Application that has gained hidden drift an Event.
+    async fn announce(&self, before: &History, after: &History, now: Timestamp) -> Option<()> {
+        let events = self.events.as_ref().filter(|_| !self.closing.is_cancelled())?;
+        let known: HashSet<_> = before
+            .entries
+            .iter()
+            .filter(|it| it.is_drift(now))
+            .map(|it| (&it.uid, &it.finding.path))
+            .collect();
+        let mut gained = BTreeMap::<&AppName, Vec<&Entry>>::new();
+        for entry in after
+            .entries
+            .iter()
+            .filter(|it| it.is_drift(now) && !known.contains(&(&it.uid, &it.finding.path)))
+        {
+            gained.entry(entry.application.as_ref()?).or_default().push(entry);
+        }
+        for (application, entries) in gained {
+            let home = self.home_of(application);
+            let path = api::member(
+                &api::collection("argoproj.io", "v1alpha1", &home, "applications"),
+                application.name(),
+            );
+            self.reads.spend(1);
+            // On a cluster that a hub deploys to there is none.
+            if let Ok(Some(found)) = api::find(&self.client, &path, api::METADATA).await {
+                let object = ObjectRef {
+                    api_version: "argoproj.io/v1alpha1".to_owned(),
+                    kind: "Application".to_owned(),
+                    ..ObjectRef::of(found.root())
+                };
+                events.observe_drift(
+                    &object,
+                    &found.root().str_at(&["metadata", "uid"])?,
+                    &entries,
+                    now,
+                );
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn home_of(&self, application: &AppName) -> String {
+        application
+            .namespace()
+            .map_or_else(|| self.baselines.installation().namespace.clone(), str::to_owned)
+    }
+}
