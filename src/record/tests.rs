@@ -136,7 +136,7 @@ async fn a_record_has_the_documented_keys() {
         r#""user":"alice@example.com","manager":"kubectl-edit","operation":"UPDATE","#,
         r#""application":"shop","object":{"apiVersion":"v1","kind":"ConfigMap","namespace":"shop","#,
         r#""name":"web"},"baseline":{"source":"argocd","revisions":["5c65e81"]},"#,
-        r#""findings":[{"path":"data.debug","change":"added","visibility":"hidden"}]}"#,
+        r#""findings":[{"path":"data.debug","change":"added","visibility":"hidden","severity":"medium"}]}"#,
         "\n",
     );
     assert_eq!(bench.finish().await, expected);
