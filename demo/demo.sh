@@ -65,11 +65,16 @@ say "2. driftlock, in its default mode audit, has recorded who did it."
 wait_for "the record" last_record
 show 0 '"decision":"recorded"' last_record
 
-say "3. A scan finds such drift with nothing installed in the cluster, and fix removes it."
-show 1 'env[name=DEBUG]' driftlock scan --git
-driftlock fix --git --yes >/dev/null 2>&1 || fail "driftlock fix"
-echo "  \$ driftlock fix --git --yes >/dev/null"
+say "3. A scan finds such drift with nothing installed in the cluster. adopt keeps an edit, and fix removes one."
+show 0 updated kubectl set env deployment/web POOL_SIZE=50
+show 1 '2 findings' driftlock scan --git
+show 0 'name: POOL_SIZE' driftlock adopt --local "$repository" --path '**.env[name=POOL_SIZE]' --yes
+repository_git commit --quiet --all --message "Keep POOL_SIZE"
+commit=$(repository_git rev-parse --short=7 HEAD)
+show 0 configured argo_sync
+show 0 'env[name=DEBUG]' driftlock fix --git --yes
 show 0 'No hidden drift' driftlock scan --git
+wait_for "the guard" guard_knows_the_commit
 
 say "4. In mode expose the edit passes, but Argo CD sees it, and the next sync removes it."
 show 0 labeled kubectl label namespace shop driftlock.dev/mode=expose

@@ -70,7 +70,8 @@ impl Baselines {
         };
         let installation =
             Arc::new(ArcSwap::from_pointee(Installation::new(config.flags.clone(), Vec::new())));
-        let git = Git::new(Arc::clone(&installation), config.timeout, git, client.clone());
+        let cluster = (!config.has_no_cluster).then(|| client.clone());
+        let git = Git::new(Arc::clone(&installation), config.timeout, git, cluster);
         Ok(Self {
             config: Arc::new(config),
             installation,

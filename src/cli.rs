@@ -1,5 +1,6 @@
 //! The command line: one file a command, and what they share.
 
+mod adopt;
 mod allow;
 mod argo_args;
 mod baseline;
@@ -11,6 +12,7 @@ mod log;
 mod login;
 pub mod output;
 mod policy_args;
+mod prompt;
 mod proxy;
 mod record_files;
 mod review;
@@ -63,9 +65,11 @@ enum Command {
     Scan(scan::Args),
     /// Remove that drift, hand it to Argo CD, or print it as a patch for Git
     Fix(fix::Args),
+    /// Keep that drift by writing it into a working copy of the repository
+    Adopt(adopt::Args),
     /// Show who changed what, and whether it is still there
     Log(log::Args),
-    /// Show what a change to an Application does, apart from pending changes and live drift
+    /// Show what a change to Applications does, apart from pending changes and live drift
     Diff(diff::Args),
     /// Take a time-limited exception for objects, an Application or a namespace
     Allow(allow::Args),
@@ -85,6 +89,7 @@ impl Command {
             Self::Review(args) => review::run(&args),
             Self::Scan(args) => unless_interrupted(Box::pin(scan::run(args))).await,
             Self::Fix(args) => unless_interrupted(Box::pin(fix::run(args))).await,
+            Self::Adopt(args) => unless_interrupted(Box::pin(adopt::run(args))).await,
             Self::Diff(args) => unless_interrupted(Box::pin(diff::run(args))).await,
             Self::Log(args) => unless_interrupted(Box::pin(log::run(args))).await,
             Self::Allow(args) => allow::run(args).await,

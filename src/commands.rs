@@ -1,5 +1,6 @@
 //! What each command does, apart from its flags and its printing.
 
+pub mod adopt;
 pub mod allow;
 mod controllers;
 pub mod diff;
@@ -15,6 +16,7 @@ pub mod scan;
 mod schemas;
 pub mod status;
 pub mod suggest;
+pub mod validation;
 
 pub use gap::{Extent, Gap};
 pub use inspector::{Inspector, Setup};
@@ -70,6 +72,8 @@ pub enum Error {
     NoHistory,
     #[error("cannot read the history: {0}")]
     History(ApiError),
+    #[error("no Application that you may read has a source in one of the Git remotes of {0}")]
+    NoApplicationOf(String),
     #[error("there are no Applications to take baselines from")]
     NoApplications,
     #[error(

@@ -1,5 +1,6 @@
 //! Kubernetes objects: their paths, schemas, defaults and field ownership.
 
+mod conformance;
 mod defaults;
 mod equality;
 mod field_set;
@@ -14,6 +15,7 @@ mod reference;
 mod scanner;
 mod schema;
 
+pub use conformance::nonconformities;
 pub use defaults::{
     Implied, NAMESPACE_NAME_LABEL, alias_of, as_written, is_in_template, may_have_newer_default,
 };

@@ -10,6 +10,7 @@ mod environment;
 mod error;
 mod helm;
 mod kustomize;
+mod layout;
 mod local;
 mod manifest;
 mod plan;
@@ -21,6 +22,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod working_copy;
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -31,19 +33,21 @@ use kube::Client;
 use crate::argo::{Installation, Snapshot, Tracking, TrackingMethod};
 use arc_swap::ArcSwap;
 pub use error::Error;
-pub use local::git_repository;
+pub use layout::{Layout, Tool};
+pub use local::{LOCAL_REVISION, git_repository, host_and_path};
 pub use manifest::{Manifest, Manifests};
 pub use plan::Plan;
-use renderer::Renderer;
+pub use renderer::Renderer;
 pub use setting::GitConfig;
 use setting::Settings;
+pub use working_copy::{Files, WorkingCopy};
 
 /// How long a command that uses Argo CD's API waits for Git to name a commit.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Git {
     installation: Arc<ArcSwap<Installation>>,
-    settings: Settings,
+    settings: Option<Settings>,
     renderer: Renderer,
 }
 
@@ -52,11 +56,11 @@ impl Git {
         installation: Arc<ArcSwap<Installation>>,
         timeout: Duration,
         git: GitConfig,
-        client: Client,
+        cluster: Option<Client>,
     ) -> Self {
         Self {
             installation,
-            settings: Settings::new(client, git),
+            settings: cluster.map(|client| Settings::new(client, git)),
             renderer: Renderer::new(timeout),
         }
     }
@@ -71,11 +75,11 @@ impl Git {
             .unwrap_or_default();
         tracking.method =
             tracking.method.or(plan.is_for_version_2.then_some(TrackingMethod::Label));
-        Ok(Renderer {
-            setting: self.settings.get(&plan.home).await?,
-            tracking,
-            ..self.renderer.clone()
-        })
+        let setting = match &self.settings {
+            Some(settings) => settings.get(&plan.home).await?,
+            None => Arc::default(),
+        };
+        Ok(Renderer { setting, tracking, ..self.renderer.clone() })
     }
 
     /// Replaces each branch, tag and version range with what it stands for now.

@@ -1,5 +1,7 @@
-//! Changed objects: what the mutating webhook makes of a request, and what `fix` writes and restores.
+//! Changed objects: what the mutating webhook makes of a request, what `fix` writes and restores,
+//! and what `adopt` puts into Git.
 
+pub mod adopt;
 mod backup;
 mod fix;
 mod mutate;

@@ -29,6 +29,15 @@ pub struct Metadata {
     pub namespace: String,
     pub resource_version: String,
     pub uid: String,
+    pub finalizers: Vec<String>,
+    owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: String,
+    name: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -209,6 +218,17 @@ impl Application {
         Some(&self.status.controller_namespace)
             .filter(|it| !it.is_empty())
             .unwrap_or(&self.metadata.namespace)
+    }
+
+    /// The name of the ApplicationSet that made it.
+    pub fn application_set(&self) -> Option<&str> {
+        let mut owners = self.metadata.owner_references.iter();
+        Some(&owners.find(|it| it.kind == "ApplicationSet")?.name)
+    }
+
+    /// The sources that people edit.
+    pub fn editable(&self) -> Snapshot {
+        self.dry_source().unwrap_or_else(|| self.declared())
     }
 
     /// Whether an Argo CD of 3.0 or later has written its status, with the default settings.

@@ -96,6 +96,12 @@ impl Argocd {
         self.list(Vec::new(), |all, text| all.extend(serde_json::from_str(text).ok())).await
     }
 
+    pub async fn application_sets(&self) -> Result<Vec<Value>, Error> {
+        let mut list: Value = self.0.get(&["applicationsets"], &[], "ApplicationSets").await?;
+        let items = list.get_mut("items").and_then(Value::as_array_mut);
+        Ok(items.map(std::mem::take).unwrap_or_default())
+    }
+
     /// The live objects of an Application, as Argo CD last saw them.
     pub async fn nodes(&self, application: &Application) -> Result<Vec<Node>, Error> {
         #[derive(Deserialize)]

@@ -23,6 +23,8 @@ pub struct Config {
     pub aliases: Vec<String>,
     /// Whether to keep each Application's list of objects, which only a scan needs.
     pub keeps_resources: bool,
+    /// There is no cluster, so charts are rendered for the Kubernetes that Helm assumes.
+    pub has_no_cluster: bool,
     /// How many Applications are fetched at a time.
     pub concurrency: usize,
     /// For each call to Argo CD, and each run of a program.
@@ -111,6 +113,7 @@ impl Default for Config {
             clusters: Vec::new(),
             aliases: Vec::new(),
             keeps_resources: false,
+            has_no_cluster: false,
             concurrency: 4,
             timeout: Duration::from_secs(90),
             refresh: Duration::from_mins(5),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use kube::Client;
+use serde::de::DeserializeOwned;
 use tracing::warn;
 
 use super::Baselines;
@@ -120,6 +121,19 @@ async fn list<T>(
         }
     }
     all
+}
+
+/// One of Argo CD's own resources, wherever the user may list it.
+pub(super) async fn read_all<T: DeserializeOwned>(
+    baselines: &Baselines,
+    plural: &str,
+    what: &'static str,
+) -> Result<Vec<T>, Error> {
+    let installation = baselines.installation();
+    let homes = installation.namespaces().into_iter().collect();
+    let read = |object: Json<'_>| serde_json::from_str(object.raw()).ok();
+    let all = list(&baselines.client, (GROUP, VERSION, plural), "", &homes, read).await;
+    all.map_err(Error::cluster(what))
 }
 
 async fn get_configs(client: &Client, namespaces: &[&str]) -> Result<Configs, ApiError> {

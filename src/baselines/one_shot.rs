@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
+use serde_json::Value;
 
 use super::argocd::follow;
 use super::{Baselines, Inventory, application_in_cluster, in_cluster, refresh};
@@ -77,6 +78,23 @@ impl OneShot<'_> {
     /// Whether this cluster is the destination of `application`.
     pub fn deploys_here(self, application: &Application) -> bool {
         self.0.config.is_this_cluster(&application.spec.destination)
+    }
+
+    /// Every Application that the user may read, of whichever cluster.
+    pub async fn all_applications(self) -> Result<Vec<Application>, Error> {
+        match &self.0.fetcher.argocd {
+            Some(argocd) => argocd.applications().await,
+            None => {
+                in_cluster::read_all(self.0, in_cluster::APPLICATIONS, "the Applications").await
+            }
+        }
+    }
+
+    pub async fn application_sets(self) -> Result<Vec<Value>, Error> {
+        match &self.0.fetcher.argocd {
+            Some(argocd) => argocd.application_sets().await,
+            None => in_cluster::read_all(self.0, "applicationsets", "the ApplicationSets").await,
+        }
     }
 
     /// One Application as it is now, from Argo CD's API if that is the source, else from the cluster.

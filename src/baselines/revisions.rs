@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Baselines;
 use crate::argo::{Application, Snapshot};
-use crate::render::{Error, Manifests, Plan, offload};
+use crate::render::{Error, Manifests, Plan, Renderer, WorkingCopy, offload};
 
 #[derive(Clone, Copy)]
 pub enum At<'a> {
@@ -34,7 +34,7 @@ impl Revisions<'_> {
         at: At<'_>,
     ) -> Result<Option<Manifests>, Error> {
         let (plan, fetcher) = (self.plan(application), &self.0.fetcher);
-        let editable = || application.dry_source().unwrap_or_else(|| application.declared());
+        let editable = || application.editable();
         let snapshot = match at {
             At::LastSynced => match plan.synced.clone() {
                 Some(synced) => synced,
@@ -68,7 +68,28 @@ impl Revisions<'_> {
         renderer.fork_point(&plan, proposed, head.clone(), local).await
     }
 
-    fn plan(self, application: &Application) -> Plan {
+    /// Renders `snapshot` here, whatever the source: Argo CD knows nothing of a proposed spec.
+    pub async fn declared(
+        self,
+        application: &Application,
+        snapshot: Snapshot,
+    ) -> Result<Manifests, Error> {
+        let (renderer, plan) = self.renderer(application).await?;
+        let snapshot = renderer.resolve(&plan, snapshot).await?;
+        let texts = renderer.render(&plan, &snapshot, None).await?;
+        offload(|| Manifests::new(snapshot, texts)).await
+    }
+
+    pub async fn renderer(self, application: &Application) -> Result<(Renderer, Plan), Error> {
+        let plan = self.plan(application);
+        Ok((self.0.fetcher.git.renderer(&plan).await?, plan))
+    }
+
+    pub async fn working_copy(self, directory: &Path) -> Result<WorkingCopy, Error> {
+        WorkingCopy::open(directory, self.0.config.timeout).await
+    }
+
+    pub fn plan(self, application: &Application) -> Plan {
         Plan::new(application, self.0.config.source.kind(), &self.0.installation())
     }
 

@@ -125,6 +125,10 @@ impl BaselineArgs {
 
 async fn try_login(login: &Login, config: &mut Config, here: Here<'_>) -> anyhow::Result<()> {
     let argocd = login.connect().await?;
+    if config.has_no_cluster {
+        config.source = SourceConfig::Argocd(argocd);
+        return Ok(());
+    }
     let Located { here: mut found, others } =
         here.locate(&argocd, LOGIN_TIMEOUT.min(config.timeout)).await?;
     if !config.clusters.is_empty() {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster};
 use kube::{Client, Config};
 
@@ -55,6 +56,20 @@ pub struct Connection {
     pub names: Vec<String>,
     /// The same for each context, whose name comes first.
     pub contexts: Vec<Vec<String>>,
+}
+
+impl Connection {
+    /// For a command that can do without a cluster. It is refused whatever it asks for.
+    pub fn without_cluster() -> Self {
+        let refuse = |_| async { http::Response::builder().status(403).body(Body::empty()) };
+        Self {
+            client: Client::new(tower::service_fn(refuse), ""),
+            namespace: String::new(),
+            server: String::new(),
+            names: Vec::new(),
+            contexts: Vec::new(),
+        }
+    }
 }
 
 impl ConnectionArgs {

@@ -1,4 +1,6 @@
-//! `driftlock diff`: what a change to an Application does, apart from everything else that differs.
+//! `driftlock diff`: what a change to Applications does, apart from everything else that differs.
+
+mod view;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -6,29 +8,23 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::baseline::RENDERED_HERE;
-use super::connection::ClusterArgs;
-use super::output::drift::{add_gaps, add_warnings};
-use super::output::listing::{Listing, OutputArgs, Section};
+use super::connection::{ClusterArgs, Connection};
+use super::output::listing::OutputArgs;
 use super::scan_args::SetupArgs;
-use crate::argo::short_revision;
 use crate::baselines::At;
 use crate::commands::Outcome;
-use crate::commands::diff::{Compared, Comparison, Entry, Item, Remark};
-use crate::compare::{Change, Visibility};
-use crate::json::text::counted;
-
-const QUIET_ARGO: &str = "These are no drift. To stop Argo CD showing them, annotate the Application with \
-    argocd.argoproj.io/compare-options: ServerSideDiff=true";
+use crate::commands::diff::{Comparison, Diff, Request, SetChange};
+use view::View;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  driftlock diff shop --revision my-branch -o markdown\n  driftlock diff shop --local .\n\n\
+    after_help = "Examples:\n  driftlock diff shop --revision my-branch\n  driftlock diff --local . --fail-on invalid -o markdown\n\n\
     Exit status: 0 no difference, 1 some, 2 an error or something not compared."
 )]
 pub struct Args {
-    /// The Application
-    #[arg(value_name = "[NAMESPACE/]APP")]
-    application: String,
+    /// The Applications [default: with --local, those that the change affects]
+    #[arg(value_name = "[NAMESPACE/]APP", required_unless_present = "local")]
+    applications: Vec<String>,
 
     /// The proposed change: a branch, tag, commit or chart version
     #[arg(long, value_name = "REVISION")]
@@ -42,6 +38,18 @@ pub struct Args {
     #[arg(long, value_name = "DIR", conflicts_with = "revision")]
     local: Option<PathBuf>,
 
+    /// The branch that the change will be merged into [default: whichever an Application follows]
+    #[arg(long, value_name = "BRANCH", requires = "local", conflicts_with = "applications")]
+    into: Option<String>,
+
+    /// Leave the destination's objects alone. With an argocd login, this needs no cluster at all
+    #[arg(long)]
+    no_live: bool,
+
+    /// What makes the exit status 1. May be a list [default: any difference]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
+
     #[command(flatten)]
     output: OutputArgs,
 
@@ -52,185 +60,105 @@ pub struct Args {
     setup: SetupArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    /// The proposal changes something
+    Change,
+    /// The cluster has drifted
+    Drift,
+    /// The API server would refuse the proposal
+    Invalid,
+    Never,
+}
+
+/// For one named Application, its comparison is the top level.
 #[derive(Serialize)]
-struct Answer {
-    #[serde(flatten)]
-    comparison: Comparison,
-    /// The API server that the live objects were read from.
-    cluster: String,
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Answer<'a> {
+    One {
+        #[serde(flatten)]
+        comparison: &'a Comparison,
+        children: &'a [Comparison],
+        application_sets: &'a [SetChange],
+        cluster: &'a str,
+    },
+    Several {
+        #[serde(flatten)]
+        diff: &'a Diff,
+        cluster: &'a str,
+    },
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let setup = args.setup.setup()?;
+    let mut setup = args.setup.setup()?;
+    let (connection, no_cluster) = match args.cluster.connect().await {
+        Err(cause) if args.no_live => (Connection::without_cluster(), Some(cause)),
+        connection => (connection?, None),
+    };
+    setup.config.has_no_cluster = no_cluster.is_some();
+    let (inspector, baseline) = args.setup.inspector(&connection, setup).await?;
+    let mut warnings = Vec::new();
+    if let Some(cause) = no_cluster {
+        anyhow::ensure!(inspector.asks_argocd(), "{cause:#}; or run `argocd login`");
+        warnings.push(format!(
+            "charts are rendered for Helm's own Kubernetes version, since {cause:#}"
+        ));
+    }
+    let mut names = Vec::new();
+    for name in args.applications.iter().map(|it| inspector.application_name(it)) {
+        names.extend((!names.contains(&name)).then_some(name));
+    }
     let proposal = match (&args.revision, &args.local) {
         (Some(revision), _) => {
             Some(At::Revision(revision, args.source_position.map(NonZeroUsize::get)))
         }
         (None, local) => local.as_deref().map(At::Local),
     };
-    let connection = args.cluster.connect().await?;
-    let (inspector, baseline) = args.setup.inspector(&connection, setup).await?;
-    let name = inspector.application_name(&args.application);
-    let mut answer = Answer {
-        comparison: Comparison::of(&inspector, &name, proposal).await?,
-        cluster: connection.server,
-    };
+    let request = Request { names, proposal, into: args.into.as_deref(), is_live: !args.no_live };
+    let mut diff = Box::pin(Diff::of(&inspector, &request)).await?;
+    diff.warnings.append(&mut warnings);
     if !args.output.shows_live_values() {
-        answer.comparison.hide_live_values();
+        diff.applications.iter_mut().for_each(Comparison::hide_live_values);
     }
+    let is_one = args.applications.len() == 1;
+    if let Some(only) = diff.applications.first_mut().filter(|_| is_one) {
+        only.not_scanned.append(&mut diff.not_scanned);
+        only.warnings.append(&mut diff.warnings);
+    }
+    let cluster = connection.server.as_str();
+    let answer = match diff.applications.split_first().filter(|_| is_one) {
+        Some((comparison, children)) => {
+            Answer::One { comparison, children, application_sets: &diff.application_sets, cluster }
+        }
+        None => Answer::Several { diff: &diff, cluster },
+    };
     // With no source, a diff still renders Git.
     let baseline = if inspector.has_source() { baseline } else { RENDERED_HERE.to_owned() };
-    args.output.print(&answer, || answer.listing().headed(baseline))?;
+    let view = View { diff: &diff, cluster, is_for_comment: args.output.is_for_comment() };
+    args.output.print(&answer, || view.listing().headed(baseline))?;
+    Ok(outcome(&diff, &args.fail_on))
+}
 
-    let Comparison { this_change, not_yet_synced, live_drift, not_scanned, .. } =
-        &answer.comparison;
-    Ok(if !not_scanned.is_empty() {
+fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
+    let any = |has: fn(&Comparison) -> bool| diff.applications.iter().any(has);
+    let holds = |condition: &FailOn| match condition {
+        FailOn::Change => any(|it| !it.this_change.is_empty()) || !diff.application_sets.is_empty(),
+        FailOn::Drift => any(|it| !it.live_drift.is_empty()),
+        FailOn::Invalid => any(|it| !it.invalid.is_empty()),
+        FailOn::Never => false,
+    };
+    let is_found = match fail_on {
+        [] => {
+            [FailOn::Change, FailOn::Drift].iter().any(holds)
+                || any(|it| !it.not_yet_synced.is_empty())
+        }
+        named => named.iter().any(holds),
+    };
+    if !diff.not_scanned.is_empty() || any(|it| !it.not_scanned.is_empty()) {
         Outcome::Incomplete
-    } else if this_change.is_empty() && not_yet_synced.is_empty() && live_drift.is_empty() {
-        Outcome::Clean
-    } else {
+    } else if is_found {
         Outcome::Found
-    })
-}
-
-impl Answer {
-    fn listing(&self) -> Listing {
-        let comparison = &self.comparison;
-        let compared = &comparison.compared;
-        let mut listing = Listing::new(self.summary());
-        let header = listing.section("Application", &comparison.application);
-        for (what, text) in self.header() {
-            header.text(0, format!("{what:<13}{text}"));
-        }
-        let span = |from: Option<&Vec<String>>, to| {
-            format!("{} to {}", from.map_or("nothing".into(), |it| commits(it)), commits(to))
-        };
-        if let Some(proposed) = &compared.proposed {
-            add_entries(
-                listing.section(
-                    "This change",
-                    format!("({})", span(compared.base.as_ref(), proposed)),
-                ),
-                &comparison.this_change,
-            );
-        }
-        let pending = span(compared.last_synced.as_ref(), &compared.head);
-        add_entries(
-            listing.section("Merged, not yet synced", format!("({pending})")),
-            &comparison.not_yet_synced,
-        );
-        add_entries(listing.section("Live drift", ""), &comparison.live_drift);
-        add_entries(listing.section("A sync would leave behind", ""), &comparison.left_behind);
-        if !comparison.only_defaults.is_empty() {
-            let section = listing.section("Only defaults", "");
-            section.text(0, QUIET_ARGO);
-            add_entries(section, &comparison.only_defaults);
-        }
-        add_gaps(&mut listing, &comparison.not_scanned, "");
-        add_warnings(&mut listing, &comparison.warnings);
-        listing
+    } else {
+        Outcome::Clean
     }
-
-    fn header(&self) -> [(&str, String); 4] {
-        let Compared { proposed, base, head, target, last_synced, head_is_comparable } =
-            &self.comparison.compared;
-        let proposed = match proposed.as_ref().zip(base.as_ref()) {
-            Some((proposed, base)) => format!("{}, based on {}", commits(proposed), commits(base)),
-            None => "nothing: pass --revision or --local".to_owned(),
-        };
-        let target = match target {
-            Some(target) if target == head => commits(target),
-            Some(target) if !head_is_comparable => {
-                format!("{}; {} is rendered as it is now", commits(target), commits(head))
-            }
-            Some(target) => format!(
-                "{}; the branch is at {}, which Argo CD has not seen yet",
-                commits(target),
-                commits(head)
-            ),
-            None => format!("{}, which Argo CD has not seen yet", commits(head)),
-        };
-        [
-            ("Proposed", proposed),
-            ("Target", target),
-            ("Last synced", last_synced.as_deref().map_or("never".to_owned(), commits)),
-            ("Live", self.cluster.clone()),
-        ]
-    }
-
-    fn summary(&self) -> String {
-        let comparison = &self.comparison;
-        let count =
-            |entries: &[Entry]| entries.iter().map(|entry| entry.differences.len()).sum::<usize>();
-        let proposed = (comparison.compared.proposed.as_ref()).map(|_| {
-            format!("This change makes {}. ", counted(count(&comparison.this_change), "difference"))
-        });
-        format!(
-            "{}Not yet synced: {}. Live drift: {}. Left after a sync: {}.{}",
-            proposed.unwrap_or_default(),
-            count(&comparison.not_yet_synced),
-            count(&comparison.live_drift),
-            count(&comparison.left_behind),
-            if comparison.not_scanned.is_empty() { "" } else { " The comparison is incomplete." },
-        )
-    }
-}
-
-fn commits(revisions: &[String]) -> String {
-    let short = revisions
-        .iter()
-        .map(|revision| if revision.is_empty() { "HEAD" } else { short_revision(revision) });
-    short.collect::<Vec<_>>().join(" + ")
-}
-
-fn add_entries(section: &mut Section, entries: &[Entry]) {
-    if entries.is_empty() {
-        section.text(0, "nothing");
-    }
-    for Entry { object, differences } in entries {
-        match differences.as_slice() {
-            [Item { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
-            [Item { change: Change::Deleted, visibility: None, .. }] => {
-                section.line('-', 0, object, "deleted by a sync that prunes");
-            }
-            [Item { change: Change::Deleted, .. }] => {
-                section.line('-', 0, object, "missing from the cluster");
-            }
-            _ => {
-                section.text(0, object);
-                for item in differences {
-                    section.change(
-                        item.change,
-                        &item.path,
-                        [item.from.as_ref(), item.to.as_ref()],
-                        &remarks(item),
-                    );
-                }
-            }
-        }
-    }
-}
-
-fn remarks(item: &Item) -> String {
-    let visibility = item.visibility.map(|visibility| match visibility {
-        Visibility::Hidden => "hidden from Argo CD",
-        Visibility::Visible => "Argo CD shows it",
-    });
-    let remark = item.remark.map(|remark| match remark {
-        Remark::OnlyDefault => "only a default",
-        Remark::ResolvesDrift => "resolves live drift",
-        Remark::ResolvedByThisChange => "resolved by this change",
-        Remark::NotArgos => "a sync touches only what Argo CD wrote",
-        Remark::StringData => "a key that leaves stringData stays in data",
-        Remark::Alias => "the API server restores it from serviceAccount",
-        Remark::CoOwned => "another field manager also owns it",
-        Remark::NoLastApplied => "the object has lost its last-applied annotation",
-    });
-    let remarks = [
-        visibility.map(str::to_owned),
-        item.manager.as_ref().map(|manager| format!("by {manager}")),
-        item.exception.as_ref().map(|grant| format!("excepted until {}", grant.expires_at)),
-        remark.map(str::to_owned),
-    ];
-    remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -1,17 +1,17 @@
 //! `driftlock fix`: removes what a scan finds, hands it to Argo CD, or prints it as a patch.
 
+mod interactive;
+mod patches;
 mod view;
 
-use std::fmt::Write;
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use tokio::task::spawn_blocking;
 
 use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
-use super::output::{self, GREEN, RED};
+use super::output::{self, Format, GREEN, RED};
+use super::prompt;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
 use super::signals::uninterrupted;
 use crate::baselines::Config;
@@ -21,8 +21,8 @@ use crate::commands::fix::{Action, Choice, Plan, files};
 use crate::commands::scan::Scan;
 use crate::commands::{Error, Inspector, Outcome, Setup};
 use crate::json::text::{counted, printable, shell_word};
-use crate::json::yaml;
 use crate::rewrite::Backup;
+use view::Report;
 
 #[derive(clap::Args)]
 #[command(
@@ -39,16 +39,29 @@ pub struct Args {
     expose: bool,
 
     /// Change nothing, and print the drift as patches for Kustomize
-    #[arg(long, group = "action", conflicts_with_all = ["yes", "dry_run", "backup"])]
+    #[arg(long, group = "action", conflicts_with_all = ["yes", "dry_run", "backup", "output"])]
     to_git: bool,
 
     /// Put back what an earlier fix saved in this file
     #[arg(long, value_name = "FILE", group = "action")]
-    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown", "managers"])]
+    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown", "managers", "paths"])]
     restore: Option<PathBuf>,
+
+    /// Go through the findings, and remove, adopt or skip each
+    #[arg(short, long, group = "action", conflicts_with_all = ["yes", "dry_run", "output"])]
+    interactive: bool,
+
+    /// The working copy for -i to adopt into [default: .], or for --to-git to build in
+    #[arg(long, value_name = "DIR", requires = "action", conflicts_with_all = ["expose", "restore"])]
+    local: Option<PathBuf>,
 
     #[command(flatten)]
     choice: Choice,
+
+    /// How to print the result. JSON needs --yes or --dry-run
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(value_parser = Format::among(&["text", "json"]))]
+    output: Format,
 
     /// Show the plan, which the API server has checked, and stop
     #[arg(long)]
@@ -69,11 +82,12 @@ pub struct Args {
     setup: SetupArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    prompt::check_format(args.output, args.yes || args.dry_run)?;
     let setup = args.setup.setup()?;
     let backup = args.restore.as_deref().map(files::read).transpose()?;
     let connection = args.cluster.connect().await?;
-    let mut scan = Scan::default();
+    let (mut scan, mut so_far) = (Scan::default(), Outcome::Clean);
     let (mut inspector, action, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
             backup.objects.retain(|it| it.object.namespace == namespace);
@@ -97,7 +111,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             .await?;
         args.choice.narrow(&mut scan);
         if args.to_git {
-            return print_patches(&inspector, scan, &args.choice).await;
+            return patches::print(&inspector, scan, &args.choice, args.local.as_deref()).await;
+        }
+        if args.interactive {
+            so_far = interactive::go_through(&inspector, &mut scan, args.local.take()).await?;
+            args.choice = Choice::of_confirmed();
         }
         let action = if args.expose {
             Action::Expose(
@@ -113,117 +131,68 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         (inspector, action, plan)
     };
 
-    let mut listing = view::listing(&plan, &action).headed(scan.baseline.clone());
-    add_gaps(&mut listing, &scan.not_scanned, "");
-    add_warnings(&mut listing, &scan.warnings);
-    output::print(listing.terminal())?;
-    if plan.repairs().next().is_none() || args.dry_run {
-        return Ok(plan.outcome());
+    let mut report = Report::of(&plan, &scan);
+    if args.output == Format::Text {
+        let mut listing = view::listing(&plan, &action).headed(scan.baseline.clone());
+        add_gaps(&mut listing, &scan.not_scanned, "");
+        add_warnings(&mut listing, &scan.warnings);
+        output::print(listing.terminal())?;
     }
-    if !args.yes && !spawn_blocking(is_confirmed).await?? {
-        output::note("Nothing was changed.");
-        return Ok(plan.outcome().max(Outcome::Found));
+    let mut outcome = plan.outcome().max(so_far);
+    if plan.repairs().next().is_some() && !args.dry_run {
+        if args.yes || prompt::go_ahead().await? {
+            inspector.reread_rules().await?;
+            outcome = outcome.max(perform(&inspector, &plan, &args, &mut report).await?);
+        } else {
+            output::note("Nothing was changed.");
+            outcome = outcome.max(Outcome::Found);
+        }
     }
-    inspector.reread_rules().await?;
+    args.output.print(&report, String::new)?;
+    Ok(outcome)
+}
+
+async fn perform(
+    inspector: &Inspector,
+    plan: &Plan<'_>,
+    args: &Args,
+    report: &mut Report<'_>,
+) -> anyhow::Result<Outcome> {
+    // With JSON on stdout, the way back must still be told before the first write.
+    let say = |line: String| {
+        if args.output == Format::Text {
+            return output::print(line + "\n");
+        }
+        output::note(line);
+        Ok(())
+    };
     if !args.expose && args.restore.is_none() {
         let backup = Backup::new(plan.repairs().map(|repair| repair.saved.clone()).collect());
-        let file = files::save(&backup, args.backup)
+        let file = files::save(&backup, args.backup.clone())
             .context("cannot save the backup, so nothing was changed")?;
-        output::print(format!(
-            "To undo: driftlock fix --restore {}{}\n",
-            shell_word(&file.to_string_lossy()),
+        let file = report.backup.insert(file.to_string_lossy().into_owned());
+        say(format!(
+            "To undo: driftlock fix --restore {}{}",
+            shell_word(file),
             args.cluster.flags()
         ))?;
     }
-    Ok(perform(&inspector, &plan).await?.max(plan.outcome()))
-}
-
-async fn perform(inspector: &Inspector, plan: &Plan<'_>) -> anyhow::Result<Outcome> {
     let mut failures = 0;
     for repair in plan.repairs() {
-        let object = &repair.saved.object;
-        output::print(match uninterrupted(repair.perform(inspector)).await {
-            Ok(()) => format!("{GREEN}done{GREEN:#}    {object}\n"),
+        let (object, written) =
+            (&repair.saved.object, uninterrupted(repair.perform(inspector)).await);
+        report.note(object, &written);
+        say(match written {
+            Ok(()) => format!("{GREEN}done{GREEN:#}    {object}"),
             Err(cause) => {
                 failures += 1;
-                format!("{RED}failed{RED:#}  {object}: {cause}\n")
+                format!("{RED}failed{RED:#}  {object}: {cause}")
             }
         })?;
     }
     if failures == 0 {
         return Ok(Outcome::Clean);
     }
-    output::print(format!("{failures} of {} failed.\n", counted(plan.repairs().count(), "write")))?;
+    say(format!("{failures} of {} failed.", counted(plan.repairs().count(), "write")))?;
     Ok(Outcome::Incomplete)
-}
-
-fn is_confirmed() -> anyhow::Result<bool> {
-    ensure!(io::stdin().is_terminal(), "there is no terminal to ask on: pass --yes, or --dry-run");
-    output::note("Go ahead? [y/N]");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-/// Stdout holds nothing but YAML, so that it can go straight into a file.
-async fn print_patches(
-    inspector: &Inspector,
-    scan: Scan,
-    choice: &Choice,
-) -> anyhow::Result<Outcome> {
-    let mut outcome =
-        if scan.not_scanned.is_empty() { Outcome::Clean } else { Outcome::Incomplete };
-    for gap in &scan.not_scanned {
-        output::note(format!("not scanned: {}: {}", gap.extent, printable(&gap.reason)));
-    }
-    if scan.objects.is_empty() {
-        output::note("There is no hidden drift to adopt.");
-    }
-    let mut text = String::new();
-    for mut entry in scan.objects {
-        entry.findings.retain(|found| {
-            let reason = choice.reason_to_leave(found);
-            if let Some(reason) = &reason {
-                output::note(format!(
-                    "{}: {} is left out: {reason}",
-                    entry.object, found.drift.finding.path
-                ));
-                outcome = outcome.max(Outcome::Found);
-            }
-            reason.is_none()
-        });
-        if entry.findings.is_empty() {
-            continue;
-        }
-        match entry.adoption(inspector).await {
-            Ok(Some(patch)) => {
-                let _ = write!(
-                    text,
-                    "---\n# {}, application {}\n{}",
-                    entry.object,
-                    entry.application,
-                    yaml::document(&patch)
-                );
-            }
-            Ok(None) => {
-                let paths: Vec<_> = entry
-                    .findings
-                    .iter()
-                    .map(|found| found.drift.finding.path.to_string())
-                    .collect();
-                output::note(format!(
-                    "{}: a Secret's values are never printed, so add {} yourself",
-                    entry.object,
-                    paths.join(", ")
-                ));
-                outcome = outcome.max(Outcome::Found);
-            }
-            Err(cause) => {
-                output::note(format!("error: {}: {cause}", entry.object));
-                outcome = Outcome::Incomplete;
-            }
-        }
-    }
-    output::print(text)?;
-    Ok(outcome)
 }

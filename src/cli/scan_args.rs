@@ -87,7 +87,10 @@ impl SetupArgs {
         connection: &Connection,
         setup: Setup,
     ) -> anyhow::Result<(Inspector, String)> {
-        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
+        let kinds = match Discovery::discover(&connection.client).await {
+            Err(_) if setup.config.has_no_cluster => Discovery::default(),
+            kinds => kinds.map_err(Error::Discovery)?,
+        };
         self.open(connection, kinds, setup, "").await
     }
 }

@@ -76,12 +76,7 @@ pub async fn send(
     client: &Client,
     request: http::Result<Request<Vec<u8>>>,
 ) -> Result<Response<Body>, ApiError> {
-    let request = request.map_err(|error| ApiError::unreachable(&error))?;
-    let response = within(TIMEOUT, async {
-        let sent = client.send(request.map(Body::from)).await;
-        sent.map_err(|error| ApiError::unreachable(&error))
-    })
-    .await?;
+    let response = exchange(client, request).await?;
     let code = response.status();
     if code.is_success() {
         return Ok(response);
@@ -90,6 +85,18 @@ pub async fn send(
     let message = (status.as_ref()).and_then(|status| status.root().str_at(&["message"]));
     let message = printable(&shortened(&message.unwrap_or_default(), 400)).into_owned();
     Err(ApiError::Refused { code, message })
+}
+
+async fn exchange(
+    client: &Client,
+    request: http::Result<Request<Vec<u8>>>,
+) -> Result<Response<Body>, ApiError> {
+    let request = request.map_err(|error| ApiError::unreachable(&error))?;
+    within(TIMEOUT, async {
+        let sent = client.send(request.map(Body::from)).await;
+        sent.map_err(|error| ApiError::unreachable(&error))
+    })
+    .await
 }
 
 pub async fn open(client: &Client, path: &str, accept: &str) -> Result<Response<Body>, ApiError> {
@@ -157,6 +164,45 @@ pub async fn write(
     path: &str,
     body: &Value,
 ) -> Result<Document<'static>, ApiError> {
+    let reply = send(client, write_request(verb, path, body)).await?;
+    Document::parse(text(reply).await?).map_err(|_| ApiError::Unreadable)
+}
+
+/// One thing that the API server's validation has against an object.
+pub struct Cause {
+    /// Empty if the object could not even be decoded.
+    pub field: String,
+    /// It may quote the object.
+    pub message: String,
+}
+
+/// Writes, and returns why the object is invalid. A refusal for any other reason is an error.
+pub async fn causes(
+    client: &Client,
+    verb: Verb,
+    path: &str,
+    body: &Value,
+) -> Result<Vec<Cause>, ApiError> {
+    let reply = exchange(client, write_request(verb, path, body)).await?;
+    let code = reply.status();
+    let status = Document::parse(text(reply).await?).map_err(|_| ApiError::Unreadable)?;
+    let message = status.root().str_at(&["message"]).unwrap_or_default();
+    let listed = status.root().get("details").into_iter().flat_map(|it| it.items_of("causes"));
+    let cause = |field: &str, message: &str| Cause { field: field.into(), message: message.into() };
+    let mut causes = Vec::from_iter(
+        listed.filter_map(|it| Some(cause(&it.str_at(&["field"])?, &it.str_at(&["message"])?))),
+    );
+    causes.extend(message.split_once("cannot be handled as a ").map(|(_, rest)| cause("", rest)));
+    match code {
+        _ if code.is_success() => Ok(Vec::new()),
+        StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY if !causes.is_empty() => {
+            Ok(causes)
+        }
+        _ => Err(ApiError::Refused { code, message: String::new() }),
+    }
+}
+
+fn write_request(verb: Verb, path: &str, body: &Value) -> http::Result<Request<Vec<u8>>> {
     let (method, content_type) = match verb {
         Verb::Create => (Method::POST, JSON),
         Verb::Replace => (Method::PUT, JSON),
@@ -166,13 +212,12 @@ pub async fn write(
         Verb::Delete => (Method::DELETE, JSON),
     };
     let manager = if path.contains('?') { "" } else { "?fieldManager=driftlock" };
-    let request = Request::builder()
+    Request::builder()
         .method(method)
         .uri([path, manager].concat())
         .header(ACCEPT, JSON)
-        .header(CONTENT_TYPE, content_type);
-    let reply = send(client, request.body(body.to_string().into_bytes())).await?;
-    Document::parse(text(reply).await?).map_err(|_| ApiError::Unreadable)
+        .header(CONTENT_TYPE, content_type)
+        .body(body.to_string().into_bytes())
 }
 
 /// The caller's name, and the API server's time.

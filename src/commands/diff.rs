@@ -1,207 +1,195 @@
-//! One Application at several points of its history and in the cluster, with each difference put
-//! down to its own cause.
+//! `driftlock diff`: what a change does to each Application that it reaches, apart from everything
+//! else that differs.
 
+mod affected;
+mod application_sets;
 mod changes;
+mod children;
+mod comparison;
 mod history;
 mod live;
+mod validity;
 
-use futures::{StreamExt, stream};
+use std::collections::{HashSet, VecDeque};
+
 use serde::Serialize;
-use serde_json::Value;
-
-pub use history::Compared;
+use tokio::sync::OnceCell;
 
 use super::{Error, Extent, Gap, Inspector};
 use crate::argo::{AppName, Application};
 use crate::baselines::{At, OneShot};
-use crate::compare::{Change, Visibility};
-use crate::object::{ObjectRef, Path};
-use crate::policy::Grant;
-use history::{History, Versions};
-use serde_with::skip_serializing_none;
+use crate::json::text::printable;
+use crate::render;
+use affected::ChangedFiles;
+pub use application_sets::SetChange;
+use children::{Child, Shift};
+pub use comparison::{Comparison, Entry, Invalid, Item, Remark};
+pub use history::Compared;
+use history::History;
 
-const OBJECTS_AT_ONCE: usize = 8;
+pub struct Request<'a> {
+    /// Empty for those that the working copy changes.
+    pub names: Vec<AppName>,
+    pub proposal: Option<At<'a>>,
+    /// The branch that the change is for. Without it, any branch.
+    pub into: Option<&'a str>,
+    /// Whether the destination's objects are looked at.
+    pub is_live: bool,
+}
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Comparison {
-    pub application: AppName,
-    pub compared: Compared,
-    /// From where the proposed revision left the branch, to that revision.
-    pub this_change: Vec<Entry>,
-    /// From the last sync to the branch's head.
-    pub not_yet_synced: Vec<Entry>,
-    /// What the cluster has that neither the last sync nor the branch accounts for.
-    pub live_drift: Vec<Entry>,
-    /// What would still differ from Git after all of the above had been synced.
-    pub left_behind: Vec<Entry>,
-    /// Defaults that Argo CD may show as differences.
-    pub only_defaults: Vec<Entry>,
+pub struct Diff {
+    /// The named ones, and each other one whose manifests the change alters.
+    pub applications: Vec<Comparison>,
+    pub application_sets: Vec<SetChange>,
+    /// The Applications that could not be compared at all.
     pub not_scanned: Vec<Gap>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Entry {
-    pub object: ObjectRef,
-    pub differences: Vec<Item>,
+struct Work<'a> {
+    inspector: &'a Inspector,
+    request: &'a Request<'a>,
+    files: OnceCell<ChangedFiles<'a>>,
+    named: Vec<Application>,
+    children: VecDeque<Child<'a>>,
+    diff: Diff,
 }
 
-#[skip_serializing_none]
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Item {
-    pub path: Path,
-    pub change: Change,
-    pub from: Option<Value>,
-    pub to: Option<Value>,
-    pub visibility: Option<Visibility>,
-    pub manager: Option<String>,
-    pub exception: Option<Grant>,
-    pub remark: Option<Remark>,
-}
-
-/// What there is to know about a difference beyond its values.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Remark {
-    /// One side spells out what the API server fills in on the other.
-    OnlyDefault,
-    ResolvesDrift,
-    ResolvedByThisChange,
-    /// A sync touches only what Argo CD wrote.
-    NotArgos,
-    /// A sync removes the key from `stringData`, and it is stored in `data`.
-    StringData,
-    /// The API server restores it from its deprecated alias.
-    Alias,
-    /// Server-side apply keeps what another manager also owns.
-    CoOwned,
-    /// Client-side apply removes only what last-applied has.
-    NoLastApplied,
-}
-
-/// The differences of one object, by part.
-#[derive(Default)]
-struct Parts {
-    this_change: Vec<Item>,
-    not_yet_synced: Vec<Item>,
-    live_drift: Vec<Item>,
-    left_behind: Vec<Item>,
-    only_defaults: Vec<Item>,
-    is_disabled: bool,
-}
-
-impl Item {
-    fn new(path: Path, change: Change) -> Self {
-        Self {
-            path,
-            change,
-            from: None,
-            to: None,
-            visibility: None,
-            manager: None,
-            exception: None,
-            remark: None,
+impl Diff {
+    pub async fn of(inspector: &Inspector, request: &Request<'_>) -> Result<Self, Error> {
+        let mut named = Vec::new();
+        for name in &request.names {
+            named.push(OneShot(&inspector.baselines).application(name).await?);
         }
-    }
-}
-
-impl Comparison {
-    pub async fn of(
-        inspector: &Inspector,
-        name: &AppName,
-        proposal: Option<At<'_>>,
-    ) -> Result<Self, Error> {
-        let application = OneShot(&inspector.baselines).application(name).await?;
-        let history = History::read(inspector, &application, proposal).await?;
-        let mut comparison = Self {
-            application: name.clone(),
-            compared: history.compared.clone(),
-            this_change: Vec::new(),
-            not_yet_synced: Vec::new(),
-            live_drift: Vec::new(),
-            left_behind: Vec::new(),
-            only_defaults: Vec::new(),
-            not_scanned: Vec::new(),
-            warnings: history.warnings.clone(),
-        };
-        let whole = || Extent::Application { application: name.clone() };
-        if history.lacks_last_sync {
-            let reason = "its last sync cannot be rendered here, and Argo CD keeps no copy: pass --git to see why";
-            comparison.not_scanned.push(Gap::new(whole(), reason));
+        let (files, children, diff) = Default::default();
+        let mut work = Work { inspector, request, files, named, children, diff };
+        let mut roots = work.named.clone();
+        if let Some(files) = work.files(request.names.is_empty()).await? {
+            roots = files.affected_applications().await?;
+            let (sets, warning) = application_sets::reached_by(inspector, files).await;
+            work.diff.application_sets = sets;
+            work.diff.warnings.extend(warning);
         }
-        let is_here = OneShot(&inspector.baselines).deploys_here(&application);
-        if !is_here {
-            let reason = "it deploys to another cluster: for the live objects, pass --context and --argocd-cluster";
-            comparison.not_scanned.push(Gap::new(whole(), reason));
+        for application in &roots {
+            work.root(application).await?;
         }
-
-        let compare =
-            |versions| compare(inspector, &application, name, &history, versions, is_here);
-        let mut objects = stream::iter(history.objects()).map(compare).buffered(OBJECTS_AT_ONCE);
-        let mut has_disabled = false;
-        while let Some((object, parts, gap)) = objects.next().await {
-            has_disabled |= parts.is_disabled;
-            comparison.not_scanned.extend(gap);
-            comparison.add(&object, parts);
-        }
-        if has_disabled {
-            let warning = "live drift is not looked for in objects whose mode is disabled";
-            comparison.warnings.push(warning.to_owned());
-        }
-        if !comparison.live_drift.is_empty() {
-            comparison.warnings.extend(inspector.caveats());
-        }
-        Ok(comparison)
-    }
-
-    pub fn hide_live_values(&mut self) {
-        let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
-        for item in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
-            item.to = None;
-        }
-    }
-
-    fn add(&mut self, object: &ObjectRef, parts: Parts) {
-        for (list, differences) in [
-            (&mut self.this_change, parts.this_change),
-            (&mut self.not_yet_synced, parts.not_yet_synced),
-            (&mut self.live_drift, parts.live_drift),
-            (&mut self.left_behind, parts.left_behind),
-            (&mut self.only_defaults, parts.only_defaults),
-        ] {
-            if !differences.is_empty() {
-                list.push(Entry { object: object.clone(), differences });
+        // An Application may declare itself, or one of its ancestors.
+        let mut followed = HashSet::new();
+        while let Some(child) = work.children.pop_front() {
+            if followed.insert(child.name.clone()) {
+                work.child(&child).await;
             }
         }
+        Ok(work.diff)
     }
 }
 
-async fn compare(
-    inspector: &Inspector,
-    application: &Application,
-    name: &AppName,
-    history: &History,
-    versions: Versions<'_>,
-    is_here: bool,
-) -> (ObjectRef, Parts, Option<Gap>) {
-    let mut parts = Parts {
-        this_change: changes::between(inspector, versions.base, versions.proposed).await,
-        ..Parts::default()
-    };
-    if !history.lacks_last_sync {
-        parts.not_yet_synced = changes::between(inspector, versions.synced, versions.head).await;
+impl<'a> Work<'a> {
+    /// `None` unless they are wanted, and the change is a working copy.
+    async fn files(&self, is_wanted: bool) -> Result<Option<&ChangedFiles<'a>>, Error> {
+        let Some(At::Local(directory)) = self.request.proposal.filter(|_| is_wanted) else {
+            return Ok(None);
+        };
+        let open = || ChangedFiles::open(self.inspector, directory, &self.named, self.request.into);
+        self.files.get_or_try_init(open).await.map(Some)
     }
-    let object = versions.object.clone();
-    let mut gap = None;
-    if is_here {
-        let comparison = live::LiveComparison { inspector, application, name, versions };
-        gap = comparison
-            .run(&mut parts)
-            .await
-            .err()
-            .map(|reason| Gap::new(Extent::Object(object.clone()), reason));
+
+    async fn root(&mut self, application: &Application) -> Result<(), Error> {
+        let name = application.name(&self.inspector.baselines.installation().namespace);
+        let root = self.files.get().map(|it| it.copy.root.clone());
+        let proposal = root.as_deref().map(At::Local).or(self.request.proposal);
+        match History::read(self.inspector, application, proposal).await {
+            Ok(history) => {
+                self.add((&name, application, true), &history, None, &Shift::all_of(&history))
+                    .await;
+            }
+            Err(error) if self.request.names.len() == 1 => return Err(error),
+            Err(error) => self.add_gap(name, &error),
+        }
+        Ok(())
     }
-    (object, parts, gap)
+
+    async fn child(&mut self, child: &Child<'a>) {
+        let application = match OneShot(&self.inspector.baselines).application(&child.name).await {
+            Ok(application) => Some(application),
+            Err(render::Error::UnknownApplication(_)) => None,
+            Err(error) => return self.add_gap(child.name.clone(), &error.into()),
+        };
+        let files = self.files(true).await.ok().flatten();
+        if !child.is_redeclared() {
+            let is_parent =
+                |it: &Application| it.status.resources.iter().any(|it| it.kind == "Application");
+            let is_reached = match (files, &application) {
+                // Those were all looked at from the start.
+                (_, Some(_)) if self.request.names.is_empty() => false,
+                _ if self.request.names.contains(&child.name) => false,
+                (Some(files), Some(it)) if !is_parent(it) => files.affects(it).await,
+                _ => child.is_shifted(),
+            };
+            if !is_reached {
+                return;
+            }
+        }
+        let root = files.map(|it| it.copy.root.clone());
+        let child = Child { local: root.as_deref().or(child.local), ..child.clone() };
+        match History::of_child(self.inspector, application.as_ref(), &child).await {
+            Ok(history) => {
+                let declared = child.after.as_ref().or(child.before.as_ref());
+                let Some(known) = application.as_ref().or(declared) else { return };
+                let about = (&child.name, known, application.is_some());
+                self.add(about, &history, Some(&child.parent), &child.shifts).await;
+            }
+            Err(error) => self.add_gap(child.name.clone(), &error),
+        }
+    }
+
+    async fn add(
+        &mut self,
+        about @ (name, ..): (&AppName, &Application, bool),
+        history: &History,
+        parent: Option<&AppName>,
+        shifts: &[Shift],
+    ) {
+        let mut comparison =
+            Comparison::of(self.inspector, about, history, self.request.is_live).await;
+        comparison.parent = parent.filter(|it| *it != name).cloned();
+        let local = if let Some(At::Local(directory)) = self.request.proposal {
+            Some(directory)
+        } else {
+            None
+        };
+        let home = &self.inspector.baselines.installation().namespace;
+        for versions in history.objects().filter(|it| it.object.group() == "argoproj.io") {
+            let sides = [versions.base, versions.proposed];
+            match versions.object.kind.as_str() {
+                "Application" => {
+                    match Child::of((versions.object, sides), (name, home), shifts, local) {
+                        Ok(child) => self.children.extend(child),
+                        Err(reason) => {
+                            comparison.warnings.push(format!("{}: {reason}", versions.object));
+                        }
+                    }
+                }
+                "ApplicationSet" => {
+                    let set =
+                        application_sets::redeclared(self.inspector, versions.object, sides).await;
+                    self.diff.application_sets.extend(set);
+                }
+                _ => {}
+            }
+        }
+        // What its parent proposes includes what its own files do.
+        let all = &mut self.diff.applications;
+        let position = all.iter().position(|it| it.application == *name);
+        let place = position.map_or(all.len()..all.len(), |at| at..at + 1);
+        let is_shown = self.request.names.contains(name) || !comparison.this_change.is_empty();
+        all.splice(place, is_shown.then_some(comparison));
+    }
+
+    fn add_gap(&mut self, application: AppName, error: &Error) {
+        let reason = printable(&error.to_string()).into_owned();
+        self.diff.not_scanned.push(Gap::new(Extent::Application { application }, reason));
+    }
 }

@@ -1,6 +1,5 @@
 //! `driftlock fix`: works out what to remove, expose or restore, and tries each write as a dry run.
 
-mod adopt;
 mod choice;
 pub mod files;
 mod repair;

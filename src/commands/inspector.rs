@@ -134,6 +134,10 @@ impl Inspector {
         self.baselines.source() != Source::Applied
     }
 
+    pub fn asks_argocd(&self) -> bool {
+        self.baselines.source() == Source::Argocd
+    }
+
     /// Reads `APP` or `NAMESPACE/APP`.
     pub fn application_name(&self, text: &str) -> AppName {
         AppName::of_argument(text, &self.installation.namespace)
@@ -232,6 +236,14 @@ impl Inspector {
     pub(super) fn kind_of(&self, object: &ObjectRef) -> Result<&ApiKind, NotJudged> {
         (self.kinds.exactly(&object.api_version, &object.kind))
             .ok_or_else(|| NotJudged::Version(object.api_version.clone()))
+    }
+
+    /// It may not know the kind, as when its CRD comes with the change that is being compared.
+    pub(super) async fn served_schema(&self, object: &ObjectRef) -> Option<Arc<Schema>> {
+        match self.kind_of(object) {
+            Ok(kind) => self.schemas.of(kind).await.ok(),
+            Err(_) => Some(Arc::clone(Schema::builtin())),
+        }
     }
 
     pub(super) async fn read(&self, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {

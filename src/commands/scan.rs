@@ -43,6 +43,8 @@ pub struct Scan {
     pub controllers: Vec<Drifted>,
     /// Differences that only await a sync.
     pub pending: Vec<Drifted<Finding>>,
+    /// Edits that Argo CD shows. Only `adopt` looks at them.
+    pub visible: Vec<Drifted<Finding>>,
     pub applications: Vec<Covered>,
     /// The Applications that deploy to other clusters.
     pub elsewhere: Vec<Elsewhere>,
@@ -81,6 +83,18 @@ pub struct Found {
 }
 
 impl Drifted {
+    /// The same object, with other findings.
+    pub fn with(&self, findings: Vec<Found>) -> Self {
+        let Self { application, object, baseline, uid, .. } = self;
+        Self {
+            application: application.clone(),
+            object: object.clone(),
+            baseline: baseline.clone(),
+            uid: uid.clone(),
+            findings,
+        }
+    }
+
     pub fn worst(&self) -> Option<Severity> {
         self.findings.iter().map(|it| it.drift.finding.severity).max()
     }
@@ -125,6 +139,7 @@ impl Scan {
         self.exposed.extend(Drifted::of(about, exposed));
         self.controllers.extend(Drifted::of(about, trusted));
         self.pending.extend(Drifted::of(about, inspection.pending));
+        self.visible.extend(Drifted::of(about, inspection.visible));
         self.scanned += 1;
     }
 
@@ -134,6 +149,7 @@ impl Scan {
         self.exposed.extend(other.exposed);
         self.controllers.extend(other.controllers);
         self.pending.extend(other.pending);
+        self.visible.extend(other.visible);
         self.not_scanned.extend(other.not_scanned);
         for (namespace, count) in other.clean {
             *self.clean.entry(namespace).or_default() += count;

@@ -4,6 +4,7 @@
 //! value wins), after apimachinery has cut the stream at each `---`. No Rust library agrees with it
 //! throughout, so only the syntax is left to one. Errors never quote the input, which may be a Secret.
 
+mod edit;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Document, JsonError};
+pub use edit::{EditError, rewritten};
 pub use write::document;
 
 /// The most that one file, or one render of a chart, may hold.
@@ -110,7 +112,7 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     match text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
         Some(offset) => Err(Problem::Encoding.at(line_at(text.as_bytes(), offset))),

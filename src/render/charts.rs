@@ -1,8 +1,11 @@
 //! Chart repositories and registries, and a Helm that knows only those it is told of.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::credentials::Login;
@@ -71,6 +74,28 @@ impl HelmHome {
             variables.push(("HELM_REGISTRY_CONFIG", write(json!({"auths": self.registries}))?));
         }
         Ok(Program::new(what, directory, timeout).envs(variables))
+    }
+}
+
+/// The charts that were downloaded, for a command that renders one many times.
+#[derive(Default)]
+pub struct Pulled(Mutex<HashMap<[String; 3], Chart>>);
+
+type Chart = (Arc<Scratch>, Tree);
+
+impl Pulled {
+    pub async fn get(
+        &self,
+        source: &AppSource,
+        login: &Login<'_>,
+        timeout: Duration,
+    ) -> Result<Chart, Error> {
+        let key = [source.repository(), source.chart(), &source.revision].map(str::to_owned);
+        if let Some(chart) = self.0.lock().get(&key) {
+            return Ok(chart.clone());
+        }
+        let (scratch, tree) = pull(source, login, timeout).await?;
+        Ok(self.0.lock().entry(key).or_insert((Arc::new(scratch), tree)).clone())
     }
 }
 

@@ -1,7 +1,7 @@
 //! A directory of plain manifests (`findManifests` in Argo CD's repository server).
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use serde_json::Value;
@@ -14,25 +14,37 @@ use crate::json::yaml;
 
 const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
 
-pub fn read(tree: &Tree, directory: &Path, options: &Directory) -> Result<Vec<Value>, Error> {
+/// The files that may hold its manifests.
+pub fn files(directory: &Path, options: &Directory) -> Result<Vec<PathBuf>, Error> {
     let glob = |pattern: &str| (!pattern.is_empty()).then(|| Glob::new(pattern));
     let (include, exclude) = (glob(&options.include), glob(&options.exclude));
-    let (mut objects, mut size) = (Vec::new(), 0);
-    for path in files_below(directory, options.recurse)? {
-        let name = path.strip_prefix(directory).unwrap_or(&path).to_string_lossy();
+    let mut files = files_below(directory, options.recurse)?;
+    files.retain(|path| {
+        let name = path.strip_prefix(directory).unwrap_or(path).to_string_lossy();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let is_wanted = ["yaml", "yml", "json", "jsonnet"].contains(&extension)
+        ["yaml", "yml", "json", "jsonnet"].contains(&extension)
             && !exclude.as_ref().is_some_and(|glob| glob.matches(&name))
-            && include.as_ref().is_none_or(|glob| glob.matches(&name));
-        if !is_wanted || !path.is_file() {
-            continue;
-        }
+            && include.as_ref().is_none_or(|glob| glob.matches(&name))
+            && path.is_file()
+    });
+    Ok(files)
+}
+
+/// Argo CD 2 does not know the marker that skips a file.
+pub fn read(
+    tree: &Tree,
+    directory: &Path,
+    options: &Directory,
+    is_for_version_2: bool,
+) -> Result<Vec<Value>, Error> {
+    let (mut objects, mut size) = (Vec::new(), 0);
+    for path in files(directory, options)? {
         let content = tree.read(&path)?;
         size += content.len();
         if size > yaml::MAX_BYTES {
             return Err(tree.invalid(directory, yaml::Error::TooLarge));
         }
-        if !contains(&content, SKIP_MARKER) {
+        if is_for_version_2 || !contains(&content, SKIP_MARKER) {
             objects.extend(read_file(tree, &path, &content)?);
         }
     }

@@ -2,9 +2,11 @@
 //!
 //! From weakest to strongest: the chart's values, value files in order, inline values, parameters.
 
+pub mod probe;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -12,6 +14,7 @@ use super::Error;
 use super::charts::HelmHome;
 use super::error::named;
 use super::source::{Place, Render, objects};
+use super::tree::Tree;
 use crate::argo::application::{AppSource, Helm, SourceSpec};
 
 pub const CHART_FILE: &str = "Chart.yaml";
@@ -47,6 +50,7 @@ pub async fn template(
                 .run(),
         )
     };
+    let probe = render.shows_values.then(|| probe::Probe::add(&mut place)).transpose()?;
     let mut finished = run(&home, &place)?.await?;
     if finished.complains_of(", but missing in charts") {
         add_dependencies(render, &place, options, &mut home)?;
@@ -54,7 +58,7 @@ pub async fn template(
         home.helm("helm dependency build", &place.directory, render.timeout)?.output().await?;
         finished = run(&home, &place)?.await?;
     }
-    drop(place);
+    drop((probe, place));
     objects(finished.output()?).await
 }
 
@@ -107,14 +111,8 @@ fn add_dependencies(
     options: &Helm,
     home: &mut HelmHome,
 ) -> Result<(), Error> {
-    let (tree, mut urls) = (&place.files.tree, BTreeSet::new());
-    for file in [CHART_FILE, "Chart.lock", "requirements.yaml", "requirements.lock"] {
-        let path = place.directory.join(file);
-        let listed = if path.is_file() { tree.read_yaml(&path)? } else { Value::Null };
-        let dependencies =
-            listed.get("dependencies").and_then(Value::as_array).into_iter().flatten();
-        urls.extend(dependencies.filter_map(|it| Some(it.get("repository")?.as_str()?.to_owned())));
-    }
+    let tree = &place.files.tree;
+    let urls = dependencies(tree, &place.directory)?;
     for url in urls.iter().filter(|url| !url.is_empty()) {
         if let Some(path) = url.strip_prefix("file://") {
             tree.inside(&place.directory.join(path))
@@ -130,4 +128,17 @@ fn add_dependencies(
         }
     }
     Ok(())
+}
+
+/// The repositories of the dependencies of the chart in `directory`.
+pub fn dependencies(tree: &Tree, directory: &Path) -> Result<BTreeSet<String>, Error> {
+    let mut urls = BTreeSet::new();
+    for file in [CHART_FILE, "Chart.lock", "requirements.yaml", "requirements.lock"] {
+        let path = directory.join(file);
+        let listed = if path.is_file() { tree.read_yaml(&path)? } else { Value::Null };
+        let dependencies =
+            listed.get("dependencies").and_then(Value::as_array).into_iter().flatten();
+        urls.extend(dependencies.filter_map(|it| Some(it.get("repository")?.as_str()?.to_owned())));
+    }
+    Ok(urls)
 }

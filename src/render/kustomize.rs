@@ -1,6 +1,6 @@
 //! `kustomize build`, after the edits that Argo CD makes for an Application (`Build` in its `util/kustomize`).
 
-mod bounds;
+pub mod bounds;
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub async fn build(
 
     let is_unrestricted = flags.iter().any(|flag| flag.ends_with("LoadRestrictionsNone"));
     let (tree, directory) = (place.files.tree.clone(), place.directory.clone());
-    offload(move || bounds::check(&tree, directory, is_unrestricted)).await?;
+    offload(move || bounds::inputs(&tree, directory, is_unrestricted)).await?;
     if inflates_charts {
         let (version, apis) = render.capabilities(&options.kube_version, &options.api_versions);
         flags.push(format!("--helm-kube-version={version}"));

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::charts::Pulled;
 use super::credentials::normalized;
 use super::error::named;
 use super::program::Program;
@@ -13,11 +15,16 @@ use super::{Error, offload};
 use crate::argo::Snapshot;
 use crate::argo::application::AppSource;
 
+/// What stands for the revision of a source that is read from a working copy.
+pub const LOCAL_REVISION: &str = "local";
+
+#[derive(Clone)]
 pub struct Local {
     pub tree: Tree,
-    /// The normalized URL of the repository that it stands for.
-    repository: String,
-    _copy: Scratch,
+    /// The normalized URLs of the repository that it stands for.
+    pub repositories: BTreeSet<String>,
+    pub charts: Arc<Pulled>,
+    _copy: Arc<Scratch>,
 }
 
 impl Local {
@@ -37,7 +44,16 @@ impl Local {
             |source: &AppSource| Some(PathBuf::from(source.to_value().get("path")?.as_str()?));
         let paths: Vec<_> = snapshot.sources.iter().filter(is_in_it).filter_map(path_of).collect();
         let (root, prefix) = locate(&directory, &paths)?;
+        let copy = Self::of_directory(root, prefix, timeout).await?;
+        Ok(copy.standing_for([repository].into()))
+    }
 
+    /// `root`'s files, below `prefix`. It stands for no repository yet.
+    pub async fn of_directory(
+        root: PathBuf,
+        prefix: PathBuf,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
         // In a Git working copy, what it ignores stays behind: that would not be in a commit either.
         let listed = Program::new("git ls-files", &root, timeout).args([
             "-z",
@@ -59,13 +75,22 @@ impl Local {
             for file in files {
                 copy_all(&file, &root, &destination)?;
             }
-            Ok(Self { tree: Tree::open(copy.path())?, repository, _copy: copy })
+            Ok(Self {
+                tree: Tree::open(copy.path())?,
+                repositories: BTreeSet::new(),
+                charts: Arc::default(),
+                _copy: Arc::new(copy),
+            })
         })
         .await
     }
 
+    pub fn standing_for(&self, repositories: BTreeSet<String>) -> Self {
+        Self { repositories, ..self.clone() }
+    }
+
     pub fn stands_for(&self, source: &AppSource) -> bool {
-        git_repository(source).as_ref() == Some(&self.repository)
+        git_repository(source).is_some_and(|it| self.repositories.contains(&it))
     }
 }
 
@@ -85,6 +110,26 @@ pub async fn history(directory: &Path, timeout: Duration) -> Result<Vec<String>,
     Ok(String::from_utf8_lossy(&listed.output().await?).lines().map(str::to_owned).collect())
 }
 
+/// The [`host_and_path`] of each of the working copy's remotes.
+pub async fn remotes(directory: &Path, timeout: Duration) -> BTreeSet<String> {
+    let listed = Program::new("git remote -v", directory, timeout).output().await;
+    let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
+    let urls = listed.lines().filter_map(|line| line.split_once('\t')?.1.rsplit_once(" ("));
+    urls.map(|(url, _)| host_and_path(url)).collect()
+}
+
+/// What the URLs of one repository have in common. A pipeline often clones over HTTPS what Argo CD
+/// reads over SSH.
+pub fn host_and_path(url: &str) -> String {
+    let url = normalized(url);
+    let (host, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        None => url.split_once(':').unwrap_or(("", &url)),
+    };
+    let host = host.rsplit('@').next().and_then(|it| it.split(':').next()).unwrap_or_default();
+    format!("{host}/{}", path.trim_start_matches('/'))
+}
+
 /// The Application's one Git repository, or the one of several that is a remote of `directory`.
 async fn repository_of(
     directory: &Path,
@@ -98,11 +143,8 @@ async fn repository_of(
         ));
     }
     if candidates.len() > 1 {
-        let remotes =
-            Program::new("git remote -v", directory, timeout).output().await.unwrap_or_default();
-        let remotes = String::from_utf8_lossy(&remotes);
-        candidates
-            .retain(|url| remotes.split_whitespace().any(|remote| normalized(remote) == *url));
+        let remotes = remotes(directory, timeout).await;
+        candidates.retain(|url| remotes.contains(&host_and_path(url)));
     }
     candidates.pop_first().filter(|_| candidates.is_empty()).ok_or_else(|| {
         Error::file(
@@ -166,4 +208,21 @@ fn copy_all(path: &Path, root: &Path, destination: &Path) -> Result<(), Error> {
         write().map_err(|cause| Error::file(&file, cause))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_is_the_same_over_every_protocol() {
+        for url in [
+            "https://token@git.example.com/Team/shop.git",
+            "git@git.example.com:team/shop.git",
+            "ssh://git@git.example.com:2222/team/shop/",
+        ] {
+            assert_eq!(host_and_path(url), "git.example.com/team/shop");
+        }
+        assert_eq!(host_and_path("file:///srv/shop"), host_and_path("/srv/shop"));
+    }
 }

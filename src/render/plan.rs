@@ -19,7 +19,7 @@ pub struct Plan {
     pub has_source_list: bool,
     pub has_failed_comparison: bool,
     pub uses_plugin: bool,
-    /// Such an Argo CD tracks by label, and tells Helm no patch version of Kubernetes.
+    /// Such an Argo CD tracks by label, tells Helm no patch version of Kubernetes, and skips no marked file.
     pub is_for_version_2: bool,
 }
 

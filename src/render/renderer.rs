@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::local::{Local, history};
+use super::local::{LOCAL_REVISION, Local, history};
 use super::manifest::stamp;
 use super::repository::Repositories;
 use super::setting::Setting;
@@ -16,9 +16,6 @@ use super::{
 };
 use crate::argo::application::{AppSource, Helm, Kustomize};
 use crate::argo::{Snapshot, Tracking};
-
-/// What stands for the revision of a source that is read from a working copy.
-const LOCAL_REVISION: &str = "local";
 
 #[derive(Clone)]
 pub struct Renderer {
@@ -47,7 +44,7 @@ impl Renderer {
         Ok(snapshot)
     }
 
-    async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
+    pub(super) async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
         if source.is_pinned() {
             return Ok(());
         }
@@ -120,14 +117,7 @@ impl Renderer {
         if snapshot.sources.is_empty() {
             return Err(Error::Invalid("the Application has no source".to_owned()));
         }
-        let render = Render {
-            plan,
-            snapshot,
-            setting: &self.setting,
-            timeout: self.timeout,
-            repositories: &self.repositories,
-            local,
-        };
+        let render = self.of(plan, snapshot, local);
         let mut objects = Vec::new();
         for source in &snapshot.sources {
             objects.extend(render_source(render, source).await?);
@@ -140,10 +130,30 @@ impl Renderer {
         };
         offload(|| Ok(objects.into_iter().map(to_text).collect())).await
     }
+
+    pub(super) fn of<'a>(
+        &'a self,
+        plan: &'a Plan,
+        snapshot: &'a Snapshot,
+        local: Option<&'a Local>,
+    ) -> Render<'a> {
+        Render {
+            plan,
+            snapshot,
+            setting: &self.setting,
+            timeout: self.timeout,
+            repositories: &self.repositories,
+            local,
+            shows_values: false,
+        }
+    }
 }
 
 /// Picks the tool that Argo CD would.
-async fn render_source(render: Render<'_>, source: &AppSource) -> Result<Vec<Value>, Error> {
+pub(super) async fn render_source(
+    render: Render<'_>,
+    source: &AppSource,
+) -> Result<Vec<Value>, Error> {
     let declared = read_spec(source.to_value())?;
     if declared.plugin.is_some() {
         return Err(plugin());
@@ -168,8 +178,10 @@ async fn render_source(render: Render<'_>, source: &AppSource) -> Result<Vec<Val
             helm::template(render, source, &declared, place, &Helm::default()).await
         }
         (None, None, options) => {
+            let (options, is_for_version_2) =
+                (options.unwrap_or_default(), render.plan.is_for_version_2);
             offload(move || {
-                directory::read(&place.files.tree, &place.directory, &options.unwrap_or_default())
+                directory::read(&place.files.tree, &place.directory, &options, is_for_version_2)
             })
             .await
         }

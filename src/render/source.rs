@@ -1,6 +1,7 @@
 //! One source's files and settings, as the tools need them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -12,7 +13,7 @@ use super::program::Program;
 use super::repository::{LockedRepository, Repositories};
 use super::setting::Setting;
 use super::tree::{Scratch, Tree};
-use super::{Error, Plan, charts, offload};
+use super::{Error, Plan, offload};
 use crate::argo::Snapshot;
 use crate::argo::application::{AppSource, SourceSpec};
 use crate::json::yaml;
@@ -26,13 +27,15 @@ pub struct Render<'a> {
     pub timeout: Duration,
     pub repositories: &'a Repositories,
     pub local: Option<&'a Local>,
+    /// Whether a chart also gives its values, as one more object.
+    pub shows_values: bool,
 }
 
 /// One source's files, held for as long as this lives.
 pub struct Files {
     pub tree: Tree,
     lock: Option<LockedRepository>,
-    _unpacked: Option<Scratch>,
+    _unpacked: Option<Arc<Scratch>>,
 }
 
 /// One source, ready for its tool.
@@ -56,20 +59,9 @@ impl Render<'_> {
         if !directory.is_dir() {
             return Err(Error::Invalid(format!("the repository has no directory {}", named(path))));
         }
-        let mut settings = source.to_value();
-        for name in [
-            ".argocd-source.yaml".to_owned(),
-            format!(".argocd-source-{}.yaml", self.plan.instance.as_str()),
-        ] {
-            let path = tree.resolve(&directory, &name)?;
-            if path.is_file()
-                && let overrides @ Value::Object(_) = tree.read_yaml(&path)?
-            {
-                json_patch::merge(&mut settings, &overrides);
-            }
-        }
+        let settings = settings(self.plan, source, tree, &directory)?;
         let environment = Environment::new(self.plan, self.snapshot, source, &declared.path);
-        Ok((Place { files, directory, environment }, read_spec(settings)?))
+        Ok((Place { files, directory, environment }, settings))
     }
 
     /// Never ask for these while holding another source's: both may be in one repository.
@@ -79,7 +71,8 @@ impl Render<'_> {
         }
         let login = self.setting.credentials.login(source.repository(), &self.plan.project)?;
         if source.is_chart() {
-            let (scratch, tree) = charts::pull(source, &login, self.timeout).await?;
+            let pulled = self.local.map(|it| Arc::clone(&it.charts)).unwrap_or_default();
+            let (scratch, tree) = pulled.get(source, &login, self.timeout).await?;
             return Ok(Files { tree, lock: None, _unpacked: Some(scratch) });
         }
         let mut lock = self.repositories.lock(source.repository(), &login).await?;
@@ -88,14 +81,6 @@ impl Render<'_> {
             lock: Some(lock),
             _unpacked: None,
         })
-    }
-
-    /// The source that a path such as `$values/prod.yaml` starts in, and the rest of the path.
-    pub fn referenced<'p>(&self, path: &'p str) -> Option<(&AppSource, &'p str)> {
-        let (name, rest) = path.strip_prefix('$')?.split_once('/')?;
-        let is_named =
-            |source: &&AppSource| source.to_value().get("ref").is_some_and(|it| it == name);
-        Some((self.snapshot.sources.iter().find(is_named)?, rest))
     }
 
     /// The version and the APIs to render for: the source's own, else the cluster's.
@@ -126,6 +111,36 @@ impl Place {
             lock.mark_dirty();
         }
     }
+}
+
+/// The settings of `source`, after the overrides that lie in its directory.
+pub fn settings(
+    plan: &Plan,
+    source: &AppSource,
+    tree: &Tree,
+    directory: &Path,
+) -> Result<SourceSpec, Error> {
+    let mut settings = source.to_value();
+    let own = format!(".argocd-source-{}.yaml", plan.instance.as_str());
+    for name in [".argocd-source.yaml", &own] {
+        let path = tree.resolve(directory, name)?;
+        if path.is_file()
+            && let overrides @ Value::Object(_) = tree.read_yaml(&path)?
+        {
+            json_patch::merge(&mut settings, &overrides);
+        }
+    }
+    read_spec(settings)
+}
+
+/// The source that a path such as `$values/prod.yaml` starts in, and the rest of the path.
+pub fn referenced<'s, 'p>(
+    snapshot: &'s Snapshot,
+    path: &'p str,
+) -> Option<(&'s AppSource, &'p str)> {
+    let (name, rest) = path.strip_prefix('$')?.split_once('/')?;
+    let is_named = |source: &&AppSource| source.to_value().get("ref").is_some_and(|it| it == name);
+    Some((snapshot.sources.iter().find(is_named)?, rest))
 }
 
 /// The objects in a program's output.

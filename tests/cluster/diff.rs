@@ -1,5 +1,7 @@
 //! `driftlock diff`, on a real repository.
 
+mod pull_request;
+
 use serde_json::{Value, json};
 
 use crate::project::{Project, part};

@@ -1,7 +1,7 @@
 //! Runs the `console` blocks of the docs, and compares what they print. `make docs` rewrites them.
 //!
 //! Each page starts from a freshly synced namespace `shop`, with Alice at the keyboard. A `yaml`
-//! block whose first line is `# NAME` is a file in her directory.
+//! block whose first line is `# NAME` is a file in her directory, where `shop` is a clone.
 
 use std::fmt::Write;
 use std::process::Command;
@@ -22,7 +22,7 @@ struct Stage {
     git: [Value; 2],
     /// Its namespace's mode tells when the guard has caught up with the labels.
     barrier: App,
-    _repo: Repo,
+    repo: Repo,
 }
 
 impl Stage {
@@ -32,11 +32,11 @@ impl Stage {
         cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": SHOP}})).success();
         let app = App::new(&cluster, SHOP, SyncMode::Client);
         let (repo, git) = (Repo::new(), [deployment("web"), config_map("settings")]);
-        let commit = repo.commit_manifests("app", &git);
+        let commit = commit_as_yaml(&repo, &git);
         repo.git(&["switch", "--create", "new-image"]);
         let mut proposal = git.clone();
         proposal[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!("web:2");
-        repo.commit_manifests("app", &proposal);
+        commit_as_yaml(&repo, &proposal);
         repo.git(&["switch", "main"]);
 
         crate::scan::create_application(&cluster, &app);
@@ -53,7 +53,7 @@ impl Stage {
             .merge_patch(&cluster.path_of(&crate::scan::application(&app)), &application)
             .success();
         let barrier = App::new(&cluster, &cluster.namespace("barrier"), SyncMode::Server);
-        Self { cluster, app, git, barrier, _repo: repo }
+        Self { cluster, app, git, barrier, repo }
     }
 
     fn clear(&self) {
@@ -121,6 +121,7 @@ impl Stage {
     fn replay(&self, page: &str) -> String {
         self.wait_for_labels();
         let (folder, mut lines, mut replayed) = (Scratch::new(), page.lines(), String::new());
+        self.repo.git(&["clone", &self.repo.url(), &folder.join(SHOP)]);
         while let Some(line) = lines.next() {
             writeln!(replayed, "{line}").unwrap();
             if !line.starts_with("```") {
@@ -143,6 +144,11 @@ impl Stage {
         }
         replayed
     }
+}
+
+fn commit_as_yaml(repo: &Repo, [web, settings]: &[Value; 2]) -> String {
+    let [web, settings] = [web, settings].map(|it| serde_saphyr::to_string(it).unwrap());
+    repo.commit(&[("app/web.yaml", &web), ("app/settings.yaml", &settings)])
 }
 
 /// Without the times, commits and generated names, which differ from run to run.

@@ -1,8 +1,10 @@
 //! An app with a real repository, and an Application that says what Argo CD has seen and synced.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::support::{App, Cluster, Output, Repo, SyncMode};
+use crate::support::{App, Cluster, Output, Repo, SyncMode, run};
 
 pub struct Project {
     pub cluster: &'static Cluster,
@@ -31,6 +33,18 @@ impl Project {
 
     pub fn update_application(&self, patch: &Value) {
         self.cluster.merge_patch(&self.application, patch).success();
+    }
+
+    /// Another Application of this repository, for another cluster. Returns its name.
+    pub fn sibling(&self, suffix: &str, source: &Value) -> String {
+        let name = format!("{}-{suffix}", self.app.name);
+        let mut application =
+            crate::scan::application(&App { name: name.clone(), ..self.app.clone() });
+        application["spec"]["source"] =
+            json!({"repoURL": self.repo.url(), "targetRevision": "main"});
+        json_patch::merge(&mut application["spec"]["source"], source);
+        self.cluster.create(&application).success();
+        name
     }
 
     /// A commit that Argo CD has not seen.
@@ -62,9 +76,14 @@ impl Project {
 
     /// Runs a command on this app alone, as if its destination were the whole cluster.
     pub fn run(&self, command: &str, flags: &[&str]) -> Output {
+        run(&mut self.command(command, flags))
+    }
+
+    pub fn command(&self, command: &str, flags: &[&str]) -> Command {
         let name = self.app.name.as_str();
         let target: &[&str] = if command == "diff" { &[name] } else { &["--app", name] };
-        self.cluster.driftlock(&[&[command], target, &["--argocd-cluster", name], flags].concat())
+        self.cluster
+            .driftlock_command(&[&[command], target, &["--argocd-cluster", name], flags].concat())
     }
 
     #[track_caller]

@@ -97,7 +97,8 @@ fn of_a_directory() {
     ]);
     let directory = json!({"recurse": true, "exclude": "{excluded/*,*.md}"});
     let fields = json!({"spec": {"source": {"directory": directory}}});
-    assert_same_baselines(&repo, &fields, "app/a.yaml", 4);
+    let objects = if Argo::shared().is_version_2() { 5 } else { 4 };
+    assert_same_baselines(&repo, &fields, "app/a.yaml", objects);
 }
 
 #[test]

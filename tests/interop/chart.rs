@@ -78,7 +78,7 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
     // A replace wipes what Git does not say, the bundle too.
     for mode in Mode::ALL.iter().filter(|mode| mode.name != "replace") {
         application.change(&mode.fields());
-        assert_eq!(application.out_of_sync(), [""; 0], "{}", mode.name);
+        application.wait_for_out_of_sync(&[]);
         sync(&applications);
         assert!(written(application) == certificates, "{}", mode.name);
     }

@@ -38,7 +38,9 @@ pub use client::{Client, Reply, http_get};
 pub use cluster::{Cluster, Options, User};
 pub use guard::{Guard, helm_template};
 pub use hub::Hub;
-pub use process::{Daemon, Output, Scratch, driftlock, free_port, run, run_with_input, tool};
+pub use process::{
+    Daemon, Output, Scratch, driftlock, free_port, on_a_terminal, run, run_with_input, tool,
+};
 pub use repo::Repo;
 pub use tls::Certificate;
 

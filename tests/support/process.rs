@@ -108,6 +108,28 @@ pub fn run_with_input(command: &mut Command, input: impl AsRef<[u8]>) -> Output 
     }
 }
 
+/// Runs `command` with a terminal for its input, on which `typed` has been typed. Its stderr is part of stdout.
+pub fn on_a_terminal(command: &Command, typed: &str) -> Output {
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+    let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+    let terminal = ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
+    let mut keyboard = std::fs::File::from(keyboard);
+    keyboard.write_all(typed.as_bytes()).unwrap();
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", r#"exec "$@" <"$0" 2>&1"#, &terminal])
+        .arg(command.get_program())
+        .args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    run(&mut shell)
+}
+
 /// A shell that runs a command once this process is gone, however it went: the kernel then closes
 /// the pipe that the shell is reading. Dropping it calls the command off.
 struct LastWill(Child);

@@ -1,11 +1,92 @@
-//! The plan of `fix`, laid out for people.
+//! The plan of `fix`, laid out for people and for programs.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
 
 use crate::cli::output::drift::provenance;
 use crate::cli::output::listing::{Listing, Section};
-use crate::commands::fix::{Action, Plan, Repair};
-use crate::commands::scan::Found;
+use crate::commands::Gap;
+use crate::commands::fix::{Action, Failure, Plan, Repair};
+use crate::commands::scan::{Found, Scan};
 use crate::compare::Change;
 use crate::json::text::counted;
+use crate::object::{ObjectRef, Path};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report<'a> {
+    objects: Vec<Entry<'a>>,
+    pub backup: Option<String>,
+    not_scanned: &'a [Gap],
+    warnings: &'a [String],
+    #[serde(skip)]
+    positions: HashMap<&'a ObjectRef, usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry<'a> {
+    object: &'a ObjectRef,
+    result: Progress,
+    error: Option<String>,
+    restarts_pods: bool,
+    /// What the write changes, which for a restore is all there is to say.
+    paths: Vec<&'a Path>,
+    findings: &'a [&'a Found],
+    left: Vec<LeftAlone<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Progress {
+    Unchanged,
+    Planned,
+    Done,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct LeftAlone<'a> {
+    #[serde(flatten)]
+    found: &'a Found,
+    reason: &'a str,
+}
+
+impl<'a> Report<'a> {
+    pub fn of(plan: &'a Plan<'a>, scan: &'a Scan) -> Self {
+        let objects = plan.steps.iter().map(|step| {
+            let (result, repair, error) = match &step.dry_run {
+                None => (Progress::Unchanged, None, None),
+                Some(Ok(repair)) => (Progress::Planned, Some(repair), None),
+                Some(Err(cause)) => (Progress::Failed, None, Some(cause.to_string())),
+            };
+            Entry {
+                object: &step.object,
+                result,
+                error,
+                restarts_pods: repair.is_some_and(Repair::restarts_pods),
+                paths: repair.iter().flat_map(|it| &it.saved.changes).map(|it| &it.path).collect(),
+                findings: &step.taken,
+                left: step.left.iter().map(|(found, reason)| LeftAlone { found, reason }).collect(),
+            }
+        });
+        Self {
+            objects: objects.collect(),
+            backup: None,
+            not_scanned: &scan.not_scanned,
+            warnings: &scan.warnings,
+            positions: plan.steps.iter().map(|it| &it.object).zip(0..).collect(),
+        }
+    }
+
+    pub fn note(&mut self, object: &ObjectRef, written: &Result<(), Failure>) {
+        if let Some(entry) = self.positions.get(object).and_then(|it| self.objects.get_mut(*it)) {
+            entry.result = if written.is_ok() { Progress::Done } else { Progress::Failed };
+            entry.error = written.as_ref().err().map(Failure::to_string);
+        }
+    }
+}
 
 pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
     let (title, verb) = match action {

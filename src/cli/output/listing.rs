@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::Style;
+use maud::html;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -65,6 +66,15 @@ pub struct Section {
     title: &'static str,
     name: String,
     lines: Vec<Line>,
+    fold: Fold,
+}
+
+/// In Markdown, whether a section is hidden until its reader asks for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fold {
+    Open,
+    Starts,
+    Continues,
 }
 
 struct Line {
@@ -91,7 +101,7 @@ impl Listing {
     /// Starts a section, whose heading is `title` and then `name`.
     pub fn section(&mut self, title: &'static str, name: impl Display) -> &mut Section {
         let name = printable(&name.to_string()).into_owned();
-        self.sections.push_mut(Section { title, name, lines: Vec::new() })
+        self.sections.push_mut(Section { name, ..Section::new(title) })
     }
 
     pub fn terminal(&self) -> String {
@@ -99,7 +109,7 @@ impl Listing {
         if !self.heading.is_empty() {
             let _ = writeln!(out, "{DIM}{}{DIM:#}\n", self.heading);
         }
-        for Section { title, name, lines } in &self.sections {
+        for Section { title, name, lines, .. } in &self.sections {
             let _ = writeln!(out, "{BOLD}{}{BOLD:#}", format!("{title} {name}").trim_end());
             for line in lines {
                 let style = match line.symbol {
@@ -129,13 +139,25 @@ impl Listing {
         for line in self.heading.lines() {
             let _ = writeln!(out, "\n{}", code_span(line).trim_start());
         }
-        let mut left_out = 0;
-        for Section { title, name, lines } in &self.sections {
-            if out.len() + name.len() > MAX_MARKDOWN_BYTES {
+        let (mut left_out, mut end_of_fold) = (0, "");
+        for Section { title, name, lines, fold } in &self.sections {
+            if left_out > 0 || out.len() + name.len() > MAX_MARKDOWN_BYTES {
                 left_out += lines.len();
                 continue;
             }
-            let _ = write!(out, "\n#### {title}{}\n\n```diff\n", code_span(name));
+            if *fold != Fold::Continues {
+                out.push_str(std::mem::take(&mut end_of_fold));
+            }
+            let heading = if *fold == Fold::Starts {
+                end_of_fold = "\n</details>\n";
+                format!(
+                    "<details>{}",
+                    html! { summary { (title) " " code { (name) } } }.into_string()
+                )
+            } else {
+                format!("#### {title}{}", code_span(name))
+            };
+            let _ = write!(out, "\n{heading}\n\n```diff\n");
             for line in lines {
                 let symbol = match line.symbol {
                     ' ' => '#',
@@ -152,6 +174,7 @@ impl Listing {
             }
             out.push_str("```\n");
         }
+        out.push_str(end_of_fold);
         if left_out > 0 {
             let _ = writeln!(
                 out,
@@ -173,7 +196,16 @@ fn code_span(text: &str) -> String {
 
 impl Section {
     pub fn new(title: &'static str) -> Self {
-        Self { title, name: String::new(), lines: Vec::new() }
+        Self { title, name: String::new(), lines: Vec::new(), fold: Fold::Open }
+    }
+
+    pub fn fold(&mut self) {
+        self.fold = Fold::Starts;
+    }
+
+    /// Hides it together with the section before it.
+    pub fn continue_fold(&mut self) {
+        self.fold = Fold::Continues;
     }
 
     pub fn line(&mut self, symbol: char, depth: usize, text: impl Display, remark: &str) {
@@ -202,6 +234,23 @@ impl Section {
             }
         }
     }
+
+    pub fn change_on_one_line(
+        &mut self,
+        change: Change,
+        path: &Path,
+        values: [Option<&Value>; 2],
+        remark: &str,
+    ) {
+        let shown = |value: &Value| shortened(&value.to_string(), MAX_VALUE_BYTES).into_owned();
+        let text = match values.map(|it| it.map(shown)) {
+            [Some(old), Some(new)] => format!("{path}: {old} -> {new}"),
+            [Some(old), None] if change == Change::Changed => format!("{path}: was {old}"),
+            [Some(value), None] | [None, Some(value)] => format!("{path}: {value}"),
+            [None, None] => path.to_string(),
+        };
+        self.line(change.symbol(), 1, text, remark);
+    }
 }
 
 #[cfg(test)]
@@ -222,12 +271,15 @@ mod tests {
     fn markdown_fits_a_comment_and_says_what_it_left_out() {
         let mut listing = Listing::new(String::new());
         for _ in 0..100 {
-            let section = listing.section("Part", "");
+            let section = listing.section("Part", "</code>");
+            section.fold();
             (0..100).for_each(|_| section.text(0, "x".repeat(50)));
         }
         let markdown = listing.markdown();
         assert!(markdown.len() < 65_536);
         let left_out = 10_000 - markdown.matches("# x").count();
-        assert!(markdown.contains(&format!("```\n\n{left_out} more lines")));
+        assert!(markdown.contains(&format!("```\n\n</details>\n\n{left_out} more lines")));
+        assert_eq!(markdown.matches("<details>").count(), markdown.matches("</details>").count());
+        assert!(markdown.contains("<summary>Part <code>&lt;/code&gt;</code></summary>"));
     }
 }

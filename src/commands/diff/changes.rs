@@ -1,11 +1,15 @@
 //! What changed in one manifest between two revisions.
 
-use super::{Item, Remark};
+use std::collections::BTreeSet;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::comparison::{Item, Remark};
 use crate::commands::Inspector;
 use crate::commands::scan::shown;
 use crate::compare::{Change, compare};
-use crate::json::Document;
-use crate::object::{Inferred, Lookup, Path};
+use crate::json::{Document, Json};
+use crate::object::{Inferred, ListKind, Lookup, ObjectRef, Path, Segment};
 use crate::render::Manifest;
 
 pub async fn between(
@@ -27,10 +31,7 @@ pub async fn between(
     };
     // The CRD may come with this very change. Without its schema, lists are compared by position.
     let object = &to.object;
-    let served = match inspector.kind_of(object) {
-        Ok(kind) => inspector.schemas.of(kind).await.ok(),
-        Err(_) => None,
-    };
+    let served = inspector.served_schema(object).await;
     let unknown = Inferred::new(object, &[]);
     let schema = served
         .as_ref()
@@ -54,5 +55,47 @@ pub async fn between(
         item.from = shown(object, &before, &item.path);
         item.to = shown(object, &after, &item.path);
     }
+    align_lists(object, &mut items, [&before, &after]);
     items
+}
+
+/// Items without names are compared by position, so that one new item would change all after it.
+fn align_lists(object: &ObjectRef, items: &mut Vec<Item>, sides: [&Lookup<'_, '_>; 2]) {
+    let list_of = |item: &Item| {
+        let named = item.path.iter().take_while(|it| !matches!(it, Segment::Index(_))).count();
+        Path::from(item.path.prefix(named))
+    };
+    for list in BTreeSet::from_iter(items.iter().filter(|it| it.remark.is_none()).map(list_of)) {
+        let [Some(old), Some(new)] = sides.map(|it| it.get(&list).filter(|it| it.is_array()))
+        else {
+            continue;
+        };
+        let [old, new] = [old, new].map(|it| Vec::from_iter(it.items().map(Json::raw)));
+        let is_listed_whole = items.iter().any(|it| it.path == list);
+        let is_named = !matches!(sides[0].shape.at(&list).list_kind(), ListKind::Atomic);
+        if is_named || (old.len() == new.len() && !is_listed_whole) {
+            continue;
+        }
+        items.retain(|it| !it.path.starts_with(&list));
+        let at =
+            |position| list.iter().cloned().chain([Segment::Index(position)]).collect::<Path>();
+        let steps = capture_diff_slices(Algorithm::Myers, &old, &new);
+        for step in steps.iter().filter(|it| it.tag() != DiffTag::Equal) {
+            let (mut olds, mut news) = (step.old_range().map(at), step.new_range().map(at));
+            loop {
+                let (from, to) = (olds.next(), news.next());
+                let (path, change) = match (&from, &to) {
+                    (Some(_), Some(path)) => (path, Change::Changed),
+                    (None, Some(path)) => (path, Change::Added),
+                    (Some(path), None) => (path, Change::Removed),
+                    (None, None) => break,
+                };
+                items.push(Item {
+                    from: from.as_ref().and_then(|it| shown(object, sides[0], it)),
+                    to: to.as_ref().and_then(|it| shown(object, sides[1], it)),
+                    ..Item::new(path.clone(), change)
+                });
+            }
+        }
+    }
 }

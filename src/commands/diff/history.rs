@@ -5,14 +5,15 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use crate::argo::{Application, Snapshot, Source};
+use super::children::Child;
+use crate::argo::{Application, Snapshot};
 use crate::baselines::{At, Revisions};
 use crate::commands::{Error, Inspector};
 use crate::object::{GroupKind, ObjectRef};
 use crate::render::{Manifest, Manifests};
 
 /// The revisions behind a comparison, each with one entry for each source of the Application.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compared {
     pub proposed: Option<Vec<String>>,
@@ -32,11 +33,13 @@ pub struct Compared {
 /// An object in any version.
 type Key = (String, GroupKind, String);
 
+#[derive(Default)]
 struct Rendered {
     snapshot: Snapshot,
     objects: BTreeMap<Key, Manifest>,
 }
 
+#[derive(Default)]
 pub struct History {
     pub compared: Compared,
     pub warnings: Vec<String>,
@@ -87,10 +90,6 @@ impl Renderer<'_> {
         }))
     }
 
-    fn asks_argocd(&self) -> bool {
-        self.inspector.baselines.source() == Source::Argocd
-    }
-
     /// What Argo CD last compared, which takes no access to the repository.
     async fn compared(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
         self.render(At::Snapshot(&self.application.compared())).await
@@ -98,7 +97,7 @@ impl Renderer<'_> {
 
     async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Rendered>, Error> {
         let head = match self.render(At::Head).await {
-            Err(cause) if self.asks_argocd() => {
+            Err(cause) if self.inspector.asks_argocd() => {
                 warnings.push(format!(
                     "the branch's head cannot be rendered here, so Argo CD's last comparison stands for it: {cause}"
                 ));
@@ -112,17 +111,24 @@ impl Renderer<'_> {
     /// `None` if there was no sync, or if only a render that is not possible here could tell.
     async fn last_synced(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
         match self.render(At::LastSynced).await {
-            Err(_) if self.asks_argocd() && self.application.is_synced() => self.compared().await,
-            Err(_) if self.asks_argocd() => Ok(None),
+            Err(_) if self.inspector.asks_argocd() && self.application.is_synced() => {
+                self.compared().await
+            }
+            Err(_) if self.inspector.asks_argocd() => Ok(None),
             synced => synced,
         }
     }
 
-    fn keep(&mut self, Manifests { snapshot, objects }: Manifests) -> Rc<Rendered> {
+    fn keep(&mut self, manifests: Manifests) -> Rc<Rendered> {
+        Rc::clone(self.done.push_mut(Rendered::new(self.inspector, manifests)))
+    }
+}
+
+impl Rendered {
+    fn new(inspector: &Inspector, Manifests { snapshot, objects }: Manifests) -> Rc<Self> {
         let keyed = objects.into_iter().map(|mut manifest| {
             let object = &mut manifest.object;
-            if self
-                .inspector
+            if inspector
                 .kinds
                 .preferred(object.group(), &object.kind)
                 .is_some_and(|kind| !kind.namespaced)
@@ -131,9 +137,7 @@ impl Renderer<'_> {
             }
             ((object.namespace.clone(), object.group_kind(), object.name.clone()), manifest)
         });
-        let rendered = Rc::new(Rendered { snapshot, objects: keyed.collect() });
-        self.done.push(Rc::clone(&rendered));
-        rendered
+        Rc::new(Self { snapshot, objects: keyed.collect() })
     }
 }
 
@@ -149,7 +153,7 @@ impl History {
         let synced = renderer.last_synced().await?;
         if let Some(at) = proposal {
             proposed = renderer.render(at).await.map_err(|cause| match cause {
-                Error::Source(cause) if renderer.asks_argocd() => Error::LocalRender(cause),
+                Error::Source(cause) if inspector.asks_argocd() => Error::LocalRender(cause),
                 other => other,
             })?;
         }
@@ -192,6 +196,30 @@ impl History {
             base,
             proposed,
         })
+    }
+
+    /// `application` is the child as Argo CD has it, if it does.
+    pub async fn of_child(
+        inspector: &Inspector,
+        application: Option<&Application>,
+        child: &Child<'_>,
+    ) -> Result<Self, Error> {
+        let mut history = match application {
+            Some(application) => Self::read(inspector, application, None).await?,
+            None => Self::default(),
+        };
+        let [base, proposed] = child.manifests(Revisions(&inspector.baselines)).await?;
+        let revisions = |it: &Option<Manifests>| it.as_ref().map(|it| it.snapshot.revisions());
+        history.compared.base = revisions(&base);
+        history.compared.proposed = Some(revisions(&proposed).unwrap_or_default());
+        history.base = base.map(|it| Rendered::new(inspector, it));
+        history.proposed = proposed.map(|it| Rendered::new(inspector, it));
+        Ok(history)
+    }
+
+    /// The sources before and with the proposed change.
+    pub fn proposal(&self) -> Option<[&Snapshot; 2]> {
+        Some([&self.base.as_ref()?.snapshot, &self.proposed.as_ref()?.snapshot])
     }
 
     fn oldest_first(&self) -> [Option<&Rendered>; 4] {

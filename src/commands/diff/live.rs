@@ -1,7 +1,7 @@
 //! The cluster's part in a comparison: its drift, and what no sync will take away.
 
+use super::comparison::{Item, Parts, Remark};
 use super::history::Versions;
-use super::{Item, Parts, Remark};
 use crate::argo::{
     AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, SYNC_OPTIONS, Source,
     annotation, is_argo_manager,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::text::quoted;
+use crate::json::text::{is_unprintable, quoted};
 
 /// What YAML 1.1 reads as a boolean or as null.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
@@ -55,6 +55,30 @@ fn entry(out: &mut String, key: &str, value: &Value, margin: &str) {
         None => out.push(' '),
     }
     block(out, value, margin.len() + deeper.map_or(0, str::len));
+}
+
+/// On one line, in flow style.
+pub fn flow(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        Value::Object(entries) => {
+            let entry = |(key, value): (&String, _)| format!("{}: {}", string(key), flow(value));
+            format!("{{{}}}", Vec::from_iter(entries.iter().map(entry)).join(", "))
+        }
+        Value::String(text) => string(text),
+        scalar => scalar.to_string(),
+    }
+}
+
+/// Text of several lines as a literal block, if one can hold it without indicators.
+pub fn literal(text: &str) -> Option<String> {
+    let fits = text.contains('\n')
+        && !text.starts_with(char::is_whitespace)
+        && !text.ends_with("\n\n")
+        && !text.contains(|c| c != '\n' && c != '\t' && is_unprintable(c));
+    let header = if text.ends_with('\n') { "|\n" } else { "|-\n" };
+    let lines = text.lines().flat_map(|line| [if line.is_empty() { "" } else { "  " }, line, "\n"]);
+    fits.then(|| [header].into_iter().chain(lines).collect())
 }
 
 fn string(text: &str) -> String {

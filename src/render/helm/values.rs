@@ -11,7 +11,7 @@ use crate::argo::application::Helm;
 use crate::render::Error;
 use crate::render::environment::Environment;
 use crate::render::error::named;
-use crate::render::source::{Place, Render};
+use crate::render::source::{Place, Render, referenced};
 use crate::render::tree::{Scratch, Tree, files_below};
 
 pub struct Inputs<'a> {
@@ -57,7 +57,8 @@ impl<'a> Inputs<'a> {
 
     /// Reads those that lie beside the chart.
     pub fn read_own(&mut self, render: Render<'_>, place: &Place) -> Result<(), Error> {
-        for input in self.all.iter_mut().filter(|it| render.referenced(it.path).is_none()) {
+        for input in self.all.iter_mut().filter(|it| referenced(render.snapshot, it.path).is_none())
+        {
             let path = self.environment.expand(input.path);
             input.read(&place.files.tree, &place.directory, &path, self.options)?;
         }
@@ -65,13 +66,13 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn has_borrowed(&self, render: Render<'_>) -> bool {
-        self.all.iter().any(|input| render.referenced(input.path).is_some())
+        self.all.iter().any(|input| referenced(render.snapshot, input.path).is_some())
     }
 
     /// Reads those that lie in another source of the Application.
     pub async fn read_borrowed(&mut self, render: Render<'_>) -> Result<(), Error> {
         for input in &mut self.all {
-            if let Some((source, path)) = render.referenced(input.path) {
+            if let Some((source, path)) = referenced(render.snapshot, input.path) {
                 let files = render.files(source).await?;
                 input.read(
                     &files.tree,

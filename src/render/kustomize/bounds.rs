@@ -1,6 +1,6 @@
 //! Keeps Kustomize inside the checkout. By itself it confines files, but takes a base from anywhere.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -48,20 +48,32 @@ pub fn kustomization_in(directory: &Path) -> Option<PathBuf> {
     FILES.iter().map(|name| directory.join(name)).find(|path| path.is_file())
 }
 
-/// Checks the kustomization in `directory`, and each one that it leads to.
-pub fn check(tree: &Tree, directory: PathBuf, is_unrestricted: bool) -> Result<(), Error> {
+/// Checks the kustomization in `directory`, and each one that it leads to. Returns their files, and
+/// all that they name.
+pub fn inputs(
+    tree: &Tree,
+    directory: PathBuf,
+    is_unrestricted: bool,
+) -> Result<BTreeSet<PathBuf>, Error> {
     let (mut seen, mut waiting) = (HashSet::new(), vec![directory]);
+    let mut inputs = BTreeSet::new();
     while let Some(directory) = waiting.pop() {
-        let Some(file) = kustomization_in(&directory).filter(|file| seen.insert(file.clone()))
-        else {
+        let Some(file) = kustomization_in(&directory) else {
+            inputs.insert(directory);
             continue;
         };
+        if !seen.insert(file.clone()) {
+            continue;
+        }
+        inputs.extend(tree.inside(&file));
         let kustomization = tree.read_yaml(&file)?;
         let mut keys = kustomization.as_object().into_iter().flat_map(|fields| fields.keys());
         if is_unrestricted && let Some(key) = keys.find(|key| is_among(key, &PLUGIN_KEYS)) {
             return Err(Error::Unsupported(format!("{} under LoadRestrictionsNone", named(key))));
         }
         let mut paths = Vec::new();
+        // Where Kustomize looks for charts, unless it is told otherwise.
+        paths.extend(kustomization.get("helmCharts").map(|_| "charts"));
         collect(&kustomization, false, &mut paths);
         // A generator's file may be written `key=path`.
         for path in
@@ -83,7 +95,7 @@ pub fn check(tree: &Tree, directory: PathBuf, is_unrestricted: bool) -> Result<(
             }
         }
     }
-    Ok(())
+    Ok(inputs)
 }
 
 fn collect<'a>(value: &'a Value, is_path: bool, paths: &mut Vec<&'a str>) {

@@ -1,35 +1,56 @@
-//! Drift as a strategic merge patch, for those who would rather have it in Git than gone.
+//! Edits as a strategic merge patch, in the dialect of Kustomize.
 
 use serde_json::{Value, json};
 
-use crate::argo::is_argo_manager;
-use crate::commands::Inspector;
-use crate::commands::inspector::NotJudged;
-use crate::commands::scan::Drifted;
 use crate::json::Json;
-use crate::kinds::Quirks;
 use crate::object::{
-    Branches, Fields, Items, ListKind, ObjectRef, Owners, Segment, Shape, as_written, branches,
+    Branches, Fields, Items, ListKind, ObjectRef, Segment, Shape, as_written, branches,
 };
 
-impl Drifted {
-    /// A patch that gives Git's manifest what the object has at its findings. `None` for a Secret.
-    pub async fn adoption(&self, inspector: &Inspector) -> Result<Option<Value>, NotJudged> {
-        if Quirks::of(&self.object).is_confidential {
-            return Ok(None);
-        }
-        let live = inspector.fetch(&self.object).await?;
-        let paths = Vec::from_iter(self.findings.iter().map(|it| it.drift.finding.path.segments()));
-        Ok(Some(adoption(live.root(), &self.object, live.shape()?, &paths)))
+/// A patch for `target` that sets `paths` as `wanted` has them. `is_declared` tells which list
+/// items the patched manifest has already.
+pub fn patch(
+    target: &ObjectRef,
+    (wanted, shape): (Json<'_>, Shape<'_>),
+    paths: &[&[Segment]],
+    is_declared: &dyn Fn(&[Segment]) -> bool,
+) -> Value {
+    let ObjectRef { api_version, kind, namespace, name } = target;
+    let mut patch = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if !namespace.is_empty() {
+        overlay(&mut patch, json!({"metadata": {"namespace": namespace}}));
     }
+    overlay(&mut patch, Excerpt { is_declared, here: Vec::new() }.of(Some(wanted), shape, paths));
+    patch
 }
 
-/// It names no namespace: Kustomize matches that against the manifest's own, which most leave out.
-fn adoption(live: Json<'_>, object: &ObjectRef, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
-    let mut excerpt = Excerpt { owners: Owners::of(Some(live)), root: shape, here: Vec::new() };
-    let mut patch = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}});
-    overlay(&mut patch, excerpt.of(Some(live), shape, paths));
-    patch
+/// One patch that does what `base` and then `top` do.
+pub fn merged(base: &Value, top: &Value, shape: Shape<'_>) -> Value {
+    match (base, top, shape.list_kind()) {
+        (Value::Object(base), Value::Object(top), _) => {
+            let mut fields = base.clone();
+            for (name, value) in top {
+                let old = base.get(name).unwrap_or(&Value::Null);
+                fields.insert(name.clone(), merged(old, value, shape.field(name)));
+            }
+            fields.into()
+        }
+        (Value::Array(base), Value::Array(top), ListKind::Keyed { merge_key: Some(key), .. })
+            if shape.is_builtin() && top.iter().all(|it| it.get("$patch").is_none()) =>
+        {
+            let (mut items, mut next) = (base.clone(), 0);
+            for item in top {
+                let same = items.iter().position(|it| it.get(&**key) == item.get(&**key));
+                match same.and_then(|position| items.get_mut(position)) {
+                    Some(old) => *old = merged(old, item, shape.item()),
+                    None => items.insert(next.min(items.len()), item.clone()),
+                }
+                next = same.unwrap_or(next) + 1;
+            }
+            items.into()
+        }
+        _ => top.clone(),
+    }
 }
 
 /// Unlike a merge patch, this keeps nulls.
@@ -45,8 +66,7 @@ fn overlay(base: &mut Value, top: Value) {
 }
 
 struct Excerpt<'a> {
-    owners: Owners<'a>,
-    root: Shape<'a>,
+    is_declared: &'a dyn Fn(&[Segment]) -> bool,
     here: Vec<Segment>,
 }
 
@@ -93,10 +113,7 @@ impl Excerpt<'_> {
             // Kustomize replaces every other list as a whole.
             return as_written(list, shape);
         };
-        let is_plain = keys.len() == 1
-            && items.iter().all(|item| item.repeat == 0)
-            && branches.keys().all(|segment| items.get(segment, 0).is_some());
-        if !is_plain {
+        if keys.len() > 1 || items.iter().any(|item| item.repeat > 0) {
             let items = list.items().map(|item| as_written(item, shape.item()));
             return items.chain([json!({"$patch": "replace"})]).collect();
         }
@@ -114,11 +131,16 @@ impl Excerpt<'_> {
             }
             patch.push(entry);
         }
+        for gone in branches.keys().filter(|segment| items.get(segment, 0).is_none()) {
+            if let Segment::Item(keys) = gone {
+                let name = keys.first().map(|(_, name)| name.as_str());
+                patch.push(json!({&**key: name, "$patch": "delete"}));
+            }
+        }
         patch.into()
     }
 
     fn is_declared(&self, item: &Segment) -> bool {
-        let path = [&self.here[..], std::slice::from_ref(item)].concat();
-        self.owners.of_path(&path, self.root).any(|owner| is_argo_manager(&owner.manager))
+        (self.is_declared)(&[&self.here[..], std::slice::from_ref(item)].concat())
     }
 }

@@ -1,0 +1,108 @@
+//! `driftlock adopt`: keeps an edit by writing it into a working copy of the repository.
+
+mod view;
+
+use std::path::{Path, PathBuf};
+
+use super::connection::ClusterArgs;
+use super::output::{self, Format};
+use super::prompt;
+use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::signals::uninterrupted;
+use crate::commands::adopt::{Adoption, Left, Wanted, choose, idle_patterns};
+use crate::commands::scan::Scan;
+use crate::commands::{Inspector, Outcome};
+use crate::object::{ObjectRef, Pattern};
+use view::Report;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  driftlock adopt -n shop --local .\n  driftlock adopt deployment/web -n shop --local . --path '**.image'\n\n\
+    Exit status: 0 done, 1 some edit was not adopted, 2 an error or something not scanned."
+)]
+pub struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+
+    /// The working copy to edit. Nothing is committed
+    #[arg(long, value_name = "DIR")]
+    local: PathBuf,
+
+    /// Take only the edits at or below this path, those that Argo CD shows too. May be repeated
+    #[arg(long = "path", value_name = "PATTERN")]
+    paths: Vec<Pattern>,
+
+    #[command(flatten)]
+    manner: Manner,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Manner {
+    /// Show the diff and stop
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Do not ask, and leave out what looks like a credential
+    #[arg(short, long)]
+    pub yes: bool,
+
+    /// How to print the result. JSON needs --yes or --dry-run
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    #[arg(value_parser = Format::among(&["text", "json"]))]
+    pub output: Format,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    prompt::check_format(args.manner.output, args.manner.yes || args.manner.dry_run)?;
+    let setup = (&args.setup, args.setup.setup()?);
+    let connection = args.cluster.connect().await?;
+    let (inspector, _, mut scan) =
+        args.scope.scan(&connection, setup, &progress_bar(), Purpose::Fix).await?;
+    let chosen = choose(&scan, Some(args.paths.as_slice()).filter(|it| !it.is_empty()));
+    // A `fix` may follow, and remove what a misspelt pattern was meant to keep.
+    let idle = Vec::from_iter(idle_patterns(&args.paths, &chosen));
+    let outcome = if idle.is_empty() { Outcome::Clean } else { Outcome::Found };
+    scan.warnings = idle.iter().map(|it| format!("no edit is at --path {it}")).collect();
+    Ok(adopt(&inspector, &scan, chosen, &args.local, &args.manner).await?.max(outcome))
+}
+
+pub async fn adopt(
+    inspector: &Inspector,
+    scan: &Scan,
+    chosen: (Vec<Wanted>, Vec<Left>),
+    directory: &Path,
+    manner: &Manner,
+) -> anyhow::Result<Outcome> {
+    let consent = async |object: &ObjectRef, path: &crate::object::Path| {
+        let question = format!("{object}: {path} looks like a credential. Write its value to Git?");
+        !manner.yes && !manner.dry_run && prompt::confirm(question).await.unwrap_or(false)
+    };
+    let adoption = Adoption::plan(inspector, directory, chosen, consent).await?;
+    let mut report = Report::of(&adoption, scan);
+    let mut outcome = match adoption.left.as_slice() {
+        _ if adoption.is_incomplete || !scan.not_scanned.is_empty() => Outcome::Incomplete,
+        [] => Outcome::Clean,
+        _ => Outcome::Found,
+    };
+    if manner.output == Format::Text {
+        output::print(report.text())?;
+    }
+    if adoption.has_changes() && !manner.dry_run {
+        if manner.yes || prompt::go_ahead().await? {
+            uninterrupted(async { adoption.save() }).await?;
+            report.written = true;
+        } else {
+            output::note("No file was changed.");
+            outcome = outcome.max(Outcome::Found);
+        }
+    }
+    let last = if report.written { "Written. Commit and push the change.\n" } else { "" };
+    manner.output.print(&report, || last)?;
+    Ok(outcome)
+}

@@ -1,0 +1,70 @@
+//! `fix -i`: one question for each finding.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+
+use crate::cli::adopt::{self, Manner};
+use crate::cli::output::drift::provenance;
+use crate::cli::output::listing::Listing;
+use crate::cli::output::{self, Format};
+use crate::cli::prompt;
+use crate::commands::adopt::choose;
+use crate::commands::scan::{Drifted, Found, Scan};
+use crate::commands::{Inspector, Outcome};
+
+enum Answer {
+    Remove,
+    Adopt,
+    Skip,
+}
+
+/// Adopts what the user says to, and leaves in `scan` only what is to be removed.
+pub async fn go_through(
+    inspector: &Inspector,
+    scan: &mut Scan,
+    local: Option<PathBuf>,
+) -> anyhow::Result<Outcome> {
+    ensure!(io::stdin().is_terminal(), "-i needs a terminal: choose findings with --path instead");
+    let (mut kept, mut outcome) = (Scan::default(), Outcome::Clean);
+    for entry in &mut scan.objects {
+        let mut findings = Vec::new();
+        for found in std::mem::take(&mut entry.findings) {
+            match ask(entry, &found).await? {
+                Answer::Remove => entry.findings.push(found),
+                Answer::Adopt => findings.push(found),
+                Answer::Skip => outcome = Outcome::Found,
+            }
+        }
+        kept.objects.push(entry.with(findings));
+    }
+    scan.objects.retain(|entry| !entry.findings.is_empty());
+    if kept.objects.iter().any(|entry| !entry.findings.is_empty()) {
+        let chosen = choose(&kept, Some(&["**".parse()?]));
+        let manner = Manner { dry_run: false, yes: false, output: Format::Text };
+        let directory = local.unwrap_or_else(|| ".".into());
+        outcome = outcome.max(adopt::adopt(inspector, &kept, chosen, &directory, &manner).await?);
+    }
+    Ok(outcome)
+}
+
+async fn ask(entry: &Drifted, found: &Found) -> anyhow::Result<Answer> {
+    let (mut listing, finding) = (Listing::new(String::new()), &found.drift.finding);
+    let section = listing.section("Application", &entry.application);
+    section.text(0, &entry.object);
+    section.change(finding.change, &finding.path, [None, found.live.as_ref()], &provenance(found));
+    if let Some(doubt) = found.drift.doubts.first() {
+        section.line('?', 1, doubt, "");
+    }
+    output::print(format!("{}\n", listing.terminal().trim_end()))?;
+    loop {
+        let answer = prompt::ask("[r]emove, [a]dopt or [s]kip?").await?;
+        match answer.context("the input ended, so nothing was changed")?.as_str() {
+            "r" | "remove" => return Ok(Answer::Remove),
+            "a" | "adopt" => return Ok(Answer::Adopt),
+            "s" | "skip" => return Ok(Answer::Skip),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Which of a scan's findings `adopt` takes.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::Left;
+use crate::argo::AppName;
+use crate::commands::scan::{Found, Scan};
+use crate::compare::{Change, Finding};
+use crate::json::text::printable;
+use crate::judge::Origin;
+use crate::kinds::Quirks;
+use crate::object::{ObjectRef, Path, Pattern};
+
+/// The edits to adopt from one object.
+pub struct Wanted {
+    pub application: AppName,
+    pub object: ObjectRef,
+    pub(super) picks: Vec<Pick>,
+}
+
+pub(super) struct Pick {
+    pub finding: Finding,
+    /// Whether the user asked for this very edit.
+    pub is_named: bool,
+}
+
+impl Wanted {
+    pub(super) fn paths(&self) -> Vec<Path> {
+        self.picks.iter().map(|it| it.finding.path.clone()).collect()
+    }
+
+    pub(super) fn left(&self, paths: Vec<Path>, reason: &dyn Display) -> Left {
+        let (application, object) = (self.application.clone(), self.object.clone());
+        Left { application, object, paths, reason: reason.to_string(), by_hand: None }
+    }
+}
+
+/// Without `patterns`, the hidden edits that people made. With them, whatever they match.
+pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Left>) {
+    let hidden = [&scan.objects, &scan.excepted, &scan.exposed].into_iter().flatten();
+    let hidden = hidden.flat_map(|entry| {
+        let about = (&entry.application, &entry.object);
+        entry.findings.iter().map(move |it| (about, &it.drift.finding, doubt(it)))
+    });
+    let visible = scan.visible.iter().filter(|_| patterns.is_some()).flat_map(|entry| {
+        entry.findings.iter().map(|it| ((&entry.application, &entry.object), it, None))
+    });
+    let (mut wanted, mut left) = (BTreeMap::new(), Vec::new());
+    for (about @ (application, object), finding, doubt) in hidden.chain(visible) {
+        if patterns.is_some_and(|all| !all.iter().any(|it| it.covers(&finding.path))) {
+            continue;
+        }
+        let entry = wanted.entry(about).or_insert_with(|| Wanted {
+            application: application.clone(),
+            object: object.clone(),
+            picks: Vec::new(),
+        });
+        let doubt = doubt.filter(|_| patterns.is_none()).map(|it| it + "; --path takes it anyway");
+        match obstacle(object, finding).map(str::to_owned).or(doubt) {
+            Some(reason) => left.push(entry.left(vec![finding.path.clone()], &reason)),
+            None => {
+                entry.picks.push(Pick { finding: finding.clone(), is_named: patterns.is_some() });
+            }
+        }
+    }
+    (wanted.into_values().filter(|it| !it.picks.is_empty()).collect(), left)
+}
+
+/// Those of `patterns` that match nothing of what was chosen with them.
+pub fn idle_patterns<'p>(
+    patterns: &'p [Pattern],
+    (wanted, left): &(Vec<Wanted>, Vec<Left>),
+) -> impl Iterator<Item = &'p Pattern> + use<'p> {
+    let mut paths = Vec::from_iter(wanted.iter().flat_map(Wanted::paths));
+    paths.extend(left.iter().flat_map(|it| it.paths.clone()));
+    patterns.iter().filter(move |pattern| !paths.iter().any(|path| pattern.covers(path)))
+}
+
+fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
+    match finding.change {
+        _ if Quirks::of(object).is_confidential => {
+            Some("nothing of a Secret is ever written to Git")
+        }
+        Change::Added | Change::Changed | Change::Removed | Change::Leftover => None,
+        Change::Reordered => Some("only the order differs: change that by hand"),
+        _ => Some("this is no edit of a field"),
+    }
+}
+
+fn doubt(found: &Found) -> Option<String> {
+    match (found.program(), found.drift.origin) {
+        (Some(program), _) => Some(format!(
+            "{} wrote it, which is not a tool that people edit with",
+            printable(program)
+        )),
+        (None, Origin::Leftover) => Some("Git had it and dropped it".to_owned()),
+        (None, Origin::Unknown) if found.drift.user.is_none() => {
+            Some("its origin is unknown".to_owned())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,90 @@
+//! A working copy with the changes that have been accepted so far, none of which is written yet.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use memchr::memmem;
+use serde_json::Value;
+
+use crate::json::yaml::{self, EditError};
+use crate::render::{Files, WorkingCopy};
+
+#[derive(Clone)]
+pub struct Draft<'a> {
+    pub copy: &'a WorkingCopy,
+    pub files: Files,
+}
+
+/// A value in a file.
+#[derive(Clone)]
+pub struct Place {
+    pub file: PathBuf,
+    index: usize,
+    document: Rc<Value>,
+    pointer: String,
+}
+
+/// New values for some places, each in a file of its own.
+pub type Candidate = Vec<(Place, Value)>;
+
+impl Place {
+    pub fn value(&self) -> &Value {
+        self.document.pointer(&self.pointer).unwrap_or(&Value::Null)
+    }
+
+    pub fn text(&self, pointer: &str) -> &str {
+        self.value().pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub fn at(&self, pointer: &str) -> Self {
+        Self { pointer: [&self.pointer, pointer].concat(), ..self.clone() }
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(copy: &'a WorkingCopy) -> Self {
+        Self { copy, files: Files::new() }
+    }
+
+    pub fn read(&self, file: &Path) -> Option<Vec<u8>> {
+        self.files.get(file).cloned().or_else(|| self.copy.read(file).ok().flatten())
+    }
+
+    /// The first document of `file`, which is null if there is none yet.
+    pub fn first(&self, file: &Path) -> Place {
+        let documents = yaml::read_documents(&self.read(file).unwrap_or_default());
+        let document = documents.into_iter().flatten().next().unwrap_or_default();
+        Place { file: file.to_owned(), index: 0, document: document.into(), pointer: String::new() }
+    }
+
+    /// The manifests of this kind in `file`, those in a `List` too.
+    pub fn manifests(&self, file: &Path, kind: &str) -> Vec<Place> {
+        // UTF-16 has a zero in every ASCII character.
+        let may_have =
+            |it: &Vec<u8>| memmem::find(it, kind.as_bytes()).is_some() || it.contains(&0);
+        let documents =
+            self.read(file).filter(may_have).and_then(|it| yaml::read_documents(&it).ok());
+        let mut places = Vec::new();
+        for (index, document) in documents.into_iter().flatten().enumerate() {
+            let items = document.get("items").and_then(Value::as_array).map_or(0, Vec::len);
+            let (file, document) = (file.to_owned(), document.into());
+            let whole = Place { file, index, document, pointer: String::new() };
+            places.extend((0..items).map(|position| whole.at(&format!("/items/{position}"))));
+            places.push(whole);
+        }
+        places.retain(|it| it.text("/kind") == kind);
+        places
+    }
+
+    pub fn with(&self, candidate: &Candidate) -> Result<Self, (PathBuf, EditError)> {
+        let mut draft = self.clone();
+        for (place, value) in candidate {
+            let mut document = Value::clone(&place.document);
+            document.pointer_mut(&place.pointer).into_iter().for_each(|it| it.clone_from(value));
+            let old = self.read(&place.file).unwrap_or_default();
+            let new = yaml::rewritten(&old, place.index, &document);
+            draft.files.insert(place.file.clone(), new.map_err(|it| (place.file.clone(), it))?);
+        }
+        Ok(draft)
+    }
+}

@@ -1,0 +1,97 @@
+//! Keeps an adoption from reaching other Applications, or overlays, that read the same files.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::draft::Draft;
+use super::search::{Refusal, Target, rendered};
+use crate::argo::Application;
+use crate::baselines::{OneShot, Revisions};
+use crate::commands::Inspector;
+use crate::render::{Error, Layout, Tool, WorkingCopy, git_repository};
+
+pub struct Neighbours<'a> {
+    inspector: &'a Inspector,
+    copy: &'a WorkingCopy,
+    applications: tokio::sync::OnceCell<Vec<(Application, Vec<Layout>)>>,
+    kustomizations: OnceCell<BTreeMap<PathBuf, BTreeSet<PathBuf>>>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn new(inspector: &'a Inspector, copy: &'a WorkingCopy) -> Self {
+        let (applications, kustomizations) = Default::default();
+        Self { inspector, copy, applications, kustomizations }
+    }
+
+    /// Refuses the step between two drafts, which changes `files`, if it reaches beyond `target`.
+    pub async fn check(
+        &self,
+        target: &Target<'_>,
+        drafts: [&Draft<'_>; 2],
+        files: &[PathBuf],
+    ) -> Result<(), Refusal> {
+        self.check_overlays(target, files)?;
+        let own = &target.application;
+        let repositories = Vec::from_iter(own.editable().sources.iter().filter_map(git_repository));
+        for (other, layouts) in self.applications().await? {
+            let is_near = (other.editable().sources.iter().filter_map(git_repository))
+                .any(|it| repositories.contains(&it) || self.copy.is_clone_of(&it));
+            let read = files.iter().find(|file| layouts.iter().any(|it| it.reads(file)));
+            if let Some(file) = read.filter(|_| is_near && other.metadata.uid != own.metadata.uid)
+                && !self.is_unchanged(other, own, drafts).await.unwrap_or(false)
+            {
+                let name = format!("the Application {}", other.metadata.name);
+                return Err(Refusal::Shared(file.clone(), name));
+            }
+        }
+        Ok(())
+    }
+
+    /// An overlay may be deployed by an Argo CD that this user cannot see.
+    fn check_overlays(&self, target: &Target<'_>, files: &[PathBuf]) -> Result<(), Refusal> {
+        let built = target.layouts.iter().filter(|it| matches!(it.tool, Tool::Kustomize { .. }));
+        let is_own = |file: &PathBuf| built.clone().any(|it| it.reads(file));
+        for file in files.iter().filter(|it| is_own(it)) {
+            let all =
+                self.kustomizations.get_or_init(|| self.copy.kustomizations().unwrap_or_default());
+            if let Some((other, _)) =
+                all.iter().find(|(it, inputs)| !is_own(it) && inputs.contains(file))
+            {
+                return Err(Refusal::Shared(file.clone(), other.to_string_lossy().into_owned()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn applications(&self) -> Result<&Vec<(Application, Vec<Layout>)>, Error> {
+        let with_layouts = |application: Application| {
+            let plan = Revisions(&self.inspector.baselines).plan(&application);
+            // One whose files cannot even be listed has no render to disturb.
+            let layouts = self.copy.layouts(&plan, &application.editable()).unwrap_or_default();
+            (application, layouts)
+        };
+        let read = async || {
+            let all = OneShot(&self.inspector.baselines).all_applications().await?;
+            Ok(all.into_iter().map(with_layouts).collect())
+        };
+        self.applications.get_or_try_init(read).await
+    }
+
+    async fn is_unchanged(
+        &self,
+        other: &Application,
+        own: &Application,
+        [before, after]: [&Draft<'_>; 2],
+    ) -> Result<bool, Error> {
+        let render = async |draft| {
+            let mut render = rendered(self.inspector, other, draft, &[]).await?;
+            // Its parent is meant to deploy the changed Application.
+            render.forget("Application", &own.metadata.name);
+            Ok::<_, Error>(render)
+        };
+        let (old, again, new) =
+            (render(before).await?, render(before).await?, render(after).await?);
+        Ok(old.prove(&new, None, (&old.random(&again), false)).is_ok_and(|it| it.is_empty()))
+    }
+}

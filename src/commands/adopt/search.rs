@@ -1,0 +1,234 @@
+//! Renders one candidate after another, until one makes exactly the edit.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::candidates::{Alternatives, Candidates};
+use super::draft::{Candidate, Draft, Place};
+use super::neighbours::Neighbours;
+use crate::argo::Application;
+use crate::argo::application::AppSource;
+use crate::baselines::Revisions;
+use crate::commands::Inspector;
+use crate::json::text::printable;
+use crate::json::yaml::EditError;
+use crate::object::ObjectRef;
+use crate::render::{self, Layout, Tool};
+use crate::rewrite::adopt::Edit;
+use crate::rewrite::adopt::proof::{Mismatch, Random, Render, Spot};
+
+/// Why an edit was not adopted.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "the working copy has neither its source, nor a value file, nor the Application's manifest"
+    )]
+    Elsewhere,
+    #[error("its Application cannot be rendered from the working copy: {0}")]
+    Render(#[from] render::Error),
+    #[error("none of the chart's values, patches or documents that were tried makes this edit")]
+    NoPlace,
+    #[error("what makes this edit also changes {}{}", .0.object, field(.0))]
+    Also(Spot),
+    #[error("{}: {}", name(.0), .1)]
+    Uneditable(PathBuf, EditError),
+    #[error("{} is shared with {}", name(.0), printable(.1))]
+    Shared(PathBuf, String),
+}
+
+fn name(file: &Path) -> String {
+    printable(&file.to_string_lossy()).into_owned()
+}
+
+fn field(spot: &Spot) -> String {
+    if spot.path.is_empty() { String::new() } else { format!(" at {}", spot.path) }
+}
+
+impl Refusal {
+    /// How near the candidate came.
+    fn progress(&self) -> u8 {
+        match self {
+            Self::Elsewhere | Self::Render(_) | Self::NoPlace => 0,
+            Self::Also(_) => 1,
+            Self::Uneditable(..) => 2,
+            Self::Shared(..) => 3,
+        }
+    }
+}
+
+/// An Application, as the working copy renders it.
+pub struct Target<'a> {
+    inspector: &'a Inspector,
+    pub application: Application,
+    /// The file with its own manifest.
+    declared_in: Option<PathBuf>,
+    pub layouts: Vec<Layout>,
+    pub render: Render,
+    random: Random,
+}
+
+impl<'a> Target<'a> {
+    /// `objects` are those that will be asked for.
+    pub async fn open(
+        inspector: &'a Inspector,
+        draft: &Draft<'_>,
+        application: Application,
+        objects: &[ObjectRef],
+    ) -> Result<Self, Refusal> {
+        let mut files = draft.copy.yaml_files()?;
+        files.retain(|file| manifest_of(&application, draft, file).is_some());
+        let declared_in = files.pop().filter(|_| files.is_empty());
+        let declared = declared(&application, draft, declared_in.as_deref());
+        let plan = Revisions(&inspector.baselines).plan(&declared);
+        let layouts = draft.copy.layouts(&plan, &declared.editable())?;
+        if declared_in.is_none() && layouts.iter().all(|it| it.inputs.is_empty()) {
+            return Err(Refusal::Elsewhere);
+        }
+        let render = rendered(inspector, &declared, draft, objects).await?;
+        let random = render.random(&rendered(inspector, &declared, draft, objects).await?);
+        Ok(Self { inspector, application, declared_in, layouts, render, random })
+    }
+
+    /// Puts the edit into `draft`. Returns the files that it took, and what follows from it.
+    pub async fn adopt(
+        &mut self,
+        draft: &mut Draft<'a>,
+        neighbours: &Neighbours<'a>,
+        object: &ObjectRef,
+        edit: &Edit<'_>,
+    ) -> Result<(Vec<PathBuf>, Vec<Spot>), Refusal> {
+        let mut nearest = Refusal::NoPlace;
+        for (position, layout) in self.layouts.clone().iter().enumerate() {
+            let is_chart = !matches!(layout.tool, Tool::Directory { .. } | Tool::Kustomize { .. });
+            for alternatives in self.candidates(draft, position, layout, (object, edit)).await? {
+                for candidate in alternatives {
+                    let files = Vec::from_iter(candidate.iter().map(|(it, _)| it.file.clone()));
+                    let attempt = async {
+                        let proved =
+                            self.prove(draft, &candidate, (object, edit), is_chart).await?;
+                        neighbours.check(self, [draft, &proved.0], &files).await.map(|()| proved)
+                    };
+                    let refusal = match attempt.await {
+                        Ok((new, render, follows)) => {
+                            (*draft, self.render) = (new, render);
+                            return Ok((files, follows));
+                        }
+                        Err(refusal) => refusal,
+                    };
+                    let is_wrong = matches!(refusal, Refusal::NoPlace | Refusal::Also(_));
+                    if refusal.progress() > nearest.progress() {
+                        nearest = refusal;
+                    }
+                    if is_wrong {
+                        break;
+                    }
+                }
+            }
+        }
+        Err(nearest)
+    }
+
+    /// The draft with `candidate`, its render, and what follows from the edit.
+    pub async fn prove<'d>(
+        &self,
+        draft: &Draft<'d>,
+        candidate: &Candidate,
+        edit: (&ObjectRef, &Edit<'_>),
+        has_own_order: bool,
+    ) -> Result<(Draft<'d>, Render, Vec<Spot>), Refusal> {
+        let draft =
+            draft.with(candidate).map_err(|(file, cause)| Refusal::Uneditable(file, cause))?;
+        let application = declared(&self.application, &draft, self.declared_in.as_deref());
+        let render =
+            rendered(self.inspector, &application, &draft, &self.render.references()).await;
+        let render = render.map_err(|_| Refusal::NoPlace)?;
+        match self.render.prove(&render, Some(edit), (&self.random, has_own_order)) {
+            Ok(follows) => Ok((draft, render, follows)),
+            Err(Mismatch::Missing) => Err(Refusal::NoPlace),
+            Err(Mismatch::Also(spot)) => Err(Refusal::Also(spot)),
+        }
+    }
+
+    async fn candidates(
+        &self,
+        draft: &Draft<'_>,
+        position: usize,
+        layout: &Layout,
+        (object, edit): (&ObjectRef, &Edit<'_>),
+    ) -> Result<Vec<Alternatives>, Refusal> {
+        let application = declared(&self.application, draft, self.declared_in.as_deref());
+        let manifest =
+            self.declared_in.as_ref().and_then(|it| manifest_of(&application, draft, it));
+        let source = manifest.map(|it| {
+            if application.has_source_list() {
+                it.at(&format!("/spec/sources/{position}"))
+            } else {
+                it.at("/spec/source")
+            }
+        });
+        let candidates = Candidates { draft, object, edit, source };
+        let each_alone = |all: Vec<Candidate>| all.into_iter().map(|it| vec![it]).collect();
+        let (value_files, chart_values) = match &layout.tool {
+            Tool::Directory { manifests } => {
+                return Ok(each_alone(candidates.for_directory(manifests)));
+            }
+            Tool::Kustomize { kustomization } => {
+                return Ok(each_alone(candidates.for_kustomize(kustomization, layout)));
+            }
+            Tool::Helm { value_files, chart_values } => {
+                (value_files.as_slice(), chart_values.as_ref())
+            }
+            Tool::Elsewhere => (&[][..], None),
+        };
+        let (renderer, plan) = Revisions(&self.inspector.baselines).renderer(&application).await?;
+        let sources = (&renderer, &plan, &application.editable());
+        let values = draft.copy.helm_values(sources, position, &draft.files).await?;
+        Ok(values.map(|it| candidates.for_helm(&it, value_files, chart_values)).unwrap_or_default())
+    }
+}
+
+pub async fn rendered(
+    inspector: &Inspector,
+    application: &Application,
+    draft: &Draft<'_>,
+    known: &[ObjectRef],
+) -> Result<Render, render::Error> {
+    let (renderer, plan) = Revisions(&inspector.baselines).renderer(application).await?;
+    let snapshot = application.editable();
+    let texts = draft.copy.render((&renderer, &plan, &snapshot), &draft.files).await?;
+    Render::new(texts, &snapshot.namespace, known)
+        .map_err(|it| render::Error::Invalid(it.to_string()))
+}
+
+/// `application` with the spec that its manifest in `file` has by now.
+fn declared(application: &Application, draft: &Draft<'_>, file: Option<&Path>) -> Application {
+    let manifest = file.and_then(|file| manifest_of(application, draft, file));
+    let spec = manifest.and_then(|it| Application::deserialize(it.value()).ok()).map(|it| it.spec);
+    Application { spec: spec.unwrap_or_else(|| application.spec.clone()), ..application.clone() }
+}
+
+/// Each cluster's Applications may have the same names, so the sources and destination must agree too.
+fn manifest_of(application: &Application, draft: &Draft<'_>, file: &Path) -> Option<Place> {
+    let identity = |it: &Application| {
+        let place = |source: &AppSource| {
+            (
+                source.repository().to_owned(),
+                source.chart().to_owned(),
+                source.to_value().get("path").cloned(),
+            )
+        };
+        let sources = Vec::from_iter(it.editable().sources.iter().map(place));
+        let destination = &it.spec.destination;
+        (
+            it.metadata.name.clone(),
+            sources,
+            destination.cluster().to_owned(),
+            destination.namespace.clone(),
+        )
+    };
+    draft.manifests(file, "Application").into_iter().find(|place| {
+        Application::deserialize(place.value())
+            .is_ok_and(|it| identity(&it) == identity(application))
+    })
+}

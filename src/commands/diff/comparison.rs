@@ -1,0 +1,223 @@
+//! One Application at several points of its history and in the cluster, with each difference put
+//! down to its own cause.
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use super::history::{Compared, History, Versions};
+use super::{changes, live, validity};
+use crate::argo::{AppName, Application};
+use crate::baselines::OneShot;
+use crate::commands::validation::Problem;
+use crate::commands::{Extent, Gap, Inspector};
+use crate::compare::{Change, Visibility};
+use crate::object::{ObjectRef, Path};
+use crate::policy::Grant;
+
+const OBJECTS_AT_ONCE: usize = 8;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    pub application: AppName,
+    /// The Application whose manifests declare this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<AppName>,
+    pub compared: Compared,
+    /// From where the proposed revision left the branch, to that revision.
+    pub this_change: Vec<Entry>,
+    /// What the API server would refuse of that revision, and not of the one before.
+    pub invalid: Vec<Invalid>,
+    /// From the last sync to the branch's head.
+    pub not_yet_synced: Vec<Entry>,
+    /// What the cluster has that neither the last sync nor the branch accounts for.
+    pub live_drift: Vec<Entry>,
+    /// What would still differ from Git after all of the above had been synced.
+    pub left_behind: Vec<Entry>,
+    /// Defaults that Argo CD may show as differences.
+    pub only_defaults: Vec<Entry>,
+    pub not_scanned: Vec<Gap>,
+    pub warnings: Vec<String>,
+    /// Whether the cluster's objects were looked at.
+    #[serde(skip)]
+    pub is_live: bool,
+}
+
+#[derive(Serialize)]
+pub struct Invalid {
+    pub object: ObjectRef,
+    #[serde(flatten)]
+    pub problem: Problem,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub object: ObjectRef,
+    pub differences: Vec<Item>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub path: Path,
+    pub change: Change,
+    pub from: Option<Value>,
+    pub to: Option<Value>,
+    pub visibility: Option<Visibility>,
+    pub manager: Option<String>,
+    pub exception: Option<Grant>,
+    pub remark: Option<Remark>,
+}
+
+/// What there is to know about a difference beyond its values.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Remark {
+    /// One side spells out what the API server fills in on the other.
+    OnlyDefault,
+    ResolvesDrift,
+    ResolvedByThisChange,
+    /// A sync touches only what Argo CD wrote.
+    NotArgos,
+    /// A sync removes the key from `stringData`, and it is stored in `data`.
+    StringData,
+    /// The API server restores it from its deprecated alias.
+    Alias,
+    /// Server-side apply keeps what another manager also owns.
+    CoOwned,
+    /// Client-side apply removes only what last-applied has.
+    NoLastApplied,
+}
+
+/// The differences of one object, by part.
+#[derive(Default)]
+pub(super) struct Parts {
+    pub this_change: Vec<Item>,
+    pub not_yet_synced: Vec<Item>,
+    pub live_drift: Vec<Item>,
+    pub left_behind: Vec<Item>,
+    pub only_defaults: Vec<Item>,
+    pub is_disabled: bool,
+}
+
+impl Item {
+    pub(super) fn new(path: Path, change: Change) -> Self {
+        Self {
+            path,
+            change,
+            from: None,
+            to: None,
+            visibility: None,
+            manager: None,
+            exception: None,
+            remark: None,
+        }
+    }
+}
+
+impl Comparison {
+    /// `exists` says whether Argo CD has `application` yet. Without `is_live`, the destination is left alone.
+    pub(super) async fn of(
+        inspector: &Inspector,
+        (name, application, exists): (&AppName, &Application, bool),
+        history: &History,
+        is_live: bool,
+    ) -> Self {
+        let is_here = OneShot(&inspector.baselines).deploys_here(application);
+        let mut comparison = Self {
+            application: name.clone(),
+            parent: None,
+            invalid: Vec::new(),
+            is_live: is_live && is_here && exists,
+            compared: history.compared.clone(),
+            this_change: Vec::new(),
+            not_yet_synced: Vec::new(),
+            live_drift: Vec::new(),
+            left_behind: Vec::new(),
+            only_defaults: Vec::new(),
+            not_scanned: Vec::new(),
+            warnings: history.warnings.clone(),
+        };
+        let whole = || Extent::Application { application: name.clone() };
+        if history.lacks_last_sync {
+            let reason = "its last sync cannot be rendered here, and Argo CD keeps no copy: pass --git to see why";
+            comparison.not_scanned.push(Gap::new(whole(), reason));
+        }
+        if is_live && exists && !is_here {
+            let reason = "it deploys to another cluster: for the live objects, pass --context and --argocd-cluster, or else --no-live";
+            comparison.not_scanned.push(Gap::new(whole(), reason));
+        }
+
+        let reads_live = comparison.is_live;
+        let compare =
+            |versions| compare(inspector, application, name, history, versions, reads_live);
+        let mut objects = stream::iter(history.objects()).map(compare).buffered(OBJECTS_AT_ONCE);
+        let mut has_disabled = false;
+        while let Some((object, parts, gap)) = objects.next().await {
+            has_disabled |= parts.is_disabled;
+            comparison.not_scanned.extend(gap);
+            comparison.add(&object, parts);
+        }
+        if has_disabled {
+            let warning = "live drift is not looked for in objects whose mode is disabled";
+            comparison.warnings.push(warning.to_owned());
+        }
+        if !comparison.live_drift.is_empty() {
+            comparison.warnings.extend(inspector.caveats());
+        }
+        validity::check(inspector, history, is_live && is_here, &mut comparison).await;
+        comparison
+    }
+
+    pub fn hide_live_values(&mut self) {
+        let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
+        for item in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
+            item.to = None;
+        }
+    }
+
+    fn add(&mut self, object: &ObjectRef, parts: Parts) {
+        for (list, differences) in [
+            (&mut self.this_change, parts.this_change),
+            (&mut self.not_yet_synced, parts.not_yet_synced),
+            (&mut self.live_drift, parts.live_drift),
+            (&mut self.left_behind, parts.left_behind),
+            (&mut self.only_defaults, parts.only_defaults),
+        ] {
+            if !differences.is_empty() {
+                list.push(Entry { object: object.clone(), differences });
+            }
+        }
+    }
+}
+
+async fn compare(
+    inspector: &Inspector,
+    application: &Application,
+    name: &AppName,
+    history: &History,
+    versions: Versions<'_>,
+    reads_live: bool,
+) -> (ObjectRef, Parts, Option<Gap>) {
+    let mut parts = Parts {
+        this_change: changes::between(inspector, versions.base, versions.proposed).await,
+        ..Parts::default()
+    };
+    if !history.lacks_last_sync {
+        parts.not_yet_synced = changes::between(inspector, versions.synced, versions.head).await;
+    }
+    let object = versions.object.clone();
+    let mut gap = None;
+    if reads_live {
+        let comparison = live::LiveComparison { inspector, application, name, versions };
+        gap = comparison
+            .run(&mut parts)
+            .await
+            .err()
+            .map(|reason| Gap::new(Extent::Object(object.clone()), reason));
+    }
+    (object, parts, gap)
+}

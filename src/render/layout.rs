@@ -1,0 +1,151 @@
+//! Which files of a working copy an Application's source is made from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::environment::Environment;
+use super::kustomize::{self, bounds};
+use super::local::Local;
+use super::source::{read_spec, referenced, settings};
+use super::tree::{Tree, files_below};
+use super::{Error, Plan, directory, helm};
+use crate::argo::Snapshot;
+use crate::argo::application::{AppSource, Helm};
+
+/// One source. Its paths start at the repository's root.
+#[derive(Clone)]
+pub struct Layout {
+    pub tool: Tool,
+    /// A change at or below one of these may change the render, and no other can.
+    pub inputs: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone)]
+pub enum Tool {
+    Directory {
+        manifests: Vec<PathBuf>,
+    },
+    Kustomize {
+        kustomization: PathBuf,
+    },
+    Helm {
+        /// The strongest last, without those of other repositories.
+        value_files: Vec<PathBuf>,
+        chart_values: Option<PathBuf>,
+    },
+    /// It lies in another repository, or only lends its files.
+    Elsewhere,
+}
+
+impl Layout {
+    pub(super) fn of(
+        plan: &Plan,
+        snapshot: &Snapshot,
+        source: &AppSource,
+        local: &Local,
+    ) -> Result<Self, Error> {
+        let (tree, declared) = (&local.tree, read_spec(source.to_value())?);
+        let only_lends = declared.path.is_empty() && !declared.reference.is_empty();
+        let is_here = local.stands_for(source) && !only_lends;
+        let own = is_here.then(|| tree.resolve(tree.root(), &declared.path)).transpose()?;
+        let environment = Environment::new(plan, snapshot, source, &declared.path);
+        let spec = match &own {
+            Some(own) => settings(plan, source, tree, own)?,
+            None => declared,
+        };
+        let mut inputs = BTreeSet::new();
+        let own = own.as_deref();
+        let is_chart =
+            source.is_chart() || own.is_some_and(|it| it.join(helm::CHART_FILE).is_file());
+        let kustomization = own.and_then(bounds::kustomization_in);
+        let tool = match (own, kustomization, spec.helm, spec.directory) {
+            (Some(own), Some(kustomization), None, None) => {
+                let components = spec.kustomize.iter().flat_map(|it| &it.components);
+                for start in components.map(String::as_str).chain(["."]) {
+                    inputs.extend(bounds::inputs(tree, tree.resolve(own, start)?, false)?);
+                }
+                let overrides = format!(".argocd-source-{}.yaml", plan.instance.as_str());
+                inputs.extend([own.join(".argocd-source.yaml"), own.join(overrides)]);
+                Tool::Kustomize { kustomization: relative(tree, &kustomization) }
+            }
+            (_, _, options, None) if options.is_some() || is_chart => {
+                let place = |path: &str| match referenced(snapshot, path) {
+                    Some((source, rest)) => (local.stands_for(source))
+                        .then(|| tree.resolve(tree.root(), &environment.expand(rest))),
+                    None => own.map(|own| tree.resolve(own, &environment.expand(path))),
+                };
+                helm_tool(tree, own, &options.unwrap_or_default(), place, &mut inputs)?
+            }
+            (Some(own), _, _, options) => {
+                add_directory(tree, own, &mut inputs)?;
+                let files = if own.is_dir() {
+                    directory::files(own, &options.unwrap_or_default())?
+                } else {
+                    Vec::new()
+                };
+                Tool::Directory { manifests: files.iter().map(|it| relative(tree, it)).collect() }
+            }
+            (None, ..) => Tool::Elsewhere,
+        };
+        Ok(Self { tool, inputs: inputs.iter().map(|it| relative(tree, it)).collect() })
+    }
+
+    /// Its own kustomization, and those of its bases and components.
+    pub fn kustomizations(&self) -> impl Iterator<Item = &PathBuf> {
+        self.inputs.iter().filter(|path| kustomize::FILES.iter().any(|name| path.ends_with(name)))
+    }
+
+    pub fn reads(&self, file: &Path) -> bool {
+        file.ancestors().any(|it| self.inputs.contains(it))
+    }
+}
+
+fn helm_tool(
+    tree: &Tree,
+    chart: Option<&Path>,
+    options: &Helm,
+    place: impl Fn(&str) -> Option<Result<PathBuf, Error>>,
+    inputs: &mut BTreeSet<PathBuf>,
+) -> Result<Tool, Error> {
+    let mut waiting = Vec::from_iter(chart.map(Path::to_owned));
+    while let Some(chart) = waiting.pop() {
+        if !inputs.contains(&chart) {
+            add_directory(tree, &chart, inputs)?;
+            let urls = helm::dependencies(tree, &chart)?;
+            let paths = urls.iter().filter_map(|url| url.strip_prefix("file://"));
+            waiting.extend(paths.filter_map(|path| tree.inside(&chart.join(path))));
+        }
+    }
+    let mut value_files = Vec::new();
+    for path in options.value_files.iter().filter_map(|it| place(it)) {
+        let path = path?;
+        let is_literal = |it: &&Path| !it.to_string_lossy().contains(['*', '?', '[']);
+        inputs.extend(path.ancestors().find(is_literal).map(Path::to_owned));
+        value_files.extend(path.is_file().then(|| relative(tree, &path)));
+    }
+    for path in options.file_parameters.iter().filter_map(|it| place(&it.path)) {
+        inputs.insert(path?);
+    }
+    let chart_values = chart.map(|it| relative(tree, &it.join("values.yaml")));
+    Ok(Tool::Helm { value_files, chart_values })
+}
+
+/// Adds `directory`, and where the links in it lead.
+fn add_directory(
+    tree: &Tree,
+    directory: &Path,
+    inputs: &mut BTreeSet<PathBuf>,
+) -> Result<(), Error> {
+    inputs.insert(directory.to_owned());
+    if directory.is_dir() {
+        let links = files_below(directory, true)?.into_iter().filter(|it| it.is_symlink());
+        inputs.extend(links.filter_map(|link| tree.inside(&link)));
+    }
+    Ok(())
+}
+
+/// Through links, so that one file has one name.
+pub(super) fn relative(tree: &Tree, path: &Path) -> PathBuf {
+    let real = tree.inside(path).unwrap_or_else(|| path.to_owned());
+    real.strip_prefix(tree.root()).unwrap_or(&real).to_owned()
+}

@@ -1,0 +1,211 @@
+//! Whether a new render is the old one plus exactly one edit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::Edit;
+use crate::argo::is_hook;
+use crate::compare::{Change, Finding, compare};
+use crate::json::{Document, Json, JsonError};
+use crate::object::{GroupKind, Inferred, ObjectRef, Path, Schema, Segment, Shape, resolve};
+
+/// The length of the hash that ends a generated name, with its hyphen.
+const HASH_LENGTH: usize = 11;
+
+type Key = (GroupKind, String, String);
+
+/// An Application's manifests, hooks included.
+#[derive(Clone)]
+pub struct Render {
+    objects: BTreeMap<Key, Document<'static>>,
+    /// The generated objects that are held under an earlier name, and their names now.
+    renamed: BTreeMap<Key, String>,
+}
+
+/// What differs between two renders of the same files, such as a generated password.
+#[derive(Default)]
+pub struct Random(BTreeMap<Key, BTreeSet<Path>>);
+
+/// A place in a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Spot {
+    pub object: ObjectRef,
+    pub path: Path,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// The edit is not in the new render.
+    Missing,
+    /// It is, and this has changed too.
+    Also(Spot),
+}
+
+impl Render {
+    /// A generated object that has another hash than its namesake in `known` gets that one back, so
+    /// that it and all references to it can be compared.
+    pub fn new(
+        texts: Vec<String>,
+        namespace: &str,
+        known: &[ObjectRef],
+    ) -> Result<Self, JsonError> {
+        let parse = |texts: &[String]| {
+            let mut objects = BTreeMap::new();
+            for text in texts {
+                let document = Document::parse(text.clone())?;
+                let object = ObjectRef::of(document.root());
+                let own = Some(object.namespace.as_str()).filter(|it| !it.is_empty());
+                let key = (object.group_kind(), own.unwrap_or(namespace).to_owned(), object.name);
+                objects.insert(key, document);
+            }
+            Ok(objects)
+        };
+        let mut render = Self { objects: parse(&texts)?, renamed: BTreeMap::new() };
+        for old in known.iter().filter(|it| it.is("", "ConfigMap")) {
+            let is_namesake = |(kind, namespace, name): &&Key| {
+                (kind, namespace) == (&old.group_kind(), &old.namespace)
+                    && stem(name).is_some_and(|it| Some(it) == stem(&old.name))
+                    && known.iter().all(|it| it.name != *name)
+            };
+            if render.find(old).is_none()
+                && let Some((_, _, name)) = render.objects.keys().find(is_namesake)
+            {
+                render.renamed.insert(key(old), name.clone());
+            }
+        }
+        if !render.renamed.is_empty() {
+            let restore = |text: String| {
+                render.renamed.iter().fold(text, |text, ((_, _, old), new)| text.replace(new, old))
+            };
+            render.objects = parse(&Vec::from_iter(texts.into_iter().map(restore)))?;
+        }
+        Ok(render)
+    }
+
+    fn find(&self, object: &ObjectRef) -> Option<(&Key, &Document<'static>)> {
+        // A cluster-scoped object's manifest may name any namespace.
+        let is_it = |((kind, _, name), _): &(&Key, _)| {
+            object.namespace.is_empty() && *name == object.name && *kind == object.group_kind()
+        };
+        self.objects.get_key_value(&key(object)).or_else(|| self.objects.iter().find(is_it))
+    }
+
+    pub fn manifest(&self, object: &ObjectRef) -> Option<Json<'_>> {
+        Some(self.find(object)?.1.root())
+    }
+
+    pub fn forget(&mut self, kind: &str, name: &str) {
+        self.objects.retain(|(its_kind, _, its_name), _| its_kind.kind != kind || its_name != name);
+    }
+
+    pub fn references(&self) -> Vec<ObjectRef> {
+        self.objects.iter().map(|(key, document)| reference(key, document)).collect()
+    }
+
+    /// What differs from `again`, which is another render of the same files.
+    pub fn random(&self, again: &Self) -> Random {
+        let paths = |(key, own): (&Key, &Document<'_>)| {
+            let found = differences(own.root(), again.objects.get(key)?.root(), None);
+            Some((key.clone(), found.into_iter().map(|it| it.path).collect()))
+        };
+        Random(self.objects.iter().filter_map(paths).collect())
+    }
+
+    /// Checks that `new` is this render with `edit` made to `object`, or with nothing if there is none.
+    /// Returns what follows from the edit: checksums, generated names, and, if the source has its own
+    /// order of list items, that order.
+    pub fn prove(
+        &self,
+        new: &Self,
+        edit: Option<(&ObjectRef, &Edit<'_>)>,
+        (random, has_own_order): (&Random, bool),
+    ) -> Result<Vec<Spot>, Mismatch> {
+        let edit = edit.and_then(|(object, edit)| Some((self.find(object)?.0, edit)));
+        let (mut follows, mut unwanted) = (Vec::new(), None);
+        for key in BTreeSet::from_iter(self.objects.keys().chain(new.objects.keys())) {
+            let edit = edit.filter(|(edited, _)| *edited == key).map(|(_, edit)| edit);
+            let expected = edit.map(|it| &it.after).or(self.objects.get(key));
+            let spot = |document, path| Spot { object: reference(key, document), path };
+            let (expected, found) = match (expected, new.objects.get(key)) {
+                (Some(expected), Some(found)) => (expected, found),
+                _ if edit.is_some() => return Err(Mismatch::Missing),
+                // A hook may have a new name in each render.
+                (Some(only), None) | (None, Some(only)) if !is_hook(only.root()) => {
+                    unwanted.get_or_insert(spot(only, Path::default()));
+                    continue;
+                }
+                _ => continue,
+            };
+            if self.renamed.get(key) != new.renamed.get(key) {
+                follows.push(spot(found, Path::of_fields(&["metadata", "name"])));
+            }
+            for it in differences(expected.root(), found.root(), edit.map(|it| it.shape)) {
+                let is_edited =
+                    edit.is_some_and(|edit| edit.paths.iter().any(|path| path.overlaps(&it.path)));
+                let is_random = random.0.get(key).is_some_and(|paths| paths.contains(&it.path));
+                let is_order =
+                    has_own_order && edit.is_some_and(|edit| is_harmless_order(&it, edit));
+                if is_edited && !is_order {
+                    return Err(Mismatch::Missing);
+                }
+                if is_random {
+                    continue;
+                }
+                if is_order
+                    || [expected, found].iter().all(|side| is_checksum(side.root(), &it.path))
+                {
+                    follows.push(spot(found, it.path));
+                } else {
+                    unwanted.get_or_insert(spot(found, it.path));
+                }
+            }
+        }
+        unwanted.map_or(Ok(follows), |spot| Err(Mismatch::Also(spot)))
+    }
+}
+
+fn key(object: &ObjectRef) -> Key {
+    (object.group_kind(), object.namespace.clone(), object.name.clone())
+}
+
+fn reference((_, namespace, _): &Key, document: &Document<'_>) -> ObjectRef {
+    ObjectRef { namespace: namespace.clone(), ..ObjectRef::of(document.root()) }
+}
+
+fn stem(name: &str) -> Option<&str> {
+    let (stem, hash) = name.split_at_checked(name.len().checked_sub(HASH_LENGTH)?)?;
+    hash.strip_prefix('-')?.chars().all(|it| "2456789bcdfghkmt".contains(it)).then_some(stem)
+}
+
+/// Without those that only spell out a default.
+pub fn differences(from: Json<'_>, to: Json<'_>, shape: Option<Shape<'_>>) -> Vec<Finding> {
+    if from.raw() == to.raw() {
+        return Vec::new();
+    }
+    let object = ObjectRef::of(to);
+    let unknown = Inferred::new(&object, &[]);
+    let schema = Schema::builtin().kind(&object.api_version, &object.kind);
+    let shape = shape.unwrap_or_else(|| schema.unwrap_or(unknown.kind()).shape());
+    let found = compare(from, to, shape).into_iter();
+    found.filter(|(_, is_default)| !is_default).map(|(it, _)| it).collect()
+}
+
+fn is_checksum(manifest: Json<'_>, path: &Path) -> bool {
+    let names: Option<Vec<_>> = path.iter().map(Segment::name).collect();
+    let value = names.as_ref().filter(|it| matches!(it.as_slice(), [.., "annotations", _]));
+    (value.and_then(|names| manifest.str_at(names)))
+        .is_some_and(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
+/// Init containers run in their order, and a variable can use only those before it.
+fn is_harmless_order(finding: &Finding, edit: &Edit<'_>) -> bool {
+    let after = edit.after.root();
+    let mut edited = edit.paths.iter().filter_map(|path| resolve(after, edit.shape, path));
+    let is_used = |item: Json<'_>| {
+        item.str_at(&["name"]).is_some_and(|name| after.raw().contains(&format!("$({name})")))
+    };
+    finding.change == Change::Reordered
+        && finding.path.iter().rev().find_map(Segment::name) != Some("initContainers")
+        && !edited.any(|it| it.raw().contains("$(") || is_used(it))
+}

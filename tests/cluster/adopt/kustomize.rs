@@ -1,0 +1,111 @@
+//! Adoption into an overlay.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{DEBUG, WEB};
+use crate::project::Project;
+use crate::support::manifests::from_yaml;
+use crate::support::{SyncMode, run, tool};
+
+const BASE: &str =
+    "resources: [web.yaml]\nconfigMapGenerator:\n- name: settings\n  literals: [a=1]\n";
+const OVERLAY: &str = "# Production\nnamePrefix: prod-\nresources:\n  - ../base\nimages:\n  - {name: web, newTag: '7'}\n";
+
+/// The base has a namespace of its own, and a ConfigMap with a hash that the Deployment uses.
+fn project(is_shared: bool) -> Project {
+    let project = Project::new(SyncMode::Client);
+    let web = WEB.replace("{name: web}", "{name: web, namespace: base}");
+    let web = web.replace(
+        "        env:",
+        "        envFrom: [{configMapRef: {name: settings}}]\n        env:",
+    );
+    let base = BASE.replace("  literals", "  namespace: base\n  literals");
+    let overlay = format!("namespace: {}\n{OVERLAY}", project.app.namespace);
+    project.repo.commit(&[
+        ("base/web.yaml", &web),
+        ("base/kustomization.yaml", &base),
+        ("app/kustomization.yaml", &overlay),
+    ]);
+    if is_shared {
+        project.repo.commit(&[("staging/kustomization.yaml", "resources: [../base]\n")]);
+    }
+    project.sync(&build(&project, "app"));
+    project
+}
+
+fn build(project: &Project, directory: &str) -> Vec<Value> {
+    let directory = project.repo.folder.join(directory);
+    from_yaml(&run(Command::new(tool("kustomize")).args(["build", &directory])).success())
+}
+
+fn map_name(project: &Project) -> String {
+    build(project, "app")[0]["metadata"]["name"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_resource_of_its_own_is_edited() {
+    let project = project(false);
+    let before = project.file("base/web.yaml");
+    project.kubectl("set env deployment/prod-web DEBUG=1");
+    project.adopt(&["--yes"]).success();
+    assert_eq!(
+        (project.changed(), project.file("base/web.yaml")),
+        (vec!["base/web.yaml".into()], before + DEBUG)
+    );
+}
+
+#[test]
+fn a_shared_base_stays_and_the_overlay_gets_one_patch() {
+    let project = project(true);
+    let (staging, overlay) = (build(&project, "staging"), project.file("app/kustomization.yaml"));
+    project.kubectl("set env deployment/prod-web DEBUG=1 TRACE=1");
+    project.adopt(&["--yes"]).success();
+    project.kubectl(r#"patch deployment/prod-web -p {"spec":{"template":{"spec":{"tolerations":[{"key":"a","operator":"Exists"}]}}}}"#);
+    project.adopt(&["--yes"]).success();
+    assert_eq!(project.changed(), ["app/kustomization.yaml", "app/web-deployment-patch.yaml"]);
+    assert!(project.file("app/kustomization.yaml").starts_with(&overlay));
+    assert_eq!(build(&project, "staging"), staging);
+    project.sync(&build(&project, "app"));
+    project.json("scan", &["--git"], 0);
+}
+
+#[test]
+fn an_image_goes_where_the_overlay_sets_it() {
+    let project = project(true);
+    let overlay = project.file("app/kustomization.yaml");
+    project.kubectl("set image deployment/prod-web web=web:8");
+    project.adopt(&["--yes", "--path", "**.image"]).success();
+    assert_eq!(project.changed(), ["app/kustomization.yaml"]);
+    assert_eq!(project.file("app/kustomization.yaml"), overlay.replace("'7'", "'8'"));
+}
+
+#[test]
+fn a_generator_gets_its_literals_and_the_new_name_is_shown() {
+    let project = project(true);
+    let name = map_name(&project);
+    project.kubectl(&format!(r#"patch configmap/{name} -p {{"data":{{"b":"2","c":"3"}}}}"#));
+    let result = project.adopt(&["--yes", "-o", "json"]).exits(0).json();
+    assert_eq!(result["adopted"][0]["follows"][0]["path"], "metadata.name");
+    assert_eq!(project.changed(), ["app/kustomization.yaml"]);
+    assert_eq!(build(&project, "app")[0]["data"], json!({"a": "1", "b": "2", "c": "3"}));
+    assert!(project.file("app/kustomization.yaml").contains("b=2"));
+    assert_ne!(map_name(&project), name);
+    assert!(project.adopt(&["--yes"]).success().contains("the working copy has it already"));
+}
+
+#[test]
+fn what_to_git_prints_builds_under_a_prefix_and_another_namespace() {
+    let project = project(true);
+    project.kubectl("set env deployment/prod-web DEBUG=1");
+    let patch = project.run("fix", &["--to-git"]).success();
+    assert!(
+        patch.contains("For the patches of app/kustomization.yaml, where it builds."),
+        "{patch}"
+    );
+    let overlay = project.file("app/kustomization.yaml") + "patches: [{path: patch.yaml}]\n";
+    project.repo.commit(&[("app/patch.yaml", &patch), ("app/kustomization.yaml", &overlay)]);
+    project.sync(&build(&project, "app"));
+    project.json("scan", &["--git"], 0);
+}

@@ -1,0 +1,243 @@
+//! `diff` as a step of a pipeline: whom a change affects, whether it is valid, and the comment.
+
+use serde_json::{Value, json};
+
+use super::web;
+use crate::project::{Project, part};
+use crate::support::manifests::{application_crd, config_map, deployment};
+use crate::support::{Output, SyncMode};
+
+const CHART: [(&str, &str); 2] = [
+    ("chart/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n"),
+    (
+        "chart/templates/service.yaml",
+        "{{ if .Values.port }}\napiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{port: {{ .Values.port }} }]}\n{{ end }}\n",
+    ),
+];
+
+fn diff(project: &Project, flags: &[&str]) -> Output {
+    let local = project.repo.folder.join(".");
+    project.cluster.driftlock(&[&["diff", "--local", &local, "--no-live"], flags].concat())
+}
+
+/// Each Application's name, less the project's, with its part of this change.
+fn changes(project: &Project, comparisons: &Value) -> Vec<String> {
+    let describe = |it: &Value| {
+        let name = it["application"].as_str().unwrap().replace(&project.app.name, "");
+        format!("{name}: {}", part(it, "thisChange").join(", "))
+    };
+    comparisons.as_array().unwrap().iter().map(describe).collect()
+}
+
+fn invalid(result: &Value) -> Vec<String> {
+    let describe = |it: &Value| {
+        format!("{}: {}", it["field"].as_str().unwrap(), it["reason"].as_str().unwrap())
+    };
+    result["invalid"].as_array().unwrap().iter().map(describe).collect()
+}
+
+#[test]
+fn the_affected_applications_are_found_through_bases_and_value_files() {
+    let project = Project::new(SyncMode::Client);
+    let (map, overlay) = (config_map("settings").to_string(), "resources: [../base]\n");
+    project.repo.commit(&CHART);
+    let commit = project.repo.commit(&[
+        ("app/map.json", &map),
+        ("base/map.json", &map),
+        ("base/kustomization.yaml", "resources: [map.json]\n"),
+        ("eu/kustomization.yaml", overlay),
+        ("us/kustomization.yaml", overlay),
+        ("values/a.yaml", "port: 80\n"),
+        ("values/b.yaml", "port: 80\n"),
+    ]);
+    project.repo.git(&["tag", "v1"]);
+    let [eu, us] = ["eu", "us"].map(|name| project.sibling(name, &json!({"path": name})));
+    project.sibling("pinned", &json!({"path": "eu", "targetRevision": commit}));
+    project.sibling("tagged", &json!({"path": "eu", "targetRevision": "v1"}));
+    for name in ["a", "b"] {
+        project.sibling(
+            name,
+            &json!({"path": "chart", "helm": {"valueFiles": [format!("../values/{name}.yaml")]}}),
+        );
+    }
+    assert!(diff(&project, &[]).success().contains("This change affects no Application."));
+
+    project.repo.git(&["switch", "--create", "proposal"]);
+    project
+        .repo
+        .commit(&[("base/map.json", &map.replace("\"1\"", "\"2\"")), ("app/README.md", "Unread.")]);
+    project.repo.folder.write("values/a.yaml", "port: 0\n");
+    let result = diff(&project, &["-o", "json"]).exits(1).json();
+    let shared = ["-eu: settings changed data.a", "-us: settings changed data.a"];
+    assert_eq!(
+        changes(&project, &result["applications"]),
+        [&["-a: web deleted ."], &shared[..]].concat()
+    );
+    let named = diff(&project, &[&eu, &us, "-o", "json"]).exits(1).json();
+    assert_eq!(changes(&project, &named["applications"]), shared);
+    diff(&project, &["--into", "release"]).success();
+
+    project.repo.folder.write("us/kustomization.yaml", "resources: [../absent]\n");
+    let broken = diff(&project, &["-o", "json"]).exits(2).json();
+    assert_eq!(broken["notScanned"][0]["application"], us);
+}
+
+#[test]
+fn a_child_is_rendered_with_the_spec_that_its_parent_proposes() {
+    let project = Project::new(SyncMode::Client);
+    let child = |suffix: &str, port: u16| {
+        let mut child = crate::scan::application(&project.app);
+        child["metadata"]["name"] = json!(format!("{}-{suffix}", project.app.name));
+        child["spec"]["source"] = json!({"repoURL": project.repo.url(), "targetRevision": "main", "path": "chart", "helm": {"valuesObject": {"port": port}}});
+        child
+    };
+    project.repo.commit(&CHART);
+    project.release(&[child("old", 80), child("same", 80)]);
+    project.propose(&[child("old", 0), child("same", 80), child("new", 81)]);
+    let expected = ["-new: web created .", "-old: web deleted ."];
+    let result = project.json("diff", &["--revision", "proposal"], 1);
+    assert_eq!(changes(&project, &result["children"]), expected);
+    assert_eq!(result["children"][0]["parent"], project.app.name);
+
+    project.repo.git(&["switch", "proposal"]);
+    let found = changes(&project, &diff(&project, &["-o", "json"]).exits(1).json()["applications"]);
+    assert_eq!(found[1..], expected);
+
+    // A child whose own files change is followed too, and listed once.
+    project
+        .repo
+        .folder
+        .write(CHART[1].0, CHART[1].1.replace("{name: web}", "{name: web, labels: {a: b}}"));
+    let named = diff(&project, &[&project.app.name, "-o", "json"]).exits(1).json();
+    let expected = [&expected[..], &["-same: web added metadata.labels.a"]].concat();
+    assert_eq!(changes(&project, &named["children"]), expected);
+    let mut found =
+        changes(&project, &diff(&project, &["-o", "json"]).exits(1).json()["applications"]);
+    found.sort();
+    assert_eq!(found[..3], expected);
+}
+
+#[test]
+fn what_an_application_set_would_change_is_named() {
+    let project = Project::new(SyncMode::Client);
+    let mut crd = application_crd();
+    crd["metadata"]["name"] = json!("applicationsets.argoproj.io");
+    crd["spec"]["names"] = json!({"kind": "ApplicationSet", "plural": "applicationsets"});
+    project.cluster.install_crd(&crd);
+    let set = |generator: Value, name: &str| {
+        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": project.app.name, "namespace": "argocd"},
+            "spec": {"generators": [generator], "template": {"metadata": {"name": name}}}})
+    };
+    let listing =
+        |regions: Value| set(json!({"list": {"elements": regions}}), "shop-{{ .region }}");
+    project.commit(&[listing(json!([{"region": "eu"}]))]);
+    let git = json!({"git": {"repoURL": project.repo.url(), "revision": "main", "directories": [{"path": "teams/*"}]}});
+    project.cluster.create(&set(git, "team-{{path.basename}}")).success();
+
+    project.propose(&[listing(json!([{"region": "eu"}, {"region": "us"}]))]);
+    project.repo.git(&["switch", "proposal"]);
+    project.repo.folder.write("teams/blue/deep/map.json", config_map("settings").to_string());
+    let result = diff(&project, &["-o", "json"]).exits(1).json();
+    let name = &project.app.name;
+    let expected = json!([
+        {"name": name, "path": "teams/blue", "applications": ["team-blue"]},
+        {"name": name, "path": null, "applications": ["shop-us"]},
+    ]);
+    assert_eq!(result["applicationSets"], expected);
+}
+
+#[test]
+fn a_proposal_is_validated_by_a_dry_run_and_else_by_the_schema() {
+    let project = Project::new(SyncMode::Client);
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"},
+        "spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": 30_918}]}});
+    project.release(&[deployment("web"), service.clone()]);
+    let check = |change: Value, live: &[&str], schema: &[&str]| {
+        let (mut web, mut service) = (deployment("web"), service.clone());
+        json_patch::merge(&mut web, &change);
+        service["metadata"]["labels"] = json!({"a": "b"});
+        project.propose(&[web, service]);
+        for (flags, expected) in [(&[][..], live), (&["--no-live"], schema)] {
+            let flags = [flags, &["--revision=proposal", "--fail-on=invalid"]].concat();
+            let found = invalid(&project.json("diff", &flags, (!expected.is_empty()).into()));
+            let fits = found.len() == expected.len()
+                && found.iter().zip(expected).all(|(a, b)| a.starts_with(b));
+            assert!(fits, "{found:?}");
+        }
+    };
+    check(json!({"spec": {"replicas": 3}}), &[], &[]);
+    let unknown = ["spec.replicaz: there is no such field"];
+    check(json!({"spec": {"replicaz": 2}}), &unknown, &unknown);
+    let mistyped = ["spec.replicas: it has to be a number"];
+    check(json!({"spec": {"replicas": "2"}}), &mistyped, &mistyped);
+    check(json!({"spec": {"replicas": -1}}), &["spec.replicas: Invalid value: -1"], &[]);
+    let (labels, immutable) = (json!({"app": "shop"}), ["spec.selector: it cannot be changed"]);
+    let relabelled =
+        json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    check(json!({"spec": relabelled}), &immutable, &immutable);
+    assert_eq!(project.app.live(&deployment("web"))["spec"]["replicas"], 2);
+}
+
+#[test]
+fn fail_on_says_what_sets_the_exit_status() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[config_map("settings")]);
+    project.propose(&[config_map("settings")]);
+    crate::scan::add_key(project.cluster, &project.app, &config_map("settings"), "x");
+    let statuses = || {
+        let status =
+            |it| project.run("diff", &["--revision=proposal", "--fail-on", it]).code.unwrap();
+        ["change", "drift", "invalid", "never", "change,drift"].map(status)
+    };
+    assert_eq!(statuses(), [0, 1, 0, 0, 1]);
+    project.propose(&[config_map("settings"), config_map("Not_a_name")]);
+    assert_eq!(statuses(), [1, 1, 1, 0, 1]);
+}
+
+#[test]
+fn no_live_needs_only_the_right_to_read_the_application() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[deployment("web")]);
+    project.propose(&[web(|it| it["imagez"] = json!("web:2"))]);
+    let (name, rules) = (
+        &project.app.name,
+        json!([{"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": ["get"]}]),
+    );
+    project.cluster.grant(name, "argocd", &rules);
+    let pipeline = project.cluster.impersonate(name, &[]);
+    let flags = ["diff", name, "--argocd-cluster", name, "--revision=proposal", "-o=json"];
+    crate::support::wait_until("the role", || !pipeline.driftlock(&flags).stdout.is_empty());
+    pipeline.driftlock(&flags).exits(2);
+    let result = pipeline.driftlock(&[&flags[..], &["--no-live"]].concat()).exits(1).json();
+    assert_eq!(
+        invalid(&result),
+        ["spec.template.spec.containers[0].imagez: there is no such field"]
+    );
+}
+
+#[test]
+fn the_comment_has_a_summary_and_then_each_thing_once_on_one_line() {
+    let project = Project::new(SyncMode::Client);
+    let with = |args: Value, keys: &[&str]| {
+        let mut web = web(|it| it["args"] = args);
+        web["spec"]["template"]["spec"]["tolerations"] =
+            keys.iter().map(|it| json!({"key": it, "operator": "Exists"})).collect();
+        web
+    };
+    project.release(&[with(json!(["a", "b", "c"]), &["x", "y"]), config_map("settings")]);
+    project.propose(&[with(json!(["a", "B", "c"]), &["w", "x", "y"]), config_map("settings")]);
+    crate::scan::add_key(project.cluster, &project.app, &config_map("settings"), "extra");
+    let comment = project.run("diff", &["--revision=proposal", "-o=markdown"]).exits(1).stdout;
+    let (open, folded) = comment.split_once("<details>").unwrap();
+    assert!(
+        open.starts_with("**This change makes 2 differences.") && !open.contains("args"),
+        "{comment}"
+    );
+    assert!(
+        folded.contains("!   spec.template.spec.containers[name=web].args[1]: \"b\" -> \"B\"\n"),
+        "{comment}"
+    );
+    for once in ["args", "tolerations", "data.extra", "</details>"] {
+        assert_eq!(folded.matches(once).count(), 1, "{comment}");
+    }
+}
