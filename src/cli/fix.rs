@@ -114,7 +114,8 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
             return patches::print(&inspector, scan, &args.choice, args.local.as_deref()).await;
         }
         if args.interactive {
-            so_far = interactive::go_through(&inspector, &mut scan, args.local.take()).await?;
+            so_far =
+                Box::pin(interactive::go_through(&inspector, &mut scan, args.local.take())).await?;
             args.choice = Choice::of_confirmed();
         }
         let action = if args.expose {

@@ -108,6 +108,19 @@ fn of_two_variables_one_is_kept_and_the_other_removed() {
 }
 
 #[test]
+fn many_keys_are_one_change_up_to_a_limit() {
+    let project = Project::new(SyncMode::Client);
+    let map = config_map("settings");
+    project.release(std::slice::from_ref(&map));
+    let keys = Value::from_iter((0..501).map(|number| (format!("k{number}"), "1")));
+    project.cluster.merge_patch(&project.app.path_of(&map), &json!({"data": keys})).success();
+    project.refuses(&["--path=data"], "more than 500 edits");
+    let result = project.adopt(&["--path=data.k1*", "--yes", "-o=json"]).exits(0).json();
+    assert_eq!(result["adopted"].as_array().unwrap().len(), 1);
+    assert_eq!(from_yaml(&project.file("app/all.yaml"))[0]["data"].as_object().unwrap().len(), 112);
+}
+
+#[test]
 fn a_visible_edit_is_taken_only_by_name() {
     let project = Project::with_directory();
     project.kubectl("set image deployment/web web=web:2");
