@@ -24,7 +24,8 @@ pub use installation::{
     Flags, Identity, Installation, Instance, Tracking, TrackingMethod, service_account,
 };
 pub use mark::{
-    AppName, INSTALLATION_ID, Listed, Mark, TRACKING_ID, annotation, is_hook, label_value,
+    AppName, INSTALLATION_ID, Listed, Mark, TRACKING_ID, annotation, is_helm_test, is_hook,
+    is_skipped, label_value,
 };
 
 /// The ConfigMap of Argo CD's settings.

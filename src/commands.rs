@@ -74,6 +74,8 @@ pub enum Error {
     History(ApiError),
     #[error("no Application that you may read has a source in one of the Git remotes of {0}")]
     NoApplicationOf(String),
+    #[error("no Application follows the branch {0}, which --into names")]
+    UnfollowedBranch(String),
     #[error("there are no Applications to take baselines from")]
     NoApplications,
     #[error(

@@ -231,6 +231,16 @@ pub fn annotation<'a>(object: Json<'a>, key: &str) -> Option<Cow<'a, str>> {
     object.str_at(&["metadata", "annotations", key])
 }
 
+/// Argo CD never runs such a hook.
+pub fn is_helm_test(object: Json<'_>) -> bool {
+    annotation(object, HELM_HOOK).is_some_and(|phase| phase.starts_with("test"))
+}
+
+/// Whether Argo CD is told never to apply `object`.
+pub fn is_skipped(object: Json<'_>) -> bool {
+    annotation(object, ARGO_HOOK).is_some() && !is_hook(object)
+}
+
 /// Whether Argo CD takes `object` for a hook, which has no sync status.
 pub fn is_hook(object: Json<'_>) -> bool {
     match annotation(object, ARGO_HOOK) {

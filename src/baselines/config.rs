@@ -25,6 +25,8 @@ pub struct Config {
     pub keeps_resources: bool,
     /// There is no cluster, so charts are rendered for the Kubernetes that Helm assumes.
     pub has_no_cluster: bool,
+    /// An `argocd` login is used even if its Argo CD is not known to manage this cluster.
+    pub takes_any_login: bool,
     /// How many Applications are fetched at a time.
     pub concurrency: usize,
     /// For each call to Argo CD, and each run of a program.
@@ -114,6 +116,7 @@ impl Default for Config {
             aliases: Vec::new(),
             keeps_resources: false,
             has_no_cluster: false,
+            takes_any_login: false,
             concurrency: 4,
             timeout: Duration::from_secs(90),
             refresh: Duration::from_mins(5),

@@ -83,7 +83,7 @@ pub async fn adopt(
         let question = format!("{object}: {path} looks like a credential. Write its value to Git?");
         !manner.yes && !manner.dry_run && prompt::confirm(question).await.unwrap_or(false)
     };
-    let adoption = Adoption::plan(inspector, directory, chosen, consent).await?;
+    let adoption = Box::pin(Adoption::plan(inspector, directory, chosen, consent)).await?;
     let mut report = Report::of(&adoption, scan);
     let mut outcome = match adoption.left.as_slice() {
         _ if adoption.is_incomplete || !scan.not_scanned.is_empty() => Outcome::Incomplete,

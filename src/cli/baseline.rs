@@ -125,7 +125,7 @@ impl BaselineArgs {
 
 async fn try_login(login: &Login, config: &mut Config, here: Here<'_>) -> anyhow::Result<()> {
     let argocd = login.connect().await?;
-    if config.has_no_cluster {
+    if config.takes_any_login {
         config.source = SourceConfig::Argocd(argocd);
         return Ok(());
     }

@@ -3,6 +3,7 @@
 mod candidates;
 mod choice;
 mod draft;
+mod manifest;
 mod neighbours;
 mod patches;
 mod search;
@@ -34,6 +35,8 @@ pub struct Adoption {
     pub left: Vec<Left>,
     /// Whether something was left for lack of an answer from the cluster or a render.
     pub is_incomplete: bool,
+    /// Why a commit and a push may not be enough.
+    pub warnings: Vec<String>,
     copy: WorkingCopy,
     files: Files,
 }
@@ -86,6 +89,7 @@ impl Adoption {
             left,
             is_incomplete: false,
         };
+        let mut warnings = Vec::new();
         for (name, wanted) in by_application {
             let objects = Vec::from_iter(wanted.iter().map(|it| it.object.clone()));
             let target = async {
@@ -94,6 +98,9 @@ impl Adoption {
             };
             match target.await {
                 Ok(mut target) => {
+                    warnings.extend(target.fixed_revision(&copy).await.map(|revision| {
+                        format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
+                    }));
                     for it in &wanted {
                         work.object(&mut target, &neighbours, it, &consent).await;
                     }
@@ -105,7 +112,15 @@ impl Adoption {
             }
         }
         let Work { adopted, left, is_incomplete, draft: Draft { files, .. }, .. } = work;
-        Ok(Self { adopted, left, is_incomplete, copy, files })
+        for file in files.keys() {
+            if copy.is_ignored(file).await {
+                warnings.push(format!(
+                    "Git ignores {}: commit it with `git add --force`",
+                    file.display()
+                ));
+            }
+        }
+        Ok(Self { adopted, left, is_incomplete, warnings, copy, files })
     }
 
     /// Each file that changes, with what it holds now and what it will.

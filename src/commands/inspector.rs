@@ -134,6 +134,10 @@ impl Inspector {
         self.baselines.source() != Source::Applied
     }
 
+    pub fn knows_applications(&self) -> bool {
+        self.survey.applications.is_ok()
+    }
+
     pub fn asks_argocd(&self) -> bool {
         self.baselines.source() == Source::Argocd
     }

@@ -71,14 +71,19 @@ impl<'a> Validator<'a> {
         let object =
             ObjectRef { api_version: ObjectRef::of(manifest).api_version, ..object.clone() };
         let mut manifest = manifest.to_value();
+        if object.name.is_empty() {
+            let reason = "it is required".to_owned();
+            return (vec![Problem { field: "metadata.name".to_owned(), reason }], Depth::Schema);
+        }
         if let Some(schema) = self.own_schema(&object) {
             return (against(&manifest, schema, &Value::Null), Depth::Schema);
         }
         let kinds = &self.inspector.kinds;
         let Some(kind) = kinds.exactly(&object.api_version, &object.kind) else {
             // A CRD may come with another Application.
+            let served = kinds.preferred(object.group(), &object.kind).map(|it| it.object("", ""));
             let is_wrong =
-                self.may_dry_run && kinds.has_group(object.group()) && object.is_builtin();
+                kinds.has_group(object.group()) && served.as_ref().unwrap_or(&object).is_builtin();
             let reason = "the cluster has no such kind in this version".to_owned();
             let problem = is_wrong.then_some(Problem { field: "apiVersion".to_owned(), reason });
             return (problem.into_iter().collect(), Depth::Nothing);
@@ -95,9 +100,17 @@ impl<'a> Validator<'a> {
             &mut manifest,
             &json!({"metadata": {"annotations": {TRACKING_ID: null}}}),
         );
-        let path = kind.collection(if kind.namespaced { &object.namespace } else { "" }) + DRY_RUN;
-        let causes = match api::causes(&self.inspector.client, Verb::Create, &path, &manifest).await
-        {
+        let create = async |namespace: &str, manifest: &Value| {
+            let path = kind.collection(if kind.namespaced { namespace } else { "" }) + DRY_RUN;
+            api::causes(&self.inspector.client, Verb::Create, &path, manifest).await
+        };
+        let mut created = create(&object.namespace, &manifest).await;
+        // The sync may be what creates its namespace.
+        if created.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
+            json_patch::merge(&mut manifest, &json!({"metadata": {"namespace": null}}));
+            created = create("default", &manifest).await;
+        }
+        let causes = match created {
             Ok(causes) => causes,
             // An object is validated before its name is looked up.
             Err(error) if error.is(StatusCode::CONFLICT) => Vec::new(),

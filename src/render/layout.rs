@@ -78,6 +78,9 @@ impl Layout {
             }
             (Some(own), _, _, options) => {
                 add_directory(tree, own, &mut inputs)?;
+                for library in options.iter().flat_map(|it| &it.jsonnet.libs) {
+                    inputs.insert(tree.resolve(tree.root(), library)?);
+                }
                 let files = if own.is_dir() {
                     directory::files(own, &options.unwrap_or_default())?
                 } else {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::Error;
 use crate::argo::{
     AppName, INSTALLATION_ID, LAST_APPLIED, Snapshot, TRACKING_ID, Tracking, TrackingMethod,
-    is_hook, label_value,
+    is_helm_test, is_hook, label_value,
 };
 use crate::json::Document;
 use crate::kinds::{Quirks, mask, quirks};
@@ -21,16 +21,18 @@ pub struct Manifest {
     pub text: String,
 }
 
-/// All that an Application declares at one snapshot, hooks aside.
+/// All that an Application declares at one snapshot.
 pub struct Manifests {
     pub snapshot: Snapshot,
     pub objects: Vec<Manifest>,
+    /// What a sync also sends, and no live object is compared with: hooks, and manifests without a name.
+    pub hooks: Vec<Manifest>,
 }
 
 impl Manifests {
     /// Of an object that is rendered twice, the last counts, as in Argo CD.
     pub fn new(snapshot: Snapshot, texts: Vec<String>) -> Result<Self, Error> {
-        let (mut seen, mut objects) = (HashSet::new(), Vec::new());
+        let (mut seen, mut objects, mut hooks) = (HashSet::new(), Vec::new(), Vec::new());
         for text in texts.into_iter().rev() {
             let document = Document::parse(text.as_str()).map_err(|_| not_an_object())?;
             let mut object = ObjectRef::of(document.root());
@@ -41,12 +43,20 @@ impl Manifests {
                 object.namespace.clone_from(&snapshot.namespace);
             }
             let key = (object.group_kind(), object.namespace.clone(), object.name.clone());
-            if !object.name.is_empty() && !is_hook(document.root()) && seen.insert(key) {
+            if object.name.is_empty() || is_hook(document.root()) {
+                let prefix =
+                    document.root().str_at(&["metadata", "generateName"]).unwrap_or_default();
+                object.name =
+                    if object.name.is_empty() { prefix.into_owned() } else { object.name };
+                if !is_helm_test(document.root()) {
+                    hooks.push(Manifest { object, text });
+                }
+            } else if seen.insert(key) {
                 objects.push(Manifest { object, text });
             }
         }
         objects.reverse();
-        Ok(Self { snapshot, objects })
+        Ok(Self { snapshot, objects, hooks })
     }
 }
 

@@ -130,6 +130,11 @@ impl WorkingCopy {
         Ok(String::from_utf8_lossy(&listed).split_terminator('\0').map(PathBuf::from).collect())
     }
 
+    pub async fn is_ignored(&self, file: &Path) -> bool {
+        let git = Program::new("git check-ignore --", &self.root, self.timeout);
+        git.args([file]).output().await.is_ok()
+    }
+
     pub async fn has_tag(&self, name: &str) -> bool {
         let git = Program::new("git show-ref", &self.root, self.timeout);
         git.args(["--verify", "--", &format!("refs/tags/{name}")]).output().await.is_ok()

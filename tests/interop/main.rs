@@ -15,4 +15,5 @@ mod chart;
 mod enforce;
 mod expose;
 mod leftovers;
+mod pull_request;
 mod setups;

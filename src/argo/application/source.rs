@@ -148,6 +148,14 @@ pub struct Directory {
     pub recurse: bool,
     pub include: String,
     pub exclude: String,
+    pub jsonnet: Jsonnet,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Jsonnet {
+    /// Directories, from the repository's root.
+    pub libs: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -22,7 +22,7 @@ pub struct Report<'a> {
     files: Vec<FileDiff>,
     pub written: bool,
     not_scanned: &'a [Gap],
-    warnings: &'a [String],
+    warnings: Vec<String>,
     #[serde(skip)]
     baseline: &'a str,
 }
@@ -64,7 +64,7 @@ impl<'a> Report<'a> {
             files: adoption.changes().map(FileDiff::of).collect(),
             written: false,
             not_scanned: &scan.not_scanned,
-            warnings: &scan.warnings,
+            warnings: [scan.warnings.as_slice(), &adoption.warnings].concat(),
             baseline: &scan.baseline,
         }
     }
@@ -85,7 +85,7 @@ impl<'a> Report<'a> {
             }
         }
         add_gaps(&mut listing, self.not_scanned, "");
-        add_warnings(&mut listing, self.warnings);
+        add_warnings(&mut listing, &self.warnings);
         listing.terminal()
     }
 
@@ -99,7 +99,7 @@ impl<'a> Report<'a> {
                     None => "the working copy has it already".to_owned(),
                 };
                 for path in paths {
-                    section.line('+', 1, path, &place);
+                    section.line(' ', 1, path, &place);
                 }
                 for spot in follows {
                     section.line(

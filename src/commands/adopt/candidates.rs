@@ -42,6 +42,11 @@ impl Candidates<'_> {
         }
         all.extend(self.substitutions(&overlay));
         all.extend(self.source.iter().flat_map(|it| self.substitutions(&it.at("/kustomize"))));
+        let files = layout.inputs.iter().filter(|_| self.object.is("", "ConfigMap"));
+        for text in files.filter_map(|it| self.draft.whole_text(it)) {
+            let new = kustomization::generator_file(text.text(""), self.edit);
+            all.extend(new.map(|it| one(&text, it.into())));
+        }
         let targets = self.targets(file, layout);
         let generators = self.generators(layout);
         for target in

@@ -19,7 +19,8 @@ pub struct Draft<'a> {
 #[derive(Clone)]
 pub struct Place {
     pub file: PathBuf,
-    index: usize,
+    /// Which of its YAML documents. `None` for the whole file as a string.
+    index: Option<usize>,
     document: Rc<Value>,
     pointer: String,
 }
@@ -54,7 +55,17 @@ impl<'a> Draft<'a> {
     pub fn first(&self, file: &Path) -> Place {
         let documents = yaml::read_documents(&self.read(file).unwrap_or_default());
         let document = documents.into_iter().flatten().next().unwrap_or_default();
-        Place { file: file.to_owned(), index: 0, document: document.into(), pointer: String::new() }
+        Place {
+            file: file.to_owned(),
+            index: Some(0),
+            document: document.into(),
+            pointer: String::new(),
+        }
+    }
+
+    pub fn whole_text(&self, file: &Path) -> Option<Place> {
+        let document = Value::from(String::from_utf8(self.read(file)?).ok()?).into();
+        Some(Place { file: file.to_owned(), index: None, document, pointer: String::new() })
     }
 
     /// The manifests of this kind in `file`, those in a `List` too.
@@ -68,7 +79,7 @@ impl<'a> Draft<'a> {
         for (index, document) in documents.into_iter().flatten().enumerate() {
             let items = document.get("items").and_then(Value::as_array).map_or(0, Vec::len);
             let (file, document) = (file.to_owned(), document.into());
-            let whole = Place { file, index, document, pointer: String::new() };
+            let whole = Place { file, index: Some(index), document, pointer: String::new() };
             places.extend((0..items).map(|position| whole.at(&format!("/items/{position}"))));
             places.push(whole);
         }
@@ -82,7 +93,10 @@ impl<'a> Draft<'a> {
             let mut document = Value::clone(&place.document);
             document.pointer_mut(&place.pointer).into_iter().for_each(|it| it.clone_from(value));
             let old = self.read(&place.file).unwrap_or_default();
-            let new = yaml::rewritten(&old, place.index, &document);
+            let new = match place.index {
+                Some(index) => yaml::rewritten(&old, index, &document),
+                None => Ok(value.as_str().unwrap_or_default().into()),
+            };
             draft.files.insert(place.file.clone(), new.map_err(|it| (place.file.clone(), it))?);
         }
         Ok(draft)

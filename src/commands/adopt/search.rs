@@ -2,19 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
 use super::candidates::{Alternatives, Candidates};
-use super::draft::{Candidate, Draft, Place};
+use super::draft::{Candidate, Draft};
+use super::manifest::{self, declared};
 use super::neighbours::Neighbours;
 use crate::argo::Application;
-use crate::argo::application::AppSource;
 use crate::baselines::Revisions;
 use crate::commands::Inspector;
 use crate::json::text::printable;
 use crate::json::yaml::EditError;
 use crate::object::ObjectRef;
-use crate::render::{self, Layout, Tool};
+use crate::render::{self, Layout, Tool, WorkingCopy};
 use crate::rewrite::adopt::Edit;
 use crate::rewrite::adopt::proof::{Mismatch, Random, Render, Spot};
 
@@ -27,7 +25,9 @@ pub enum Refusal {
     Elsewhere,
     #[error("its Application cannot be rendered from the working copy: {0}")]
     Render(#[from] render::Error),
-    #[error("none of the chart's values, patches or documents that were tried makes this edit")]
+    #[error(
+        "no value, patch or document makes this edit: a chart may have no key for it, or the Application may override it"
+    )]
     NoPlace,
     #[error("what makes this edit also changes {}{}", .0.object, field(.0))]
     Also(Spot),
@@ -76,9 +76,7 @@ impl<'a> Target<'a> {
         application: Application,
         objects: &[ObjectRef],
     ) -> Result<Self, Refusal> {
-        let mut files = draft.copy.yaml_files()?;
-        files.retain(|file| manifest_of(&application, draft, file).is_some());
-        let declared_in = files.pop().filter(|_| files.is_empty());
+        let declared_in = manifest::file_of(&application, draft)?;
         let declared = declared(&application, draft, declared_in.as_deref());
         let plan = Revisions(&inspector.baselines).plan(&declared);
         let layouts = draft.copy.layouts(&plan, &declared.editable())?;
@@ -88,6 +86,17 @@ impl<'a> Target<'a> {
         let render = rendered(inspector, &declared, draft, objects).await?;
         let random = render.random(&rendered(inspector, &declared, draft, objects).await?);
         Ok(Self { inspector, application, declared_in, layouts, render, random })
+    }
+
+    /// The tag or commit that it follows in the working copy's repository, which a push does not move.
+    pub async fn fixed_revision(&self, copy: &WorkingCopy) -> Option<String> {
+        for source in self.application.editable().sources {
+            let is_own = !source.is_chart() && copy.is_clone_of(source.repository());
+            if is_own && (source.is_pinned() || copy.has_tag(&source.revision).await) {
+                return Some(source.revision);
+            }
+        }
+        None
     }
 
     /// Puts the edit into `draft`. Returns the files that it took, and what follows from it.
@@ -159,7 +168,7 @@ impl<'a> Target<'a> {
     ) -> Result<Vec<Alternatives>, Refusal> {
         let application = declared(&self.application, draft, self.declared_in.as_deref());
         let manifest =
-            self.declared_in.as_ref().and_then(|it| manifest_of(&application, draft, it));
+            self.declared_in.as_ref().and_then(|it| manifest::find(&application, draft, it));
         let source = manifest.map(|it| {
             if application.has_source_list() {
                 it.at(&format!("/spec/sources/{position}"))
@@ -199,36 +208,4 @@ pub async fn rendered(
     let texts = draft.copy.render((&renderer, &plan, &snapshot), &draft.files).await?;
     Render::new(texts, &snapshot.namespace, known)
         .map_err(|it| render::Error::Invalid(it.to_string()))
-}
-
-/// `application` with the spec that its manifest in `file` has by now.
-fn declared(application: &Application, draft: &Draft<'_>, file: Option<&Path>) -> Application {
-    let manifest = file.and_then(|file| manifest_of(application, draft, file));
-    let spec = manifest.and_then(|it| Application::deserialize(it.value()).ok()).map(|it| it.spec);
-    Application { spec: spec.unwrap_or_else(|| application.spec.clone()), ..application.clone() }
-}
-
-/// Each cluster's Applications may have the same names, so the sources and destination must agree too.
-fn manifest_of(application: &Application, draft: &Draft<'_>, file: &Path) -> Option<Place> {
-    let identity = |it: &Application| {
-        let place = |source: &AppSource| {
-            (
-                source.repository().to_owned(),
-                source.chart().to_owned(),
-                source.to_value().get("path").cloned(),
-            )
-        };
-        let sources = Vec::from_iter(it.editable().sources.iter().map(place));
-        let destination = &it.spec.destination;
-        (
-            it.metadata.name.clone(),
-            sources,
-            destination.cluster().to_owned(),
-            destination.namespace.clone(),
-        )
-    };
-    draft.manifests(file, "Application").into_iter().find(|place| {
-        Application::deserialize(place.value())
-            .is_ok_and(|it| identity(&it) == identity(application))
-    })
 }

@@ -84,7 +84,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// The units to adopt. Those of one map or list are a group.
+    /// The units to adopt. The new entries of one map or list are a group.
     async fn groups(
         &mut self,
         target: &Target<'a>,
@@ -130,7 +130,8 @@ impl<'a> Work<'a> {
         units.sort_by_key(|(place, _)| stored.get(place).map(|it| it.raw().as_ptr()));
         let collection = |place: &[Segment]| {
             let (_, parent) = place.split_last()?;
-            shape.at(parent).is_collection().then(|| Path::from(parent))
+            (shape.at(parent).is_collection() && declared.get(place).is_none())
+                .then(|| Path::from(parent))
         };
         let groups =
             units.chunk_by(|a, b| collection(a.0).is_some_and(|it| Some(it) == collection(b.0)));

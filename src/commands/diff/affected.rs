@@ -52,6 +52,12 @@ impl<'a> ChangedFiles<'a> {
                 printable(&self.copy.root.to_string_lossy()).into_owned(),
             ));
         }
+        if let Some(branch) = self.into {
+            let mut sources = all.iter().flat_map(|it| self.own_sources(it));
+            if !sources.any(|it| may_be_same_branch(branch, &it.revision)) {
+                return Err(Error::UnfollowedBranch(printable(branch).into_owned()));
+            }
+        }
         let mut affected = Vec::new();
         for application in all {
             if self.affects(&application).await {

@@ -8,13 +8,15 @@ use serde_with::skip_serializing_none;
 
 use super::history::{Compared, History, Versions};
 use super::{changes, live, validity};
-use crate::argo::{AppName, Application};
+use crate::argo::{AppName, Application, is_skipped};
 use crate::baselines::OneShot;
 use crate::commands::validation::Problem;
 use crate::commands::{Extent, Gap, Inspector};
 use crate::compare::{Change, Visibility};
+use crate::json::Document;
 use crate::object::{ObjectRef, Path};
 use crate::policy::Grant;
+use crate::render::Manifest;
 
 const OBJECTS_AT_ONCE: usize = 8;
 
@@ -172,7 +174,20 @@ impl Comparison {
         comparison
     }
 
+    /// Hides the cluster's values, and inline Helm values, of which a chart may make a Secret.
     pub fn hide_live_values(&mut self) {
+        let parts = [&mut self.this_change, &mut self.not_yet_synced, &mut self.live_drift];
+        let inline = parts.into_iter().flatten().filter(|it| it.object.group() == "argoproj.io");
+        for item in inline.flat_map(|it| &mut it.differences) {
+            let is_inside = item.path.iter().any(|it| it.name() == Some("helm"));
+            let is_around = [&item.from, &item.to]
+                .into_iter()
+                .flatten()
+                .any(|it| it.to_string().contains("\"helm\":"));
+            if is_inside || is_around {
+                (item.from, item.to) = (None, None);
+            }
+        }
         let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
         for item in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
             item.to = None;
@@ -211,7 +226,9 @@ async fn compare(
     }
     let object = versions.object.clone();
     let mut gap = None;
-    if reads_live {
+    let is_skipped =
+        |it: &Manifest| Document::parse(it.text.as_str()).is_ok_and(|it| is_skipped(it.root()));
+    if reads_live && !versions.is_hook && !versions.synced.is_some_and(is_skipped) {
         let comparison = live::LiveComparison { inspector, application, name, versions };
         gap = comparison
             .run(&mut parts)

@@ -37,6 +37,7 @@ type Key = (String, GroupKind, String);
 struct Rendered {
     snapshot: Snapshot,
     objects: BTreeMap<Key, Manifest>,
+    hooks: BTreeMap<Key, Manifest>,
 }
 
 #[derive(Default)]
@@ -49,6 +50,8 @@ pub struct History {
     head: Rc<Rendered>,
     base: Option<Rc<Rendered>>,
     proposed: Option<Rc<Rendered>>,
+    /// The base with its hooks, which Argo CD's API leaves out. Without it, hooks are not compared.
+    base_hooks: Option<Rc<Rendered>>,
 }
 
 /// One object's manifest at each revision that has it.
@@ -60,6 +63,7 @@ pub struct Versions<'a> {
     pub head: Option<&'a Manifest>,
     pub base: Option<&'a Manifest>,
     pub proposed: Option<&'a Manifest>,
+    pub is_hook: bool,
 }
 
 /// Renders each snapshot once: a chart with random values would otherwise differ from itself.
@@ -125,8 +129,8 @@ impl Renderer<'_> {
 }
 
 impl Rendered {
-    fn new(inspector: &Inspector, Manifests { snapshot, objects }: Manifests) -> Rc<Self> {
-        let keyed = objects.into_iter().map(|mut manifest| {
+    fn new(inspector: &Inspector, Manifests { snapshot, objects, hooks }: Manifests) -> Rc<Self> {
+        let keyed = |mut manifest: Manifest| {
             let object = &mut manifest.object;
             if inspector
                 .kinds
@@ -136,8 +140,9 @@ impl Rendered {
                 object.namespace.clear();
             }
             ((object.namespace.clone(), object.group_kind(), object.name.clone()), manifest)
-        });
-        Rc::new(Self { snapshot, objects: keyed.collect() })
+        };
+        let [objects, hooks] = [objects, hooks].map(|all| all.into_iter().map(keyed).collect());
+        Rc::new(Self { snapshot, objects, hooks })
     }
 }
 
@@ -174,6 +179,14 @@ impl History {
             }
             base = renderer.render(At::Snapshot(&fork)).await?;
         }
+        let mut base_hooks = base.clone();
+        if let Some(base) = base.as_ref().filter(|_| inspector.asks_argocd()) {
+            let own =
+                Revisions(&inspector.baselines).declared(application, base.snapshot.clone()).await;
+            let own =
+                own.map_err(|cause| warnings.push(format!("hooks are not compared: {cause}")));
+            base_hooks = own.ok().map(|it| Rendered::new(inspector, it));
+        }
         let revisions =
             |rendered: &Option<Rc<Rendered>>| rendered.as_ref().map(|it| it.snapshot.revisions());
         let last_synced = application.last_synced().as_ref().map(Snapshot::revisions);
@@ -195,6 +208,7 @@ impl History {
             head,
             base,
             proposed,
+            base_hooks,
         })
     }
 
@@ -213,6 +227,7 @@ impl History {
         history.compared.base = revisions(&base);
         history.compared.proposed = Some(revisions(&proposed).unwrap_or_default());
         history.base = base.map(|it| Rendered::new(inspector, it));
+        history.base_hooks = Some(history.base.clone().unwrap_or_default());
         history.proposed = proposed.map(|it| Rendered::new(inspector, it));
         Ok(history)
     }
@@ -226,17 +241,27 @@ impl History {
         [self.synced.as_deref(), Some(&self.head), self.base.as_deref(), self.proposed.as_deref()]
     }
 
-    /// Every object that any revision has.
+    /// Every object that any revision has, and then the hooks before and with the proposal.
     pub fn objects(&self) -> impl Iterator<Item = Versions<'_>> {
         let mut objects = BTreeMap::new();
         for (key, manifest) in self.oldest_first().into_iter().flatten().flat_map(|it| &it.objects)
         {
             objects.entry(key).or_insert(&manifest.object);
         }
-        objects.into_iter().map(|(key, object)| {
+        let sides = [
+            self.base_hooks.as_deref(),
+            self.proposed.as_deref().filter(|_| self.base_hooks.is_some()),
+        ];
+        let hooks: BTreeMap<_, _> = sides.into_iter().flatten().flat_map(|it| &it.hooks).collect();
+        let hooks = hooks.into_iter().map(move |(key, Manifest { object, .. })| {
+            let [base, proposed] = sides.map(|rendered| rendered?.hooks.get(key));
+            Versions { object, synced: None, head: None, base, proposed, is_hook: true }
+        });
+        let objects = objects.into_iter().map(|(key, object)| {
             let [synced, head, base, proposed] =
                 self.oldest_first().map(|rendered| rendered?.objects.get(key));
-            Versions { object, synced, head, base, proposed }
-        })
+            Versions { object, synced, head, base, proposed, is_hook: false }
+        });
+        objects.chain(hooks)
     }
 }

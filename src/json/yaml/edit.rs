@@ -37,9 +37,10 @@ pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, Edi
         text.push_str(&document(new));
         expected.push(new.clone());
     }
-    let rewritten = encoded_like(bytes, &with_line_ends_of(&original, &text));
-    let is_right = read_documents(&rewritten).is_ok_and(|it| it == expected);
-    is_right.then_some(rewritten).ok_or(EditError::NotInPlace)
+    let versions =
+        [true, false].map(|keeps| encoded_like(bytes, &with_lines_of(&original, &text, keeps)));
+    let is_right = |version: &Vec<u8>| read_documents(version).is_ok_and(|it| it == expected);
+    versions.into_iter().find(is_right).ok_or(EditError::NotInPlace)
 }
 
 /// Where the document stands, between its separators.
@@ -148,7 +149,9 @@ impl Editor {
 }
 
 /// Each line that `original` has comes from there, and a new one ends as the line before it does.
-fn with_line_ends_of(original: &str, edited: &str) -> String {
+/// `keeps_gaps` puts back the blank lines and comments that went with a replaced value, which is
+/// wrong only if they were part of a string.
+fn with_lines_of(original: &str, edited: &str, keeps_gaps: bool) -> String {
     let whole = Vec::from_iter(original.split_inclusive('\n'));
     let [before, after] = [original, edited].map(|it| Vec::from_iter(it.lines()));
     let ending = |line: &str| ["\r\n", "\n"].into_iter().find(|ending| line.ends_with(ending));
@@ -159,6 +162,12 @@ fn with_line_ends_of(original: &str, edited: &str) -> String {
         for line in after.get(step.new_range()).unwrap_or_default() {
             end = olds.next().and_then(|it| ending(it)).unwrap_or(end);
             text.extend([line, end]);
+        }
+        let is_gap = |line: &&&str| line.trim().is_empty() || line.trim_start().starts_with('#');
+        if keeps_gaps && step.tag() != DiffTag::Equal {
+            text.extend(
+                whole.get(step.old_range()).unwrap_or_default().iter().filter(is_gap).copied(),
+            );
         }
     }
     if !original.is_empty() && !original.ends_with('\n') {

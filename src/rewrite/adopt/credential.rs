@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::object::Segment;
 
-const WORDS: &str = "passw(?:or)?d|passphrase|pass\\b|pwd|secret|token|credential|auth\\b|authorization\
+const WORDS: &str = "passw(?:or)?d|passphrase|pass(?:\\b|_)|pwd|(?:\\b|_)pw(?:\\b|_)|secret|token|credential|auth\\b|authorization\
     |(?:api|access|private|signing|encryption|license|master|client)[-_.]?key|[-_.]key\\b|dsn\\b";
 
 static NAME: LazyLock<RegexSet> = LazyLock::new(|| set(&[&format!("(?i){WORDS}")]));
@@ -35,6 +35,7 @@ pub fn is_at(path: &[Segment], value: &Value) -> bool {
 
 fn is_in(name: &str, value: &Value) -> bool {
     match value {
+        Value::String(text) if is_switch_or_count(text) => false,
         Value::String(text) => is_name(name) || TEXT.is_match(text),
         Value::Array(items) => {
             let is_flag =
@@ -47,6 +48,10 @@ fn is_in(name: &str, value: &Value) -> bool {
         }),
         _ => false,
     }
+}
+
+fn is_switch_or_count(text: &str) -> bool {
+    text.to_lowercase().parse::<bool>().is_ok() || (text.len() < 4 && text.parse::<u16>().is_ok())
 }
 
 fn is_name(name: &str) -> bool {

@@ -40,6 +40,21 @@ pub fn with_literals(kustomization: &Value, target: &ObjectRef, edit: &Edit<'_>)
     Some(new)
 }
 
+/// `text` with the edit, if that changes a key whose old value is all of it, or a line of it as in `envs`.
+pub fn generator_file(text: &str, edit: &Edit<'_>) -> Option<String> {
+    let [path] = edit.paths.as_slice() else { return None };
+    let [Some(Value::String(old)), Some(Value::String(new))] = edit.at(path) else { return None };
+    if text == old {
+        return Some(new);
+    }
+    let key = path.last()?.name()?;
+    let (old, new) = (format!("{key}={old}"), format!("{key}={new}"));
+    let lines = text.split_inclusive('\n');
+    let edit =
+        |line: &str| if line.trim() == old { line.replacen(&old, &new, 1) } else { line.into() };
+    Some(lines.map(edit).collect::<String>()).filter(|it| it != text)
+}
+
 /// With the patch in `file`, for the object that Kustomize knows as `target` at that point.
 pub fn with_patch(kustomization: &Value, file: &str, target: &ObjectRef) -> Option<Value> {
     let selector = named(json!({"kind": target.kind}), target);

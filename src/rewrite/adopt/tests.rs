@@ -105,6 +105,10 @@ fn credentials_are_told_by_name_and_by_form() {
         ("args", json!(["--token", "x"]), true),
         ("data.settings", json!("level: 1\npassword: x\n"), true),
         ("data.client-secret", json!("x"), true),
+        ("env[name=DB_PASS_PROD]", variable("DB_PASS_PROD", "x"), true),
+        ("env[name=DB_PW]", variable("DB_PW", "1234"), true),
+        ("env[name=MAX_TOKENS]", variable("MAX_TOKENS", "5"), false),
+        ("env[name=ENABLE_AUTH]", variable("ENABLE_AUTH", "true"), false),
         ("env[name=DEBUG]", variable("DEBUG", "1"), false),
         ("env[name=TOKEN_FILE]", variable("TOKEN_FILE", "/run/token"), false),
         (

@@ -98,7 +98,7 @@ fn a_key_that_changes_more_or_none_at_all_is_refused() {
     project.refuses(&[], "also changes Deployment");
     project.kubectl("label deployment/web team-");
     project.kubectl("set resources deployment/web --limits=cpu=1");
-    let left = project.refuses(&[], "none of the chart's values");
+    let left = project.refuses(&[], "a chart may have no key for it");
     let container = &left["byHand"]["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["resources"], json!({"limits": {"cpu": "1"}}));
 }
@@ -131,4 +131,30 @@ fn inline_values_are_edited_in_the_applications_manifest() {
         assert_eq!(project.changed(), ["apps/shop.yaml"]);
         assert_eq!(project.file("apps/shop.yaml"), manifest + added);
     }
+}
+
+#[test]
+fn a_manifest_that_a_template_or_a_patch_changes_is_not_gone_by() {
+    let project = with_value_file();
+    let (name, url) = (&project.app.name, project.repo.url());
+    let manifest = |helm: Value| {
+        let mut application = crate::scan::application(&project.app);
+        application["spec"]["source"] =
+            json!({"repoURL": url, "path": "app", "targetRevision": "main", "helm": helm});
+        application.to_string()
+    };
+    let inline =
+        json!({"valueFiles": ["production.yaml"], "valuesObject": {"unused": "{{ .Values.a }}"}});
+    project.repo.commit(&[
+        ("apps/base.yaml", &manifest(json!({"valueFiles": ["values.yaml"]}))),
+        ("root/Chart.yaml", "name: root\n"),
+        ("root/templates/shop.yaml", &manifest(inline)),
+    ]);
+    project.repo.git(&["tag", "v1"]);
+    project.kubectl("set env deployment/web DEBUG=1");
+    project.adopt(&["--yes"]).success();
+    assert_eq!(project.changed(), ["app/production.yaml"]);
+
+    project.update_application(&json!({"spec": {"source": {"targetRevision": "v1"}}}));
+    assert!(project.adopt(&["--yes"]).success().contains(&format!("{name} follows v1")));
 }

@@ -109,3 +109,23 @@ fn what_to_git_prints_builds_under_a_prefix_and_another_namespace() {
     project.sync(&build(&project, "app"));
     project.json("scan", &["--git"], 0);
 }
+
+#[test]
+fn a_generators_own_files_get_their_new_values() {
+    let project = Project::new(SyncMode::Client);
+    let generator = "configMapGenerator:\n- {name: settings, envs: [a.env], files: [a.conf]}\n";
+    project.repo.commit(&[
+        ("app/kustomization.yaml", generator),
+        ("app/a.env", "# Levels\r\nL=1\r\nM=1\r\n"),
+        ("app/a.conf", "old\n"),
+    ]);
+    project.sync(&build(&project, "app"));
+    let data = json!({"data": {"L": "2", "a.conf": "new\n"}});
+    project.kubectl(&format!("patch configmap/{} -p {data}", map_name(&project)));
+    project.adopt(&["--yes", "--path=data"]).success();
+    assert_eq!(project.changed(), ["app/a.conf", "app/a.env"]);
+    assert_eq!(
+        [project.file("app/a.env"), project.file("app/a.conf")],
+        ["# Levels\r\nL=2\r\nM=1\r\n", "new\n"]
+    );
+}

@@ -75,10 +75,15 @@ fn the_affected_applications_are_found_through_bases_and_value_files() {
     );
     let named = diff(&project, &[&eu, &us, "-o", "json"]).exits(1).json();
     assert_eq!(changes(&project, &named["applications"]), shared);
-    diff(&project, &["--into", "release"]).success();
+    let misspelt = diff(&project, &["--into", "mian"]).exits(2).stderr;
+    assert!(misspelt.contains("no Application follows the branch mian"), "{misspelt}");
+    project.repo.git(&["branch", "release", "main"]);
+    project.sibling("release", &json!({"path": "us", "targetRevision": "release"}));
+    let release = diff(&project, &["--into=release", "-o=json"]).exits(1).json();
+    assert_eq!(changes(&project, &release["applications"]), ["-release: settings changed data.a"]);
 
     project.repo.folder.write("us/kustomization.yaml", "resources: [../absent]\n");
-    let broken = diff(&project, &["-o", "json"]).exits(2).json();
+    let broken = diff(&project, &["--into=main", "-o=json"]).exits(2).json();
     assert_eq!(broken["notScanned"][0]["application"], us);
 }
 
@@ -98,6 +103,9 @@ fn a_child_is_rendered_with_the_spec_that_its_parent_proposes() {
     let result = project.json("diff", &["--revision", "proposal"], 1);
     assert_eq!(changes(&project, &result["children"]), expected);
     assert_eq!(result["children"][0]["parent"], project.app.name);
+
+    let comment = project.run("diff", &["--revision=proposal", "-o=markdown"]).exits(1).stdout;
+    assert!(comment.contains("spec.source.helm.valuesObject.port\n"), "{comment}");
 
     project.repo.git(&["switch", "proposal"]);
     let found = changes(&project, &diff(&project, &["-o", "json"]).exits(1).json()["applications"]);
@@ -176,6 +184,38 @@ fn a_proposal_is_validated_by_a_dry_run_and_else_by_the_schema() {
         json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
     check(json!({"spec": relabelled}), &immutable, &immutable);
     assert_eq!(project.app.live(&deployment("web"))["spec"]["replicas"], 2);
+}
+
+#[test]
+fn hooks_and_mistakes_in_a_manifests_head_are_seen() {
+    let project = Project::new(SyncMode::Client);
+    let with = |name: &str, change: Value| {
+        let mut map = config_map(name);
+        json_patch::merge(&mut map, &change);
+        map
+    };
+    let hook =
+        |phase: &str| json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": phase}}});
+    let (skipped, mut migration) =
+        (with("skipped", hook("Skip")), with("migration", hook("PreSync")));
+    let commit = project.merge(&[skipped.clone(), migration.clone()]);
+    project.update_application(&json!({"status": {"history": [{"revision": commit}]}}));
+    project.json("diff", &[], 0);
+
+    migration["dataz"] = json!({"a": "1"});
+    let nameless = with("", json!({"metadata": {"name": null, "nam": "a"}}));
+    let outdated =
+        with("old", json!({"apiVersion": "networking.k8s.io/v1beta1", "kind": "Ingress"}));
+    let early = with("early", json!({"metadata": {"namespace": "not-yet"}, "data": {"a b": "1"}}));
+    project.propose(&[skipped, migration, nameless, outdated, early]);
+    let result = project.json("diff", &["--revision=proposal", "--fail-on=invalid"], 1);
+    assert!(
+        part(&result, "thisChange").contains(&"migration added dataz.a".to_owned()),
+        "{result:#}"
+    );
+    let fields =
+        Vec::from_iter(result["invalid"].as_array().unwrap().iter().map(|it| &it["field"]));
+    assert_eq!(fields, ["data[a b]", "apiVersion", "metadata.name", "dataz"]);
 }
 
 #[test]

@@ -13,6 +13,8 @@ fn patched(text: &[u8], patch: &Value) -> Result<Vec<u8>, EditError> {
 fn cases() -> Vec<(&'static str, Value, &'static str)> {
     let (a, b) = (json!({"name": "A"}), json!({"name": "B", "value": "1"}));
     vec![
+        ("f: |\n  x\n\n# next\nz: 1\n", json!({"f": "w\n"}), "f: |\n  w\n\n# next\nz: 1\n"),
+        ("f: |\n  x\n\n  # y\n  w\nz: 1\n", json!({"f": "x\nw\n"}), "f: |\n  x\n  w\nz: 1\n"),
         ("a:  1 # one\n\n# end\n", json!({"b": "on"}), "a:  1 # one\n\n# end\nb: \"on\"\n"),
         ("a: 'x' # one\nb: \"x\"\n", json!({"a": "y", "b": "y"}), "a: 'y' # one\nb: \"y\"\n"),
         (
