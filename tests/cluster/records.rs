@@ -111,7 +111,7 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
         "user": User::Alice.name(), "manager": "kubectl-set", "operation": "UPDATE", "application": app.name,
         "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
         "baseline": {"source": "argocd", "revisions": [Hub::revision(1)]},
-        "findings": [{"path": path, "change": "added", "visibility": "hidden"}],
+        "findings": [{"path": path, "change": "added", "visibility": "hidden", "severity": "medium"}],
     });
     assert_eq!(record, expected);
 

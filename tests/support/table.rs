@@ -11,6 +11,8 @@ use super::{App, Client, Cluster, Reply, SyncMode, User, manifests, repository};
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub name: String,
+    #[serde(default)]
+    since: u32,
     /// Once loaded, the manifest.
     pub git: Value,
     #[serde(default)]
@@ -57,6 +59,16 @@ pub fn cases() -> Vec<Case> {
         case.git = manifest;
     }
     cases
+}
+
+/// The cases that this version of Kubernetes takes.
+pub fn cases_for(cluster: &Cluster) -> Vec<Case> {
+    let minor = cluster.minor_version();
+    let (taken, newer): (Vec<_>, Vec<_>) = cases().into_iter().partition(|it| it.since <= minor);
+    for case in newer {
+        eprintln!("{} is left out: it needs Kubernetes 1.{}", case.name, case.since);
+    }
+    taken
 }
 
 impl Case {

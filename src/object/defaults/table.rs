@@ -78,9 +78,22 @@ pub const DEFAULTS: &[Row] = &[
     (&["HostPathVolumeSource"], &[("type", Text(""))]),
     (&["ImageVolumeSource"], &[("pullPolicy", Computed(|image| pull_policy(image.get("reference")?)))]),
     (&["ServiceAccountTokenProjection"], &[("expirationSeconds", Is("3600"))]),
+    // The OpenAPI of Kubernetes 1.30 lacks these.
+    (&["AzureDiskVolumeSource"], &[
+        ("cachingMode", Text("ReadWrite")),
+        ("fsType", Text("ext4")),
+        ("kind", Text("Shared")),
+        ("readOnly", Is("false")),
+    ]),
+    (&["ISCSIPersistentVolumeSource", "ISCSIVolumeSource"], &[("iscsiInterface", Text("default"))]),
+    (&["RBDPersistentVolumeSource", "RBDVolumeSource"],
+        &[("keyring", Text("/etc/ceph/keyring")), ("pool", Text("rbd")), ("user", Text("admin"))]),
+    (&["ScaleIOPersistentVolumeSource", "ScaleIOVolumeSource"],
+        &[("fsType", Text("xfs")), ("storageMode", Text("ThinProvisioned"))]),
 
     // Workloads
-    (&["DeploymentSpec", "ReplicaSetSpec", "StatefulSetSpec"], &[("replicas", Is("1"))]),
+    (&["DeploymentSpec", "ReplicaSetSpec", "ReplicationControllerSpec", "StatefulSetSpec"],
+        &[("replicas", Is("1"))]),
     (&["DaemonSetSpec", "DeploymentSpec", "StatefulSetSpec"],
         &[("minReadySeconds", Is("0")), ("revisionHistoryLimit", Is("10"))]),
     (&["DeploymentSpec"], &[("paused", Is("false")), ("progressDeadlineSeconds", Is("600"))]),

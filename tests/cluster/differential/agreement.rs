@@ -25,6 +25,11 @@ fn hidden_paths(findings: Option<&Value>) -> BTreeSet<&str> {
         .collect()
 }
 
+fn is_removal(findings: Option<&Value>, path: &str) -> bool {
+    let mut all = findings.and_then(Value::as_array).into_iter().flatten();
+    all.any(|it| it["path"] == path && it["change"] == "removed")
+}
+
 fn all_commands_agree(mode: SyncMode) {
     let ((wanted, seed), cluster) = (edits_and_seed(), Cluster::shared());
     let (app, guard) = guarded_app(cluster, "audit", mode);
@@ -82,8 +87,12 @@ fn all_commands_agree(mode: SyncMode) {
     for (name, edit) in &edits {
         let [at_admission, live] = [&served, &scanned].map(|it| hidden_paths(it.get(name)));
         // Without values in its baseline, a scan also suspects what was changed in Git's fields,
-        // and all of a list that is owned as one value.
-        let is_suspected = |path: &&str| live.iter().any(|it| path.starts_with(it));
+        // and all of a list that is owned as one value. Of a replaced item it sees the new one
+        // alone, because the record of who owned the old one went with it.
+        let is_suspected = |path: &&str| {
+            live.iter().any(|it| path.starts_with(it))
+                || (!live.is_empty() && is_removal(served.get(name), path))
+        };
         let is_alike = at_admission == live
             || (mode != SyncMode::Client && at_admission.iter().all(is_suspected));
         if served.get(name) != reviewed.get(name) || !is_alike {

@@ -13,7 +13,7 @@ const ENV: &str = "spec.template.spec.containers[name=web].env[name=DEBUG]";
 
 fn every_edit_gets_its_verdict(sync: SyncMode) {
     let site = Site::open("enforce", sync, &[]);
-    let cases = table::cases();
+    let cases = table::cases_for(site.cluster);
     site.app.sync(&Vec::from_iter(cases.iter().map(|case| case.git.clone())));
     let recorder = Recorder::install(site.cluster, &site.app.namespace);
     let (mut wrong, mut rows) = (Vec::new(), String::new());

@@ -65,7 +65,7 @@ fn recorded_edits_are_seen_and_undone(sync: SyncMode) {
 
 fn the_tables_edits_are_seen_and_undone(sync: SyncMode) {
     let site = Site::open("expose", sync, &[]);
-    let mut cases = table::cases();
+    let mut cases = table::cases_for(site.cluster);
     cases.retain(|case| {
         !case.denial(sync).is_empty()
             && case.drift.is_empty()

@@ -175,7 +175,8 @@ fn the_pod_is_restricted_and_its_account_reads_no_other_secret_and_writes_no_gua
 #[test]
 fn with_repository_secrets_the_account_reads_argo_cds_known_hosts_and_certificates() {
     let values = ["git.enabled=true", "git.readRepositorySecrets=true", "argocd.namespace=default"];
-    let release = Release::behind_service(&values);
+    // For the history, the account may get any ConfigMap.
+    let release = Release::behind_service(&[&values[..], &["history.enabled=false"]].concat());
     let account = release.account();
     let status =
         |name| account.get(&format!("/api/v1/namespaces/default/configmaps/{name}")).status;
