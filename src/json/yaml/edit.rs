@@ -27,6 +27,8 @@ pub enum EditError {
 pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, EditError> {
     let mut expected = read_documents(bytes)?;
     let original = decode(bytes)?;
+    let newline = if original.contains('\r') && !original.contains('\n') { "\r" } else { "\n" };
+    let original = original.replace(newline, "\n");
     let mut text: String = original.lines().flat_map(|line| [line, "\n"]).collect();
     if let Some(old) = expected.get_mut(index) {
         let range = range_of(&text, index).ok_or(EditError::NotInPlace)?;
@@ -37,8 +39,8 @@ pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, Edi
         text.push_str(&document(new));
         expected.push(new.clone());
     }
-    let versions =
-        [true, false].map(|keeps| encoded_like(bytes, &with_lines_of(&original, &text, keeps)));
+    let versions = [true, false].map(|keeps| with_lines_of(&original, &text, keeps));
+    let versions = versions.map(|it| encoded_like(bytes, &it.replace('\n', newline)));
     let is_right = |version: &Vec<u8>| read_documents(version).is_ok_and(|it| it == expected);
     versions.into_iter().find(is_right).ok_or(EditError::NotInPlace)
 }

@@ -76,6 +76,7 @@ fn cases() -> Vec<(&'static str, Value, &'static str)> {
             json!({"b": {"d": [1]}}),
             "a: 1\r\nb:\r\n  c: 1\r\n  d:\r\n    - 1\r\n",
         ),
+        ("a: 1\rb:\r  c: 1\r", json!({"b": {"d": 1}}), "a: 1\rb:\r  c: 1\r  d: 1\r"),
         ("a: 1\nb: 1\r\nc: 1", json!({"a": 2, "d": 1}), "a: 2\nb: 1\r\nc: 1\r\nd: 1"),
         ("\u{feff}a: é\n", json!({"b": "ü"}), "\u{feff}a: é\nb: \"ü\"\n"),
         ("{\"a\":{\"b\":1}}", json!({"a": {"c": "x"}}), "{\"a\":{\"b\":1, \"c\": \"x\"}}"),
