@@ -74,7 +74,9 @@ impl<'a> Owner<'a> {
                 let is_whole = shape.is_atomic()
                     || shape.is_element()
                     || (segment.name().is_none() && !is_keyed);
-                let is_positional = matches!(segment, Segment::Index(_));
+                // Server-side apply refuses an item that lacks its keys.
+                let is_positional =
+                    matches!(segment, Segment::Index(_)) && !(is_keyed && self.is_apply);
                 return is_positional || (owned.is_member() && owned.is_leaf() && is_whole);
             };
             (owned, shape) = (child, shape.child(segment));
@@ -135,5 +137,28 @@ impl<'a> Owners<'a> {
     /// The entry that stands here for `owner` of another version of the object.
     pub fn counterpart(&self, owner: &Owner<'_>) -> Option<&Owner<'a>> {
         self.iter().find(|other| other.is_same_entry(owner))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::json::Document;
+    use crate::object::Schema;
+
+    #[test]
+    fn an_item_without_its_keys_cannot_be_from_a_server_side_apply() {
+        let shape = Schema::builtin().kind("v1", "ServiceAccount").unwrap().shape();
+        let path = [Segment::field("secrets"), Segment::Index(1)];
+        for (operation, is_owned) in [("Apply", false), ("Update", true)] {
+            let fields = json!({"f:secrets": {r#"k:{"name":"a"}"#: {}}});
+            let entry = json!({"operation": operation, "fieldsV1": fields});
+            let object = Document::from_value(&json!({"metadata": {"managedFields": [entry]}}));
+            let object = object.unwrap();
+            let owners = Owners::of(Some(object.root()));
+            assert_eq!(owners.of_path(&path, shape).count() == 1, is_owned, "{operation}");
+        }
     }
 }
