@@ -95,11 +95,9 @@ impl History {
     pub fn apply(&mut self, undo: &Undo) {
         let undone: PathSet<'_> = undo.paths.iter().collect();
         for entry in self.entries.iter_mut().filter(|it| it.is_of(&undo.object)) {
-            // Another replica may have seen the result before this one could say who did it.
-            let is_unexplained = |end: &Ending| end.user.is_none() && end.time >= undo.ending.time;
             if entry.time < undo.ending.time
                 && entry.finding.change != Change::Deleted
-                && (entry.is_open() || entry.ended.as_ref().is_some_and(is_unexplained))
+                && (entry.is_open() || entry.is_unexplained_since(undo.ending.time))
                 && undone.covers(&entry.finding.path)
             {
                 entry.end(State::Gone, undo.ending.clone());

@@ -129,6 +129,12 @@ impl Entry {
         matches!(self.state, State::Attempted | State::Live)
     }
 
+    /// Whether it was found to have ended at `time` or later, by nobody known. One replica may see
+    /// the result before the other can say who did it.
+    pub fn is_unexplained_since(&self, time: Timestamp) -> bool {
+        self.ended.as_ref().is_some_and(|end| end.user.is_none() && end.time >= time)
+    }
+
     pub fn is_grant(&self) -> bool {
         self.decision == Decision::Granted
     }

@@ -73,12 +73,15 @@ impl Site {
         user.merge_patch(&path, &json!({"data": {key: "1"}})).success();
     }
 
-    fn stored(&self, app: &App) -> Value {
-        let path = format!(
+    fn history_of(app: &App) -> String {
+        format!(
             "/apis/driftlock.dev/v1alpha1/namespaces/{}/drifthistories/driftlock",
             app.namespace
-        );
-        self.cluster.get(&path).json()
+        )
+    }
+
+    fn stored(&self, app: &App) -> Value {
+        self.cluster.get(&Self::history_of(app)).json()
     }
 
     #[track_caller]
@@ -124,6 +127,7 @@ fn an_edit_is_followed_until_it_is_undone_or_committed() {
         assert!(by_git[1..3].iter().all(|it| it.contains("inGit")), "{by_git:#?}");
     }
     what_another_check_refuses_is_not_live_and_not_undone(&site);
+    a_sync_is_named_although_another_replica_saw_its_result_first(&site);
     an_exception_has_a_beginning_and_an_end(&site);
     scan_and_fix_know_whom_a_rule_allows_and_who_is_a_controller(&site);
     a_flood_of_denials_costs_only_its_writer(&site);
@@ -155,6 +159,23 @@ fn what_another_check_refuses_is_not_live_and_not_undone(site: &Site) {
         &["bob settings data.stays recorded live", "admin settings data.refused recorded gone"],
     );
     site.wait_for_gauge("driftlock_live_hidden_edits", &app, 1);
+}
+
+fn a_sync_is_named_although_another_replica_saw_its_result_first(site: &Site) {
+    let (cluster, web) = (&site.cluster, deployment("web"));
+    let app = site.app(SyncMode::Client, from_ref(&web));
+    let bob = cluster.impersonate("bob", &["editors"]);
+    bob.merge_patch(&app.path_of(&web), &json!({"spec": {"replicas": 5}})).success();
+    wait_until("the entry", || site.stored(&app)["entries"][0]["state"] == "live");
+    app.sync(from_ref(&web));
+    // The guard waits a second before it writes, and this write is refused if it has been quicker.
+    let end = json!([
+        {"op": "test", "path": "/entries/0/state", "value": "live"},
+        {"op": "add", "path": "/entries/0/state", "value": "gone"},
+        {"op": "add", "path": "/entries/0/ended", "value": {"time": jiff::Timestamp::now()}},
+    ]);
+    cluster.json_patch(&Site::history_of(&app), &end);
+    wait_for_story(cluster, &app.namespace, &["bob web spec.replicas recorded gone sync"]);
 }
 
 fn an_exception_has_a_beginning_and_an_end(site: &Site) {

@@ -20,7 +20,15 @@ impl Keeper {
         let undos = self.slots.lock().undos(namespace);
         let undone: HashSet<_> = undos.iter().map(|it| object_hash(&it.object)).collect();
         let mut by_object = BTreeMap::<_, Vec<_>>::new();
-        for entry in history.entries.iter_mut().filter(|it| it.is_open()) {
+        for entry in &mut history.entries {
+            // The sync that this replica saw may be what ended it, so it is settled again.
+            let synced = news.synced.get(&object_hash(&entry.object));
+            if synced.is_some_and(|it| entry.is_unexplained_since(it.ending.time)) {
+                (entry.state, entry.ended) = (State::Live, None);
+            }
+            if !entry.is_open() {
+                continue;
+            }
             by_object
                 .entry((object_hash(&entry.object), entry.object.api_version.clone()))
                 .or_default()

@@ -93,6 +93,8 @@ struct Slot {
     news: News,
     due: Option<Timestamp>,
     summary: Option<Summary>,
+    /// The objects of the entries that were last taken, which the summary may not have yet.
+    being_written: HashSet<u64>,
 }
 
 impl Slot {
@@ -192,6 +194,7 @@ impl Slots {
         self.by_namespace.get(&object.namespace).is_some_and(|slot| {
             let hash = object_hash(object);
             slot.news.to_look_at.contains(&hash)
+                || slot.being_written.contains(&hash)
                 || slot.summary.as_ref().is_some_and(|it| it.open_objects.contains(&hash))
         })
     }
@@ -238,6 +241,8 @@ impl Slots {
             *time = after(now, REVISIT).max(*time);
         }
         let news = std::mem::take(&mut slot.news);
+        let open = news.entries.values().filter(|it| it.is_open());
+        slot.being_written = open.map(|it| object_hash(&it.object)).collect();
         for (user, count) in &news.by_user {
             self.by_user.entry(user.clone()).and_modify(|it| *it -= count);
         }
@@ -289,5 +294,25 @@ impl Slots {
     /// How many entries wait to be written.
     pub fn waiting(&self) -> usize {
         self.waiting
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Document;
+
+    #[test]
+    fn an_object_counts_as_edited_while_its_entry_is_being_written() {
+        let text = include_str!("../../../tests/fixtures/history-format-1.json");
+        let history = History::read(Document::parse(text).unwrap().root()).unwrap();
+        let entry = history.entries.into_iter().find(Entry::is_open).unwrap();
+        let (object, now) = (entry.object.clone(), entry.time);
+        let mut slots = Slots::default();
+        slots.add(0, entry);
+        slots.take(&object.namespace, now);
+        assert!(slots.is_edited(&object));
+        slots.take(&object.namespace, now);
+        assert!(!slots.is_edited(&object));
     }
 }
