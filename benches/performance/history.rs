@@ -16,7 +16,8 @@ const NAMESPACES: usize = 1000;
 const EDITS: u32 = 10_000;
 const LENGTH: Duration = Duration::from_mins(1);
 const SENDERS: usize = 8;
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 51;
+const TURN: Duration = Duration::from_millis(500);
 const OFF: &str = "--history-retention=0s";
 
 pub fn run(cluster: &Cluster) {
@@ -26,21 +27,25 @@ pub fn run(cluster: &Cluster) {
     flood(cluster);
 }
 
+/// A second guard without a history shows how much of a difference is noise. Each of the three goes
+/// first equally often.
 fn repeats(cluster: &Cluster) {
     let target = Target::sync(cluster, workload::usual());
-    let guards = [Guard::start(cluster, &[OFF]), Guard::start(cluster, &[])];
+    let guards = [&[OFF][..], &[], &[OFF]].map(|flags| Guard::start(cluster, flags));
     let endpoints = guards.each_ref().map(|it| Endpoint::of_guard("driftlock", it));
-    table(&["Review", "CPU µs without a history", "With one", "Median ratio of the turns"]);
+    table(&["Review", "CPU µs without a history", "With one", "Ratio", "Ratio of two without"]);
     for edit in Edit::ALL {
         let review = Bytes::from(target.review(edit));
-        let turn =
-            |it: &Endpoint| it.load(&review, 16, Duration::from_millis(700)).cpu_microseconds;
-        let rounds = [(); ROUNDS].map(|()| endpoints.each_ref().map(turn));
+        let rounds: [_; ROUNDS] = std::array::from_fn(|round| {
+            let mut cpu = [0.0; 3];
+            for index in (round..round + 3).map(|it| it % 3) {
+                cpu[index] = endpoints[index].load(&review, 16, TURN).cpu_microseconds;
+            }
+            cpu
+        });
         let [without, with] = [0, 1].map(|index| median(rounds.map(|it| it[index])));
-        println!(
-            "| {edit:?} | {without:.0} | {with:.0} | {:.3} |",
-            median(rounds.map(|[without, with]| with / without))
-        );
+        let [ratio, noise] = [1, 2].map(|index| median(rounds.map(|it| it[index] / it[0])));
+        println!("| {edit:?} | {without:.0} | {with:.0} | {ratio:.3} | {noise:.3} |");
     }
 }
 
@@ -103,7 +108,7 @@ fn flood(cluster: &Cluster) {
             [0, 1].map(|index| (cpu(guard)[index] - before[index]) / f64::from(EDITS / 2));
         let [writes, waiting] =
             ["driftlock_history_writes_total", "driftlock_history_waiting_entries"]
-                .map(|it| guard.metric(it, &[]));
+                .map(|it| guard.metric(it, &[]).abs());
         println!(
             "| {name} | {:.1} | {waiting:.0} | {:.0} | {thread:.0} | {all:.0} |",
             writes / seconds,
