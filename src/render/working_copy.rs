@@ -18,8 +18,8 @@ use super::renderer::render_source;
 use super::source::Render;
 use super::tree::files_below;
 use super::{Error, Layout, Plan, Renderer, Tool};
-use crate::argo::Snapshot;
 use crate::argo::application::AppSource;
+use crate::argo::{Application, Snapshot};
 
 /// New contents, by their paths from the repository's root.
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -135,7 +135,19 @@ impl WorkingCopy {
         git.args([file]).output().await.is_ok()
     }
 
-    pub async fn has_tag(&self, name: &str) -> bool {
+    /// The Application's sources that are in this repository.
+    pub fn own_sources(&self, application: &Application) -> Vec<AppSource> {
+        let mut sources = application.editable().sources;
+        sources.retain(|it| !it.is_chart() && self.is_clone_of(it.repository()));
+        sources
+    }
+
+    /// Whether `source` follows a tag or a commit, which no push or merge moves.
+    pub async fn is_fixed(&self, source: &AppSource) -> bool {
+        source.is_pinned() || self.has_tag(&source.revision).await
+    }
+
+    async fn has_tag(&self, name: &str) -> bool {
         let git = Program::new("git show-ref", &self.root, self.timeout);
         git.args(["--verify", "--", &format!("refs/tags/{name}")]).output().await.is_ok()
     }

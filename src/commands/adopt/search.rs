@@ -90,9 +90,8 @@ impl<'a> Target<'a> {
 
     /// The tag or commit that it follows in the working copy's repository, which a push does not move.
     pub async fn fixed_revision(&self, copy: &WorkingCopy) -> Option<String> {
-        for source in self.application.editable().sources {
-            let is_own = !source.is_chart() && copy.is_clone_of(source.repository());
-            if is_own && (source.is_pinned() || copy.has_tag(&source.revision).await) {
+        for source in copy.own_sources(&self.application) {
+            if copy.is_fixed(&source).await {
                 return Some(source.revision);
             }
         }

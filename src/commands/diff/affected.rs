@@ -46,14 +46,14 @@ impl<'a> ChangedFiles<'a> {
 
     pub async fn affected_applications(&self) -> Result<Vec<Application>, Error> {
         let mut all = OneShot(&self.inspector.baselines).all_applications().await?;
-        all.retain(|it| !self.own_sources(it).is_empty());
+        all.retain(|it| !self.copy.own_sources(it).is_empty());
         if all.is_empty() {
             return Err(Error::NoApplicationOf(
                 printable(&self.copy.root.to_string_lossy()).into_owned(),
             ));
         }
         if let Some(branch) = self.into {
-            let mut sources = all.iter().flat_map(|it| self.own_sources(it));
+            let mut sources = all.iter().flat_map(|it| self.copy.own_sources(it));
             if !sources.any(|it| may_be_same_branch(branch, &it.revision)) {
                 return Err(Error::UnfollowedBranch(printable(branch).into_owned()));
             }
@@ -71,7 +71,7 @@ impl<'a> ChangedFiles<'a> {
     pub async fn affects(&self, application: &Application) -> bool {
         let plan = Revisions(&self.inspector.baselines).plan(application);
         let layouts = self.copy.layouts(&plan, &application.editable());
-        for source in self.own_sources(application) {
+        for source in self.copy.own_sources(application) {
             let is_affected = match (self.on_branch_of(application, &source).await, &layouts) {
                 (Ok(files), Ok(layouts)) => {
                     files.iter().any(|file| layouts.iter().any(|it| it.reads(file)))
@@ -86,20 +86,14 @@ impl<'a> ChangedFiles<'a> {
         false
     }
 
-    fn own_sources(&self, application: &Application) -> Vec<AppSource> {
-        let mut sources = application.editable().sources;
-        sources.retain(|it| !it.is_chart() && self.copy.is_clone_of(it.repository()));
-        sources
-    }
-
-    /// What has changed since the working copy left that branch. No merge moves a tag or a commit.
+    /// What has changed since the working copy left that branch.
     pub async fn on_branch_of(&self, application: &Application, source: &AppSource) -> Files {
         let key = (source.repository().to_owned(), source.revision.clone());
         if let Some(known) = self.known.lock().get(&key) {
             return known.clone();
         }
         let is_other = self.into.is_some_and(|it| !may_be_same_branch(it, &source.revision));
-        let files = if is_other || source.is_pinned() || self.copy.has_tag(&source.revision).await {
+        let files = if is_other || self.copy.is_fixed(source).await {
             Ok(Rc::default())
         } else {
             self.since_fork(application, source).await
