@@ -96,8 +96,9 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         connection => (connection?, None),
     };
     setup.config.has_no_cluster = no_cluster.is_some();
+    setup.config.takes_any_login = no_cluster.is_some();
     let (mut inspector, mut baseline) = args.setup.inspector(&connection, setup.clone()).await?;
-    if args.no_live && !inspector.knows_applications() {
+    if args.no_live && !setup.config.takes_any_login && !inspector.knows_applications() {
         // Such an account cannot tell which Argo CD manages the cluster, and nothing depends on it.
         setup.config.takes_any_login = true;
         (inspector, baseline) = args.setup.inspector(&connection, setup).await?;

@@ -44,10 +44,10 @@ impl Manifests {
             }
             let key = (object.group_kind(), object.namespace.clone(), object.name.clone());
             if object.name.is_empty() || is_hook(document.root()) {
-                let prefix =
-                    document.root().str_at(&["metadata", "generateName"]).unwrap_or_default();
-                object.name =
-                    if object.name.is_empty() { prefix.into_owned() } else { object.name };
+                if object.name.is_empty() {
+                    let prefix = document.root().str_at(&["metadata", "generateName"]);
+                    object.name = prefix.unwrap_or_default().into_owned();
+                }
                 if !is_helm_test(document.root()) {
                     hooks.push(Manifest { object, text });
                 }

@@ -39,10 +39,10 @@ pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, Edi
         text.push_str(&document(new));
         expected.push(new.clone());
     }
-    let versions = [true, false].map(|keeps| with_lines_of(&original, &text, keeps));
-    let versions = versions.map(|it| encoded_like(bytes, &it.replace('\n', newline)));
+    let versions = [true, false].into_iter().map(|keeps| with_lines_of(&original, &text, keeps));
+    let mut versions = versions.map(|it| encoded_like(bytes, &it.replace('\n', newline)));
     let is_right = |version: &Vec<u8>| read_documents(version).is_ok_and(|it| it == expected);
-    versions.into_iter().find(is_right).ok_or(EditError::NotInPlace)
+    versions.find(is_right).ok_or(EditError::NotInPlace)
 }
 
 /// Where the document stands, between its separators.
@@ -160,16 +160,15 @@ fn with_lines_of(original: &str, edited: &str, keeps_gaps: bool) -> String {
     let mut end = whole.first().and_then(|it| ending(it)).unwrap_or("\n");
     let mut text = String::new();
     for step in capture_diff_slices(Algorithm::Myers, &before, &after) {
-        let mut olds = whole.get(step.old_range()).unwrap_or_default().iter();
+        let replaced = whole.get(step.old_range()).unwrap_or_default();
+        let mut olds = replaced.iter();
         for line in after.get(step.new_range()).unwrap_or_default() {
             end = olds.next().and_then(|it| ending(it)).unwrap_or(end);
             text.extend([line, end]);
         }
         let is_gap = |line: &&&str| line.trim().is_empty() || line.trim_start().starts_with('#');
         if keeps_gaps && step.tag() != DiffTag::Equal {
-            text.extend(
-                whole.get(step.old_range()).unwrap_or_default().iter().filter(is_gap).copied(),
-            );
+            text.extend(replaced.iter().filter(is_gap).copied());
         }
     }
     if !original.is_empty() && !original.ends_with('\n') {
