@@ -1,9 +1,15 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas edits docs manifests tools test test-outputs soak fuzz bench interop lint demo playground
+.PHONY: help build crds schemas edits docs manifests tools test test-outputs soak fuzz bench interop lint stage demo playground
+.PHONY: image test-image archive dist test-dist
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 TEST_PROGRAMS := $(PROGRAMS) prometheus
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
+
+# What `make image` and `make dist` build. See docs/releases.md.
+PROFILE ?= release
+IMAGE ?= driftlock
+DOWNLOAD_URL ?= https://downloads.example.com/driftlock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,7 +40,25 @@ test: ## Run all tests, those on a real control plane included
 
 test-outputs: ## Test the HTML page in Chromium, and the alerts with promtool
 	@PATH="$$(scripts/tools.sh $(PROGRAMS) chromium promtool)" && export PATH && \
-	cargo test --locked --test cluster -- --ignored
+	cargo test --locked --test cluster -- --ignored --skip production::image::
+
+image: ## Write the image to target/image/driftlock.tar, as an OCI archive
+	packaging/rootfs.sh $(PROFILE) target/image/rootfs
+	packaging/image.sh target/image/rootfs $(IMAGE) target/image/driftlock.tar
+
+test-image: image ## Run that image as the chart's Pod would
+	@PATH="$$(scripts/tools.sh $(PROGRAMS) bwrap)" && export PATH && \
+	cargo test --locked --test cluster -- --ignored production::image::
+
+archive: ## Write this platform's archive of the program, and its SBOM, to target/dist
+	rm -rf target/dist
+	@PATH="$$(scripts/tools.sh jq)" && packaging/archive.sh $(PROFILE) target/dist
+
+dist: archive ## Add the chart, the manifests, a Krew manifest and checksums to target/dist
+	@PATH="$$(scripts/tools.sh helm kustomize openssl)" && packaging/dist.sh target/dist $(IMAGE) $(DOWNLOAD_URL)
+
+test-dist: dist ## Test those files
+	@$(WITH_TOOLS) cargo test --locked --test offline -- --ignored dist::
 
 soak: export DRIFTLOCK_EDITS ?= 5000
 soak: export DRIFTLOCK_SEED ?= $(shell date +%s)
@@ -54,14 +78,22 @@ interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
 	PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server)" && export PATH && \
 	cargo test --locked --test interop -- --include-ignored
 
-lint: ## Check formatting, clippy's lints, the shell scripts and the Rego
+lint: ## Check formatting, clippy's lints, the dependencies, the scripts, the workflows and the Rego
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+	@PATH="$$(scripts/tools.sh cargo-deny)" && cargo deny --locked check licenses bans sources
+	@PATH="$$(scripts/tools.sh actionlint shellcheck)" && actionlint && \
+	awk '/^```/ { inside = /yaml/; next } inside' docs/pull-requests.md | actionlint -stdin-filename docs/pull-requests.md -
 	@PATH="$$(scripts/tools.sh opa)" && opa check --strict benches && opa fmt --fail --diff benches
 
-demo: build ## See the guard at work on a throwaway control plane
+# The programs come first, so that a missing one shows before minutes of compiling.
+stage:
+	@bash -c 'source demo/stage.sh && find_programs'
+	cargo build --locked
+
+demo: stage ## See the guard at work on a throwaway control plane
 	@demo/demo.sh
 
-playground: build ## Start that control plane and leave it up until Ctrl-C
+playground: stage ## Start that control plane and leave it up until Ctrl-C
 	@demo/playground.sh

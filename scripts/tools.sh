@@ -12,21 +12,19 @@ prefix=$(cd "$(dirname "$0")/.." && pwd)/.tools
 debian=${prefix%/*}/target/debian
 PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$prefix/bin:$debian/usr/bin
 
-package_of() {
+packages_of() {
   case $1 in
     kube-apiserver | kube-controller-manager) echo kubernetes-server=1.34 ;;
     kubectl) echo kubernetes-client=1.34 ;;
     helm) echo kubernetes-helm ;;
+    bwrap) echo bubblewrap ;;
+    buildah) echo buildah netavark ;;
     *) echo "$1" ;;
   esac
 }
 
 give_up() {
-  cat >&2 <<END
-Missing programs: ${missing[*]}
-$1
-Put them on PATH or in \$KUBEBUILDER_ASSETS, or install micromamba, mamba or conda and try again.
-END
+  echo "$1" >&2
   exit 1
 }
 
@@ -57,20 +55,22 @@ packages=()
 for program in "$@"; do
   if ! command -v "$program" >/dev/null; then
     missing+=("$program")
-    packages+=("$(package_of "$program")")
+    read -ra names <<<"$(packages_of "$program")"
+    packages+=("${names[@]}")
   fi
 done
 
 if ((${#missing[@]})); then
   installer=$(command -v micromamba || command -v mamba || command -v conda) ||
-    give_up "There is no micromamba, mamba or conda to install them with."
+    give_up "Install micromamba, mamba or conda, or put these on PATH: ${missing[*]}"
   verb=create
   if [[ -d $prefix/conda-meta ]]; then verb=install; fi
   echo "Installing ${missing[*]} from conda-forge into $prefix" >&2
   "$installer" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${packages[@]}" >&2 || give_up "Installing them from conda-forge failed."
+    "${packages[@]}" >&2 ||
+    give_up "Installing from conda-forge failed. Try again, or put these on PATH: ${missing[*]}"
   for program in "${missing[@]}"; do
-    command -v "$program" >/dev/null || give_up "conda-forge has no $program for this platform."
+    command -v "$program" >/dev/null || give_up "conda-forge has no $program for this platform. Put it on PATH."
   done
 fi
 

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod history;
+mod image;
 mod lifecycle;
 mod outages;
 mod release;

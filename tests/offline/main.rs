@@ -7,10 +7,12 @@ mod support;
 
 mod chart;
 mod command_line;
+mod dist;
 mod edits;
 mod recorded;
 mod review;
 mod rules;
+mod set_up;
 mod suggest;
 mod verdicts;
 mod yaml;

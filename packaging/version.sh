@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# Prints the version in Cargo.toml.
+set -euo pipefail
+
+sed -n '/^version = /{s/.*"\(.*\)".*/\1/p;q;}' "$(dirname "$0")/../Cargo.toml"
