@@ -1,10 +1,13 @@
 .DEFAULT_GOAL := help
 .PHONY: help build crds schemas edits docs manifests tools test test-outputs soak fuzz bench interop lint stage demo playground
-.PHONY: image test-image archive dist test-dist
+.PHONY: image test-image archive dist test-dist test-upgrade
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 TEST_PROGRAMS := $(PROGRAMS) prometheus
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
+
+# The commit of the last release.
+RELEASED := f7927b3
 
 # What `make image` and `make dist` build. See docs/releases.md.
 PROFILE ?= release
@@ -40,7 +43,7 @@ test: ## Run all tests, those on a real control plane included
 
 test-outputs: ## Test the HTML page in Chromium, and the alerts with promtool
 	@PATH="$$(scripts/tools.sh $(PROGRAMS) chromium promtool)" && export PATH && \
-	cargo test --locked --test cluster -- --ignored --skip production::image::
+	cargo test --locked --test cluster -- --ignored --skip production::image:: --skip production::upgrade::
 
 image: ## Write the image to target/image/driftlock.tar, as an OCI archive
 	packaging/rootfs.sh $(PROFILE) target/image/rootfs
@@ -59,6 +62,11 @@ dist: archive ## Add the chart, the manifests, a Krew manifest and checksums to 
 
 test-dist: dist ## Test those files
 	@$(WITH_TOOLS) cargo test --locked --test offline -- --ignored dist::
+
+test-upgrade: ## Upgrade from the last release, which it builds from Git's history
+	test -d target/released || { mkdir -p target && git archive --prefix=released/ $(RELEASED) | tar -x -C target; }
+	cd target/released && CARGO_TARGET_DIR=target cargo build --locked
+	@$(WITH_TOOLS) cargo test --locked --test cluster -- --ignored production::upgrade::
 
 soak: export DRIFTLOCK_EDITS ?= 5000
 soak: export DRIFTLOCK_SEED ?= $(shell date +%s)

@@ -30,26 +30,7 @@ guard_answers() {
   [[ $(probe) == *"$1"* ]]
 }
 
-replay_recordings() {
-  say "Without a control plane, here are requests recorded on a real one, judged offline."
-  cd "$stage"
-  local edit
-  for edit in env-added restarted; do
-    grep -m 1 "^{\"name\":\"$edit\"" "$root/tests/fixtures/recorded/edits/client.jsonl" |
-      sed 's/.*"review":\(.*\)}$/\1/' >"$edit.json"
-  done
-  say "1. In mode audit, kubectl set env passes and is recorded."
-  show 0 'env[name=DEBUG]' driftlock review --mode audit env-added.json
-  say "2. In mode enforce, it is denied."
-  show 1 'would not notice this edit' driftlock review --mode enforce env-added.json
-  say "3. kubectl rollout restart still passes."
-  show 0 restartedAt driftlock review --mode enforce restarted.json
-}
-
-if ! find_programs; then
-  replay_recordings
-  exit
-fi
+find_programs || exit
 set_the_stage
 commit=$(repository_git rev-parse --short=7 HEAD)
 echo "The app \"shop\" is synced from Git commit $commit. argo_sync and argo_diff stand in for Argo CD:"
@@ -78,7 +59,7 @@ wait_for "the guard" guard_knows_the_commit
 
 say "4. In mode expose the edit passes, but Argo CD sees it, and the next sync removes it."
 show 0 labeled kubectl label namespace shop driftlock.dev/mode=expose
-wait_for "mode expose" guard_answers Warning
+wait_for "mode expose" guard_answers 'will now see'
 show 0 Warning kubectl set env deployment/web DEBUG=1
 show 0 'name: DEBUG' argo_diff
 show 0 'web configured' argo_sync

@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: driftlock/templates/certificates.yaml
 apiVersion: v1
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 type: Opaque
 
 ---
@@ -53,7 +53,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: clusterdriftexceptions.driftlock.dev
 spec:
   group: driftlock.dev
@@ -270,7 +270,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: clusterdrifthistories.driftlock.dev
 spec:
   group: driftlock.dev
@@ -315,7 +315,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: clusterdriftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -620,7 +620,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: driftexceptions.driftlock.dev
 spec:
   group: driftlock.dev
@@ -837,7 +837,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: drifthistories.driftlock.dev
 spec:
   group: driftlock.dev
@@ -882,7 +882,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: driftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -1142,7 +1142,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [driftlock.dev]
@@ -1157,7 +1157,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -1239,7 +1239,11 @@ rules:
     resources: ["*"]
     verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [driftlock]
+    verbs: [list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
     resourceNames: [driftlock]
     verbs: [list, watch, patch]
 ---
@@ -1251,7 +1255,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
@@ -1265,7 +1269,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies, driftpolicies]
@@ -1279,7 +1283,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftexceptions, driftexceptions]
@@ -1294,7 +1298,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1313,7 +1317,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -1329,7 +1333,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1349,7 +1353,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/component: webhook
 spec:
   selector:
@@ -1376,7 +1380,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1422,9 +1426,9 @@ spec:
             - --log-level=info
             - --shutdown-delay=5s
             - --history-retention=30d
+            - --webhook-configuration=driftlock
             - --tls-secret=driftlock/driftlock-certificates
             - --tls-name=driftlock.driftlock.svc
-            - --webhook-configuration=driftlock
             - --default-mode=audit
             - --leftovers=record
             - --controllers=trust
@@ -1449,7 +1453,7 @@ spec:
             requests:
               cpu: 50m
               memory: 64Mi
-          image: "driftlock:0.1.0"
+          image: "driftlock:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -1480,7 +1484,10 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
+    driftlock.dev/managed-rules: "true"
 webhooks:
   - name: mutate.driftlock.dev
     admissionReviewVersions: [v1]
@@ -1493,11 +1500,6 @@ webhooks:
         name: driftlock
         path: /mutate
         port: 443
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","kube-node-lease","driftlock"]
     matchConditions:
       - name: not-a-lease-or-event
         expression: >-
@@ -1529,12 +1531,48 @@ webhooks:
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
-    rules:
-      - operations: [CREATE, UPDATE]
-        apiGroups: ["*"]
-        apiVersions: ["*"]
-        resources: ["*"]
-        scope: "*"
+  - name: mutate-creates.driftlock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: driftlock
+        name: driftlock
+        path: /mutate
+        port: 443
+    matchConditions:
+      - name: not-a-lease-or-event
+        expression: >-
+          !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
+          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
+      - name: not-a-workload-controller
+        expression: >-
+          !(request.userInfo.username in [
+            'system:serviceaccount:kube-system:cronjob-controller',
+            'system:serviceaccount:kube-system:daemon-set-controller',
+            'system:serviceaccount:kube-system:deployment-controller',
+            'system:serviceaccount:kube-system:endpoint-controller',
+            'system:serviceaccount:kube-system:endpointslice-controller',
+            'system:serviceaccount:kube-system:generic-garbage-collector',
+            'system:serviceaccount:kube-system:horizontal-pod-autoscaler',
+            'system:serviceaccount:kube-system:job-controller',
+            'system:serviceaccount:kube-system:namespace-controller',
+            'system:serviceaccount:kube-system:replicaset-controller',
+            'system:serviceaccount:kube-system:statefulset-controller',
+            'system:kube-controller-manager',
+            'system:kube-scheduler'])
+      - name: possibly-managed
+        expression: >-
+          request.?subResource.orValue('') == 'scale' ||
+          (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
+          [oldObject, object].exists(o, o != null && (
+            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
 
 ---
 # Source: driftlock/templates/webhooks.yaml
@@ -1545,7 +1583,9 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: validate.driftlock.dev
     admissionReviewVersions: [v1]
@@ -1558,11 +1598,6 @@ webhooks:
         name: driftlock
         path: /validate
         port: 443
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["kube-system","kube-node-lease","driftlock"]
     matchConditions:
       - name: not-a-lease-or-event
         expression: >-
@@ -1601,6 +1636,11 @@ webhooks:
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
           object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
     failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-node-lease","driftlock"]
     rules:
       - operations: [CREATE, UPDATE, DELETE]
         apiGroups: ["*"]
@@ -1610,12 +1650,47 @@ webhooks:
       - operations: [UPDATE]
         apiGroups: ["*"]
         apiVersions: ["*"]
-        resources: ["*/scale", "*/status"]
+        resources: ["*/scale"]
         scope: "*"
       - operations: [UPDATE]
         apiGroups: [""]
         apiVersions: ["*"]
-        resources: [namespaces/finalize, pods/ephemeralcontainers, pods/resize]
+        resources: [namespaces/finalize, namespaces/status, persistentvolumeclaims/status, persistentvolumes/status, pods/ephemeralcontainers, pods/resize, replicationcontrollers/status, resourcequotas/status, services/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["apiextensions.k8s.io"]
+        apiVersions: ["*"]
+        resources: [customresourcedefinitions/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["apps"]
+        apiVersions: ["*"]
+        resources: [daemonsets/status, deployments/status, replicasets/status, statefulsets/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["autoscaling"]
+        apiVersions: ["*"]
+        resources: [horizontalpodautoscalers/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["batch"]
+        apiVersions: ["*"]
+        resources: [cronjobs/status, jobs/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["certificates.k8s.io"]
+        apiVersions: ["*"]
+        resources: [certificatesigningrequests/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["networking.k8s.io"]
+        apiVersions: ["*"]
+        resources: [ingresses/status, servicecidrs/status]
+        scope: "*"
+      - operations: [UPDATE]
+        apiGroups: ["policy"]
+        apiVersions: ["*"]
+        resources: [poddisruptionbudgets/status]
         scope: "*"
 ---
 # Source: driftlock/templates/history.yaml
@@ -1626,7 +1701,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1651,7 +1726,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: driftlock-history
   validationActions: [Deny]

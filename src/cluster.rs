@@ -5,6 +5,7 @@ pub mod api;
 mod discovery;
 mod health;
 mod lookups;
+mod mirror;
 mod namespaces;
 mod pages;
 mod policies;
@@ -17,6 +18,7 @@ pub use api::ApiError;
 pub use discovery::{ApiKind, Discovery, UnknownKind};
 pub use health::{Health, State};
 pub use lookups::Lookups;
+pub use mirror::Mirror;
 pub use namespaces::Namespaces;
 pub use pages::Pages;
 pub use policies::LivePolicies;
@@ -48,5 +50,10 @@ impl Caches {
     /// Whether each has been filled once. They stay in use when their watches fail later.
     pub fn are_loaded(&self) -> bool {
         self.namespaces.is_loaded() && self.schemas.is_loaded() && self.policies.is_loaded()
+    }
+
+    /// Whether the namespaces and the policies are up to date.
+    pub fn are_current(&self) -> bool {
+        self.are_loaded() && self.namespaces.is_current() && self.policies.is_current()
     }
 }

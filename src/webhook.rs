@@ -4,6 +4,7 @@ mod admission;
 mod body;
 mod callers;
 mod condition;
+mod configurations;
 mod excepted;
 mod listener;
 mod message;
@@ -12,6 +13,7 @@ mod refusal;
 mod response;
 mod review;
 mod routes;
+pub mod scope;
 pub mod tls;
 
 use std::io;
@@ -27,6 +29,7 @@ use tracing::info;
 pub use self::admission::Admission;
 use self::callers::Callers;
 use self::condition::Condition;
+pub use self::configurations::{Configuration, Configurations, Registered};
 use self::listener::Listener;
 pub use self::message::{Advice, message, warnings, whom};
 use self::refusal::Refusal;
@@ -49,6 +52,7 @@ pub struct Server {
     pub metrics_socket: TcpListener,
     pub tls: Arc<Tls>,
     pub watches: Watches,
+    pub configurations: Configurations,
     pub admission: Admission,
     pub max_connections: usize,
     /// How long to go on serving after `stop`, while Services learn that this replica is leaving.
@@ -61,6 +65,7 @@ impl Server {
     pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (admission, shutdown) = (Arc::new(self.admission), Shutdown::default());
         let condition = Arc::new(Condition::new(&admission, self.watches, &self.tls, &shutdown));
+        admission.scope.keep(self.configurations, &admission.caches, &self.tls);
         let metrics = &admission.metrics;
         let counter = |name: &str, help: &str| {
             let counter = Counter::default();

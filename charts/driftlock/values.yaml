@@ -1,5 +1,5 @@
 image:
-  # No image is published: build one from the Dockerfile and push it to your registry.
+  # Where the image is. From a clone, build one with `make image` and push it.
   repository: driftlock
   # Defaults to the chart's appVersion.
   tag: ""
@@ -56,7 +56,7 @@ webhook:
   # Ignore lets writes pass while the guard is down. The mutating webhook always does.
   failurePolicy: Ignore
   timeoutSeconds: 3
-  # Expose mode and the removal of leftovers need the mutating webhook.
+  # Expose mode and the removal of leftovers need the mutating webhook. It is called only where it has work.
   mutating: true
   # Never guarded, and neither is the release's namespace.
   excludedNamespaces: [kube-system, kube-node-lease]

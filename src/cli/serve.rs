@@ -23,7 +23,7 @@ use crate::cluster::{Caches, Watches};
 use crate::commands::Outcome;
 use crate::policy::duration;
 use crate::record::{HistoryConfig, Metrics, Recorder};
-use crate::webhook::{Admission, Server};
+use crate::webhook::{Admission, Configurations, Server};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +36,11 @@ pub struct Args {
     #[arg(long, env = "DRIFTLOCK_METRICS_LISTEN", value_name = "ADDRESS")]
     #[arg(default_value = "0.0.0.0:8080")]
     metrics_listen: SocketAddr,
+
+    /// The webhook configurations in which to keep the mutating rules and, with --tls-secret, the
+    /// CA [default: for the rules, those that trust the certificate]
+    #[arg(long, env = "DRIFTLOCK_WEBHOOK_CONFIGURATION", value_name = "NAME")]
+    webhook_configuration: Option<String>,
 
     /// Names this cluster in records
     #[arg(long, env = "DRIFTLOCK_CLUSTER_NAME", value_name = "NAME")]
@@ -80,7 +85,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let baselines = Baselines::new(args.source.config(args.argo.flags())?, client.clone())?;
     let webhook_socket = bind(args.listen, "--listen").await?;
     let metrics_socket = bind(args.metrics_listen, "--metrics-listen").await?;
-    let tls = args.tls.start(&watches).await?;
+    let configurations = Configurations::watch(&watches, args.webhook_configuration);
+    let tls = args.tls.start(&watches, &configurations).await?;
     let metrics = Arc::new(Metrics::default());
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
     let caches = Arc::new(Caches::watch(&watches, settings.clone()));
@@ -113,12 +119,14 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             baselines,
             recorder,
             metrics,
+            scope: Arc::default(),
             denial_help: args.denial_help.unwrap_or_default(),
         },
         webhook_socket,
         metrics_socket,
         tls,
         watches,
+        configurations,
         max_connections: args.max_connections.get(),
         shutdown_delay: args.shutdown_delay.unsigned_abs(),
     };

@@ -9,6 +9,7 @@ use rustls::pki_types::ServerName;
 
 use crate::cluster::Watches;
 use crate::policy::duration;
+use crate::webhook::Configurations;
 use crate::webhook::tls::{self, Shared, Terms, Tls};
 
 #[derive(clap::Args)]
@@ -34,11 +35,6 @@ pub struct TlsArgs {
     #[arg(value_delimiter = ',', requires = "secret")]
     names: Vec<String>,
 
-    /// Keep their CA in the caBundle of the webhook configurations with this name
-    #[arg(long, env = "DRIFTLOCK_WEBHOOK_CONFIGURATION", value_name = "NAME")]
-    #[arg(requires = "secret")]
-    webhook_configuration: Option<String>,
-
     /// How long they last. They are replaced when a third is left
     #[arg(long = "tls-validity", env = "DRIFTLOCK_TLS_VALIDITY", value_name = "DURATION")]
     #[arg(default_value = "365d", value_parser = duration)]
@@ -60,10 +56,14 @@ pub struct TlsArgs {
 }
 
 impl TlsArgs {
-    pub async fn start(self, watches: &Watches) -> anyhow::Result<Arc<Tls>> {
+    pub async fn start(
+        self,
+        watches: &Watches,
+        configurations: &Configurations,
+    ) -> anyhow::Result<Arc<Tls>> {
         let tls = Arc::new(Tls::new(self.client_names.clone())?);
         if let Some(secret) = &self.secret {
-            tls::keep_shared(&tls, watches, self.shared(secret)?);
+            tls::keep_shared(&tls, watches, self.shared(secret, configurations)?);
         }
         if let (Some(certificate), Some(key)) = (self.certificate, self.key) {
             let loaded = tls::follow_pair(&tls, certificate, key).await;
@@ -76,7 +76,7 @@ impl TlsArgs {
         Ok(tls)
     }
 
-    fn shared(&self, secret: &str) -> anyhow::Result<Shared> {
+    fn shared(&self, secret: &str, configurations: &Configurations) -> anyhow::Result<Shared> {
         let parts = secret.split_once('/');
         let Some((namespace, secret)) = parts.filter(|(a, b)| !a.is_empty() && !b.is_empty())
         else {
@@ -93,7 +93,7 @@ impl TlsArgs {
         Ok(Shared {
             namespace: namespace.to_owned(),
             secret: secret.to_owned(),
-            configuration: self.webhook_configuration.clone(),
+            configurations: configurations.clone(),
             terms: Terms {
                 names: self.names.clone(),
                 validity: self.validity,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -15,17 +16,31 @@ use crate::policy::Mode;
 pub struct Namespaces {
     labels: Arc<RwLock<BTreeMap<String, Arc<Labels>>>>,
     health: Arc<Health>,
+    changes: watch::Receiver<()>,
 }
 
 impl Namespaces {
     pub fn watch(watches: &Watches) -> Self {
         let labels = Arc::<RwLock<BTreeMap<_, _>>>::default();
-        let shared = Arc::clone(&labels);
+        let (shared, (changed, changes)) = (Arc::clone(&labels), watch::channel(()));
         let objects = Watched::builtin("", "v1", "namespaces").metadata_only();
         let health = watches.follow(objects.required(), read, move |update| {
             Update::apply_by_name(update, &mut shared.write());
+            changed.send_replace(());
         });
-        Self { labels, health }
+        Self { labels, health, changes }
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.health.is_current()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.clone()
+    }
+
+    pub fn all(&self) -> BTreeMap<String, Arc<Labels>> {
+        self.labels.read().clone()
     }
 
     pub fn is_loaded(&self) -> bool {

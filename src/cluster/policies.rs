@@ -25,7 +25,7 @@ struct Publisher {
     settings: Arc<Settings>,
     resources: BTreeMap<ResourceKind, BTreeMap<Key, Resource>>,
     snapshot: Arc<ArcSwap<Policies>>,
-    for_conditions: watch::Sender<Arc<Policies>>,
+    changed: watch::Sender<Arc<Policies>>,
 }
 
 impl Publisher {
@@ -39,7 +39,7 @@ impl Publisher {
         let policies = Arc::new(Policies::new(Arc::clone(&self.settings), resources));
         // In this order, a resource is in force by the time that it says Ready.
         self.snapshot.store(Arc::clone(&policies));
-        self.for_conditions.send_replace(policies);
+        self.changed.send_replace(policies);
     }
 }
 
@@ -48,13 +48,13 @@ impl LivePolicies {
         let settings = Arc::new(settings);
         let none = Arc::new(Policies::new(Arc::clone(&settings), []));
         let snapshot = Arc::new(ArcSwap::new(Arc::clone(&none)));
-        let (for_conditions, snapshots) = watch::channel(none);
+        let (changed, snapshots) = watch::channel(none);
         tokio::spawn(readiness::run(watches.client().clone(), snapshots));
         let publisher = Arc::new(Mutex::new(Publisher {
             settings,
             resources: BTreeMap::new(),
             snapshot: Arc::clone(&snapshot),
-            for_conditions,
+            changed,
         }));
         let health = ResourceKind::ALL.map(|kind| {
             let (api, publisher) = (kind.api_resource(), Arc::clone(&publisher));
@@ -79,6 +79,14 @@ impl LivePolicies {
     /// Until then, a snapshot may lack the very policy that would deny.
     pub fn is_loaded(&self) -> bool {
         self.health.iter().all(|health| health.is_loaded())
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.health.iter().all(|health| health.is_current())
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Arc<Policies>> {
+        self.publisher.lock().changed.subscribe()
     }
 
     pub fn snapshot(&self) -> Guard<Arc<Policies>> {

@@ -1,6 +1,6 @@
 //! The schemas that the cluster serves: from its CRDs, and from `/openapi/v3` for the rest.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +83,13 @@ impl Schemas {
         read_crd(crd.ok()??.root())
     }
 
+    /// The API groups that the cluster serves.
+    pub fn groups(&self) -> BTreeSet<String> {
+        let (custom, served) = (self.known.custom.read(), self.known.served.read());
+        let groups = custom_groups(&custom).chain(served.keys().map(|it| group_of(it)));
+        groups.map(str::to_owned).collect()
+    }
+
     pub fn is_loaded(&self) -> bool {
         self.crd_health.is_loaded()
     }
@@ -92,6 +99,10 @@ impl Schemas {
 fn crd_name(object: &ObjectRef, plural: &str) -> Option<String> {
     let group = object.group();
     group.contains('.').then(|| [plural, ".", group].concat())
+}
+
+fn custom_groups(crds: &BTreeMap<String, Arc<Schema>>) -> impl Iterator<Item = &str> {
+    crds.keys().filter_map(|name| Some(name.split_once('.')?.1))
 }
 
 fn read_crd(crd: Json<'_>) -> Option<Arc<Schema>> {
@@ -144,8 +155,7 @@ impl Known {
     async fn openapi_urls(&self, client: &Client) -> Result<BTreeMap<String, String>, ApiError> {
         let index = api::get(client, "/openapi/v3", api::JSON).await?;
         let custom = self.custom.read();
-        let custom: HashSet<&str> =
-            (custom.keys()).filter_map(|name| Some(name.split_once('.')?.1)).collect();
+        let custom: HashSet<&str> = custom_groups(&custom).collect();
         let paths = index.root().get("paths").into_iter().flat_map(Json::entries);
         let urls = paths.filter_map(|(path, entry)| {
             let grouped = path.strip_prefix("apis/").filter(|it| it.contains('/'));

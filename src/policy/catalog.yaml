@@ -49,7 +49,7 @@
       atHome: true
       paths: ["spec.roles[*].jwtTokens"]
 
-# The guard fills in its own certificates, also where Argo CD installs the chart.
+# The guard fills in its own certificates and mutating rules, also where Argo CD installs the chart.
 - name: driftlock
   namespaces: [driftlock]
   sources:
@@ -63,6 +63,12 @@
       paths: ['data["*.crt"]', 'data["*.key"]']
     - kinds: [MutatingWebhookConfiguration.admissionregistration.k8s.io, ValidatingWebhookConfiguration.admissionregistration.k8s.io]
       paths: ["webhooks[*].clientConfig.caBundle"]
+    - kinds: [MutatingWebhookConfiguration.admissionregistration.k8s.io]
+      paths:
+        - 'metadata.annotations["driftlock.dev/exposed-in"]'
+        - 'webhooks[name="*.driftlock.dev"].rules'
+        - 'webhooks[name="*.driftlock.dev"].namespaceSelector'
+        - 'webhooks[name="*.driftlock.dev"].matchConditions[name=needs-a-rewrite]'
 
 - name: argocd-image-updater
   namespaces: ["{argocd}"]

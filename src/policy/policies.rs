@@ -157,6 +157,15 @@ impl Policies {
 
     /// What holds in a namespace for objects that no policy singles out by application, kind or name.
     pub fn of_namespace(&self, name: &str, labels: &Labels, now: Timestamp) -> Strictness<'_> {
+        self.for_any_object(name, labels, now).strictest()
+    }
+
+    pub(super) fn for_any_object(
+        &self,
+        name: &str,
+        labels: &Labels,
+        now: Timestamp,
+    ) -> Effective<'_> {
         let target = Target {
             kind: &GroupKind::new("", ""),
             namespace: name,
@@ -165,7 +174,7 @@ impl Policies {
             application: "",
             namespace_labels: labels,
         };
-        self.resolve(&target, now).strictest()
+        self.resolve(&target, now)
     }
 
     /// For each field the strictest among the label and the cluster policies, else the flag.

@@ -141,7 +141,16 @@ impl Selector {
     pub fn selects(&self, target: &Target) -> bool {
         self.selects_named(&target.kind.group, &target.kind.kind, target.name)
             && is_listed(&self.applications, target.application)
-            && self.labels.iter().all(|label| label.is_met_by(target.namespace_labels))
+            && self.selects_namespace(target.namespace_labels)
+    }
+
+    pub fn selects_namespace(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.labels.iter().all(|label| label.is_met_by(labels))
+    }
+
+    /// Whether it may pick some of a namespace's objects and not others.
+    pub fn names_objects(&self) -> bool {
+        !(self.applications.is_empty() && self.kinds.is_empty() && self.names.is_empty())
     }
 
     /// For the selector of an allow rule, which has neither Applications nor labels.

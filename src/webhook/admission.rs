@@ -4,10 +4,11 @@ use std::mem;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use super::excepted::note_edits;
+use super::scope::Scope;
 use super::{Advice, Refusal};
 use crate::argo::{Fact, Installation};
 use crate::baselines::Baselines;
@@ -25,6 +26,7 @@ pub struct Admission {
     pub baselines: Baselines,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
+    pub scope: Arc<Scope>,
     pub denial_help: String,
 }
 
@@ -86,10 +88,19 @@ impl Admission {
             Writer::Sync => true,
             Writer::Other => false,
         };
-        match self.judge(webhook, request, installation, is_sync, deadline, now).await {
+        let answer = match self.judge(webhook, request, installation, is_sync, deadline, now).await
+        {
             Err(refusal) => self.without_verdict(webhook, request, is_sync, refusal),
             answer => answer,
+        };
+        // Self-heal may follow at once, and its sync has to reach the mutating webhook.
+        if webhook == Webhook::Validate
+            && let Some(covered) = self.scope.observe(request)
+            && !is_sync
+        {
+            let _ = timeout_at(deadline, covered).await;
         }
+        answer
     }
 
     async fn judge(

@@ -10,6 +10,7 @@ use super::probe::Report;
 use super::{Admission, Shutdown, Tls};
 use crate::argo::Flags;
 use crate::cluster::Watches;
+use crate::policy::Rewrites;
 
 pub struct Condition {
     admission: Arc<Admission>,
@@ -71,14 +72,18 @@ impl Condition {
     pub fn report(&self, namespace: &str) -> Report {
         let admission = &self.admission;
         let policies = admission.caches.policies.snapshot();
-        let mode = admission.caches.namespaces.at_hand(namespace).map(|labels| {
-            let strictness = policies.of_namespace(namespace, &labels, Timestamp::now());
+        let (labels, now) = (admission.caches.namespaces.at_hand(namespace), Timestamp::now());
+        let mode = labels.as_ref().map(|labels| {
+            let strictness = policies.of_namespace(namespace, labels, now);
             (strictness.mode, strictness.policy.map(str::to_owned))
         });
         let installation = admission.baselines.installation();
         let found = installation.instances.iter().filter(|it| it.configured_at.is_some());
         Report {
             mode,
+            is_rewritten: labels
+                .is_some_and(|it| policies.rewrites(now)(namespace, &it) != Rewrites::None),
+            rules_failure: Vec::from_iter(admission.scope.failure()),
             access_review_failure: Vec::from_iter(
                 admission.caches.access.failure().map(|it| it.to_string()),
             ),

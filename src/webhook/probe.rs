@@ -44,6 +44,8 @@ pub struct Report {
     pub default_mode: Mode,
     /// That of the probe's namespace, with the policy that sets it. The caller may not see policies.
     pub mode: Option<(Mode, Option<String>)>,
+    /// Whether the probe should have reached a mutating webhook too.
+    pub is_rewritten: bool,
     pub max_exception: SignedDuration,
     /// Where the guard has found an Argo CD.
     pub argocd_namespaces: Vec<String>,
@@ -54,6 +56,8 @@ pub struct Report {
     pub failing_watches: Vec<String>,
     /// Why the last access review got no answer.
     pub access_review_failure: Vec<String>,
+    /// Why the rules of the mutating webhooks could not be written.
+    pub rules_failure: Vec<String>,
     pub suspected_argocd_users: Vec<String>,
     pub baseline_source: String,
     pub baseline_problems: Vec<String>,
@@ -66,8 +70,9 @@ impl Report {
     const MAX_JSON_BYTES: usize = 1400;
     const MAX_LINE: usize = 240;
 
-    fn lists(&mut self) -> [&mut Vec<String>; 5] {
+    fn lists(&mut self) -> [&mut Vec<String>; 6] {
         [
+            &mut self.rules_failure,
             &mut self.access_review_failure,
             &mut self.failing_watches,
             &mut self.suspected_argocd_users,

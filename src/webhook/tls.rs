@@ -15,11 +15,12 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use rustls::client::verify_server_name;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::{NamedGroup, RootCertStore, ServerConfig};
 use tokio::io::BufReader;
@@ -86,6 +87,13 @@ fn expiry(certificate: &CertificateDer<'_>) -> Option<Timestamp> {
     Some(Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX))
 }
 
+fn is_signed_by(certificate: &CertificateDer<'_>, issuer: &CertificateDer<'_>) -> bool {
+    let parse = x509_parser::parse_x509_certificate;
+    (parse(certificate).ok().zip(parse(issuer).ok())).is_some_and(|((_, it), (_, issuer))| {
+        it.verify_signature(Some(issuer.public_key())).is_ok()
+    })
+}
+
 /// When the last of the certificates in `pem` expires.
 pub fn last_expiry(pem: &[u8]) -> Option<Timestamp> {
     certificates(pem).ok()?.iter().filter_map(expiry).max()
@@ -142,6 +150,21 @@ impl Tls {
 
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.serving.0.load().as_ref().map(|it| it.expires_at)
+    }
+
+    /// Whether a caller of `host` that trusts the PEM in `bundle` would accept the certificate.
+    /// Without a bundle it trusts its system's roots, and only the name can be checked.
+    pub fn is_accepted(&self, host: &str, bundle: &[u8]) -> bool {
+        let Some(identity) = self.serving.0.load_full() else {
+            return false;
+        };
+        let chain = &identity.key.cert;
+        let leaf = chain.first().and_then(|it| ParsedCertificate::try_from(it).ok());
+        let has_name = (leaf.zip(ServerName::try_from(host).ok()))
+            .is_some_and(|(leaf, host)| verify_server_name(&leaf, &host).is_ok());
+        let roots = certificates(bundle).unwrap_or_default();
+        let is_trusted = |own| roots.iter().any(|root| root == own || is_signed_by(own, root));
+        has_name && (bundle.is_empty() || chain.iter().any(is_trusted))
     }
 
     /// Why the API server's calls would fail, if so.

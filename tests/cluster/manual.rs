@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::support::manifests::{config_map, deployment};
 use crate::support::{
-    App, Cluster, Guard, Options, Repo, Scratch, SyncMode, User, repository, run, tool, wait_until,
+    App, Cluster, Guard, Options, Repo, Scratch, SyncMode, User, await_rewrites, repository, run,
+    tool, wait_until,
 };
 
 const SHOP: &str = "shop";
@@ -111,6 +112,7 @@ impl Stage {
         let output = run(&mut shell).stdout;
         if line.starts_with("kubectl label namespace") {
             self.wait_for_labels();
+            await_rewrites(&self.cluster, SHOP);
         }
         let output = output.replace(&self.cluster.url, "https://eu-1.example.com");
         let output = output.replace(&format!("{}/", folder.path().display()), "");

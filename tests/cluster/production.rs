@@ -7,3 +7,6 @@ mod lifecycle;
 mod outages;
 mod release;
 mod rolling;
+mod scope;
+mod stored;
+mod upgrade;

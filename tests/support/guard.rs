@@ -23,6 +23,27 @@ pub fn helm_template(values: &[&str]) -> Vec<Value> {
     manifests::from_yaml(&run(&mut helm).success())
 }
 
+/// Waits until the mutating webhooks cover `namespace`, if the guard says that they should.
+pub fn await_rewrites(admin: &Client, namespace: &str) {
+    let name = "driftlock-probe";
+    let mark =
+        json!({"argocd.argoproj.io/tracking-id": format!("a:/ConfigMap:{namespace}/{name}")});
+    let probe = json!({"metadata": {"name": name, "annotations": mark}});
+    wait_until("the rules of the mutating webhooks", || {
+        let reply =
+            admin.post(&format!("/api/v1/namespaces/{namespace}/configmaps?dryRun=All"), &probe);
+        let report = |route: &str| {
+            let (_, encoded) = reply.warnings.iter().find_map(|it| it.split_once(route))?;
+            serde_json::from_slice::<Value>(
+                &BASE64_STANDARD.decode(encoded.trim_matches('"')).ok()?,
+            )
+            .ok()
+        };
+        report("/mutate: ").is_some()
+            || report("/validate: ").is_none_or(|it| it["isRewritten"] != true)
+    });
+}
+
 /// A running webhook. Dropping it removes its registrations.
 pub struct Guard {
     pub process: Daemon,
@@ -102,6 +123,9 @@ impl Guard {
                 confine(&mut configuration, namespace);
             }
             self.install(&configuration);
+        }
+        if !values.contains(&"webhook.mutating=false") {
+            await_rewrites(&self.admin, namespace.unwrap_or("default"));
         }
     }
 

@@ -1,20 +1,20 @@
+{{/* Takes the root and further annotations. Without the first one, AKS rewrites the namespaceSelector. */}}
 {{- define "driftlock.configurationMetadata" -}}
-{{- $annotations := deepCopy .Values.webhook.annotations -}}
-{{- if eq .Values.tls.source "cert-manager" -}}
-{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "driftlock.fullname" .)) -}}
+{{- $root := first . -}}
+{{- $annotations := merge (deepCopy $root.Values.webhook.annotations) (dict "admissions.enforcer/disabled" "true") (last .) -}}
+{{- if eq $root.Values.tls.source "cert-manager" -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $root.Release.Namespace (include "driftlock.fullname" $root)) -}}
 {{- end -}}
-{{ include "driftlock.clusterMetadata" (list . "") }}
-{{- with $annotations }}
+{{ include "driftlock.clusterMetadata" (list $root "") }}
 annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+  {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
-{{/* What both webhooks have in common. Takes the root and the route. */}}
+{{/* What all webhooks have in common. Takes the root, the name and the route. */}}
 {{- define "driftlock.webhook" -}}
 {{- $root := first . -}}
 {{- $webhook := $root.Values.webhook -}}
-name: {{ last . }}.driftlock.dev
+name: {{ index . 1 }}.driftlock.dev
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
 matchPolicy: Equivalent
@@ -32,14 +32,6 @@ clientConfig:
   {{- with $webhook.caBundle }}
   caBundle: {{ . | quote }}
   {{- end }}
-namespaceSelector:
-  matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values: {{ append $webhook.excludedNamespaces $root.Release.Namespace | uniq | toJson }}
-    {{- with $webhook.namespaceExpressions }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
 matchConditions:
   - name: not-a-lease-or-event
     expression: >-

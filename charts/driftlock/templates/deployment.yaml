@@ -63,13 +63,13 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay=5s
             - --history-retention={{ include "driftlock.historyRetention" . | default "0s" }}
+            - --webhook-configuration={{ include "driftlock.fullname" . }}
             {{- if eq .Values.tls.source "self" }}
             - --tls-secret={{ .Release.Namespace }}/{{ include "driftlock.tlsSecret" . }}
             - --tls-name={{ include "driftlock.serviceHost" . }}
             {{- with .Values.webhook.url }}
             - --tls-name={{ (urlParse .).hostname }}
             {{- end }}
-            - --webhook-configuration={{ include "driftlock.fullname" . }}
             {{- else }}
             - --tls-cert=/etc/driftlock/tls/tls.crt
             - --tls-key=/etc/driftlock/tls/tls.key

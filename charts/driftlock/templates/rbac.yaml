@@ -59,12 +59,14 @@ rules:
     verbs: [get]
   {{- end }}
   {{- end }}
-  {{- if eq .Values.tls.source "self" }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [list, watch{{ if eq .Values.tls.source "self" }}, patch{{ end }}]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
     verbs: [list, watch, patch]
-  {{- end }}
 ---
 {{ include "driftlock.binding" (dict "root" . "kind" "ClusterRole" "suffix" "" "accounts" $accounts) }}
 {{- if eq .Values.tls.source "self" }}

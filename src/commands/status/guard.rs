@@ -17,6 +17,9 @@ const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(7 * 24);
 const UNREACHED: &str = "Check that the guard's Pods are ready, and that the API server may connect \
     to their port. The API server's log names the cause.";
 
+const UNCOVERED: &str = "The guard adds a namespace to that webhook within seconds. If it does not, \
+    let it patch the MutatingWebhookConfiguration, and name that with --webhook-configuration.";
+
 pub async fn probe(
     client: &Client,
     registration: &Registration,
@@ -51,9 +54,9 @@ pub async fn probe(
         checks.push(Check::problem("probe", detail, UNREACHED));
         return None;
     };
-    if registration.is_mutating && report_of(Webhook::Mutate).is_none() {
+    if registration.is_mutating && report.is_rewritten && report_of(Webhook::Mutate).is_none() {
         let detail = format!("a dry run in {namespace} did not reach the mutating webhook");
-        checks.push(Check::problem("probe", detail, UNREACHED));
+        checks.push(Check::problem("probe", detail, UNCOVERED));
     } else {
         let detail = format!("a dry run in {namespace} reached driftlock {}", report.version);
         checks.push(Check::ok("probe", detail));
@@ -108,6 +111,14 @@ pub async fn check_report(
             "controllers",
             detail,
             "Let its service account create SubjectAccessReviews, as the chart's role does.",
+        )
+    }));
+    checks.extend(report.rules_failure.iter().map(|cause| {
+        let detail = format!("the guard cannot write the rules of {cause}");
+        Check::problem(
+            "mutating",
+            detail,
+            "Let its service account patch it, as the chart's role does.",
         )
     }));
     checks.push(argo::check_tracking(client, report).await);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
 
 const PROBE_PERIOD: Duration = Duration::from_millis(200);
 
@@ -16,6 +17,7 @@ struct Endpoints {
     /// It gets the calls while none is ready, so that a test sees what such a replica answers.
     newest: Mutex<Option<u16>>,
     turn: AtomicUsize,
+    connections: Mutex<JoinSet<Option<()>>>,
 }
 
 pub struct Balancer {
@@ -31,7 +33,7 @@ impl Balancer {
         let (port, shared) = (listener.local_addr().unwrap().port(), endpoints.clone());
         runtime.spawn(async move {
             while let Ok((caller, _)) = listener.accept().await {
-                tokio::spawn(forward(caller, shared.next()));
+                shared.connections.lock().unwrap().spawn(forward(caller, shared.next()));
             }
         });
         Self { port, endpoints, runtime }
@@ -47,6 +49,14 @@ impl Balancer {
                 tokio::time::sleep(PROBE_PERIOD).await;
             }
         });
+    }
+
+    /// Has the next call go to the next replica. No call may be under way.
+    pub fn disconnect(&self) {
+        let mut connections = std::mem::take(&mut *self.endpoints.connections.lock().unwrap());
+        self.runtime.block_on(connections.shutdown());
+        // Until the API server has noticed.
+        std::thread::sleep(PROBE_PERIOD);
     }
 
     pub fn sends_to(&self, port: u16) -> bool {

@@ -61,7 +61,9 @@ impl Release {
             if object["kind"] == "Service" {
                 object["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
             }
-            if let Some(webhook) = object.pointer_mut("/webhooks/0") {
+            for webhook in
+                object.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten()
+            {
                 webhook["clientConfig"]["service"]["port"] = json!(release.balancer.port);
             }
             release.cluster.apply("helm", &object).success();
@@ -93,13 +95,17 @@ impl Release {
 
     /// Runs the Deployment's command line as its service account. Only the addresses differ.
     pub fn spawn(&self, flags: &[&str]) -> Replica {
+        self.spawn_with(Client::driftlock_command, flags)
+    }
+
+    pub fn spawn_with(&self, program: fn(&Client, &[&str]) -> Command, flags: &[&str]) -> Replica {
         let path = "/apis/apps/v1/namespaces/driftlock/deployments/driftlock";
         let deployment = self.cluster.get(path).success();
         let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array();
         let args = args.unwrap().iter().map(|arg| arg.as_str().unwrap());
         let args: Vec<_> = args.filter(|arg| !arg.contains("listen=")).collect();
         let (port, metrics_port) = (free_port(), free_port());
-        let mut serve = self.account().driftlock_command(&args);
+        let mut serve = program(&self.account(), &args);
         serve.arg(format!("--listen=127.0.0.1:{port}"));
         serve.arg(format!("--metrics-listen=127.0.0.1:{metrics_port}"));
         let process = Daemon::spawn(serve.args(flags));

@@ -1,0 +1,123 @@
+//! The webhook configurations, which the chart creates and the guard completes.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use k8s_openapi::api::admissionregistration::v1::{
+    MatchCondition, RuleWithOperations, WebhookClientConfig,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::Client;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cluster::{ApiError, Mirror, Watched, Watches, api};
+
+const GROUP: &str = "admissionregistration.k8s.io";
+
+/// What the guard reads of either kind.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Configuration {
+    pub metadata: Metadata,
+    pub webhooks: Vec<Registered>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Metadata {
+    pub generation: u64,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Registered {
+    pub name: String,
+    pub client_config: WebhookClientConfig,
+    pub failure_policy: String,
+    pub rules: Vec<RuleWithOperations>,
+    pub namespace_selector: LabelSelector,
+    pub match_conditions: Vec<MatchCondition>,
+}
+
+impl Configuration {
+    pub fn webhook(&self, name: &str) -> Option<&Registered> {
+        self.webhooks.iter().find(|it| it.name == name)
+    }
+}
+
+impl Registered {
+    /// In PEM.
+    pub fn ca_bundle(&self) -> &[u8] {
+        self.client_config.ca_bundle.as_ref().map_or(&[], |it| &it.0)
+    }
+
+    /// The name that the API server expects in the certificate.
+    pub fn host(&self) -> Option<String> {
+        if let Some(service) = &self.client_config.service {
+            return Some(format!("{}.{}.svc", service.name, service.namespace));
+        }
+        let url: http::Uri = self.client_config.url.as_ref()?.parse().ok()?;
+        Some(url.host()?.trim_matches(['[', ']']).to_owned())
+    }
+
+    /// The condition with which somebody has switched it off.
+    pub fn off_switch(&self) -> Option<&str> {
+        let off = self.match_conditions.iter().find(|it| it.expression.trim() == "false");
+        off.map(|it| it.name.as_str())
+    }
+}
+
+/// The watched configurations of one kind.
+#[derive(Clone)]
+pub struct Kind {
+    pub mirror: Mirror<Configuration>,
+    plural: &'static str,
+    client: Client,
+}
+
+#[derive(Clone)]
+pub struct Configurations {
+    /// `--webhook-configuration`. Without it, all are watched.
+    pub name: Option<String>,
+    pub validating: Kind,
+    pub mutating: Kind,
+}
+
+impl Configurations {
+    pub fn watch(watches: &Watches, name: Option<String>) -> Self {
+        let kind = |plural| {
+            let all = Watched::builtin(GROUP, "v1", plural);
+            let which = name.iter().fold(all, |all, name| all.named(name));
+            let mirror = Mirror::new(watches, which, |it| serde_json::from_str(it.raw()).ok());
+            Kind { mirror, plural, client: watches.client().clone() }
+        };
+        Self {
+            validating: kind("validatingwebhookconfigurations"),
+            mutating: kind("mutatingwebhookconfigurations"),
+            name,
+        }
+    }
+
+    pub fn both(&self) -> [&Kind; 2] {
+        [&self.validating, &self.mutating]
+    }
+}
+
+impl Kind {
+    pub async fn patch(&self, name: &str, change: &Value) -> Result<bool, ApiError> {
+        let path = api::member(&api::collection(GROUP, "v1", "", self.plural), name);
+        patch(&self.client, &path, change).await
+    }
+}
+
+/// `change` names the version that it replaces. Returns false if somebody else came first.
+pub async fn patch(client: &Client, path: &str, change: &Value) -> Result<bool, ApiError> {
+    match api::write(client, api::Verb::StrategicPatch, path, change).await {
+        Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
+            Ok(false)
+        }
+        outcome => outcome.map(|_| true),
+    }
+}

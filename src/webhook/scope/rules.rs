@@ -1,0 +1,46 @@
+//! The `rules` of a mutating webhook.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+/// GKE Autopilot lets no mutating webhook see Nodes, `PersistentVolumes`, or these groups.
+const RESERVED_GROUPS: [&str; 3] = ["", "authentication.k8s.io", "certificates.k8s.io"];
+const CORE_RESOURCES: [&str; 12] = [
+    "configmaps",
+    "endpoints",
+    "limitranges",
+    "namespaces",
+    "persistentvolumeclaims",
+    "pods",
+    "podtemplates",
+    "replicationcontrollers",
+    "resourcequotas",
+    "secrets",
+    "serviceaccounts",
+    "services",
+];
+
+pub enum Resources {
+    All,
+    /// Those of these API groups, for a platform that refuses wildcards.
+    Listed(BTreeSet<String>),
+}
+
+impl Resources {
+    pub fn rules(&self, operations: &[&str]) -> Vec<Value> {
+        let rule = |groups: &[&str], resources: &[&str]| {
+            json!({
+                "operations": operations, "apiGroups": groups, "apiVersions": ["*"],
+                "resources": resources, "scope": "*",
+            })
+        };
+        let Self::Listed(groups) = self else {
+            return vec![rule(&["*"], &["*"])];
+        };
+        let groups = groups.iter().map(String::as_str).filter(|it| !RESERVED_GROUPS.contains(it));
+        let groups = Vec::from_iter(groups);
+        let others = (!groups.is_empty()).then(|| rule(&groups, &["*"]));
+        [rule(&[""], &CORE_RESOURCES)].into_iter().chain(others).collect()
+    }
+}
