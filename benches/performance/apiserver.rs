@@ -1,17 +1,17 @@
-//! What a client sees: dry-run patches through the API server, with a namespace for each webhook.
+//! What a client sees: dry-run patches through the API server, with a namespace for each set-up.
 
 use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::load::Endpoint;
 use crate::peers::Peer;
-use crate::support::{Client, Cluster, Guard, User};
+use crate::support::{Client, Cluster, Guard, User, await_rewrites, wait_until};
 use crate::workload::{self, Edit, Target};
 use crate::{median, percentile, table};
 
-const PATCHES: usize = 400;
+const PATCHES: usize = 600;
 
 fn register(cluster: &Cluster, endpoint: &Endpoint, namespace: &str) {
     let configuration = json!({
@@ -30,60 +30,103 @@ fn register(cluster: &Cluster, endpoint: &Endpoint, namespace: &str) {
 /// One way to admit a write.
 struct Lane {
     name: &'static str,
-    judges: bool,
+    denies: bool,
     target: Target,
 }
 
+#[derive(Clone, Copy)]
+enum Write {
+    Deployment(Edit),
+    PodStatus,
+}
+
 impl Lane {
-    fn patch_ms(&self, alice: &Client, edit: Edit) -> f64 {
-        let path = format!("{}?dryRun=All&fieldManager=kubectl-edit", self.target.path);
+    fn new(cluster: &Cluster, name: &'static str, labels: &Value) -> Self {
+        let target = Target::sync_to(
+            cluster,
+            &cluster.labelled_namespace("shop", labels),
+            workload::usual(),
+        );
+        let namespace = &target.app.namespace;
+        cluster.service_account(namespace, "web");
+        let pod = json!({"metadata": {"name": "web"}, "spec": workload::usual()["spec"]["template"]["spec"]});
+        cluster.post(&format!("/api/v1/namespaces/{namespace}/pods"), &pod).success();
+        Self { name, denies: matches!(name, "OPA" | "enforce"), target }
+    }
+
+    fn patch_ms(&self, client: &Client, write: Write, path: &str, patch: &Value) -> f64 {
         let start = Instant::now();
-        let reply = alice.strategic_patch(&path, &edit.patch());
+        let reply = client.strategic_patch(path, patch);
         let elapsed = start.elapsed();
         let denial = (!reply.succeeded()).then(|| reply.denial());
-        if self.judges {
-            edit.check(denial.as_deref());
-        } else {
-            assert_eq!(denial, None);
+        match write {
+            Write::Deployment(edit) if self.denies => edit.check(denial.as_deref()),
+            _ => assert_eq!(denial, None),
         }
         elapsed.as_secs_f64() * 1000.0
+    }
+
+    /// Who sends what, and where.
+    fn request(&self, write: Write) -> (User, String, Value) {
+        match write {
+            Write::Deployment(edit) => self.target.dry_run(edit),
+            Write::PodStatus => {
+                let namespace = &self.target.app.namespace;
+                let path = format!("/api/v1/namespaces/{namespace}/pods/web/status?dryRun=All");
+                (User::Alice, path, json!({"status": {"message": "running"}}))
+            }
+        }
     }
 }
 
 pub fn run(cluster: &Cluster) {
-    let lanes = [("none", false), ("no-op", false), ("OPA", true), ("driftlock", true)];
-    let lanes = lanes.map(|(name, judges)| Lane {
-        name,
-        judges,
-        target: Target::sync(cluster, workload::usual()),
-    });
+    let peers = ["none", "no-op", "OPA"].map(|name| Lane::new(cluster, name, &json!({})));
+    let guarded = ["audit", "enforce", "expose"]
+        .map(|mode| Lane::new(cluster, mode, &json!({"driftlock.dev/mode": mode})));
     let (no_op, opa) = (Peer::no_op(&cluster.certificate), Peer::opa(&cluster.certificate));
-    let guard = Guard::start(cluster, &[]);
-    let driftlock = Endpoint::of_guard("driftlock", &guard);
-    for (endpoint, lane) in [&no_op.endpoint, &opa.endpoint, &driftlock].iter().zip(&lanes[1..]) {
+    for (endpoint, lane) in [&no_op.endpoint, &opa.endpoint].iter().zip(&peers[1..]) {
         register(cluster, endpoint, &lane.target.app.namespace);
     }
+    // The chart's own configurations, which only leave out the peers' namespaces.
+    Guard::install_crds(cluster);
+    let guard = Guard::start(cluster, &[]);
+    let others = peers.each_ref().map(|it| it.target.app.namespace.as_str()).join(",");
+    guard.register_with(None, &[&format!("webhook.excludedNamespaces={{{others}}}")]);
+    for lane in &guarded {
+        await_rewrites(cluster, &lane.target.app.namespace);
+    }
+    let (_, path, patch) = guarded[2].request(Write::Deployment(Edit::Addition));
     let alice = cluster.user(User::Alice);
-    // Configurations take effect in the order of their creation.
-    crate::support::wait_until("the registrations", || {
-        let path = format!("{}?dryRun=All", lanes[3].target.path);
-        !alice.strategic_patch(&path, &Edit::Addition.patch()).succeeded()
+    wait_until("an exposure", || {
+        alice.strategic_patch(&path, &patch).text.contains("driftlock.dev/exposed")
     });
 
-    table(&["Patch", "Webhook", "p50 ms", "p99 ms", "p50 over the no-op's"]);
-    for edit in [Edit::Addition, Edit::Restart] {
-        let mut samples = [const { Vec::new() }; 4];
-        let mut order = [0, 1, 2, 3];
+    let lanes = Vec::from_iter(peers.iter().chain(&guarded));
+    table(&["Write", "Set-up", "p50 ms", "p99 ms", "p50 over", "Ratio"]);
+    for write in Edit::ALL.map(Write::Deployment).into_iter().chain([Write::PodStatus]) {
+        let mut turns = Vec::from_iter(lanes.iter().enumerate().map(|(index, lane)| {
+            let (user, path, patch) = lane.request(write);
+            (index, cluster.user(user), path, patch)
+        }));
+        let mut samples = vec![Vec::new(); lanes.len()];
         for _ in 0..PATCHES {
-            fastrand::shuffle(&mut order);
-            for index in order {
-                samples[index].push(lanes[index].patch_ms(&alice, edit));
+            fastrand::shuffle(&mut turns);
+            for (index, client, path, patch) in &turns {
+                samples[*index].push(lanes[*index].patch_ms(client, write, path, patch));
             }
         }
-        let floor = median(samples[1].clone());
+        let (title, floor) = match write {
+            Write::Deployment(edit) => (format!("{edit:?}"), 1),
+            Write::PodStatus => ("Pod's status".to_owned(), 0),
+        };
+        let (over, floor) = (lanes[floor].name, median(samples[floor].clone()));
         for (lane, samples) in lanes.iter().zip(samples) {
             let (p50, p99) = (median(samples.clone()), percentile(samples, 99));
-            println!("| {edit:?} | {} | {p50:.2} | {p99:.2} | {:.2} |", lane.name, p50 / floor);
+            println!(
+                "| {title} | {} | {p50:.2} | {p99:.2} | {over} | {:.2} |",
+                lane.name,
+                p50 / floor
+            );
         }
     }
 }

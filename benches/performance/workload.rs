@@ -73,6 +73,14 @@ pub enum Edit {
 impl Edit {
     pub const ALL: [Self; 3] = [Self::Addition, Self::Restart, Self::Sync];
 
+    /// The user and the field manager.
+    fn writer(self) -> (User, &'static str) {
+        match self {
+            Self::Sync => (User::Argo, "argocd-controller"),
+            Self::Addition | Self::Restart => (User::Alice, "kubectl-edit"),
+        }
+    }
+
     pub fn patch(self) -> Value {
         let template = match self {
             Self::Addition => return manifests::set_env("DEBUG", "true"),
@@ -92,7 +100,7 @@ impl Edit {
     }
 }
 
-/// A synced Deployment in an enforcing namespace.
+/// A synced Deployment, by default in an enforcing namespace.
 pub struct Target {
     pub app: App,
     pub path: String,
@@ -100,31 +108,37 @@ pub struct Target {
 
 impl Target {
     pub fn sync(cluster: &Cluster, manifest: Value) -> Self {
-        let namespace = cluster.namespace_in_mode("shop", "enforce");
-        let app = App::new(cluster, &namespace, SyncMode::Client);
+        Self::sync_to(cluster, &cluster.namespace_in_mode("shop", "enforce"), manifest)
+    }
+
+    pub fn sync_to(cluster: &Cluster, namespace: &str, manifest: Value) -> Self {
+        let app = App::new(cluster, namespace, SyncMode::Client);
         let path = app.path_of(&manifest);
         app.sync(&[manifest]);
         Self { app, path }
     }
 
-    /// The review of an edit, with both objects as the API server makes them.
-    pub fn review(&self, edit: Edit) -> String {
-        let (user, manager) = match edit {
-            Edit::Sync => (User::Argo, "argocd-controller"),
-            Edit::Addition | Edit::Restart => (User::Alice, "kubectl-edit"),
-        };
-        let client = &self.app.client;
-        let dry_run = format!("{}?dryRun=All&fieldManager={manager}", self.path);
-        let (old, mut patch) = (client.get(&self.path).success(), edit.patch());
+    /// Who makes the edit, the path of its dry run, and its patch.
+    pub fn dry_run(&self, edit: Edit) -> (User, String, Value) {
+        let (user, manager) = edit.writer();
+        let mut patch = edit.patch();
         if edit == Edit::Sync {
             // A sync brings a new manifest, which the guard searches for what Git has dropped.
+            let old = self.app.client.get(&self.path).success();
             let applied = old["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap();
             let mut manifest: Value = serde_json::from_str(applied).unwrap();
             let image = "/spec/template/spec/containers/0/image";
             *manifest.pointer_mut(image).unwrap() = patch.pointer(image).unwrap().clone();
             patch["metadata"]["annotations"][LAST_APPLIED] = json!(format!("{manifest}\n"));
         }
-        let new = client.strategic_patch(&dry_run, &patch).success();
-        reviews::update(user, manager, &old, &new)
+        (user, format!("{}?dryRun=All&fieldManager={manager}", self.path), patch)
+    }
+
+    /// The review of an edit, with both objects as the API server makes them.
+    pub fn review(&self, edit: Edit) -> String {
+        let (client, (user, path, patch)) = (&self.app.client, self.dry_run(edit));
+        let (old, new) =
+            (client.get(&self.path).success(), client.strategic_patch(&path, &patch).success());
+        reviews::update(user, edit.writer().1, &old, &new)
     }
 }

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use zstd_safe::{CCtx, CompressionLevel, DCtx, compress_bound};
+use zstd_safe::{CCtx, CompressionLevel, DCtx, compress_bound, get_frame_content_size};
 
-const LEVEL: CompressionLevel = 1;
+/// Higher levels gain nothing on texts this short.
+const LEVEL: CompressionLevel = 6;
 const MAX_DICTIONARY_BYTES: usize = 48 << 10;
 const MAX_SAMPLE_BYTES: usize = 6 << 10;
 /// Further kinds share one dictionary.
@@ -17,17 +18,14 @@ const MAX_KINDS: usize = 128;
 /// A manifest that shrinks less than this many times has something to teach the dictionary.
 const GOOD_RATIO: usize = 4;
 
-pub struct Packed {
-    bytes: Box<[u8]>,
-    length: usize,
-    dictionary: Arc<[u8]>,
-}
+/// What a manifest was compressed against. The box keeps each manifest's pointer to it thin.
+#[derive(Clone, Default)]
+pub struct Dictionary(Arc<Box<[u8]>>);
 
-impl Packed {
-    pub fn unpack(&self) -> Option<String> {
-        let mut text = Vec::with_capacity(self.length);
-        (DCtx::try_create()?.decompress_using_dict(&mut text, &self.bytes, &self.dictionary))
-            .ok()?;
+impl Dictionary {
+    pub fn unpack(&self, bytes: &[u8]) -> Option<String> {
+        let mut text = Vec::with_capacity(get_frame_content_size(bytes).ok()??.try_into().ok()?);
+        DCtx::try_create()?.decompress_using_dict(&mut text, bytes, &self.0).ok()?;
         String::from_utf8(text).ok()
     }
 }
@@ -39,51 +37,42 @@ pub struct Packer(Mutex<Workbench>);
 struct Workbench {
     /// Its tables are too large to make anew for each manifest.
     compressor: CCtx<'static>,
-    dictionaries: HashMap<String, Dictionary>,
+    kinds: HashMap<String, Samples>,
 }
 
 #[derive(Default)]
-struct Dictionary {
-    in_use: Arc<[u8]>,
+struct Samples {
+    in_use: Dictionary,
     /// The next edition. Manifests keep theirs alive, so it comes into use only at twice the size.
-    samples: Vec<u8>,
+    next: Vec<u8>,
 }
 
 impl Packer {
-    /// `None` only for want of memory.
-    pub fn pack(&self, kind: &str, text: &str) -> Option<Packed> {
-        let Workbench { compressor, dictionaries } = &mut *self.0.lock();
-        let (dictionary, text) = (Self::dictionary(dictionaries, kind), text.as_bytes());
+    /// The compressed `text`, and what unpacks it. `None` only for want of memory.
+    pub fn pack(&self, kind: &str, text: &str) -> Option<(Vec<u8>, Dictionary)> {
+        let Workbench { compressor, kinds } = &mut *self.0.lock();
+        let has_own = kinds.len() < MAX_KINDS || kinds.contains_key(kind);
+        let samples = kinds.entry(if has_own { kind } else { "" }.to_owned()).or_default();
+        let (dictionary, text) = (samples.in_use.clone(), text.as_bytes());
         let mut bytes = Vec::with_capacity(compress_bound(text.len()));
-        (compressor.compress_using_dict(&mut bytes, text, &dictionary.in_use, LEVEL)).ok()?;
-        let packed = Packed {
-            // Copied, because shrinking the worst-case buffer in place leaves holes in the heap.
-            bytes: bytes.as_slice().into(),
-            length: text.len(),
-            dictionary: Arc::clone(&dictionary.in_use),
-        };
+        compressor.compress_using_dict(&mut bytes, text, &dictionary.0, LEVEL).ok()?;
         if bytes.len() * GOOD_RATIO > text.len() {
-            dictionary.learn(text);
+            samples.learn(text);
         }
-        Some(packed)
-    }
-
-    fn dictionary<'a>(all: &'a mut HashMap<String, Dictionary>, kind: &str) -> &'a mut Dictionary {
-        let has_own = all.len() < MAX_KINDS || all.contains_key(kind);
-        all.entry(if has_own { kind.to_owned() } else { String::new() }).or_default()
+        Some((bytes, dictionary))
     }
 }
 
-impl Dictionary {
+impl Samples {
     fn learn(&mut self, text: &[u8]) {
-        if self.in_use.len() >= MAX_DICTIONARY_BYTES {
+        if self.in_use.0.len() >= MAX_DICTIONARY_BYTES {
             return;
         }
-        self.samples.extend(text.iter().take(MAX_SAMPLE_BYTES));
-        if self.samples.len() >= MAX_DICTIONARY_BYTES {
-            self.in_use = std::mem::take(&mut self.samples).into();
-        } else if self.samples.len() >= 2 * self.in_use.len() {
-            self.in_use = self.samples.as_slice().into();
+        self.next.extend(text.iter().take(MAX_SAMPLE_BYTES));
+        if self.next.len() >= MAX_DICTIONARY_BYTES {
+            self.in_use = Dictionary(Arc::new(std::mem::take(&mut self.next).into()));
+        } else if self.next.len() >= 2 * self.in_use.0.len() {
+            self.in_use = Dictionary(Arc::new(self.next.as_slice().into()));
         }
     }
 }
@@ -101,8 +90,8 @@ mod tests {
         ) {
             let packer = Packer::default();
             let packed: Vec<_> = texts.iter().map(|(kind, text)| packer.pack(kind, text).unwrap()).collect();
-            for ((_, text), packed) in texts.iter().zip(&packed) {
-                prop_assert_eq!(&packed.unpack().unwrap(), text);
+            for ((_, text), (bytes, dictionary)) in texts.iter().zip(&packed) {
+                prop_assert_eq!(&dictionary.unpack(bytes).unwrap(), text);
             }
         }
     }
@@ -116,11 +105,9 @@ mod tests {
             format!("{{\"name\":\"{name}\",{}}}", fields.join(","))
         };
         let packer = Packer::default();
-        let (first, second) = (
-            packer.pack("Widget", &manifest("a")).unwrap(),
-            packer.pack("Widget", &manifest("b")).unwrap(),
-        );
-        assert!(first.bytes.len() > first.length / 3);
-        assert!(second.bytes.len() < second.length / 10, "{}", second.bytes.len());
+        let [first, second] =
+            ["a", "b"].map(|name| packer.pack("Widget", &manifest(name)).unwrap().0.len());
+        assert!(first > manifest("a").len() / 3);
+        assert!(second < manifest("b").len() / 10, "{second}");
     }
 }

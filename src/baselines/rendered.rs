@@ -1,8 +1,9 @@
 //! An Application's manifests at one snapshot, as the store holds them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::packed::{Packed, Packer};
+use super::packed::{Dictionary, Packer};
 use crate::argo::Snapshot;
 use crate::object::ObjectRef;
 use crate::render::{Manifests, fingerprint};
@@ -11,62 +12,87 @@ pub struct Rendered {
     pub snapshot: Snapshot,
     /// The fingerprint of all else that went into the render.
     pub circumstances: u64,
-    /// Sorted by identity.
-    objects: Box<[Object]>,
+    /// Most commits change nothing of an Application, so its snapshots can share these.
+    objects: Arc<Objects>,
 }
 
-pub struct Object {
+/// In two allocations. One for each manifest would take a sixth more memory.
+struct Objects {
+    /// Sorted by identity.
+    entries: Box<[Entry]>,
+    /// The compressed manifests, in that order.
+    bytes: Box<[u8]>,
+}
+
+struct Entry {
     /// Of group, kind and name.
     identity: u64,
     namespace: u64,
     content: u64,
-    packed: Arc<Packed>,
+    /// Where its bytes end.
+    end: usize,
+    dictionary: Dictionary,
+}
+
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    entry: &'a Entry,
+    bytes: &'a [u8],
 }
 
 impl Rendered {
-    /// Masks Secrets, and shares each manifest that one of `others` holds already.
+    /// Masks Secrets, and compresses no manifest that one of `others` holds already.
     pub fn new(
-        manifests: Manifests,
+        mut manifests: Manifests,
         circumstances: u64,
         others: &[Arc<Self>],
         packer: &Packer,
     ) -> Option<Self> {
-        let mut objects = Vec::with_capacity(manifests.objects.len());
+        manifests.objects.sort_by_cached_key(|it| identity(&it.object));
+        let (mut entries, mut parts) = (Vec::with_capacity(manifests.objects.len()), Vec::new());
         for mut manifest in manifests.objects {
             manifest.mask_secret();
             let (name, content) = (&manifest.object, fingerprint(&manifest.text));
             let mut held = others.iter().filter_map(|other| other.find(name));
-            objects.push(Object {
-                identity: identity(name),
-                namespace: fingerprint(&name.namespace),
-                content,
-                packed: match held.find(|held| held.content == content) {
-                    Some(held) => Arc::clone(&held.packed),
-                    None => Arc::new(packer.pack(&name.kind, &manifest.text)?),
-                },
-            });
+            let (bytes, dictionary) = match held.find(|held| held.entry.content == content) {
+                Some(held) => (Cow::Borrowed(held.bytes), held.entry.dictionary.clone()),
+                None => packer.pack(&name.kind, &manifest.text).map(|(it, by)| (it.into(), by))?,
+            };
+            let end = entries.last().map_or(0, |it: &Entry| it.end) + bytes.len();
+            let namespace = fingerprint(&name.namespace);
+            entries.push(Entry { identity: identity(name), namespace, content, end, dictionary });
+            parts.push(bytes);
         }
-        objects.sort_by_key(|object| object.identity);
-        Some(Self { snapshot: manifests.snapshot, circumstances, objects: objects.into() })
+        let key = |it: &Entry| (it.identity, it.namespace, it.content);
+        let same =
+            others.iter().find(|it| it.objects.entries.iter().map(key).eq(entries.iter().map(key)));
+        let objects = match same {
+            Some(other) => Arc::clone(&other.objects),
+            None => Arc::new(Objects { entries: entries.into(), bytes: parts.concat().into() }),
+        };
+        Some(Self { snapshot: manifests.snapshot, circumstances, objects })
     }
 
     /// A cluster-scoped object is found whatever namespace its manifest was given.
-    pub fn find(&self, name: &ObjectRef) -> Option<&Object> {
+    pub fn find(&self, name: &ObjectRef) -> Option<Object<'_>> {
+        let Objects { entries, bytes } = &*self.objects;
         let (identity, namespace) = (identity(name), fingerprint(&name.namespace));
-        let end = self.objects.partition_point(|object| object.identity <= identity);
-        (self.objects.get(..end)?.iter().rev())
-            .take_while(|object| object.identity == identity)
-            .find(|object| name.namespace.is_empty() || object.namespace == namespace)
+        let end = entries.partition_point(|entry| entry.identity <= identity);
+        let (index, entry) = (entries.get(..end)?.iter().enumerate().rev())
+            .take_while(|(_, entry)| entry.identity == identity)
+            .find(|(_, entry)| name.namespace.is_empty() || entry.namespace == namespace)?;
+        let start = entries.get(..index)?.last().map_or(0, |it| it.end);
+        Some(Object { entry, bytes: bytes.get(start..entry.end)? })
     }
 }
 
-impl Object {
-    pub fn text(&self) -> Option<String> {
-        self.packed.unpack()
+impl Object<'_> {
+    pub fn text(self) -> Option<String> {
+        self.entry.dictionary.unpack(self.bytes)
     }
 
-    pub fn equals(&self, other: &Self) -> bool {
-        self.content == other.content
+    pub fn equals(self, other: Self) -> bool {
+        self.entry.content == other.entry.content
     }
 }
 

@@ -91,7 +91,7 @@ impl Store {
         if stale {
             target.or(synced)?;
         }
-        let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(synced)));
+        let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(*synced)));
         let revisions = held.target.snapshot.revisions();
         let synced_revisions = held.synced.as_ref().map(|synced| synced.snapshot.revisions());
         Some(Desired {

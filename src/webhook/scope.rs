@@ -63,8 +63,14 @@ impl Sightings {
             && self.unlisted.insert(namespace.to_owned())
     }
 
-    fn not_in(&mut self, listed: Option<Exposed>) -> BTreeSet<String> {
-        self.unlisted.retain(|name| !listed.as_ref().is_some_and(|it| it.contains(name)));
+    /// Any caller can make up a namespace, and a malformed one would spoil the whole selector.
+    fn not_in(
+        &mut self,
+        listed: Option<Exposed>,
+        exists: impl Fn(&str) -> bool,
+    ) -> BTreeSet<String> {
+        let is_listed = |name: &str| listed.as_ref().is_some_and(|it| it.contains(name));
+        self.unlisted.retain(|name| exists(name) && !is_listed(name));
         self.listed = listed;
         self.unlisted.clone()
     }
@@ -200,8 +206,9 @@ impl Keeper {
         let namespaces = self.caches.namespaces.all();
         let kept = self.kept.entry(name.to_owned()).or_default();
         let mut exposed = Exposed::of(mutating, kept.exposed.take());
-        let unlisted = self.scope.sightings.lock().not_in(Exposed::listed_in(mutating));
-        exposed.keep(|name| name.is_empty() || namespaces.contains_key(name), &unlisted);
+        let exists = |name: &str| name.is_empty() || namespaces.contains_key(name);
+        let unlisted = self.scope.sightings.lock().not_in(Exposed::listed_in(mutating), exists);
+        exposed.keep(exists, &unlisted);
         let policies = self.caches.policies.snapshot().clone();
         let needs = Needs::new(policies.rewrites(Timestamp::now()), &namespaces);
         let plan = Plan { needs, exposed: kept.exposed.insert(exposed), validating: &validating };

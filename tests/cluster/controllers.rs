@@ -171,14 +171,21 @@ fn repeats_are_one_record_and_no_access_review_is_made_without_a_finding() {
     let role = helm_template(&[])
         .into_iter()
         .find(|it| it["kind"] == "ClusterRole" && it["metadata"]["name"] == "driftlock");
-    let (reviews, others): (Vec<_>, Vec<_>) = role.unwrap()["rules"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .cloned()
-        .partition(|it| it["resources"][0] == "subjectaccessreviews");
+    let configuration = format!("driftlock-{home}");
+    let rules = role.unwrap()["rules"].to_string();
+    let rules = rules.replace(
+        r#""resourceNames":["driftlock"]"#,
+        &format!(r#""resourceNames":["{configuration}"]"#),
+    );
+    let (reviews, others): (Vec<_>, Vec<_>) =
+        (serde_json::from_str::<Vec<Value>>(&rules).unwrap().into_iter())
+            .partition(|it| it["resources"][0] == "subjectaccessreviews");
     cluster.grant(&account(&home, "guard"), "", &json!(others));
-    let mut guard = Guard::start_as(cluster, &cluster.service_account(&home, "guard"), &[]);
+    let mut guard = Guard::start_as(
+        cluster,
+        &cluster.service_account(&home, "guard"),
+        &["--webhook-configuration", &configuration],
+    );
     guard.register(&home);
     let (app, web) = (App::new(cluster, &home, SyncMode::Client), manifests::deployment("web"));
     app.sync(std::slice::from_ref(&web));

@@ -10,7 +10,7 @@ use crate::support::hook::Hook;
 use crate::support::manifests::{application_crd, config_map, deployment, set_env};
 use crate::support::recorded::{self, Expect};
 use crate::support::{
-    App, Client, Cluster, Guard, Scratch, SyncMode, TRACKING_ID, User, wait_until,
+    App, Client, Cluster, Guard, Options, Scratch, SyncMode, TRACKING_ID, User, wait_until,
 };
 
 pub fn app(cluster: &Cluster, mode: SyncMode) -> App {
@@ -206,7 +206,8 @@ fn objects_are_selected_as_with_kubectl() {
 
 #[test]
 fn policies_and_exceptions_are_honoured() {
-    let cluster = Cluster::shared();
+    // Another test's guard would start noting the exception's edits.
+    let cluster = &Cluster::private(Options::default());
     Guard::install_crds(cluster);
     let (app, map) = (app(cluster, SyncMode::Client), config_map("settings"));
     app.sync(std::slice::from_ref(&map));

@@ -66,7 +66,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
-    verbs: [list, watch, patch]
+    verbs: [list, watch{{ if .Values.webhook.mutating }}, patch{{ end }}]
 ---
 {{ include "driftlock.binding" (dict "root" . "kind" "ClusterRole" "suffix" "" "accounts" $accounts) }}
 {{- if eq .Values.tls.source "self" }}

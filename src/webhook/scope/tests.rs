@@ -85,3 +85,10 @@ fn rules_that_somebody_else_keeps_are_left_alone() {
     let by_hand = configuration(&json!({}), &json!([{"name": MUTATE}]));
     assert_eq!(patch(&by_hand, Rewrites::All, &["none"], &Exposed::Anywhere), Value::Null);
 }
+
+#[test]
+fn a_namespace_that_a_caller_makes_up_is_not_listed() {
+    let mut sightings = super::Sightings::default();
+    assert!(sightings.add("shop") && sightings.add("not a name") && !sightings.add("shop"));
+    assert_eq!(Vec::from_iter(sightings.not_in(None, |name| name == "shop")), ["shop"]);
+}

@@ -258,8 +258,11 @@ fn a_stale_annotation_hides_no_drift() {
 
     let guard = Guard::start(cluster, &[]);
     guard.register(&app.namespace);
-    let mut next = git.clone();
-    next["data"]["b"] = json!("1");
-    app.sync(&[next]);
-    assert_eq!(app.live(&git)["metadata"]["annotations"].get(EXPOSED), None);
+    // This guard has never seen the object, and learns of it from the first sync.
+    let (mut next, mut keys) = (git.clone(), 0..);
+    wait_until("a sync to drop the annotation", || {
+        next["data"][format!("key{}", keys.next().unwrap())] = json!("1");
+        app.sync(std::slice::from_ref(&next));
+        app.live(&git)["metadata"]["annotations"].get(EXPOSED).is_none()
+    });
 }

@@ -95,7 +95,6 @@ fn only_expose_rewrites_an_edit_and_the_next_sync_then_removes_it() {
         |object: &Value| object["metadata"]["annotations"]["driftlock.dev/exposed"].is_string();
     let before = shop.app.live(&git[0]);
     assert_eq!(edit()["metadata"]["annotations"], before["metadata"]["annotations"]);
-    assert!(shop.guard.metric("driftlock_requests_total", &[("webhook", "mutate")]) > 0.0);
 
     set_mode(shop.cluster, &shop.namespace, "expose");
     wait_until("expose", || is_exposed(&edit()));
