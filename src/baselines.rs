@@ -7,6 +7,7 @@
 mod application;
 mod argocd;
 mod backoff;
+mod blocks;
 mod config;
 mod fetcher;
 mod follow;

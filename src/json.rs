@@ -1,6 +1,7 @@
 //! Reading JSON and YAML, and printing text safely.
 
 mod document;
+pub mod embedded;
 pub mod text;
 pub mod yaml;
 

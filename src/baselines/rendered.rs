@@ -1,12 +1,12 @@
 //! An Application's manifests at one snapshot, as the store holds them.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::blocks::Block;
 use super::packed::{Dictionary, Packer};
 use crate::argo::Snapshot;
 use crate::object::ObjectRef;
-use crate::render::{Manifests, fingerprint};
+use crate::render::{Manifest, Manifests, fingerprint};
 
 pub struct Rendered {
     pub snapshot: Snapshot,
@@ -16,19 +16,23 @@ pub struct Rendered {
     objects: Arc<Objects>,
 }
 
-/// In two allocations. One for each manifest would take a sixth more memory.
 struct Objects {
     /// Sorted by identity.
     entries: Box<[Entry]>,
     /// The compressed manifests, in that order.
-    bytes: Box<[u8]>,
+    block: Block,
 }
 
-struct Entry {
+#[derive(PartialEq, Eq)]
+struct Key {
     /// Of group, kind and name.
     identity: u64,
     namespace: u64,
     content: u64,
+}
+
+struct Entry {
+    key: Key,
     /// Where its bytes end.
     end: usize,
     dictionary: Dictionary,
@@ -37,62 +41,69 @@ struct Entry {
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
     entry: &'a Entry,
-    bytes: &'a [u8],
+    block: &'a Block,
+    start: usize,
 }
 
 impl Rendered {
-    /// Masks Secrets, and compresses no manifest that one of `others` holds already.
+    /// Masks Secrets, and shares the manifests of one of `others` that has the same.
     pub fn new(
-        mut manifests: Manifests,
+        manifests: Manifests,
         circumstances: u64,
         others: &[Arc<Self>],
         packer: &Packer,
     ) -> Option<Self> {
-        manifests.objects.sort_by_cached_key(|it| identity(&it.object));
-        let (mut entries, mut parts) = (Vec::with_capacity(manifests.objects.len()), Vec::new());
-        for mut manifest in manifests.objects {
-            manifest.mask_secret();
-            let (name, content) = (&manifest.object, fingerprint(&manifest.text));
-            let mut held = others.iter().filter_map(|other| other.find(name));
-            let (bytes, dictionary) = match held.find(|held| held.entry.content == content) {
-                Some(held) => (Cow::Borrowed(held.bytes), held.entry.dictionary.clone()),
-                None => packer.pack(&name.kind, &manifest.text).map(|(it, by)| (it.into(), by))?,
-            };
-            let end = entries.last().map_or(0, |it: &Entry| it.end) + bytes.len();
-            let namespace = fingerprint(&name.namespace);
-            entries.push(Entry { identity: identity(name), namespace, content, end, dictionary });
-            parts.push(bytes);
-        }
-        let key = |it: &Entry| (it.identity, it.namespace, it.content);
-        let same =
-            others.iter().find(|it| it.objects.entries.iter().map(key).eq(entries.iter().map(key)));
-        let objects = match same {
-            Some(other) => Arc::clone(&other.objects),
-            None => Arc::new(Objects { entries: entries.into(), bytes: parts.concat().into() }),
+        let Manifests { snapshot, objects: mut manifests, .. } = manifests;
+        manifests.iter_mut().for_each(Manifest::mask_secret);
+        manifests.sort_by_cached_key(|it| identity(&it.object));
+        let keys = Vec::from_iter(manifests.iter().map(Key::of));
+        let mut held = others.iter().map(|other| &other.objects);
+        let objects = match held.find(|it| it.entries.iter().map(|it| &it.key).eq(&keys)) {
+            Some(same) => Arc::clone(same),
+            None => Arc::new(Objects::pack(&manifests, keys, packer)?),
         };
-        Some(Self { snapshot: manifests.snapshot, circumstances, objects })
+        Some(Self { snapshot, circumstances, objects })
     }
 
     /// A cluster-scoped object is found whatever namespace its manifest was given.
     pub fn find(&self, name: &ObjectRef) -> Option<Object<'_>> {
-        let Objects { entries, bytes } = &*self.objects;
+        let Objects { entries, block } = &*self.objects;
         let (identity, namespace) = (identity(name), fingerprint(&name.namespace));
-        let end = entries.partition_point(|entry| entry.identity <= identity);
+        let end = entries.partition_point(|entry| entry.key.identity <= identity);
         let (index, entry) = (entries.get(..end)?.iter().enumerate().rev())
-            .take_while(|(_, entry)| entry.identity == identity)
-            .find(|(_, entry)| name.namespace.is_empty() || entry.namespace == namespace)?;
+            .take_while(|(_, entry)| entry.key.identity == identity)
+            .find(|(_, entry)| name.namespace.is_empty() || entry.key.namespace == namespace)?;
         let start = entries.get(..index)?.last().map_or(0, |it| it.end);
-        Some(Object { entry, bytes: bytes.get(start..entry.end)? })
+        Some(Object { entry, block, start })
+    }
+}
+
+impl Key {
+    fn of(Manifest { object, text }: &Manifest) -> Self {
+        let (namespace, content) = (fingerprint(&object.namespace), fingerprint(text));
+        Self { identity: identity(object), namespace, content }
+    }
+}
+
+impl Objects {
+    fn pack(manifests: &[Manifest], keys: Vec<Key>, packer: &Packer) -> Option<Self> {
+        let (mut entries, mut all) = (Vec::with_capacity(keys.len()), Vec::new());
+        for (manifest, key) in manifests.iter().zip(keys) {
+            let (bytes, dictionary) = packer.pack(&manifest.object.kind, &manifest.text)?;
+            all.extend(bytes);
+            entries.push(Entry { key, end: all.len(), dictionary });
+        }
+        Some(Self { entries: entries.into(), block: packer.blocks.keep(&all) })
     }
 }
 
 impl Object<'_> {
     pub fn text(self) -> Option<String> {
-        self.entry.dictionary.unpack(self.bytes)
+        self.entry.dictionary.unpack(&self.block.read(self.start..self.entry.end)?)
     }
 
     pub fn equals(self, other: Self) -> bool {
-        self.entry.content == other.entry.content
+        self.entry.key.content == other.entry.key.content
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::application::{Inventory, KnownApplication, listing_key};
+use super::rendered::Object;
 use crate::argo::{
     AppName, ArgoFacts, Desired, Fact, IgnoreRules, Installation, Listed, Provenance, Source,
 };
@@ -92,6 +93,8 @@ impl Store {
             target.or(synced)?;
         }
         let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(*synced)));
+        // A manifest that cannot be read back must not pass for one that Git lacks.
+        let text = |object: Option<Object<'_>>| object.map_or(Some(None), |it| it.text().map(Some));
         let revisions = held.target.snapshot.revisions();
         let synced_revisions = held.synced.as_ref().map(|synced| synced.snapshot.revisions());
         Some(Desired {
@@ -103,8 +106,8 @@ impl Store {
                 revisions,
                 stale,
             },
-            target: target.and_then(super::rendered::Object::text),
-            synced: synced.and_then(super::rendered::Object::text),
+            target: text(target)?,
+            synced: text(synced)?,
         })
     }
 

@@ -8,6 +8,7 @@ use super::filter::Filter;
 use super::{Decision, Operation, Request, Verdict};
 use crate::argo::{Applied, Baseline, Evidence, LAST_APPLIED, Provenance, SYNC_MANAGER, Source};
 use crate::compare::{Change, Leaf, LeafKind, Pass};
+use crate::json::embedded::differ_only_in;
 use crate::json::{Document, Json};
 use crate::object::{Lookup, Owner, Owners, Path, PathSet};
 use crate::policy::{Ruling, Strictness, Who};
@@ -15,7 +16,7 @@ use crate::policy::{Ruling, Strictness, Who};
 /// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
 pub fn record<'a>(request: &Request<'_>, case: impl FnOnce() -> Case<'a>) -> Option<Verdict> {
     let (old, new) = request.versions().filter(|_| !request.dry_run)?;
-    let old = old.filter(|old| declares_anew(request, *old, new))?;
+    let old = old.filter(|old| declares_anew(request, *old, new) && !is_new_version(*old, new))?;
     let case = case();
     let sync = Sync::of(&case, old, new)?;
     if sync.dropped.is_empty() {
@@ -38,6 +39,17 @@ pub fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> boo
         && request.sub_resource.is_empty()
         && request.names_sync_manager()
         && declarations(old) != declarations(new)
+}
+
+/// Whether a client-side sync changes only images, labels and annotations' values, as most do.
+/// It then drops nothing, and neither manifest has to be read.
+fn is_new_version(old: Json<'_>, new: Json<'_>) -> bool {
+    // No list has such a field for its key, so a new value is never a new item.
+    let is_plain = |field: &str| field == "image" || field.contains('/');
+    match [old, new].map(declarations) {
+        [[Some(before), None], [Some(now), None]] => differ_only_in(before, now, is_plain),
+        _ => false,
+    }
 }
 
 /// The text of last-applied, and of Argo CD's Apply entry.

@@ -24,7 +24,8 @@ fn a_failed_look_up_is_never_taken_for_an_answer() {
         (format!("--clusterrole={namespace}"), format!("--serviceaccount={namespace}:guard"));
     cluster.kubectl(&["create", "clusterrolebinding", &namespace, &name, &account]).success();
     let guard = Guard::start_as(cluster, &cluster.service_account(&namespace, "guard"), &[]);
-    guard.register_with(Some(&namespace), &["webhook.failurePolicy=Fail", "webhook.mutating=false"]);
+    guard
+        .register_with(Some(&namespace), &["webhook.failurePolicy=Fail", "webhook.mutating=false"]);
     let (app, web) =
         (App::new(cluster, &namespace, SyncMode::Client), manifests::deployment("web"));
     app.sync(std::slice::from_ref(&web));
