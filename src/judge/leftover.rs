@@ -41,13 +41,18 @@ pub fn declares_anew(request: &Request<'_>, old: Json<'_>, new: Json<'_>) -> boo
         && declarations(old) != declarations(new)
 }
 
-/// Whether a client-side sync changes only images, labels and annotations' values, as most do.
-/// It then drops nothing, and neither manifest has to be read.
+/// Whether a client-side sync changes only images and the values of prefixed labels and annotations,
+/// as most do. It then drops nothing, and neither manifest has to be read.
 fn is_new_version(old: Json<'_>, new: Json<'_>) -> bool {
     // No list has such a field for its key, so a new value is never a new item.
     let is_plain = |field: &str| field == "image" || field.contains('/');
+    // After somebody else's `kubectl apply`, last-applied does not say what Git declared.
+    let is_argo_cds =
+        |it: &Owner<'_>| it.manager == SYNC_MANAGER && it.owns_annotation(LAST_APPLIED);
     match [old, new].map(declarations) {
-        [[Some(before), None], [Some(now), None]] => differ_only_in(before, now, is_plain),
+        [[Some(before), None], [Some(now), None]] => {
+            differ_only_in(before, now, is_plain) && Owners::of(Some(old)).iter().any(is_argo_cds)
+        }
         _ => false,
     }
 }

@@ -15,6 +15,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -22,8 +23,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use self::plan::{Exposed, Needs, Plan};
-pub use self::plan::{MUTATE, VALIDATE};
+pub use self::plan::{CREATES, MUTATE, VALIDATE};
+use self::plan::{Exposed, Needs, Plan, is_managed};
 use self::rules::Resources;
 use super::configurations::{Configuration, Configurations};
 use super::tls::Tls;
@@ -33,10 +34,14 @@ use crate::judge::Request;
 
 /// Lets the other watches bring what another replica has just acted on.
 const SETTLE: Duration = Duration::from_millis(30);
-/// After each write, so that replicas with different flags take turns slowly during a rollout.
+/// After each write. It doubles while another replica, with other flags, undoes the write.
 const REST: Duration = Duration::from_millis(500);
 /// For what no watch announces: a new certificate, or a new API group.
 const RECHECK: Duration = Duration::from_secs(10);
+
+/// What admission answers with.
+const REFUSALS: [StatusCode; 3] =
+    [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN, StatusCode::UNPROCESSABLE_ENTITY];
 
 /// What the calls and the keeper share.
 #[derive(Default)]
@@ -107,6 +112,7 @@ impl Scope {
             tls: Arc::clone(tls),
             configurations: all,
             kept: HashMap::new(),
+            rest: REST,
         };
         tokio::spawn(keeper.run());
     }
@@ -119,11 +125,12 @@ struct Keeper {
     configurations: Configurations,
     /// By the configuration's name.
     kept: HashMap<String, Kept>,
+    rest: Duration,
 }
 
 #[derive(Default)]
 struct Kept {
-    /// For when a sync with `Replace=true` has wiped the list.
+    /// For when a sync with `Replace=true` or a deletion has wiped the list.
     exposed: Option<Exposed>,
     /// A platform may add to what is written. The same patch is then not sent again.
     last_patch: Value,
@@ -142,7 +149,7 @@ impl Keeper {
             let has_tried = is_current && self.step().await;
             drop(waiters);
             if has_tried {
-                sleep(REST).await;
+                sleep(self.rest).await;
             }
             tokio::select! {
                 Ok(()) = namespaces.changed() => {}
@@ -164,7 +171,6 @@ impl Keeper {
     /// Returns whether it wrote, or tried to.
     async fn step(&mut self) -> bool {
         let own = self.own_configurations();
-        self.kept.retain(|name, _| own.iter().any(|(own, ..)| own == name));
         let (mut failure, mut has_written) = (None, false);
         for (name, version, configuration) in own {
             match self.update(&name, &version, &configuration).await {
@@ -211,9 +217,11 @@ impl Keeper {
         exposed.keep(exists, &unlisted);
         let policies = self.caches.policies.snapshot().clone();
         let needs = Needs::new(policies.rewrites(Timestamp::now()), &namespaces);
-        let plan = Plan { needs, exposed: kept.exposed.insert(exposed), validating: &validating };
+        // Under an older chart, replicas that keep no list may be exposing objects.
+        kept.exposed = is_managed(mutating).then(|| exposed.clone());
+        let plan = Plan { needs, exposed: &exposed, validating: &validating };
 
-        let listed = Resources::Listed(self.caches.schemas.groups());
+        let listed = Resources::listed(self.caches.schemas.groups(), mutating);
         let (Some(wildcard), Some(listed)) = (
             plan.patch(mutating, version, &Resources::All),
             plan.patch(mutating, version, &listed),
@@ -226,13 +234,16 @@ impl Keeper {
         let kind = &self.configurations.mutating;
         let (is_written, patch) = match kind.patch(name, &wildcard).await {
             // GKE Autopilot refuses wildcards.
-            Err(refusal @ ApiError::Refused { code, .. }) if code.is_client_error() => {
+            Err(refusal @ ApiError::Refused { code, .. }) if REFUSALS.contains(&code) => {
                 (kind.patch(name, &listed).await.or(Err(refusal))?, listed)
             }
             outcome => (outcome?, wildcard),
         };
         if is_written {
             info!(configuration = name, "wrote the rules of the mutating webhooks");
+            let is_repeat = (patch.get("webhooks"))
+                .is_some_and(|it| Some(it) == kept.last_patch.get("webhooks"));
+            self.rest = if is_repeat { RECHECK.min(self.rest * 2) } else { REST };
             kept.last_patch = patch;
         }
         Ok(is_written)

@@ -157,8 +157,9 @@ impl Plan<'_> {
     ) -> Option<Value> {
         let main = mutating.webhook(MUTATE)?;
         let mut patch = json!({"metadata": {"resourceVersion": version}});
-        if !mutating.metadata.annotations.contains_key(MANAGED) {
-            // After a rollback the rules are the chart's own, and nobody would update the condition.
+        if !is_managed(mutating) {
+            // After a rollback the rules are the chart's own, and nobody would update the rest.
+            patch["metadata"]["annotations"] = json!({EXPOSED_IN: null});
             let webhook = json!({"name": MUTATE, "matchConditions": [condition_patch(None)]});
             patch["webhooks"] = json!([webhook]);
             return condition_of(main).map(|_| patch);
@@ -241,6 +242,10 @@ impl Wanted {
             })
         })
     }
+}
+
+pub fn is_managed(mutating: &Configuration) -> bool {
+    mutating.metadata.annotations.contains_key(MANAGED)
 }
 
 fn condition_of(webhook: &Registered) -> Option<&str> {

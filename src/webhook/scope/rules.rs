@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::webhook::configurations::Configuration;
+
 /// GKE Autopilot lets no mutating webhook see Nodes, `PersistentVolumes`, or these groups.
 const RESERVED_GROUPS: [&str; 3] = ["", "authentication.k8s.io", "certificates.k8s.io"];
 const CORE_RESOURCES: [&str; 12] = [
@@ -28,6 +30,14 @@ pub enum Resources {
 }
 
 impl Resources {
+    /// A replica that has yet to learn of a group must not take it out of the `live` rules.
+    pub fn listed(mut groups: BTreeSet<String>, live: &Configuration) -> Self {
+        let rules = live.webhooks.iter().flat_map(|it| &it.rules);
+        let named = rules.flat_map(|it| it.api_groups.iter().flatten());
+        groups.extend(named.filter(|it| *it != "*").cloned());
+        Self::Listed(groups)
+    }
+
     pub fn rules(&self, operations: &[&str]) -> Vec<Value> {
         let rule = |groups: &[&str], resources: &[&str]| {
             json!({

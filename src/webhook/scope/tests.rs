@@ -92,3 +92,11 @@ fn a_namespace_that_a_caller_makes_up_is_not_listed() {
     assert!(sightings.add("shop") && sightings.add("not a name") && !sightings.add("shop"));
     assert_eq!(Vec::from_iter(sightings.not_in(None, |name| name == "shop")), ["shop"]);
 }
+
+#[test]
+fn a_group_that_another_replica_has_listed_stays() {
+    let rules = json!([{"apiGroups": ["*"]}, {"apiGroups": ["apps"]}]);
+    let live = configuration(&json!({}), &json!([{"name": MUTATE, "rules": rules}]));
+    let listed = Resources::listed(["batch".to_owned(), String::new()].into(), &live);
+    assert_eq!(listed.rules(&["CREATE"])[1]["apiGroups"], json!(["apps", "batch"]));
+}

@@ -11,8 +11,12 @@ use crate::support::{Cluster, Scratch, SyncMode, User, manifests, repository};
 
 /// The findings of each object, by its name.
 fn by_name<'a>(entries: impl IntoIterator<Item = &'a Value>) -> BTreeMap<String, Value> {
-    let entry =
-        |it: &Value| Some((it["object"]["name"].as_str()?.to_owned(), it["findings"].clone()));
+    let entry = |it: &Value| {
+        // Findings follow the order of the object's keys, which the recorder sorts.
+        let mut findings = it["findings"].as_array()?.clone();
+        findings.sort_by_key(Value::to_string);
+        Some((it["object"]["name"].as_str()?.to_owned(), findings.into()))
+    };
     entries.into_iter().filter_map(entry).collect()
 }
 
@@ -90,16 +94,18 @@ fn all_commands_agree(mode: SyncMode) {
         // and all of a list that is owned as one value. Of a replaced item it sees the new one
         // alone, because the record of who owned the old one went with it.
         let is_suspected = |path: &&str| {
-            live.iter().any(|it| path.starts_with(it))
+            // Nor does it see the default of a volume whose source was removed.
+            (path.ends_with(".emptyDir") && !edit.to_string().contains("emptyDir"))
+                || live.iter().any(|it| path.starts_with(it))
                 || (!live.is_empty() && is_removal(served.get(name), path))
         };
         let is_alike = at_admission == live
             || (mode != SyncMode::Client && at_admission.iter().all(is_suspected));
-        if served.get(name) != reviewed.get(name) || !is_alike {
-            let reviewed = hidden_paths(reviewed.get(name));
-            wrong.push(format!(
-                "{edit}: serve {at_admission:?}, review {reviewed:?}, scan {live:?}"
-            ));
+        if served.get(name) != reviewed.get(name) {
+            let [served, reviewed] = [&served, &reviewed].map(|it| json!(it.get(name)));
+            wrong.push(format!("{edit}: serve {served}, review {reviewed}"));
+        } else if !is_alike {
+            wrong.push(format!("{edit}: serve {at_admission:?}, scan {live:?}"));
         }
     }
     assert!(wrong.is_empty(), "{mode:?}, DRIFTLOCK_SEED={seed}:\n{}", wrong.join("\n"));

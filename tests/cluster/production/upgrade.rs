@@ -8,7 +8,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use super::release::{FAIL_CLOSED, Release, Replica, SECRET, is_denial};
+use super::release::{CONFIGURATIONS, FAIL_CLOSED, Release, Replica, SECRET, is_denial};
 use super::stored;
 use crate::support::{
     App, Client, Output, Scratch, SyncMode, manifests, repository, run, wait_until,
@@ -123,7 +123,25 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     audited.sync(&git);
     assert_eq!(audited.live(&git[0])["data"], json!({"token": "keep"}));
     release.set_mode("expose");
-    wait_until("an exposure", || release.try_hidden_edit().text.contains("driftlock.dev/exposed"));
+    let await_exposure = || {
+        wait_until("an exposure", || {
+            release.try_hidden_edit().text.contains("driftlock.dev/exposed")
+        })
+    };
+    await_exposure();
+
+    // And back, as the changelog says.
+    cluster.kubectl(&["delete", "mutatingwebhookconfiguration", "driftlock"]).success();
+    release.helm(&["rollback", "driftlock"]).success();
+    let _old = start_released(&release, &[]);
+    replicas.into_iter().map(stop).for_each(drop);
+    await_exposure();
+    let mutating = cluster.get(&format!("{}/driftlock", CONFIGURATIONS[1])).text;
+    assert!(
+        !mutating.contains("exposed-in") && !mutating.contains("needs-a-rewrite"),
+        "{mutating}"
+    );
+    assert!(before == certificates(), "a rollback keeps the certificates");
 }
 
 /// What the fixtures of [`stored`] are made by, with `DRIFTLOCK_REGENERATE=1`.
