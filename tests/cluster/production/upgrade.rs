@@ -126,7 +126,7 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     let await_exposure = || {
         wait_until("an exposure", || {
             release.try_hidden_edit().text.contains("driftlock.dev/exposed")
-        })
+        });
     };
     await_exposure();
 
