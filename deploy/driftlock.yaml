@@ -1501,12 +1501,10 @@ webhooks:
         path: /mutate
         port: 443
     matchConditions:
-      - name: not-a-lease-or-event
+      - name: may-be-drift
         expression: >-
           !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
-          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
-      - name: not-a-workload-controller
-        expression: >-
+          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events') &&
           !(request.userInfo.username in [
             'system:serviceaccount:kube-system:cronjob-controller',
             'system:serviceaccount:kube-system:daemon-set-controller',
@@ -1520,15 +1518,13 @@ webhooks:
             'system:serviceaccount:kube-system:replicaset-controller',
             'system:serviceaccount:kube-system:statefulset-controller',
             'system:kube-controller-manager',
-            'system:kube-scheduler'])
-      - name: possibly-managed
-        expression: >-
-          request.?subResource.orValue('') == 'scale' ||
+            'system:kube-scheduler']) &&
+          (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
-              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
   - name: mutate-creates.driftlock.dev
@@ -1543,12 +1539,10 @@ webhooks:
         path: /mutate
         port: 443
     matchConditions:
-      - name: not-a-lease-or-event
+      - name: may-be-drift
         expression: >-
           !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
-          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
-      - name: not-a-workload-controller
-        expression: >-
+          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events') &&
           !(request.userInfo.username in [
             'system:serviceaccount:kube-system:cronjob-controller',
             'system:serviceaccount:kube-system:daemon-set-controller',
@@ -1562,15 +1556,13 @@ webhooks:
             'system:serviceaccount:kube-system:replicaset-controller',
             'system:serviceaccount:kube-system:statefulset-controller',
             'system:kube-controller-manager',
-            'system:kube-scheduler'])
-      - name: possibly-managed
-        expression: >-
-          request.?subResource.orValue('') == 'scale' ||
+            'system:kube-scheduler']) &&
+          (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
-              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
 
@@ -1599,12 +1591,10 @@ webhooks:
         path: /validate
         port: 443
     matchConditions:
-      - name: not-a-lease-or-event
+      - name: may-be-drift
         expression: >-
           !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
-          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
-      - name: not-a-workload-controller
-        expression: >-
+          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events') &&
           !(request.userInfo.username in [
             'system:serviceaccount:kube-system:cronjob-controller',
             'system:serviceaccount:kube-system:daemon-set-controller',
@@ -1618,23 +1608,19 @@ webhooks:
             'system:serviceaccount:kube-system:replicaset-controller',
             'system:serviceaccount:kube-system:statefulset-controller',
             'system:kube-controller-manager',
-            'system:kube-scheduler'])
-      - name: possibly-managed
-        expression: >-
-          request.?subResource.orValue('') == 'scale' ||
+            'system:kube-scheduler']) &&
+          (request.?subResource.orValue('') != 'status' ||
+            object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+            object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+            object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
+          (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
             request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
-              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
-      - name: status-only-with-metadata
-        expression: >-
-          request.?subResource.orValue('') != 'status' ||
-          object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
-          object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
-          object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     namespaceSelector:
       matchExpressions:

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::load::Endpoint;
 use crate::peers::Peer;
-use crate::support::{Client, Cluster, Guard, User, await_rewrites, wait_until};
+use crate::support::{Client, Cluster, Guard, User, helm_template, wait_until};
 use crate::workload::{self, Edit, Target};
 use crate::{median, percentile, table};
 
@@ -25,6 +25,28 @@ fn register(cluster: &Cluster, endpoint: &Endpoint, namespace: &str) {
         }],
     });
     cluster.create(&configuration).success();
+}
+
+/// The chart's own configurations, which only leave out the peers' namespaces. Through a Service the
+/// API server speaks HTTP/1.1, as it does to the peers and in production.
+fn install(cluster: &Cluster, guard: &Guard, excluded: &[&str]) {
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "driftlock"}})).success();
+    let port: u16 = guard.url.rsplit_once(':').unwrap().1.parse().unwrap();
+    for mut object in helm_template(&[
+        &format!("webhook.excludedNamespaces={{{}}}", excluded.join(",")),
+        &format!("webhook.caBundle={}", BASE64_STANDARD.encode(&guard.certificate.pem)),
+    ]) {
+        if object["kind"] == "Service" {
+            object["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
+        } else if let Some(Value::Array(webhooks)) = object.get_mut("webhooks") {
+            for webhook in webhooks {
+                webhook["clientConfig"]["service"]["port"] = json!(port);
+            }
+        } else {
+            continue;
+        }
+        cluster.create(&object).success();
+    }
 }
 
 /// One way to admit a write.
@@ -87,14 +109,9 @@ pub fn run(cluster: &Cluster) {
     for (endpoint, lane) in [&no_op.endpoint, &opa.endpoint].iter().zip(&peers[1..]) {
         register(cluster, endpoint, &lane.target.app.namespace);
     }
-    // The chart's own configurations, which only leave out the peers' namespaces.
     Guard::install_crds(cluster);
     let guard = Guard::start(cluster, &[]);
-    let others = peers.each_ref().map(|it| it.target.app.namespace.as_str()).join(",");
-    guard.register_with(None, &[&format!("webhook.excludedNamespaces={{{others}}}")]);
-    for lane in &guarded {
-        await_rewrites(cluster, &lane.target.app.namespace);
-    }
+    install(cluster, &guard, &peers.each_ref().map(|it| it.target.app.namespace.as_str()));
     let (_, path, patch) = guarded[2].request(Write::Deployment(Edit::Addition));
     let alice = cluster.user(User::Alice);
     wait_until("an exposure", || {

@@ -2,7 +2,7 @@
 
 use super::Scratch;
 
-/// A self-signed certificate for 127.0.0.1 and localhost, and so its own authority.
+/// A self-signed certificate for loopback and the chart's Service, and so its own authority.
 pub struct Certificate {
     pub pem: String,
     pub key_pem: String,
@@ -12,8 +12,10 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn new(folder: &Scratch) -> Self {
-        let made =
-            rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()]).unwrap();
+        let made = rcgen::generate_simple_self_signed(
+            ["127.0.0.1", "localhost", "driftlock.driftlock.svc"].map(String::from),
+        )
+        .unwrap();
         let (pem, key_pem) = (made.cert.pem(), made.signing_key.serialize_pem());
         Self {
             file: folder.write("tls.crt", &pem),

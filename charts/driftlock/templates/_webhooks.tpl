@@ -33,24 +33,27 @@ clientConfig:
   caBundle: {{ . | quote }}
   {{- end }}
 matchConditions:
-  - name: not-a-lease-or-event
+  {{- /* One condition, since the API server evaluates all of them, and each has a cost of its own. */}}
+  - name: may-be-drift
     expression: >-
       !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
-      !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events')
+      !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events') &&
   {{- /* The guard passes these anyway. Not calling it keeps workloads running while it is down. */}}
-  - name: not-a-workload-controller
-    expression: >-
       !(request.userInfo.username in [
         {{- range list "cronjob-controller" "daemon-set-controller" "deployment-controller" "endpoint-controller" "endpointslice-controller" "generic-garbage-collector" "horizontal-pod-autoscaler" "job-controller" "namespace-controller" "replicaset-controller" "statefulset-controller" }}
         'system:serviceaccount:kube-system:{{ . }}',
         {{- end }}
         'system:kube-controller-manager',
-        'system:kube-scheduler'])
+        'system:kube-scheduler']) &&
+  {{- if eq (last .) "validate" }}
+      (request.?subResource.orValue('') != 'status' ||
+        object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+        object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+        object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
+  {{- end }}
   {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet.
   Argo CD's field manager shows an object that it tracks by label, whatever the label. */}}
-  - name: possibly-managed
-    expression: >-
-      request.?subResource.orValue('') == 'scale' ||
+      (request.?subResource.orValue('') == 'scale' ||
       (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
       {{- if eq (last .) "validate" }}
       (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
@@ -62,15 +65,7 @@ matchConditions:
       {{- end }}
         o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
         o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
-          (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application'))))
-  {{- if eq (last .) "validate" }}
-  - name: status-only-with-metadata
-    expression: >-
-      request.?subResource.orValue('') != 'status' ||
-      object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
-      object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
-      object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
-  {{- end }}
+          (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
   {{- with $webhook.matchConditions }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

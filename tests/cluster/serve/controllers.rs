@@ -48,11 +48,12 @@ fn deployments_roll_autoscalers_scale_claims_bind_and_a_namespace_goes_with_no_d
     // The chart spares the guard the calls of most controllers. Here it has to pass them itself.
     let configuration =
         "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/driftlock";
-    let removal = json!([
-        {"op": "test", "path": "/webhooks/0/matchConditions/1/name", "value": "not-a-workload-controller"},
-        {"op": "remove", "path": "/webhooks/0/matchConditions/1"},
-    ]);
-    cluster.json_patch(configuration, &removal).success();
+    let mut all_calls = cluster.get(configuration).success();
+    let condition = &mut all_calls["webhooks"][0]["matchConditions"][0]["expression"];
+    let (before, after) =
+        condition.as_str().unwrap().split_once("request.userInfo.username").unwrap();
+    *condition = json!(format!("{before}'nobody'{after}"));
+    cluster.put(configuration, &all_calls).success();
 
     let (app, alice) = (App::new(&cluster, "shop", SyncMode::Client), cluster.user(User::Alice));
     let mut web = manifests::deployment("web");
