@@ -46,7 +46,7 @@ fn written(application: &Application<'_>) -> [Value; 3] {
 
 #[test]
 #[ignore = "needs a real Argo CD: set ARGOCD_BIN and run `make interop`"]
-fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
+fn it_stays_synced_after_the_guard_has_written_its_ca_bundle_and_its_rules() {
     let (cluster, repo, port) = (Argo::shared().cluster, Repo::new(), free_port());
     let mut copy = Command::new("cp");
     run(copy.arg("-R").arg(repository("charts/driftlock")).arg(repo.folder.path())).success();
@@ -73,6 +73,17 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
             .iter()
             .all(|kind| application.diff(kind)[0].contains("caBundle"))
     });
+    // With exposed objects anywhere, the guard writes all that it can: rules, selectors and a condition.
+    let anywhere = ["--overwrite", "--field-manager=driftlock", "driftlock.dev/exposed-in=*"];
+    cluster
+        .kubectl(&[&["annotate", "mutatingwebhookconfiguration", NAME], &anywhere[..]].concat())
+        .success();
+    let has_rules =
+        |text: &str| text.contains("needs-a-rewrite") && text.contains(&format!("\"{guarded}\""));
+    wait_until("Argo CD to have seen the rules", || {
+        application.refresh();
+        has_rules(&application.diff("MutatingWebhookConfiguration")[0])
+    });
     let scan = cluster.driftlock(&["scan", "--app", &application.name]);
     assert!(scan.success().contains("No hidden drift"));
     // A replace wipes what Git does not say, the bundle too.
@@ -81,6 +92,8 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle() {
         application.wait_for_out_of_sync(&[]);
         sync(&applications);
         assert!(written(application) == certificates, "{}", mode.name);
+        let mutating = cluster.kubectl(&["get", "mutatingwebhookconfiguration", NAME, "-o=json"]);
+        assert!(has_rules(&mutating.success()), "{}", mode.name);
     }
 
     let (app, settings) =
