@@ -32,7 +32,7 @@ impl Guarded {
             }
         }
         let account = cluster.service_account("driftlock", "driftlock");
-        let guard = Guard::start_as(&cluster, &account, &[]);
+        let guard = Guard::start_as(&cluster, &account, &["--webhook-configuration=driftlock"]);
         guard.register_with(None, &["webhook.failurePolicy=Fail"]);
         Self { guard, cluster, repo: Repo::new() }
     }
