@@ -10,7 +10,7 @@ use crate::argo::{Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_arg
 use crate::compare::{Advisory, Change, Leaf, LeafKind, Pass, Visibility};
 use crate::json::Json;
 use crate::object::{
-    Ancestors, Lookup, Owner, Owners, Path, PathSet, Segment, equal, has_keyless_item,
+    Ancestors, Lookup, Owner, Owners, Path, PathSet, Segment, equal, has_keyless_item, resolve,
     starts_with_fields,
 };
 use crate::policy::{Ruling, Who};
@@ -262,7 +262,7 @@ fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
         let mut undeclared = leaf.path.iter().skip(leaf.declared_depth);
         if leaf.change == Change::Changed
             && !undeclared.any(|segment| matches!(segment, Segment::Item(_)))
-            && !is_default(&before, &leaf.path)
+            && !is_as_if_omitted(&before, &leaf.path)
             && owners.of_path(&leaf.path, case.shape()).any(took_it)
         {
             leaf.advisory.get_or_insert(Advisory::MayBeDeclared);
@@ -270,10 +270,16 @@ fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
     }
 }
 
-/// Whoever adds a struct owns its defaults too.
-fn is_default(object: &Lookup<'_, '_>, path: &Path) -> bool {
-    let shape = object.shape.at(path);
-    let parent = object.get(path.prefix(path.len().saturating_sub(1)));
-    let default = shape.implied().and_then(|it| it.within(parent));
-    default.is_some_and(|it| equal(object.get(path), Some(it.root()), shape))
+/// Whether the value at `path` is a default, a part of one, or means nothing. Anyone may write such
+/// a value and so come to own it, which then says nothing about Git.
+fn is_as_if_omitted(object: &Lookup<'_, '_>, path: &Path) -> bool {
+    let (value, mut shape) = (object.get(path), object.shape);
+    let is_same = |other: Option<Json<'_>>| equal(value, other, object.shape.at(path));
+    is_same(None)
+        || path.iter().enumerate().any(|(depth, segment)| {
+            shape = shape.child(segment);
+            let default = shape.implied().and_then(|it| it.within(object.get(path.prefix(depth))));
+            let rest = path.get(depth + 1..).unwrap_or_default();
+            default.is_some_and(|it| is_same(resolve(it.root(), shape, rest)))
+        })
 }
