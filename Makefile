@@ -69,10 +69,11 @@ test-upgrade: ## Upgrade from the last release, which it builds from Git's histo
 	@$(WITH_TOOLS) cargo test --locked --test cluster -- --ignored production::upgrade::
 
 soak: export DRIFTLOCK_EDITS ?= 5000
+soak: export DRIFTLOCK_ROUNDS ?= 120
 soak: export DRIFTLOCK_SEED ?= $(shell date +%s)
 soak: export DRIFTLOCK_SOAK_SECONDS ?= 600
 soak: ## Judge thousands of random edits, and run ten minutes under churn
-	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: soak::
+	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: authors::random:: soak::
 
 fuzz: ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS (180)
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),180) $(TARGETS)

@@ -300,6 +300,13 @@ spec:
           formatVersion:
             description: The version of the entries' format.
             type: integer
+          takeovers:
+            description: The fields that edits have taken from Argo CD or from a program.
+              They hold no values.
+            items:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            type: array
         required:
         - formatVersion
         type: object
@@ -867,6 +874,13 @@ spec:
           formatVersion:
             description: The version of the entries' format.
             type: integer
+          takeovers:
+            description: The fields that edits have taken from Argo CD or from a program.
+              They hold no values.
+            items:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+            type: array
         required:
         - formatVersion
         type: object
@@ -1193,7 +1207,10 @@ rules:
     resources: [replicasets]
     verbs: [get]
   - apiGroups: [""]
-    resources: [replicationcontrollers]
+    resources: [pods, replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
     verbs: [get]
   - apiGroups: ["argoproj.io"]
     resources: ["rollouts"]
@@ -1523,7 +1540,7 @@ webhooks:
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
-            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
@@ -1561,7 +1578,7 @@ webhooks:
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
-            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
@@ -1619,7 +1636,7 @@ webhooks:
             request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
           [oldObject, object].exists(o, o != null && (
             o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
-            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     namespaceSelector:

@@ -13,7 +13,7 @@ mod mark;
 pub mod traces;
 
 pub use application::{Application, Snapshot};
-pub use applied::{Applied, Evidence, LAST_APPLIED};
+pub use applied::{Applied, Evidence, LAST_APPLIED, last_sync_time};
 pub use baseline::{Baseline, read_manifest};
 pub use desired::{Desired, Provenance, Source, short_revision};
 pub use exposure::{EXPOSED, ExposedKind, ExposedPath, Exposure};

@@ -9,6 +9,7 @@ mod argocd;
 mod backoff;
 mod blocks;
 mod config;
+mod destinations;
 mod fetcher;
 mod follow;
 mod health;
@@ -28,6 +29,7 @@ use arc_swap::ArcSwap;
 use kube::Client;
 
 use self::argocd::Argocd;
+use self::destinations::Destinations;
 use self::fetcher::Fetcher;
 use self::follow::Followed;
 use self::metrics::Counters;
@@ -52,6 +54,7 @@ pub struct Baselines {
     installation: Arc<ArcSwap<Installation>>,
     client: Client,
     store: Arc<Store>,
+    destinations: Arc<Destinations>,
     fetcher: Arc<Fetcher>,
     counters: Counters,
     followed: Arc<OnceLock<Followed>>,
@@ -79,6 +82,7 @@ impl Baselines {
             client,
             store: Arc::new(Store::new(source)),
             fetcher: Arc::new(Fetcher { argocd, git, packer: Arc::default() }),
+            destinations: Arc::default(),
             followed: Arc::default(),
             counters: Counters::default(),
         })

@@ -8,6 +8,7 @@ mod lookups;
 mod mirror;
 mod namespaces;
 mod pages;
+mod pods;
 mod policies;
 mod readiness;
 mod schemas;
@@ -21,6 +22,7 @@ pub use lookups::Lookups;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;
 pub use pages::Pages;
+pub use pods::Pods;
 pub use policies::LivePolicies;
 pub use schemas::Schemas;
 pub use watch::{Key, Update, Watched, Watches};
@@ -34,6 +36,7 @@ pub struct Caches {
     pub policies: LivePolicies,
     pub lookups: Lookups,
     pub access: AccessReviews,
+    pub pods: Pods,
 }
 
 impl Caches {
@@ -43,6 +46,7 @@ impl Caches {
             schemas: Schemas::watch(watches),
             policies: LivePolicies::watch(watches, settings),
             lookups: Lookups::new(watches.client().clone()),
+            pods: Pods::new(Lookups::new(watches.client().clone())),
             access: AccessReviews::new(Lookups::new(watches.client().clone())),
         }
     }

@@ -4,6 +4,7 @@
 //! This is the stored format and the rules for changing it. `record::keeper` does the writing.
 
 mod entry;
+mod taken;
 mod trim;
 
 #[cfg(test)]
@@ -11,20 +12,30 @@ mod tests;
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use self::entry::{Ending, Entry, Finder, Sighting, State, Undoer};
+pub use self::taken::{Taken, add_takeover};
 use crate::compare::Change;
 use crate::json::Json;
-use crate::judge::{PastEdit, PastEdits};
-use crate::object::{ObjectRef, Path, PathSet};
+use crate::judge::PastEdits;
+use crate::judge::checksum::Checksums;
+use crate::object::{ObjectRef, Path, PathSet, before_index};
 
 pub const GROUP: &str = "driftlock.dev";
 pub const VERSION: &str = "v1alpha1";
 /// Every history has this name.
 pub const NAME: &str = "driftlock";
+
+/// The reason of the Event with which the guard says that it was refused to write a history.
+pub const NOT_WRITTEN: &str = "HistoryNotWritten";
+
+/// Starts the stored name of a Secret's key, and its uid, which only the Secret's readers can open.
+pub const SEALED: &str = "sealed:";
 
 /// A guard writes only the format that it knows, so that an old replica loses nothing of a new one's.
 const FORMAT_VERSION: u32 = 1;
@@ -37,6 +48,11 @@ pub fn kind_and_plural(namespace: &str) -> (&'static str, &'static str) {
     }
 }
 
+/// The same for each API version of an object. It is never stored.
+pub fn object_hash(object: &ObjectRef) -> u64 {
+    FixedState::default().hash_one(Entry::object_key(object))
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
@@ -47,6 +63,8 @@ pub struct History {
     /// The edits that found no room, by user.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub dropped: BTreeMap<String, Dropped>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub takeovers: Vec<Taken>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,10 +75,13 @@ pub struct Dropped {
 }
 
 /// A request that led toward Git, or deleted the object.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Undo {
     pub object: ObjectRef,
+    pub uid: String,
     pub paths: Vec<Path>,
+    /// The checksums of what it took out of atomic lists, whose items have no lasting path.
+    pub parts: Checksums,
     pub ending: Ending,
 }
 
@@ -72,9 +93,36 @@ pub enum FormatError {
     Damaged,
 }
 
+impl Undo {
+    pub fn undoes(&self, entry: &Entry) -> bool {
+        if !entry.is_of(&self.object)
+            || entry.time >= self.ending.time
+            || entry.finding.change == Change::Deleted
+        {
+            return false;
+        }
+        if self.ending.deleted {
+            // A restore may have brought the edit back since, under a new uid.
+            return entry.uid == self.uid;
+        }
+        let undone: PathSet<'_> = self.paths.iter().collect();
+        match entry.written_items() {
+            Some(items) => {
+                undone.covers(before_index(&entry.finding.path)) || items.is_subset(&self.parts)
+            }
+            None => undone.covers(&entry.finding.path),
+        }
+    }
+}
+
 impl Default for History {
     fn default() -> Self {
-        Self { format_version: FORMAT_VERSION, entries: Vec::new(), dropped: BTreeMap::new() }
+        Self {
+            format_version: FORMAT_VERSION,
+            entries: Vec::new(),
+            dropped: BTreeMap::new(),
+            takeovers: Vec::new(),
+        }
     }
 }
 
@@ -88,21 +136,18 @@ impl History {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.dropped.is_empty()
+        self.entries.is_empty() && self.dropped.is_empty() && self.takeovers.is_empty()
     }
 
     /// Ends the entries that `undo` undid. Applying it again changes nothing.
     pub fn apply(&mut self, undo: &Undo) {
-        let undone: PathSet<'_> = undo.paths.iter().collect();
-        for entry in self.entries.iter_mut().filter(|it| it.is_of(&undo.object)) {
-            if entry.time < undo.ending.time
-                && entry.finding.change != Change::Deleted
-                && (entry.is_open() || entry.is_unexplained_since(undo.ending.time))
-                && undone.covers(&entry.finding.path)
-            {
+        for entry in &mut self.entries {
+            let may_end = entry.is_open() || entry.is_unexplained_since(undo.ending.time);
+            if may_end && undo.undoes(entry) {
                 entry.end(State::Gone, undo.ending.clone());
             }
         }
+        self.undo_takeovers(undo);
     }
 
     /// Brings it within its bounds, after `writers` have added to it. Returns how many edits it dropped.
@@ -114,28 +159,31 @@ impl History {
         let is_recent = |time: Timestamp| now.duration_since(time) < retention;
         self.entries.retain(|it| it.ages_from().is_none_or(is_recent));
         self.dropped.retain(|_, it| is_recent(it.time));
+        self.trim_takeovers();
         self.trim(writers, now)
     }
 
     /// An edit ends where a later one has replaced what it wrote.
     fn end_overwritten(&mut self) {
-        let mut later = HashMap::<_, (Change, Ending)>::new();
-        for entry in self.entries.iter_mut().rev().filter(|it| it.is_open()) {
-            let (change, key) =
-                (entry.finding.change, (entry.uid.clone(), entry.finding.path.clone()));
-            match later.get(&key) {
-                // A new value leaves an added field in place, and a repeat is no replacement.
-                Some((Change::Changed, _)) if change != Change::Changed => {}
-                Some((new, ending))
-                    if *new != change || ending.user.as_ref() != Some(&entry.user) =>
-                {
+        let mut later = HashMap::<_, (Change, Option<Checksums>, Ending)>::new();
+        // The position of an item in an atomic list says nothing of which item it is.
+        let may_end = |it: &&mut Entry| it.is_open() && it.written_items().is_none();
+        for entry in self.entries.iter_mut().rev().filter(may_end) {
+            let change = entry.finding.change;
+            let key = (entry.uid.clone(), entry.finding.path.clone());
+            if let Some((new_change, checksums, ending)) = later.get(&key) {
+                let leaves_addition = *new_change == Change::Changed && change != Change::Changed;
+                let is_repeat = *new_change == change && ending.user.as_ref() == Some(&entry.user);
+                // As by a restore.
+                let is_copy = checksums.is_some() && *checksums == entry.checksums;
+                if !leaves_addition && !is_repeat && !is_copy {
                     entry.end(State::Gone, ending.clone());
                     continue;
                 }
-                _ => {}
             }
             if entry.state == State::Live {
-                later.insert(key, (change, Ending::by(Undoer::Edit, &entry.user, entry.time)));
+                let ending = Ending::by(Undoer::Edit, &entry.user, entry.time);
+                later.insert(key, (change, entry.checksums.clone(), ending));
             }
         }
     }
@@ -171,19 +219,26 @@ impl History {
         self.entries = kept;
     }
 
-    /// What a scan needs of it, by the uid of the object.
-    pub fn past_edits(&self) -> HashMap<String, PastEdits> {
-        let mut by_object = HashMap::<_, PastEdits>::new();
-        for entry in self.entries.iter().filter(|it| it.is_open()) {
-            let edit = PastEdit {
-                time: entry.time,
-                user: entry.user.clone(),
-                manager: entry.manager.clone(),
-                decision: entry.decision,
-                exception: entry.exception.as_ref().map(|it| it.name.clone()),
-            };
-            by_object.entry(entry.uid.clone()).or_default().add(entry.finding.path.clone(), edit);
+    /// What may still matter of each object's part, by [`object_hash`].
+    pub fn by_object(&self) -> HashMap<u64, Self> {
+        let mut parts = HashMap::<_, Self>::new();
+        for entry in self.entries.iter().filter(|it| it.may_be_live()) {
+            parts.entry(object_hash(&entry.object)).or_default().entries.push(entry.clone());
         }
-        by_object
+        for taken in &self.takeovers {
+            parts.entry(object_hash(&taken.object)).or_default().takeovers.push(taken.clone());
+        }
+        parts
+    }
+
+    /// For the part of one object, whose uid is now `uid`. An edit of an earlier object of its name
+    /// counts where a checksum can show that a restore has brought it back.
+    pub fn past_edits(&self, uid: &str) -> PastEdits {
+        let counts = |entry: &&Entry| {
+            if entry.uid == uid { entry.is_open() } else { entry.checksums.is_some() }
+        };
+        let edits = self.entries.iter().filter(counts).map(Entry::as_past_edit);
+        let takeovers = self.takeovers.iter().map(|it| it.takeover.clone());
+        PastEdits::new(edits.collect(), takeovers.collect())
     }
 }

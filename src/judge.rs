@@ -3,36 +3,40 @@
 //! [`validate`] judges a request and [`inspect`] a live object. Both walk the object, [`filter`] the
 //! leaves and ask the policy, so admission and the scan cannot disagree.
 
+pub mod author;
 pub mod case;
-pub mod controller;
+pub mod checksum;
 pub mod decide;
 mod doubt;
 pub mod edit;
+mod empty_structs;
 pub mod expose;
 pub mod extent;
 pub mod filter;
 mod inputs;
 mod inspect;
 pub mod leftover;
-pub mod managers;
 mod partial;
 mod past;
 mod request;
 mod scale;
 mod subject;
+mod takeover;
 mod tamper;
 mod validate;
 mod verdict;
-mod writer;
+mod written;
 
+pub use author::Author;
 pub use case::{Structure, Unreadable};
-pub use controller::Access;
 pub use doubt::Doubt;
 pub use inputs::{Facts, Inputs, Writers};
-pub use inspect::{Drift, Fate, Inspection, Origin, Standing, differences, fates, inspect};
-pub use past::{PastEdit, PastEdits, whole_second};
+pub use inspect::{
+    Drift, EditToCheck, Fate, Inspection, Origin, Standing, differences, fates, inspect,
+};
+pub use past::{ManagerTimes, PastEdit, PastEdits, whole_second};
 pub use request::{Operation, Request, Versioned};
 pub use subject::{Subject, subject};
+pub use takeover::Takeover;
 pub use validate::{Judgement, judgement, validate};
 pub use verdict::{Decision, Note, Obstacle, Verdict};
-pub use writer::{Writer, writer};

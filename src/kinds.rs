@@ -50,8 +50,11 @@ pub struct Quirks {
     pub restarts_pods: bool,
     /// Edits that are part of running it, and are not worth a record.
     pub housekeeping: FieldPaths,
-    /// Edits that restart it, beside the annotation of `kubectl rollout restart`.
+    /// Edits that only stamp a time to restart or refresh it, beside the annotation of
+    /// `kubectl rollout restart`. Argo CD's built-in actions make them (its `resource_customizations`).
     pub restart: FieldPaths,
+    /// What Argo CD's UI writes before it rolls it back.
+    pub rollback: FieldPaths,
     /// What a manifest must have to create it. One that lacks any is only a part of its object.
     pub required: FieldPaths,
     /// What cannot be unset. Some of it can be set only by creating the object anew.

@@ -21,6 +21,8 @@ mod rewrite;
 
 mod history;
 
+mod sealing;
+
 mod cluster;
 
 mod render;

@@ -26,8 +26,10 @@ pub use members::{
     Fields, Item, Items, Lookup, Members, child_of, has_keyless_item, resolve, twins_on,
 };
 pub use overlay::overlay;
-pub use owners::{Owner, Owners};
-pub use path::{Ancestors, Branches, Path, PathSet, Segment, branches, starts_with_fields};
+pub use owners::{MERGED_MANAGER, Owner, Owners};
+pub use path::{
+    Ancestors, Branches, Path, PathSet, Segment, before_index, branches, starts_with_fields,
+};
 pub use pattern::Pattern;
 pub use reference::{GroupKind, ObjectRef, group_of};
 pub use scanner::{Scanner, SyntaxError};

@@ -31,7 +31,8 @@ use self::log::Log;
 pub use self::metrics::{Metrics, Outcome, Webhook};
 use self::repeats::Repeats;
 use crate::compare::Finding;
-use crate::judge::{Decision, Judgement, Note, Request, Subject, Verdict};
+use crate::judge::author::Requester;
+use crate::judge::{Author, Decision, Judgement, Note, PastEdits, Request, Subject, Verdict};
 
 /// How long a shutdown waits for stdout and for the API server.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -80,27 +81,42 @@ impl Recorder {
         request: &Request,
         subject: &Subject,
         judgement: Judgement,
-        is_sync: bool,
+        requester: &Requester,
         now: Timestamp,
     ) {
         if let Some(keeper) = self.keeper.as_ref().filter(|_| !request.dry_run) {
-            keeper.observe(request, subject, judgement, is_sync, now);
+            keeper.observe(request, subject, judgement, requester, now);
         }
+    }
+
+    /// The fields of `subject` that the guard has seen taken from Argo CD, if there are any.
+    pub fn gits_fields(&self, subject: &Subject) -> Option<Arc<PastEdits>> {
+        self.keeper.as_ref()?.gits_fields(subject).map(Arc::new)
+    }
+
+    /// Why the last attempt to write a history was refused, if it was.
+    pub fn history_failure(&self) -> Option<String> {
+        self.keeper.as_ref()?.failure()
     }
 
     /// Records a verdict. It never waits.
     pub fn record(&self, request: &Request, subject: &Subject, verdict: &Verdict, now: Timestamp) {
         let record = Record::new(&self.cluster, request, subject, verdict, now);
         self.metrics.count_verdict(verdict, request.dry_run);
-        if verdict.decision == Decision::Trusted {
+        let mut is_repeat = false;
+        if verdict.decision <= Decision::Recorded
+            && verdict.author.is_some_and(|it| it.is_program() || it == Author::Kubernetes)
+        {
             self.write_repeats(now);
             let edit = (&request.user, request.dry_run, &subject.object, &verdict.findings);
-            if !self.repeats.lock().absorb(edit, &record, now) {
-                self.log.append(&record);
-            }
+            is_repeat = self.repeats.lock().absorb(edit, &record, now);
+        }
+        if !is_repeat {
+            self.log.append(&record);
+        }
+        if verdict.decision == Decision::Trusted || verdict.notes.contains(&Note::Presumed) {
             return;
         }
-        self.log.append(&record);
         if verdict.notes.contains(&Note::UnknownArgoUser) {
             self.suspect(&request.user);
         }

@@ -10,6 +10,3 @@ mod sync;
 pub use backup::{Backup, Conflict, Saved};
 pub use fix::{exposed, repaired};
 pub use mutate::{may_mutate, mutate};
-
-/// The field manager that `fix` writes as.
-pub const FIX_MANAGER: &str = "driftlock-fix";

@@ -114,7 +114,7 @@ pub struct Status {
 }
 
 /// An object that Git declares, or that awaits pruning.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Resource {
     pub group: String,

@@ -2,12 +2,19 @@
 
 mod projection;
 
+use jiff::Timestamp;
+
 use super::{EXPOSED, Exposure, TRACKING_ID, annotation, is_argo_manager};
 use crate::json::{Document, Json, JsonError};
 use crate::kinds::alias_path;
-use crate::object::{ObjectRef, Owner, Owners, Path, Shape, overlay};
+use crate::object::{MERGED_MANAGER, ObjectRef, Owner, Owners, Path, Shape, overlay};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// When Argo CD last changed the object that has these `owners`.
+pub fn last_sync_time(owners: &Owners<'_>) -> Option<Timestamp> {
+    owners.iter().filter(|it| is_argo_manager(&it.manager)).filter_map(Owner::time).max()
+}
 
 /// What an object shows of Argo CD's last sync.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +92,10 @@ impl Applied {
     }
 }
 
+fn is_merged_apply(entry: &Owner<'_>) -> bool {
+    entry.manager == MERGED_MANAGER && entry.owns_annotation(LAST_APPLIED)
+}
+
 impl<'a> Reader<'a> {
     fn new(object: Json<'a>, shape: Shape<'a>) -> Self {
         let mut exposed = Vec::new();
@@ -128,8 +139,10 @@ impl<'a> Reader<'a> {
         let is_current = match (client_side, server_side) {
             (Some(client_side), Some(server_side)) => client_side.time() > server_side.time(),
             (Some(_), None) => true,
-            // Without managedFields, nothing speaks against it.
-            (None, _) => self.owners.is_empty(),
+            (None, Some(_)) => false,
+            // Without managedFields, nothing speaks against it. Nor does it once the API server has
+            // merged the oldest entries, since Argo CD's is mostly the first.
+            (None, None) => self.owners.is_empty() || self.owners.iter().any(is_merged_apply),
         };
         if is_current && self.object.at(&["metadata", "annotations", LAST_APPLIED]).is_some() {
             Evidence::LastApplied

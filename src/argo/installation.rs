@@ -78,6 +78,8 @@ pub enum TrackingMethod {
 pub enum Identity {
     /// The application controller's own account: whatever it writes is a sync.
     Controller,
+    /// It has that account's name where a vendor puts it, and no Argo CD was found there.
+    PresumedController,
     /// One account for syncs and for the UI, as on a remote cluster.
     Shared,
     /// An account that Argo CD borrows, and that others may use too.
@@ -86,7 +88,11 @@ pub enum Identity {
     Server,
 }
 
-const OPENSHIFT_GITOPS: &str = "openshift-gitops";
+/// Where Akuity's agent and OpenShift GitOps run. An agent has no AppProjects to be found by.
+const VENDOR_NAMESPACES: [&str; 2] = ["akuity", "openshift-gitops"];
+
+/// Helm and the operator put the release's name in front. The second is of Bitnami's chart.
+const CONTROLLER_ACCOUNTS: [&str; 2] = ["argocd-application-controller", "argocd-app-controller"];
 
 /// The label that Argo CD's Helm chart has it track by.
 const CHART_LABEL: &str = "argocd.argoproj.io/instance";
@@ -125,8 +131,9 @@ impl Installation {
 
     /// The part of Argo CD that `user` is, if any.
     pub fn identify(&self, user: &str) -> Option<Identity> {
-        let is_home =
-            |namespace| namespace == OPENSHIFT_GITOPS || self.instance(namespace).is_some();
+        let is_home = |namespace| {
+            VENDOR_NAMESPACES.contains(&namespace) || self.instance(namespace).is_some()
+        };
         let found = |wanted: Identity| {
             let mut users = self.instances.iter().flat_map(|it| &it.users);
             users
@@ -134,11 +141,12 @@ impl Installation {
                 .then_some(wanted)
         };
         match service_account(user) {
-            // Helm and the operator put the release's name in front.
             Some((namespace, name))
-                if is_home(namespace) && name.ends_with("argocd-application-controller") =>
+                if is_home(namespace)
+                    && CONTROLLER_ACCOUNTS.iter().any(|it| name.ends_with(it)) =>
             {
-                Some(Identity::Controller)
+                let is_found = self.instance(namespace).is_some() || self.is_named(user);
+                Some(if is_found { Identity::Controller } else { Identity::PresumedController })
             }
             // Before the patterns, so that `--argocd-user=...:argocd:*` does not exempt the UI.
             Some((namespace, name)) if is_home(namespace) && name.ends_with("argocd-server") => {
@@ -165,11 +173,11 @@ impl Installation {
     /// The name of the cloud identity that `user` is, if a hub may sync as it. People's roles in
     /// AWS's single sign-on are none, and naming Argo CD's users ends the guessing.
     pub fn cloud_role<'u>(&self, user: &'u str) -> Option<&'u str> {
-        let in_aws = without_session(user).and_then(|it| it.rsplit('/').next());
-        let in_google = || Some(user.strip_suffix(".iam.gserviceaccount.com")?.split_once('@')?.0);
-        in_aws
-            .or_else(in_google)
-            .filter(|it| !it.starts_with("AWSReservedSSO_") && self.flags.users.is_empty())
+        if !self.flags.users.is_empty() {
+            return None;
+        }
+        let name = aws_role(user).or_else(|| google_account(user)).or_else(|| object_id(user))?;
+        (!name.starts_with("AWSReservedSSO_")).then_some(name)
     }
 }
 
@@ -183,6 +191,29 @@ impl Default for Installation {
 fn without_session(user: &str) -> Option<&str> {
     let (role, _) = user.rsplit_once('/')?;
     (role.starts_with("arn:aws") && role.contains(":assumed-role/")).then_some(role)
+}
+
+/// The name of an AWS role, as a session of it or as `aws-auth` maps it.
+fn aws_role(user: &str) -> Option<&str> {
+    let is_role = user.starts_with("arn:aws") && user.contains(":role/");
+    let role = if is_role { user } else { without_session(user)? };
+    role.rsplit('/').next()
+}
+
+/// The name of a Google service account, or of the Kubernetes account behind a workload identity.
+fn google_account(user: &str) -> Option<&str> {
+    if let Some(address) = user.strip_suffix(".iam.gserviceaccount.com") {
+        return Some(address.split_once('@')?.0);
+    }
+    let (_, account) = user.strip_prefix("serviceAccount:")?.split_once(".svc.id.goog[")?;
+    account.strip_suffix(']')
+}
+
+/// Azure names a service principal by a UUID, where a person has an address.
+fn object_id(user: &str) -> Option<&str> {
+    let is_uuid = user.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && user.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    is_uuid.then_some(user)
 }
 
 fn is_named_for_argo(role: &str) -> bool {

@@ -11,7 +11,7 @@ use super::{
 use crate::json::text::printable;
 use crate::json::{Document, Json};
 use crate::kinds::Quirks;
-use crate::object::{ObjectRef, Owner, Owners};
+use crate::object::{MERGED_MANAGER, ObjectRef, Owner, Owners};
 
 pub const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
@@ -137,7 +137,7 @@ impl Mark {
             told.method.is_none()
                 && id.is_none()
                 && !reference.is_namespace()
-                && was_written_by(object, |it| it == SYNC_MANAGER)
+                && was_written_by(object, |it| it == SYNC_MANAGER || it == MERGED_MANAGER)
         };
         if !is_candidate && !may_have_other_label() {
             return None;
@@ -174,7 +174,7 @@ impl Mark {
         installation: &Installation,
     ) -> Option<Self> {
         let is_argos =
-            |it: &Owner<'_>| is_argo_manager(&it.manager) && it.owns_annotation(LAST_APPLIED);
+            |it: &Owner<'_>| may_be_argos(&it.manager) && it.owns_annotation(LAST_APPLIED);
         let text = annotation(object, LAST_APPLIED)
             .filter(|_| Owners::of(Some(object)).iter().any(is_argos))?;
         let applied = Document::parse(text).ok()?;
@@ -193,7 +193,7 @@ impl Mark {
         if by_label
             || annotation(object, TRACKING_ID).is_some()
             || is_hook(object)
-            || !was_written_by(object, is_argo_manager)
+            || !was_written_by(object, may_be_argos)
         {
             return None;
         }
@@ -263,6 +263,11 @@ fn has_managed_metadata(namespace: Json<'_>) -> bool {
     owners
         .iter()
         .any(|it| it.manager == SYNC_MANAGER && it.is_apply && it.owns_annotation(SYNC_OPTIONS))
+}
+
+/// Argo CD's entry is mostly the oldest, and so the first that the API server merges with others.
+fn may_be_argos(manager: &str) -> bool {
+    is_argo_manager(manager) || manager == MERGED_MANAGER
 }
 
 fn was_written_by(object: Json<'_>, is_wanted: impl Fn(&str) -> bool) -> bool {

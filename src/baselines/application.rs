@@ -47,11 +47,11 @@ impl KnownApplication {
     /// scan keeps the latter, to name it.
     pub fn new(
         application: &Application,
+        is_here: bool,
         config: &Config,
         installation: &Installation,
     ) -> Option<Self> {
         let (spec, status) = (&application.spec, &application.status);
-        let is_here = config.is_this_cluster(&spec.destination);
         let is_ours = status.controller_namespace.is_empty()
             || installation.instance(&status.controller_namespace).is_some();
         if !is_ours || (!is_here && !config.clusters.is_empty() && !config.keeps_resources) {

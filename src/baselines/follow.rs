@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tracing::info;
@@ -16,6 +16,10 @@ use crate::argo::traces::{self, PART_OF_ARGOCD, Settings, Traces};
 use crate::argo::{ARGOCD_CM, AppName, Identity, IgnoreRules, Installation};
 use crate::cluster::{Health, Key, Update, Watched, Watches};
 use crate::json::Json;
+
+/// Between two looks for the objects of a new destination, and of all destinations.
+const DESTINATION_PAUSE: Duration = Duration::from_millis(250);
+const DESTINATION_REFRESH: Duration = Duration::from_mins(1);
 
 pub struct Followed {
     pub applications: Arc<Health>,
@@ -96,12 +100,29 @@ pub(super) fn follow_cluster(
             Update::Deleted(key) => {
                 let name =
                     AppName::qualified(&key.namespace, &key.name, &this.installation().namespace);
+                this.destinations.forget(&name);
                 this.store.remove(Feed::Cluster, &name);
             }
         },
     );
     finder.applications.get_or_init(|| Arc::clone(&applications));
+    tokio::spawn(follow_destinations(baselines.clone(), Arc::clone(&applications)));
     Followed { applications, argocd_cm, others, since: Instant::now() }
+}
+
+async fn follow_destinations(baselines: Baselines, applications: Arc<Health>) {
+    let mut checked_all_at = Instant::now();
+    loop {
+        tokio::time::sleep(DESTINATION_PAUSE).await;
+        if checked_all_at.elapsed() > DESTINATION_REFRESH {
+            baselines.destinations.check_all_next();
+            checked_all_at = Instant::now();
+        }
+        if baselines.check_destinations().await {
+            info!("the names of this cluster among Argo CD's destinations have changed");
+            applications.relist();
+        }
+    }
 }
 
 impl Finder {

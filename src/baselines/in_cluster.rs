@@ -55,9 +55,14 @@ pub(super) async fn read_cluster(baselines: &Baselines) -> (Result<(), Error>, R
         Err(error) if error.is(StatusCode::NOT_FOUND) => Err(Error::NoApplications),
         all => all.map_err(Error::cluster("the Applications")),
     };
-    let stored = applications
-        .map(|all| replace_all(baselines, all.iter().filter_map(|it| baselines.known(it))));
-    (stored, configs.map_err(Error::cluster("the ConfigMap argocd-cm")))
+    if let Ok(all) = &applications {
+        let store_all = || replace_all(baselines, all.iter().filter_map(|it| baselines.known(it)));
+        store_all();
+        if baselines.check_destinations().await {
+            store_all();
+        }
+    }
+    (applications.map(drop), configs.map_err(Error::cluster("the ConfigMap argocd-cm")))
 }
 
 async fn find(client: &Client, flags: &Flags) -> Found {
@@ -158,8 +163,30 @@ pub(super) fn read_application(object: Json<'_>) -> Option<Application> {
 }
 
 impl Baselines {
+    /// For an Application that this cluster holds.
     pub(super) fn known(&self, application: &Application) -> Option<KnownApplication> {
-        KnownApplication::new(application, &self.config, &self.installation.load())
+        let installation = self.installation.load();
+        let is_named = self.config.is_this_cluster(&application.spec.destination);
+        if !is_named && self.config.clusters.is_empty() {
+            self.destinations.sample(application, application.name(&installation.namespace));
+        }
+        KnownApplication::new(
+            application,
+            self.deploys_here(application),
+            &self.config,
+            &installation,
+        )
+    }
+
+    pub(super) fn deploys_here(&self, application: &Application) -> bool {
+        let destination = &application.spec.destination;
+        self.config.is_this_cluster(destination) || self.destinations.is_here(destination.cluster())
+    }
+
+    /// Returns whether a destination has turned out to be this cluster, or not to be it any longer.
+    pub(super) async fn check_destinations(&self) -> bool {
+        let is_listed_here = |resource: &_| self.store.lists(resource);
+        self.destinations.check(&self.client, &self.installation(), is_listed_here).await
     }
 }
 

@@ -77,7 +77,7 @@ impl OneShot<'_> {
 
     /// Whether this cluster is the destination of `application`.
     pub fn deploys_here(self, application: &Application) -> bool {
-        self.0.config.is_this_cluster(&application.spec.destination)
+        self.0.deploys_here(application)
     }
 
     /// Every Application that the user may read, of whichever cluster.

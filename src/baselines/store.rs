@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::application::{Inventory, KnownApplication, listing_key};
 use super::rendered::Object;
+use crate::argo::application::Resource;
 use crate::argo::{
     AppName, ArgoFacts, Desired, Fact, IgnoreRules, Installation, Listed, Provenance, Source,
 };
@@ -155,6 +156,11 @@ impl Store {
             Some(plan) => Listed::By(plan.name.clone(), plan.target.namespace.clone()),
             None => Listed::No,
         }
+    }
+
+    pub fn lists(&self, resource: &Resource) -> bool {
+        let key = listing_key(&resource.group, &resource.kind, &resource.namespace, &resource.name);
+        self.state.read().listed.range((key, None)..).next().is_some_and(|(it, _)| *it == key)
     }
 
     /// The Applications of this cluster, or those of them that reach into `namespace`.

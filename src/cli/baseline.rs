@@ -51,16 +51,29 @@ impl Here<'_> {
     }
 }
 
+/// Which baseline is in use.
+pub struct Chosen {
+    pub sentence: String,
+    /// Why the user's login gave none. The sentence says that too.
+    pub login_failure: Option<String>,
+}
+
+impl From<String> for Chosen {
+    fn from(sentence: String) -> Self {
+        Self { sentence, login_failure: None }
+    }
+}
+
 impl BaselineArgs {
-    /// Completes `config`, and returns the sentence that says which baseline that is.
-    pub async fn choose(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<String> {
+    /// Completes `config`, and says which baseline that is.
+    pub async fn choose(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<Chosen> {
         config.aliases.clone_from(&here.connection.names);
         match &mut config.source {
             source if self.baseline == Choice::Applied => {
                 *source = SourceConfig::Applied;
-                Ok(format!("{APPLIED} For Git itself, leave out --baseline applied."))
+                Ok(format!("{APPLIED} For Git itself, leave out --baseline applied.").into())
             }
-            SourceConfig::Git(_) => Ok(RENDERED_HERE.to_owned()),
+            SourceConfig::Git(_) => Ok(RENDERED_HERE.to_owned().into()),
             SourceConfig::Argocd(argocd) => {
                 self.add_token(argocd).await?;
                 if config.clusters.is_empty() {
@@ -71,7 +84,7 @@ impl BaselineArgs {
                         .map(|it| it.here)
                         .unwrap_or_default();
                 }
-                Ok(format!("Baseline: Git, from the Argo CD at {}.", argocd.url.authority()))
+                Ok(format!("Baseline: Git, from the Argo CD at {}.", argocd.url.authority()).into())
             }
             SourceConfig::Applied => self.use_login(config, here).await,
         }
@@ -96,7 +109,7 @@ impl BaselineArgs {
         Ok(())
     }
 
-    async fn use_login(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<String> {
+    async fn use_login(&self, config: &mut Config, here: Here<'_>) -> anyhow::Result<Chosen> {
         let (logins, mut failure) = match logins(self.argocd_context.as_deref()) {
             Err(error) if self.argocd_context.is_some() => return Err(error),
             Err(error) => {
@@ -110,7 +123,8 @@ impl BaselineArgs {
                     return Ok(format!(
                         "Baseline: Git, from the Argo CD at {}, by your argocd login.",
                         login.title()
-                    ));
+                    )
+                    .into());
                 }
                 Err(error) => drop(failure.get_or_insert(format!(
                     "Your login to {} was not used: {error:#}",
@@ -118,8 +132,9 @@ impl BaselineArgs {
                 ))),
             }
         }
-        let why = failure.map(|it| format!(" {}.", printable(&it))).unwrap_or_default();
-        Ok(format!("{APPLIED}{why} For Git itself, run `argocd login` or pass --git."))
+        let why = failure.as_ref().map(|it| format!(" {}.", printable(it))).unwrap_or_default();
+        let sentence = format!("{APPLIED}{why} For Git itself, run `argocd login` or pass --git.");
+        Ok(Chosen { sentence, login_failure: failure })
     }
 }
 

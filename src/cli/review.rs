@@ -18,7 +18,7 @@ use crate::object::ObjectRef;
 use crate::record::Record;
 use crate::webhook::{self, Advice, Review};
 
-const MAY_BE_CONTROLLER: &str = "A program in a Pod wrote this. If its account has a controller's rights, name it with --controller.";
+const MAY_BE_CONTROLLER: &str = "A Pod wrote this. If it is a program, name its account with --program, or with --controller if it has a controller's rights.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

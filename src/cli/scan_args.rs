@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::argo_args::ArgoArgs;
-use super::baseline::{BaselineArgs, Here};
+use super::baseline::{BaselineArgs, Chosen, Here};
 use super::connection::Connection;
 use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
@@ -33,8 +33,7 @@ pub struct SetupArgs {
 pub struct Opened {
     pub inspector: Inspector,
     pub selection: Selection,
-    /// Which one is in use, in a sentence.
-    pub baseline: String,
+    pub baseline: Chosen,
 }
 
 impl SetupArgs {
@@ -51,7 +50,7 @@ impl SetupArgs {
         kinds: Discovery,
         mut setup: Setup,
         namespace: &str,
-    ) -> anyhow::Result<(Inspector, String)> {
+    ) -> anyhow::Result<(Inspector, Chosen)> {
         let baseline = self
             .baseline
             .choose(&mut setup.config, Here { connection, kinds: &kinds, namespace })
@@ -91,7 +90,8 @@ impl SetupArgs {
             Err(_) if setup.config.has_no_cluster => Discovery::default(),
             kinds => kinds.map_err(Error::Discovery)?,
         };
-        self.open(connection, kinds, setup, "").await
+        let (inspector, baseline) = self.open(connection, kinds, setup, "").await?;
+        Ok((inspector, baseline.sentence))
     }
 }
 
@@ -176,7 +176,7 @@ impl ScopeArgs {
         }
         .run()
         .await?;
-        scan.baseline = baseline;
+        (scan.baseline, scan.login_failure) = (baseline.sentence, baseline.login_failure);
         scan.place =
             format!("It covers {} at {}.", place(&selection.scope.namespace), connection.server);
         for application in &mut scan.elsewhere {

@@ -24,7 +24,7 @@ pub struct Account<'a> {
     pub groups: &'a [String],
 }
 
-/// The objects that an account writes.
+/// The object that an account writes.
 #[derive(Clone, Copy)]
 pub struct Written<'a> {
     pub group: &'a str,
@@ -32,10 +32,11 @@ pub struct Written<'a> {
     pub subresource: &'a str,
     /// Empty for a cluster-scoped resource.
     pub namespace: &'a str,
+    pub name: &'a str,
     pub is_custom: bool,
 }
 
-/// The `resourceAttributes` of an access review. An empty namespace is all of them.
+/// The `resourceAttributes` of an access review. An empty namespace or name is all of them.
 #[derive(Clone, Copy, Serialize)]
 struct Right<'a> {
     verb: &'a str,
@@ -43,11 +44,12 @@ struct Right<'a> {
     resource: &'a str,
     subresource: &'a str,
     namespace: &'a str,
+    name: &'a str,
 }
 
 /// Whoever may create anything is an administrator, even if their role spells out its verbs.
 const ANYTHING: Right<'_> =
-    Right { verb: "create", group: "*", resource: "*", subresource: "", namespace: "" };
+    Right { verb: "create", group: "*", resource: "*", subresource: "", namespace: "", name: "" };
 
 pub struct AccessReviews {
     lookups: Lookups,
@@ -66,23 +68,26 @@ impl AccessReviews {
         self.failure.lock().clone()
     }
 
-    /// Whether `account` may write the resource everywhere, or a custom resource's status here. Rights
-    /// that come from a wildcard over all resources prove nothing.
+    /// Whether `account` may write the resource everywhere, this one object by its name, or a custom
+    /// resource's status here. Rights that come from a wildcard over all resources prove nothing.
     pub async fn is_controller(
         &self,
         account: Account<'_>,
         written: Written<'_>,
         deadline: Instant,
     ) -> Result<bool, ApiError> {
-        let Written { group, resource, subresource, namespace, is_custom } = written;
+        let Written { group, resource, subresource, namespace, name, is_custom } = written;
         let may = async |right| self.may(account, right, deadline).await;
         for verb in ["update", "patch"] {
-            if may(Right { verb, group, resource, subresource, namespace: "" }).await? {
+            let everywhere = Right { verb, group, resource, subresource, namespace: "", name: "" };
+            if may(everywhere).await? {
                 return Ok(!may(ANYTHING).await?);
             }
-        }
-        for verb in ["update", "patch"].into_iter().filter(|_| is_custom) {
-            if may(Right { verb, group, resource, subresource: "status", namespace }).await? {
+            let here = Right { namespace, ..everywhere };
+            if !may(here).await? && may(Right { name, ..here }).await? {
+                return Ok(true);
+            }
+            if is_custom && may(Right { subresource: "status", name, ..here }).await? {
                 return Ok(!may(Right { verb, namespace, ..ANYTHING }).await?);
             }
         }

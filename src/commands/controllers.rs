@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{AccessReviews, Account, Lookups, Pages, Written};
 use crate::json::Json;
-use crate::judge::controller::is_user_interface;
+use crate::judge::author::{Workload, is_deployed_by_argo, is_interface};
 
 const TIMEOUT: Duration = Duration::from_mins(1);
 
@@ -23,6 +23,7 @@ const TEMPLATED: &[Workloads] = &[
     ("apps", "statefulsets", TEMPLATE),
     ("apps", "daemonsets", TEMPLATE),
     ("batch", "cronjobs", &["spec", "jobTemplate", "spec", "template", "spec"]),
+    ("batch", "jobs", TEMPLATE),
 ];
 /// There are many of these, so they are listed only for a name that the others do not explain.
 const PODS: &[Workloads] = &[("", "pods", &["spec"])];
@@ -79,16 +80,16 @@ impl Controllers {
         for (group, plural, pod) in workloads {
             let pages =
                 Pages::new(&self.client, &api::collection(group, "v1", "", plural), &[], api::JSON);
-            pages.collect(|workload| add(&mut accounts, workload, pod)).await?;
+            pages.collect(|workload| add(&mut accounts, workload, plural, pod)).await?;
         }
         Ok(accounts)
     }
 }
 
-fn add(accounts: &mut Accounts, workload: Json<'_>, pod: &[&str]) {
+fn add(accounts: &mut Accounts, workload: Json<'_>, plural: &str, pod: &[&str]) {
     let Some(pod) = workload.at(pod) else { return };
     let account = pod.str_at(&["serviceAccountName"]).unwrap_or("default".into());
-    if is_user_interface(&account) {
+    if is_interface(&account) || !is_program(workload, plural) {
         return;
     }
     let namespace = workload.str_at(&["metadata", "namespace"]).unwrap_or_default();
@@ -98,6 +99,15 @@ fn add(accounts: &mut Accounts, workload: Json<'_>, pod: &[&str]) {
     for name in programs.chain([workload.str_at(&["metadata", "name"])]).flatten() {
         let users = accounts.entry(base_name(&name).to_lowercase()).or_default();
         users.insert((namespace.to_string(), account.to_string()));
+    }
+}
+
+/// Whether the Pods of `workload` are programs.
+fn is_program(workload: Json<'_>, plural: &str) -> bool {
+    match plural {
+        "pods" => Workload::owning(workload) == Workload::Lasting,
+        "jobs" | "cronjobs" => is_deployed_by_argo(workload),
+        _ => true,
     }
 }
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use kube::Client;
 
 use super::controllers::Controllers;
-use super::histories::past_edits;
+use super::histories;
 use super::policies::Rules;
 use super::scan::Selection;
 use super::schemas::Schemas;
@@ -19,15 +19,14 @@ use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
 use crate::baselines::{Baselines, Config, OneShot, Survey};
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Discovery, Written};
+use crate::history::{History, object_hash};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
-use crate::judge::controller::status_writers;
-use crate::judge::{
-    self, Drift, Facts, Inputs, Inspection, PastEdits, Subject, Unreadable, Writers,
-};
+use crate::judge::author::{Manager, status_writers};
+use crate::judge::{self, Drift, Facts, Inputs, Inspection, Subject, Unreadable, Writers};
 use crate::object::{KindSchema, ObjectRef, Schema, Shape};
 use crate::policy::{Mode, Settings};
-use crate::render;
+use crate::{render, sealing};
 
 /// What the command line says about Argo CD, baselines and policy.
 #[derive(Clone)]
@@ -46,8 +45,8 @@ pub struct Inspector {
     installation: Arc<Installation>,
     rules: Rules,
     controllers: Controllers,
-    /// By the uid of the object.
-    past: HashMap<String, Arc<PastEdits>>,
+    /// Each object's part, by [`object_hash`].
+    histories: HashMap<u64, History>,
     loaded: HashMap<AppName, Result<(), render::Error>>,
     now: Timestamp,
 }
@@ -109,8 +108,10 @@ impl Inspector {
         let survey = OneShot(&baselines).survey().await;
         let installation = baselines.installation();
         let settings = Arc::new(setup.settings.for_installation(&installation));
-        let (rules, past) =
-            tokio::join!(Rules::read(&client, settings, namespace), past_edits(&client, namespace));
+        let (rules, histories) = tokio::join!(
+            Rules::read(&client, settings, namespace),
+            histories::by_object(&client, namespace)
+        );
         let rules = rules.map_err(Error::Rules)?;
         if !namespace.is_empty() && !rules.has_namespace(namespace) {
             return Err(Error::UnknownNamespace(namespace.to_owned()));
@@ -126,7 +127,7 @@ impl Inspector {
             survey,
             installation,
             rules,
-            past,
+            histories,
         })
     }
 
@@ -301,7 +302,9 @@ impl Inspector {
         inspection: &Inspection,
     ) -> Result<bool, NotJudged> {
         let (object, known) = (&live.subject.object, live.writers.controllers.len());
-        let programs: BTreeSet<_> = inspection.drift.iter().flat_map(Drift::programs).collect();
+        let mut programs: BTreeSet<_> = inspection.drift.iter().flat_map(Drift::programs).collect();
+        // An image called `python` or `node` says nothing of who used the library.
+        programs.retain(|it| Manager::of(it) == Manager::Program);
         if programs.is_empty() || !self.inputs(live).policy.may_trust_controllers() {
             return Ok(false);
         }
@@ -310,6 +313,7 @@ impl Inspector {
             resource: &self.kind_of(object)?.plural,
             subresource: "",
             namespace: &object.namespace,
+            name: &object.name,
             is_custom: !object.is_builtin(),
         };
         for manager in programs {
@@ -328,10 +332,15 @@ impl Inspector {
         let kind = self.kind_of(&subject.object)?;
         let schema = self.schemas.of(kind).await.map_err(NotJudged::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
+        let past = self.histories.get(&object_hash(&subject.object)).map(|history| {
+            let mut history = history.clone();
+            sealing::open(&mut history, &subject.uid);
+            Arc::new(history.past_edits(&subject.uid))
+        });
         Ok(Live {
             writers: Writers {
                 controllers: status_writers(document.root()),
-                past: self.past.get(&subject.uid).cloned(),
+                past,
                 ..Writers::default()
             },
             document,

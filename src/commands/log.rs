@@ -10,15 +10,17 @@ use jiff::Timestamp;
 use kube::Client;
 use serde::{Serialize, Serializer};
 
+use super::histories::Histories;
 use super::inspector::NotJudged;
 use super::scan::Selection;
-use super::{Error, Inspector, histories, place};
+use super::{Error, Inspector};
 use crate::argo::AppName;
 use crate::compare::Finding;
-use crate::history::{Dropped, Ending, Entry, Finder, Sighting, State};
-use crate::judge::{Decision, whole_second};
+use crate::history::{Dropped, Ending, Entry, Finder, History, Sighting, State};
+use crate::judge::{Author, Decision, whole_second};
 use crate::object::ObjectRef;
 use crate::policy::Grant;
+use crate::sealing;
 pub use from_records::{FromRecords, is_named};
 
 const READS_AT_ONCE: usize = 8;
@@ -28,7 +30,7 @@ pub struct Log {
     /// The oldest first.
     pub entries: Vec<Row>,
     pub dropped: Vec<Loss>,
-    /// The histories that could not be read.
+    /// The histories that could not be read or written.
     pub warnings: Vec<String>,
 }
 
@@ -85,42 +87,34 @@ impl Log {
     ) -> Result<Self, Error> {
         let is_wanted =
             |it: &Entry| filter.includes(it) && selection.has(&it.object, it.application.as_ref());
-        let stored = histories::read(client, selection.reach(), |namespace, history| {
-            (
-                namespace,
-                history.map(|it| {
-                    (Vec::from_iter(it.entries.into_iter().filter(is_wanted)), it.dropped)
-                }),
-            )
-        });
-        let stored = stored.await.map_err(|error| {
+        let keep = |history: History| {
+            (Vec::from_iter(history.entries.into_iter().filter(is_wanted)), history.dropped)
+        };
+        let stored = Histories::read(client, selection.reach(), keep).await.map_err(|error| {
             if error.is(StatusCode::NOT_FOUND) { Error::NoHistory } else { Error::History(error) }
         })?;
-        let (mut all, mut dropped, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
-        for (namespace, history) in stored {
-            match history {
-                Ok((entries, losses)) => {
-                    all.extend(entries);
-                    let losses = losses.into_iter().filter(|(user, it)| {
-                        filter.has_user(user) && Some(it.time) >= filter.since
-                    });
-                    dropped.extend(losses.map(|(user, dropped)| Loss {
-                        namespace: namespace.clone(),
-                        user,
-                        dropped,
-                    }));
+        // Whoever has `view` may list Events. Anybody else goes without this warning.
+        let mut warnings = stored.unwritten(client, selection.reach()).await.unwrap_or_default();
+        warnings.extend(stored.unreadable);
+        let (mut all, mut dropped) = (Vec::new(), Vec::new());
+        for (namespace, (entries, losses)) in stored.read {
+            all.extend(entries);
+            for (user, loss) in losses {
+                if filter.has_user(&user) && Some(loss.time) >= filter.since {
+                    dropped.push(Loss { namespace: namespace.clone(), user, dropped: loss });
                 }
-                Err(cause) => warnings
-                    .push(format!("the history of {} cannot be read: {cause}", place(&namespace))),
             }
         }
         Ok(Self { dropped, warnings, ..Self::of(all) })
     }
 
     /// Holds each entry that may be live against its object, as far as the user may read that.
+    /// The names of a Secret's keys are shown only to a user who may.
     pub async fn check(&mut self, inspector: &Inspector) {
         let mut by_object = BTreeMap::<_, Vec<_>>::new();
-        for row in self.entries.iter_mut().filter(|it| it.entry.is_open()) {
+        for row in
+            self.entries.iter_mut().filter(|it| it.entry.may_be_live() || it.entry.is_sealed())
+        {
             by_object.entry(row.entry.object.clone()).or_default().push(row);
         }
         let each = stream::iter(by_object);
@@ -128,6 +122,9 @@ impl Log {
             let _ = check(inspector, &object, rows).await;
         })
         .await;
+        for Row { entry, .. } in self.entries.iter_mut().filter(|it| it.entry.is_sealed()) {
+            entry.finding.path = sealing::without_key(&entry.object, &entry.finding.path);
+        }
     }
 }
 
@@ -136,22 +133,27 @@ async fn check(
     object: &ObjectRef,
     mut rows: Vec<&mut Row>,
 ) -> Result<(), NotJudged> {
+    let document = inspector.read(object).await;
+    let uid = document.as_ref().ok().and_then(|it| it.root().str_at(&["metadata", "uid"]));
+    let uid = uid.unwrap_or_default().into_owned();
+    for row in &mut rows {
+        sealing::open_entry(&mut row.entry, &uid);
+    }
+    rows.retain(|it| it.entry.may_be_live());
     let mut settle = |sighting: Sighting<'_>| {
         let mut entries = Vec::from_iter(rows.iter_mut().map(|it| &mut it.entry));
         let fates =
             Entry::settle(&mut entries, sighting, &Ending::at(Timestamp::now()), Finder::Command);
         rows.iter_mut().zip(fates).for_each(|(row, fate)| row.is_checked = fate.is_some());
     };
-    match inspector.read(object).await {
+    match document {
         Err(NotJudged::Absent) => settle(Sighting::Absent),
         Err(other) => return Err(other),
         Ok(document) => match inspector.subject(document.root(), inspector.kind_of(object)?) {
             Some(subject) => settle(Sighting::Managed(
                 &inspector.inputs(&inspector.live(document, subject).await?),
             )),
-            None => settle(Sighting::Unmanaged(
-                &document.root().str_at(&["metadata", "uid"]).unwrap_or_default(),
-            )),
+            None => settle(Sighting::Unmanaged(&uid)),
         },
     }
     Ok(())
@@ -168,6 +170,7 @@ impl Serialize for Row {
             user: &'a str,
             via: Option<&'a str>,
             manager: Option<&'a str>,
+            author: Option<Author>,
             #[serialize_always]
             application: Option<&'a AppName>,
             object: &'a ObjectRef,
@@ -188,6 +191,7 @@ impl Serialize for Row {
             user: &entry.user,
             via: entry.via.as_deref(),
             manager: entry.manager.as_deref(),
+            author: entry.author(),
             application: entry.application.as_ref(),
             object: &entry.object,
             finding: &entry.finding,

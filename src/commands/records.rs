@@ -30,6 +30,7 @@ pub struct Record {
     #[serde(default)]
     pub dry_run: bool,
     pub user: String,
+    pub author: Option<String>,
     pub manager: Option<String>,
     pub operation: Option<String>,
     pub application: Option<AppName>,

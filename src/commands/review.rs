@@ -18,9 +18,8 @@ use crate::argo::{
 };
 use crate::json::text::wildcard_matches;
 use crate::json::{Document, Json};
-use crate::judge::{
-    self, Access, Facts, Inputs, Request, Structure, Subject, Verdict, Writer, Writers,
-};
+use crate::judge::author::{self, PodLookup};
+use crate::judge::{self, Author, Facts, Inputs, Request, Structure, Subject, Verdict, Writers};
 use crate::kinds::Quirks;
 use crate::object::{GroupKind, KindSchema, Labels, ObjectRef, Schema, Shape, implied_labels};
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, Settings};
@@ -53,6 +52,10 @@ pub struct Sources {
     #[arg(long, value_name = "USER")]
     controller: Vec<String>,
 
+    /// A service account whose Pod belongs to a lasting workload; `*` matches anything. May be repeated
+    #[arg(long, value_name = "USER")]
+    program: Vec<String>,
+
     /// The time at which exceptions are looked at, as 2027-01-05T17:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Timestamp>,
@@ -63,6 +66,7 @@ pub struct Files {
     installation: Installation,
     mode: Option<Mode>,
     controllers: Vec<String>,
+    programs: Vec<String>,
     policies: Policies,
     namespaces: BTreeMap<String, Labels>,
     schemas: Vec<Schema>,
@@ -80,7 +84,7 @@ pub struct Judged {
     /// `None` if Argo CD does not manage the object.
     pub subject: Option<Subject>,
     pub verdict: Option<Verdict>,
-    /// Whether the guard would ask the API server for the writer's rights, which were not given.
+    /// Whether the guard would ask the API server about the writer's Pod, of which nothing was given.
     pub lacks_rights: bool,
 }
 
@@ -161,6 +165,7 @@ impl Files {
             installation,
             mode: args.mode,
             controllers: args.controller.clone(),
+            programs: args.program.clone(),
             policies,
             namespaces,
             applications,
@@ -179,6 +184,10 @@ impl Files {
 
     pub fn is_controller(&self, user: &str) -> bool {
         self.controllers.iter().any(|pattern| wildcard_matches(pattern, user))
+    }
+
+    pub fn is_program(&self, user: &str) -> bool {
+        self.is_controller(user) || self.programs.iter().any(|it| wildcard_matches(it, user))
     }
 
     pub fn max_exception(&self) -> SignedDuration {
@@ -245,8 +254,9 @@ impl Files {
 
     /// Runs both webhooks, as the API server does.
     pub fn judge(&self, request: &Request<'_>) -> anyhow::Result<Judged> {
-        let needs_parent =
-            request.is_scale() && judge::writer(request, &self.installation) == Writer::Other;
+        let requester = author::of_request(request, &self.installation, PodLookup::NotAsked);
+        let always_passes = matches!(requester.author, Author::Sync | Author::Kubernetes);
+        let needs_parent = request.is_scale() && !always_passes;
         let parent = needs_parent.then(|| self.parent(request)).flatten();
         // Only a policy with `scope: All` can deny a scaling.
         ensure!(
@@ -265,8 +275,13 @@ impl Files {
             self.namespaces.get(&subject.policy_namespace).cloned().unwrap_or_default();
         labels.extend(implied_labels(&subject.policy_namespace));
         labels.extend(self.mode.map(|mode| (MODE_LABEL.to_owned(), mode.to_string())));
-        let access =
-            if self.is_controller(&request.user) { Access::Controller } else { Access::Other };
+        let pod = if self.is_controller(&request.user) {
+            PodLookup::Controller
+        } else if self.is_program(&request.user) {
+            PodLookup::Program
+        } else {
+            PodLookup::OneOff
+        };
         let facts = Facts {
             installation: &self.installation,
             policies: &self.policies,
@@ -274,7 +289,7 @@ impl Files {
             namespace_labels: Fact::Known(&labels),
             schema: Fact::or_unavailable(self.schema(&subject.object)),
             argo: self.argo_facts(&subject),
-            writers: Writers { access, ..Writers::default() },
+            writers: Writers { pod, ..Writers::default() },
             now: self.now,
         };
         let inputs = Inputs::new(&subject, stored, facts);
@@ -288,9 +303,8 @@ impl Files {
                 mutation.verdict.or_else(|| judge::validate(&request, &inputs))
             }
         };
-        let lacks_rights = access == Access::Other
-            && verdict.is_some()
-            && judge::controller::may_be_controller(request, &inputs);
+        let lacks_rights =
+            pod == PodLookup::OneOff && verdict.is_some() && requester.needs_lookup();
         Ok(Judged { subject: Some(subject), verdict, lacks_rights })
     }
 

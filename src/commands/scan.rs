@@ -50,6 +50,8 @@ pub struct Scan {
     pub elsewhere: Vec<Elsewhere>,
     /// Which baseline was used, in a sentence.
     pub baseline: String,
+    /// Why the user's login gave no baseline. That sentence says it too.
+    pub login_failure: Option<String>,
     /// What was scanned, in a sentence.
     pub place: String,
     /// Only for the page.
@@ -101,9 +103,9 @@ impl Drifted {
 }
 
 impl Found {
-    /// Its field manager, if that is neither a tool that people edit with nor a known controller.
+    /// Its field manager, if a program wrote it.
     pub fn program(&self) -> Option<&str> {
-        self.drift.programs().find(|it| self.drift.manager.as_deref() == Some(it))
+        if self.drift.author.is_program() { self.drift.manager.as_deref() } else { None }
     }
 }
 

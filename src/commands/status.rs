@@ -114,6 +114,7 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
     };
     if let Some(report) = &report {
         guard::check_report(client, report, now, &mut checks).await;
+        checks.extend(guard::check_history(client, report).await);
         checks.extend(argo::check_coverage(client, report).await);
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use self::tally::{Edits, Tally, Writer};
 use crate::argo::{Installation, UI_MANAGER, service_account};
 use crate::json::text::counted;
-use crate::judge::managers::is_editing_tool;
+use crate::judge::author::{Manager, is_interface};
 use crate::object::{GroupKind, ObjectRef, Path, Segment};
 use crate::policy::ResourceKind;
 use crate::policy::spec::{AllowRule, MAX_PATH_LENGTH};
@@ -123,7 +123,7 @@ fn role(user: &str, writer: &Writer, controllers: &[String], installation: &Inst
         || edits.any(|edits| edits.managers.contains(UI_MANAGER))
     {
         Role::ArgocdUi
-    } else if account.is_some() {
+    } else if account.is_some_and(|(_, name)| !is_interface(name)) {
         Role::Controller
     } else {
         Role::Person
@@ -136,8 +136,10 @@ impl Rule {
         let count = paths.iter().map(|(_, edits)| edits.count).sum();
         let managers: BTreeSet<_> = paths.iter().flat_map(|(_, edits)| &edits.managers).collect();
         // In a rule, the name of a tool would hide hand edits from every scan.
-        let (tools, own): (Vec<_>, Vec<_>) =
-            managers.into_iter().cloned().partition(|it| it.contains('*') || is_editing_tool(it));
+        let (tools, own): (Vec<_>, Vec<_>) = managers
+            .into_iter()
+            .cloned()
+            .partition(|it| it.contains('*') || Manager::of(it) != Manager::Program);
         let question =
             tools.first().map(|tool| format!(". It uses {tool}: is it really no person?"));
         Some(Self {

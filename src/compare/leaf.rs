@@ -45,6 +45,8 @@ pub enum Advisory {
     MayBeDeclared,
     /// An `ignoreDifferences` rule for the object cannot be run.
     MayBeIgnored,
+    /// Argo CD's UI has to write it before it can roll an Application back.
+    ForRollback,
 }
 
 impl Leaf {

@@ -6,14 +6,19 @@ use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::argo::AppName;
-use crate::compare::{Change, Finding};
-use crate::judge::{Decision, Fate, Inputs, fates};
-use crate::object::ObjectRef;
+use super::SEALED;
+use crate::argo::{AppName, service_account};
+use crate::compare::{Change, Finding, Visibility};
+use crate::judge::checksum::Checksums;
+use crate::judge::{Author, Decision, EditToCheck, Fate, Inputs, ManagerTimes, PastEdit, fates};
+use crate::object::{ObjectRef, Path, Segment, before_index};
 use crate::policy::Grant;
 
 /// The API server gives up on a request after this long.
 const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
+
+/// For an entry without `manager_times`. managedFields count in seconds, and by another clock.
+const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +33,14 @@ pub struct Entry {
     pub via: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    /// Those of what the last repeat wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksums: Option<Checksums>,
+    /// Only where there are no checksums.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manager_times: Option<ManagerTimes>,
     /// `None` for an exception.
     pub application: Option<AppName>,
     pub object: ObjectRef,
@@ -78,6 +91,9 @@ pub struct Ending {
     pub by: Option<Undoer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
+    /// It went with its object, so a restore can bring it back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -90,11 +106,11 @@ pub enum Undoer {
 
 impl Ending {
     pub fn by(undoer: Undoer, user: &str, time: Timestamp) -> Self {
-        Self { time, by: Some(undoer), user: Some(user.to_owned()) }
+        Self { time, by: Some(undoer), user: Some(user.to_owned()), deleted: false }
     }
 
     pub fn at(time: Timestamp) -> Self {
-        Self { time, by: None, user: None }
+        Self { time, by: None, user: None, deleted: false }
     }
 }
 
@@ -127,6 +143,47 @@ impl Entry {
 
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Attempted | State::Live)
+    }
+
+    pub fn may_be_live(&self) -> bool {
+        self.is_open() || (!self.is_grant() && self.ended.as_ref().is_some_and(|it| it.deleted))
+    }
+
+    /// The checksums of the items that it wrote, if it is an edit of an atomic list.
+    pub(super) fn written_items(&self) -> Option<&Checksums> {
+        let is_in_list = before_index(&self.finding.path).len() < self.finding.path.len();
+        self.checksums.as_ref().filter(|it| is_in_list && !it.is_empty())
+    }
+
+    /// Whether its path has the name of a Secret's key that has not been opened.
+    pub fn is_sealed(&self) -> bool {
+        self.finding.path.last().and_then(Segment::name).is_some_and(|it| it.starts_with(SEALED))
+    }
+
+    /// Histories of driftlock 0.2.0 have no authors, and most can be told from the rest.
+    pub fn author(&self) -> Option<Author> {
+        if self.author.is_some() {
+            self.author
+        } else if self.decision == Decision::Trusted {
+            Some(Author::Controller)
+        } else {
+            service_account(&self.user).is_none().then_some(Author::Person)
+        }
+    }
+
+    pub(super) fn as_past_edit(&self) -> PastEdit {
+        let after = self.time.saturating_add(CLOCK_TOLERANCE).unwrap_or(self.time);
+        PastEdit {
+            path: self.finding.path.clone(),
+            time: self.time,
+            user: self.user.clone(),
+            author: self.author(),
+            manager: self.manager.clone(),
+            decision: self.decision,
+            exception: self.exception.as_ref().map(|it| it.name.clone()),
+            checksums: self.checksums.clone(),
+            manager_times: self.manager_times.unwrap_or(ManagerTimes { before: None, after }),
+        }
     }
 
     /// Whether it was found to have ended at `time` or later, by nobody known. One replica may see
@@ -165,53 +222,99 @@ impl Entry {
         let exception = self.exception.as_ref().map(|it| &it.name);
         let state = Some(self.state).filter(|_| !self.is_open());
         let ending = self.ended.as_ref().map(|it| (it.by, &it.user));
-        FixedState::default()
-            .hash_one((user, via, object, uid, finding, decision, exception, state, ending))
+        let writer = (user, via, &self.manager);
+        let edit = (object, uid, finding, self.written_items());
+        FixedState::default().hash_one((writer, edit, decision, exception, state, ending))
     }
 
     pub(super) fn absorb(&mut self, earlier: &Self) {
         let first = |it: &Self| it.first_time.unwrap_or(it.time);
         self.first_time = Some(first(self).min(first(earlier)));
         self.count = self.count.saturating_add(earlier.count);
+        if let Some((own, earlier)) = self.manager_times.as_mut().zip(earlier.manager_times)
+            && own.before == Some(earlier.after)
+        {
+            own.before = earlier.before;
+        }
         if earlier.state == State::Live && self.state == State::Attempted {
             (self.state, self.excused) = (State::Live, earlier.excused);
         }
     }
 
-    /// Brings the open `entries` of one object up to date with it. Returns what became of each,
-    /// where that can be told.
+    /// Brings the `entries` of one object that may be live up to date with it. Returns what became
+    /// of each, where that can be told.
     pub fn settle(
         entries: &mut [&mut Self],
         sighting: Sighting<'_>,
         ending: &Ending,
         finder: Finder,
     ) -> Vec<Option<Fate>> {
-        let edits = Vec::from_iter(entries.iter().map(|it| (&it.finding, it.time)));
         let (uid, fates) = match sighting {
             Sighting::Absent => (None, Vec::new()),
             Sighting::Unmanaged(uid) => (Some(uid), Vec::new()),
             Sighting::Managed(inputs) => {
-                (Some(inputs.subject.uid.as_str()), fates(inputs, &edits).unwrap_or_default())
+                (Some(inputs.subject.uid.as_str()), Self::fates_in(entries, inputs))
             }
         };
-        let settle = |(position, entry): (usize, &mut Self)| {
-            let fate = entry.fate_by_identity(uid, ending.time).or(fates.get(position).copied())?;
-            entry.meet(fate, ending, finder);
-            Some(fate)
+        let ending = Ending { deleted: uid.is_none(), ..ending.clone() };
+        let mut settled = Vec::new();
+        for (position, entry) in entries.iter_mut().enumerate() {
+            let by_content = fates.get(position).copied().flatten();
+            let is_managed = matches!(sighting, Sighting::Managed(_));
+            let fate = entry.fate_by_identity(uid, is_managed, ending.time).or(by_content);
+            match (fate, uid) {
+                (Some(fate @ Fate::Live { .. }), Some(uid)) if !entry.uid.is_empty() => {
+                    uid.clone_into(&mut entry.uid);
+                    entry.meet(fate, &ending, finder);
+                }
+                (Some(fate), _) if entry.is_open() => entry.meet(fate, &ending, finder),
+                _ => {}
+            }
+            settled.push(fate);
+        }
+        settled
+    }
+
+    fn fates_in(entries: &[&mut Self], inputs: &Inputs<'_>) -> Vec<Option<Fate>> {
+        // The key of an earlier Secret cannot be opened. It is gone only if no key differs from Git.
+        let any_key = Finding::new(Path::of_fields(&["data"]), Change::Changed, Visibility::Hidden);
+        let edits = entries.iter().map(|entry| EditToCheck {
+            finding: if entry.is_sealed() { &any_key } else { &entry.finding },
+            time: entry.time,
+            checksums: entry.checksums.as_ref(),
+            is_of_predecessor: !entry.is_of_uid(&inputs.subject.uid),
+        });
+        let fates = fates(inputs, &Vec::from_iter(edits)).unwrap_or_default();
+        let known = |(entry, fate): (&&mut Self, Fate)| match fate {
+            _ if !entry.is_sealed() => Some(fate),
+            Fate::Live { .. } => None,
+            Fate::Gone | Fate::InGit => Some(Fate::Gone),
         };
-        entries.iter_mut().map(|it| &mut **it).enumerate().map(settle).collect()
+        entries.iter().zip(fates).map(known).collect()
+    }
+
+    /// An entry that was made from a record has no uid.
+    fn is_of_uid(&self, uid: &str) -> bool {
+        self.uid == uid || self.uid.is_empty()
     }
 
     /// What follows from the uid that the object now has, whatever is in it.
-    fn fate_by_identity(&self, uid: Option<&str>, now: Timestamp) -> Option<Fate> {
+    fn fate_by_identity(
+        &self,
+        uid: Option<&str>,
+        is_managed: bool,
+        now: Timestamp,
+    ) -> Option<Fate> {
         let live_if = |is_live| {
             if is_live { Fate::Live { is_drift: true, written_at: None } } else { Fate::Gone }
         };
-        let is_same = uid.is_some_and(|it| it == self.uid || self.uid.is_empty());
+        let is_same = uid.is_some_and(|it| self.is_of_uid(it));
         match &self.exception {
             Some(grant) if self.is_grant() => Some(live_if(is_same && now < grant.expires_at)),
             _ if self.finding.change == Change::Deleted => Some(live_if(uid.is_none())),
-            _ => (!is_same).then_some(Fate::Gone),
+            // A restored object has a new uid, so only its content tells.
+            _ if is_same || is_managed => None,
+            _ => Some(Fate::Gone),
         }
     }
 
@@ -221,7 +324,9 @@ impl Entry {
         let ending =
             expiry.filter(|it| *it <= ending.time).map_or_else(|| ending.clone(), Ending::at);
         match fate {
-            Fate::Live { is_drift, .. } => (self.state, self.excused) = (State::Live, !is_drift),
+            Fate::Live { is_drift, .. } => {
+                (self.state, self.excused, self.ended) = (State::Live, !is_drift, None);
+            }
             _ if is_unseen
                 && ending.by.is_none()
                 && ending.time.duration_since(self.time) < REQUEST_TIMEOUT => {}

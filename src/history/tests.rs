@@ -61,6 +61,8 @@ fn an_undo_ends_only_what_came_before_it_and_lies_below_it() {
     // Another replica has noticed the result first.
     history.entries[0].end(State::Gone, Ending::at(at(21)));
     history.apply(&Undo {
+        uid: "u".into(),
+        parts: Checksums::new(),
         object,
         paths: vec![Path::of_fields(&["data"])],
         ending: ending.clone(),

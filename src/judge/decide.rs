@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Decision, Inputs, Note, Operation, Request, Verdict, controller};
+use super::{Author, Decision, Inputs, Note, Operation, Request, Verdict};
 use crate::argo::Provenance;
 use crate::compare::{Advisory, Change, Finding, Leaf, LeafKind, findings, one_per_finding};
 use crate::policy::{Controllers, Grant, Mode, Ruling, Scope, Strictness, Unproven, Who};
@@ -25,10 +25,10 @@ impl<'a> LeafDecision<'a> {
 pub fn decisions<'l, 'a>(
     leaves: &'l [Leaf],
     request: &Request<'_>,
+    author: Author,
     inputs: &Inputs<'a>,
 ) -> Vec<(&'l Leaf, LeafDecision<'a>)> {
     let who = Who::User { name: &request.user, groups: &request.groups };
-    let is_controller = !leaves.is_empty() && controller::is_trusted(request, inputs);
     let decided = |leaf: &'l Leaf| {
         let (grant, strictness) = match inputs.policy.ruling(&leaf.path, who) {
             Ruling::Allowed => return None,
@@ -38,18 +38,20 @@ pub fn decisions<'l, 'a>(
         let is_in_scope = match leaf.advisory {
             _ if leaf.kind == LeafKind::Routine => false,
             Some(Advisory::MayBeIgnored) => false,
-            Some(Advisory::MayBeDeclared) => strictness.scope == Scope::All,
+            Some(Advisory::MayBeDeclared | Advisory::ForRollback) => strictness.scope == Scope::All,
             None => leaf.is_hidden() || strictness.scope == Scope::All,
         };
-        let is_trusted = is_controller
-            && strictness.controllers == Controllers::Trust
-            && leaf.change != Change::Tampered;
+        let is_tampering = leaf.change == Change::Tampered;
+        let passes = author == Author::Kubernetes
+            || (author.is_program() && strictness.controllers == Controllers::Trust);
         let decision = match strictness.mode {
             Mode::Disabled => return None,
-            _ if is_trusted => Decision::Trusted,
-            _ if !is_in_scope => Decision::Recorded,
+            _ if passes && author != Author::Program && !is_tampering => Decision::Trusted,
+            _ if passes || !is_in_scope => Decision::Recorded,
             _ if grant.is_some() => Decision::Excepted,
             Mode::Audit => Decision::Recorded,
+            // `kubectl diff` rewrites last-applied and drops the mark, and stores neither.
+            _ if is_tampering && request.dry_run => Decision::Warned,
             // After `kubectl replace --force` the delete has happened, so a create is never denied.
             Mode::Enforce if request.operation != Operation::Create => Decision::Denied,
             Mode::Expose | Mode::Enforce if leaf.is_hidden() && leaf.advisory.is_none() => {
@@ -85,6 +87,7 @@ pub fn allowed_for_user(
 
 pub fn verdict(
     mut decisions: Vec<(&Leaf, LeafDecision<'_>)>,
+    author: Option<Author>,
     baseline: Provenance,
     notes: Vec<Note>,
 ) -> Option<Verdict> {
@@ -97,6 +100,7 @@ pub fn verdict(
     let LeafDecision { decision, strictness, .. } = decisions.first()?.1;
     Some(Verdict {
         decision,
+        author,
         mode: strictness.mode,
         policy: strictness.policy.map(str::to_owned),
         baseline,

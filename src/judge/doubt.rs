@@ -28,7 +28,11 @@ pub enum Doubt {
     /// The object has lost its mark, so it may have been released on purpose.
     Unmarked,
     /// This field manager is not on the list of tools that people edit with.
-    Program(String),
+    NoTool(String),
+    /// A person has changed it, and this other writer had added it.
+    AddedByOther(String),
+    /// It is one of several parts of an atomic list or map, all of which its last writer owns.
+    SharedValue,
     UnknownOrigin,
     NoValues,
     AheadOfLastSync,
@@ -74,13 +78,18 @@ impl fmt::Display for Doubt {
             Self::TenantRule => "a DriftPolicy in its namespace has an allow rule for it: check with the policy's owner",
             Self::MayBeExcepted => "it may have been edited under an exception that is still in force: wait until that ends",
             Self::Unmarked => "the object has lost Argo CD's mark: sync the application first",
-            Self::Program(manager) => {
+            Self::NoTool(manager) => {
                 let (name, word) = (printable(manager), shell_word(manager));
                 return write!(
                     f,
                     "{name} wrote it, which is not a tool that people edit with: allow it in a policy, or pass --manager {word}"
                 );
             }
+            Self::AddedByOther(writer) => {
+                let name = printable(writer);
+                return write!(f, "{name} had added it before a person changed it: put its value back by hand");
+            }
+            Self::SharedValue => "Kubernetes gives this whole list or map to its last writer, so a program may have added this part: look at it before you remove it",
             Self::UnknownOrigin => "its origin is unknown: look at it before you remove it",
             Self::NoValues => "the last sync left no values on the object, so it may be a value that Git declares: pass --git or --argocd-url",
             Self::AheadOfLastSync => "Git has moved on since the last sync, and may declare it by now: pass --git or --argocd-url, or sync the application",

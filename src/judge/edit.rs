@@ -1,17 +1,24 @@
 //! What an out-of-band create or update does to an object's content.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
+use super::author::Manager;
 use super::case::{Case, Unreadable};
+use super::empty_structs::drop_empty_structs;
 use super::filter::Filter;
-use super::{Note, Request, controller, managers, partial};
-use crate::argo::{Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, is_argo_manager};
+use super::takeover::{Takeovers, recall_gits_fields, replace_with_recalled};
+use super::{Author, Note, Request, partial};
+use crate::argo::{
+    Applied, Baseline, EXPOSED_MANAGER, Evidence, Exposure, TRACKING_ID, UI_MANAGER,
+    is_argo_manager,
+};
 use crate::compare::{Advisory, Change, Leaf, LeafKind, Pass, Visibility};
 use crate::json::Json;
 use crate::object::{
-    Ancestors, Lookup, Owner, Owners, Path, PathSet, Segment, equal, has_keyless_item, resolve,
-    starts_with_fields,
+    Ancestors, Lookup, MERGED_MANAGER, Owner, Owners, Path, PathSet, Segment, equal,
+    has_keyless_item, resolve, starts_with_fields,
 };
 use crate::policy::{Ruling, Who};
 
@@ -22,6 +29,7 @@ pub struct Edit {
     pub notes: Vec<Note>,
     /// Where the request leads toward Git.
     pub undone: Vec<Path>,
+    pub takeovers: Takeovers,
 }
 
 impl Edit {
@@ -29,13 +37,14 @@ impl Edit {
         Self {
             leaves: vec![Leaf::whole(Path::default(), Change::Unreadable, Visibility::Hidden)],
             notes: vec![Note::Unreadable(reason.to_string())],
-            undone: Vec::new(),
+            ..Self::default()
         }
     }
 
     pub fn of(
         case: &Case<'_>,
         request: &Request<'_>,
+        author: Author,
         old: Option<Json<'_>>,
         new: Json<'_>,
     ) -> Self {
@@ -44,8 +53,12 @@ impl Edit {
             None => Self::of_create(case, new),
         };
         let mut edit = edit.unwrap_or_else(|reason| Self::unreadable(&reason));
-        let is_by_program = LazyCell::new(|| controller::is_by_program(request, case.inputs));
-        controller::drop_empty_structs(case, &mut edit.leaves, new, |_| *is_by_program);
+        let is_by_go_client = LazyCell::new(|| {
+            let is_library = |name: &Cow<'_, str>| Manager::of(name) == Manager::Library;
+            author != Author::Person && !request.managers().iter().any(is_library)
+        });
+        drop_empty_structs(case, &mut edit.leaves, new, |_| *is_by_go_client);
+        mark_rollback(case, &mut edit.leaves, request);
         if case.inputs.schema.is_none() {
             edit.notes.push(Note::NoSchema);
         }
@@ -70,13 +83,20 @@ impl Edit {
             hide(&mut changes);
             return Ok(Self { leaves: changes, ..Self::default() });
         }
-        let baseline = case.baseline(old)?;
+        let mut baseline = case.baseline(old)?;
+        let takeovers = Takeovers::of(case, request, [old, new], &baseline, &changes);
+        let mut unlike_git = recall_gits_fields(case, &mut baseline, new);
         let walk = || case.walk(Pass::Edit).with_partial_baseline(baseline.has_owned_fields_only());
         let mut leaves = against(&baseline, |git| Ok(walk().run(old, new, git)?))?;
         if let Some(applied) =
             case.last_sync_from_object(&baseline, old).filter(|_| !leaves.is_empty())
         {
             keep_shared(&mut leaves, &walk().run(old, new, applied.root())?);
+        }
+        if !unlike_git.is_empty() {
+            let changed: Ancestors<'_> = changes.iter().map(|it| &it.path).collect();
+            unlike_git.retain(|leaf| changed.contains(&leaf.path));
+            replace_with_recalled(&mut leaves, unlike_git);
         }
         let undone = undone(&changes, &leaves);
         Filter(case).apply(&mut leaves, &[old, new]);
@@ -109,7 +129,7 @@ impl Edit {
         if baseline.has_owned_fields_only() && leaves.iter().any(may_be_declared) {
             notes.push(Note::OwnedFieldsOnly);
         }
-        Ok(Self { leaves, notes, undone })
+        Ok(Self { leaves, notes, undone, takeovers })
     }
 
     /// The leaves of a create are all that differs from the baseline, and the create itself.
@@ -252,12 +272,14 @@ fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
         // A sync takes Git's fields back, and an allowed writer is taken to own what is not Git's.
         let took_it = |owner: &Owner<'_>| {
             let ruling = (case.inputs.policy).ruling(&leaf.path, Who::Managers(&[&owner.manager]));
-            !is_argo_manager(&owner.manager)
-                && !managers::is_kubernetes(&owner.manager)
+            Manager::of(&owner.manager).is_editor()
                 && owner.manager != EXPOSED_MANAGER
                 && owner.time() >= synced_at
                 && ruling != Ruling::Allowed
         };
+        if leaf.change == Change::Changed && is_in_merged_sync(case, &owners, &leaf.path) {
+            leaf.advisory.get_or_insert(Advisory::MayBeDeclared);
+        }
         // Argo CD keeps the key of an item that Git declares, whatever happens to its values.
         let mut undeclared = leaf.path.iter().skip(leaf.declared_depth);
         if leaf.change == Change::Changed
@@ -270,8 +292,26 @@ fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
     }
 }
 
-/// Whether the value at `path` is a default, a part of one, or means nothing. Anyone may write such
-/// a value and so come to own it, which then says nothing about Git.
+/// Whether the field, or the list item that it is in, belongs to an entry into which the API server
+/// has merged Argo CD's. Nothing then tells Git's fields from the oldest edits.
+fn is_in_merged_sync(case: &Case<'_>, owners: &Owners<'_>, path: &Path) -> bool {
+    let last_item = path.iter().rposition(|segment| matches!(segment, Segment::Item(_)));
+    let item = path.prefix(last_item.map_or(path.len(), |position| position + 1));
+    let mut owners = owners.of_path(item, case.shape());
+    owners.any(|it| it.manager == MERGED_MANAGER && it.owns_annotation(TRACKING_ID))
+}
+
+/// The Rollback button first switches auto-sync off. A scan reports that for as long as it lasts.
+fn mark_rollback(case: &Case<'_>, leaves: &mut [Leaf], request: &Request<'_>) {
+    for leaf in leaves.iter_mut().filter(|it| case.quirks.rollback.cover(&it.path)) {
+        if request.managers().iter().any(|it| it == UI_MANAGER) {
+            leaf.advisory = Some(Advisory::ForRollback);
+        }
+    }
+}
+
+/// Whether the value at `path` is a default, a part of one, or empty. Owning such a value is no
+/// sign of having taken it from Git, since a writer also comes to own it by spelling it out.
 fn is_as_if_omitted(object: &Lookup<'_, '_>, path: &Path) -> bool {
     let (value, mut shape) = (object.get(path), object.shape);
     let is_same = |other: Option<Json<'_>>| equal(value, other, object.shape.at(path));

@@ -15,12 +15,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+use super::author::is_whole_sync;
 use super::case::Case;
-use super::writer::is_like_sync;
-use super::{Access, Obstacle, Request, managers};
+use super::{Author, Obstacle, Request};
 use crate::argo::{
     Applied, Baseline, EXPOSED, Evidence, ExposedKind, Exposure, LAST_APPLIED, annotation,
-    is_argo_manager, is_hook, service_account,
+    is_argo_manager, is_hook,
 };
 use crate::compare::{BOOKKEEPING, Leaf};
 use crate::json::{Document, Json};
@@ -35,21 +35,22 @@ const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 const MAX_LINES: usize = 500;
 
 /// Whether the writer of `request` is one whose edits may be exposed.
-pub fn check_writer(case: &Case<'_>, request: &Request<'_>) -> Result<(), Obstacle> {
-    let managers = request.managers();
+pub fn check_writer(
+    case: &Case<'_>,
+    request: &Request<'_>,
+    author: Author,
+) -> Result<(), Obstacle> {
     // Exposing what a sync wrote would make Argo CD sync again, without end.
-    if is_like_sync(request) {
+    if is_whole_sync(request) {
         return Err(Obstacle::LooksLikeSync);
     }
-    if case.inputs.writers.access == Access::Unavailable {
-        return Err(Obstacle::MayBeController);
+    match author {
+        Author::Person => Ok(()),
+        // A program comes this far only under `controllers: Judge`.
+        _ if !author.is_program() => Err(Obstacle::MayBeProgram),
+        _ if case.inputs.lacks_application() => Err(Obstacle::NoApplication),
+        _ => Ok(()),
     }
-    let is_person = service_account(&request.user).is_none()
-        || managers.iter().any(|it| managers::is_editing_tool(it));
-    if case.inputs.lacks_application() && !is_person {
-        return Err(Obstacle::NoApplication);
-    }
-    Ok(())
 }
 
 /// Whether the annotation of `object` is one that no sync removes, since Argo CD does not own it.

@@ -17,12 +17,15 @@ const HOUSEKEEPING: &[&[&str]] =
 const RESTART: &[&str] =
     &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
 
+const MANAGED_BY: &[&str] = &["metadata", "labels", "app.kubernetes.io/managed-by"];
+
 pub struct Filter<'a>(pub &'a Case<'a>);
 
 impl Filter<'_> {
     /// Drops housekeeping and ignored leaves, and marks restarts, scalings and what may be ignored. The last of
     /// `versions` is the object that the leaves lead to.
     pub fn apply(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
+        leaves.retain(|leaf| !is_helms_mark(leaf, versions.last().copied()));
         self.apply_by_path(leaves, versions);
         self.drop_by_ignored_managers(leaves, versions.last().copied());
     }
@@ -98,6 +101,19 @@ impl Filter<'_> {
     fn is_free_scaling(&self, leaf: &Leaf) -> bool {
         !leaf.is_declared() && self.0.structure.kind().is_replicas(&leaf.path)
     }
+}
+
+/// `helm install` marks its objects, and the marks stay when Argo CD takes the release over.
+fn is_helms_mark(leaf: &Leaf, object: Option<Json<'_>>) -> bool {
+    if leaf.is_declared() {
+        return false;
+    }
+    if starts_with_fields(&leaf.path, MANAGED_BY) {
+        return object.and_then(|it| it.at(MANAGED_BY)).is_some_and(|it| it.is_str("Helm"));
+    }
+    let key = leaf.path.get(2).and_then(Segment::name);
+    starts_with_fields(&leaf.path, &["metadata", "annotations"])
+        && key.is_some_and(|key| key.starts_with("meta.helm.sh/"))
 }
 
 /// The paths that JSON pointers mean in `object`. Fields need not exist; list items must.

@@ -1,11 +1,12 @@
 //! All that a judgement knows beside the object. Every command builds it here, from the same facts.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 
-use super::{Access, Doubt, PastEdits, Subject};
+use super::author::PodLookup;
+use super::{Doubt, PastEdits, Subject};
 use crate::argo::{ArgoFacts, Desired, Fact, Ignores, Installation, Provenance, Source};
 use crate::json::Json;
 use crate::object::{KindSchema, Labels};
@@ -28,12 +29,20 @@ pub struct Facts<'a> {
 /// What the API server has said about the object's writers. It is asked only once there is a finding.
 #[derive(Clone, Default)]
 pub struct Writers {
-    /// Of the requester.
-    pub access: Access,
+    /// The Pod that sends the request.
+    pub pod: PodLookup,
     /// The field managers of a live object that are controllers.
     pub controllers: BTreeSet<String>,
     /// From the history.
     pub past: Option<Arc<PastEdits>>,
+}
+
+impl Writers {
+    /// Empty where there is no history.
+    pub fn past(&self) -> &PastEdits {
+        static NONE: LazyLock<PastEdits> = LazyLock::new(PastEdits::default);
+        self.past.as_deref().unwrap_or(&NONE)
+    }
 }
 
 pub struct Inputs<'a> {

@@ -11,17 +11,20 @@ use serde::{Serialize, Serializer};
 
 use self::attribution::Attribution;
 use self::doubts::Doubts;
-pub use self::fate::{Fate, fates};
+pub use self::fate::{EditToCheck, Fate, fates};
+use super::author::Manager;
 use super::case::{Case, Unreadable};
+use super::empty_structs::drop_empty_structs;
 use super::filter::Filter;
-use super::{Doubt, Inputs, PastEdit, controller, managers, partial};
+use super::takeover::{recall_gits_fields, replace_with_recalled};
+use super::{Author, Doubt, Inputs, PastEdit, partial};
 use crate::argo::{
     Applied, Baseline, Evidence, Mark, Provenance, TRACKING_ID, TrackingMethod, annotation,
-    is_argo_manager,
+    last_sync_time,
 };
 use crate::compare::{Change, Finding, Leaf, LeafKind, Visibility, findings};
 use crate::json::Json;
-use crate::object::{Owner, Owners, Path};
+use crate::object::{Owners, Path};
 use crate::policy::{Grant, Mode};
 
 pub struct Inspection {
@@ -40,6 +43,7 @@ pub struct Drift {
     #[serde(flatten)]
     pub finding: Finding,
     pub origin: Origin,
+    pub author: Author,
     pub manager: Option<String>,
     /// Who made it, if the history knows.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,7 +64,7 @@ impl Drift {
     /// Those of its field managers that are no tools that people edit with, and not known as controllers.
     pub fn programs(&self) -> impl Iterator<Item = &str> {
         self.doubts.iter().filter_map(|doubt| match doubt {
-            Doubt::Program(manager) => Some(manager.as_str()),
+            Doubt::NoTool(manager) => Some(manager.as_str()),
             _ => None,
         })
     }
@@ -116,9 +120,14 @@ pub fn inspect(inputs: &Inputs<'_>) -> Result<Inspection, Unreadable> {
     partial::drop_outside_partial(&case, &mut leaves, &baseline);
     let is_unmarked = has_lost_mark(&case, live);
     if !leaves.is_empty() {
-        let attribution = Attribution::new(&case, live, &baseline);
-        let is_by_program = |leaf: &Leaf| attribution.has_only_editors(leaf, managers::is_program);
-        controller::drop_empty_structs(&case, &mut leaves, live, is_by_program);
+        let owners = Owners::of(Some(live));
+        let attribution = Attribution::new(&case, &owners, &baseline, &all);
+        let is_by_go_client = |leaf: &Leaf| {
+            let mut editors = attribution.author(leaf).managers;
+            editors.retain(|it| Manager::of(it).is_editor());
+            !editors.is_empty() && editors.iter().all(|it| Manager::of(it) == Manager::Program)
+        };
+        drop_empty_structs(&case, &mut leaves, live, is_by_go_client);
         let (pending, leaves) = split_pending(&case, live, &baseline, leaves)?;
         let doubts = Doubts::new(&case, &attribution, &baseline, is_unmarked);
         inspection.drift = doubts.drift(&all, &leaves);
@@ -147,9 +156,7 @@ fn has_lost_mark(case: &Case<'_>, live: Json<'_>) -> bool {
         return Mark::as_last_applied(live, case.object, inputs.installation).is_some();
     }
     // With its label, it may just not have been synced since Argo CD changed its method.
-    let owners = Owners::of(Some(live));
-    let synced_at =
-        owners.iter().filter(|it| is_argo_manager(&it.manager)).filter_map(Owner::time).max();
+    let synced_at = last_sync_time(&Owners::of(Some(live)));
     inputs
         .annotates_since
         .is_some_and(|since| !has_tracking_label(live, inputs) || synced_at > Some(since))
@@ -168,10 +175,11 @@ impl Inspection {
             return self.visible.push(finding(Visibility::Visible));
         }
         let finding = finding(Visibility::Hidden);
-        let past = inputs.writers.past.as_ref().and_then(|it| it.behind(&finding.path, &[]));
+        let past = inputs.writers.past().around(&finding.path).first().copied();
         self.drift.push(Drift {
             finding,
             origin: Origin::Unknown,
+            author: past.and_then(|it| it.author).unwrap_or(Author::Unknown),
             manager: None,
             user: past.map(|it| it.user.clone()),
             time: past.map(PastEdit::second),
@@ -188,14 +196,16 @@ pub fn differences<'a>(
     if live.is_too_deep() {
         return Err(Unreadable::TooDeep);
     }
-    let baseline = case.baseline(live)?;
+    let mut baseline = case.baseline(live)?;
     if baseline.evidence == Some(Evidence::Nothing) {
         return Err(Unreadable::NoBaseline);
     }
     if let Some(version) = baseline.other_version(case.object) {
         return Err(Unreadable::OtherVersion(version.into_owned()));
     }
-    let leaves = case.drift(live, baseline.target.root())?;
+    let unlike_git = recall_gits_fields(case, &mut baseline, live);
+    let mut leaves = case.drift(live, baseline.target.root())?;
+    replace_with_recalled(&mut leaves, unlike_git);
     Ok((baseline, leaves))
 }
 

@@ -5,7 +5,7 @@
 use super::case::Case;
 use super::decide::{self, LeafDecision};
 use super::filter::Filter;
-use super::{Decision, Operation, Request, Verdict};
+use super::{Author, Decision, Operation, Request, Verdict};
 use crate::argo::{Applied, Baseline, Evidence, LAST_APPLIED, Provenance, SYNC_MANAGER, Source};
 use crate::compare::{Change, Leaf, LeafKind, Pass};
 use crate::json::embedded::differ_only_in;
@@ -30,7 +30,8 @@ pub fn record<'a>(request: &Request<'_>, case: impl FnOnce() -> Case<'a>) -> Opt
 pub fn verdict(leftovers: &[(Leaf, Strictness<'_>)], decision: Decision) -> Option<Verdict> {
     let decisions = (leftovers.iter())
         .map(|(leaf, strictness)| (leaf, LeafDecision::new(decision, *strictness)));
-    decide::verdict(decisions.collect(), Provenance::unversioned(Source::Applied), Vec::new())
+    let baseline = Provenance::unversioned(Source::Applied);
+    decide::verdict(decisions.collect(), Some(Author::Sync), baseline, Vec::new())
 }
 
 /// Whether the request is an apply with another manifest than the last. A replace leaves nothing behind.

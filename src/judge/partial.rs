@@ -1,8 +1,8 @@
 //! Manifests that are only a part of their object, which something else created.
 
+use super::author::Manager;
 use super::case::Case;
-use super::managers::is_kubernetes;
-use crate::argo::{Baseline, SYNC_MANAGER, SYNC_OPTIONS, annotation, is_argo_manager};
+use crate::argo::{Baseline, SYNC_MANAGER, SYNC_OPTIONS, annotation};
 use crate::compare::Leaf;
 use crate::json::Json;
 use crate::object::{FieldSet, Owner, Owners, Path, Segment, Shape};
@@ -49,8 +49,7 @@ pub fn may_be_partial(case: &Case<'_>, owners: &Owners<'_>, git: Json<'_>) -> bo
         let is_as_old = owner.time() <= created && created < argo.time();
         is_as_old || (!owner.is_apply && made_parent(owner))
     };
-    let mut others =
-        owners.iter().filter(|it| !is_argo_manager(&it.manager) && !is_kubernetes(&it.manager));
+    let mut others = owners.iter().filter(|it| Manager::of(&it.manager).is_editor());
     case.inputs.skips_validation || options.contains("Validate=false") || others.any(is_creator)
 }
 

@@ -1,9 +1,11 @@
 //! One write to an object, as the API server describes it.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde::Serialize;
 
+use crate::argo::{EXPOSED, Exposure, annotation};
 use crate::json::Json;
 use crate::object::ObjectRef;
 
@@ -48,8 +50,8 @@ pub struct Request<'a> {
     pub operation: Operation,
     pub user: Cow<'a, str>,
     pub groups: Vec<String>,
-    /// Whether the user is a service account whose token is bound to a Pod.
-    pub is_from_pod: bool,
+    /// The Pod that the token is bound to, if the user is a service account. It is in the account's namespace.
+    pub pod: Option<Cow<'a, str>>,
     /// The field manager that the client named, if any. It is a hint, never an identity.
     pub manager: Option<Cow<'a, str>>,
     pub dry_run: bool,
@@ -81,6 +83,19 @@ impl<'a> Request<'a> {
             Operation::Update => Some((Some(self.old_object?), new)),
             Operation::Delete | Operation::Connect => None,
         }
+    }
+
+    /// Whether the mutating webhook has exposed an edit of it. That moves the edit to Argo CD's
+    /// manager, and leaves a line of the annotation as the only trace of a person.
+    pub fn was_exposed(&self) -> bool {
+        let Some(new) = self.object.filter(|it| annotation(*it, EXPOSED).is_some()) else {
+            return false;
+        };
+        let earlier = self.old_object.map(Exposure::of).unwrap_or_default();
+        let earlier: HashSet<_> = earlier.iter().map(|it| (&it.path, it.time)).collect();
+        let exposure = Exposure::of(new);
+        let mut own = exposure.iter().filter(|line| line.user == self.user);
+        own.any(|line| !earlier.contains(&(&line.path, line.time)))
     }
 
     /// The name of the object being written.

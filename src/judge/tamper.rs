@@ -1,11 +1,10 @@
 //! Changes to the bookkeeping that Argo CD's diff and the `applied` baseline rest on.
 
 use super::case::Case;
-use super::managers::MERGED_MANAGER;
 use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager};
 use crate::compare::{BOOKKEEPING, Change, Leaf, Visibility};
 use crate::json::Json;
-use crate::object::{FieldSet, Members, Owner, Owners, Path, Segment, Shape};
+use crate::object::{FieldSet, MERGED_MANAGER, Members, Owner, Owners, Path, Segment, Shape};
 
 /// The API server keeps this many Update entries, and merges the older ones.
 const MOST_UPDATE_ENTRIES: usize = 10;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Author;
 use crate::argo::Provenance;
 use crate::compare::Finding;
 use crate::object::Path;
@@ -47,6 +48,8 @@ impl Decision {
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub decision: Decision,
+    /// `None` if a Pod made only routine edits, which are not worth looking it up.
+    pub author: Option<Author>,
     pub mode: Mode,
     /// The policy that set the mode, such as `ClusterDriftPolicy/prod`.
     pub policy: Option<String>,
@@ -84,8 +87,14 @@ pub enum Note {
     NoSchema,
     /// The Application could not be read, so its `ignoreDifferences` were not applied.
     NoApplication,
-    /// The API server did not say whether the writer has a controller's rights.
-    NoAccessReview,
+    /// The API server did not say what the writer's Pod is, or what its rights are.
+    LookupFailed,
+    /// It passed for a sync, or for the platform's own write, without proof.
+    Presumed,
+    /// Why a service account is judged like a person.
+    FailedTest(String),
+    /// It is a dry run, whose tampering would be denied if it were real.
+    DryRunTampers,
     /// An `ignoreDifferences` rule for the object cannot be run.
     UnrunnableIgnoreRule,
     /// Why the object could not be judged.
@@ -127,8 +136,8 @@ pub enum Obstacle {
     LooksLikeSync,
     #[error("a program wrote it, and the Application, which may ignore it, cannot be read")]
     NoApplication,
-    #[error("its writer may be a controller")]
-    MayBeController,
+    #[error("its writer may be a program, which a sync must not take data from")]
+    MayBeProgram,
     #[error("the mutating webhook did not rewrite it")]
     NotRewritten,
 }

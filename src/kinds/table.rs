@@ -13,6 +13,7 @@ const PLAIN: Quirks = Quirks {
     restarts_pods: false,
     housekeeping: FieldPaths(&[]),
     restart: FieldPaths(&[]),
+    rollback: FieldPaths(&[]),
     required: FieldPaths(&[]),
     immutable: FieldPaths(&[]),
     removable: Removable::OnlyMetadata,
@@ -96,6 +97,7 @@ pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
                 &["metadata", "annotations", "argocd.argoproj.io/hydrate"],
                 &["metadata", "annotations", "argocd.argoproj.io/hydrate-timestamp"],
             ]),
+            rollback: FieldPaths(&[&["spec", "syncPolicy", "automated", "enabled"]]),
             ..PLAIN
         },
         ("argoproj.io", "Rollout") => &Quirks { restarts_pods: true, restart: FieldPaths(&[&["spec", "restartAt"]]), ..PLAIN },
@@ -111,6 +113,18 @@ pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
                 &["spec", "selector"], &["spec", "successPolicy"], &["spec", "template"],
             ]),
             is_generated: generated::in_job,
+            ..PLAIN
+        },
+        ("external-secrets.io", _) => &Quirks { restart: FieldPaths(&[&["metadata", "annotations", "force-sync"]]), ..PLAIN },
+        (group, _) if group.ends_with(".toolkit.fluxcd.io") => &Quirks {
+            restart: FieldPaths(&[&["metadata", "annotations", "reconcile.fluxcd.io/requestedAt"]]),
+            ..PLAIN
+        },
+        ("postgresql.cnpg.io", "Cluster") => &Quirks {
+            restart: FieldPaths(&[
+                &["metadata", "annotations", "cnpg.io/reloadedAt"],
+                &["metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
+            ]),
             ..PLAIN
         },
         ("resource.k8s.io", "ResourceClaim" | "ResourceClaimTemplate") => &Quirks { immutable: WHOLE_SPEC, ..PLAIN },

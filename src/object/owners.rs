@@ -7,6 +7,9 @@ use super::defaults::alias_of;
 use super::{FieldSet, Segment, Shape};
 use crate::json::Json;
 
+/// The API server keeps ten Update entries, and merges the older ones into one of this name.
+pub const MERGED_MANAGER: &str = "ancient-changes";
+
 /// One entry of managedFields.
 pub struct Owner<'a> {
     pub entry: Json<'a>,

@@ -156,6 +156,11 @@ pub fn starts_with_fields(path: &[Segment], names: &[&str]) -> bool {
     path.len() >= names.len() && path.iter().zip(names).all(|(s, n)| s.name() == Some(n))
 }
 
+/// `path` up to the first atomic list on it, or all of it if it leads through none.
+pub fn before_index(path: &[Segment]) -> &[Segment] {
+    path.split(|segment| matches!(segment, Segment::Index(_))).next().unwrap_or(path)
+}
+
 /// Some paths, each standing for everything at and below it.
 #[derive(Default)]
 pub struct PathSet<'a>(HashSet<&'a [Segment]>);

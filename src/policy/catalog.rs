@@ -21,7 +21,7 @@ const ARGOCD: &str = "{argocd}";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Entry {
     pub name: String,
-    /// Empty for a writer that is no service account.
+    /// Empty for an entry that has no `users`.
     #[serde(default)]
     pub namespaces: Vec<String>,
     /// Why the entry ships switched off.
@@ -68,8 +68,6 @@ pub enum Error {
     UnknownEntry { name: String, known: String },
     #[error("the catalog entry {0} is both enabled and disabled")]
     Contradiction(String),
-    #[error("the catalog entry {0} is no service account, so it has no namespace to move")]
-    Unmovable(String),
     #[error("{0:?} is not the name of a namespace")]
     Namespace(String),
     #[error("the built-in catalog is malformed: {0}")]
@@ -157,7 +155,7 @@ impl Switches {
         self.enable.contains(&entry.name) || wanted || (entry.opt_in.is_none() && !disabled)
     }
 
-    /// Where the entry's controller runs; one empty name if it is no service account.
+    /// Where the entry's controller runs; one empty name if the entry does not say.
     fn namespaces<'a>(&'a self, entry: &'a Entry, argocd: &[&'a str]) -> Vec<&'a str> {
         let own = self.moves.iter().filter(|(name, _)| *name == entry.name);
         let moved: Vec<&str> = own.map(|(_, namespace)| namespace.as_str()).collect();
@@ -183,10 +181,7 @@ impl Switches {
             }
         }
         for (name, namespace) in &self.moves {
-            let entry = find(name)?;
-            if entry.namespaces.is_empty() && !entry.users.is_empty() {
-                return Err(Error::Unmovable(name.clone()));
-            }
+            find(name)?;
             // A `*` would unpin the entry: any tenant could then borrow the account's name.
             let plain = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
             if namespace.is_empty() || !namespace.chars().all(plain) {

@@ -1,9 +1,9 @@
-# The writers that evidence cannot tell from a person, and what they may write.
+# What well-known programs may write without a record, and without a scan counting it.
 #
-# Most controllers need no entry: admission knows them by their rights, and a scan by their
-# workloads. A rule with users is for one that has a role in only one namespace, or every right. A
-# rule without is for a scan alone: it says that these fields are a controller's, where the manager's
-# name is not the workload's, or the caller may not list workloads.
+# A program needs no entry to pass, and a controller needs none at all: admission knows it by its
+# rights, and a scan by its workload. A rule with users is for a program that has a role in only one
+# namespace, or every right. A rule without is for a scan alone: it says that these fields are a
+# controller's, where the manager's name is not the workload's, or the caller may not list workloads.
 #
 #   name        what --catalog-enable, --catalog-disable and --catalog-namespace call the entry
 #   namespaces  where the controller is installed; {argocd} is where Argo CD runs. Its service
@@ -17,8 +17,8 @@
 #     atHome           only objects in the controller's own namespace
 #     shared           Git often declares these paths too, so the rule shields no leftover
 #
-# Not here, since the judgement passes them itself: Kubernetes' own controllers, restarts, and
-# finalizers (all that the cloud load balancer controllers write). Admission never sees webhook
+# Not here, since the judgement passes them itself: Kubernetes' and the platform's own controllers,
+# restarts, and finalizers (all that the cloud load balancer controllers write). Admission never sees webhook
 # configurations; the rules for them serve the scan.
 
 - name: argocd
@@ -377,16 +377,6 @@
 
 # Switched off: no manifest confirms who writes. Compare with your records, then switch on.
 
-- name: aks
-  optIn: &unconfirmed its user name is unconfirmed
-  sources:
-    - https://github.com/aws-observability/helm-charts/pull/350
-  users: [aksService]
-  managers: [admissionsenforcer]
-  rules:
-    - kinds: *webhooks
-      paths: ["webhooks[*].namespaceSelector"]
-
 - name: crossplane-providers
   namespaces: [crossplane-system]
   optIn: their accounts are named at run time, and they may change any field of forProvider
@@ -401,51 +391,9 @@
         - metadata.annotations["crossplane.io/external-*"]
         - metadata.annotations["upjet.crossplane.io/provider-meta"]
 
-- name: gke
-  optIn: *unconfirmed
-  sources:
-    - https://github.com/kubernetes/ingress-gce/issues/2581
-  users: ["system:controller:glbc", "system:l7-lb-controller"]
-  managers: [glbc]
-  rules:
-    - kinds: [Service]
-      paths:
-        - metadata.annotations["cloud.google.com/neg"]
-        - metadata.annotations["cloud.google.com/neg-status"]
-    - kinds: [Ingress.networking.k8s.io]
-      paths:
-        - metadata.annotations["ingress.kubernetes.io/backends"]
-        - metadata.annotations["ingress.kubernetes.io/*url-map"]
-        - metadata.annotations["ingress.kubernetes.io/*forwarding-rule"]
-        - metadata.annotations["ingress.kubernetes.io/*target-proxy"]
-
-- name: openshift
-  namespaces: [openshift-infra]
-  optIn: *unconfirmed
-  sources:
-    - https://github.com/openshift/openshift-controller-manager/blob/3d6b2b477/pkg/internalregistry/controllers/service_account_controller.go
-    - https://github.com/argoproj/argo-cd/issues/20305
-  users: ["{account}:serviceaccount-pull-secrets-controller"]
-  managers:
-    - openshift.io/image-registry-pull-secrets_service-account-controller
-    - openshift-controller-manager
-  rules:
-    - kinds: [ServiceAccount]
-      paths:
-        - secrets[name=*-dockercfg-*]
-        - metadata.annotations["openshift.io/internal-registry-pull-secret-ref"]
-    # This list has no keys, so a path cannot single out the controller's item.
-    - kinds: [ServiceAccount]
-      shared: true
-      paths: [imagePullSecrets]
-    - users: ["{account}:namespace-security-allocation-controller"]
-      managers: [cluster-policy-controller]
-      kinds: [Namespace]
-      paths: ['metadata.annotations["openshift.io/sa.scc.*"]']
-
 - name: rancher
   namespaces: [cattle-system]
-  optIn: *unconfirmed
+  optIn: its user name is unconfirmed
   sources:
     - https://github.com/rancher/rancher/issues/23378
   users: ["{account}:cattle", "{account}:rancher"]
@@ -457,30 +405,3 @@
         - metadata.annotations["cattle.io/status"]
         - metadata.annotations["lifecycle.cattle.io/*"]
         - metadata.*["field.cattle.io/projectId"]
-
-# Other schedulers than Kubernetes' own, and the sidecars of CSI drivers.
-- name: volumes
-  namespaces: [kube-system]
-  optIn: each driver and scheduler has an account name of its own
-  sources:
-    - https://github.com/volcano-sh/volcano/issues/4369
-  users: ["{account}:*csi*", "{account}:*scheduler*"]
-  managers: [csi-provisioner, csi-resizer, "*scheduler"]
-  rules:
-    - kinds: [PersistentVolumeClaim]
-      paths:
-        - metadata.annotations["volume.kubernetes.io/selected-node"]
-        - metadata.annotations["volume.kubernetes.io/storage-resizer"]
-
-# It changes Pods, never their templates, so this matters only for a Pod that is itself in Git.
-- name: vpa
-  namespaces: [kube-system]
-  optIn: *unconfirmed
-  sources:
-    - https://github.com/kubernetes/autoscaler/issues/7473
-  users: ["{account}:vpa-updater"]
-  managers: [updater]
-  rules:
-    - kinds: [Pod]
-      shared: true
-      paths: ["spec.containers[*].resources", metadata.annotations.vpa*]

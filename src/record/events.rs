@@ -80,6 +80,13 @@ impl Events {
         self.follow_up(&observed);
     }
 
+    /// Notes that the guard was refused to write `history`.
+    pub fn observe_failure(&self, history: &ObjectRef, cause: &str, now: Timestamp) {
+        let event = || wording::failure_event(history, cause, now);
+        let observed = self.0.table.lock().observe(history, cause, now, event);
+        self.follow_up(&observed);
+    }
+
     fn follow_up(&self, observed: &Observed) {
         match observed {
             Observed::Due => self.0.changed.notify_one(),

@@ -67,6 +67,8 @@ pub(super) struct Keeper {
     writes: Counter,
     dropped: Counter,
     failures: Counter,
+    /// The namespace whose history was last refused, and why.
+    failure: Mutex<Option<(String, String)>>,
     closing: CancellationToken,
     finished: CancellationToken,
 }
@@ -101,6 +103,7 @@ impl Keeper {
                 "Edits that the history had no room for, or could not store",
             ),
             failures: counter("history_failures", "Attempts to update a history that failed"),
+            failure: Mutex::default(),
             closing: CancellationToken::new(),
             finished: CancellationToken::new(),
         });
@@ -117,6 +120,12 @@ impl Keeper {
         if entries > 0 {
             warn!(entries, "some edits did not reach the history");
         }
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        let (namespace, cause) = self.failure.lock().clone()?;
+        let (kind, _) = kind_and_plural(&namespace);
+        Some(format!("the guard cannot write the {kind} {namespace}: {cause}"))
     }
 
     fn is_installed(&self, namespace: &str) -> bool {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
-use crate::judge::{Decision, Note, Operation, Request, Subject, Verdict, whole_second};
+use crate::judge::{Author, Decision, Note, Operation, Request, Subject, Verdict, whole_second};
 use crate::object::ObjectRef;
 use crate::policy::{Grant, ResourceKind, spec};
 
@@ -70,6 +70,8 @@ pub struct Record<'a> {
     policy: Option<&'a str>,
     #[serde(flatten)]
     attempt: Attempt<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    author: Option<Author>,
     application: &'a AppName,
     object: &'a ObjectRef,
     baseline: &'a Provenance,
@@ -98,6 +100,7 @@ impl<'a> Record<'a> {
             mode: verdict.mode.as_str(),
             policy: verdict.policy.as_deref(),
             attempt: Attempt::new(request),
+            author: verdict.author,
             application: &subject.application,
             object: &subject.object,
             baseline: &verdict.baseline,
@@ -115,9 +118,10 @@ fn word(note: &Note) -> Option<&'static str> {
         Note::OwnedFieldsOnly => "ownedFieldsOnly",
         Note::OtherVersion(_) => "otherVersion",
         Note::NoSchema => "noSchema",
-        // On a cluster that a hub deploys to, this would be on every denial.
-        Note::NoApplication => return None,
-        Note::NoAccessReview => "noAccessReview",
+        // The first would be on every denial where a hub deploys. Other keys tell of the rest.
+        Note::NoApplication | Note::FailedTest(_) | Note::DryRunTampers => return None,
+        Note::Presumed => "presumed",
+        Note::LookupFailed => "noAccessReview",
         Note::UnrunnableIgnoreRule => "unrunnableIgnoreRule",
         Note::Unreadable(_) => "unreadable",
         Note::NotExposed(_) => "notExposed",

@@ -1,4 +1,4 @@
-//! Coalesces the records of controllers, which may write the same fields many times a second.
+//! Coalesces the records of programs, which may write the same fields many times a second.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};

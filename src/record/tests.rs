@@ -73,6 +73,7 @@ impl Bench {
         };
         let path = Path::of_fields(&["data", key]);
         let verdict = Verdict {
+            author: None,
             decision: Decision::Denied,
             mode: Mode::Enforce,
             policy: Some("ClusterDriftPolicy/prod".into()),

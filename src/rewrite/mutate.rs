@@ -8,7 +8,7 @@ use crate::json::Json;
 use crate::judge::case::Case;
 use crate::judge::edit::Edit;
 use crate::judge::expose::{ExposePatch, check_writer};
-use crate::judge::{Decision, Inputs, Obstacle, Request, Verdict, Writer, decide, writer};
+use crate::judge::{Author, Decision, Inputs, Obstacle, Request, Verdict, author, decide};
 use crate::policy::{Effective, Mode};
 
 pub struct Mutation {
@@ -37,10 +37,12 @@ pub fn mutate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Mutation> {
     }
     let (old, new) = request.versions()?;
     let case = || Case::new(inputs, &[old, Some(new)]);
-    let (rewritten, verdict) = match writer(request, inputs.installation) {
-        Writer::Sync => super::sync::clean(&case(), request, old?, new)?,
-        Writer::Other if exposes => (expose(&case(), request, old, new)?, None),
-        Writer::Other | Writer::Kubernetes => return None,
+    let author = author::of_request(request, inputs.installation, inputs.writers.pod).author;
+    let (rewritten, verdict) = match author {
+        Author::Sync => super::sync::clean(&case(), request, old?, new)?,
+        Author::Kubernetes => return None,
+        _ if exposes => (expose(&case(), request, author, old, new)?, None),
+        _ => return None,
     };
     let patch = json_patch::diff(&new.to_value(), &rewritten);
     (!patch.0.is_empty()).then_some(Mutation { patch, verdict })
@@ -49,18 +51,19 @@ pub fn mutate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Mutation> {
 fn expose(
     case: &Case<'_>,
     request: &Request<'_>,
+    author: Author,
     old: Option<Json<'_>>,
     new: Json<'_>,
 ) -> Option<Value> {
-    let edit = Edit::of(case, request, old, new);
-    let decisions = decide::decisions(&edit.leaves, request, case.inputs);
+    let edit = Edit::of(case, request, author, old, new);
+    let decisions = decide::decisions(&edit.leaves, request, author, case.inputs);
     let to_expose = decisions.iter().filter(|(_, decided)| decided.decision == Decision::Exposed);
     let mut fresh: Vec<_> = to_expose.map(|(leaf, _)| *leaf).collect();
     let was_exposed = old.is_some_and(|old| annotation(old, EXPOSED).is_some());
     if fresh.is_empty() && !was_exposed && annotation(new, EXPOSED).is_none() {
         return None;
     }
-    match check_writer(case, request) {
+    match check_writer(case, request, author) {
         Ok(()) => {}
         Err(Obstacle::LooksLikeSync) => return None,
         // Earlier exposed paths still have to give way to what it writes.

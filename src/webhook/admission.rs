@@ -10,14 +10,14 @@ use tracing::warn;
 use super::excepted::note_edits;
 use super::scope::Scope;
 use super::{Advice, Refusal};
-use crate::argo::{Fact, Installation};
+use crate::argo::{Fact, Installation, service_account};
 use crate::baselines::Baselines;
 use crate::cluster::{Account, ApiError, Caches, Written, api};
 use crate::json::{Document, Json};
-use crate::judge::{
-    self, Access, Decision, Facts, Inputs, Operation, Request, Subject, Writer, Writers,
-};
+use crate::judge::author::{self, PodLookup, Requester};
+use crate::judge::{self, Author, Decision, Facts, Inputs, Operation, Request, Subject, Writers};
 use crate::object::{Labels, ObjectRef, Path, Schema};
+use crate::policy::Controllers;
 use crate::record::{Metrics, Recorder, Webhook};
 use crate::rewrite;
 
@@ -42,15 +42,15 @@ struct Surroundings {
     /// `None` for a Namespace, which brings its own.
     labels: Option<Arc<Labels>>,
     schema: Option<Arc<Schema>>,
-    is_sync: bool,
-    access: Access,
+    requester: Requester,
+    pod: PodLookup,
 }
 
 /// An answer, and what the API server has to be asked or told before it is given.
 enum Step {
     Answer(Answer),
-    /// The request has findings, and its writer may be a controller.
-    ReviewAccess,
+    /// The request has findings, and its writer may be a program.
+    LookUpPod,
     /// These paths pass under the exceptions of these names.
     NoteEdits(Answer, Vec<(String, Path)>),
 }
@@ -83,18 +83,21 @@ impl Admission {
             self.recorder.record_grant(request, now);
         }
         let installation = self.baselines.installation();
-        let is_sync = match judge::writer(request, &installation) {
-            Writer::Kubernetes => return Ok(Answer::pass(request)),
-            Writer::Sync => true,
-            Writer::Other => false,
-        };
-        let answer = match self.judge(webhook, request, installation, is_sync, deadline, now).await
-        {
-            Err(refusal) => self.without_verdict(webhook, request, is_sync, refusal),
-            answer => answer,
-        };
+        let requester = author::of_request(request, &installation, PodLookup::NotAsked);
+        if requester.author == Author::Kubernetes && requester.is_known_account() {
+            return Ok(Answer::pass(request));
+        }
+        let is_sync = requester.author == Author::Sync;
+        let must_pass = matches!(requester.author, Author::Sync | Author::Kubernetes)
+            || requester.needs_lookup();
+        let answer =
+            match self.judge(webhook, request, installation, requester, deadline, now).await {
+                Err(refusal) => self.without_verdict(webhook, request, must_pass, refusal),
+                answer => answer,
+            };
         // Self-heal may follow at once, and its sync has to reach the mutating webhook.
         if webhook == Webhook::Validate
+            && !request.dry_run
             && let Some(covered) = self.scope.observe(request)
             && !is_sync
         {
@@ -108,10 +111,11 @@ impl Admission {
         webhook: Webhook,
         request: &Request<'_>,
         installation: Arc<Installation>,
-        is_sync: bool,
+        requester: Requester,
         deadline: Instant,
         now: Timestamp,
     ) -> Result<Answer, Refusal> {
+        let is_sync = requester.author == Author::Sync;
         let parent = if request.is_scale() && !is_sync && webhook == Webhook::Validate {
             (self.parent(request, deadline).await).map_err(Refusal::UnknownParent)?
         } else {
@@ -127,12 +131,14 @@ impl Admission {
             return Err(Refusal::NotLoaded);
         }
         let mut around =
-            self.surroundings(request, &subject, installation, is_sync, deadline).await?;
+            self.surroundings(request, &subject, installation, requester, deadline).await?;
         loop {
             match self.decide(webhook, request, &subject, stored, &around, now) {
                 Step::Answer(answer) => return Ok(answer),
-                Step::ReviewAccess => {
-                    around.access = Box::pin(self.access(request, &subject.object, deadline)).await;
+                Step::LookUpPod => {
+                    around.pod = Box::pin(self.pod(request, &subject.object, deadline)).await;
+                    around.requester =
+                        author::of_request(request, &around.installation, around.pod);
                 }
                 Step::NoteEdits(answer, edits) => {
                     let lookups = &self.caches.lookups;
@@ -144,26 +150,40 @@ impl Admission {
         }
     }
 
-    async fn access(&self, request: &Request<'_>, object: &ObjectRef, deadline: Instant) -> Access {
+    async fn pod(&self, request: &Request<'_>, object: &ObjectRef, deadline: Instant) -> PodLookup {
+        self.look_up_pod(request, object, deadline).await.unwrap_or_else(|error| {
+            let so_far = self.metrics.failed_access_reviews.inc() + 1;
+            if so_far.is_power_of_two() {
+                warn!(user = ?request.user, so_far, %error, "cannot tell whether a writer is a program");
+            }
+            PodLookup::Failed
+        })
+    }
+
+    async fn look_up_pod(
+        &self,
+        request: &Request<'_>,
+        object: &ObjectRef,
+        deadline: Instant,
+    ) -> Result<PodLookup, ApiError> {
+        let (Some((namespace, _)), Some(pod)) = (service_account(&request.user), &request.pod)
+        else {
+            return Ok(PodLookup::OneOff);
+        };
+        if !self.caches.pods.is_program(&request.user, namespace, pod, deadline).await? {
+            return Ok(PodLookup::OneOff);
+        }
         let written = Written {
             group: &request.resource.group,
             resource: &request.resource.name,
             subresource: &request.sub_resource,
             namespace: &object.namespace,
+            name: &object.name,
             is_custom: !object.is_builtin(),
         };
         let account = Account { user: &request.user, groups: &request.groups };
-        match self.caches.access.is_controller(account, written, deadline).await {
-            Ok(true) => Access::Controller,
-            Ok(false) => Access::Other,
-            Err(error) => {
-                let so_far = self.metrics.failed_access_reviews.inc() + 1;
-                if so_far.is_power_of_two() {
-                    warn!(user = ?request.user, so_far, %error, "cannot tell whether a writer is a controller");
-                }
-                Access::Unavailable
-            }
-        }
+        let is_controller = self.caches.access.is_controller(account, written, deadline).await?;
+        Ok(if is_controller { PodLookup::Controller } else { PodLookup::Program })
     }
 
     /// The object that a Scale belongs to.
@@ -183,9 +203,10 @@ impl Admission {
         request: &Request<'_>,
         subject: &Subject,
         installation: Arc<Installation>,
-        is_sync: bool,
+        requester: Requester,
         deadline: Instant,
     ) -> Result<Surroundings, Refusal> {
+        let is_sync = requester.author == Author::Sync;
         let Caches { namespaces, schemas, lookups, .. } = &*self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
         let labels = if object.is_namespace() {
@@ -201,7 +222,7 @@ impl Admission {
         } else {
             schemas.find(object, &request.resource.name, lookups, deadline).await
         };
-        Ok(Surroundings { installation, labels, schema, is_sync, access: Access::NotAsked })
+        Ok(Surroundings { installation, labels, schema, requester, pod: PodLookup::NotAsked })
     }
 
     fn decide(
@@ -223,18 +244,20 @@ impl Admission {
         }
         let schema =
             (around.schema.as_ref()).and_then(|it| it.kind(&object.api_version, &object.kind));
+        let is_sync = around.requester.author == Author::Sync;
+        let past = if is_sync { None } else { self.recorder.gits_fields(subject) };
         let facts = Facts {
             installation: &around.installation,
             policies: &policies,
             unread_policies: &[],
             namespace_labels: Fact::or_absent(labels),
             schema: Fact::or_unavailable(schema),
-            argo: if around.is_sync {
+            argo: if is_sync {
                 self.baselines.settings(&subject.application, object)
             } else {
                 self.baselines.facts(&subject.application, object)
             },
-            writers: Writers { access: around.access, ..Writers::default() },
+            writers: Writers { pod: around.pod, past, ..Writers::default() },
             now,
         };
         let inputs = Inputs::new(subject, stored, facts);
@@ -245,11 +268,12 @@ impl Admission {
         };
         let verdict = &mut judgement.verdict;
         let mut findings = verdict.iter().flat_map(|it| &it.findings);
-        if around.access == Access::NotAsked
-            && (patch.is_some() || findings.any(|it| !it.routine))
-            && judge::controller::may_be_controller(request, &inputs)
-        {
-            return Step::ReviewAccess;
+        let has_edit = patch.is_some() || findings.any(|it| !it.routine);
+        // Only under `controllers: Judge` can what a Pod is lead to an edit being exposed.
+        let may_expose = webhook == Webhook::Mutate
+            && inputs.policy.strictest().controllers == Controllers::Judge;
+        if around.requester.needs_lookup() && (has_edit || may_expose) {
+            return Step::LookUpPod;
         }
         let judged = verdict.as_ref().map(|verdict| (subject, verdict));
         if let Some(verdict) = &verdict {
@@ -264,7 +288,7 @@ impl Admission {
             body: super::respond(request, judged, patch.as_ref(), advice),
         };
         let mut edits = verdict.as_mut().map(|it| mem::take(&mut it.excepted)).unwrap_or_default();
-        self.recorder.remember(request, subject, judgement, around.is_sync, now);
+        self.recorder.remember(request, subject, judgement, &around.requester, now);
         edits.retain(|(name, path)| inputs.policy.lacks_edit(name, object, path));
         if edits.is_empty() || request.dry_run || !answer.allowed {
             return Step::Answer(answer);
@@ -278,11 +302,11 @@ impl Admission {
         &self,
         webhook: Webhook,
         request: &Request<'_>,
-        is_sync: bool,
+        must_pass: bool,
         refusal: Refusal,
     ) -> Result<Answer, Refusal> {
         if webhook == Webhook::Mutate {
-            return is_sync.then(|| Answer::pass(request)).ok_or(refusal);
+            return must_pass.then(|| Answer::pass(request)).ok_or(refusal);
         }
         self.metrics.unjudged.inc();
         if matches!(refusal, Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace) {
@@ -298,7 +322,7 @@ impl Admission {
         if is_unreadable_kind {
             let warning = "driftlock may not read the object being scaled, and did not judge this";
             Ok(Answer::warning(request, warning))
-        } else if is_sync {
+        } else if must_pass {
             Ok(Answer::pass(request))
         } else if request.operation == Operation::Create {
             Ok(Answer::warning(request, &refusal.to_string()))

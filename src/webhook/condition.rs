@@ -79,14 +79,15 @@ impl Condition {
         });
         let installation = admission.baselines.installation();
         let found = installation.instances.iter().filter(|it| it.configured_at.is_some());
+        let lookup_failure =
+            admission.caches.pods.failure().or_else(|| admission.caches.access.failure());
         Report {
             mode,
             is_rewritten: labels
                 .is_some_and(|it| policies.rewrites(now)(namespace, &it) != Rewrites::None),
             rules_failure: Vec::from_iter(admission.scope.failure()),
-            access_review_failure: Vec::from_iter(
-                admission.caches.access.failure().map(|it| it.to_string()),
-            ),
+            access_review_failure: Vec::from_iter(lookup_failure.map(|it| it.to_string())),
+            history_failure: Vec::from_iter(admission.recorder.history_failure()),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             default_mode: policies.settings().default_mode,
             max_exception: policies.settings().max_exception,

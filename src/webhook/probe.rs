@@ -54,10 +54,11 @@ pub struct Report {
     pub argocd_clusters: Vec<String>,
     pub certificate_expires_at: Option<Timestamp>,
     pub failing_watches: Vec<String>,
-    /// Why the last access review got no answer.
+    /// Why the last look-up of a Pod or of its rights got no answer.
     pub access_review_failure: Vec<String>,
     /// Why the rules of the mutating webhooks could not be written.
     pub rules_failure: Vec<String>,
+    pub history_failure: Vec<String>,
     pub suspected_argocd_users: Vec<String>,
     pub baseline_source: String,
     pub baseline_problems: Vec<String>,
@@ -70,9 +71,10 @@ impl Report {
     const MAX_JSON_BYTES: usize = 1400;
     const MAX_LINE: usize = 240;
 
-    fn lists(&mut self) -> [&mut Vec<String>; 6] {
+    fn lists(&mut self) -> [&mut Vec<String>; 7] {
         [
             &mut self.rules_failure,
+            &mut self.history_failure,
             &mut self.access_review_failure,
             &mut self.failing_watches,
             &mut self.suspected_argocd_users,

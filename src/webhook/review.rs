@@ -62,6 +62,7 @@ fn read_request(request: Json<'_>) -> Result<Request<'_>, ReviewError> {
         return Err(ReviewError::Missing("request.kind"));
     }
     let groups = request.at(&["userInfo", "groups"]);
+    let pod = request.at(&["userInfo", "extra", POD_NAME]);
     Ok(Request {
         uid,
         kind,
@@ -74,7 +75,7 @@ fn read_request(request: Json<'_>) -> Result<Request<'_>, ReviewError> {
         groups: (groups.into_iter().flat_map(Json::items))
             .filter_map(|group| Some(group.as_str()?.into_owned()))
             .collect(),
-        is_from_pod: request.at(&["userInfo", "extra", POD_NAME]).is_some(),
+        pod: pod.and_then(|names| names.items().next()?.as_str()),
         manager: text(&["options", "fieldManager"]),
         dry_run: request.get("dryRun").and_then(Json::as_bool) == Some(true),
         object: request.get("object"),

@@ -76,23 +76,26 @@ fn each_piece_of_evidence_is_needed() {
     };
     let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
     let injector = operator(cluster, home, "injector");
-    for (who, client) in [
-        ("a person with its manager's name", shop.alice.with_user_agent("injector")),
-        ("an administrator's Pod", in_pod("admin", "", everything)),
+    let tenants = may_patch("apps", &["deployments", "deployments/status"]);
+    for (name, client) in
+        [("admin", in_pod("admin", "", everything)), ("tenant", in_pod("tenant", home, tenants))]
+    {
+        set_env(&client, &shop.web, &name.to_uppercase()).success();
+        let record = shop.guard.record(|it| it["user"] == account(home, name));
+        assert_eq!([&record["decision"], &record["author"]], ["recorded", "program"]);
+    }
+    for (client, reason) in [
+        (shop.alice.with_user_agent("injector"), "would not notice"),
         (
-            "a tenant's Pod",
-            in_pod("tenant", home, may_patch("apps", &["deployments", "deployments/status"])),
-        ),
-        (
-            "its token outside a Pod",
             cluster.service_account(home, "injector").with_user_agent("injector"),
+            "its token is not a Pod's",
         ),
-        ("a script in its Pod", injector.with_user_agent("curl")),
-        ("Argo CD's UI", operator(cluster, home, "argocd-server").with_user_agent("injector")),
-        ("a dashboard", operator(cluster, home, "kubernetes-dashboard")),
+        (injector.with_user_agent("curl"), "it writes with curl"),
+        (operator(cluster, home, "argocd-server").with_user_agent("injector"), "for people"),
+        (operator(cluster, home, "kubernetes-dashboard"), "for people"),
     ] {
-        let reply = set_env(&client, &shop.web, "DEBUG");
-        assert!(reply.text.contains("env[name=DEBUG]") && reply.status == 403, "{who}: {reply:?}");
+        let denial = set_env(&client, &shop.web, "DEBUG").denial();
+        assert!(denial.contains("env[name=DEBUG]") && denial.contains(reason), "{denial}");
     }
     let pipeline = operator(cluster, home, "pipeline").kubectl(&[
         "-n",
@@ -106,7 +109,9 @@ fn each_piece_of_evidence_is_needed() {
 
     set_env(&injector, &shop.web, "DEBUG").success();
     let unmark = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": null}}});
-    assert!(injector.merge_patch(&shop.web, &unmark).denial().contains("(tampered)"));
+    let script = injector.with_user_agent("curl");
+    let named = format!("{}?fieldManager=curl", shop.web);
+    assert!(script.merge_patch(&named, &unmark).denial().contains("(tampered)"));
 }
 
 #[test]
@@ -143,8 +148,6 @@ fn a_custom_resource_is_trusted_to_the_writer_of_its_status_and_empty_structs_ar
 
     let plain = writer("plain", may_patch("example.com", &["widgets"]));
     add(&plain, "tls", json!({"ca": {}, "name": ""})).success();
-    assert!(add(&plain, "rules", json!([{}])).denial().contains("extra.rules"));
-    assert!(add(&plain, "limits", json!({"cpu": "1"})).denial().contains("extra.limits"));
     assert!(
         add(&plain.with_user_agent("curl"), "automated", json!({}))
             .denial()
@@ -157,10 +160,21 @@ fn a_custom_resource_is_trusted_to_the_writer_of_its_status_and_empty_structs_ar
     );
     cluster.driftlock(&["scan", "widgets", "-n", &home, "--controllers=judge"]).exits(0);
 
-    let tenant = writer("tenant", may_patch("*", &["*"]));
-    assert!(add(&tenant, "b", json!(2)).denial().contains("extra.b"));
-    add(&writer("owner", may_patch("example.com", &["widgets", "widgets/status"])), "b", json!(2))
-        .success();
+    let recorded = |key: &str| {
+        let path = format!("spec.extra.{key}");
+        let is_it = |it: &Value| it["findings"][0]["path"].as_str().unwrap().starts_with(&path);
+        guard.record(is_it)["author"].clone()
+    };
+    add(&plain, "rules", json!([{}])).success();
+    add(&plain, "limits", json!({"cpu": "1"})).success();
+    add(&writer("tenant", may_patch("*", &["*"])), "tenants", json!(2)).success();
+    let owner = writer("owner", may_patch("example.com", &["widgets", "widgets/status"]));
+    add(&owner, "owners", json!(2)).success();
+    assert_eq!(
+        ["rules", "limits", "tenants", "owners"].map(recorded),
+        ["program", "program", "program", "controller"]
+    );
+    assert!(guard.records().iter().all(|it| !it.to_string().contains("extra.tls")));
 }
 
 #[test]
@@ -195,10 +209,9 @@ fn repeats_are_one_record_and_no_access_review_is_made_without_a_finding() {
     injector.merge_patch(&path, &json!({"metadata": {"finalizers": ["example.com/a"]}})).success();
     assert!(failures() < 1.0);
     let unknown = set_env(&injector, &path, "TOKEN");
-    assert!(
-        unknown.warnings.join("").contains("It was not exposed: its writer may be a controller"),
-        "{unknown:?}"
-    );
+    assert!(unknown.succeeded() && unknown.warnings.is_empty(), "{unknown:?}");
+    let record = guard.record(|it| it["user"] == account(&home, "injector"));
+    assert_eq!(json!([record["author"], record["notes"]]), json!(["program", ["noAccessReview"]]));
     assert!(failures() >= 1.0);
 
     cluster.grant(&account(&home, "guard"), "", &json!(reviews));
@@ -214,7 +227,9 @@ fn repeats_are_one_record_and_no_access_review_is_made_without_a_finding() {
 #[test]
 fn an_unknown_program_is_counted_apart_from_hand_edits_with_the_rule_that_accepts_it() {
     let shop = shop_in("Audit");
-    let program = shop.alice.with_user_agent("stamper");
+    let home = &shop.namespace;
+    shop.cluster.grant(&account(home, "stamper"), home, &may_patch("apps", &["deployments"]));
+    let program = shop.cluster.pod(home, "stamper", "tools").with_user_agent("stamper");
     for number in 0..9 {
         set_env(&program, &shop.web, &format!("STAMP_{number}")).success();
     }

@@ -49,7 +49,9 @@ fn a_tenant_cannot_pass_for_argo_cd_by_naming_things_as_it_does() {
     let path = format!("{}?dryRun=All", app.path_of(&config_map("settings")));
     let edit_as = |namespace: &str| {
         let user = format!("system:serviceaccount:{namespace}:argocd-application-controller");
-        cluster.impersonate(&user, &["editors"]).merge_patch(&path, &json!({"data": {"b": "2"}}))
+        let client = cluster.impersonate(&user, &["editors"]);
+        let client = client.with_user_agent("argocd-application-controller");
+        client.merge_patch(&path, &json!({"data": {"b": "2"}}))
     };
     edit_as("gitops").success();
     for namespace in [app.namespace.as_str(), "argocd"] {
@@ -142,7 +144,8 @@ fn the_mark_of_a_deleted_application_still_counts() {
         .merge_patch(&app.path_of(&settings), &json!({"data": {"b": "2"}}));
     assert!(edit.denial().contains("+ data.b"));
     assert_eq!(findings(&scan(&cluster, &app, &[], 1)), ["settings data.stray"]);
-    cluster.driftlock(&["fix", "-n", &app.namespace, "--yes"]);
+    let plan = cluster.driftlock(&["fix", "-n", &app.namespace, "--yes"]).exits(1).stdout;
+    assert!(plan.contains("its Application could not be read"), "{plan}");
     assert_eq!(app.live(&settings)["data"]["stray"], "debug");
 }
 

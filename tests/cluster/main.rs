@@ -6,6 +6,7 @@
 mod support;
 
 mod adopt;
+mod authors;
 mod controllers;
 mod defaults;
 mod diff;

@@ -108,7 +108,7 @@ fn the_record_and_the_audit_log_say_who_changed_what_against_which_commit_and_po
     let expected = json!({
         "schemaVersion": 1, "time": record["time"], "requestUid": record["requestUid"], "cluster": "eu-1",
         "decision": "warned", "mode": "warn", "policy": "ClusterDriftPolicy/prod", "dryRun": false,
-        "user": User::Alice.name(), "manager": "kubectl-set", "operation": "UPDATE", "application": app.name,
+        "user": User::Alice.name(), "author": "person", "manager": "kubectl-set", "operation": "UPDATE", "application": app.name,
         "object": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": app.namespace, "name": "web"},
         "baseline": {"source": "argocd", "revisions": [Hub::revision(1)]},
         "findings": [{"path": path, "change": "added", "visibility": "hidden", "severity": "medium"}],

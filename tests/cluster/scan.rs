@@ -164,7 +164,7 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
             "baseline": {"source": "applied", "revisions": []},
             "findings": [{
                 "path": debug, "change": "added", "visibility": "hidden", "severity": "medium", "origin": "edit", "manager": "kubectl-set",
-                "time": null, "live": {"name": "DEBUG", "value": "on\n\u{1b}[2J"},
+                "author": "person", "time": null, "live": {"name": "DEBUG", "value": "on\n\u{1b}[2J"},
             }],
         }]})
     );

@@ -237,15 +237,21 @@ impl Cluster {
         self.client(&json!({"token": issued["status"]["token"]}), Vec::new())
     }
 
-    /// The same with the token of a Pod, which is named after the account and runs `image`.
+    /// The same with the token of a Deployment's Pod, which is named after the account and runs `image`.
     pub fn pod(&self, namespace: &str, name: &str, image: &str) -> Client {
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name});
+        self.pod_of(&[owner], namespace, name, image)
+    }
+
+    /// The same for a Pod with these `owners`.
+    pub fn pod_of(&self, owners: &[Value], namespace: &str, name: &str, image: &str) -> Client {
         self.service_account(namespace, name);
         let spec =
             json!({"serviceAccountName": name, "containers": [{"name": "main", "image": image}]});
+        let pod = json!({"metadata": {"name": name, "ownerReferences": owners}, "spec": spec});
         let pods = format!("/api/v1/namespaces/{namespace}/pods");
-        wait_until("the Pod", || {
-            self.post(&pods, &json!({"metadata": {"name": name}, "spec": spec})).succeeded()
-        });
+        wait_until("the Pod", || self.post(&pods, &pod).succeeded());
         let request =
             json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": name}}});
         let issued = self.post(

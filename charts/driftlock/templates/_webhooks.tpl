@@ -52,7 +52,8 @@ matchConditions:
         object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
   {{- end }}
   {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet.
-  Argo CD's field manager shows an object that it tracks by label, whatever the label. */}}
+  Argo CD's field manager shows an object that it tracks by label, whatever the label. The API server
+  may have merged that manager into ancient-changes. */}}
       (request.?subResource.orValue('') == 'scale' ||
       (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
       {{- if eq (last .) "validate" }}
@@ -64,7 +65,7 @@ matchConditions:
         o.?metadata.?labels[?{{ toJson (default "app.kubernetes.io/instance" $root.Values.argocd.trackingLabel) }}].hasValue() ||
       {{- end }}
         o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
-        o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'argocd-controller' ||
+        o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
           (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
   {{- with $webhook.matchConditions }}
   {{- toYaml . | nindent 2 }}

@@ -38,7 +38,10 @@ rules:
     resources: [replicasets]
     verbs: [get]
   - apiGroups: [""]
-    resources: [replicationcontrollers]
+    resources: [pods, replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
     verbs: [get]
   {{- range .Values.rbac.scalable }}
   - apiGroups: {{ toJson .apiGroups }}

@@ -159,7 +159,12 @@ fn take(
     application: &Application,
     argo: &Arc<Installation>,
 ) -> Option<AppName> {
-    let known = KnownApplication::new(application, &baselines.config, argo)?;
+    let known = KnownApplication::new(
+        application,
+        baselines.deploys_here(application),
+        &baselines.config,
+        argo,
+    )?;
     baselines.store.apply(Feed::Argocd, known);
     Some(application.name(&argo.namespace))
 }

@@ -43,7 +43,13 @@ fn tell(store: &Store, feed: Feed, application: &Value) {
     let config = Config::default();
     store.apply(
         feed,
-        KnownApplication::new(&application, &config, &Installation::default()).unwrap(),
+        KnownApplication::new(
+            &application,
+            config.is_this_cluster(&application.spec.destination),
+            &config,
+            &Installation::default(),
+        )
+        .unwrap(),
     );
 }
 

@@ -30,6 +30,8 @@ pub fn text(log: &Log) -> String {
         [heading, rows @ ..] if !rows.is_empty() => {
             let _ = writeln!(out, "{BOLD}{heading}{BOLD:#}\n{}", rows.join("\n"));
         }
+        // A history that cannot be read or written may well lack some.
+        _ if !log.warnings.is_empty() || !log.dropped.is_empty() => {}
         _ => out.push_str("No edits.\n"),
     }
     for loss in &log.dropped {
@@ -71,7 +73,7 @@ pub fn state(row: &Row) -> String {
 }
 
 pub fn state_and_detail(Row { entry, is_checked }: &Row) -> (&'static str, Option<String>) {
-    let undone = |Ending { time, by, user }: &Ending| {
+    let undone = |Ending { time, by, user, .. }: &Ending| {
         let (user, time) = (user.as_deref().unwrap_or_default(), whole_second(*time));
         Some(match (*by)? {
             Undoer::Edit => format!("undone by {user}, {time}"),

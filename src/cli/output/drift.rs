@@ -26,7 +26,10 @@ pub fn provenance(found: &Found) -> String {
             (None, None) => origin.to_owned(),
         };
     let time = drift.time.map(|time| format!(", {time}"));
-    format!("{}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
+    // A program's findings stand apart, under its name.
+    let is_unsure = !drift.doubts.is_empty() && found.program().is_none();
+    let unsure = if is_unsure { ", unsure" } else { "" };
+    format!("{}{unsure}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
 }
 
 /// One line a reason, since a tenant may be refused a hundred kinds.

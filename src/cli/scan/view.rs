@@ -1,6 +1,6 @@
 //! A scan's result as data, and laid out for people.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
 use serde::ser::SerializeStruct;
@@ -52,7 +52,13 @@ impl Serialize for Scans {
         all.serialize_field("elsewhere", &self.elsewhere())?;
         all.serialize_field("scanned", &self.sum(|scan| scan.scanned))?;
         all.serialize_field("notScanned", &self.all(|scan| &scan.not_scanned))?;
-        all.serialize_field("warnings", &self.warnings())?;
+        // Text has a failed login in its first line.
+        let mut warnings = self.warnings();
+        for (context, scan) in &self.0 {
+            let place = in_context(context.as_deref());
+            warnings.extend(scan.login_failure.iter().map(|it| format!("{it}{place}")));
+        }
+        all.serialize_field("warnings", &warnings)?;
         all.end()
     }
 }
@@ -227,7 +233,14 @@ fn add_application(listing: &mut Listing, entries: &[&Drifted], place: &str) {
     for entry in &entries {
         let own_baseline = (entry.baseline != first.baseline).then(|| entry.baseline.to_string());
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());
-        entry.findings.iter().filter(is_by_hand).for_each(|found| add_finding(section, found));
+        let mut doubts = BTreeSet::new();
+        for found in entry.findings.iter().filter(is_by_hand) {
+            add_finding(section, found);
+            doubts.extend(found.drift.doubts.first());
+        }
+        for doubt in doubts {
+            section.line('?', 1, format!("Unsure, because {doubt}."), "");
+        }
     }
 }
 
@@ -255,7 +268,12 @@ fn add_program(listing: &mut Listing, program: &Program<'_>, place: &str) {
             .text(0, format!("and {} more, which -o json lists", program.findings - shown.len()));
     }
     if !program.allow.is_empty() {
-        section.text(0, "If it should write these, add this to a ClusterDriftPolicy, with its account under `users`:");
+        let lacks_account = program.allow.iter().any(|rule| rule.users.is_none());
+        let account = if lacks_account { ", with its account under `users`" } else { "" };
+        section.text(
+            0,
+            format!("If it should write these, add this to a ClusterDriftPolicy{account}:"),
+        );
         let rules = yaml::document(&json!({"allow": program.allow}));
         rules.lines().take(MAX_RULE_LINES).for_each(|line| section.text(1, line));
         if rules.lines().count() > MAX_RULE_LINES {

@@ -8,7 +8,7 @@ use crate::argo::AppName;
 use crate::commands::scan::{Found, Scan};
 use crate::compare::{Change, Finding};
 use crate::json::text::printable;
-use crate::judge::Origin;
+use crate::judge::{Author, Origin};
 use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, Pattern};
 
@@ -89,15 +89,14 @@ fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
 }
 
 fn doubt(found: &Found) -> Option<String> {
-    match (found.program(), found.drift.origin) {
-        (Some(program), _) => Some(format!(
+    let drift = &found.drift;
+    match (drift.author, &drift.manager) {
+        _ if drift.origin == Origin::Leftover => Some("Git had it and dropped it".to_owned()),
+        (Author::Person, _) => None,
+        (_, Some(manager)) if drift.origin == Origin::Edit => Some(format!(
             "{} wrote it, which is not a tool that people edit with",
-            printable(program)
+            printable(manager)
         )),
-        (None, Origin::Leftover) => Some("Git had it and dropped it".to_owned()),
-        (None, Origin::Unknown) if found.drift.user.is_none() => {
-            Some("its origin is unknown".to_owned())
-        }
-        _ => None,
+        _ => Some("its origin is unknown".to_owned()),
     }
 }

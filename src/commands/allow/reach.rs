@@ -100,13 +100,14 @@ impl Wanted<'_> {
         Ok(named.into_values().map(finished).collect())
     }
 
-    /// Without `-n`, those that the Applications have objects in, as far as the user may read them.
+    /// Without `-n`, those that the Applications have objects in. Named objects are in the context's.
     async fn namespaces(
         &self,
         client: &Client,
         installation: &Installation,
         self_heal: &mut SelfHeal,
     ) -> anyhow::Result<BTreeSet<String>> {
+        let names_objects = self.targets.iter().any(|it| it.contains('/'));
         let mut namespaces = BTreeSet::new();
         for name in &self.applications {
             let found = application_in_cluster(client, name, &installation.namespace).await;
@@ -121,11 +122,12 @@ impl Wanted<'_> {
                 Err(error @ render::Error::UnknownApplication(_)) => {
                     bail!("{error}. If it is on a hub, pass -n")
                 }
-                Err(_) => drop(namespaces.insert(self.namespace.to_owned())),
+                Err(_) if names_objects => {}
+                Err(error) => bail!("{error}. Pass -n with the namespace that {name} deploys to"),
             }
         }
         namespaces.retain(|it| !it.is_empty());
-        if namespaces.is_empty() || self.targets.iter().any(|it| it.contains('/')) {
+        if namespaces.is_empty() || names_objects {
             return Ok([self.namespace.to_owned()].into());
         }
         Ok(namespaces)

@@ -43,7 +43,7 @@ impl Choice {
 
     pub fn reason_to_leave(&self, found: &Found) -> Option<String> {
         let is_overruled = |doubt: &&Doubt| match doubt {
-            Doubt::Program(manager) if self.managers.contains(manager) => true,
+            Doubt::NoTool(manager) if self.managers.contains(manager) => true,
             doubt => self.include_unknown && !doubt.is_final(),
         };
         let doubt = found.drift.doubts.iter().find(|doubt| !is_overruled(doubt))?;

@@ -11,10 +11,11 @@ use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
 use crate::compare::Finding;
 use crate::json::Document;
+use crate::judge::author::FIX_MANAGER;
 use crate::judge::{Doubt, Obstacle, Standing, Subject};
 use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, starts_with_fields};
-use crate::rewrite::{self, Conflict, FIX_MANAGER, Saved};
+use crate::rewrite::{self, Conflict, Saved};
 
 /// A controller that writes `status` makes a write conflict without changing anything of ours.
 const ATTEMPTS: usize = 5;

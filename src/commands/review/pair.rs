@@ -133,7 +133,7 @@ fn keep_ownership(
         let fields = files.with_shape(reference, document.root(), |shape| {
             FieldSet::of_value(document.root(), shape, &[&[]])
         });
-        let manager = if files.is_controller(user) { "controller" } else { "kubectl" };
+        let manager = if files.is_program(user) { "controller" } else { "kubectl" };
         let own = json!({"manager": manager, "operation": "Update", "fieldsV1": fields.to_value()});
         let entries: Vec<_> = entries.iter().cloned().chain([own]).collect();
         json_patch::merge(new, &json!({"metadata": {"managedFields": entries}}));
@@ -170,7 +170,7 @@ impl Editor {
         } else {
             self.placed(reference).namespace
         };
-        let extra = files.is_controller(&self.user).then(|| json!({POD_NAME: ["review"]}));
+        let extra = files.is_program(&self.user).then(|| json!({POD_NAME: ["review"]}));
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "review",
             "kind": {"group": reference.group(), "version": version, "kind": reference.kind},

@@ -1,11 +1,12 @@
 //! A scan's findings, summed up by the program that wrote them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::{Drifted, Found};
 use crate::commands::suggest::patterns;
+use crate::judge::author::Manager;
 use crate::object::Path;
 use crate::policy::spec::AllowRule;
 
@@ -46,8 +47,14 @@ impl<'a> Program<'a> {
                 .or_default()
                 .push(&found.drift.finding.path);
         }
+        // The guard goes by `users`, which only the history can tell. A scan goes by `managers`,
+        // where a library's name would also accept people's scripts.
+        let users: BTreeSet<_> = found.iter().filter_map(|(_, it)| it.drift.user.clone()).collect();
+        let users = Vec::from_iter(users.into_iter().filter(|it| !it.contains('*')));
+        let is_own_name = Manager::of(manager) == Manager::Program;
         let rule = |(kind, paths): (String, Vec<&Path>)| AllowRule {
-            managers: Some(vec![manager.to_owned()]),
+            users: (!users.is_empty()).then(|| users.clone()),
+            managers: (is_own_name || users.is_empty()).then(|| vec![manager.to_owned()]),
             kinds: Some(vec![kind]),
             paths: Some(patterns(paths.into_iter())),
             ..AllowRule::default()

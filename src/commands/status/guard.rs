@@ -8,6 +8,7 @@ use kube::Client;
 use super::registration::Registration;
 use super::{Check, argo};
 use crate::cluster::{ApiError, api};
+use crate::commands::histories::Histories;
 use crate::record::Webhook;
 use crate::webhook::probe::{self, Report};
 
@@ -106,11 +107,11 @@ pub async fn check_report(
         "If Argo CD syncs as this user, add it with --argocd-user (the chart's argocd.users).",
     ));
     checks.extend(report.access_review_failure.iter().map(|cause| {
-        let detail = format!("the guard cannot tell controllers from people: {cause}");
+        let detail = format!("the guard cannot tell programs from people: {cause}");
         Check::problem(
             "controllers",
             detail,
-            "Let its service account create SubjectAccessReviews, as the chart's role does.",
+            "Let its service account get Pods, Jobs and CronJobs and create SubjectAccessReviews, as the chart's role does.",
         )
     }));
     checks.extend(report.rules_failure.iter().map(|cause| {
@@ -132,6 +133,21 @@ pub async fn check_report(
     checks.extend(
         (report.baseline_notes.iter()).map(|note| Check::warning("baselines", note, remedy)),
     );
+}
+
+/// Whether the histories can be read and written.
+pub async fn check_history(client: &Client, report: &Report) -> Vec<Check> {
+    let mut problems = Vec::new();
+    if let Ok(histories) = Histories::read(client, "", drop).await {
+        problems.extend(histories.unwritten(client, "").await.unwrap_or_default());
+        problems.extend(histories.unreadable);
+    }
+    // Only the replica that answered has this, but it needs no right to list.
+    if problems.is_empty() {
+        problems.clone_from(&report.history_failure);
+    }
+    let remedy = "Remove what refuses it, or delete a history that is damaged. The guard tries again while it runs.";
+    problems.into_iter().map(|problem| Check::problem("history", problem, remedy)).collect()
 }
 
 fn each_problem(

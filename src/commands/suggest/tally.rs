@@ -50,13 +50,19 @@ impl Tally {
         }
         // Argo CD's own syncs are recorded only for their leftovers.
         record.findings.retain(|finding| finding.change != "leftover");
+        if record.author.as_deref() == Some("sync") {
+            return;
+        }
         let syncs = record.notes.iter().any(|note| note == UNKNOWN_ARGOCD_USER)
             || (!record.findings.is_empty()
                 && record.manager.as_deref().is_some_and(is_argo_manager));
         record.findings.retain(|finding| self.would_deny(finding));
-        // Neither a create nor a controller is denied, and a dry run shows no need to write.
+        // Neither a create nor a program that passed needs a rule, and a dry run shows no need to write.
+        let has_passed_as_program =
+            record.decision == "recorded" && record.author.as_deref() == Some("program");
         if record.dry_run
             || record.decision == "trusted"
+            || has_passed_as_program
             || record.operation.as_deref() == Some("CREATE")
         {
             record.findings.clear();

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::ExposePatch;
 use crate::argo::{EXPOSED_MANAGER, Evidence, ExposedKind, ExposedPath, Exposure, is_argo_manager};
 use crate::compare::{Change, Leaf, LeafKind, Pass};
+use crate::judge::author::Manager;
 use crate::judge::extent::{Purpose, extents};
 use crate::judge::filter::Filter;
-use crate::judge::managers;
 use crate::object::{Ancestors, Lookup, Owners, Path, PathSet, Segment};
 use crate::policy::{Ruling, Who};
 
@@ -174,7 +174,7 @@ impl ExposePatch<'_> {
             let owners = versions.iter().flat_map(|it| case.owners_of(it, path));
             let names: Vec<_> = owners.map(|it| &*it.manager).collect();
             !unignored.contains(path)
-                || names.iter().any(|it| managers::is_program(it))
+                || names.iter().any(|it| !matches!(Manager::of(it), Manager::Argo | Manager::Tool))
                 || !matches!(
                     case.inputs.policy.ruling(path, Who::Managers(&names)),
                     Ruling::Finding(_)

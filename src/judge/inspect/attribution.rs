@@ -5,19 +5,20 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::{Drift, Origin, Standing};
-use crate::argo::{Baseline, EXPOSED, Exposure, is_argo_manager, service_account};
+use crate::argo::{Baseline, EXPOSED, Exposure, is_argo_manager, last_sync_time};
 use crate::compare::{Change, Finding, Leaf, LeafKind};
-use crate::json::Json;
+use crate::judge::author::{Authors, FieldAuthor, Manager};
 use crate::judge::case::Case;
 use crate::judge::expose::exposure_in_force;
-use crate::judge::{Decision, PastEdit, managers};
+use crate::judge::{Author, Decision};
 use crate::object::{Owner, Owners, Path, Segment, has_keyless_item, may_have_newer_default};
 use crate::policy::{Controllers, Excuse, Mode, Ruling, Unproven, Who};
 
 /// What an object's bookkeeping says of its drift.
 pub(super) struct Attribution<'a> {
     case: &'a Case<'a>,
-    pub owners: Owners<'a>,
+    pub owners: &'a Owners<'a>,
+    authors: Authors<'a>,
     /// When each edit that the next sync removes was exposed.
     exposed: HashMap<Path, Timestamp>,
     /// The same for those of a `fix --expose` that was cut off between its two writes.
@@ -36,10 +37,15 @@ fn time_around(times: &HashMap<Path, Timestamp>, path: &Path) -> Option<Timestam
 }
 
 impl<'a> Attribution<'a> {
-    pub fn new(case: &'a Case<'a>, live: Json<'a>, baseline: &Baseline<'_>) -> Self {
-        let owners = Owners::of(Some(live));
-        let syncs = owners.iter().filter(|it| is_argo_manager(&it.manager));
-        let synced_at = syncs.filter_map(Owner::time).max();
+    /// `leaves` are all that the object differs from Git in.
+    pub fn new(
+        case: &'a Case<'a>,
+        owners: &'a Owners<'a>,
+        baseline: &Baseline<'_>,
+        leaves: &'a [Leaf],
+    ) -> Self {
+        let live = case.inputs.object;
+        let synced_at = last_sync_time(owners);
         let is_cut_off = owners.iter().any(|it| {
             it.owns_annotation(EXPOSED) && !is_argo_manager(&it.manager) && it.time() >= synced_at
         });
@@ -48,6 +54,7 @@ impl<'a> Attribution<'a> {
             exposed: times(exposure_in_force(case, live)),
             half_exposed: if is_cut_off { times(Exposure::of(live)) } else { HashMap::new() },
             owners,
+            authors: Authors::new(case, owners, leaves),
             are_owners_outdated: has_keyless_item(live, case.shape()),
             trusts_argo: baseline.has_owned_fields_only() || case.inputs.schema.is_none(),
         }
@@ -55,44 +62,26 @@ impl<'a> Attribution<'a> {
 
     /// Whether the policy looks at the leaf and does not allow it.
     pub fn is_finding(&self, leaf: &Leaf) -> bool {
-        self.standing(leaf).is_some()
+        self.standing(leaf, &self.author(leaf)).is_some()
     }
 
-    pub fn managers_of(&self, leaf: &Leaf) -> Vec<&str> {
-        let owners = self.case.owners_of(&self.owners, &leaf.path);
-        owners.into_iter().map(|owner| &*owner.manager).collect()
-    }
-
-    /// The edit that the guard saw put the leaf there.
-    fn past(&self, leaf: &Leaf) -> Option<&'a PastEdit> {
-        let past = self.case.inputs.writers.past.as_ref()?;
-        // Exposing has moved the field to Argo CD.
-        let is_exposed = time_around(&self.exposed, &leaf.path).is_some();
-        past.behind(&leaf.path, &if is_exposed { Vec::new() } else { self.managers_of(leaf) })
-    }
-
-    /// The same, if nobody can have written the leaf since without the guard seeing it.
-    fn last_edit(&self, leaf: &Leaf) -> Option<&'a PastEdit> {
-        let past = self.case.inputs.writers.past.as_ref()?;
-        let owners = self.case.owners_of(&self.owners, &leaf.path);
-        self.past(leaf)
-            .filter(|_| !owners.is_empty() && owners.iter().all(|it| past.is_current(it)))
+    pub fn author(&self, leaf: &Leaf) -> FieldAuthor<'a> {
+        self.authors.of(leaf)
     }
 
     /// The rule that may be meant for the leaf, although nothing shows that it is.
-    pub fn unproven(&self, leaf: &Leaf) -> Option<Unproven> {
+    pub fn unproven(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Option<Unproven> {
         let policy = &self.case.inputs.policy;
-        let is_ruled_out = |rule: &Unproven| {
-            *rule == Unproven::ForUsers
-                && self.last_edit(leaf).is_some()
-                && !policy.needs_more_than_user(&leaf.path)
-        };
-        policy.unproven(&leaf.path, &self.managers_of(leaf)).filter(|it| !is_ruled_out(it))
+        let rule = policy.unproven(&leaf.path, &author.managers)?;
+        let is_ruled_out = rule == Unproven::ForUsers
+            && author.edit.is_some()
+            && !policy.needs_more_than_user(&leaf.path);
+        (!is_ruled_out).then_some(rule)
     }
 
-    fn is_allowed_for_its_user(&self, leaf: &Leaf) -> bool {
+    fn is_allowed_for_its_user(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> bool {
         let policy = &self.case.inputs.policy;
-        self.last_edit(leaf).is_some_and(|edit| {
+        author.edit.is_some_and(|edit| {
             // The history has no groups, but it knows that a rule let this user pass.
             let has_passed =
                 edit.decision == Decision::Allowed && policy.needs_more_than_user(&leaf.path);
@@ -103,42 +92,30 @@ impl<'a> Attribution<'a> {
     }
 
     /// `None` if the policy allows the leaf, or does not look at it.
-    pub fn standing(&self, leaf: &Leaf) -> Option<Standing> {
-        let managers = self.managers_of(leaf);
-        let inputs = self.case.inputs;
+    pub fn standing(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Option<Standing> {
         let (Ruling::Finding(strictness) | Ruling::Excepted(_, strictness)) =
-            inputs.policy.ruling(&leaf.path, Who::Managers(&managers))
+            self.case.inputs.policy.ruling(&leaf.path, Who::Managers(&author.managers))
         else {
             return None;
         };
-        let is_controller = |manager: &str| {
-            inputs.writers.controllers.contains(manager)
-                || inputs.policy.catalog_names(&leaf.path, Who::Managers(&[manager]))
-        };
-        let is_by_controller = match self.past(leaf) {
-            Some(edit) if edit.decision == Decision::Trusted => true,
-            Some(edit)
-                if service_account(&edit.user).is_none() && self.last_edit(leaf).is_some() =>
-            {
-                false
-            }
-            _ => self.has_only_editors(leaf, is_controller),
-        };
-        let is_trusted = strictness.controllers == Controllers::Trust && is_by_controller;
-        match self.excuse(leaf) {
-            _ if strictness.mode == Mode::Disabled || self.is_allowed_for_its_user(leaf) => None,
-            _ if is_trusted => Some(Standing::Trusted),
+        if strictness.mode == Mode::Disabled || self.is_allowed_for_its_user(leaf, author) {
+            return None;
+        }
+        if author.author == Author::Controller && strictness.controllers == Controllers::Trust {
+            return Some(Standing::Trusted);
+        }
+        match self.excuse(leaf, author) {
             Excuse::Yes(grant) => Some(Standing::Excepted(grant.clone())),
             Excuse::Maybe | Excuse::No => Some(Standing::Open),
         }
     }
 
-    pub fn excuse(&self, leaf: &Leaf) -> Excuse<'a> {
+    pub fn excuse(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Excuse<'a> {
         let written_at = || {
-            self.case.owners_of(&self.owners, &leaf.path).into_iter().filter_map(Owner::time).max()
+            self.case.owners_of(self.owners, &leaf.path).into_iter().filter_map(Owner::time).max()
         };
         let policy = &self.case.inputs.policy;
-        match (policy.excuse(self.case.object, &leaf.path, written_at), self.last_edit(leaf)) {
+        match (policy.excuse(self.case.object, &leaf.path, written_at), author.edit) {
             (Excuse::Maybe | Excuse::No, Some(edit)) => edit
                 .exception
                 .as_ref()
@@ -148,65 +125,63 @@ impl<'a> Attribution<'a> {
         }
     }
 
-    /// Whether the leaf has an owner beside Argo CD and Kubernetes, and each such is `wanted`.
-    pub fn has_only_editors(&self, leaf: &Leaf, wanted: impl Fn(&str) -> bool) -> bool {
-        let mut editors = self.managers_of(leaf);
-        editors.retain(|it| !is_argo_manager(it) && !managers::is_kubernetes(it));
-        !editors.is_empty() && editors.into_iter().all(wanted)
-    }
-
     /// `None` if the leaf is no drift.
-    pub fn explain(&self, leaf: &Leaf) -> Option<Drift> {
-        let mut drift = self.explain_by_owners(leaf)?;
-        if let Some(edit) = self.past(leaf) {
+    pub fn explain(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Option<Drift> {
+        let mut drift = self.explain_by_managers(leaf, author)?;
+        if let Some(edit) = author.edit {
             (drift.user, drift.time) = (Some(edit.user.clone()), Some(edit.second()));
         }
         Some(drift)
     }
 
-    fn explain_by_owners(&self, leaf: &Leaf) -> Option<Drift> {
+    fn explain_by_managers(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Option<Drift> {
         let mut drift = Drift {
             finding: Finding { advisory: false, ..leaf.finding() },
             user: None,
             origin: Origin::Edit,
+            author: author.author,
             manager: None,
             time: time_around(&self.exposed, &leaf.path),
-            standing: self.standing(leaf)?,
+            standing: self.standing(leaf, author)?,
             doubts: BTreeSet::new(),
         };
         if drift.time.is_some() {
-            drift.standing = Standing::Exposed;
+            (drift.standing, drift.author) = (Standing::Exposed, Author::Person);
             return Some(drift);
         }
-        let owners = self.case.owners_of(&self.owners, &leaf.path);
+        let owners = self.case.owners_of(self.owners, &leaf.path);
         // Only the CRD itself names the field behind `/scale`, and a tenant may not read that.
-        if owners.iter().any(|it| it.is_by_scaling()) {
+        let is_platforms = author.author == Author::Kubernetes && author.edit.is_some();
+        if is_platforms || owners.iter().any(|it| it.is_by_scaling()) {
             return None;
         }
-        let editor = (owners.iter())
-            .find(|it| !is_argo_manager(&it.manager) && !managers::is_kubernetes(&it.manager));
+        let managers = &author.managers;
+        let editor = managers.iter().find(|it| Manager::of(it).is_editor());
         drift.time = time_around(&self.half_exposed, &leaf.path);
         if drift.time.is_some() && editor.is_none() {
+            drift.author = Author::Person;
             return Some(drift);
         }
         drift.origin = match editor {
-            Some(editor) if !managers::is_anonymous(&editor.manager) => Origin::Edit,
+            Some(editor) if Manager::of(editor) != Manager::Anonymous => Origin::Edit,
             _ if leaf.kind == LeafKind::Assigned => return None,
             Some(_) => Origin::Unknown,
-            None if owners.is_empty() => self.origin_of_unowned(leaf)?,
-            None => self.origin_without_editor(leaf, &owners)?,
+            None if managers.is_empty() => self.origin_of_unowned(leaf)?,
+            None => self.origin_without_editor(leaf, managers)?,
         };
-        if let Some(owner) = editor.or(owners.first()) {
-            (drift.manager, drift.time) = (Some(owner.manager.to_string()), owner.time());
+        if let Some(manager) = editor.or(managers.first()) {
+            let owner = owners.iter().find(|it| it.manager == *manager);
+            (drift.manager, drift.time) =
+                (Some((*manager).to_owned()), owner.and_then(|it| it.time()));
         }
         if drift.origin == Origin::Leftover {
-            drift.finding.change = Change::Leftover;
+            (drift.finding.change, drift.author) = (Change::Leftover, Author::Sync);
         }
         Some(drift)
     }
 
     /// For a field that only Argo CD and Kubernetes own.
-    fn origin_without_editor(&self, leaf: &Leaf, owners: &[&Owner<'_>]) -> Option<Origin> {
+    fn origin_without_editor(&self, leaf: &Leaf, managers: &[&str]) -> Option<Origin> {
         if leaf.kind == LeafKind::Repeat {
             // A duplicate list key that Argo CD owns came from Git, so it is not drift.
             return (!self.trusts_argo).then_some(Origin::Unknown);
@@ -214,7 +189,7 @@ impl<'a> Attribution<'a> {
         if leaf.change == Change::Removed {
             return Some(Origin::Unknown);
         }
-        let is_by_kubernetes = owners.iter().any(|it| managers::is_kubernetes(&it.manager));
+        let is_by_kubernetes = managers.iter().any(|it| Manager::of(it) == Manager::Kubernetes);
         // A sync owns the defaults that it got, also where another webhook has replaced one.
         let is_default = leaf.change == Change::Changed && !leaf.is_declared();
         match leaf.change {

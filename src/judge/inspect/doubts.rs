@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use jiff::Timestamp;
+
 use super::attribution::Attribution;
 use super::{Drift, Origin, Standing};
 use crate::argo::Baseline;
 use crate::compare::{Advisory, Leaf};
 use crate::json::Json;
+use crate::judge::author::FieldAuthor;
 use crate::judge::case::Case;
-use crate::judge::{Doubt, managers, partial};
+use crate::judge::{Author, Doubt, partial};
 use crate::object::{Ancestors, Lookup, Segment};
 use crate::policy::Excuse;
 
@@ -31,7 +34,7 @@ impl<'a> Doubts<'a> {
         let inputs = case.inputs;
         let is_behind = baseline.evidence.is_some() && inputs.is_ahead_of_last_sync;
         let may_be_partial =
-            partial::may_be_partial(case, &attribution.owners, baseline.target.root());
+            partial::may_be_partial(case, attribution.owners, baseline.target.root());
         let signs = [
             is_unmarked.then_some(Doubt::Unmarked),
             is_behind.then_some(Doubt::AheadOfLastSync),
@@ -51,18 +54,19 @@ impl<'a> Doubts<'a> {
         let (mut found, mut positions) = (Vec::<Drift>::new(), HashMap::new());
         let mut unexcused = HashSet::new();
         for leaf in leaves.iter().filter(|leaf| leaf.is_hidden()) {
-            if matches!(self.attribution.standing(leaf), Some(Standing::Open)) {
+            let author = self.attribution.author(leaf);
+            if self.attribution.standing(leaf, &author) == Some(Standing::Open) {
                 unexcused.insert(&leaf.path);
             }
-            let Some(mut drift) = self.attribution.explain(leaf) else {
+            let Some(mut drift) = self.attribution.explain(leaf, &author) else {
                 continue;
             };
-            let doubts = self.of_leaf(leaf, drift.origin);
+            let doubts = self.of_leaf(leaf, &author, drift.origin);
             let key = (leaf.reported_path(), leaf.change);
             if let Some(first) = positions.get(&key).and_then(|&at| found.get_mut(at)) {
                 let first: &mut Drift = first;
-                // A person's edit inside a controller's item must not be counted as the controller's.
-                if first.standing == Standing::Trusted && drift.standing != Standing::Trusted {
+                if weight(&drift) > weight(first) {
+                    drift.doubts = std::mem::take(&mut first.doubts);
                     *first = drift;
                 }
                 first.doubts.extend(doubts);
@@ -93,22 +97,26 @@ impl<'a> Doubts<'a> {
         found
     }
 
-    fn of_leaf(&self, leaf: &Leaf, origin: Origin) -> BTreeSet<Doubt> {
-        let (inputs, managers) = (self.case.inputs, self.attribution.managers_of(leaf));
+    fn of_leaf(&self, leaf: &Leaf, author: &FieldAuthor<'_>, origin: Origin) -> BTreeSet<Doubt> {
+        let (inputs, managers) = (self.case.inputs, &author.managers);
         // Argo CD ignores what such a manager changes in Git's fields, and so stays Synced.
         let may_be_ignored = |manager: &&str| inputs.ignores.managers().any(|it| it == *manager);
+        let is_persons = matches!(author.author, Author::Person | Author::Sync);
         let signs = [
             (origin == Origin::Unknown, Doubt::UnknownOrigin),
-            (self.attribution.excuse(leaf) == Excuse::Maybe, Doubt::MayBeExcepted),
+            (
+                origin == Origin::Edit && !is_persons && author.doubts.is_empty(),
+                Doubt::UnknownOrigin,
+            ),
+            (self.attribution.excuse(leaf, author) == Excuse::Maybe, Doubt::MayBeExcepted),
             (!self.has_values && origin != Origin::Leftover, Doubt::NoValues),
             (!self.has_values && managers.iter().any(may_be_ignored), Doubt::LooksDeclared),
             (leaf.advisory == Some(Advisory::MayBeIgnored), Doubt::UnrunnableIgnoreRule),
         ];
-        let programs = managers.iter().filter(|it| managers::is_program(it));
         (signs.into_iter())
             .filter_map(|(holds, doubt)| holds.then_some(doubt))
-            .chain(programs.map(|manager| Doubt::Program((*manager).to_owned())))
-            .chain(self.attribution.unproven(leaf).map(Doubt::from))
+            .chain(author.doubts.iter().cloned())
+            .chain(self.attribution.unproven(leaf, author).map(Doubt::from))
             .collect()
     }
 
@@ -134,6 +142,13 @@ impl<'a> Doubts<'a> {
             && (self.attribution.owners.of_path(path, root)).any(|owner| owner.is_apply);
         is_essential || is_repeated || is_in_shared_value || is_respelled
     }
+}
+
+/// Of the leaves of one finding, the heaviest speaks for it. So a person's edit inside a program's
+/// item is not counted as the program's, and a user is named only if every leaf has one.
+fn weight(drift: &Drift) -> (bool, bool, bool, Option<Timestamp>) {
+    let is_counted = drift.standing != Standing::Trusted;
+    (is_counted, !drift.author.is_program(), drift.user.is_none(), drift.time)
 }
 
 fn has_several_values(value: Json<'_>) -> bool {

@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 
 use super::{Standing, differences, has_lost_mark, inspect};
-use crate::argo::{TRACKING_ID, is_argo_manager};
+use crate::argo::{TRACKING_ID, last_sync_time};
 use crate::compare::{Change, Finding, LeafKind};
+use crate::judge::Inputs;
+use crate::judge::author::Manager;
 use crate::judge::case::{Case, Unreadable};
-use crate::judge::{Inputs, managers};
-use crate::object::{Ancestors, Lookup, Owner, Owners, Path, PathSet};
+use crate::judge::checksum::{Checksums, checksum, checksum_at};
+use crate::object::{Ancestors, Lookup, Owners, Path, PathSet, before_index};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -23,34 +25,56 @@ pub enum Fate {
     InGit,
 }
 
-/// The fate of each of `edits`, which come with their times.
-pub fn fates(
-    inputs: &Inputs<'_>,
-    edits: &[(&Finding, Timestamp)],
-) -> Result<Vec<Fate>, Unreadable> {
+/// An earlier edit.
+pub struct EditToCheck<'a> {
+    pub finding: &'a Finding,
+    pub time: Timestamp,
+    pub checksums: Option<&'a Checksums>,
+    /// Whether it was made to an earlier object of this name, which a restore may have copied.
+    pub is_of_predecessor: bool,
+}
+
+/// The fate of each of `edits`.
+pub fn fates(inputs: &Inputs<'_>, edits: &[EditToCheck<'_>]) -> Result<Vec<Fate>, Unreadable> {
     let live = inputs.object;
     let case = Case::new(inputs, &[Some(live)]);
-    let (baseline, leaves) = differences(&case, live)?;
-    let leaves = leaves.iter().filter(|it| it.kind != LeafKind::Assigned);
-    let differs = overlapping(leaves.map(|it| &it.path).collect());
+    let (baseline, mut leaves) = differences(&case, live)?;
+    leaves.retain(|it| it.kind != LeafKind::Assigned);
+    let differs = overlapping(leaves.iter().map(|it| &it.path).collect());
     let drift = inspect(inputs)?.drift;
     let counted =
         drift.iter().filter(|it| matches!(it.standing, Standing::Open | Standing::Excepted(_)));
     let is_drift = overlapping(counted.map(|it| &it.finding.path).collect());
     let (owners, values) = (Owners::of(Some(live)), Lookup::new(live, case.shape()));
-    let synced_at =
-        owners.iter().filter(|it| is_argo_manager(&it.manager)).filter_map(Owner::time).max();
-    let fate = |&(Finding { path, change, .. }, time): &(&Finding, Timestamp)| {
+    let synced_at = last_sync_time(&owners);
+    let summed: Vec<_> = leaves.iter().map(|it| (&it.path, checksum(&case, &values, it))).collect();
+    // Where something that the edit wrote still differs from Git. An item of a list may have moved.
+    let still_written = |edit: &EditToCheck<'_>| {
+        let (place, written) = (before_index(&edit.finding.path), edit.checksums?);
+        let mut leaves = summed.iter().filter(|(path, _)| path.starts_with(place));
+        leaves.find(|(_, sum)| sum.is_some_and(|it| written.contains(&it))).map(|(path, _)| *path)
+    };
+    let fate = |edit: &EditToCheck<'_>| {
+        let Finding { path, change, .. } = edit.finding;
         let owners = case.owners_of(&owners, path);
         let written_at = owners.iter().filter_map(|it| it.time()).max();
         let unseen = Fate::Live { is_drift: true, written_at: None };
-        let is_synced_since = synced_at.is_some_and(|it| it > time);
-        let (exists, has_editor) = (
-            values.get(path).is_some(),
-            owners
-                .iter()
-                .any(|it| !is_argo_manager(&it.manager) && !managers::is_kubernetes(&it.manager)),
-        );
+        let is_synced_since = synced_at.is_some_and(|it| it > edit.time) || edit.is_of_predecessor;
+        let exists = values.get(path).is_some();
+        let has_editor = owners.iter().any(|it| Manager::of(&it.manager).is_editor());
+        if let Some(written) = edit.checksums.filter(|it| !it.is_empty()) {
+            let is_list_item = before_index(path).len() < path.len();
+            let has_its_value =
+                checksum_at(&case, path, values.get(path)).is_some_and(|it| written.contains(&it));
+            // What was added stays an addition when somebody changes its value.
+            let is_replaced = (*change == Change::Changed && !has_its_value && !is_list_item)
+                || (differs(path) && (is_list_item || edit.is_of_predecessor));
+            match still_written(edit) {
+                Some(now) => return Fate::Live { is_drift: is_drift(now), written_at },
+                None if is_replaced => return Fate::Gone,
+                None => {}
+            }
+        }
         match change {
             Change::Tampered if *path == Path::of_annotation(TRACKING_ID) => {
                 if has_lost_mark(&case, live) || (!exists && !is_synced_since) {

@@ -15,10 +15,7 @@ fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
         assert!(entry.sources.iter().any(|url| url.starts_with("https://")), "{}", entry.name);
         let components = entry.rules.iter().filter_map(|rule| rule.users.as_ref()).flatten();
         for user in entry.users.iter().chain(components) {
-            let is_pinned = match entry.namespaces[..] {
-                [] => !user.contains(['*', '{']) && !user.starts_with("system:serviceaccount"),
-                _ => user.starts_with("{account}:"),
-            };
+            let is_pinned = !entry.namespaces.is_empty() && user.starts_with("{account}:");
             assert!(is_pinned, "{user} of {}", entry.name);
         }
         let state = if entry.opt_in.is_some() { "off" } else { "on" };
@@ -98,7 +95,6 @@ fn bad_catalog_switches_are_refused_by_name() {
     for (switches, cause) in [
         (moving("kedda", "keda"), "the catalog has no entry \"kedda\"; it has argocd, "),
         (moving("keda", "*"), "\"*\" is not the name of a namespace"),
-        (moving("gke", "x"), "the catalog entry gke is no service account"),
         (both, "the catalog entry keda is both enabled and disabled"),
     ] {
         let error = Catalog::new(&["argocd"], &switches).unwrap_err().to_string();

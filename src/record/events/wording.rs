@@ -9,11 +9,13 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 
-use crate::history::Entry;
+use crate::history::{Entry, NOT_WRITTEN};
 use crate::json::text::{counted, printable, shortened};
 use crate::judge::{Decision, Subject, Verdict};
+use crate::kinds::Quirks;
 use crate::object::ObjectRef;
 use crate::record::has_hidden_drift;
+use crate::sealing::without_key;
 
 /// The API server refuses a longer note.
 const MAX_NOTE: usize = 1024;
@@ -60,7 +62,8 @@ pub(super) fn drift_event(
     let mut entries = entries.to_vec();
     entries.sort_by_key(|it| Reverse(it.finding.severity));
     let describe = |Entry { object, finding, user, .. }: &Entry| {
-        let (path, severity) = (word(&finding.path.to_string()), finding.severity.as_str());
+        let path = word(&without_key(object, &finding.path).to_string());
+        let severity = finding.severity.as_str();
         format!("{object} {} {path} ({severity}, by {})", finding.change.symbol(), word(user))
     };
     let named = Vec::from_iter(entries.iter().take(MAX_PATHS).map(|it| describe(it))).join(", ");
@@ -71,6 +74,16 @@ pub(super) fn drift_event(
         reason: given("HiddenDrift"),
         note: Some(shortened(&note, MAX_NOTE).into_owned()),
         ..about(application, uid, now)
+    }
+}
+
+pub(super) fn failure_event(history: &ObjectRef, cause: &str, now: Timestamp) -> Event {
+    let note = format!("The guard cannot write it: {cause}");
+    Event {
+        type_: given("Warning"),
+        reason: given(NOT_WRITTEN),
+        note: Some(shortened(&note, MAX_NOTE).into_owned()),
+        ..about(history, "", now)
     }
 }
 
@@ -96,8 +109,9 @@ fn about(object: &ObjectRef, uid: &str, now: Timestamp) -> Event {
             kind: given(&object.kind),
             namespace: given(&object.namespace),
             name: given(&object.name),
-            // Argo CD's Events tab and `kubectl describe` select by it.
-            uid: given(uid),
+            // Argo CD's Events tab and `kubectl describe` select by it. A Secret's would
+            // open the names of its keys in the history, and whoever has `view` reads Events.
+            uid: if Quirks::of(object).is_confidential { None } else { given(uid) },
             ..ObjectReference::default()
         }),
         action: given("Admit"),
@@ -114,7 +128,7 @@ fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String 
     let findings = verdict.decisive_findings();
     for (position, finding) in findings.iter().take(MAX_PATHS).enumerate() {
         let separator = if position == 0 { "" } else { "," };
-        let path = word(&finding.path.to_string());
+        let path = word(&without_key(&subject.object, &finding.path).to_string());
         let _ = write!(note, "{separator} {} {path}", finding.change.symbol());
     }
     if findings.len() > MAX_PATHS {

@@ -1,24 +1,40 @@
 //! Holds a history against the objects themselves, since admission sees only attempts.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use http::StatusCode;
 use jiff::Timestamp;
 
 use super::Keeper;
-use super::slots::{News, object_hash};
+use super::slots::News;
 use crate::argo::Fact;
 use crate::cluster::api;
-use crate::history::{Ending, Entry, Finder, History, Sighting, State, Undo};
+use crate::history::{Ending, Entry, Finder, History, Sighting, State, Undo, object_hash};
 use crate::json::{Document, Json};
-use crate::judge::controller::status_writers;
-use crate::judge::{Facts, Fate, Inputs, Subject, Writers};
+use crate::judge::author::status_writers;
+use crate::judge::{Facts, Fate, Inputs, PastEdits, Subject, Writers};
 use crate::object::{ObjectRef, Path};
+use crate::sealing;
 
 impl Keeper {
     pub(super) async fn look(&self, namespace: &str, history: &mut History, news: &News) {
         let undos = self.slots.lock().undos(namespace);
         let undone: HashSet<_> = undos.iter().map(|it| object_hash(&it.object)).collect();
+        for synced in news.synced.values() {
+            if let Ok(document) = Document::parse(synced.text.as_str()) {
+                let uid = document.root().str_at(&["metadata", "uid"]).unwrap_or_default();
+                sealing::open(history, &uid);
+                history.note_sync(
+                    &synced.object,
+                    document.root(),
+                    synced.is_replace,
+                    synced.ending.time,
+                );
+                sealing::seal(history);
+            }
+        }
+        let mut parts = history.by_object();
         let mut by_object = BTreeMap::<_, Vec<_>>::new();
         for entry in &mut history.entries {
             // The sync that this replica saw may be what ended it, so it is settled again.
@@ -26,7 +42,7 @@ impl Keeper {
             if synced.is_some_and(|it| entry.is_unexplained_since(it.ending.time)) {
                 (entry.state, entry.ended) = (State::Live, None);
             }
-            if !entry.is_open() {
+            if !entry.may_be_live() {
                 continue;
             }
             by_object
@@ -41,23 +57,29 @@ impl Keeper {
             if !is_unsettled && !undone.contains(&hash) && !news.to_look_at.contains(&hash) {
                 continue;
             }
+            let part = parts.entry(hash).or_default();
             if let Some(synced) = news.synced.get(&hash)
                 && let Ok(document) = Document::parse(synced.text.as_str())
             {
-                let mut older = Vec::from_iter(
-                    entries
-                        .iter_mut()
-                        .map(|it| &mut **it)
-                        .filter(|it| it.time < synced.ending.time),
-                );
-                self.settle(&mut older, Some(document.root()), &synced.ending);
-                entries.retain(|it| it.is_open());
+                // What somebody undid before the sync came is not the sync's doing.
+                let is_for_sync = |entry: &&mut Entry| {
+                    let came_first = |undo: &Arc<Undo>| {
+                        undo.ending.time < synced.ending.time && undo.undoes(entry)
+                    };
+                    entry.is_open()
+                        && entry.time < synced.ending.time
+                        && !undos.iter().any(came_first)
+                };
+                let mut older: Vec<_> =
+                    entries.iter_mut().map(|it| &mut **it).filter(is_for_sync).collect();
+                self.settle(&mut older, part, Some(document.root()), &synced.ending);
+                entries.retain(|it| it.may_be_live());
             }
             if self.closing.is_cancelled() || !self.caches.are_loaded() {
                 continue;
             }
             if self.reads.try_spend() {
-                still_there.extend(self.read_and_settle(&mut entries).await);
+                still_there.extend(self.read_and_settle(&mut entries, part).await);
             } else if !is_unsettled {
                 put_off.push(hash);
             }
@@ -68,7 +90,7 @@ impl Keeper {
         }
     }
 
-    async fn read_and_settle(&self, entries: &mut [&mut Entry]) -> Vec<StillThere> {
+    async fn read_and_settle(&self, entries: &mut [&mut Entry], part: &History) -> Vec<StillThere> {
         let Some(Entry { object, resource, .. }) = entries.first().map(|it| &**it) else {
             return Vec::new();
         };
@@ -80,6 +102,7 @@ impl Keeper {
         let fates = match api::find(&self.client, &path, api::JSON).await {
             Ok(found) => self.settle(
                 entries,
+                part,
                 found.as_ref().map(Document::root),
                 &Ending::at(Timestamp::now()),
             ),
@@ -97,17 +120,38 @@ impl Keeper {
                     });
                 }
                 // Where the object cannot tell, the request is the best evidence that there is.
-                None => entry.state = State::Live,
-                Some(_) => {}
+                None if entry.is_open() => entry.state = State::Live,
+                _ => {}
             }
         }
         still_there
     }
 
-    /// `ending` says who has written `object`, if it comes from a sync.
+    /// `part` is what the history has of `object`. `ending` says who has written it, if a sync has.
     fn settle(
         &self,
         entries: &mut [&mut Entry],
+        part: &History,
+        object: Option<Json<'_>>,
+        ending: &Ending,
+    ) -> Vec<Option<Fate>> {
+        let uid = object.and_then(|it| it.str_at(&["metadata", "uid"])).unwrap_or_default();
+        let mut part = part.clone();
+        sealing::open(&mut part, &uid);
+        for entry in entries.iter_mut() {
+            sealing::open_entry(entry, &uid);
+        }
+        let fates = self.settle_opened(entries, part.past_edits(&uid), object, ending);
+        for entry in entries {
+            sealing::seal_entry(entry);
+        }
+        fates
+    }
+
+    fn settle_opened(
+        &self,
+        entries: &mut [&mut Entry],
+        past: PastEdits,
         object: Option<Json<'_>>,
         ending: &Ending,
     ) -> Vec<Option<Fate>> {
@@ -139,7 +183,11 @@ impl Keeper {
                 Some(_) => self.baselines.settings(&subject.application, &reference),
                 None => self.baselines.facts(&subject.application, &reference),
             },
-            writers: Writers { controllers: status_writers(object), ..Writers::default() },
+            writers: Writers {
+                controllers: status_writers(object),
+                past: Some(Arc::new(past)),
+                ..Writers::default()
+            },
             now: Timestamp::now(),
         };
         Entry::settle(

@@ -8,16 +8,19 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Keeper;
-use super::slots::{Synced, object_hash};
-use crate::argo::{EXPOSED_MANAGER, is_argo_manager};
+use super::slots::Synced;
+use crate::argo::{EXPOSED_MANAGER, is_argo_manager, service_account};
 use crate::compare::{Change, Finding, Visibility};
-use crate::history::{Ending, Entry, State, Undo, Undoer};
+use crate::history::{Ending, Entry, History, State, Taken, Undo, Undoer, object_hash};
+use crate::json::Json;
 use crate::json::text::shortened;
-use crate::judge::controller::is_user_interface;
-use crate::judge::{Decision, Judgement, Operation, Request, Subject};
-use crate::object::{ObjectRef, Path, Segment};
+use crate::judge::author::{FIX_MANAGER, Requester, is_interface, is_whole_sync};
+use crate::judge::{
+    Author, Decision, Judgement, ManagerTimes, Operation, PastEdits, Request, Subject,
+};
+use crate::object::{ObjectRef, Owner, Owners, Path, Segment, before_index};
 use crate::policy::Grant;
-use crate::rewrite::FIX_MANAGER;
+use crate::sealing::{self, Seal};
 
 const MAX_TEXT_BYTES: usize = 256;
 /// An edit with a longer path counts as dropped: a part of the path would stand for too much.
@@ -27,95 +30,151 @@ fn short(text: &str) -> String {
     shortened(text, MAX_TEXT_BYTES).into_owned()
 }
 
+fn is_too_long(subject: &Subject, request: &Request<'_>, path: &Path) -> bool {
+    let ObjectRef { api_version, kind, namespace, name } = &subject.object;
+    let application = subject.application.as_str();
+    let names =
+        [api_version, kind, namespace, name, &subject.uid, application, &request.resource.name];
+    names.iter().any(|it| it.len() > MAX_PATH_BYTES)
+        || path.iter().map(Segment::text_len).sum::<usize>() > MAX_PATH_BYTES
+}
+
 impl Keeper {
     pub fn observe(
         &self,
         request: &Request<'_>,
         subject: &Subject,
-        judgement: Judgement,
-        is_sync: bool,
+        mut judgement: Judgement,
+        requester: &Requester,
         now: Timestamp,
     ) {
-        let Judgement { verdict, allowed, mut undone } = judgement;
-        let is_denied = verdict.as_ref().is_some_and(|it| it.decision == Decision::Denied);
-        let decided =
-            verdict.iter().flat_map(|it| it.findings.iter().zip(it.decisions.iter().copied()));
-        let decided =
-            decided.map(|(finding, it)| (finding, if is_denied { Decision::Denied } else { it }));
-        let allowed = allowed.iter().filter(|_| !is_denied).map(|it| (it, Decision::Allowed));
-        let grant = verdict.as_ref().and_then(|it| it.exception.as_ref());
-        self.add_edits(
-            request,
-            subject,
-            decided.chain(allowed).filter(|(it, _)| !it.routine),
-            grant,
-            now,
-        );
-        if is_denied {
+        self.add_edits(request, subject, &judgement, requester.author, now);
+        if judgement.verdict.as_ref().is_some_and(|it| it.decision == Decision::Denied) {
             return;
         }
-        let undoer = match request.manager.as_deref() {
-            _ if is_sync => Undoer::Sync,
-            Some(FIX_MANAGER) => Undoer::Fix,
-            _ => Undoer::Edit,
-        };
-        let (object, ending) = (&subject.object, || Ending::by(undoer, &short(&request.user), now));
+        let object = &subject.object;
+        for mut takeover in std::mem::take(&mut judgement.takeovers) {
+            takeover.fields.retain(|path, _| !is_too_long(subject, request, path));
+            takeover.manager = short(&takeover.manager);
+            let mut taken =
+                Taken { time: now, object: object.clone(), uid: subject.uid.clone(), takeover };
+            sealing::seal_takeover(&mut taken);
+            self.slots.lock().add_takeover(taken);
+        }
+
+        let is_sync = requester.author == Author::Sync;
         let is_edited = || self.slots.lock().is_edited(object);
-        if request.operation == Operation::Delete && is_edited() {
-            undone.push(Path::default());
+        let ending = || {
+            let undoer = if is_sync && (requester.is_known_account() || is_whole_sync(request)) {
+                Undoer::Sync
+            } else if request.manager.as_deref() == Some(FIX_MANAGER) {
+                Undoer::Fix
+            } else {
+                Undoer::Edit
+            };
+            Ending::by(undoer, &short(&request.user), now)
+        };
+        let (mut paths, parts) = (judgement.undone, judgement.removed_parts);
+        let deleted = request.operation == Operation::Delete;
+        if deleted && is_edited() {
+            paths.push(Path::default());
         }
-        if !undone.is_empty() {
-            self.slots.lock().add_undo(Undo {
+        if !paths.is_empty() || !parts.is_empty() {
+            let ending = Ending { deleted, ..ending() };
+            let mut undo =
+                Undo { object: object.clone(), uid: subject.uid.clone(), paths, parts, ending };
+            if let Some(seal) = Seal::of(object, &subject.uid) {
+                undo.paths = undo.paths.iter().map(|path| seal.seal_path(path)).collect();
+                undo.uid = seal.uid();
+            }
+            self.slots.lock().add_undo(undo);
+        }
+        if let Some(new) = request.object
+            && is_sync
+            && is_edited()
+            && !writes_only_status(request)
+        {
+            let synced = Synced {
                 object: object.clone(),
-                paths: undone,
+                text: new.raw().to_owned(),
+                is_replace: request.manager.is_none() && is_whole_sync(request),
                 ending: ending(),
-            });
-        }
-        if let Some(new) = request.object.filter(|_| is_sync && is_edited()) {
-            let synced = Synced { text: new.raw().to_owned(), ending: ending() };
+            };
             self.slots.lock().add_synced(&object.namespace, object_hash(object), synced);
         }
     }
 
-    fn add_edits<'a>(
+    pub fn gits_fields(&self, subject: &Subject) -> Option<PastEdits> {
+        let takeovers = self.slots.lock().gits_fields(&subject.object);
+        if takeovers.is_empty() {
+            return None;
+        }
+        let mut history = History::default();
+        history.takeovers = takeovers;
+        sealing::open(&mut history, &subject.uid);
+        Some(history.past_edits(&subject.uid))
+    }
+
+    fn add_edits(
         &self,
         request: &Request<'_>,
         subject: &Subject,
-        edits: impl Iterator<Item = (&'a Finding, Decision)>,
-        grant: Option<&Grant>,
+        judgement: &Judgement,
+        author: Author,
         now: Timestamp,
     ) {
+        let verdict = judgement.verdict.as_ref();
+        let is_denied = verdict.is_some_and(|it| it.decision == Decision::Denied);
+        let decided =
+            verdict.iter().flat_map(|it| it.findings.iter().zip(it.decisions.iter().copied()));
+        let allowed = judgement.allowed.iter().map(|it| (it, Decision::Allowed));
+
         let (object, user) = (&subject.object, &request.user);
-        // Each click in Argo CD's UI may be another person's.
-        let click = is_user_interface(user).then(|| now.as_second());
+        // Each click in an interface may be another person's.
+        let is_click = service_account(user).is_some_and(|(_, name)| is_interface(name));
+        let click = is_click.then(|| now.as_second());
         let manager = LazyCell::new(|| {
             let mut managers = request.managers().into_iter();
             managers.find(|it| it != EXPOSED_MANAGER && !is_argo_manager(it)).map(|it| short(&it))
         });
-        for (finding, decision) in edits {
-            let grant = grant.filter(|_| decision == Decision::Excepted);
-            let edit =
-                (object, &subject.uid, user, click, finding, decision, grant.map(|it| &it.name));
-            let (key, mut slots) = (FixedState::default().hash_one(edit), self.slots.lock());
-            if slots.repeat(&object.namespace, key, now) {
+        for (finding, decision) in decided.chain(allowed).filter(|(it, _)| !it.routine) {
+            let decision = if is_denied { Decision::Denied } else { decision };
+            let grant = match decision {
+                Decision::Excepted => verdict.and_then(|it| it.exception.as_ref()),
+                _ => None,
+            };
+            let checksums = judgement.checksums.get(&finding.path);
+            let manager_times = match checksums {
+                None if !is_denied => manager.as_deref().and_then(|it| manager_times(request, it)),
+                _ => None,
+            };
+            // Different items come to one position of an atomic list.
+            let is_in_list = before_index(&finding.path).len() < finding.path.len();
+            let items = if is_in_list { checksums } else { None };
+            let writer = (user, &*manager, click);
+            let edit = (object, &subject.uid, finding, items, decision, grant.map(|it| &it.name));
+            let key = FixedState::default().hash_one((writer, edit));
+
+            let mut slots = self.slots.lock();
+            if let Some(entry) = slots.repeat(&object.namespace, key, now) {
+                entry.checksums = checksums.cloned();
+                let before = entry.manager_times.and_then(|it| it.before);
+                entry.manager_times = manager_times.map(|it| ManagerTimes { before, ..it });
                 continue;
             }
             let user = short(user);
-            let bytes: usize = finding.path.iter().map(Segment::text_len).sum();
-            let names =
-                [&object.api_version, &object.kind, &object.namespace, &object.name, &subject.uid];
-            let bytes = names
-                .iter()
-                .map(|it| it.len())
-                .chain([bytes, subject.application.as_str().len(), request.resource.name.len()])
-                .max();
-            if bytes > Some(MAX_PATH_BYTES) || !slots.has_room(&object.namespace, &user) {
+            if is_too_long(subject, request, &finding.path)
+                || !slots.has_room(&object.namespace, &user)
+            {
                 self.dropped.inc();
                 slots.count_dropped(&object.namespace, &user, 1, now);
                 continue;
             }
             let entry = Entry {
                 manager: manager.clone(),
+                author: Some(author),
+                checksums: checksums.cloned(),
+                manager_times,
                 application: Some(subject.application.clone()),
                 exception: grant.map(|it| Grant { reason: short(&it.reason), ..it.clone() }),
                 ..attempt(request, object.clone(), &subject.uid, finding.clone(), decision, now)
@@ -148,6 +207,25 @@ impl Keeper {
     }
 }
 
+fn manager_times(request: &Request<'_>, manager: &str) -> Option<ManagerTimes> {
+    let time_in = |object| {
+        Owners::of(object).iter().filter(|it| it.manager == manager).filter_map(Owner::time).max()
+    };
+    Some(ManagerTimes { before: time_in(request.old_object), after: time_in(request.object)? })
+}
+
+/// Argo CD's controller writes an Application's status and operation all the time, as no sync of it.
+fn writes_only_status(request: &Request<'_>) -> bool {
+    let Some((old, new)) = request.old_object.zip(request.object) else {
+        return false;
+    };
+    let is_same = |names: &[&str]| old.at(names).map(Json::raw) == new.at(names).map(Json::raw);
+    request.kind.name == "Application"
+        && request.manager.is_none()
+        && is_same(&["spec"])
+        && is_same(&["metadata", "labels"])
+}
+
 fn attempt(
     request: &Request<'_>,
     object: ObjectRef,
@@ -162,6 +240,9 @@ fn attempt(
         user: short(&request.user),
         via: None,
         manager: None,
+        author: None,
+        checksums: None,
+        manager_times: None,
         application: None,
         object,
         resource: request.resource.name.to_string(),

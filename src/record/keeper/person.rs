@@ -3,21 +3,30 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Keeper;
-use crate::argo::{AppName, Identity};
+use crate::argo::Identity;
 use crate::cluster::{Pages, api};
-use crate::history::{Entry, State};
+use crate::history::{Entry, State, Undoer};
 use crate::json::Json;
 use crate::json::text::shortened;
+use crate::object::ObjectRef;
 
 /// Argo CD writes its Event once the API server has answered.
 const EVENT_DELAY: Duration = Duration::from_secs(1);
 /// The seconds from an edit to its Event, by two clocks.
 const WINDOW: std::ops::RangeInclusive<i64> = -1..=3;
+/// An undo that is older has been looked up by an earlier visit.
+const RECENT: SignedDuration = SignedDuration::from_secs(30);
 const MAX_NAME_BYTES: usize = 256;
 
+const OWN_KINDS: [&str; 3] = ["Application", "ApplicationSet", "AppProject"];
+
+/// One of Argo CD's own resources: its kind, namespace and name.
+type Resource = (String, String, String);
+
+/// An Event of Argo CD's API server.
 struct Click {
     time: Timestamp,
     user: String,
@@ -25,70 +34,111 @@ struct Click {
 }
 
 impl Keeper {
-    pub(super) async fn with_persons(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
-        let installation = self.baselines.installation();
-        let is_from_ui = |it: &&mut Entry| {
-            it.state != State::Denied && installation.identify(&it.user) == Some(Identity::Server)
-        };
-        let mut by_application = HashMap::<_, Vec<_>>::new();
-        for entry in entries.iter_mut().filter(is_from_ui) {
-            by_application.entry(entry.application.clone()).or_default().push(entry);
+    /// Puts the person in place of Argo CD's account, where that made one of `entries`.
+    pub(super) async fn name_editors(&self, entries: &mut [Entry]) {
+        let mut clicks = HashMap::new();
+        for entry in entries {
+            if entry.state != State::Denied
+                && self.is_argos_ui(&entry.user)
+                && let Some(person) = self.person(entry, entry.time, &mut clicks).await
+            {
+                entry.via = Some(std::mem::replace(&mut entry.user, person));
+            }
         }
-        if !by_application.is_empty() {
-            tokio::time::sleep(EVENT_DELAY).await;
+    }
+
+    /// The same where it has just undone one.
+    pub(super) async fn name_undoers(&self, entries: &mut [Entry], now: Timestamp) {
+        let mut clicks = HashMap::new();
+        for entry in entries {
+            let Some(mut ending) = entry.ended.clone() else {
+                continue;
+            };
+            if ending.by == Some(Undoer::Edit)
+                && now.duration_since(ending.time) < RECENT
+                && ending.user.as_ref().is_some_and(|it| self.is_argos_ui(it))
+                && let Some(person) = self.person(entry, ending.time, &mut clicks).await
+            {
+                ending.user = Some(person);
+                entry.ended = Some(ending);
+            }
         }
-        for (application, entries) in by_application {
-            let Some(application) = application else { continue };
-            self.closing.run_until_cancelled(self.reads.wait()).await;
-            let clicks = self.clicks(&application).await;
-            for entry in entries {
-                let users = BTreeSet::from_iter(
-                    clicks.iter().filter(|it| it.may_be(entry)).map(|it| &it.user),
-                );
-                // Naming nobody is better than naming the wrong one of two.
-                if let [user] = Vec::from_iter(users).as_slice() {
-                    entry.via = Some(std::mem::replace(&mut entry.user, (*user).clone()));
+    }
+
+    fn is_argos_ui(&self, user: &str) -> bool {
+        self.baselines.installation().identify(user) == Some(Identity::Server)
+    }
+
+    /// Who wrote the object of `entry` through Argo CD at `time`. `clicks` holds what has been read.
+    async fn person(
+        &self,
+        entry: &Entry,
+        time: Timestamp,
+        clicks: &mut HashMap<Resource, Vec<Click>>,
+    ) -> Option<String> {
+        let (object, application) = (&entry.object, entry.application.as_ref()?);
+        // An edit of a live resource is told on its Application. `argocd app set` and its kin are
+        // told on the very resource that they change.
+        let parent =
+            ("Application".to_owned(), self.home_of(application), application.name().to_owned());
+        let mut resources = vec![(parent, false)];
+        if object.group() == "argoproj.io" && OWN_KINDS.contains(&object.kind.as_str()) {
+            let own = (object.kind.clone(), object.namespace.clone(), object.name.clone());
+            resources.push((own, true));
+        }
+        let mut users = BTreeSet::new();
+        for (resource, is_own) in resources {
+            if clicks.is_empty() {
+                tokio::time::sleep(EVENT_DELAY).await;
+            }
+            if !clicks.contains_key(&resource) {
+                self.closing.run_until_cancelled(self.reads.wait()).await;
+                clicks.insert(resource.clone(), self.clicks(&resource).await);
+            }
+            for click in clicks.get(&resource).into_iter().flatten() {
+                let is_about_it =
+                    if is_own { click.changes_its_resource() } else { click.edits(object) };
+                if is_about_it && WINDOW.contains(&(click.time.as_second() - time.as_second())) {
+                    users.insert(click.user.clone());
                 }
             }
         }
-        entries
+        // Naming nobody is better than naming the wrong one of two.
+        if users.len() == 1 { users.pop_first() } else { None }
     }
 
-    async fn clicks(&self, application: &AppName) -> Vec<Click> {
-        let events = api::collection("", "v1", &self.home_of(application), "events");
-        let fields = format!(
-            "involvedObject.kind=Application,involvedObject.name={},source=argocd-server",
-            application.name()
-        );
-        let read = |event: Json<'_>| {
-            Some(Click {
-                time: event.str_at(&["lastTimestamp"])?.parse().ok()?,
-                user: shortened(
-                    &event
-                        .str_at(&["metadata", "annotations", "user"])
-                        .filter(|it| it != "Unknown user")?,
-                    MAX_NAME_BYTES,
-                )
-                .into_owned(),
-                message: event.str_at(&["message"])?.into_owned(),
-            })
-        };
-        let clicks = Pages::new(&self.client, &events, &[("fieldSelector", &fields)], api::JSON)
-            .collect(read)
-            .await;
-        clicks.into_iter().flatten().flatten().collect()
+    async fn clicks(&self, (kind, namespace, name): &Resource) -> Vec<Click> {
+        let events = api::collection("", "v1", namespace, "events");
+        let fields =
+            format!("involvedObject.kind={kind},involvedObject.name={name},source=argocd-server");
+        let pages = Pages::new(&self.client, &events, &[("fieldSelector", &fields)], api::JSON);
+        pages.collect(Click::read).await.into_iter().flatten().flatten().collect()
     }
 }
 
 impl Click {
-    fn may_be(&self, entry: &Entry) -> bool {
-        let (kind, name) = (
-            format!(" resource {}/{}", entry.object.group(), entry.object.kind),
-            &entry.object.name,
-        );
-        // The first is a patch or a delete, and the second an action.
-        let endings = [format!("{kind} '{name}'"), format!("{kind}/{name}")];
-        WINDOW.contains(&(self.time.as_second() - entry.time.as_second()))
-            && endings.iter().any(|it| self.message.ends_with(it))
+    fn read(event: Json<'_>) -> Option<Self> {
+        let user = event.str_at(&["metadata", "annotations", "user"])?;
+        if user == "Unknown user" {
+            return None;
+        }
+        Some(Self {
+            time: event.str_at(&["lastTimestamp"])?.parse().ok()?,
+            user: shortened(&user, MAX_NAME_BYTES).into_owned(),
+            message: event.str_at(&["message"])?.into_owned(),
+        })
+    }
+
+    /// Whether it tells of a patch, a delete or an action on the live `object`.
+    fn edits(&self, object: &ObjectRef) -> bool {
+        let kind = format!(" resource {}/{}", object.group(), object.kind);
+        let endings = [format!("{kind} '{}'", object.name), format!("{kind}/{}", object.name)];
+        endings.iter().any(|it| self.message.ends_with(it))
+    }
+
+    /// Whether it tells of a change to the resource that it is on, as "updated application spec" does.
+    fn changes_its_resource(&self) -> bool {
+        let is_change = self.message.contains(" updated ") || self.message.contains(" deleted ");
+        is_change && !self.message.contains(" resource ")
     }
 }

@@ -2,16 +2,15 @@
 //! is stored. All of it is bounded.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::argo::AppName;
-use crate::history::{Ending, Entry, History, State, Undo};
+use crate::history::{Ending, Entry, History, State, Taken, Undo, add_takeover, object_hash};
 use crate::kinds::Severity;
 use crate::object::ObjectRef;
+use crate::sealing::Seal;
 
 /// News gather for this long. By then the API server has stored the edit.
 const DELAY: SignedDuration = SignedDuration::from_secs(1);
@@ -26,17 +25,18 @@ const MAX_WAITING_FOR_ALL: usize = 12_000;
 const FEW: usize = 100;
 /// One user's in one namespace: about what a history holds.
 const MAX_WAITING_IN_NAMESPACE: usize = 500;
+/// The objects of one namespace whose takeovers wait.
+const MAX_TAKEN_IN_NAMESPACE: usize = 300;
+const MAX_TAKEN: usize = 4000;
 const MAX_NAMESPACES: usize = 20_000;
 const MAX_UNDONE_PATHS: usize = 10_000;
 const MAX_SYNCED_BYTES: usize = 4 << 20;
 
-pub fn object_hash(object: &ObjectRef) -> u64 {
-    FixedState::default().hash_one(Entry::object_key(object))
-}
-
 /// An object as a sync sent it, which is all that the guard sees of the kinds that it may not read.
 pub struct Synced {
+    pub object: ObjectRef,
     pub text: String,
+    pub is_replace: bool,
     pub ending: Ending,
 }
 
@@ -45,9 +45,10 @@ pub struct News {
     /// By a hash that their repeats share.
     pub entries: HashMap<u64, Entry>,
     pub dropped: HashMap<String, u64>,
-    /// These and the next are by [`object_hash`].
+    /// These and the next two are by [`object_hash`].
     pub synced: HashMap<u64, Synced>,
     pub to_look_at: HashSet<u64>,
+    pub takeovers: HashMap<u64, Vec<Taken>>,
     by_user: HashMap<String, usize>,
 }
 
@@ -60,6 +61,8 @@ pub struct Counted {
 
 pub struct Summary {
     open_objects: HashSet<u64>,
+    /// The objects with takeovers, each with those of Git's fields. Admission needs no others.
+    gits_fields: HashMap<u64, Vec<Taken>>,
     revisit_at: Option<Timestamp>,
     pub drift: Vec<Counted>,
 }
@@ -80,12 +83,30 @@ impl Summary {
             };
             Some(((&it.uid, &it.finding.path), counted))
         });
+        let has_plain_keys =
+            history.entries.iter().any(|it| Seal::of(&it.object, &it.uid).is_some());
         Self {
+            gits_fields: gits_fields(&history.takeovers),
             open_objects: open().map(|it| object_hash(&it.object)).collect(),
-            revisit_at: if is_unsettled { Some(after(now, REVISIT)) } else { expiry },
+            revisit_at: if is_unsettled || has_plain_keys {
+                Some(after(now, REVISIT))
+            } else {
+                expiry
+            },
             drift: counted.collect::<BTreeMap<_, _>>().into_values().collect(),
         }
     }
+}
+
+fn gits_fields<'a>(takeovers: impl IntoIterator<Item = &'a Taken>) -> HashMap<u64, Vec<Taken>> {
+    let mut by_object = HashMap::<_, Vec<_>>::new();
+    for taken in takeovers {
+        let of_object = by_object.entry(object_hash(&taken.object)).or_default();
+        if taken.takeover.is_from_git() {
+            of_object.push(taken.clone());
+        }
+    }
+    by_object
 }
 
 #[derive(Default)]
@@ -95,6 +116,8 @@ struct Slot {
     summary: Option<Summary>,
     /// The objects of the entries that were last taken, which the summary may not have yet.
     being_written: HashSet<u64>,
+    /// The same for takeovers.
+    gits_fields: HashMap<u64, Vec<Taken>>,
 }
 
 impl Slot {
@@ -115,6 +138,7 @@ pub struct Slots {
     undone_paths: usize,
     by_user: HashMap<String, usize>,
     waiting: usize,
+    taken: usize,
     synced_bytes: usize,
 }
 
@@ -123,15 +147,42 @@ fn after(time: Timestamp, span: SignedDuration) -> Timestamp {
 }
 
 impl Slots {
-    /// Counts a repeat, if the entry with this `key` is waiting.
-    pub fn repeat(&mut self, namespace: &str, key: u64, now: Timestamp) -> bool {
-        let entry =
-            self.by_namespace.get_mut(namespace).and_then(|it| it.news.entries.get_mut(&key));
-        entry.is_some_and(|entry| {
-            entry.first_time.get_or_insert(entry.time);
-            (entry.count, entry.time) = (entry.count + 1, now);
-            true
-        })
+    /// The waiting entry with this `key`, once it has counted a repeat.
+    pub fn repeat(&mut self, namespace: &str, key: u64, now: Timestamp) -> Option<&mut Entry> {
+        let entry = self.by_namespace.get_mut(namespace)?.news.entries.get_mut(&key)?;
+        entry.first_time.get_or_insert(entry.time);
+        (entry.count, entry.time) = (entry.count + 1, now);
+        Some(entry)
+    }
+
+    pub fn add_takeover(&mut self, taken: Taken) {
+        if self.taken >= MAX_TAKEN {
+            return;
+        }
+        let slot = self.by_namespace.entry(taken.object.namespace.clone()).or_default();
+        slot.wake(taken.time);
+        let (waiting, hash) = (&mut slot.news.takeovers, object_hash(&taken.object));
+        if waiting.len() < MAX_TAKEN_IN_NAMESPACE || waiting.contains_key(&hash) {
+            let of_object = waiting.entry(hash).or_default();
+            self.taken -= of_object.len();
+            add_takeover(of_object, taken);
+            self.taken += of_object.len();
+        }
+    }
+
+    /// The takeovers of Git's fields in `object`, stored or waiting, that no apply has ended.
+    pub fn gits_fields(&self, object: &ObjectRef) -> Vec<Taken> {
+        let Some(slot) = self.by_namespace.get(&object.namespace) else {
+            return Vec::new();
+        };
+        let hash = object_hash(object);
+        let stored = slot.summary.as_ref().and_then(|it| it.gits_fields.get(&hash));
+        let all = [stored, slot.gits_fields.get(&hash), slot.news.takeovers.get(&hash)];
+        let applied = slot.news.synced.get(&hash).filter(|it| !it.is_replace);
+        let is_current = |it: &&Taken| {
+            it.takeover.is_from_git() && applied.is_none_or(|sync| sync.ending.time < it.time)
+        };
+        all.into_iter().flatten().flatten().filter(is_current).cloned().collect()
     }
 
     pub fn has_room(&self, namespace: &str, user: &str) -> bool {
@@ -171,7 +222,7 @@ impl Slots {
         if let Some(slot) = self.by_namespace.get_mut(&undo.object.namespace) {
             slot.wake(now);
         }
-        self.undone_paths += undo.paths.len();
+        self.undone_paths += undo.paths.len() + undo.parts.len();
         self.undos.push_back(Arc::new(undo));
         self.forget_undos(now);
     }
@@ -180,7 +231,7 @@ impl Slots {
         while let Some(oldest) = self.undos.front()
             && (self.undone_paths > MAX_UNDONE_PATHS || after(oldest.ending.time, UNDO_LIFE) < now)
         {
-            self.undone_paths -= oldest.paths.len();
+            self.undone_paths -= oldest.paths.len() + oldest.parts.len();
             self.undos.pop_front();
         }
     }
@@ -189,13 +240,17 @@ impl Slots {
         self.undos.iter().filter(|it| it.object.namespace == namespace).cloned().collect()
     }
 
-    /// Whether any edit of `object` is known that may still be live.
+    /// Whether any edit of `object` is known that may still be live, or any takeover.
     pub fn is_edited(&self, object: &ObjectRef) -> bool {
         self.by_namespace.get(&object.namespace).is_some_and(|slot| {
             let hash = object_hash(object);
             slot.news.to_look_at.contains(&hash)
                 || slot.being_written.contains(&hash)
-                || slot.summary.as_ref().is_some_and(|it| it.open_objects.contains(&hash))
+                || slot.news.takeovers.contains_key(&hash)
+                || slot.gits_fields.contains_key(&hash)
+                || slot.summary.as_ref().is_some_and(|it| {
+                    it.open_objects.contains(&hash) || it.gits_fields.contains_key(&hash)
+                })
         })
     }
 
@@ -243,6 +298,8 @@ impl Slots {
         let news = std::mem::take(&mut slot.news);
         let open = news.entries.values().filter(|it| it.is_open());
         slot.being_written = open.map(|it| object_hash(&it.object)).collect();
+        slot.gits_fields = gits_fields(news.takeovers.values().flatten());
+        self.taken -= news.takeovers.values().map(Vec::len).sum::<usize>();
         for (user, count) in &news.by_user {
             self.by_user.entry(user.clone()).and_modify(|it| *it -= count);
         }
@@ -252,9 +309,13 @@ impl Slots {
         news
     }
 
-    /// For news that could not be written this time.
-    pub fn put_back(&mut self, namespace: &str, news: News, now: Timestamp) {
-        self.by_namespace.entry(namespace.to_owned()).or_default().wake(now);
+    /// For news that could not be written this time. What `was_refused` is tried again less often.
+    pub fn put_back(&mut self, namespace: &str, news: News, was_refused: bool, now: Timestamp) {
+        let slot = self.by_namespace.entry(namespace.to_owned()).or_default();
+        slot.due = Some(after(now, if was_refused { REVISIT } else { DELAY }));
+        for taken in news.takeovers.into_values().flatten() {
+            self.add_takeover(taken);
+        }
         self.look_again(namespace, &Vec::from_iter(news.to_look_at), now);
         for (key, entry) in news.entries {
             self.add(key, entry);
@@ -269,6 +330,12 @@ impl Slots {
 
     pub fn set_summary(&mut self, namespace: &str, summary: Option<Summary>, now: Timestamp) {
         let slot = self.by_namespace.entry(namespace.to_owned()).or_default();
+        // The stored history has caught up with what was being written.
+        let written_at = |all: Option<&Vec<Taken>>| all?.iter().map(|it| it.time).max();
+        slot.gits_fields.retain(|hash, taken| {
+            written_at(Some(taken))
+                > written_at(summary.as_ref().and_then(|it| it.gits_fields.get(hash)))
+        });
         slot.summary = summary;
         if self.undos.iter().any(|it| it.object.namespace == namespace) {
             slot.wake(now);

@@ -11,8 +11,11 @@ use super::Keeper;
 use super::slots::News;
 use crate::argo::AppName;
 use crate::cluster::api::{self, ApiError, Verb};
-use crate::history::{Entry, FormatError, GROUP, History, NAME, VERSION, kind_and_plural};
+use crate::history::{
+    Entry, FormatError, GROUP, History, NAME, VERSION, add_takeover, kind_and_plural,
+};
 use crate::object::ObjectRef;
+use crate::sealing;
 
 /// A write counts as one more call for each so many bytes, which bounds what etcd has to take.
 const BYTES_A_CALL: usize = 32 << 10;
@@ -42,6 +45,12 @@ impl Failure {
             Self::Format(_) => false,
         }
     }
+
+    /// The namespace is gone or going, and its history with it.
+    fn is_final(&self) -> bool {
+        matches!(self, Self::Api(ApiError::Refused { code, message })
+            if *code == StatusCode::NOT_FOUND || message.contains("is being terminated"))
+    }
 }
 
 impl Keeper {
@@ -52,6 +61,7 @@ impl Keeper {
             return;
         }
         let Err(failure) = self.update(&namespace, &news).await else {
+            self.failure.lock().take_if(|(failed, _)| *failed == namespace);
             return;
         };
         if !matches!(&failure, Failure::Api(it) if it.is(StatusCode::CONFLICT)) {
@@ -60,15 +70,36 @@ impl Keeper {
                 warn!(?namespace, so_far, cause = %failure, "cannot update a history");
             }
         }
-        if failure.may_pass() {
-            self.slots.lock().put_back(&namespace, news, Timestamp::now());
-        } else {
+        let (is_refused, now) = (!failure.may_pass(), Timestamp::now());
+        if failure.is_final() {
+            self.failure.lock().take_if(|(failed, _)| *failed == namespace);
+        } else if is_refused {
+            self.report(&namespace, &failure, now);
+        }
+        if failure.is_final() || (is_refused && self.closing.is_cancelled()) {
             self.dropped.inc_by(news.entries.values().map(|it| it.count).sum());
+        } else {
+            self.slots.lock().put_back(&namespace, news, is_refused, now);
+        }
+    }
+
+    /// Without this, a history that a quota keeps out would read as "no edits".
+    fn report(&self, namespace: &str, failure: &Failure, now: Timestamp) {
+        *self.failure.lock() = Some((namespace.to_owned(), failure.to_string()));
+        let history = ObjectRef {
+            api_version: format!("{GROUP}/{VERSION}"),
+            kind: kind_and_plural(namespace).0.to_owned(),
+            namespace: namespace.to_owned(),
+            name: NAME.to_owned(),
+        };
+        if let Some(events) = &self.events {
+            events.observe_failure(&history, &failure.to_string(), now);
         }
     }
 
     async fn update(&self, namespace: &str, news: &News) -> Result<(), Failure> {
-        let added = self.with_persons(news.entries.values().cloned().collect()).await;
+        let mut added: Vec<_> = news.entries.values().cloned().collect();
+        self.name_editors(&mut added).await;
         let (kind, plural) = kind_and_plural(namespace);
         let histories = api::collection(GROUP, VERSION, namespace, plural);
         let path = api::member(&histories, NAME);
@@ -80,10 +111,17 @@ impl Keeper {
         let writers =
             Vec::from_iter(added.iter().map(|it| it.user.clone()).collect::<HashSet<_>>());
         history.entries.extend(added);
+        sealing::seal(&mut history);
+        let mut takeovers: Vec<_> = news.takeovers.values().flatten().cloned().collect();
+        takeovers.sort_by_key(|it| it.time);
+        for taken in takeovers {
+            add_takeover(&mut history.takeovers, taken);
+        }
         for (user, count) in &news.dropped {
             history.count_dropped(user, *count, now);
         }
         self.look(namespace, &mut history, news).await;
+        self.name_undoers(&mut history.entries, now).await;
         let dropped = history.tidy(&writers, self.retention, now);
         if history == before {
             return Ok(());

@@ -207,7 +207,7 @@ fn without_the_application_a_programs_write_is_not_exposed() {
     let reply = operator
         .with_user_agent("operator")
         .merge_patch(&site.app.path_of(&git), &json!({"data": {"token": "1"}}));
-    assert!(reply.warnings.concat().contains("which may ignore it"), "{reply:?}");
+    assert!(reply.warnings.concat().contains("its writer may be a program"), "{reply:?}");
     assert_eq!(site.app.diff(&[git]), None);
 }
 

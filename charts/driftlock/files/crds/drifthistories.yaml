@@ -32,3 +32,9 @@ spec:
             description: How many edits of each user found no room.
             type: object
             x-kubernetes-preserve-unknown-fields: true
+          takeovers:
+            description: The fields that edits have taken from Argo CD or from a program. They hold no values.
+            type: array
+            items:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
