@@ -30,7 +30,9 @@ impl Site {
     fn app(&self, mode: &str, sync: SyncMode, git: &[Value]) -> App {
         let app = App::new(&self.cluster, &self.cluster.namespace_in_mode("shop", mode), sync);
         crate::scan::create_application(&self.cluster, &app);
-        app.sync(git);
+        if !git.is_empty() {
+            app.sync(git);
+        }
         crate::support::await_rewrites(&self.cluster, &app.namespace);
         app
     }

@@ -195,22 +195,33 @@ impl ExposePatch<'_> {
         self.older_drift.get_or_init(|| self.find_older_drift()).keys().collect()
     }
 
-    /// Drift from before this request that is not exposed, and that other such drift may need, as a
-    /// mount needs its volume. A sync that removed only the one would fail.
+    /// Drift from before this request that is not exposed, and that a sync must not remove just
+    /// because this request changes it.
     fn find_older_drift(&self) -> Extents {
-        let shape = self.case.shape();
-        let Some(old) = self.old.filter(|_| shape.is_builtin()) else {
+        let Some(old) = self.old else {
             return BTreeMap::new();
         };
+        let shape = self.case.shape();
         let drift = self.case.drift(old, self.applied.manifest.root()).unwrap_or_default();
         let earlier = Exposure::of(old);
         let exposed = earlier.places();
+        let is_unexposed = |leaf: &Leaf| leaf.is_hidden() && !exposed.covers(&leaf.path);
+
+        // Other such drift may need it, as a mount needs its volume.
         let may_be_needed = |leaf: &Leaf| {
-            leaf.is_hidden()
-                && !exposed.covers(&leaf.path)
-                && !is_self_contained(leaf.reported_path())
+            shape.is_builtin() && is_unexposed(leaf) && !is_self_contained(leaf.reported_path())
         };
-        extents(&drift, may_be_needed, shape, Purpose::Expose)
+        let mut older = extents(&drift, may_be_needed, shape, Purpose::Expose);
+
+        // A program may have added it. Whoever added an item keeps its key, but a plain field shows
+        // only its last writer.
+        for leaf in drift.iter().filter(|it| is_unexposed(it)) {
+            let mut added = leaf.path.iter().skip(leaf.declared_depth);
+            if !added.any(|segment| matches!(segment, Segment::Item(_) | Segment::Index(_))) {
+                older.insert(leaf.path.clone(), ExposedKind::Addition);
+            }
+        }
+        older
     }
 
     /// Takes out of `extents` the volumes whose removal would leave a mount without one.

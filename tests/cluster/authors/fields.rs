@@ -124,6 +124,7 @@ fn many_managers_change_nothing(site: &Site) {
                 .success();
         }
         assert!(app.live(&web).to_string().contains("ancient-changes"));
+        site.settle();
         // A replace leaves nothing else on the object to go by.
         let status = if sync == SyncMode::Replace { 2 } else { 0 };
         scan(&site.cluster, &app, &[], status);

@@ -30,7 +30,9 @@ fn the_history_does_not_mislead() {
 }
 
 fn an_edit_that_the_guard_missed_is_nobody_elses(site: &Site) {
-    let apps = [config_map("settings"), secret()].map(|git| {
+    let mut secret = secret();
+    secret["data"] = json!({"a": "MQ=="});
+    let apps = [config_map("settings"), secret].map(|git| {
         let app = site.app("audit", SyncMode::Client, from_ref(&git));
         let (path, controller) = (app.path_of(&git), site.controller(&app, "generator"));
         for value in ["MQ==", "Mg=="] {

@@ -148,7 +148,8 @@ fn a_pipelines_pod_is_judged_and_never_exposed(site: &Site) {
             "metadata": {"name": "web", "namespace": app.namespace}}),
         );
         let pipeline = pod_with_rights(site, app, "ci", &[]);
-        pipeline.kubectl_on(&["apply", "--server-side", "--field-manager=ci"], &[manifest])
+        let apply = ["apply", "--server-side", "--field-manager=ci", "--validate=false"];
+        pipeline.kubectl_on(&apply, &[manifest])
     };
     let denial = apply(&site.app("enforce", SyncMode::Client, from_ref(&web))).failure();
     assert!(denial.contains("its Pod belongs to no Deployment"), "{denial}");

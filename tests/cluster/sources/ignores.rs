@@ -63,8 +63,9 @@ fn a_managers_name_counts_only_for_fields_that_git_declares() {
     site.app.sync(std::slice::from_ref(&settings));
     let rule = json!({"kind": "ConfigMap", "managedFieldsManagers": ["tuner"]});
     site.set_application(&json!({"spec": {"ignoreDifferences": [rule]}}));
-    let guard = site.guard(&[]);
     let path = site.app.path_of(&settings);
+    site.alice.merge_patch(&path, &json!({"data": {"older": "1"}})).success();
+    let guard = site.guard(&[]);
     let edit = |manager, key: &str| {
         let path = format!("{path}?dryRun=All&fieldManager={manager}");
         site.alice.merge_patch(&path, &json!({"data": {key: "2"}}))
@@ -78,8 +79,6 @@ fn a_managers_name_counts_only_for_fields_that_git_declares() {
         (guard.records().iter_mut()).map(|record| record["manager"].take()).collect();
     assert_eq!(managers, ["another", "tuner"]);
 
-    let script = format!("{path}?fieldManager=script");
-    (site.app.client.merge_patch(&script, &json!({"data": {"older": "1"}}))).success();
     assert!(edit("tuner", "older").denial().contains("~ data.older"));
 }
 
