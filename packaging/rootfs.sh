@@ -17,7 +17,7 @@ fi
 
 # It shares the compiled dependencies, but must not replace target/debug/driftlock.
 target=${CARGO_TARGET_DIR:-target}
-CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$target} cargo rustc --locked --profile "$profile" \
+CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$target} cargo rustc --package driftlock --locked --profile "$profile" \
   --target-dir "$target/static" --bin driftlock -- -C target-feature=+crt-static
 
 umask 022

@@ -3,49 +3,46 @@
 //! Applications arrive from the cluster and from Argo CD's API. Each names two snapshots, its target
 //! and its last sync, which are fetched once, in the background, and kept compressed. A look-up only
 //! reads the store: on a miss, the caller falls back to what Argo CD left on the object.
+//!
+//! [`Baselines`] is that store. A [`Follower`] keeps it current for the guard, and a [`Survey`] fills
+//! it once for a command. [`Sources`] asks Argo CD or Git directly.
 
 mod application;
-mod argocd;
-mod backoff;
-mod blocks;
+mod argo_setup;
 mod config;
 mod destinations;
 mod fetcher;
 mod follow;
-mod health;
+mod follower;
+mod from_argocd;
 mod in_cluster;
 mod locate;
 mod metrics;
-mod one_shot;
-mod packed;
 mod refresh;
 mod rendered;
-mod revisions;
+mod sources;
 mod store;
+mod survey;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use kube::Client;
 
-use self::argocd::Argocd;
 use self::destinations::Destinations;
-use self::fetcher::Fetcher;
-use self::follow::Followed;
 use self::metrics::Counters;
 use self::store::Store;
 use crate::argo::{AppName, ArgoFacts, Fact, Installation, Listed, Source};
-use crate::cluster::Watches;
 use crate::object::ObjectRef;
-use crate::render::{Error, Git, GitConfig};
+use crate::render::Error;
 pub use application::{Inventory, listing_key};
-pub use config::{ArgocdConfig, Config, Content, SourceConfig, is_named};
-pub use health::Health;
+pub use config::{Config, SourceConfig, is_named};
+pub use follower::Follower;
 pub use in_cluster::{application_in_cluster, installation_in_cluster};
 pub use locate::{Located, locate};
 pub use metrics::register;
-pub use one_shot::{OneShot, Survey};
-pub use revisions::{At, Revisions};
+pub use sources::{At, Sources};
+pub use survey::Survey;
 
 /// Cheap to clone. Its look-ups never wait for Argo CD, Git or the cluster.
 #[derive(Clone)]
@@ -55,52 +52,29 @@ pub struct Baselines {
     client: Client,
     store: Arc<Store>,
     destinations: Arc<Destinations>,
-    fetcher: Arc<Fetcher>,
+    sources: Arc<Sources>,
     counters: Counters,
-    followed: Arc<OnceLock<Followed>>,
 }
 
 impl Baselines {
-    /// Checks the token and CA files, and contacts nothing. The store is empty until
-    /// [`Self::start`] in a server, or [`OneShot`] in a command.
+    /// Checks the token and CA files, and contacts nothing. The store starts empty.
     pub fn new(config: Config, client: Client) -> Result<Self, Error> {
-        let (source, argocd, git) = match &config.source {
-            SourceConfig::Applied => (Source::Applied, None, GitConfig::default()),
-            SourceConfig::Git(git) => (Source::Git, None, *git),
-            SourceConfig::Argocd(argocd) => {
-                let argocd = Argocd::new(argocd.clone(), config.timeout)?;
-                (Source::Argocd, Some(argocd), GitConfig::default())
-            }
-        };
-        let installation =
-            Arc::new(ArcSwap::from_pointee(Installation::new(config.flags.clone(), Vec::new())));
-        let cluster = (!config.has_no_cluster).then(|| client.clone());
-        let git = Git::new(Arc::clone(&installation), config.timeout, git, cluster);
+        let config = Arc::new(config);
+        let installation = Installation::new(config.flags.clone(), Vec::new());
+        let installation = Arc::new(ArcSwap::from_pointee(installation));
         Ok(Self {
-            config: Arc::new(config),
+            sources: Arc::new(Sources::new(&config, &installation, &client)?),
+            store: Arc::new(Store::new(config.source.kind())),
+            destinations: Arc::default(),
+            counters: Counters::default(),
+            config,
             installation,
             client,
-            store: Arc::new(Store::new(source)),
-            fetcher: Arc::new(Fetcher { argocd, git, packer: Arc::default() }),
-            destinations: Arc::default(),
-            followed: Arc::default(),
-            counters: Counters::default(),
         })
     }
 
-    /// Follows the Applications and keeps their baselines current, until the process ends.
-    /// `on_move` is called when Argo CD is found in other namespaces than before.
-    pub fn start(
-        &self,
-        watches: &Watches,
-        on_move: impl Fn(&Installation) + Send + Sync + 'static,
-    ) {
-        self.store.set_followed();
-        self.followed.get_or_init(|| follow::follow_cluster(self, watches, Box::new(on_move)));
-        tokio::spawn(argocd::follow::follow_argocd(self.clone()));
-        if self.source() != Source::Applied {
-            tokio::spawn(refresh::keep_current(self.clone()));
-        }
+    pub fn sources(&self) -> Arc<Sources> {
+        Arc::clone(&self.sources)
     }
 
     /// What is known of Argo CD by now.

@@ -3,28 +3,25 @@
 mod adopt;
 mod allow;
 mod argo_args;
-mod baseline;
 mod completion;
 mod connection;
 mod diff;
 mod fix;
 mod log;
-mod login;
 pub mod output;
 mod policy_args;
 mod prompt;
-mod proxy;
 mod record_files;
 mod review;
 mod scan;
 mod scan_args;
 mod serve;
-mod signals;
 mod source_args;
 mod status;
 mod suggest;
 mod threads;
 mod tls_args;
+mod words;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -34,9 +31,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use signals::{Interrupted, unless_interrupted};
-
 use crate::commands::Outcome;
+use crate::signals::{Interrupted, unless_interrupted};
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;

@@ -2,15 +2,19 @@
 
 mod access;
 pub mod api;
+pub mod connection;
 mod discovery;
 mod health;
+mod listed_policies;
 mod lookups;
 mod mirror;
 mod namespaces;
 mod pages;
 mod pods;
 mod policies;
+pub mod proxy;
 mod readiness;
+mod schema_cache;
 mod schemas;
 mod watch;
 
@@ -18,12 +22,14 @@ pub use access::{AccessReviews, Account, Written};
 pub use api::ApiError;
 pub use discovery::{ApiKind, Discovery, UnknownKind};
 pub use health::{Health, State};
+pub use listed_policies::{ListedPolicies, read_labels, read_resources};
 pub use lookups::Lookups;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;
 pub use pages::Pages;
 pub use pods::Pods;
 pub use policies::LivePolicies;
+pub use schema_cache::SchemaCache;
 pub use schemas::Schemas;
 pub use watch::{Key, Update, Watched, Watches};
 

@@ -2,6 +2,7 @@
 
 pub mod adopt;
 pub mod allow;
+pub mod baseline;
 mod controllers;
 pub mod diff;
 pub mod fix;
@@ -9,18 +10,22 @@ mod gap;
 mod histories;
 mod inspector;
 pub mod log;
-mod policies;
+mod open;
+mod path_filter;
 pub mod records;
 pub mod review;
 pub mod scan;
-mod schemas;
 pub mod status;
 pub mod suggest;
+mod targets;
+#[cfg(test)]
+mod tests;
 pub mod validation;
 
 pub use gap::{Extent, Gap};
 pub use inspector::{Inspector, Setup};
-pub use policies::{read_labels, read_resources};
+pub use open::Opener;
+pub use path_filter::PathFilter;
 
 use std::collections::BTreeSet;
 
@@ -58,6 +63,8 @@ pub enum Error {
     UnknownNamespace(String),
     #[error("{} names one object: pass -n with its namespace", printable(.0))]
     NameWithoutNamespace(String),
+    #[error("{} lacks a name", printable(.0))]
+    EmptyName(String),
     #[error("--exclude takes kinds and API groups, and the cluster has none called \"{}\"", printable(.0))]
     IdleExclusion(String),
     #[error("the API server does not accept the label selector: {0}")]

@@ -1,31 +1,23 @@
 //! driftlock records, exposes or rejects the out-of-band edits that Argo CD's diff misses.
 //!
-//! The product is the `driftlock` binary. Each module below imports only those before it, and those
-//! down to `history` do no I/O. docs/architecture.md is the map.
+//! The product is the `driftlock` binary. This crate is its I/O, around the judgement in
+//! `driftlock-core`. Each module imports only those before it. docs/architecture.md is the map.
 
-mod json;
+use driftlock_core::{
+    admission, argo, compare, history, json, judge, kinds, object, policy, rewrite,
+};
 
-mod object;
+mod backoff;
 
-mod kinds;
-
-mod argo;
-
-mod policy;
-
-mod compare;
-
-mod judge;
-
-mod rewrite;
-
-mod history;
+mod signals;
 
 mod sealing;
 
 mod cluster;
 
 mod render;
+
+mod argocd;
 
 mod baselines;
 
@@ -38,7 +30,3 @@ mod commands;
 mod cli;
 
 pub use cli::run;
-
-#[cfg(any(test, feature = "bench", feature = "fuzz"))]
-#[doc(hidden)]
-pub mod internals;

@@ -4,11 +4,10 @@
 //! so neither a blocked stdout nor a slow API server slows admission.
 
 mod events;
-mod keeper;
-mod line;
+mod history_writer;
 mod log;
 mod metrics;
-mod pace;
+mod rate_limit;
 mod repeats;
 
 #[cfg(test)]
@@ -23,13 +22,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use self::events::Events;
-pub use self::keeper::HistoryConfig;
-use self::keeper::Keeper;
-use self::line::GrantRecord;
-pub use self::line::{Record, UNKNOWN_ARGOCD_USER};
-use self::log::Log;
+pub use self::history_writer::HistoryConfig;
+use self::history_writer::HistoryWriter;
+use self::log::RecordStream;
 pub use self::metrics::{Metrics, Outcome, Webhook};
 use self::repeats::Repeats;
+use crate::admission::record::GrantRecord;
+pub use crate::admission::record::{Record, UNKNOWN_ARGOCD_USER};
 use crate::compare::Finding;
 use crate::judge::author::Requester;
 use crate::judge::{Author, Decision, Judgement, Note, PastEdits, Request, Subject, Verdict};
@@ -43,9 +42,9 @@ const MAX_SUSPECTS: usize = 32;
 /// The one door to all outputs.
 pub struct Recorder {
     cluster: String,
-    log: Log,
+    log: RecordStream,
     events: Option<Arc<Events>>,
-    keeper: Option<Arc<Keeper>>,
+    history_writer: Option<Arc<HistoryWriter>>,
     metrics: Arc<Metrics>,
     suspects: Mutex<HashSet<String>>,
     repeats: Mutex<Repeats>,
@@ -61,10 +60,10 @@ impl Recorder {
     ) -> io::Result<Self> {
         Ok(Self {
             cluster,
-            log: Log::start(out, metrics.dropped_records.clone())?,
+            log: RecordStream::start(out, metrics.dropped_records.clone())?,
             events: client
                 .map(|client| Events::start(client, metrics.dropped_events.clone()).into()),
-            keeper: None,
+            history_writer: None,
             metrics,
             suspects: Mutex::default(),
             repeats: Mutex::default(),
@@ -72,7 +71,8 @@ impl Recorder {
     }
 
     pub fn keep_history(&mut self, config: HistoryConfig) {
-        self.keeper = Some(Keeper::start(config, self.events.clone(), &self.metrics));
+        self.history_writer =
+            Some(HistoryWriter::start(config, self.events.clone(), &self.metrics));
     }
 
     /// Adds a request to the history. It never waits.
@@ -84,19 +84,21 @@ impl Recorder {
         requester: &Requester,
         now: Timestamp,
     ) {
-        if let Some(keeper) = self.keeper.as_ref().filter(|_| !request.dry_run) {
-            keeper.observe(request, subject, judgement, requester, now);
+        if let Some(history_writer) = self.history_writer.as_ref()
+            && !request.dry_run
+        {
+            history_writer.observe(request, subject, judgement, requester, now);
         }
     }
 
     /// The fields of `subject` that the guard has seen taken from Argo CD, if there are any.
     pub fn gits_fields(&self, subject: &Subject) -> Option<Arc<PastEdits>> {
-        self.keeper.as_ref()?.gits_fields(subject).map(Arc::new)
+        self.history_writer.as_ref()?.gits_fields(subject).map(Arc::new)
     }
 
     /// Why the last attempt to write a history was refused, if it was.
     pub fn history_failure(&self) -> Option<String> {
-        self.keeper.as_ref()?.failure()
+        self.history_writer.as_ref()?.failure()
     }
 
     /// Records a verdict. It never waits.
@@ -120,7 +122,9 @@ impl Recorder {
         if verdict.notes.contains(&Note::UnknownArgoUser) {
             self.suspect(&request.user);
         }
-        if let Some(events) = self.events.as_ref().filter(|_| !request.dry_run) {
+        if let Some(events) = self.events.as_ref()
+            && !request.dry_run
+        {
             events.observe(&request.user, subject, verdict, now);
         }
     }
@@ -140,8 +144,10 @@ impl Recorder {
         };
         self.log.append(&record);
         self.metrics.exceptions_created.inc_by(u64::from(!request.dry_run));
-        if let Some(keeper) = self.keeper.as_ref().filter(|_| !request.dry_run) {
-            keeper.observe_grant(request, now);
+        if let Some(history_writer) = self.history_writer.as_ref()
+            && !request.dry_run
+        {
+            history_writer.observe_grant(request, now);
         }
         true
     }
@@ -155,8 +161,8 @@ impl Recorder {
             }
         };
         let history = async {
-            if let Some(keeper) = &self.keeper {
-                keeper.close().await;
+            if let Some(history_writer) = &self.history_writer {
+                history_writer.close().await;
             }
         };
         tokio::join!(self.log.close(TIMEOUT), events, history);

@@ -3,15 +3,12 @@
 mod admission;
 mod body;
 mod callers;
-mod condition;
 mod configurations;
 mod excepted;
 mod listener;
-mod message;
 pub mod probe;
 mod refusal;
-mod response;
-mod review;
+mod replica_health;
 mod routes;
 pub mod scope;
 pub mod tls;
@@ -28,13 +25,10 @@ use tracing::info;
 
 pub use self::admission::Admission;
 use self::callers::Callers;
-use self::condition::Condition;
 pub use self::configurations::{Configuration, Configurations, Registered};
 use self::listener::Listener;
-pub use self::message::{Advice, message, warnings, whom};
 use self::refusal::Refusal;
-pub use self::response::{pass_with_warning, respond};
-pub use self::review::{POD_NAME, Review, ReviewError};
+use self::replica_health::ReplicaHealth;
 use self::tls::Tls;
 use crate::cluster::Watches;
 
@@ -64,8 +58,9 @@ impl Server {
     /// The API server's calls run on `calls`, and all else where this does.
     pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (admission, shutdown) = (Arc::new(self.admission), Shutdown::default());
-        let condition = Arc::new(Condition::new(&admission, self.watches, &self.tls, &shutdown));
-        admission.scope.keep(self.configurations, &admission.caches, &self.tls);
+        let replica_health =
+            Arc::new(ReplicaHealth::new(&admission, self.watches, &self.tls, &shutdown));
+        admission.rules.start_writer(self.configurations, &admission.caches, &self.tls);
         let metrics = &admission.metrics;
         let counter = |name: &str, help: &str| {
             let counter = Counter::default();
@@ -73,7 +68,7 @@ impl Server {
             counter
         };
         let webhook = Listener {
-            router: routes::webhook(&admission, &condition),
+            router: routes::webhook(&admission, &replica_health),
             tls: Some(self.tls),
             callers: Callers::new(self.max_connections),
             shutdown: shutdown.clone(),
@@ -85,7 +80,7 @@ impl Server {
         };
         // It outlasts the shutdown, so that the kubelet never takes a draining replica for dead.
         let operations = Listener {
-            router: routes::operations(condition, calls.clone()),
+            router: routes::operations(replica_health, calls.clone()),
             tls: None,
             callers: Callers::new(MAX_METRICS_CONNECTIONS),
             shutdown: Shutdown::default(),

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
-use driftlock::internals::Judge;
+use driftlock_core::{Guard, Leftovers, Mode};
 
 use crate::support::{Cluster, reviews};
 use crate::workload::{self, Edit, Target};
@@ -26,7 +26,7 @@ pub fn run(cluster: Cluster) {
     }
     drop(cluster);
 
-    let judge = Judge::enforcing();
+    let judge = Guard::new(Mode::Enforce, Leftovers::Record);
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(500))
         .measurement_time(Duration::from_secs(2))

@@ -58,14 +58,15 @@ impl KnownApplication {
             return None;
         }
         let resources = || status.resources.iter().filter(|it| is_here && !it.hook);
-        let namespace_manifests =
-            application.namespace_manifests().filter(|_| is_here).map(Box::new);
         let mut listed: BTreeSet<_> = resources()
             .map(|it| listing_key(&it.group, &it.kind, &it.namespace, &it.name))
             .collect();
         let own_namespace = listing_key("", "Namespace", "", &spec.destination.namespace);
         // Git's own manifest of the Namespace wins over the Application's metadata.
-        let namespace_manifests = namespace_manifests.filter(|_| listed.insert(own_namespace));
+        let namespace_manifests = match application.namespace_manifests() {
+            Some(manifests) if is_here && listed.insert(own_namespace) => Some(Box::new(manifests)),
+            _ => None,
+        };
         let inventory = config.keeps_resources.then(|| Inventory {
             name: application.name(&installation.namespace),
             destination: spec.destination.clone(),
@@ -108,9 +109,10 @@ impl KnownApplication {
 
     /// What `managedNamespaceMetadata` declares, if `object` is that Namespace.
     pub fn declared_namespace(&self, object: &ObjectRef) -> Option<Desired> {
-        let is_it = object.is_namespace() && object.name == self.plan.target.namespace;
-        let [target, synced] =
-            self.namespace_manifests.as_deref().filter(|_| is_it)?.clone().map(Some);
+        if !object.is_namespace() || object.name != self.plan.target.namespace {
+            return None;
+        }
+        let [target, synced] = self.namespace_manifests.as_deref()?.clone().map(Some);
         Some(Desired { provenance: Provenance::unversioned(Source::Git), target, synced })
     }
 

@@ -1,13 +1,10 @@
 //! Which source to use, and how hard to lean on it.
 
-use std::path::PathBuf;
 use std::time::Duration;
-
-use http::HeaderMap;
-use reqwest::Url;
 
 use crate::argo::application::Destination;
 use crate::argo::{Flags, Source};
+use crate::argocd::ArgocdConfig;
 use crate::render::GitConfig;
 
 /// What Argo CD calls the cluster that it runs in.
@@ -50,39 +47,6 @@ impl SourceConfig {
             Self::Applied => Source::Applied,
             Self::Argocd(_) => Source::Argocd,
             Self::Git(_) => Source::Git,
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct ArgocdConfig {
-    /// With the root path, if Argo CD is served under one.
-    pub url: Url,
-    pub token: Option<Content>,
-    pub ca: Option<Content>,
-    /// A client certificate and its key, as PEM.
-    pub identity: Option<Vec<u8>>,
-    pub headers: HeaderMap,
-    /// Trust any certificate, as `argocd --insecure` does.
-    pub is_insecure: bool,
-}
-
-#[derive(Clone)]
-pub enum Content {
-    /// It is read again for each call.
-    File(PathBuf),
-    Bytes(Vec<u8>),
-}
-
-impl ArgocdConfig {
-    pub fn new(url: Url) -> Self {
-        Self {
-            url,
-            token: None,
-            ca: None,
-            identity: None,
-            headers: HeaderMap::new(),
-            is_insecure: false,
         }
     }
 }

@@ -2,22 +2,14 @@
 
 use std::sync::Arc;
 
-use super::argocd::Argocd;
-use super::packed::Packer;
+use super::Sources;
 use super::rendered::Rendered;
 use super::store::{Fetched, Job};
 use crate::argo::Snapshot;
-use crate::render::{Error, Git, Manifests, Plan, fingerprint, offload};
+use crate::render::{Error, Manifests, Plan, fingerprint, offload};
 
-pub struct Fetcher {
-    /// Without it, everything comes from `git`.
-    pub argocd: Option<Argocd>,
-    pub git: Git,
-    pub packer: Arc<Packer>,
-}
-
-impl Fetcher {
-    pub async fn fetch(&self, job: &Job) -> Result<Fetched, Error> {
+impl Sources {
+    pub(super) async fn fetch(&self, job: &Job) -> Result<Fetched, Error> {
         let plan = &job.plan;
         let mut held = job.held.clone();
         let snapshot = self.pinned_target(plan).await?;
@@ -79,7 +71,11 @@ impl Fetcher {
     }
 
     /// Argo CD's API has only what it last compared. Every other snapshot is rendered here.
-    pub async fn manifests(&self, plan: &Plan, snapshot: Snapshot) -> Result<Manifests, Error> {
+    pub(super) async fn manifests_of(
+        &self,
+        plan: &Plan,
+        snapshot: Snapshot,
+    ) -> Result<Manifests, Error> {
         let is_compared = snapshot == plan.target && snapshot.is_pinned();
         let texts = match &self.argocd {
             Some(argocd) if is_compared && !plan.has_failed_comparison => {
@@ -97,11 +93,9 @@ impl Fetcher {
         circumstances: u64,
         held: &[Arc<Rendered>],
     ) -> Result<Arc<Rendered>, Error> {
-        let manifests = self.manifests(plan, snapshot).await?;
-        let (held, packer) = (held.to_vec(), Arc::clone(&self.packer));
-        let pack = move || {
-            Rendered::new(manifests, circumstances, &held, &packer).ok_or(Error::Interrupted)
-        };
+        let manifests = self.manifests_of(plan, snapshot).await?;
+        let held = held.to_vec();
+        let pack = move || Rendered::new(manifests, circumstances, &held).ok_or(Error::Interrupted);
         offload(pack).await.map(Arc::new)
     }
 }

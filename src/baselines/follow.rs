@@ -1,6 +1,6 @@
 //! Follows Argo CD in the cluster: where it runs, its settings and accounts, and its Applications.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use tracing::info;
 
 use super::Baselines;
+use super::argo_setup::ArgoSetup;
 use super::in_cluster::{
     APPLICATIONS, GROUP, PROJECTS, VERSION, read_application, read_config, replace_all,
 };
 use super::store::Feed;
-use crate::argo::traces::{self, PART_OF_ARGOCD, Settings, Traces};
-use crate::argo::{ARGOCD_CM, AppName, Identity, IgnoreRules, Installation};
+use crate::argo::traces::{self, PART_OF_ARGOCD};
+use crate::argo::{ARGOCD_CM, AppName, Installation};
 use crate::cluster::{Health, Key, Update, Watched, Watches};
 use crate::json::Json;
 
@@ -21,48 +22,37 @@ use crate::json::Json;
 const DESTINATION_PAUSE: Duration = Duration::from_millis(250);
 const DESTINATION_REFRESH: Duration = Duration::from_mins(1);
 
-pub struct Followed {
+pub struct ArgoWatches {
     pub applications: Arc<Health>,
     pub argocd_cm: Arc<Health>,
     /// Those of the AppProjects and of Argo CD's workloads.
     pub others: [Arc<Health>; 3],
-    pub since: Instant,
 }
 
 type OnMove = Box<dyn Fn(&Installation) + Send + Sync>;
 
 /// What the watches have seen. Each change works out the installation anew.
-struct Finder {
+struct SetupFollower {
     baselines: Baselines,
     on_move: OnMove,
     applications: OnceLock<Arc<Health>>,
-    seen: Mutex<Seen>,
-}
-
-#[derive(Default)]
-struct Seen {
-    /// `None` until they have been listed.
-    configs: Option<BTreeMap<Key, (Settings, IgnoreRules)>>,
-    projects: BTreeMap<Key, Vec<String>>,
-    stateful_sets: BTreeMap<Key, (Identity, String)>,
-    deployments: BTreeMap<Key, (Identity, String)>,
-    with_applications: BTreeSet<String>,
+    setup: Mutex<ArgoSetup>,
 }
 
 pub(super) fn follow_cluster(
     baselines: &Baselines,
     watches: &Watches,
     on_move: OnMove,
-) -> Followed {
-    let finder = Arc::new(Finder {
+) -> ArgoWatches {
+    let follower = Arc::new(SetupFollower {
         baselines: baselines.clone(),
         on_move,
         applications: OnceLock::new(),
-        seen: Mutex::default(),
+        setup: Mutex::default(),
     });
     let home = baselines.config.flags.namespace.as_deref().unwrap_or_default();
     let configs = Watched::in_namespace("", "v1", home, "configmaps").named(ARGOCD_CM);
-    let argocd_cm = finder.follow(
+    let argocd_cm = follower.follow(
         watches,
         configs,
         |it| Some(read_config(it)),
@@ -71,23 +61,23 @@ pub(super) fn follow_cluster(
     let workloads =
         |plural| Watched::in_namespace("apps", "v1", home, plural).labelled(PART_OF_ARGOCD);
     let others = [
-        finder.follow(
+        follower.follow(
             watches,
             Watched::custom(GROUP, VERSION, PROJECTS),
             |it| Some(traces::impersonated(it)),
             |it| &mut it.projects,
         ),
-        finder.follow(watches, workloads("statefulsets"), traces::component, |it| {
+        follower.follow(watches, workloads("statefulsets"), traces::component, |it| {
             &mut it.stateful_sets
         }),
-        finder
+        follower
             .follow(watches, workloads("deployments"), traces::component, |it| &mut it.deployments),
     ];
-    let (reader, this) = (Arc::clone(&finder), baselines.clone());
+    let (reader, this) = (Arc::clone(&follower), baselines.clone());
     let read = move |object: Json<'_>| {
         let application = read_application(object)?;
-        if !reader.seen.lock().with_applications.contains(application.home()) {
-            reader.change(|seen| seen.with_applications.extend([application.home().to_owned()]));
+        if !reader.setup.lock().with_applications.contains(application.home()) {
+            reader.change(|setup| setup.with_applications.extend([application.home().to_owned()]));
         }
         reader.baselines.known(&application)
     };
@@ -105,9 +95,9 @@ pub(super) fn follow_cluster(
             }
         },
     );
-    finder.applications.get_or_init(|| Arc::clone(&applications));
+    follower.applications.get_or_init(|| Arc::clone(&applications));
     tokio::spawn(follow_destinations(baselines.clone(), Arc::clone(&applications)));
-    Followed { applications, argocd_cm, others, since: Instant::now() }
+    ArgoWatches { applications, argocd_cm, others }
 }
 
 async fn follow_destinations(baselines: Baselines, applications: Arc<Health>) {
@@ -125,52 +115,30 @@ async fn follow_destinations(baselines: Baselines, applications: Arc<Health>) {
     }
 }
 
-impl Finder {
+impl SetupFollower {
     fn follow<T: Send + 'static>(
         self: &Arc<Self>,
         watches: &Watches,
         watched: Watched,
         read: fn(Json<'_>) -> Option<T>,
-        objects: fn(&mut Seen) -> &mut BTreeMap<Key, T>,
+        objects: fn(&mut ArgoSetup) -> &mut BTreeMap<Key, T>,
     ) -> Arc<Health> {
         let this = Arc::clone(self);
-        watches
-            .follow(watched, read, move |update| this.change(|seen| update.apply_to(objects(seen))))
+        watches.follow(watched, read, move |update| {
+            this.change(|setup| update.apply_to(objects(setup)))
+        })
     }
 
-    fn change(&self, change: impl FnOnce(&mut Seen)) {
-        let (mut seen, baselines) = (self.seen.lock(), &self.baselines);
-        change(&mut seen);
-        let found = Arc::new(seen.traces().installation(&baselines.config.flags));
-        if let Some(configs) = &seen.configs {
-            let ours = configs.iter().filter(|(key, _)| found.instance(&key.namespace).is_some());
-            baselines.store.set_rules_from_cluster(
-                ours.map(|(key, (_, rules))| (key.namespace.clone(), rules.clone())).collect(),
-            );
-        }
-        let before = baselines.installation.swap(Arc::clone(&found));
+    fn change(&self, change: impl FnOnce(&mut ArgoSetup)) {
+        let mut setup = self.setup.lock();
+        change(&mut setup);
+        let before = setup.store_in(&self.baselines);
+        let found = self.baselines.installation();
         if before.namespaces() != found.namespaces() {
             info!(namespaces = found.namespaces().join(", "), "found Argo CD");
             (self.on_move)(&found);
             // Which Applications are ours, and what they are called, has changed.
             self.applications.get().inspect(|it| it.relist());
         }
-    }
-}
-
-impl Seen {
-    fn traces(&self) -> Traces {
-        let mut traces =
-            Traces { with_applications: self.with_applications.clone(), ..Traces::default() };
-        for (key, (settings, _)) in self.configs.iter().flatten() {
-            traces.settings.insert(key.namespace.clone(), settings.clone());
-        }
-        for (key, accounts) in &self.projects {
-            traces.projects.entry(key.namespace.clone()).or_default().extend_from_slice(accounts);
-        }
-        for (key, component) in self.stateful_sets.iter().chain(&self.deployments) {
-            traces.components.entry(key.namespace.clone()).or_default().push(component.clone());
-        }
-        traces
     }
 }

@@ -1,7 +1,6 @@
 //! Argo CD as the cluster holds it, read once and with whatever rights the user has.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
 
 use http::StatusCode;
 use kube::Client;
@@ -10,10 +9,11 @@ use tracing::warn;
 
 use super::Baselines;
 use super::application::KnownApplication;
+use super::argo_setup::ArgoSetup;
 use super::store::Feed;
-use crate::argo::traces::{self, Settings, Traces};
+use crate::argo::traces::{self, Settings};
 use crate::argo::{ARGOCD_CM, AppName, Application, Flags, IgnoreRules, Installation};
-use crate::cluster::{ApiError, Pages, api};
+use crate::cluster::{ApiError, Key, Pages, api};
 use crate::json::Json;
 use crate::object::ObjectRef;
 use crate::render::Error;
@@ -26,31 +26,25 @@ pub(super) const PROJECTS: &str = "appprojects";
 /// Where to look for a user who may not list across namespaces.
 const USUAL_NAMESPACES: [&str; 4] = ["argocd", "argo-cd", "gitops", "openshift-gitops"];
 
-type Configs = BTreeMap<String, (Settings, IgnoreRules)>;
+type Configs = BTreeMap<Key, (Settings, IgnoreRules)>;
 
-struct Found {
-    installation: Installation,
+struct Listing {
+    setup: ArgoSetup,
     applications: Result<Vec<Application>, ApiError>,
-    configs: Result<Configs, ApiError>,
+    /// Whether `argocd-cm` could be read.
+    configs: Result<(), ApiError>,
 }
 
 /// For a command that needs no Applications.
 pub async fn installation_in_cluster(client: &Client, flags: &Flags) -> Installation {
-    find(client, flags).await.installation
+    find(client, flags).await.setup.installation(flags)
 }
 
 /// Finds Argo CD and stores its Applications and its ignore rules. Returns how each of the two went.
 pub(super) async fn read_cluster(baselines: &Baselines) -> (Result<(), Error>, Result<(), Error>) {
-    let Found { installation, applications, configs } =
+    let Listing { setup, applications, configs } =
         find(&baselines.client, &baselines.config.flags).await;
-    let configs = configs.map(|all| {
-        let ours =
-            all.into_iter().filter(|(namespace, _)| installation.instance(namespace).is_some());
-        baselines.store.set_rules_from_cluster(
-            ours.map(|(namespace, (_, rules))| (namespace, rules)).collect(),
-        );
-    });
-    baselines.installation.store(Arc::new(installation));
+    setup.store_in(baselines);
     let applications = match applications {
         Err(error) if error.is(StatusCode::NOT_FOUND) => Err(Error::NoApplications),
         all => all.map_err(Error::cluster("the Applications")),
@@ -65,39 +59,31 @@ pub(super) async fn read_cluster(baselines: &Baselines) -> (Result<(), Error>, R
     (applications.map(drop), configs.map_err(Error::cluster("the ConfigMap argocd-cm")))
 }
 
-async fn find(client: &Client, flags: &Flags) -> Found {
+async fn find(client: &Client, flags: &Flags) -> Listing {
     let usual: BTreeSet<&str> =
         flags.namespace.as_deref().map_or(USUAL_NAMESPACES.into(), |it| [it].into());
-    let namespace_of = |object: Json<'_>| ObjectRef::of(object).namespace;
+    let read_project = |project: Json<'_>| Some((Key::of(project), traces::impersonated(project)));
     let (applications, projects) = tokio::join!(
         list(client, (GROUP, VERSION, APPLICATIONS), "", &usual, read_application),
-        list(client, (GROUP, VERSION, PROJECTS), "", &usual, |it| Some((
-            namespace_of(it),
-            traces::impersonated(it)
-        ))),
+        list(client, (GROUP, VERSION, PROJECTS), "", &usual, read_project),
     );
-    let mut traces = Traces::default();
-    traces.with_applications.extend(applications.iter().flatten().map(|it| it.home().to_owned()));
-    for (namespace, accounts) in projects.into_iter().flatten() {
-        traces.projects.entry(namespace).or_default().extend(accounts);
-    }
-    let guess = traces.installation(flags);
-    let (name, read) = (format!("metadata.name={ARGOCD_CM}"), |it: Json<'_>| {
-        Some((namespace_of(it), read_config(it)))
-    });
-    let mut configs = list(client, ("", "v1", "configmaps"), &name, &BTreeSet::new(), read)
-        .await
-        .map(Configs::from_iter);
-    if configs.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN)) {
-        configs = get_configs(client, &guess.namespaces()).await;
-    }
-    traces.settings.extend(
-        configs
-            .iter()
-            .flatten()
-            .map(|(namespace, (settings, _))| (namespace.clone(), settings.clone())),
-    );
-    Found { installation: traces.installation(flags), applications, configs }
+    let mut setup = ArgoSetup {
+        with_applications: applications.iter().flatten().map(|it| it.home().to_owned()).collect(),
+        projects: projects.into_iter().flatten().collect(),
+        ..ArgoSetup::default()
+    };
+
+    let by_name = format!("metadata.name={ARGOCD_CM}");
+    let read = |config: Json<'_>| Some((Key::of(config), read_config(config)));
+    let configs =
+        match list(client, ("", "v1", "configmaps"), &by_name, &BTreeSet::new(), read).await {
+            Err(error) if error.is(StatusCode::FORBIDDEN) => {
+                get_configs(client, &setup.installation(flags).namespaces()).await
+            }
+            listed => listed.map(Configs::from_iter),
+        };
+    let configs = configs.map(|configs| setup.configs = Some(configs));
+    Listing { setup, applications, configs }
 }
 
 /// Lists in all namespaces or, without the right to, in those of `otherwise` that allow it.
@@ -130,14 +116,14 @@ async fn list<T>(
 
 /// One of Argo CD's own resources, wherever the user may list it.
 pub(super) async fn read_all<T: DeserializeOwned>(
-    baselines: &Baselines,
+    client: &Client,
+    installation: &Installation,
     plural: &str,
     what: &'static str,
 ) -> Result<Vec<T>, Error> {
-    let installation = baselines.installation();
     let homes = installation.namespaces().into_iter().collect();
     let read = |object: Json<'_>| serde_json::from_str(object.raw()).ok();
-    let all = list(&baselines.client, (GROUP, VERSION, plural), "", &homes, read).await;
+    let all = list(client, (GROUP, VERSION, plural), "", &homes, read).await;
     all.map_err(Error::cluster(what))
 }
 
@@ -146,7 +132,7 @@ async fn get_configs(client: &Client, namespaces: &[&str]) -> Result<Configs, Ap
     for namespace in namespaces {
         let path = api::member(&api::collection("", "v1", namespace, "configmaps"), ARGOCD_CM);
         let found = api::find(client, &path, api::JSON).await?;
-        configs.extend(found.map(|it| ((*namespace).to_owned(), read_config(it.root()))));
+        configs.extend(found.map(|it| (Key::of(it.root()), read_config(it.root()))));
     }
     Ok(configs)
 }
@@ -178,7 +164,8 @@ impl Baselines {
         )
     }
 
-    pub(super) fn deploys_here(&self, application: &Application) -> bool {
+    /// Whether this cluster is the destination of `application`.
+    pub fn deploys_here(&self, application: &Application) -> bool {
         let destination = &application.spec.destination;
         self.config.is_this_cluster(destination) || self.destinations.is_here(destination.cluster())
     }

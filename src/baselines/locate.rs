@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use kube::Client;
 
-use super::argocd::Argocd;
-use super::config::{ArgocdConfig, IN_CLUSTER, is_argos_own, is_named};
+use super::config::{IN_CLUSTER, is_argos_own, is_named};
 use super::in_cluster::{APPLICATIONS, GROUP, VERSION};
 use crate::argo::Application;
+use crate::argocd::Argocd;
+use crate::argocd::ArgocdConfig;
 use crate::cluster::{Discovery, api};
 use crate::render::Error;
 

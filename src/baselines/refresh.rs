@@ -69,7 +69,7 @@ pub(super) async fn run(
     baselines: &Baselines,
     job: &Job,
 ) -> (Result<(), Error>, Option<Box<Error>>) {
-    let fetched = baselines.fetcher.fetch(job).await;
+    let fetched = baselines.sources.fetch(job).await;
     let outcome = match &fetched {
         Ok(fetched) => fetched.synced.clone().map(drop),
         Err(error) => Err(error.clone()),

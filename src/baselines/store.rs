@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::application::{Inventory, KnownApplication, listing_key};
-use super::rendered::Object;
+use super::rendered::PackedManifest;
 use crate::argo::application::Resource;
 use crate::argo::{
     AppName, ArgoFacts, Desired, Fact, IgnoreRules, Installation, Listed, Provenance, Source,
@@ -95,7 +95,9 @@ impl Store {
         }
         let synced = synced.filter(|synced| !target.is_some_and(|target| target.equals(*synced)));
         // A manifest that cannot be read back must not pass for one that Git lacks.
-        let text = |object: Option<Object<'_>>| object.map_or(Some(None), |it| it.text().map(Some));
+        let text = |object: Option<PackedManifest<'_>>| {
+            object.map_or(Some(None), |it| it.text().map(Some))
+        };
         let revisions = held.target.snapshot.revisions();
         let synced_revisions = held.synced.as_ref().map(|synced| synced.snapshot.revisions());
         Some(Desired {
@@ -177,8 +179,10 @@ impl Store {
     pub fn apply(&self, feed: Feed, known: KnownApplication) {
         let name = known.plan.name.clone();
         let (is_due, newly_unusable) = self.state.write().apply(feed, known);
-        for rule in newly_unusable.iter().filter(|_| self.is_followed()) {
-            warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
+        if self.is_followed() {
+            for rule in newly_unusable.iter() {
+                warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
+            }
         }
         if is_due {
             self.changed.notify_one();
@@ -327,23 +331,20 @@ impl Store {
 
 impl State {
     fn unusable_system_rules(&self) -> Vec<String> {
-        let in_cluster = self
-            .rules_from_cluster
-            .iter()
-            .flat_map(BTreeMap::values)
-            .filter(|_| self.rules_from_argocd.is_none());
-        self.rules_from_argocd
-            .iter()
-            .chain(in_cluster)
-            .flat_map(IgnoreRules::unusable)
-            .cloned()
-            .collect()
+        if let Some(rules) = &self.rules_from_argocd {
+            return rules.unusable().to_vec();
+        }
+        let in_cluster = self.rules_from_cluster.iter().flat_map(BTreeMap::values);
+        in_cluster.flat_map(IgnoreRules::unusable).cloned().collect()
     }
 
     /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.
     fn behind_since(&self, entry: &Entry) -> Option<Instant> {
-        let outage =
-            (self.outage.as_ref().map(|(since, _)| *since)).filter(|_| !entry.is_in(Feed::Cluster));
+        let outage = if !entry.is_in(Feed::Cluster) {
+            self.outage.as_ref().map(|(since, _)| *since)
+        } else {
+            None
+        };
         entry.behind_since.into_iter().chain(outage).min()
     }
 

@@ -8,11 +8,11 @@ use super::connection::ClusterArgs;
 use super::output::{self, Format};
 use super::prompt;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
-use super::signals::uninterrupted;
-use crate::commands::adopt::{Adoption, Left, Wanted, choose, idle_patterns};
+use crate::commands::adopt::{Adoption, Left, Wanted, choose, unmatched_patterns};
 use crate::commands::scan::Scan;
 use crate::commands::{Inspector, Outcome};
 use crate::object::{ObjectRef, Pattern};
+use crate::signals::uninterrupted;
 use view::Report;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
     paths: Vec<Pattern>,
 
     #[command(flatten)]
-    manner: Manner,
+    write_flags: WriteFlags,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-pub struct Manner {
+pub struct WriteFlags {
     /// Show the diff and stop
     #[arg(long)]
     pub dry_run: bool,
@@ -59,17 +59,19 @@ pub struct Manner {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    prompt::check_format(args.manner.output, args.manner.yes || args.manner.dry_run)?;
+    prompt::check_format(
+        args.write_flags.output,
+        args.write_flags.yes || args.write_flags.dry_run,
+    )?;
     let setup = (&args.setup, args.setup.setup()?);
     let connection = args.cluster.connect().await?;
     let (inspector, _, mut scan) =
         args.scope.scan(&connection, setup, &progress_bar(), Purpose::Fix).await?;
     let chosen = choose(&scan, Some(args.paths.as_slice()).filter(|it| !it.is_empty()));
     // A `fix` may follow, and remove what a misspelt pattern was meant to keep.
-    let idle = Vec::from_iter(idle_patterns(&args.paths, &chosen));
-    let outcome = if idle.is_empty() { Outcome::Clean } else { Outcome::Found };
-    scan.warnings = idle.iter().map(|it| format!("no edit is at --path {it}")).collect();
-    Ok(adopt(&inspector, &scan, chosen, &args.local, &args.manner).await?.max(outcome))
+    scan.warnings = unmatched_patterns(&args.paths, &chosen);
+    let outcome = if scan.warnings.is_empty() { Outcome::Clean } else { Outcome::Found };
+    Ok(adopt(&inspector, &scan, chosen, &args.local, &args.write_flags).await?.max(outcome))
 }
 
 pub async fn adopt(
@@ -77,11 +79,11 @@ pub async fn adopt(
     scan: &Scan,
     chosen: (Vec<Wanted>, Vec<Left>),
     directory: &Path,
-    manner: &Manner,
+    write_flags: &WriteFlags,
 ) -> anyhow::Result<Outcome> {
     let consent = async |object: &ObjectRef, path: &crate::object::Path| {
         let question = format!("{object}: {path} looks like a credential. Write its value to Git?");
-        !manner.yes && !manner.dry_run && prompt::confirm(question).await.unwrap_or(false)
+        !write_flags.yes && !write_flags.dry_run && prompt::confirm(question).await.unwrap_or(false)
     };
     let adoption = Box::pin(Adoption::plan(inspector, directory, chosen, consent)).await?;
     let mut report = Report::of(&adoption, scan);
@@ -90,11 +92,11 @@ pub async fn adopt(
         [] => Outcome::Clean,
         _ => Outcome::Found,
     };
-    if manner.output == Format::Text {
+    if write_flags.output == Format::Text {
         output::print(report.text())?;
     }
-    if adoption.has_changes() && !manner.dry_run {
-        if manner.yes || prompt::go_ahead().await? {
+    if adoption.has_changes() && !write_flags.dry_run {
+        if write_flags.yes || prompt::go_ahead().await? {
             uninterrupted(async { adoption.save() }).await?;
             report.written = true;
         } else {
@@ -103,6 +105,6 @@ pub async fn adopt(
         }
     }
     let last = if report.written { "Written. Commit and push the change.\n" } else { "" };
-    manner.output.print(&report, || last)?;
+    write_flags.output.print(&report, || last)?;
     Ok(outcome)
 }

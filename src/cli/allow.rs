@@ -6,17 +6,20 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::argo_args::ArgoArgs;
-use super::connection::{Connection, ConnectionArgs};
+use super::connection::ConnectionArgs;
 use super::output::{self, Format, YELLOW};
+use crate::admission::whom;
 use crate::argo::{AppName, service_account};
 use crate::baselines::installation_in_cluster;
+use crate::cluster::connection::Connection;
 use crate::commands::Outcome;
-use crate::commands::allow::{Reach, SelfHeal, Terms, Wanted, manifest, take};
+use crate::commands::allow::{
+    ExceptionScope, ExceptionTerms, NamedTargets, SelfHeal, manifest, take,
+};
 use crate::json::text::{printable, shell_word};
 use crate::json::yaml;
 use crate::policy::duration;
 use crate::policy::spec::DriftExceptionSpec;
-use crate::webhook::whom;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,7 +37,7 @@ pub struct Args {
     applications: Vec<String>,
 
     #[command(flatten)]
-    terms: Terms,
+    terms: ExceptionTerms,
 
     /// Print the exception, and do not create it
     #[arg(long)]
@@ -59,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let Connection { client, namespace, .. } = args.connection.connect().await?;
     let (installation, mut self_heal) =
         (installation_in_cluster(&client, &args.argo.flags()).await, SelfHeal::default());
-    let wanted = Wanted {
+    let wanted = NamedTargets {
         targets: &args.targets,
         applications: args
             .applications
@@ -69,18 +72,18 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         namespace: &namespace,
         is_namespace_named: args.connection.namespace.as_ref().is_some_and(|it| !it.is_empty()),
     };
-    let reaches = wanted.reaches(&client, &installation, &mut self_heal).await?;
+    let scopes = wanted.scopes(&client, &installation, &mut self_heal).await?;
     let spec = args.terms.spec(&client).await?;
     let (mut exceptions, mut failures) = (Vec::new(), Vec::new());
-    for reach in &reaches {
-        let (kind, manifest) = manifest(reach, &spec);
+    for scope in &scopes {
+        let (kind, manifest) = manifest(scope, &spec);
         if args.dry_run {
-            exceptions.push((reach, manifest));
+            exceptions.push((scope, manifest));
             continue;
         }
         // In an incident, one namespace that refuses must not keep the others shut.
         match take(&client, kind, &manifest, args.timeout.unsigned_abs()).await {
-            Ok(exception) => exceptions.push((reach, exception)),
+            Ok(exception) => exceptions.push((scope, exception)),
             Err(error) => failures.push(format!("{error:#}")),
         }
     }
@@ -100,20 +103,20 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Clean)
 }
 
-fn summary(exceptions: &[(&Reach, Value)], spec: &DriftExceptionSpec) -> String {
+fn summary(exceptions: &[(&ExceptionScope, Value)], spec: &DriftExceptionSpec) -> String {
     let groups = spec.groups.iter().flatten().map(|group| format!("group {group}"));
     let who = Vec::from_iter(spec.users.iter().flatten().cloned().chain(groups)).join(", ");
     let paths =
         spec.paths.as_ref().map(|paths| format!(" at {}", paths.join(", "))).unwrap_or_default();
     let (mut text, mut endings) = (String::new(), String::new());
-    for (reach, exception) in exceptions {
+    for (scope, exception) in exceptions {
         let [kind, name] = [&exception["kind"], &exception["metadata"]["name"]]
             .map(|it| it.as_str().unwrap_or_default());
         let place =
             exception["metadata"]["namespace"].as_str().map(|it| format!(" -n {}", shell_word(it)));
         let _ = writeln!(
             text,
-            "{kind} {name} is in force: {} may edit {reach}{paths} until {:.0}.",
+            "{kind} {name} is in force: {} may edit {scope}{paths} until {:.0}.",
             printable(&who),
             spec.expires_at.0
         );

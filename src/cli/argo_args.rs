@@ -1,5 +1,6 @@
 //! The flags that describe the Argo CD installation.
 
+use super::words::one_of;
 use crate::argo::{Flags, Installation, Tracking, TrackingMethod};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -15,6 +16,7 @@ pub struct ArgoArgs {
 
     /// Argo CD's resource tracking method [default: whichever each object shows]
     #[arg(long, env = "DRIFTLOCK_TRACKING_METHOD", value_name = "METHOD")]
+    #[arg(value_parser = one_of::<TrackingMethod>(&TrackingMethod::NAMES))]
     tracking_method: Option<TrackingMethod>,
 
     /// The label that Argo CD tracks by [default: the one in argocd-cm]

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::baseline::RENDERED_HERE;
-use super::connection::{ClusterArgs, Connection};
+use super::connection::ClusterArgs;
 use super::output::listing::OutputArgs;
 use super::scan_args::SetupArgs;
 use crate::baselines::At;
+use crate::cluster::connection::Connection;
 use crate::commands::Outcome;
+use crate::commands::baseline::RENDERED_HERE;
 use crate::commands::diff::{Comparison, Diff, Request, SetChange};
 use view::View;
 
@@ -74,7 +75,7 @@ enum FailOn {
 /// For one named Application, its comparison is the top level.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-enum Answer<'a> {
+enum DiffOutput<'a> {
     One {
         #[serde(flatten)]
         comparison: &'a Comparison,
@@ -97,11 +98,12 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     };
     setup.config.has_no_cluster = no_cluster.is_some();
     setup.config.takes_any_login = no_cluster.is_some();
-    let (mut inspector, mut baseline) = args.setup.inspector(&connection, setup.clone()).await?;
+    let (mut inspector, mut baseline) =
+        args.setup.opener(&connection, setup.clone()).open_cluster().await?;
     if args.no_live && !setup.config.takes_any_login && !inspector.knows_applications() {
         // Such an account cannot tell which Argo CD manages the cluster, and nothing depends on it.
         setup.config.takes_any_login = true;
-        (inspector, baseline) = args.setup.inspector(&connection, setup).await?;
+        (inspector, baseline) = args.setup.opener(&connection, setup).open_cluster().await?;
     }
     let mut warnings = Vec::new();
     if let Some(cause) = no_cluster {
@@ -127,16 +129,21 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         diff.applications.iter_mut().for_each(Comparison::hide_live_values);
     }
     let is_one = args.applications.len() == 1;
-    if let Some(only) = diff.applications.first_mut().filter(|_| is_one) {
+    if let Some(only) = diff.applications.first_mut()
+        && is_one
+    {
         only.not_scanned.append(&mut diff.not_scanned);
         only.warnings.append(&mut diff.warnings);
     }
     let cluster = connection.server.as_str();
     let answer = match diff.applications.split_first().filter(|_| is_one) {
-        Some((comparison, children)) => {
-            Answer::One { comparison, children, application_sets: &diff.application_sets, cluster }
-        }
-        None => Answer::Several { diff: &diff, cluster },
+        Some((comparison, children)) => DiffOutput::One {
+            comparison,
+            children,
+            application_sets: &diff.application_sets,
+            cluster,
+        },
+        None => DiffOutput::Several { diff: &diff, cluster },
     };
     // With no source, a diff still renders Git.
     let baseline = if inspector.has_source() { baseline } else { RENDERED_HERE.to_owned() };

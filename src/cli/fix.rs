@@ -13,7 +13,6 @@ use super::output::drift::{add_gaps, add_warnings};
 use super::output::{self, Format, GREEN, RED};
 use super::prompt;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
-use super::signals::uninterrupted;
 use crate::baselines::Config;
 use crate::cluster::Discovery;
 use crate::cluster::api::who_and_when;
@@ -21,7 +20,6 @@ use crate::commands::fix::{Action, Choice, Plan, files};
 use crate::commands::scan::Scan;
 use crate::commands::{Error, Inspector, Outcome, Setup};
 use crate::json::text::{counted, printable, shell_word};
-use crate::rewrite::Backup;
 use view::Report;
 
 #[derive(clap::Args)]
@@ -109,13 +107,15 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
             .scope
             .scan(&connection, (&args.setup, setup), &progress_bar(), Purpose::Fix)
             .await?;
-        args.choice.narrow(&mut scan);
+        so_far = args.choice.narrow(&mut scan);
         if args.to_git {
-            return patches::print(&inspector, scan, &args.choice, args.local.as_deref()).await;
+            let printed = patches::print(&inspector, scan, &args.choice, args.local.as_deref());
+            return Ok(printed.await?.max(so_far));
         }
         if args.interactive {
-            so_far =
-                Box::pin(interactive::go_through(&inspector, &mut scan, args.local.take())).await?;
+            let answered =
+                Box::pin(interactive::go_through(&inspector, &mut scan, args.local.take()));
+            so_far = so_far.max(answered.await?);
             args.choice = Choice::of_confirmed();
         }
         let action = if args.expose {
@@ -168,8 +168,7 @@ async fn perform(
         Ok(())
     };
     if !args.expose && args.restore.is_none() {
-        let backup = Backup::new(plan.repairs().map(|repair| repair.saved.clone()).collect());
-        let file = files::save(&backup, args.backup.clone())
+        let file = files::save(&plan.backup(), args.backup.clone())
             .context("cannot save the backup, so nothing was changed")?;
         let file = report.backup.insert(file.to_string_lossy().into_owned());
         say(format!(
@@ -178,19 +177,15 @@ async fn perform(
             args.cluster.flags()
         ))?;
     }
-    let mut failures = 0;
-    for repair in plan.repairs() {
-        let (object, written) =
-            (&repair.saved.object, uninterrupted(repair.perform(inspector)).await);
-        report.note(object, &written);
-        say(match written {
-            Ok(()) => format!("{GREEN}done{GREEN:#}    {object}"),
-            Err(cause) => {
-                failures += 1;
-                format!("{RED}failed{RED:#}  {object}: {cause}")
+    let failures = plan
+        .perform(inspector, |object, written| {
+            report.note(object, written);
+            match written {
+                Ok(()) => say(format!("{GREEN}done{GREEN:#}    {object}")),
+                Err(cause) => say(format!("{RED}failed{RED:#}  {object}: {cause}")),
             }
-        })?;
-    }
+        })
+        .await?;
     if failures == 0 {
         return Ok(Outcome::Clean);
     }

@@ -119,7 +119,8 @@ impl Args {
         let (setup, progress) = (self.setup.setup()?, progress_bar());
         let opened = self
             .setup
-            .open_scope(&connection, setup, (scope, &self.applications), &progress, false)
+            .opener(&connection, setup)
+            .open_scope(scope, &self.applications, &progress, false)
             .await?;
         let mut log = match recorded {
             Some(log) => log,

@@ -10,13 +10,13 @@ use serde_json::Value;
 use super::argo_args::ArgoArgs;
 use super::output::{self, DIM, Format, GREEN, RED, YELLOW};
 use super::policy_args::PolicyArgs;
+use crate::admission::{DenialAdvice, Review};
 use crate::commands::Outcome;
 use crate::commands::review::{Files, Judged, Sources, input, pair};
 use crate::compare::Visibility;
 use crate::judge::{Decision, Request};
 use crate::object::ObjectRef;
 use crate::record::Record;
-use crate::webhook::{self, Advice, Review};
 
 const MAY_BE_CONTROLLER: &str = "A Pod wrote this. If it is a program, name its account with --program, or with --controller if it has a controller's rights.";
 
@@ -50,7 +50,7 @@ pub struct Args {
 
 /// The answer to one request.
 #[derive(Serialize)]
-struct Answer {
+struct ReviewResult {
     object: ObjectRef,
     allowed: bool,
     managed: bool,
@@ -66,8 +66,8 @@ struct Answer {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answers {
-    reviews: Vec<Answer>,
+struct ReviewResults {
+    reviews: Vec<ReviewResult>,
     not_judged: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
             bail!("expected only AdmissionReviews, or two files of manifests: the old and the new")
         }
     };
-    let mut answers = Answers { reviews: Vec::new(), not_judged: Vec::new() };
+    let mut answers = ReviewResults { reviews: Vec::new(), not_judged: Vec::new() };
     for (file, text, remark) in &reviews {
         let review = Review::parse(text.as_bytes()).with_context(|| (*file).clone())?;
         let request = review.request().with_context(|| (*file).clone())?;
@@ -130,10 +130,10 @@ pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     })
 }
 
-fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Result<Answer> {
+fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Result<ReviewResult> {
     let object =
         judged.subject.as_ref().map_or_else(|| request.reference(), |it| it.object.clone());
-    let mut answer = Answer {
+    let mut answer = ReviewResult {
         text: String::new(),
         object,
         allowed: true,
@@ -152,9 +152,10 @@ fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Resu
         return Ok(answer);
     };
     answer.allowed = verdict.decision != Decision::Denied;
-    let advice = Advice { max_exception: files.max_exception(), denial_help: "" };
-    answer.message = (!answer.allowed).then(|| webhook::message(request, subject, verdict, advice));
-    answer.warnings = webhook::warnings(request, subject, verdict);
+    let advice = DenialAdvice { max_exception: files.max_exception(), denial_help: "" };
+    answer.message =
+        (!answer.allowed).then(|| crate::admission::message(request, subject, verdict, advice));
+    answer.warnings = crate::admission::warnings(request, subject, verdict);
     answer.record =
         Some(serde_json::to_value(Record::new("", request, subject, verdict, files.now))?);
 

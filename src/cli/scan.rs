@@ -11,6 +11,7 @@ use super::connection::{ClusterArgs, KubeconfigArg};
 use super::output::listing::OutputArgs;
 use super::output::{self, Format};
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::words::one_of;
 use crate::commands::log::{Filter, Log};
 use crate::commands::scan::{Reports, Scan};
 use crate::commands::{Extent, Gap, Outcome, Setup};
@@ -37,6 +38,7 @@ pub struct Args {
 
     /// Exit with 1 only for drift of at least this severity
     #[arg(long, value_name = "SEVERITY", default_value = "low")]
+    #[arg(value_parser = one_of::<Severity>(&["low", "medium", "high"]))]
     fail_on: Severity,
 
     /// Exit with 0 whatever was found or not scanned, as a Job should

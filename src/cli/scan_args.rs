@@ -5,14 +5,32 @@ use std::sync::Arc;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::argo_args::ArgoArgs;
-use super::baseline::{BaselineArgs, Chosen, Here};
-use super::connection::Connection;
 use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
-use crate::baselines::is_named;
-use crate::cluster::Discovery;
-use crate::commands::scan::{Scan, Scope, Selection, Walk};
-use crate::commands::{Error, Inspector, Setup, place};
+use crate::cluster::connection::Connection;
+use crate::commands::baseline::BaselineRequest;
+use crate::commands::scan::{Scan, Scope, Selection};
+use crate::commands::{Inspector, Opener, Setup};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum BaselineFlag {
+    /// Git, if a flag or your argocd login gives a way to it
+    Auto,
+    /// What Argo CD last applied to each object
+    Applied,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Baselines")]
+struct BaselineArgs {
+    /// What to compare with
+    #[arg(long, env = "DRIFTLOCK_BASELINE", value_name = "BASELINE", default_value = "auto")]
+    baseline: BaselineFlag,
+
+    /// A context of the argocd program [default: the first whose Argo CD manages this cluster]
+    #[arg(long, env = "DRIFTLOCK_ARGOCD_CONTEXT", value_name = "NAME")]
+    argocd_context: Option<String>,
+}
 
 /// How objects are judged.
 #[derive(clap::Args)]
@@ -30,12 +48,6 @@ pub struct SetupArgs {
     policy: PolicyArgs,
 }
 
-pub struct Opened {
-    pub inspector: Inspector,
-    pub selection: Selection,
-    pub baseline: Chosen,
-}
-
 impl SetupArgs {
     /// What the flags alone say.
     pub fn setup(&self) -> anyhow::Result<Setup> {
@@ -43,55 +55,12 @@ impl SetupArgs {
         Ok(Setup { settings, config: self.source.config(self.argo.flags())? })
     }
 
-    /// Reads the policies of `namespace`, or of all. Also returns which baseline is in use.
-    async fn open(
-        &self,
-        connection: &Connection,
-        kinds: Discovery,
-        mut setup: Setup,
-        namespace: &str,
-    ) -> anyhow::Result<(Inspector, Chosen)> {
-        let baseline = self
-            .baseline
-            .choose(&mut setup.config, Here { connection, kinds: &kinds, namespace })
-            .await?;
-        Ok((Inspector::open(connection.client.clone(), kinds, setup, namespace).await?, baseline))
-    }
-
-    /// Also fetches the baselines. With `is_strict`, an exclusion that names nothing is an error.
-    pub async fn open_scope(
-        &self,
-        connection: &Connection,
-        setup: Setup,
-        (scope, applications): (Scope, &[String]),
-        progress: &ProgressBar,
-        is_strict: bool,
-    ) -> anyhow::Result<Opened> {
-        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
-        if is_strict {
-            scope.check_exclusions(&kinds)?;
-        }
-        let mut selection = scope.select(&kinds)?;
-        let (mut inspector, baseline) =
-            self.open(connection, kinds, setup, selection.reach()).await?;
-        selection.scope.applications =
-            applications.iter().map(|it| inspector.application_name(it)).collect();
-        inspector.load(&selection, progress).await?;
-        Ok(Opened { inspector, selection, baseline })
-    }
-
-    /// For commands that look at single objects anywhere in the cluster.
-    pub async fn inspector(
-        &self,
-        connection: &Connection,
-        setup: Setup,
-    ) -> anyhow::Result<(Inspector, String)> {
-        let kinds = match Discovery::discover(&connection.client).await {
-            Err(_) if setup.config.has_no_cluster => Discovery::default(),
-            kinds => kinds.map_err(Error::Discovery)?,
+    pub fn opener<'a>(&self, connection: &'a Connection, setup: Setup) -> Opener<'a> {
+        let baseline = BaselineRequest {
+            only_applied: self.baseline.baseline == BaselineFlag::Applied,
+            argocd_context: self.baseline.argocd_context.clone(),
         };
-        let (inspector, baseline) = self.open(connection, kinds, setup, "").await?;
-        Ok((inspector, baseline.sentence))
+        Opener { connection, setup, baseline }
     }
 }
 
@@ -159,33 +128,10 @@ impl ScopeArgs {
             excluded: self.exclude.clone(),
             applications: Vec::new(),
         };
-        let Opened { inspector, selection, baseline } = args
-            .open_scope(
-                connection,
-                setup,
-                (scope, &self.applications),
-                progress,
-                purpose == Purpose::Fix,
-            )
-            .await?;
-        let mut scan = Walk {
-            inspector: &inspector,
-            selection: &selection,
-            progress,
-            with_values: purpose != Purpose::ShowPaths,
-        }
-        .run()
-        .await?;
-        (scan.baseline, scan.login_failure) = (baseline.sentence, baseline.login_failure);
-        scan.place =
-            format!("It covers {} at {}.", place(&selection.scope.namespace), connection.server);
-        for application in &mut scan.elsewhere {
-            let is_its =
-                |names: &&Vec<String>| names.iter().any(|it| is_named(&application.cluster, it));
-            application.scan_context =
-                connection.contexts.iter().find(is_its).and_then(|it| it.first().cloned());
-        }
-        Ok((inspector, selection, scan))
+        let opener = args.opener(connection, setup);
+        let is_strict = purpose == Purpose::Fix;
+        let opened = opener.open_scope(scope, &self.applications, progress, is_strict).await?;
+        opened.scan(connection, progress, purpose != Purpose::ShowPaths).await
     }
 }
 

@@ -14,15 +14,17 @@ use tracing::info;
 use super::argo_args::ArgoArgs;
 use super::connection::ClusterArgs;
 use super::policy_args::PolicyArgs;
-use super::signals::stop_signal;
 use super::source_args::SourceArgs;
+use super::threads;
 use super::tls_args::TlsArgs;
-use super::{proxy, threads};
 use crate::baselines::Baselines;
+use crate::baselines::Follower;
+use crate::cluster::proxy;
 use crate::cluster::{Caches, Watches};
 use crate::commands::Outcome;
 use crate::policy::duration;
 use crate::record::{HistoryConfig, Metrics, Recorder};
+use crate::signals::stop_signal;
 use crate::webhook::{Admission, Configurations, Server};
 
 #[derive(clap::Args)]
@@ -90,7 +92,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let metrics = Arc::new(Metrics::default());
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
     let caches = Arc::new(Caches::watch(&watches, settings.clone()));
-    baselines.start(&watches, caches.policies.catalog_mover());
+    let follower = Follower::start(&baselines, &watches, caches.policies.catalog_mover());
     let cluster_name = args.cluster_name.unwrap_or_default();
     let mut recorder =
         Recorder::start(cluster_name, std::io::stdout(), Some(client), Arc::clone(&metrics))
@@ -119,7 +121,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             baselines,
             recorder,
             metrics,
-            scope: Arc::default(),
+            follower,
+            rules: Arc::default(),
             denial_help: args.denial_help.unwrap_or_default(),
         },
         webhook_socket,
@@ -138,7 +141,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 
 /// The cluster need not be up: the server waits for it, and is not ready meanwhile.
 async fn client(cluster: &ClusterArgs) -> anyhow::Result<Client> {
-    let mut config = cluster.config().await?;
+    let mut config = cluster.selected().config().await?;
     // Silent retries would hide from readiness that a watch is down.
     config.default_retry = false;
     proxy::client(config).context("cannot log in to the cluster")

@@ -8,7 +8,9 @@ use clap::builder::BoolishValueParser;
 use reqwest::Url;
 
 use crate::argo::Flags;
-use crate::baselines::{ArgocdConfig, Config, Content, SourceConfig};
+use crate::argocd::api_url;
+use crate::argocd::{ArgocdConfig, Content};
+use crate::baselines::{Config, SourceConfig};
 use crate::policy::duration;
 use crate::render::{self, GitConfig};
 
@@ -86,19 +88,6 @@ fn content(path: &Path) -> anyhow::Result<Content> {
         return Ok(Content::File(path.to_owned()));
     }
     std::fs::read(path).map(Content::Bytes).map_err(|cause| render::Error::file(path, cause).into())
-}
-
-pub fn api_url(text: &str) -> Result<Url, &'static str> {
-    let url =
-        Url::parse(&if text.contains("://") { text.to_owned() } else { format!("https://{text}") });
-    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("expected a URL such as https://argocd-server.argocd.svc")?;
-    let has_extras =
-        !url.username().is_empty() || url.password().is_some() || url.query().is_some();
-    if has_extras {
-        return Err("expected no user, password or query: the token goes in --argocd-token-file");
-    }
-    Ok(url)
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {

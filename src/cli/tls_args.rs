@@ -10,7 +10,7 @@ use rustls::pki_types::ServerName;
 use crate::cluster::Watches;
 use crate::policy::duration;
 use crate::webhook::Configurations;
-use crate::webhook::tls::{self, Shared, Terms, Tls};
+use crate::webhook::tls::{self, CertificateSpec, Shared, Tls};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Certificates")]
@@ -94,7 +94,7 @@ impl TlsArgs {
             namespace: namespace.to_owned(),
             secret: secret.to_owned(),
             configurations: configurations.clone(),
-            terms: Terms {
+            terms: CertificateSpec {
                 names: self.names.clone(),
                 validity: self.validity,
                 overlap: self.overlap.unsigned_abs(),

@@ -98,7 +98,8 @@ impl Discovery {
         Ok(kinds)
     }
 
-    fn add_group(&mut self, group: Json<'_>) {
+    /// Takes in one item of an `APIGroupDiscoveryList`.
+    pub fn add_group(&mut self, group: Json<'_>) {
         let name = group.str_at(&["metadata", "name"]).unwrap_or_default();
         for version in group.items_of("versions") {
             let number = version.str_at(&["version"]).unwrap_or_default();

@@ -26,17 +26,19 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_MESSAGE: usize = 8192;
 
 /// For each resource, the last condition of this replica's that is known to have been stored.
-type Said = HashMap<(ResourceKind, String, String), Condition>;
+type StoredConditions = HashMap<(ResourceKind, String, String), Condition>;
 
 /// Runs until the sender of `snapshots` is dropped.
 pub async fn run(client: Client, mut snapshots: watch::Receiver<Arc<Policies>>) {
-    let mut said = Said::new();
+    let mut said = StoredConditions::new();
     let mut failing = false;
     loop {
         let policies = Arc::clone(&snapshots.borrow_and_update());
         let now = Timestamp::now();
         let failure = reconcile(&client, &policies, &mut said, now).await;
-        if let Some(cause) = failure.as_ref().filter(|_| !failing) {
+        if let Some(cause) = failure.as_ref()
+            && !failing
+        {
             tracing::warn!(cause, "cannot write a Ready condition; policies hold regardless");
         }
         failing = failure.is_some();
@@ -58,7 +60,7 @@ pub async fn run(client: Client, mut snapshots: watch::Receiver<Arc<Policies>>) 
 async fn reconcile(
     client: &Client,
     policies: &Policies,
-    said: &mut Said,
+    said: &mut StoredConditions,
     now: Timestamp,
 ) -> Option<String> {
     let mut before = std::mem::take(said);

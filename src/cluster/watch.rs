@@ -18,12 +18,12 @@ use tracing::debug;
 use super::api::{self, ApiError};
 use super::health::{Health, State};
 use super::pages::{MAX_PAGE_OBJECTS, Pages};
+use crate::backoff::Backoff;
 use crate::json::{Document, Json};
 
 /// The API server ends a watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u64 = 120;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(3);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(3) };
 /// A new CRD wakes the watches that wait for it. This is for when CRDs cannot be watched.
 const ABSENCE_CHECK: Duration = Duration::from_secs(30);
 
@@ -110,7 +110,7 @@ pub struct Key {
 }
 
 impl Key {
-    fn of(object: Json<'_>) -> Self {
+    pub fn of(object: Json<'_>) -> Self {
         let text = |field| object.str_at(&["metadata", field]).unwrap_or_default();
         Self { namespace: text("namespace").into_owned(), name: text("name").into_owned() }
     }
@@ -206,7 +206,7 @@ struct Follower<T> {
 
 impl<T> Follower<T> {
     async fn run(mut self, mut crds_changed: watch::Receiver<()>) {
-        let mut pause = FIRST_RETRY;
+        let mut failures = 0_u32;
         loop {
             crds_changed.mark_unchanged();
             let started = tokio::time::Instant::now();
@@ -223,7 +223,7 @@ impl<T> Follower<T> {
                 Err(error) if error.is(StatusCode::GONE) => {
                     self.version = None;
                     self.health.expire();
-                    pause = FIRST_RETRY;
+                    failures = 0;
                 }
                 Err(error) if self.lacks_crd(&error).await => {
                     self.version = None;
@@ -232,15 +232,15 @@ impl<T> Follower<T> {
                         self.health.set(State::Absent);
                     }
                     let _ = tokio::time::timeout(ABSENCE_CHECK, crds_changed.changed()).await;
-                    pause = FIRST_RETRY;
+                    failures = 0;
                 }
                 Err(error) => self.health.fail(&error),
             }
-            if started.elapsed() > LAST_RETRY {
-                pause = FIRST_RETRY;
+            if started.elapsed() > RETRY.limit {
+                failures = 0;
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LAST_RETRY);
+            failures = failures.saturating_add(1);
+            tokio::time::sleep(RETRY.after(failures)).await;
         }
     }
 

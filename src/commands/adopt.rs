@@ -18,11 +18,10 @@ use serde_json::Value;
 use super::validation::Validator;
 use super::{Error, Inspector};
 use crate::argo::AppName;
-use crate::baselines::{OneShot, Revisions};
 use crate::object::{ObjectRef, Path};
 use crate::render::{Files, WorkingCopy};
 use crate::rewrite::adopt::proof::Spot;
-pub use choice::{Wanted, choose, idle_patterns};
+pub use choice::{Wanted, choose, unmatched_patterns};
 use draft::Draft;
 use neighbours::Neighbours;
 pub use patches::{Patch, Patches};
@@ -75,7 +74,7 @@ impl Adoption {
         (wanted, left): (Vec<Wanted>, Vec<Left>),
         consent: impl Consent,
     ) -> Result<Self, Error> {
-        let copy = Revisions(&inspector.baselines).working_copy(directory).await?;
+        let copy = inspector.sources.working_copy(directory).await?;
         let mut by_application = BTreeMap::<_, Vec<_>>::new();
         for it in wanted {
             by_application.entry(it.application.clone()).or_default().push(it);
@@ -93,7 +92,7 @@ impl Adoption {
         for (name, wanted) in by_application {
             let objects = Vec::from_iter(wanted.iter().map(|it| it.object.clone()));
             let target = async {
-                let application = OneShot(&inspector.baselines).application(&name).await?;
+                let application = inspector.sources.application(&name).await?;
                 Target::open(inspector, &work.draft, application, &objects).await
             };
             match target.await {

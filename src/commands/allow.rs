@@ -1,6 +1,7 @@
 //! `driftlock allow`: takes a time-limited exception, and waits until the guard has confirmed it.
 
-mod reach;
+mod named;
+mod scope;
 mod self_heal;
 
 use std::time::Duration;
@@ -18,14 +19,15 @@ use crate::json::text::printable;
 use crate::object::{ObjectRef, Pattern};
 use crate::policy::spec::DriftExceptionSpec;
 use crate::policy::{Resource, ResourceKind, duration};
-pub use reach::{Reach, Wanted};
+pub use named::NamedTargets;
+pub use scope::ExceptionScope;
 pub use self_heal::SelfHeal;
 
 const POLL: Duration = Duration::from_millis(100);
 
 /// Who may edit what, for how long and why.
 #[derive(clap::Args)]
-pub struct Terms {
+pub struct ExceptionTerms {
     /// Why, such as an incident's number. It appears in the record of every excepted edit
     #[arg(long, value_name = "TEXT")]
     reason: String,
@@ -47,7 +49,7 @@ pub struct Terms {
     group: Vec<String>,
 }
 
-impl Terms {
+impl ExceptionTerms {
     /// Without its `match`.
     pub async fn spec(&self, client: &Client) -> anyhow::Result<DriftExceptionSpec> {
         ensure!(!self.reason.trim().is_empty(), "--reason is empty");
@@ -73,13 +75,13 @@ impl Terms {
     }
 }
 
-/// The exception for `reach`: one in its namespace, or the cluster's.
-pub fn manifest(reach: &Reach, spec: &DriftExceptionSpec) -> (ResourceKind, Value) {
-    let spec = DriftExceptionSpec { objects: reach.selector(), ..spec.clone() };
-    let kind = ResourceKind::exception_in(&reach.namespace);
-    let mut metadata = json!({"generateName": reach.stem()});
+/// The exception for `scope`: one in its namespace, or the cluster's.
+pub fn manifest(scope: &ExceptionScope, spec: &DriftExceptionSpec) -> (ResourceKind, Value) {
+    let spec = DriftExceptionSpec { objects: scope.selector(), ..spec.clone() };
+    let kind = ResourceKind::exception_in(&scope.namespace);
+    let mut metadata = json!({"generateName": scope.stem()});
     if kind.is_namespaced() {
-        json_patch::merge(&mut metadata, &json!({"namespace": reach.namespace}));
+        json_patch::merge(&mut metadata, &json!({"namespace": scope.namespace}));
     }
     let api_version = kind.api_resource().api_version;
     (
@@ -130,6 +132,6 @@ pub async fn take(
         return Ok(exception.root().to_value());
     }
     let is_deleted = api::write(client, Verb::Delete, &path, &json!({})).await.is_ok();
-    let fate = if is_deleted { "was deleted again" } else { "can be deleted" };
-    bail!("{title} grants nothing, and {fate}: {}", printable(&ready.message))
+    let edit_state = if is_deleted { "was deleted again" } else { "can be deleted" };
+    bail!("{title} grants nothing, and {edit_state}: {}", printable(&ready.message))
 }

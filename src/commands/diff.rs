@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::{Error, Extent, Gap, Inspector};
 use crate::argo::{AppName, Application};
-use crate::baselines::{At, OneShot};
+use crate::baselines::At;
 use crate::json::text::printable;
 use crate::render;
 use affected::ChangedFiles;
@@ -61,7 +61,7 @@ impl Diff {
     pub async fn of(inspector: &Inspector, request: &Request<'_>) -> Result<Self, Error> {
         let mut named = Vec::new();
         for name in &request.names {
-            named.push(OneShot(&inspector.baselines).application(name).await?);
+            named.push(inspector.sources.application(name).await?);
         }
         let (files, children, diff) = Default::default();
         let mut work = Work { inspector, request, files, named, children, diff };
@@ -112,7 +112,7 @@ impl<'a> Work<'a> {
     }
 
     async fn child(&mut self, child: &Child<'a>) {
-        let application = match OneShot(&self.inspector.baselines).application(&child.name).await {
+        let application = match self.inspector.sources.application(&child.name).await {
             Ok(application) => Some(application),
             Err(render::Error::UnknownApplication(_)) => None,
             Err(error) => return self.add_gap(child.name.clone(), &error.into()),

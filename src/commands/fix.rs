@@ -10,6 +10,7 @@ use super::scan::{Drifted, Found, Scan};
 use super::{Inspector, Outcome};
 use crate::object::ObjectRef;
 use crate::rewrite::Backup;
+use crate::signals::uninterrupted;
 pub use choice::Choice;
 pub use repair::{Failure, Repair, Task};
 
@@ -59,7 +60,7 @@ impl<'a> Step<'a> {
             let findings = step
                 .taken
                 .iter()
-                .map(|found| (found.drift.finding.clone(), found.drift.doubts.clone()))
+                .map(|found| (found.drift.finding.clone(), found.drift.unsure.clone()))
                 .collect();
             let task = match action {
                 Action::Remove | Action::Restore => Task::Remove(findings),
@@ -108,6 +109,26 @@ impl<'a> Plan<'a> {
 
     pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
         self.steps.iter().filter_map(|step| step.dry_run.as_ref()?.as_ref().ok())
+    }
+
+    /// What the writes remove.
+    pub fn backup(&self) -> Backup {
+        Backup::new(self.repairs().map(|repair| repair.saved.clone()).collect())
+    }
+
+    /// Makes the writes in turn, and calls `tell` after each. Returns how many failed.
+    pub async fn perform<E>(
+        &self,
+        inspector: &Inspector,
+        mut tell: impl FnMut(&ObjectRef, &Result<(), Failure>) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        let mut failures = 0;
+        for repair in self.repairs() {
+            let written = uninterrupted(repair.perform(inspector)).await;
+            failures += usize::from(written.is_err());
+            tell(&repair.saved.object, &written)?;
+        }
+        Ok(failures)
     }
 
     /// What the command ends with if every write succeeds.

@@ -11,14 +11,12 @@ use kube::Client;
 
 use super::controllers::Controllers;
 use super::histories;
-use super::policies::Rules;
 use super::scan::Selection;
-use super::schemas::Schemas;
 use super::{Error, listed};
-use crate::argo::{AppName, ArgoFacts, Fact, Installation, Source};
-use crate::baselines::{Baselines, Config, OneShot, Survey};
+use crate::argo::{AppName, ArgoFacts, Installation, Source};
+use crate::baselines::{Baselines, Config, Sources, Survey};
 use crate::cluster::api::{self, ApiError};
-use crate::cluster::{ApiKind, Discovery, Written};
+use crate::cluster::{ApiKind, Discovery, ListedPolicies, SchemaCache, Written};
 use crate::history::{History, object_hash};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
@@ -26,7 +24,8 @@ use crate::judge::author::{Manager, status_writers};
 use crate::judge::{self, Drift, Facts, Inputs, Inspection, Subject, Unreadable, Writers};
 use crate::object::{KindSchema, ObjectRef, Schema, Shape};
 use crate::policy::{Mode, Settings};
-use crate::{render, sealing};
+use crate::render;
+use crate::sealing;
 
 /// What the command line says about Argo CD, baselines and policy.
 #[derive(Clone)]
@@ -40,10 +39,11 @@ pub struct Inspector {
     pub client: Client,
     pub kinds: Discovery,
     pub(super) baselines: Baselines,
-    pub(super) schemas: Schemas,
+    pub(super) sources: Arc<Sources>,
+    pub(super) schemas: SchemaCache,
     pub(super) survey: Survey,
     installation: Arc<Installation>,
-    rules: Rules,
+    rules: ListedPolicies,
     controllers: Controllers,
     /// Each object's part, by [`object_hash`].
     histories: HashMap<u64, History>,
@@ -105,11 +105,11 @@ impl Inspector {
     ) -> Result<Self, Error> {
         let baselines =
             Baselines::new(Config { keeps_resources: true, ..setup.config }, client.clone())?;
-        let survey = OneShot(&baselines).survey().await;
+        let survey = Survey::read(&baselines).await;
         let installation = baselines.installation();
         let settings = Arc::new(setup.settings.for_installation(&installation));
         let (rules, histories) = tokio::join!(
-            Rules::read(&client, settings, namespace),
+            ListedPolicies::read(&client, settings, namespace),
             histories::by_object(&client, namespace)
         );
         let rules = rules.map_err(Error::Rules)?;
@@ -117,12 +117,13 @@ impl Inspector {
             return Err(Error::UnknownNamespace(namespace.to_owned()));
         }
         Ok(Self {
-            schemas: Schemas::new(client.clone()),
+            schemas: SchemaCache::default(),
             controllers: Controllers::new(client.clone()),
             loaded: HashMap::new(),
             now: Timestamp::now(),
             client,
             kinds,
+            sources: baselines.sources(),
             baselines,
             survey,
             installation,
@@ -167,20 +168,18 @@ impl Inspector {
         match (self.survey.applications.clone()?, self.survey.elsewhere) {
             (0, 0) => return Err(Error::NoApplications),
             (0, _) => {
-                let all = OneShot(&self.baselines).inventories();
+                let all = self.survey.inventories();
                 return Err(Error::OtherDestinations(listed(
                     all.iter().map(|it| it.destination.cluster()),
                 )));
             }
             _ => {}
         }
-        let mut names = OneShot(&self.baselines)
-            .applications(Some(selection.reach()).filter(|it| !it.is_empty()));
+        let mut names = self.survey.names(Some(selection.reach()).filter(|it| !it.is_empty()));
         names.retain(|name| selection.scope.includes(name));
         progress.inc_length(names.len() as u64);
         progress.set_message("baselines");
-        self.loaded =
-            OneShot(&self.baselines).load(names).inspect(|_| progress.inc(1)).collect().await;
+        self.loaded = self.survey.load(names).inspect(|_| progress.inc(1)).collect().await;
         Ok(())
     }
 
@@ -246,7 +245,7 @@ impl Inspector {
     /// It may not know the kind, as when its CRD comes with the change that is being compared.
     pub(super) async fn served_schema(&self, object: &ObjectRef) -> Option<Arc<Schema>> {
         match self.kind_of(object) {
-            Ok(kind) => self.schemas.of(kind).await.ok(),
+            Ok(kind) => self.schemas.fetch(&self.client, kind).await.ok(),
             Err(_) => Some(Arc::clone(Schema::builtin())),
         }
     }
@@ -330,7 +329,7 @@ impl Inspector {
         subject: Subject,
     ) -> Result<Live, NotJudged> {
         let kind = self.kind_of(&subject.object)?;
-        let schema = self.schemas.of(kind).await.map_err(NotJudged::Schema)?;
+        let schema = self.schemas.fetch(&self.client, kind).await.map_err(NotJudged::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
         let past = self.histories.get(&object_hash(&subject.object)).map(|history| {
             let mut history = history.clone();
@@ -352,16 +351,12 @@ impl Inspector {
     }
 
     pub(super) fn inputs<'a>(&'a self, live: &'a Live) -> Inputs<'a> {
-        let facts = Facts {
-            installation: &self.installation,
-            policies: &self.rules.policies,
-            unread_policies: &self.rules.forbidden,
-            namespace_labels: self.rules.labels(&live.subject.policy_namespace),
-            schema: Fact::or_unavailable(live.schema()),
-            argo: live.argo.clone(),
-            writers: live.writers.clone(),
-            now: self.now,
-        };
+        let facts = Facts::new(&self.installation, &self.rules.policies, self.now)
+            .with_unread_policies(&self.rules.forbidden)
+            .with_namespace_labels(self.rules.labels(&live.subject.policy_namespace))
+            .with_schema(Some(&live.schema), &live.subject.object)
+            .with_argo(live.argo.clone())
+            .with_writers(live.writers.clone());
         Inputs::new(&live.subject, live.root(), facts)
     }
 

@@ -16,7 +16,7 @@ use super::scan::Selection;
 use super::{Error, Inspector};
 use crate::argo::AppName;
 use crate::compare::Finding;
-use crate::history::{Dropped, Ending, Entry, Finder, History, Sighting, State};
+use crate::history::{CheckedBy, Dropped, Ending, Entry, History, Observation, State};
 use crate::judge::{Author, Decision, whole_second};
 use crate::object::ObjectRef;
 use crate::policy::Grant;
@@ -29,7 +29,7 @@ const READS_AT_ONCE: usize = 8;
 pub struct Log {
     /// The oldest first.
     pub entries: Vec<Row>,
-    pub dropped: Vec<Loss>,
+    pub dropped: Vec<DroppedEdits>,
     /// The histories that could not be read or written.
     pub warnings: Vec<String>,
 }
@@ -42,7 +42,7 @@ pub struct Row {
 
 /// One user's edits that a history had no room for.
 #[derive(Serialize)]
-pub struct Loss {
+pub struct DroppedEdits {
     pub namespace: String,
     pub user: String,
     #[serde(flatten)]
@@ -101,7 +101,11 @@ impl Log {
             all.extend(entries);
             for (user, loss) in losses {
                 if filter.has_user(&user) && Some(loss.time) >= filter.since {
-                    dropped.push(Loss { namespace: namespace.clone(), user, dropped: loss });
+                    dropped.push(DroppedEdits {
+                        namespace: namespace.clone(),
+                        user,
+                        dropped: loss,
+                    });
                 }
             }
         }
@@ -140,20 +144,26 @@ async fn check(
         sealing::open_entry(&mut row.entry, &uid);
     }
     rows.retain(|it| it.entry.may_be_live());
-    let mut settle = |sighting: Sighting<'_>| {
+    let mut settle = |observation: Observation<'_>| {
         let mut entries = Vec::from_iter(rows.iter_mut().map(|it| &mut it.entry));
-        let fates =
-            Entry::settle(&mut entries, sighting, &Ending::at(Timestamp::now()), Finder::Command);
-        rows.iter_mut().zip(fates).for_each(|(row, fate)| row.is_checked = fate.is_some());
+        let edit_states = Entry::settle(
+            &mut entries,
+            observation,
+            &Ending::at(Timestamp::now()),
+            CheckedBy::Command,
+        );
+        rows.iter_mut()
+            .zip(edit_states)
+            .for_each(|(row, edit_state)| row.is_checked = edit_state.is_some());
     };
     match document {
-        Err(NotJudged::Absent) => settle(Sighting::Absent),
+        Err(NotJudged::Absent) => settle(Observation::Absent),
         Err(other) => return Err(other),
         Ok(document) => match inspector.subject(document.root(), inspector.kind_of(object)?) {
-            Some(subject) => settle(Sighting::Managed(
+            Some(subject) => settle(Observation::Managed(
                 &inspector.inputs(&inspector.live(document, subject).await?),
             )),
-            None => settle(Sighting::Unmanaged(&uid)),
+            None => settle(Observation::Unmanaged(&uid)),
         },
     }
     Ok(())

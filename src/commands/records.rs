@@ -56,12 +56,12 @@ pub struct Finding {
 }
 
 /// Lines that look like records and are none, as when a log was cut or two writers met.
-pub struct Damage {
+pub struct DamagedLines {
     pub count: usize,
     first_line: usize,
 }
 
-impl fmt::Display for Damage {
+impl fmt::Display for DamagedLines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -76,10 +76,10 @@ impl fmt::Display for Damage {
 }
 
 /// Hands each record of `input` to `each`.
-pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option<Damage>> {
+pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option<DamagedLines>> {
     // Windows PowerShell saves a redirected log as UTF-16.
     let mut input = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(input));
-    let mut damage: Option<Damage> = None;
+    let mut damage: Option<DamagedLines> = None;
     let mut text = Vec::new();
     let mut number = 0;
     while read_line(&mut input, &mut text)? {
@@ -100,7 +100,7 @@ pub fn read(input: impl Read, mut each: impl FnMut(Record)) -> io::Result<Option
             }
         }
         if !take_records(&String::from_utf8_lossy(&text), &mut each) {
-            damage.get_or_insert(Damage { count: 0, first_line }).count += 1;
+            damage.get_or_insert(DamagedLines { count: 0, first_line }).count += 1;
         }
         text.clear();
     }
@@ -119,10 +119,19 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
 /// Takes the records in `text`, which log stores put behind a prefix, into a string or into CSV.
 /// False if it holds something that was meant to be one.
 fn take_records(text: &str, each: &mut impl FnMut(Record)) -> bool {
-    if text.contains(r#"""schemaVersion"""#) {
-        return take_values(&text.replace(r#""""#, r#"""#), each);
+    let is_csv = text.contains(r#"""schemaVersion"""#);
+    if !is_csv {
+        return take_values(text, each);
     }
-    take_values(text, each)
+    let rows = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    let mut is_whole = true;
+    for row in rows.into_records() {
+        is_whole &= row.is_ok();
+        for field in row.iter().flatten() {
+            is_whole &= take_values(field, each);
+        }
+    }
+    is_whole
 }
 
 fn take_values(mut text: &str, each: &mut impl FnMut(Record)) -> bool {

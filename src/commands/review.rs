@@ -109,7 +109,7 @@ impl<T> ByName<T> {
 
     pub fn get(&self, object: &ObjectRef) -> Option<&T> {
         let namesakes = self.0.get(&(object.group_kind(), object.name.clone()))?;
-        let any = || namesakes.values().next().filter(|_| object.namespace.is_empty());
+        let any = || if object.namespace.is_empty() { namesakes.values().next() } else { None };
         (namesakes.get(&object.namespace).or(namesakes.get(""))).or_else(any)
     }
 }
@@ -233,9 +233,13 @@ impl Files {
         }
     }
 
-    fn schema(&self, object: &ObjectRef) -> Option<KindSchema<'_>> {
+    fn schema_with(&self, object: &ObjectRef) -> Option<&Schema> {
         let mut schemas = self.schemas.iter().chain([&**Schema::builtin()]);
-        schemas.find_map(|schema| schema.kind(&object.api_version, &object.kind))
+        schemas.find(|schema| schema.kind(&object.api_version, &object.kind).is_some())
+    }
+
+    fn schema(&self, object: &ObjectRef) -> Option<KindSchema<'_>> {
+        self.schema_with(object)?.kind(&object.api_version, &object.kind)
     }
 
     /// Without its CRD, a custom kind is taken to be namespaced.
@@ -282,16 +286,11 @@ impl Files {
         } else {
             PodLookup::OneOff
         };
-        let facts = Facts {
-            installation: &self.installation,
-            policies: &self.policies,
-            unread_policies: &[],
-            namespace_labels: Fact::Known(&labels),
-            schema: Fact::or_unavailable(self.schema(&subject.object)),
-            argo: self.argo_facts(&subject),
-            writers: Writers { pod, ..Writers::default() },
-            now: self.now,
-        };
+        let facts = Facts::new(&self.installation, &self.policies, self.now)
+            .with_namespace_labels(Fact::Known(&labels))
+            .with_schema(self.schema_with(&subject.object), &subject.object)
+            .with_argo(self.argo_facts(&subject))
+            .with_writers(Writers { pod, ..Writers::default() });
         let inputs = Inputs::new(&subject, stored, facts);
         let verdict = match rewrite::mutate(request, &inputs).zip(request.object) {
             None => judge::validate(request, &inputs),

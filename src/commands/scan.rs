@@ -17,15 +17,15 @@ use super::inspector::Live;
 use super::log::Log;
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
-use crate::judge::{Drift, Inspection, Standing};
+use crate::judge::{Disposition, Drift, Inspection};
 use crate::kinds::{Quirks, Severity};
 use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
 
-pub use coverage::{Covered, Elsewhere};
+pub use coverage::{ApplicationCoverage, Elsewhere};
 pub use programs::Program;
 pub use report::Reports;
 pub use scope::{Scope, Selection};
-pub use walk::Walk;
+pub use walk::ClusterScan;
 
 /// Findings outlive their page, so a larger value is left in the cluster.
 const MAX_VALUE_BYTES: usize = 4096;
@@ -45,7 +45,7 @@ pub struct Scan {
     pub pending: Vec<Drifted<Finding>>,
     /// Edits that Argo CD shows. Only `adopt` looks at them.
     pub visible: Vec<Drifted<Finding>>,
-    pub applications: Vec<Covered>,
+    pub applications: Vec<ApplicationCoverage>,
     /// The Applications that deploy to other clusters.
     pub elsewhere: Vec<Elsewhere>,
     /// Which baseline was used, in a sentence.
@@ -122,14 +122,17 @@ impl Scan {
         let values = Lookup::new(live.root(), shape);
         inspection.drift.sort_by_key(|it| Reverse(it.finding.severity));
         for drift in inspection.drift {
-            let list = match drift.standing {
-                Standing::Open => &mut open,
-                Standing::Trusted => &mut trusted,
-                Standing::Exposed => &mut exposed,
-                Standing::Excepted(_) => &mut excepted,
+            let list = match drift.disposition {
+                Disposition::Open => &mut open,
+                Disposition::Trusted => &mut trusted,
+                Disposition::Exposed => &mut exposed,
+                Disposition::Excepted(_) => &mut excepted,
             };
-            let live =
-                shown(&live.subject.object, &values, &drift.finding.path).filter(|_| with_values);
+            let live = if with_values {
+                shown(&live.subject.object, &values, &drift.finding.path)
+            } else {
+                None
+            };
             list.push(Found { drift, live });
         }
         if open.is_empty() {
@@ -168,7 +171,7 @@ impl Scan {
             list.sort_by_cached_key(|it| Reverse(it.worst()));
         }
         self.pending.sort_by(|a, b| a.order().cmp(&b.order()));
-        self.applications.sort_by_key(Covered::rank);
+        self.applications.sort_by_key(ApplicationCoverage::rank);
         self.not_scanned.sort();
     }
 }
@@ -196,7 +199,9 @@ pub(super) fn shown(
     values: &Lookup<'_, '_>,
     path: &[Segment],
 ) -> Option<Value> {
-    let value =
-        values.get(path).filter(|_| !Quirks::of(object).is_confidential && !path.is_empty())?;
+    if Quirks::of(object).is_confidential || path.is_empty() {
+        return None;
+    }
+    let value = values.get(path)?;
     (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, values.shape.at(path)))
 }

@@ -60,7 +60,9 @@ impl<'a> Validator<'a> {
         new: Json<'_>,
     ) -> (Vec<Problem>, Depth) {
         let (mut problems, depth) = self.problems(object, new).await;
-        if let Some(old) = old.filter(|_| !problems.is_empty()) {
+        if let Some(old) = old
+            && !problems.is_empty()
+        {
             let (known, _) = self.problems(object, old).await;
             problems.retain(|it| !known.contains(it));
         }
@@ -161,7 +163,10 @@ impl<'a> Validator<'a> {
         (new, shape): (Json<'_>, Shape<'_>),
         paths: &[&Path],
     ) -> Option<Vec<Cause>> {
-        let kind = self.inspector.kind_of(object).ok().filter(|_| self.may_dry_run)?;
+        if !self.may_dry_run {
+            return None;
+        }
+        let kind = self.inspector.kind_of(object).ok()?;
         let live = self.inspector.read(object).await.ok()?;
         let named =
             |path: &&'_ Path| path.iter().take_while(|it| !matches!(it, Segment::Index(_))).count();

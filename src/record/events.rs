@@ -22,7 +22,7 @@ use tokio::time::{sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::table::{Observed, Table, Write};
-use super::pace::Pace;
+use super::rate_limit::RateLimit;
 use crate::cluster::api::{self, ApiError, Verb};
 use crate::history::Entry;
 use crate::judge::{Subject, Verdict};
@@ -34,7 +34,7 @@ const BURST: u32 = 25;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Shared {
+struct EventQueue {
     table: Mutex<Table>,
     changed: Notify,
     closing: CancellationToken,
@@ -42,11 +42,11 @@ struct Shared {
     dropped: Counter,
 }
 
-pub(super) struct Events(Arc<Shared>);
+pub(super) struct Events(Arc<EventQueue>);
 
 impl Events {
     pub fn start(client: Client, dropped: Counter) -> Self {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(EventQueue {
             table: Mutex::default(),
             changed: Notify::new(),
             closing: CancellationToken::new(),
@@ -109,21 +109,21 @@ impl Drop for Events {
     }
 }
 
-impl Shared {
+impl EventQueue {
     async fn publish(self: Arc<Self>, client: Client) {
-        let pace = Pace::new(SPACING, BURST);
+        let rate_limit = RateLimit::new(SPACING, BURST);
         let mut failing = false;
         while let Some(write) = self.next().await {
             let outcome = api::within(CALL_TIMEOUT, send(&client, &write)).await;
             if let Err(cause) = &outcome {
-                self.dropped.inc_by(write.news);
+                self.dropped.inc_by(write.pending);
                 if !failing {
                     tracing::warn!(%cause, "cannot write an Event");
                 }
             }
             failing = outcome.is_err();
             self.table.lock().settle(&write, outcome.ok());
-            pace.wait().await;
+            rate_limit.wait().await;
         }
         self.finished.cancel();
     }

@@ -30,18 +30,18 @@ struct Queue {
     closed: bool,
 }
 
-struct Shared {
+struct SharedQueue {
     queue: Mutex<Queue>,
     filled: Condvar,
     finished: CancellationToken,
     dropped: Counter,
 }
 
-pub(super) struct Log(Arc<Shared>);
+pub(super) struct RecordStream(Arc<SharedQueue>);
 
-impl Log {
+impl RecordStream {
     pub fn start(out: impl Write + Send + 'static, dropped: Counter) -> io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedQueue {
             queue: Mutex::default(),
             filled: Condvar::new(),
             finished: CancellationToken::new(),
@@ -55,7 +55,8 @@ impl Log {
     pub fn append(&self, record: &impl Serialize) {
         let line = encode(record);
         let mut queue = self.0.queue.lock();
-        let Some(line) = line.filter(|_| queue.lines.len() < CAPACITY && !queue.closed) else {
+        let has_room = queue.lines.len() < CAPACITY && !queue.closed;
+        let (Some(line), true) = (line, has_room) else {
             self.0.dropped.inc();
             return;
         };
@@ -81,13 +82,13 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl Drop for RecordStream {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
-impl Shared {
+impl SharedQueue {
     fn drain(&self, mut out: impl Write) {
         let mut batch = Vec::new();
         let mut failing = false;

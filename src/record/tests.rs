@@ -5,13 +5,13 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::admission::Review;
 use crate::argo::{AppName, Provenance, Source};
 use crate::compare::{Change, Visibility};
 use crate::json::text::is_unprintable;
 use crate::judge::Decision;
 use crate::object::{ObjectRef, Path};
 use crate::policy::Mode;
-use crate::webhook::Review;
 
 const HOSTILE: &str = "eve\"\n\u{1b}[2J\u{9b}\u{7f}\u{202e}";
 

@@ -79,11 +79,11 @@ impl HelmHome {
 
 /// The charts that were downloaded, for a command that renders one many times.
 #[derive(Default)]
-pub struct Pulled(Mutex<HashMap<[String; 3], Chart>>);
+pub struct ChartCache(Mutex<HashMap<[String; 3], Chart>>);
 
 type Chart = (Arc<Scratch>, Tree);
 
-impl Pulled {
+impl ChartCache {
     pub async fn get(
         &self,
         source: &AppSource,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Error;
 use super::charts::HelmHome;
 use super::error::named;
-use super::source::{Place, Render, objects};
+use super::source::{PreparedSource, Render, objects};
 use super::tree::Tree;
 use crate::argo::application::{AppSource, Helm, SourceSpec};
 
@@ -23,7 +23,7 @@ pub async fn template(
     render: Render<'_>,
     source: &AppSource,
     declared: &SourceSpec,
-    mut place: Place,
+    mut place: PreparedSource,
     options: &Helm,
 ) -> Result<Vec<Value>, Error> {
     let mut home = HelmHome::new()?;
@@ -42,7 +42,7 @@ pub async fn template(
     arguments.extend(parameters(options, &place));
     arguments.extend(release(render, options)?);
 
-    let run = |home: &HelmHome, place: &Place| {
+    let run = |home: &HelmHome, place: &PreparedSource| {
         Ok::<_, Error>(
             home.helm("helm template", &place.directory, render.timeout)?
                 .args(&arguments)
@@ -86,7 +86,7 @@ fn release(render: Render<'_>, options: &Helm) -> Result<Vec<String>, Error> {
 }
 
 /// Of two parameters with one name, the last counts.
-fn parameters(options: &Helm, place: &Place) -> Vec<String> {
+fn parameters(options: &Helm, place: &PreparedSource) -> Vec<String> {
     let by_name: BTreeMap<_, _> = (options.parameters.iter())
         .map(|it| ((if it.force_string { "set-string" } else { "set" }, &it.name), &it.value))
         .collect();
@@ -107,7 +107,7 @@ fn escape_commas(value: &str) -> String {
 
 fn add_dependencies(
     render: Render<'_>,
-    place: &Place,
+    place: &PreparedSource,
     options: &Helm,
     home: &mut HelmHome,
 ) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::error::named;
-use super::source::{Place, Render, objects};
+use super::source::{PreparedSource, Render, objects};
 use super::{Error, offload};
 use crate::argo::application::Kustomize;
 
@@ -15,7 +15,7 @@ pub const FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustom
 
 pub async fn build(
     render: Render<'_>,
-    mut place: Place,
+    mut place: PreparedSource,
     options: Kustomize,
 ) -> Result<Vec<Value>, Error> {
     if !options.version.is_empty() {
@@ -76,7 +76,7 @@ fn build_flags(options: &str) -> Result<Vec<String>, Error> {
 }
 
 /// The arguments of each `kustomize edit`, in Argo CD's order.
-fn edits(place: &Place, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> {
+fn edits(place: &PreparedSource, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> {
     let expand = |text: &str| place.environment.expand(text);
     let one = |text: &str| Vec::from_iter((!text.is_empty()).then(|| text.to_owned()));
     let pairs = |map: &BTreeMap<String, String>, is_expanded: bool| {
@@ -121,7 +121,7 @@ fn edits(place: &Place, options: &Kustomize) -> Result<Vec<Vec<String>>, Error> 
 }
 
 /// No `kustomize edit` takes a patch with all its options.
-fn add_patches(place: &Place, patches: &[Value]) -> Result<(), Error> {
+fn add_patches(place: &PreparedSource, patches: &[Value]) -> Result<(), Error> {
     if patches.is_empty() {
         return Ok(());
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::charts::Pulled;
+use super::charts::ChartCache;
 use super::credentials::normalized;
 use super::error::named;
 use super::program::Program;
@@ -23,7 +23,7 @@ pub struct Local {
     pub tree: Tree,
     /// The normalized URLs of the repository that it stands for.
     pub repositories: BTreeSet<String>,
-    pub charts: Arc<Pulled>,
+    pub charts: Arc<ChartCache>,
     _copy: Arc<Scratch>,
 }
 
@@ -146,7 +146,8 @@ async fn repository_of(
         let remotes = remotes(directory, timeout).await;
         candidates.retain(|url| remotes.contains(&host_and_path(url)));
     }
-    candidates.pop_first().filter(|_| candidates.is_empty()).ok_or_else(|| {
+    let only = if candidates.len() == 1 { candidates.pop_first() } else { None };
+    only.ok_or_else(|| {
         Error::file(
             directory,
             "the Application has several repositories, and exactly one must be a Git remote there",
@@ -161,10 +162,8 @@ fn locate(directory: &Path, paths: &[PathBuf]) -> Result<(PathBuf, PathBuf), Err
     }
     for path in paths {
         let path: PathBuf = path.components().filter(|it| it.as_os_str() != ".").collect();
-        if let Some(root) = directory
-            .ancestors()
-            .nth(path.components().count())
-            .filter(|_| directory.ends_with(&path))
+        if let Some(root) = directory.ancestors().nth(path.components().count())
+            && directory.ends_with(&path)
         {
             // Without a sign that it is a repository, the parent may be anything, and of any size.
             let is_repository = root.ancestors().any(|it| it.join(".git").exists());

@@ -21,10 +21,10 @@ const RESPITE: Duration = Duration::from_secs(2);
 /// Git's way of saying `--unshallow` to a copy that may not be shallow.
 const WHOLE_HISTORY: &str = "--depth=2147483647";
 
-type Shared = Arc<Mutex<Repository>>;
+type SharedRepository = Arc<Mutex<Repository>>;
 
 pub struct Repositories {
-    by_url: parking_lot::Mutex<HashMap<String, (Instant, Shared)>>,
+    by_url: parking_lot::Mutex<HashMap<String, (Instant, SharedRepository)>>,
     timeout: Duration,
 }
 

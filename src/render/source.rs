@@ -39,7 +39,7 @@ pub struct Files {
 }
 
 /// One source, ready for its tool.
-pub struct Place {
+pub struct PreparedSource {
     pub files: Files,
     pub directory: PathBuf,
     pub environment: Environment,
@@ -51,7 +51,7 @@ impl Render<'_> {
         &self,
         source: &AppSource,
         declared: &SourceSpec,
-    ) -> Result<(Place, SourceSpec), Error> {
+    ) -> Result<(PreparedSource, SourceSpec), Error> {
         let files = self.files(source).await?;
         let tree = &files.tree;
         let path = if source.is_chart() { "" } else { &declared.path };
@@ -61,7 +61,7 @@ impl Render<'_> {
         }
         let settings = settings(self.plan, source, tree, &directory)?;
         let environment = Environment::new(self.plan, self.snapshot, source, &declared.path);
-        Ok((Place { files, directory, environment }, settings))
+        Ok((PreparedSource { files, directory, environment }, settings))
     }
 
     /// Never ask for these while holding another source's: both may be in one repository.
@@ -91,7 +91,7 @@ impl Render<'_> {
     ) -> (&'a str, &'a [String]) {
         let served = self.setting.kube_version.as_str();
         let minor = served.match_indices('.').nth(1).and_then(|(at, _)| served.get(..at));
-        let served = minor.filter(|_| self.plan.is_for_version_2).unwrap_or(served);
+        let served = if self.plan.is_for_version_2 { minor.unwrap_or(served) } else { served };
         let version = if version.is_empty() { served } else { version };
         // Argo CD drops a distribution's suffix, with which a chart's `kubeVersion` would see a pre-release.
         let version = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
@@ -99,7 +99,7 @@ impl Render<'_> {
     }
 }
 
-impl Place {
+impl PreparedSource {
     pub fn program(&self, what: &'static str, timeout: Duration) -> Program {
         let login = self.files.lock.iter().flat_map(|lock| lock.variables().iter().cloned());
         Program::new(what, &self.directory, timeout).envs(login)

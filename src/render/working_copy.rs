@@ -201,8 +201,13 @@ impl WorkingCopy {
         Ok((local, snapshot))
     }
 
-    fn try_out(&self, plan: &Plan, snapshot: &Snapshot, files: &Files) -> Result<Trial, Error> {
-        let (root, mut trial) = (self.copy.tree.root(), Trial(Vec::new()));
+    fn try_out(
+        &self,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        files: &Files,
+    ) -> Result<RestoreOnDrop, Error> {
+        let (root, mut trial) = (self.copy.tree.root(), RestoreOnDrop(Vec::new()));
         // A render writes the Application's Kustomize settings into the kustomization.
         for layout in self.layouts(plan, snapshot)? {
             if let Tool::Kustomize { kustomization } = layout.tool {
@@ -245,9 +250,9 @@ impl WorkingCopy {
 }
 
 /// Puts the copy's files back when it is dropped.
-struct Trial(Vec<(PathBuf, Option<Vec<u8>>)>);
+struct RestoreOnDrop(Vec<(PathBuf, Option<Vec<u8>>)>);
 
-impl Drop for Trial {
+impl Drop for RestoreOnDrop {
     fn drop(&mut self) {
         for (path, content) in &self.0 {
             // If this fails, `save` finds that the copy differs from the user's file, and refuses.

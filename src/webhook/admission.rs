@@ -4,14 +4,15 @@ use std::mem;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tracing::warn;
 
+use super::Refusal;
 use super::excepted::note_edits;
-use super::scope::Scope;
-use super::{Advice, Refusal};
+use super::scope::RulesStatus;
+use crate::admission::DenialAdvice;
 use crate::argo::{Fact, Installation, service_account};
-use crate::baselines::Baselines;
+use crate::baselines::{Baselines, Follower};
 use crate::cluster::{Account, ApiError, Caches, Written, api};
 use crate::json::{Document, Json};
 use crate::judge::author::{self, PodLookup, Requester};
@@ -24,20 +25,21 @@ use crate::rewrite;
 pub struct Admission {
     pub caches: Arc<Caches>,
     pub baselines: Baselines,
+    pub follower: Follower,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
-    pub scope: Arc<Scope>,
+    pub rules: Arc<RulesStatus>,
     pub denial_help: String,
 }
 
 /// An AdmissionReview for the API server.
-pub struct Answer {
+pub struct AdmissionReply {
     pub allowed: bool,
     pub body: Vec<u8>,
 }
 
 /// What a judgement needs beside the request and the policies.
-struct Surroundings {
+struct LookedUp {
     installation: Arc<Installation>,
     /// `None` for a Namespace, which brings its own.
     labels: Option<Arc<Labels>>,
@@ -48,27 +50,30 @@ struct Surroundings {
 
 /// An answer, and what the API server has to be asked or told before it is given.
 enum Step {
-    Answer(Answer),
+    AdmissionReply(AdmissionReply),
     /// The request has findings, and its writer may be a program.
     LookUpPod,
     /// These paths pass under the exceptions of these names.
-    NoteEdits(Answer, Vec<(String, Path)>),
+    NoteEdits(AdmissionReply, Vec<(String, Path)>),
 }
 
-impl Answer {
+impl AdmissionReply {
     fn pass(request: &Request<'_>) -> Self {
-        Self { allowed: true, body: super::respond(request, None, None, Advice::default()) }
+        Self {
+            allowed: true,
+            body: crate::admission::respond(request, None, None, DenialAdvice::default()),
+        }
     }
 
     pub fn warning(request: &Request<'_>, warning: &str) -> Self {
-        Self { allowed: true, body: super::pass_with_warning(request, warning) }
+        Self { allowed: true, body: crate::admission::pass_with_warning(request, warning) }
     }
 }
 
 impl Admission {
     /// Until then, a verdict could lack a policy, a schema or an ignore rule.
     fn is_loaded(&self) -> bool {
-        self.caches.are_loaded() && !crate::baselines::Health(&self.baselines).is_starting()
+        self.caches.are_loaded() && !self.follower.is_starting()
     }
 
     /// Look-ups end at `deadline`. A sync has none, and is never refused.
@@ -77,7 +82,7 @@ impl Admission {
         webhook: Webhook,
         request: &Request<'_>,
         deadline: Instant,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<AdmissionReply, Refusal> {
         let now = Timestamp::now();
         if webhook == Webhook::Validate {
             self.recorder.record_grant(request, now);
@@ -85,25 +90,14 @@ impl Admission {
         let installation = self.baselines.installation();
         let requester = author::of_request(request, &installation, PodLookup::NotAsked);
         if requester.author == Author::Kubernetes && requester.is_known_account() {
-            return Ok(Answer::pass(request));
+            return Ok(AdmissionReply::pass(request));
         }
-        let is_sync = requester.author == Author::Sync;
         let must_pass = matches!(requester.author, Author::Sync | Author::Kubernetes)
             || requester.needs_lookup();
-        let answer =
-            match self.judge(webhook, request, installation, requester, deadline, now).await {
-                Err(refusal) => self.without_verdict(webhook, request, must_pass, refusal),
-                answer => answer,
-            };
-        // Self-heal may follow at once, and its sync has to reach the mutating webhook.
-        if webhook == Webhook::Validate
-            && !request.dry_run
-            && let Some(covered) = self.scope.observe(request)
-            && !is_sync
-        {
-            let _ = timeout_at(deadline, covered).await;
+        match self.judge(webhook, request, installation, requester, deadline, now).await {
+            Err(refusal) => self.without_verdict(webhook, request, must_pass, refusal),
+            answer => answer,
         }
-        answer
     }
 
     async fn judge(
@@ -114,7 +108,7 @@ impl Admission {
         requester: Requester,
         deadline: Instant,
         now: Timestamp,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<AdmissionReply, Refusal> {
         let is_sync = requester.author == Author::Sync;
         let parent = if request.is_scale() && !is_sync && webhook == Webhook::Validate {
             (self.parent(request, deadline).await).map_err(Refusal::UnknownParent)?
@@ -125,20 +119,20 @@ impl Admission {
         let listing = |object: &_| self.baselines.listing(object);
         let subject = judge::subject(request, parent, &installation, listing);
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
-            return Ok(Answer::pass(request));
+            return Ok(AdmissionReply::pass(request));
         };
         if !self.is_loaded() {
             return Err(Refusal::NotLoaded);
         }
-        let mut around =
-            self.surroundings(request, &subject, installation, requester, deadline).await?;
+        let mut looked_up =
+            self.look_up(request, &subject, installation, requester, deadline).await?;
         loop {
-            match self.decide(webhook, request, &subject, stored, &around, now) {
-                Step::Answer(answer) => return Ok(answer),
+            match self.decide(webhook, request, &subject, stored, &looked_up, now) {
+                Step::AdmissionReply(answer) => return Ok(answer),
                 Step::LookUpPod => {
-                    around.pod = Box::pin(self.pod(request, &subject.object, deadline)).await;
-                    around.requester =
-                        author::of_request(request, &around.installation, around.pod);
+                    looked_up.pod = Box::pin(self.pod(request, &subject.object, deadline)).await;
+                    looked_up.requester =
+                        author::of_request(request, &looked_up.installation, looked_up.pod);
                 }
                 Step::NoteEdits(answer, edits) => {
                     let lookups = &self.caches.lookups;
@@ -198,14 +192,14 @@ impl Admission {
         self.caches.lookups.find(&path, api::JSON, deadline).await
     }
 
-    async fn surroundings(
+    async fn look_up(
         &self,
         request: &Request<'_>,
         subject: &Subject,
         installation: Arc<Installation>,
         requester: Requester,
         deadline: Instant,
-    ) -> Result<Surroundings, Refusal> {
+    ) -> Result<LookedUp, Refusal> {
         let is_sync = requester.author == Author::Sync;
         let Caches { namespaces, schemas, lookups, .. } = &*self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
@@ -222,7 +216,7 @@ impl Admission {
         } else {
             schemas.find(object, &request.resource.name, lookups, deadline).await
         };
-        Ok(Surroundings { installation, labels, schema, requester, pod: PodLookup::NotAsked })
+        Ok(LookedUp { installation, labels, schema, requester, pod: PodLookup::NotAsked })
     }
 
     fn decide(
@@ -231,35 +225,29 @@ impl Admission {
         request: &Request<'_>,
         subject: &Subject,
         stored: Json<'_>,
-        around: &Surroundings,
+        looked_up: &LookedUp,
         now: Timestamp,
     ) -> Step {
         let object = &subject.object;
         let policies = self.caches.policies.snapshot();
-        let labels = around.labels.as_deref();
+        let labels = looked_up.labels.as_deref();
         if webhook == Webhook::Mutate
             && !rewrite::may_mutate(request, &subject.policy(stored, &policies, labels, now))
         {
-            return Step::Answer(Answer::pass(request));
+            return Step::AdmissionReply(AdmissionReply::pass(request));
         }
-        let schema =
-            (around.schema.as_ref()).and_then(|it| it.kind(&object.api_version, &object.kind));
-        let is_sync = around.requester.author == Author::Sync;
+        let is_sync = looked_up.requester.author == Author::Sync;
         let past = if is_sync { None } else { self.recorder.gits_fields(subject) };
-        let facts = Facts {
-            installation: &around.installation,
-            policies: &policies,
-            unread_policies: &[],
-            namespace_labels: Fact::or_absent(labels),
-            schema: Fact::or_unavailable(schema),
-            argo: if is_sync {
-                self.baselines.settings(&subject.application, object)
-            } else {
-                self.baselines.facts(&subject.application, object)
-            },
-            writers: Writers { pod: around.pod, past, ..Writers::default() },
-            now,
+        let argo = if is_sync {
+            self.baselines.settings(&subject.application, object)
+        } else {
+            self.baselines.facts(&subject.application, object)
         };
+        let facts = Facts::new(&looked_up.installation, &policies, now)
+            .with_namespace_labels(Fact::or_absent(labels))
+            .with_schema(looked_up.schema.as_deref(), object)
+            .with_argo(argo)
+            .with_writers(Writers { pod: looked_up.pod, past, ..Writers::default() });
         let inputs = Inputs::new(subject, stored, facts);
         let (mut judgement, patch) = match webhook {
             Webhook::Validate => (judge::judgement(request, &inputs), None),
@@ -272,26 +260,26 @@ impl Admission {
         // Only under `controllers: Judge` can what a Pod is lead to an edit being exposed.
         let may_expose = webhook == Webhook::Mutate
             && inputs.policy.strictest().controllers == Controllers::Judge;
-        if around.requester.needs_lookup() && (has_edit || may_expose) {
+        if looked_up.requester.needs_lookup() && (has_edit || may_expose) {
             return Step::LookUpPod;
         }
         let judged = verdict.as_ref().map(|verdict| (subject, verdict));
         if let Some(verdict) = &verdict {
             self.recorder.record(request, subject, verdict, now);
         }
-        let advice = Advice {
+        let advice = DenialAdvice {
             max_exception: policies.settings().max_exception,
             denial_help: &self.denial_help,
         };
-        let answer = Answer {
+        let answer = AdmissionReply {
             allowed: verdict.as_ref().is_none_or(|it| it.decision != Decision::Denied),
-            body: super::respond(request, judged, patch.as_ref(), advice),
+            body: crate::admission::respond(request, judged, patch.as_ref(), advice),
         };
         let mut edits = verdict.as_mut().map(|it| mem::take(&mut it.excepted)).unwrap_or_default();
-        self.recorder.remember(request, subject, judgement, &around.requester, now);
+        self.recorder.remember(request, subject, judgement, &looked_up.requester, now);
         edits.retain(|(name, path)| inputs.policy.lacks_edit(name, object, path));
         if edits.is_empty() || request.dry_run || !answer.allowed {
-            return Step::Answer(answer);
+            return Step::AdmissionReply(answer);
         }
         Step::NoteEdits(answer, edits)
     }
@@ -304,9 +292,9 @@ impl Admission {
         request: &Request<'_>,
         must_pass: bool,
         refusal: Refusal,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<AdmissionReply, Refusal> {
         if webhook == Webhook::Mutate {
-            return must_pass.then(|| Answer::pass(request)).ok_or(refusal);
+            return must_pass.then(|| AdmissionReply::pass(request)).ok_or(refusal);
         }
         self.metrics.unjudged.inc();
         if matches!(refusal, Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace) {
@@ -321,11 +309,11 @@ impl Admission {
             Refusal::UnknownParent(error) if error.is(http::StatusCode::FORBIDDEN));
         if is_unreadable_kind {
             let warning = "driftlock may not read the object being scaled, and did not judge this";
-            Ok(Answer::warning(request, warning))
+            Ok(AdmissionReply::warning(request, warning))
         } else if must_pass {
-            Ok(Answer::pass(request))
+            Ok(AdmissionReply::pass(request))
         } else if request.operation == Operation::Create {
-            Ok(Answer::warning(request, &refusal.to_string()))
+            Ok(AdmissionReply::warning(request, &refusal.to_string()))
         } else {
             Err(refusal)
         }

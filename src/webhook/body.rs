@@ -7,11 +7,9 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::Refusal;
 use super::callers::{BodyReservation, Connection};
+use super::refusal::{MAX_BYTES, Refusal};
 
-/// The API server takes objects of 3 MiB, and a review holds two, in a form that can be longer.
-pub const MAX_BYTES: u32 = 16 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The body, and the memory that is set aside for as long as it is held.

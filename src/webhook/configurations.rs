@@ -26,7 +26,6 @@ pub struct Configuration {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Metadata {
-    pub generation: u64,
     pub annotations: BTreeMap<String, String>,
 }
 

@@ -3,9 +3,11 @@
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 
-use super::ReviewError;
-use super::body::MAX_BYTES;
+use crate::admission::ReviewError;
 use crate::cluster::ApiError;
+
+/// The API server takes objects of 3 MiB, and a review holds two, in a form that can be longer.
+pub const MAX_BYTES: u32 = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

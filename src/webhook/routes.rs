@@ -15,9 +15,10 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout};
 use tracing::debug;
 
-use super::admission::Answer;
+use super::admission::AdmissionReply;
 use super::callers::Connection;
-use super::{Admission, Condition, Refusal, Review, body, probe};
+use super::{Admission, Refusal, ReplicaHealth, body, probe};
+use crate::admission::Review;
 use crate::record::{Metrics, Outcome, Webhook};
 
 /// A larger review is judged on another thread, so that it delays no other.
@@ -34,17 +35,17 @@ const STUCK_AFTER: Duration = Duration::from_secs(4);
 struct Route {
     webhook: Webhook,
     admission: Arc<Admission>,
-    condition: Arc<Condition>,
+    replica_health: Arc<ReplicaHealth>,
     turns: Arc<[Semaphore; 2]>,
 }
 
-pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router {
+pub fn webhook(admission: &Arc<Admission>, replica_health: &Arc<ReplicaHealth>) -> Router {
     let turns = Arc::new([HEAVY_AT_ONCE, HUGE_AT_ONCE].map(Semaphore::new));
     let route = |webhook| {
         post(admit).with_state(Arc::new(Route {
             webhook,
             admission: Arc::clone(admission),
-            condition: Arc::clone(condition),
+            replica_health: Arc::clone(replica_health),
             turns: Arc::clone(&turns),
         }))
     };
@@ -53,12 +54,12 @@ pub fn webhook(admission: &Arc<Admission>, condition: &Arc<Condition>) -> Router
         .route("/mutate", route(Webhook::Mutate))
 }
 
-pub fn operations(condition: Arc<Condition>, calls: Handle) -> Router {
+pub fn operations(replica_health: Arc<ReplicaHealth>, calls: Handle) -> Router {
     Router::new()
         .route("/healthz", get(healthz).with_state(calls))
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics))
-        .with_state(condition)
+        .with_state(replica_health)
 }
 
 /// A replica whose thread for calls is stuck has to be restarted, however well the rest runs.
@@ -69,15 +70,15 @@ async fn healthz(State(calls): State<Handle>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn readyz(State(condition): State<Arc<Condition>>) -> (StatusCode, String) {
-    match condition.obstacles().as_slice() {
+async fn readyz(State(replica_health): State<Arc<ReplicaHealth>>) -> (StatusCode, String) {
+    match replica_health.obstacles().as_slice() {
         [] => (StatusCode::OK, "ok\n".to_owned()),
         obstacles => (StatusCode::SERVICE_UNAVAILABLE, obstacles.join("\n") + "\n"),
     }
 }
 
-async fn metrics(State(condition): State<Arc<Condition>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], condition.metrics())
+async fn metrics(State(replica_health): State<Arc<ReplicaHealth>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], replica_health.metrics())
 }
 
 async fn admit(State(route): State<Arc<Route>>, request: Request) -> Response {
@@ -104,7 +105,7 @@ async fn admit(State(route): State<Arc<Route>>, request: Request) -> Response {
 }
 
 impl Route {
-    async fn answer(&self, request: Request, started: Instant) -> Result<Answer, Refusal> {
+    async fn answer(&self, request: Request, started: Instant) -> Result<AdmissionReply, Refusal> {
         let (head, body) = request.into_parts();
         let connection = head.extensions.get::<Arc<Connection>>();
         let connection = connection.ok_or(Refusal::Interrupted)?;
@@ -122,12 +123,12 @@ impl Route {
         Ok(answer)
     }
 
-    async fn judge(&self, body: &[u8], deadline: Instant) -> Result<Answer, Refusal> {
+    async fn judge(&self, body: &[u8], deadline: Instant) -> Result<AdmissionReply, Refusal> {
         let review = Review::parse(body)?;
         let request = review.request()?;
         if probe::is_probe(&request) {
-            let warning = self.condition.report(&request.namespace).to_warning(self.webhook);
-            return Ok(Answer::warning(&request, &warning));
+            let warning = self.replica_health.report(&request.namespace).to_warning(self.webhook);
+            return Ok(AdmissionReply::warning(&request, &warning));
         }
         self.admission.answer(self.webhook, &request, deadline).await
     }

@@ -9,8 +9,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
-use std::convert::Infallible;
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,124 +18,71 @@ use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{Notify, oneshot};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-pub use self::plan::{CREATES, MUTATE, VALIDATE};
-use self::plan::{Exposed, Needs, Plan, is_managed};
+pub use self::plan::{CREATES, EXPOSED, MUTATE, VALIDATE};
+use self::plan::{Coverage, rules_patch};
 use self::rules::Resources;
 use super::configurations::{Configuration, Configurations};
 use super::tls::Tls;
-use crate::argo::{EXPOSED, annotation};
+use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Caches};
-use crate::judge::Request;
 
 /// Lets the other watches bring what another replica has just acted on.
 const SETTLE: Duration = Duration::from_millis(30);
-/// After each write. It doubles while another replica, with other flags, undoes the write.
-const REST: Duration = Duration::from_millis(500);
 /// For what no watch announces: a new certificate, or a new API group.
 const RECHECK: Duration = Duration::from_secs(10);
+/// The pause after a write. It grows while another replica, with other flags, undoes the write.
+const PAUSE: Backoff = Backoff { first: Duration::from_millis(500), limit: RECHECK };
 
 /// What admission answers with.
 const REFUSALS: [StatusCode; 3] =
     [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN, StatusCode::UNPROCESSABLE_ENTITY];
 
-/// What the calls and the keeper share.
+/// How the writing of the rules is going, for `driftlock status`.
 #[derive(Default)]
-pub struct Scope {
-    sightings: Mutex<Sightings>,
-    news: Notify,
+pub struct RulesStatus {
     failure: Mutex<Option<String>>,
 }
 
-#[derive(Default)]
-struct Sightings {
-    /// What the configuration last said.
-    listed: Option<Exposed>,
-    /// The other namespaces in which this replica has seen an exposed object.
-    unlisted: BTreeSet<String>,
-    waiters: Vec<oneshot::Sender<Infallible>>,
-}
-
-impl Sightings {
-    /// Returns whether this is news.
-    fn add(&mut self, namespace: &str) -> bool {
-        !self.listed.as_ref().is_some_and(|it| it.contains(namespace))
-            && self.unlisted.len() <= Exposed::MAX_LISTED
-            && self.unlisted.insert(namespace.to_owned())
-    }
-
-    /// Any caller can make up a namespace, and a malformed one would spoil the whole selector.
-    fn not_in(
-        &mut self,
-        listed: Option<Exposed>,
-        exists: impl Fn(&str) -> bool,
-    ) -> BTreeSet<String> {
-        let is_listed = |name: &str| listed.as_ref().is_some_and(|it| it.contains(name));
-        self.unlisted.retain(|name| exists(name) && !is_listed(name));
-        self.listed = listed;
-        self.unlisted.clone()
-    }
-}
-
-impl Scope {
-    /// An exposed object needs the mutating webhook until its sync, in any mode. For the first in a
-    /// namespace, this returns what resolves once the keeper has seen to that.
-    pub fn observe(&self, request: &Request<'_>) -> Option<oneshot::Receiver<Infallible>> {
-        let mut objects = [request.object, request.old_object].into_iter().flatten();
-        if !objects.any(|it| annotation(it, EXPOSED).is_some()) {
-            return None;
-        }
-        let is_namespace = request.reference().is_namespace();
-        let namespace = if is_namespace { &request.name } else { &request.namespace };
-        let mut sightings = self.sightings.lock();
-        sightings.add(namespace).then(|| {
-            let (waiter, done) = oneshot::channel();
-            sightings.waiters.push(waiter);
-            self.news.notify_one();
-            done
-        })
-    }
-
+impl RulesStatus {
     /// Why the rules could not be written.
     pub fn failure(&self) -> Option<String> {
         self.failure.lock().clone()
     }
 
-    pub fn keep(self: &Arc<Self>, all: Configurations, caches: &Arc<Caches>, tls: &Arc<Tls>) {
-        let keeper = Keeper {
-            scope: Arc::clone(self),
+    pub fn start_writer(
+        self: &Arc<Self>,
+        configurations: Configurations,
+        caches: &Arc<Caches>,
+        tls: &Arc<Tls>,
+    ) {
+        let writer = RulesWriter {
+            status: Arc::clone(self),
             caches: Arc::clone(caches),
             tls: Arc::clone(tls),
-            configurations: all,
-            kept: HashMap::new(),
-            rest: REST,
+            configurations,
+            last_patches: HashMap::new(),
+            same_writes: 1,
         };
-        tokio::spawn(keeper.run());
+        tokio::spawn(writer.run());
     }
 }
 
-struct Keeper {
-    scope: Arc<Scope>,
+struct RulesWriter {
+    status: Arc<RulesStatus>,
     caches: Arc<Caches>,
     tls: Arc<Tls>,
     configurations: Configurations,
-    /// By the configuration's name.
-    kept: HashMap<String, Kept>,
-    rest: Duration,
+    /// By the configuration's name. A platform may add to what is written, and the same patch is
+    /// then not sent again.
+    last_patches: HashMap<String, Value>,
+    /// How many times in a row it has had to write the same rules.
+    same_writes: u32,
 }
 
-#[derive(Default)]
-struct Kept {
-    /// For when a sync with `Replace=true` or a deletion has wiped the list.
-    exposed: Option<Exposed>,
-    /// A platform may add to what is written. The same patch is then not sent again.
-    last_patch: Value,
-}
-
-impl Keeper {
+impl RulesWriter {
     async fn run(mut self) {
         let mut namespaces = self.caches.namespaces.changes();
         let mut policies = self.caches.policies.changes();
@@ -144,20 +90,16 @@ impl Keeper {
             self.configurations.both().map(|it| it.mirror.latest.clone());
         loop {
             sleep(SETTLE).await;
-            let waiters = mem::take(&mut self.scope.sightings.lock().waiters);
             let is_current = self.is_current();
-            let has_tried = is_current && self.step().await;
-            drop(waiters);
-            if has_tried {
-                sleep(self.rest).await;
+            if is_current && self.step().await {
+                sleep(PAUSE.after(self.same_writes)).await;
             }
             tokio::select! {
                 Ok(()) = namespaces.changed() => {}
                 Ok(()) = policies.changed() => {}
                 Ok(()) = validating.changed() => {}
                 Ok(()) = mutating.changed() => {}
-                () = self.scope.news.notified() => {}
-                () = sleep(if is_current { RECHECK } else { REST }) => {}
+                () = sleep(if is_current { RECHECK } else { PAUSE.first }) => {}
             }
         }
     }
@@ -178,8 +120,10 @@ impl Keeper {
                 Err(error) => failure = Some(format!("{name}: {error}")),
             }
         }
-        let told = mem::replace(&mut *self.scope.failure.lock(), failure.clone());
-        if let Some(error) = failure.as_ref().filter(|_| failure != told) {
+        let told = mem::replace(&mut *self.status.failure.lock(), failure.clone());
+        if let Some(error) = &failure
+            && failure != told
+        {
             warn!(error, "cannot write the rules of the mutating webhooks");
         }
         has_written || failure.is_some()
@@ -209,26 +153,17 @@ impl Keeper {
         let Some((_, validating)) = self.configurations.validating.mirror.get(name) else {
             return Ok(false);
         };
-        let namespaces = self.caches.namespaces.all();
-        let kept = self.kept.entry(name.to_owned()).or_default();
-        let mut exposed = Exposed::of(mutating, kept.exposed.take());
-        let exists = |name: &str| name.is_empty() || namespaces.contains_key(name);
-        let unlisted = self.scope.sightings.lock().not_in(Exposed::listed_in(mutating), exists);
-        exposed.keep(exists, &unlisted);
         let policies = self.caches.policies.snapshot().clone();
-        let needs = Needs::new(policies.rewrites(Timestamp::now()), &namespaces);
-        // Under an older chart, replicas that keep no list may be exposing objects.
-        kept.exposed = is_managed(mutating).then(|| exposed.clone());
-        let plan = Plan { needs, exposed: &exposed, validating: &validating };
-
+        let coverage =
+            Coverage::new(policies.rewrites(Timestamp::now()), &self.caches.namespaces.all());
+        let patch_for =
+            |resources| rules_patch(&coverage, &validating, mutating, version, &resources);
         let listed = Resources::listed(self.caches.schemas.groups(), mutating);
-        let (Some(wildcard), Some(listed)) = (
-            plan.patch(mutating, version, &Resources::All),
-            plan.patch(mutating, version, &listed),
-        ) else {
+        let (Some(wildcard), Some(listed)) = (patch_for(Resources::All), patch_for(listed)) else {
             return Ok(false);
         };
-        if [&wildcard, &listed].contains(&&kept.last_patch) {
+        let last_patch = self.last_patches.entry(name.to_owned()).or_default();
+        if *last_patch == wildcard || *last_patch == listed {
             return Ok(false);
         }
         let kind = &self.configurations.mutating;
@@ -241,10 +176,9 @@ impl Keeper {
         };
         if is_written {
             info!(configuration = name, "wrote the rules of the mutating webhooks");
-            let is_repeat = (patch.get("webhooks"))
-                .is_some_and(|it| Some(it) == kept.last_patch.get("webhooks"));
-            self.rest = if is_repeat { RECHECK.min(self.rest * 2) } else { REST };
-            kept.last_patch = patch;
+            let is_repeat = patch.get("webhooks") == last_patch.get("webhooks");
+            self.same_writes = if is_repeat { self.same_writes.saturating_add(1) } else { 1 };
+            *last_patch = patch;
         }
         Ok(is_written)
     }

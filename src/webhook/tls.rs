@@ -31,7 +31,7 @@ use tracing::info;
 use x509_parser::x509::AttributeTypeAndValue;
 
 pub use files::{follow_client_ca, follow_pair};
-pub use rotation::Terms;
+pub use rotation::CertificateSpec;
 pub use shared::{Shared, keep_shared};
 
 /// rustls asks for 4 KiB at a time. This takes a usual review in one system call.
@@ -100,16 +100,16 @@ pub fn last_expiry(pem: &[u8]) -> Option<Timestamp> {
 }
 
 #[derive(Debug, Default)]
-struct Serving(ArcSwapOption<Identity>);
+struct CurrentCertificate(ArcSwapOption<Identity>);
 
-impl ResolvesServerCert for Serving {
+impl ResolvesServerCert for CurrentCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.load().as_ref().map(|it| Arc::clone(&it.key))
     }
 }
 
 pub struct Tls {
-    serving: Arc<Serving>,
+    serving: Arc<CurrentCertificate>,
     config: ArcSwap<ServerConfig>,
     /// The common names that a client certificate may have. Empty lets any.
     client_names: Vec<String>,
@@ -198,14 +198,14 @@ impl Tls {
 }
 
 fn config(
-    serving: &Arc<Serving>,
+    serving: &Arc<CurrentCertificate>,
     clients: Arc<dyn ClientCertVerifier>,
 ) -> Result<Arc<ServerConfig>, TlsError> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(TlsError::Unsupported)?
         .with_client_cert_verifier(clients)
-        .with_cert_resolver(Arc::<Serving>::clone(serving));
+        .with_cert_resolver(Arc::<CurrentCertificate>::clone(serving));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
 }

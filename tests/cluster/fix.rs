@@ -1,7 +1,7 @@
 //! `driftlock fix`
 
-mod doubts;
 mod interference;
+mod unsure;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;

@@ -73,13 +73,8 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle_and_its_rules() {
             .iter()
             .all(|kind| application.diff(kind)[0].contains("caBundle"))
     });
-    // With exposed objects anywhere, the guard writes all that it can: rules, selectors and a condition.
-    let anywhere = ["--overwrite", "--field-manager=driftlock", "driftlock.dev/exposed-in=*"];
-    cluster
-        .kubectl(&[&["annotate", "mutatingwebhookconfiguration", NAME], &anywhere[..]].concat())
-        .success();
     let has_rules =
-        |text: &str| text.contains("needs-a-rewrite") && text.contains(&format!("\"{guarded}\""));
+        |text: &str| text.contains("\"UPDATE\"") && text.contains(&format!("\"{guarded}\""));
     wait_until("Argo CD to have seen the rules", || {
         application.refresh();
         has_rules(&application.diff("MutatingWebhookConfiguration")[0])

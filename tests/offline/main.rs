@@ -9,6 +9,7 @@ mod chart;
 mod command_line;
 mod dist;
 mod edits;
+mod fuzz_seeds;
 mod recorded;
 mod review;
 mod rules;

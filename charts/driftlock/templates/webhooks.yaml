@@ -53,9 +53,14 @@ kind: MutatingWebhookConfiguration
 metadata:
   {{- include "driftlock.configurationMetadata" (list . (dict "driftlock.dev/managed-rules" "true")) | nindent 2 }}
 webhooks:
-  {{- range list "mutate" "mutate-creates" }}
+  {{- range list "mutate" "mutate-creates" "mutate-exposed" }}
   - {{ include "driftlock.webhook" (list $ . "mutate") | indent 4 | trim }}
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
+    {{- if eq . "mutate-exposed" }}
+    objectSelector:
+      matchExpressions:
+        - {key: driftlock.dev/exposed, operator: Exists}
+    {{- end }}
   {{- end }}
 {{- end }}

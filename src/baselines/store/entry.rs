@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Feed;
+use crate::backoff::{self, Backoff};
 use crate::baselines::application::KnownApplication;
-use crate::baselines::backoff;
 use crate::baselines::rendered::Rendered;
 use crate::render::{Error, Plan};
 
@@ -100,7 +100,9 @@ impl Entry {
         };
         self.held.take_if(is_overtaken);
         self.known = known;
-        self.held = self.held.take().filter(|_| self.known.is_here);
+        if !self.known.is_here {
+            self.held = None;
+        }
         self.forget_outdated_sync();
         (self.due, self.failures) = (Some(now), 0);
         true
@@ -189,7 +191,7 @@ impl Entry {
         self.failures = if failure.is_some() { self.failures.saturating_add(1) } else { 0 };
         let wait = match failure {
             Some(Error::Unsupported(_)) => Some(backoff::jittered(MAX_BACKOFF)),
-            Some(_) => Some(backoff::after(self.failures, MAX_BACKOFF.min(refresh))),
+            Some(_) => Some(Backoff::up_to(MAX_BACKOFF.min(refresh)).after(self.failures)),
             None if is_lasting => None,
             None => Some(backoff::jittered(refresh)),
         };

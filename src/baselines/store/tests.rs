@@ -2,7 +2,6 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::baselines::Config;
-use crate::baselines::packed::Packer;
 use crate::baselines::rendered::Rendered;
 use crate::render::Manifests;
 
@@ -63,7 +62,7 @@ fn fetched(job: &Job) -> Fetched {
         ];
         let texts = objects.iter().map(Value::to_string).collect();
         let manifests = Manifests::new(snapshot.clone(), texts).unwrap();
-        Arc::new(Rendered::new(manifests, 0, &job.held, &Packer::default()).unwrap())
+        Arc::new(Rendered::new(manifests, 0, &job.held).unwrap())
     };
     let synced = job.plan.synced.as_ref();
     Fetched {

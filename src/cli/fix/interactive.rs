@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use crate::cli::adopt::{self, Manner};
+use crate::cli::adopt::{self, WriteFlags};
 use crate::cli::output::drift::provenance;
 use crate::cli::output::listing::Listing;
 use crate::cli::output::{self, Format};
@@ -14,7 +14,7 @@ use crate::commands::adopt::choose;
 use crate::commands::scan::{Drifted, Found, Scan};
 use crate::commands::{Inspector, Outcome};
 
-enum Answer {
+enum UserChoice {
     Remove,
     Adopt,
     Skip,
@@ -32,9 +32,9 @@ pub async fn go_through(
         let mut findings = Vec::new();
         for found in std::mem::take(&mut entry.findings) {
             match ask(entry, &found).await? {
-                Answer::Remove => entry.findings.push(found),
-                Answer::Adopt => findings.push(found),
-                Answer::Skip => outcome = Outcome::Found,
+                UserChoice::Remove => entry.findings.push(found),
+                UserChoice::Adopt => findings.push(found),
+                UserChoice::Skip => outcome = Outcome::Found,
             }
         }
         kept.objects.push(entry.with(findings));
@@ -42,28 +42,29 @@ pub async fn go_through(
     scan.objects.retain(|entry| !entry.findings.is_empty());
     if kept.objects.iter().any(|entry| !entry.findings.is_empty()) {
         let chosen = choose(&kept, Some(&["**".parse()?]));
-        let manner = Manner { dry_run: false, yes: false, output: Format::Text };
+        let write_flags = WriteFlags { dry_run: false, yes: false, output: Format::Text };
         let directory = local.unwrap_or_else(|| ".".into());
-        outcome = outcome.max(adopt::adopt(inspector, &kept, chosen, &directory, &manner).await?);
+        outcome =
+            outcome.max(adopt::adopt(inspector, &kept, chosen, &directory, &write_flags).await?);
     }
     Ok(outcome)
 }
 
-async fn ask(entry: &Drifted, found: &Found) -> anyhow::Result<Answer> {
+async fn ask(entry: &Drifted, found: &Found) -> anyhow::Result<UserChoice> {
     let (mut listing, finding) = (Listing::new(String::new()), &found.drift.finding);
     let section = listing.section("Application", &entry.application);
     section.text(0, &entry.object);
     section.change(finding.change, &finding.path, [None, found.live.as_ref()], &provenance(found));
-    if let Some(doubt) = found.drift.doubts.first() {
-        section.line('?', 1, doubt, "");
+    if let Some(reason) = found.drift.unsure.first() {
+        section.line('?', 1, reason, "");
     }
     output::print(format!("{}\n", listing.terminal().trim_end()))?;
     loop {
         let answer = prompt::ask("[r]emove, [a]dopt or [s]kip?").await?;
         match answer.context("the input ended, so nothing was changed")?.as_str() {
-            "r" | "remove" => return Ok(Answer::Remove),
-            "a" | "adopt" => return Ok(Answer::Adopt),
-            "s" | "skip" => return Ok(Answer::Skip),
+            "r" | "remove" => return Ok(UserChoice::Remove),
+            "a" | "adopt" => return Ok(UserChoice::Adopt),
+            "s" | "skip" => return Ok(UserChoice::Skip),
             _ => {}
         }
     }

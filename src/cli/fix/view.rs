@@ -103,10 +103,10 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
                 for found in &step.taken {
                     describe(&mut planned, found, action);
                 }
-                for change in
-                    repair.saved.changes.iter().filter(|_| matches!(action, Action::Restore))
-                {
-                    planned.line('~', 1, &change.path, "");
+                if matches!(action, Action::Restore) {
+                    for change in repair.saved.changes.iter() {
+                        planned.line('~', 1, &change.path, "");
+                    }
                 }
             }
             Some(Err(cause)) => failed.line('!', 0, format!("{}: {cause}", step.object), ""),

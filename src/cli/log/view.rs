@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use crate::cli::output::{BOLD, aligned};
-use crate::commands::log::{Log, Loss, Row};
+use crate::commands::log::{DroppedEdits, Log, Row};
 use crate::commands::place;
-use crate::history::{Ending, Entry, State, Undoer};
+use crate::history::{EndedBy, Ending, Entry, State};
 use crate::json::text::{counted, printable};
 use crate::judge::whole_second;
 
@@ -40,7 +40,7 @@ pub fn text(log: &Log) -> String {
     out
 }
 
-pub fn dropped(Loss { namespace, user, dropped }: &Loss) -> String {
+pub fn dropped(DroppedEdits { namespace, user, dropped }: &DroppedEdits) -> String {
     let edits = counted(dropped.count.try_into().unwrap_or(usize::MAX), "edit");
     format!(
         "The history of {} had no room for {edits} by {user}. The guard's records have them.",
@@ -76,12 +76,12 @@ pub fn state_and_detail(Row { entry, is_checked }: &Row) -> (&'static str, Optio
     let undone = |Ending { time, by, user, .. }: &Ending| {
         let (user, time) = (user.as_deref().unwrap_or_default(), whole_second(*time));
         Some(match (*by)? {
-            Undoer::Edit => format!("undone by {user}, {time}"),
-            Undoer::Fix => format!("undone by {user} with fix, {time}"),
-            Undoer::Sync => format!("undone by a sync, {time}"),
+            EndedBy::Edit => format!("undone by {user}, {time}"),
+            EndedBy::Fix => format!("undone by {user} with fix, {time}"),
+            EndedBy::Sync => format!("undone by a sync, {time}"),
         })
     };
-    let grant = entry.exception.as_ref().filter(|_| entry.is_grant());
+    let grant = if entry.is_grant() { entry.exception.as_ref() } else { None };
     match (entry.state, grant, &entry.ended) {
         (State::Denied, ..) => ("denied", None),
         (State::Attempted, ..) => ("not checked", None),

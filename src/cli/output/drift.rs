@@ -18,16 +18,16 @@ pub fn provenance(found: &Found) -> String {
         Origin::Leftover => ("leftover", ", owned by"),
         Origin::Unknown => ("origin unknown", ", owned by"),
     };
-    let author =
-        match (drift.user.as_ref().filter(|_| drift.origin != Origin::Leftover), &drift.manager) {
-            (Some(user), Some(manager)) => format!("edit by {user} with {manager}"),
-            (Some(user), None) => format!("edit by {user}"),
-            (None, Some(manager)) => format!("{origin}{link} {manager}"),
-            (None, None) => origin.to_owned(),
-        };
+    let user = if drift.origin == Origin::Leftover { None } else { drift.user.as_ref() };
+    let author = match (user, &drift.manager) {
+        (Some(user), Some(manager)) => format!("edit by {user} with {manager}"),
+        (Some(user), None) => format!("edit by {user}"),
+        (None, Some(manager)) => format!("{origin}{link} {manager}"),
+        (None, None) => origin.to_owned(),
+    };
     let time = drift.time.map(|time| format!(", {time}"));
     // A program's findings stand apart, under its name.
-    let is_unsure = !drift.doubts.is_empty() && found.program().is_none();
+    let is_unsure = !drift.unsure.is_empty() && found.program().is_none();
     let unsure = if is_unsure { ", unsure" } else { "" };
     format!("{}{unsure}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
 }

@@ -12,7 +12,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::view::{Scans, in_context};
 use crate::cli::log::view as log;
 use crate::commands::log::Row;
-use crate::commands::scan::{Covered, Drifted, Found};
+use crate::commands::scan::{ApplicationCoverage, Drifted, Found};
 use crate::history::State;
 use crate::json::text::{counted, printable, shortened};
 use crate::judge::whole_second;
@@ -206,7 +206,7 @@ fn caveats(scans: &Scans) -> Markup {
     }
 }
 
-fn application(name: &str, covered: &Covered, now: Timestamp) -> Markup {
+fn application(name: &str, covered: &ApplicationCoverage, now: Timestamp) -> Markup {
     html! {
         tr {
             th scope="row" { (text(name)) }

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::cli::output::aligned;
 use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
 use crate::cli::output::listing::{Listing, Section};
-use crate::commands::scan::{Covered, Drifted, Elsewhere, Found, Program, Scan};
+use crate::commands::scan::{ApplicationCoverage, Drifted, Elsewhere, Found, Program, Scan};
 use crate::commands::{Outcome, listed};
 use crate::json::text::{counted, printable, shell_word};
 use crate::json::yaml;
@@ -111,7 +111,7 @@ impl Scans {
     }
 
     /// Each with its name and context, the worst first.
-    pub fn applications(&self) -> Vec<(String, &Covered)> {
+    pub fn applications(&self) -> Vec<(String, &ApplicationCoverage)> {
         let named = self.0.iter().flat_map(|(context, scan)| {
             scan.applications
                 .iter()
@@ -125,7 +125,7 @@ impl Scans {
     fn table(&self, most: usize) -> Section {
         let (mut section, applications) = (Section::new("Applications"), self.applications());
         let heading = ["NAME", "OBJECTS", "HIGH", "MEDIUM", "LOW", "OLDEST EDIT"].map(String::from);
-        let row = |(name, it): &(String, &Covered)| {
+        let row = |(name, it): &(String, &ApplicationCoverage)| {
             let [high, medium, low] = Severity::ALL.map(|severity| it.with(severity).to_string());
             let oldest = it.oldest_edit.map(|it| it.to_string()).unwrap_or_default();
             [name.clone(), it.judged.to_string(), high, medium, low, oldest]
@@ -233,13 +233,13 @@ fn add_application(listing: &mut Listing, entries: &[&Drifted], place: &str) {
     for entry in &entries {
         let own_baseline = (entry.baseline != first.baseline).then(|| entry.baseline.to_string());
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());
-        let mut doubts = BTreeSet::new();
+        let mut unsure = BTreeSet::new();
         for found in entry.findings.iter().filter(is_by_hand) {
             add_finding(section, found);
-            doubts.extend(found.drift.doubts.first());
+            unsure.extend(found.drift.unsure.first());
         }
-        for doubt in doubts {
-            section.line('?', 1, format!("Unsure, because {doubt}."), "");
+        for reason in unsure {
+            section.line('?', 1, format!("Unsure, because {reason}."), "");
         }
     }
 }

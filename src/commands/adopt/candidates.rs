@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::draft::{Candidate, Draft, Place};
+use super::draft::{Candidate, Draft, FilePosition};
 use crate::json::yaml;
 use crate::object::ObjectRef;
 use crate::render::Layout;
@@ -18,7 +18,7 @@ pub struct Candidates<'a> {
     pub object: &'a ObjectRef,
     pub edit: &'a Edit<'a>,
     /// The source in the Application's own manifest, if the working copy has that.
-    pub source: Option<Place>,
+    pub source: Option<FilePosition>,
 }
 
 impl Candidates<'_> {
@@ -32,7 +32,7 @@ impl Candidates<'_> {
 
     pub fn for_kustomize(&self, file: &Path, layout: &Layout) -> Vec<Candidate> {
         let (overlay, documents) = (self.draft.first(file), self.kustomize_documents(file, layout));
-        let one = |place: &Place, value| vec![(place.clone(), value)];
+        let one = |place: &FilePosition, value| vec![(place.clone(), value)];
         let mut all = Vec::new();
         for document in &documents {
             all.extend(self.edit.applied_to(document.value()).map(|it| one(document, it)));
@@ -67,8 +67,9 @@ impl Candidates<'_> {
     /// What the object may be called before the overlay's prefix, suffix, hash and namespace.
     pub fn targets(&self, file: &Path, layout: &Layout) -> Vec<ObjectRef> {
         let mut known = self.generators(layout);
-        let named =
-            |it: &Place| (it.text("/metadata/name").into(), it.text("/metadata/namespace").into());
+        let named = |it: &FilePosition| {
+            (it.text("/metadata/name").into(), it.text("/metadata/namespace").into())
+        };
         known.extend(self.kustomize_documents(file, layout).iter().map(named));
         known.push((self.object.name.clone(), self.object.namespace.clone()));
         let mut targets = Vec::new();
@@ -85,7 +86,11 @@ impl Candidates<'_> {
     }
 
     /// A name beside `kustomization` that no file has.
-    pub fn new_patch_file(&self, kustomization: &Path, target: &ObjectRef) -> (String, Place) {
+    pub fn new_patch_file(
+        &self,
+        kustomization: &Path,
+        target: &ObjectRef,
+    ) -> (String, FilePosition) {
         let stem = format!("{}-{}-patch", target.name, target.kind).to_lowercase();
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
         let numbered = (2..u16::MAX).map(|number| format!("{stem}-{number}.yaml"));
@@ -126,17 +131,17 @@ impl Candidates<'_> {
         ObjectRef { namespace: String::new(), ..self.object.clone() }
     }
 
-    fn substitutions(&self, settings: &Place) -> Vec<Candidate> {
+    fn substitutions(&self, settings: &FilePosition) -> Vec<Candidate> {
         let found = self.edit.substitutions(settings.value()).into_iter();
         found.map(|(pointer, value)| vec![(settings.at(&pointer), value)]).collect()
     }
 
-    fn documents<'f>(&self, files: impl Iterator<Item = &'f Path>) -> Vec<Place> {
+    fn documents<'f>(&self, files: impl Iterator<Item = &'f Path>) -> Vec<FilePosition> {
         files.flat_map(|file| self.draft.manifests(file, &self.object.kind)).collect()
     }
 
     /// The resources and patches that may be about the object, those with the longest name first.
-    fn kustomize_documents(&self, kustomization: &Path, layout: &Layout) -> Vec<Place> {
+    fn kustomize_documents(&self, kustomization: &Path, layout: &Layout) -> Vec<FilePosition> {
         let is_new_patch =
             |it: &&PathBuf| it.parent() == kustomization.parent() && !layout.reads(it);
         let files = layout.inputs.iter().chain(self.draft.files.keys().filter(is_new_patch));

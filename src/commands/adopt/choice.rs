@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use super::Left;
 use crate::argo::AppName;
+use crate::commands::PathFilter;
 use crate::commands::scan::{Found, Scan};
 use crate::compare::{Change, Finding};
 use crate::json::text::printable;
@@ -41,14 +42,14 @@ pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Le
     let hidden = [&scan.objects, &scan.excepted, &scan.exposed].into_iter().flatten();
     let hidden = hidden.flat_map(|entry| {
         let about = (&entry.application, &entry.object);
-        entry.findings.iter().map(move |it| (about, &it.drift.finding, doubt(it)))
+        entry.findings.iter().map(move |it| (about, &it.drift.finding, reason_unsure(it)))
     });
     let visible = scan.visible.iter().filter(|_| patterns.is_some()).flat_map(|entry| {
         entry.findings.iter().map(|it| ((&entry.application, &entry.object), it, None))
     });
     let (mut wanted, mut left) = (BTreeMap::new(), Vec::new());
-    for (about @ (application, object), finding, doubt) in hidden.chain(visible) {
-        if patterns.is_some_and(|all| !all.iter().any(|it| it.covers(&finding.path))) {
+    for (about @ (application, object), finding, reason_unsure) in hidden.chain(visible) {
+        if !PathFilter(patterns.unwrap_or_default()).takes(&finding.path) {
             continue;
         }
         let entry = wanted.entry(about).or_insert_with(|| Wanted {
@@ -56,8 +57,9 @@ pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Le
             object: object.clone(),
             picks: Vec::new(),
         });
-        let doubt = doubt.filter(|_| patterns.is_none()).map(|it| it + "; --path takes it anyway");
-        match obstacle(object, finding).map(str::to_owned).or(doubt) {
+        let reason_unsure =
+            reason_unsure.filter(|_| patterns.is_none()).map(|it| it + "; --path takes it anyway");
+        match obstacle(object, finding).map(str::to_owned).or(reason_unsure) {
             Some(reason) => left.push(entry.left(vec![finding.path.clone()], &reason)),
             None => {
                 entry.picks.push(Pick { finding: finding.clone(), is_named: patterns.is_some() });
@@ -67,14 +69,14 @@ pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Le
     (wanted.into_values().filter(|it| !it.picks.is_empty()).collect(), left)
 }
 
-/// Those of `patterns` that match nothing of what was chosen with them.
-pub fn idle_patterns<'p>(
-    patterns: &'p [Pattern],
+/// A warning for each of `patterns` that matches nothing of what was chosen with them.
+pub fn unmatched_patterns(
+    patterns: &[Pattern],
     (wanted, left): &(Vec<Wanted>, Vec<Left>),
-) -> impl Iterator<Item = &'p Pattern> + use<'p> {
-    let mut paths = Vec::from_iter(wanted.iter().flat_map(Wanted::paths));
-    paths.extend(left.iter().flat_map(|it| it.paths.clone()));
-    patterns.iter().filter(move |pattern| !paths.iter().any(|path| pattern.covers(path)))
+) -> Vec<String> {
+    let picked = wanted.iter().flat_map(|it| &it.picks).map(|pick| &pick.finding.path);
+    let paths = Vec::from_iter(picked.chain(left.iter().flat_map(|it| &it.paths)));
+    PathFilter(patterns).unmatched(&paths)
 }
 
 fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
@@ -88,7 +90,7 @@ fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
     }
 }
 
-fn doubt(found: &Found) -> Option<String> {
+fn reason_unsure(found: &Found) -> Option<String> {
     let drift = &found.drift;
     match (drift.author, &drift.manager) {
         _ if drift.origin == Origin::Leftover => Some("Git had it and dropped it".to_owned()),

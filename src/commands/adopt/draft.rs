@@ -17,7 +17,7 @@ pub struct Draft<'a> {
 
 /// A value in a file.
 #[derive(Clone)]
-pub struct Place {
+pub struct FilePosition {
     pub file: PathBuf,
     /// Which of its YAML documents. `None` for the whole file as a string.
     index: Option<usize>,
@@ -26,9 +26,9 @@ pub struct Place {
 }
 
 /// New values for some places, each in a file of its own.
-pub type Candidate = Vec<(Place, Value)>;
+pub type Candidate = Vec<(FilePosition, Value)>;
 
-impl Place {
+impl FilePosition {
     pub fn value(&self) -> &Value {
         self.document.pointer(&self.pointer).unwrap_or(&Value::Null)
     }
@@ -52,10 +52,10 @@ impl<'a> Draft<'a> {
     }
 
     /// The first document of `file`, which is null if there is none yet.
-    pub fn first(&self, file: &Path) -> Place {
+    pub fn first(&self, file: &Path) -> FilePosition {
         let documents = yaml::read_documents(&self.read(file).unwrap_or_default());
         let document = documents.into_iter().flatten().next().unwrap_or_default();
-        Place {
+        FilePosition {
             file: file.to_owned(),
             index: Some(0),
             document: document.into(),
@@ -63,13 +63,13 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn whole_text(&self, file: &Path) -> Option<Place> {
+    pub fn whole_text(&self, file: &Path) -> Option<FilePosition> {
         let document = Value::from(String::from_utf8(self.read(file)?).ok()?).into();
-        Some(Place { file: file.to_owned(), index: None, document, pointer: String::new() })
+        Some(FilePosition { file: file.to_owned(), index: None, document, pointer: String::new() })
     }
 
     /// The manifests of this kind in `file`, those in a `List` too.
-    pub fn manifests(&self, file: &Path, kind: &str) -> Vec<Place> {
+    pub fn manifests(&self, file: &Path, kind: &str) -> Vec<FilePosition> {
         // UTF-16 has a zero in every ASCII character.
         let may_have =
             |it: &Vec<u8>| memmem::find(it, kind.as_bytes()).is_some() || it.contains(&0);
@@ -79,7 +79,7 @@ impl<'a> Draft<'a> {
         for (index, document) in documents.into_iter().flatten().enumerate() {
             let items = document.get("items").and_then(Value::as_array).map_or(0, Vec::len);
             let (file, document) = (file.to_owned(), document.into());
-            let whole = Place { file, index: Some(index), document, pointer: String::new() };
+            let whole = FilePosition { file, index: Some(index), document, pointer: String::new() };
             places.extend((0..items).map(|position| whole.at(&format!("/items/{position}"))));
             places.push(whole);
         }

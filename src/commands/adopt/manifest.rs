@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::draft::{Draft, Place};
+use super::draft::{Draft, FilePosition};
 use crate::argo::Application;
 use crate::argo::application::AppSource;
 use crate::render::Error;
@@ -65,7 +65,7 @@ pub fn declared(application: &Application, draft: &Draft<'_>, file: Option<&Path
 }
 
 /// Each cluster's Applications may have the same names, so the destination must agree too.
-pub fn find(application: &Application, draft: &Draft<'_>, file: &Path) -> Option<Place> {
+pub fn find(application: &Application, draft: &Draft<'_>, file: &Path) -> Option<FilePosition> {
     let identity = |it: &Application| {
         let (sources, cluster) = (it.editable(), it.spec.destination.cluster().to_owned());
         (it.metadata.name.clone(), sources.sources.len(), cluster, sources.namespace)

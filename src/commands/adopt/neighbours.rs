@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use super::draft::Draft;
 use super::search::{Refusal, Target, rendered};
 use crate::argo::Application;
-use crate::baselines::{OneShot, Revisions};
 use crate::commands::Inspector;
 use crate::render::{Error, Layout, Tool, WorkingCopy, git_repository};
 
@@ -66,13 +65,13 @@ impl<'a> Neighbours<'a> {
 
     async fn applications(&self) -> Result<&Vec<(Application, Vec<Layout>)>, Error> {
         let with_layouts = |application: Application| {
-            let plan = Revisions(&self.inspector.baselines).plan(&application);
+            let plan = self.inspector.sources.plan(&application);
             // One whose files cannot even be listed has no render to disturb.
             let layouts = self.copy.layouts(&plan, &application.editable()).unwrap_or_default();
             (application, layouts)
         };
         let read = async || {
-            let all = OneShot(&self.inspector.baselines).all_applications().await?;
+            let all = self.inspector.sources.all_applications().await?;
             Ok(all.into_iter().map(with_layouts).collect())
         };
         self.applications.get_or_try_init(read).await

@@ -8,7 +8,6 @@ use super::candidates::Candidates;
 use super::draft::Draft;
 use super::search::{Refusal, Target};
 use crate::argo::{AppName, is_argo_manager};
-use crate::baselines::{OneShot, Revisions};
 use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::scan::Drifted;
@@ -36,12 +35,12 @@ impl<'a> Patches<'a> {
         name: &AppName,
         directory: Option<&std::path::Path>,
     ) -> Self {
-        let revisions = Revisions(&inspector.baselines);
+        let revisions = &inspector.sources;
         let copy = async {
             if let Some(directory) = directory {
                 return Ok(revisions.working_copy(directory).await?);
             }
-            let application = OneShot(&inspector.baselines).application(name).await?;
+            let application = inspector.sources.application(name).await?;
             let sources = application.editable().sources;
             let source = sources.iter().find(|it| git_repository(it).is_some());
             let (renderer, plan) = revisions.renderer(&application).await?;
@@ -74,8 +73,7 @@ impl<'a> Patches<'a> {
     async fn built(&self, live: &Live, paths: &[Path]) -> Result<(Value, PathBuf), String> {
         let (draft, object) = (Draft::new(self.copy.as_ref()?), &live.subject.object);
         let target = async {
-            let application =
-                OneShot(&self.inspector.baselines).application(&self.application).await?;
+            let application = self.inspector.sources.application(&self.application).await?;
             Target::open(self.inspector, &draft, application, std::slice::from_ref(object)).await
         };
         let target = target.await.map_err(|it| it.to_string())?;

@@ -7,7 +7,6 @@ use super::draft::{Candidate, Draft};
 use super::manifest::{self, declared};
 use super::neighbours::Neighbours;
 use crate::argo::Application;
-use crate::baselines::Revisions;
 use crate::commands::Inspector;
 use crate::json::text::printable;
 use crate::json::yaml::EditError;
@@ -78,7 +77,7 @@ impl<'a> Target<'a> {
     ) -> Result<Self, Refusal> {
         let declared_in = manifest::file_of(&application, draft)?;
         let declared = declared(&application, draft, declared_in.as_deref());
-        let plan = Revisions(&inspector.baselines).plan(&declared);
+        let plan = inspector.sources.plan(&declared);
         let layouts = draft.copy.layouts(&plan, &declared.editable())?;
         if declared_in.is_none() && layouts.iter().all(|it| it.inputs.is_empty()) {
             return Err(Refusal::Elsewhere);
@@ -189,7 +188,7 @@ impl<'a> Target<'a> {
             }
             Tool::Elsewhere => (&[][..], None),
         };
-        let (renderer, plan) = Revisions(&self.inspector.baselines).renderer(&application).await?;
+        let (renderer, plan) = self.inspector.sources.renderer(&application).await?;
         let sources = (&renderer, &plan, &application.editable());
         let values = draft.copy.helm_values(sources, position, &draft.files).await?;
         Ok(values.map(|it| candidates.for_helm(&it, value_files, chart_values)).unwrap_or_default())
@@ -202,7 +201,7 @@ pub async fn rendered(
     draft: &Draft<'_>,
     known: &[ObjectRef],
 ) -> Result<Render, render::Error> {
-    let (renderer, plan) = Revisions(&inspector.baselines).renderer(application).await?;
+    let (renderer, plan) = inspector.sources.renderer(application).await?;
     let snapshot = application.editable();
     let texts = draft.copy.render((&renderer, &plan, &snapshot), &draft.files).await?;
     Render::new(texts, &snapshot.namespace, known)

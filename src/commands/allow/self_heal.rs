@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use kube::Client;
 
-use super::Reach;
+use super::ExceptionScope;
 use crate::argo::{AppName, Application, Installation, Listed};
 use crate::baselines::application_in_cluster;
 use crate::cluster::api;
@@ -27,13 +27,13 @@ impl SelfHeal {
     pub(super) async fn check(
         &mut self,
         client: &Client,
-        reach: &Reach,
+        scope: &ExceptionScope,
         installation: &Installation,
     ) -> anyhow::Result<()> {
-        if reach.selector().is_none_or(|it| it.names.is_none() && it.applications.is_none()) {
+        if scope.selector().is_none_or(|it| it.names.is_none() && it.applications.is_none()) {
             self.warnings.insert(MAY_REVERT.to_owned());
         }
-        for (kind, object) in reach.objects() {
+        for (kind, object) in scope.objects() {
             let live =
                 match api::find(client, &kind.path(&object.namespace, &object.name), api::METADATA)
                     .await

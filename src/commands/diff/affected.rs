@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use super::children::may_be_same_branch;
 use crate::argo::application::AppSource;
 use crate::argo::{Application, Snapshot};
-use crate::baselines::{OneShot, Revisions};
 use crate::commands::{Error, Inspector};
 use crate::json::text::printable;
 use crate::render::{self, LOCAL_REVISION, WorkingCopy, git_repository};
@@ -32,7 +31,7 @@ impl<'a> ChangedFiles<'a> {
         named: &[Application],
         into: Option<&'a str>,
     ) -> Result<Self, Error> {
-        let mut copy = Revisions(&inspector.baselines).working_copy(directory).await?;
+        let mut copy = inspector.sources.working_copy(directory).await?;
         for application in named {
             let mut urls =
                 Vec::from_iter(application.editable().sources.iter().filter_map(git_repository));
@@ -45,7 +44,7 @@ impl<'a> ChangedFiles<'a> {
     }
 
     pub async fn affected_applications(&self) -> Result<Vec<Application>, Error> {
-        let mut all = OneShot(&self.inspector.baselines).all_applications().await?;
+        let mut all = self.inspector.sources.all_applications().await?;
         all.retain(|it| !self.copy.own_sources(it).is_empty());
         if all.is_empty() {
             return Err(Error::NoApplicationOf(
@@ -69,7 +68,7 @@ impl<'a> ChangedFiles<'a> {
 
     /// In doubt it does, and a render then tells.
     pub async fn affects(&self, application: &Application) -> bool {
-        let plan = Revisions(&self.inspector.baselines).plan(application);
+        let plan = self.inspector.sources.plan(application);
         let layouts = self.copy.layouts(&plan, &application.editable());
         for source in self.copy.own_sources(application) {
             let is_affected = match (self.on_branch_of(application, &source).await, &layouts) {
@@ -103,7 +102,7 @@ impl<'a> ChangedFiles<'a> {
     }
 
     async fn since_fork(&self, application: &Application, source: &AppSource) -> Files {
-        let (renderer, plan) = Revisions(&self.inspector.baselines).renderer(application).await?;
+        let (renderer, plan) = self.inspector.sources.renderer(application).await?;
         let mut local = Snapshot { sources: vec![source.clone()], ..Snapshot::default() };
         let head = renderer.resolve(&plan, local.clone()).await?;
         local.sources.iter_mut().for_each(|it| LOCAL_REVISION.clone_into(&mut it.revision));

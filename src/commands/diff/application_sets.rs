@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::affected::ChangedFiles;
 use crate::argo::{Application, Glob};
-use crate::baselines::OneShot;
 use crate::commands::Inspector;
 use crate::object::ObjectRef;
 use crate::render::Manifest;
@@ -47,7 +46,7 @@ pub async fn redeclared(
         applications.extend(reached.filter_map(|it| name_for(set, it)));
     }
     if applications.is_empty() || !is_same_template {
-        let all = OneShot(&inspector.baselines).all_applications().await.unwrap_or_default();
+        let all = inspector.sources.all_applications().await.unwrap_or_default();
         applications.extend(owned_by(&all, &set.name).map(|it| it.metadata.name.clone()));
     }
     Some(SetChange { name: set.name.clone(), path: None, applications })
@@ -59,7 +58,7 @@ pub async fn reached_by(
     inspector: &Inspector,
     files: &ChangedFiles<'_>,
 ) -> (Vec<SetChange>, Option<String>) {
-    let argo = OneShot(&inspector.baselines);
+    let argo = &inspector.sources;
     let all = argo.all_applications().await.unwrap_or_default();
     let unknown =
         |cause| format!("what this change does through ApplicationSets is not known: {cause}");

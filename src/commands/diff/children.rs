@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::history::History;
 use crate::argo::application::AppSource;
 use crate::argo::{AppName, Application, Snapshot};
-use crate::baselines::{At, Revisions};
+use crate::baselines::{At, Sources};
 use crate::object::ObjectRef;
 use crate::render::{Error, LOCAL_REVISION, Manifest, Manifests, host_and_path};
 
@@ -113,10 +113,7 @@ impl<'a> Child<'a> {
     }
 
     /// Before and with the change.
-    pub async fn manifests(
-        &self,
-        revisions: Revisions<'_>,
-    ) -> Result<[Option<Manifests>; 2], Error> {
+    pub async fn manifests(&self, revisions: &Sources) -> Result<[Option<Manifests>; 2], Error> {
         let mut sides = [None, None];
         if let Some(before) = &self.before {
             sides[0] = Some(revisions.declared(before, self.shifted(before, |it| &it.base)).await?);

@@ -9,7 +9,6 @@ use serde_with::skip_serializing_none;
 use super::history::{Compared, History, Versions};
 use super::{changes, live, validity};
 use crate::argo::{AppName, Application, is_skipped};
-use crate::baselines::OneShot;
 use crate::commands::validation::Problem;
 use crate::commands::{Extent, Gap, Inspector};
 use crate::compare::{Change, Visibility};
@@ -128,7 +127,7 @@ impl Comparison {
         history: &History,
         is_live: bool,
     ) -> Self {
-        let is_here = OneShot(&inspector.baselines).deploys_here(application);
+        let is_here = inspector.baselines.deploys_here(application);
         let mut comparison = Self {
             application: name.clone(),
             parent: None,

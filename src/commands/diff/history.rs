@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::children::Child;
 use crate::argo::{Application, Snapshot};
-use crate::baselines::{At, Revisions};
+use crate::baselines::At;
 use crate::commands::{Error, Inspector};
 use crate::object::{GroupKind, ObjectRef};
 use crate::render::{Manifest, Manifests};
@@ -87,8 +87,7 @@ impl Renderer<'_> {
         if known.is_some() {
             return Ok(known);
         }
-        let manifests =
-            Revisions(&self.inspector.baselines).manifests(self.application, at).await?;
+        let manifests = self.inspector.sources.manifests(self.application, at).await?;
         Ok(manifests.map(|manifests| {
             self.held(&manifests.snapshot).unwrap_or_else(|| self.keep(manifests))
         }))
@@ -165,7 +164,8 @@ impl History {
         if let Some(proposed) = &proposed {
             let local =
                 if let Some(At::Local(directory)) = proposal { Some(directory) } else { None };
-            let fork = Revisions(&inspector.baselines)
+            let fork = inspector
+                .sources
                 .fork_point(application, &proposed.snapshot, &head.snapshot, local)
                 .await;
             let fork = fork.unwrap_or_else(|cause| {
@@ -180,9 +180,10 @@ impl History {
             base = renderer.render(At::Snapshot(&fork)).await?;
         }
         let mut base_hooks = base.clone();
-        if let Some(base) = base.as_ref().filter(|_| inspector.asks_argocd()) {
-            let own =
-                Revisions(&inspector.baselines).declared(application, base.snapshot.clone()).await;
+        if let Some(base) = base.as_ref()
+            && inspector.asks_argocd()
+        {
+            let own = inspector.sources.declared(application, base.snapshot.clone()).await;
             let own =
                 own.map_err(|cause| warnings.push(format!("hooks are not compared: {cause}")));
             base_hooks = own.ok().map(|it| Rendered::new(inspector, it));
@@ -222,7 +223,7 @@ impl History {
             Some(application) => Self::read(inspector, application, None).await?,
             None => Self::default(),
         };
-        let [base, proposed] = child.manifests(Revisions(&inspector.baselines)).await?;
+        let [base, proposed] = child.manifests(&inspector.sources).await?;
         let revisions = |it: &Option<Manifests>| it.as_ref().map(|it| it.snapshot.revisions());
         history.compared.base = revisions(&base);
         history.compared.proposed = Some(revisions(&proposed).unwrap_or_default());

@@ -11,7 +11,7 @@ use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::scan::shown;
 use crate::compare::{Change, Finding, Visibility, compare};
 use crate::json::{Document, Json};
-use crate::judge::{Standing, Subject};
+use crate::judge::{Disposition, Subject};
 use crate::kinds::Quirks;
 use crate::object::{ListKind, Lookup, Owners, Path, Segment, Shape, alias_of, resolve};
 use crate::render::Manifest;
@@ -112,11 +112,11 @@ impl LiveComparison<'_> {
             ..Item::new(finding.path.clone(), finding.change)
         };
         let hidden = inspection.drift.into_iter().filter_map(|drift| {
-            let (visibility, exception) = match drift.standing {
-                Standing::Trusted => return None,
-                Standing::Open => (Visibility::Hidden, None),
-                Standing::Exposed => (Visibility::Visible, None),
-                Standing::Excepted(grant) => (Visibility::Hidden, Some(grant)),
+            let (visibility, exception) = match drift.disposition {
+                Disposition::Trusted => return None,
+                Disposition::Open => (Visibility::Hidden, None),
+                Disposition::Exposed => (Visibility::Visible, None),
+                Disposition::Excepted(grant) => (Visibility::Hidden, Some(grant)),
             };
             Some(Item { manager: drift.manager, exception, ..item(drift.finding, visibility) })
         });

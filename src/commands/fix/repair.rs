@@ -12,7 +12,7 @@ use crate::commands::inspector::{Live, NotJudged};
 use crate::compare::Finding;
 use crate::json::Document;
 use crate::judge::author::FIX_MANAGER;
-use crate::judge::{Doubt, Obstacle, Standing, Subject};
+use crate::judge::{Disposition, Obstacle, Subject, Unsure};
 use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, starts_with_fields};
 use crate::rewrite::{self, Conflict, Saved};
@@ -21,7 +21,7 @@ use crate::rewrite::{self, Conflict, Saved};
 const ATTEMPTS: usize = 5;
 
 /// A finding, with the doubts that the user has overruled.
-pub type Planned = (Finding, BTreeSet<Doubt>);
+pub type Planned = (Finding, BTreeSet<Unsure>);
 
 /// What to do to one object.
 pub enum Task {
@@ -136,11 +136,11 @@ impl Task {
         let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
         if let Self::Remove(planned) | Self::Expose(planned, _) = self {
             let drift = inspector.inspect(live)?.drift;
-            let open = drift.iter().filter(|it| it.standing == Standing::Open);
-            let doubts: HashMap<_, _> = open.map(|it| (&it.finding, &it.doubts)).collect();
+            let open = drift.iter().filter(|it| it.disposition == Disposition::Open);
+            let unsure: HashMap<_, _> = open.map(|it| (&it.finding, &it.unsure)).collect();
             // Another writer may have taken a field over since.
             let still_holds = |(finding, known): &Planned| {
-                doubts.get(finding).is_some_and(|now| now.is_subset(known))
+                unsure.get(finding).is_some_and(|now| now.is_subset(known))
             };
             if !planned.iter().all(still_holds) {
                 return Err(Failure::Outdated);

@@ -89,16 +89,18 @@ fn entry(record: &Record, finding: Finding) -> Option<Entry> {
         count: record.count.unwrap_or(1),
         state: State::after(decision),
         excused: false,
-        exception: Grant::deserialize(&record.exception)
-            .ok()
-            .filter(|_| decision != Decision::Denied),
+        exception: if decision == Decision::Denied {
+            None
+        } else {
+            Grant::deserialize(&record.exception).ok()
+        },
         ended: None,
     })
 }
 
 /// Whether `KIND` or `KIND/NAME` names `object`. With no cluster to ask, a kind goes by its name or its plural.
 pub fn is_named(object: &ObjectRef, target: &str) -> bool {
-    let (kinds, name) = target.split_once('/').unwrap_or((target, &object.name));
+    let (mut kinds, name) = crate::commands::targets::split(target);
     let kind = object.kind.to_lowercase();
     let names = [
         format!("{kind}s"),
@@ -110,5 +112,5 @@ pub fn is_named(object: &ObjectRef, target: &str) -> bool {
         let (word, group) = word.split_once('.').unwrap_or((word, object.group()));
         group == object.group() && names.contains(&word.to_lowercase())
     };
-    name == object.name && kinds.split(',').any(is_its_kind)
+    name.is_none_or(|it| it == object.name) && kinds.any(is_its_kind)
 }

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::input::File;
 use super::{ByName, Files};
+use crate::admission::POD_NAME;
 use crate::argo::{LAST_APPLIED, TRACKING_ID, annotation, read_manifest};
 use crate::compare::BOOKKEEPING;
 use crate::json::Document;
 use crate::object::{FieldSet, ObjectRef, as_written};
-use crate::webhook::POD_NAME;
 
 /// Who makes the edit, where two manifests are given.
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ const NO_MANAGED_FIELDS: &str = "The old manifest has no managedFields, so all o
     Get it with `kubectl get --show-managed-fields`, or pass --baseline.";
 
 /// An AdmissionReview, and what there is to say about how it was made up.
-pub type Made = (Value, Option<&'static str>);
+pub type SyntheticReview = (Value, Option<&'static str>);
 
 /// An update for each object in both files, and a delete or a create for each in only one.
 pub fn reviews(
@@ -39,7 +39,7 @@ pub fn reviews(
     new: &File,
     editor: &Editor,
     files: &mut Files,
-) -> anyhow::Result<Vec<Made>> {
+) -> anyhow::Result<Vec<SyntheticReview>> {
     let ((before, _), (after, positions)) = (objects(old)?, objects(new)?);
     let mut after: Vec<_> = after.into_iter().map(Some).collect();
     let (mut reviews, mut has_pair) = (Vec::new(), false);

@@ -21,7 +21,7 @@ const MAX_NAMED: usize = 5;
 /// One entry of `applications`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Covered {
+pub struct ApplicationCoverage {
     pub name: AppName,
     /// `None` if the Application cannot be read, or is known only by its objects' marks.
     pub listed: Option<usize>,
@@ -32,7 +32,7 @@ pub struct Covered {
     pub oldest_edit: Option<Timestamp>,
 }
 
-impl Covered {
+impl ApplicationCoverage {
     pub fn with(&self, severity: Severity) -> usize {
         self.severities.get(&severity).copied().unwrap_or(0)
     }
@@ -58,14 +58,14 @@ pub struct Elsewhere {
 
 /// The managed objects that a walk has met.
 #[derive(Default)]
-pub(super) struct Met {
+pub(super) struct Visited {
     /// Those that were judged, or passed over on purpose.
     keys: HashSet<u64>,
     /// How many were judged, for each Application whose objects were met at all.
     pub judged: BTreeMap<AppName, usize>,
 }
 
-impl Met {
+impl Visited {
     pub fn add(&mut self, object: &ObjectRef) {
         self.keys.insert(listing_key(
             object.group(),
@@ -95,15 +95,15 @@ impl Scan {
         &mut self,
         selection: &Selection,
         inventories: &[Arc<Inventory>],
-        met: &Met,
+        visited: &Visited,
     ) {
         let mut covered: BTreeMap<_, _> =
-            met.judged.iter().map(|(name, judged)| (name, (None, *judged))).collect();
+            visited.judged.iter().map(|(name, judged)| (name, (None, *judged))).collect();
         for inventory in inventories.iter().filter(|it| selection.scope.includes(&it.name)) {
             let listed: Vec<_> =
                 inventory.resources.iter().filter(|it| selection.includes(it)).collect();
             // Its marks show where it deploys, whatever that cluster is called.
-            let is_met = met.judged.contains_key(&inventory.name);
+            let is_met = visited.judged.contains_key(&inventory.name);
             if is_met || (inventory.is_here && !listed.is_empty()) {
                 covered.entry(&inventory.name).or_default().0 = Some(listed.len());
                 self.not_scanned.extend(
@@ -111,7 +111,7 @@ impl Scan {
                         .scope
                         .labels
                         .is_empty()
-                        .then(|| missed(inventory, &listed, met))
+                        .then(|| missed(inventory, &listed, visited))
                         .flatten(),
                 );
             } else if !inventory.is_here && !listed.is_empty() {
@@ -136,7 +136,7 @@ impl Scan {
             let count = |severity| {
                 (severity, drift.iter().filter(|it| it.finding.severity == severity).count())
             };
-            Covered {
+            ApplicationCoverage {
                 name: name.clone(),
                 listed,
                 judged,
@@ -154,17 +154,17 @@ impl Scan {
         &mut self,
         selection: &Selection,
         inventories: &[Arc<Inventory>],
-        met: &Met,
+        visited: &Visited,
     ) {
         let here: Vec<_> = inventories
             .iter()
-            .filter(|it| it.is_here || met.judged.contains_key(&it.name))
+            .filter(|it| it.is_here || visited.judged.contains_key(&it.name))
             .collect();
         let known: HashSet<_> =
             here.iter().filter(|it| !it.resources.is_empty()).map(|it| &it.name).collect();
         if here.is_empty()
             || !selection.scope.targets.is_empty()
-            || !met.judged.keys().all(|name| known.contains(name))
+            || !visited.judged.keys().all(|name| known.contains(name))
         {
             return;
         }
@@ -185,8 +185,9 @@ impl Scan {
 }
 
 /// What Argo CD itself calls out of sync may not exist yet, and hides nothing.
-fn missed(inventory: &Inventory, listed: &[&Resource], met: &Met) -> Option<Gap> {
-    let missed: Vec<_> = listed.iter().filter(|it| !met.has(it) && !it.is_out_of_sync()).collect();
+fn missed(inventory: &Inventory, listed: &[&Resource], visited: &Visited) -> Option<Gap> {
+    let missed: Vec<_> =
+        listed.iter().filter(|it| !visited.has(it) && !it.is_out_of_sync()).collect();
     let mut names: Vec<_> = missed
         .iter()
         .take(MAX_NAMED)

@@ -60,7 +60,10 @@ impl<'a> Program<'a> {
             ..AllowRule::default()
         };
         // A `*` in the name would become a wildcard in the rule.
-        let rules = by_kind.into_iter().filter(|_| !manager.is_empty() && !manager.contains('*'));
+        if manager.is_empty() || manager.contains('*') {
+            by_kind.clear();
+        }
+        let rules = by_kind.into_iter();
         Self {
             manager,
             findings: found.len(),

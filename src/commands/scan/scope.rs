@@ -1,9 +1,8 @@
 //! Which objects a scan is about.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use crate::argo::AppName;
 use crate::cluster::{ApiKind, Discovery};
+use crate::commands::targets::{self, Target};
 use crate::commands::{Error, Extent, Gap};
 use crate::object::{ObjectRef, group_of};
 
@@ -67,28 +66,20 @@ impl Scope {
 
     /// What the targets name, with nothing twice.
     fn named(&self, kinds: &Discovery) -> Result<Vec<Part>, Error> {
-        let mut by_kind = BTreeMap::new();
-        for target in &self.targets {
-            let (words, name) = match target.split_once('/') {
-                Some((words, name)) => (words, Some(name.to_owned())),
-                None => (target.as_str(), None),
-            };
-            for word in words.split(',') {
-                let kind = kinds.find(word)?;
-                if name.is_some() && kind.namespaced && self.namespace.is_empty() {
-                    return Err(Error::NameWithoutNamespace(target.clone()));
-                }
-                let (_, names) =
-                    by_kind.entry(kind.group_kind()).or_insert((kind, BTreeSet::new()));
-                names.insert(name.clone());
-            }
-        }
         let mut parts = Vec::new();
-        for (kind, mut names) in by_kind.into_values() {
-            if names.contains(&None) {
-                names = [None].into();
+        for Target { kind, names } in targets::resolve(&self.targets, kinds)? {
+            match names.first() {
+                None => parts.push(Part { kind, name: None }),
+                Some(name) if kind.namespaced && self.namespace.is_empty() => {
+                    return Err(Error::NameWithoutNamespace(format!(
+                        "{}/{name}",
+                        kind.name.to_lowercase()
+                    )));
+                }
+                Some(_) => parts.extend(
+                    names.into_iter().map(|name| Part { kind: kind.clone(), name: Some(name) }),
+                ),
             }
-            parts.extend(names.into_iter().map(|name| Part { kind: kind.clone(), name }));
         }
         Ok(parts)
     }

@@ -4,10 +4,9 @@ use futures::{StreamExt, stream};
 use http::StatusCode;
 use indicatif::ProgressBar;
 
-use super::coverage::Met;
+use super::coverage::Visited;
 use super::scope::Part;
 use super::{Scan, Selection};
-use crate::baselines::OneShot;
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Pages};
 use crate::commands::inspector::NotJudged;
@@ -19,7 +18,7 @@ use crate::object::ObjectRef;
 
 const KINDS_AT_ONCE: usize = 12;
 
-pub struct Walk<'a> {
+pub struct ClusterScan<'a> {
     pub inspector: &'a Inspector,
     pub selection: &'a Selection,
     pub progress: &'a ProgressBar,
@@ -31,16 +30,16 @@ pub struct Walk<'a> {
 #[derive(Default)]
 struct KindResult {
     scan: Scan,
-    met: Met,
+    visited: Visited,
 }
 
-impl Walk<'_> {
+impl ClusterScan<'_> {
     pub async fn run(&self) -> Result<Scan, Error> {
         let Selection { scope, parts, unavailable } = self.selection;
         self.progress.inc_length(parts.len() as u64);
         let mut results =
             stream::iter(parts).map(|part| self.part(part)).buffer_unordered(KINDS_AT_ONCE);
-        let (mut scan, mut met, mut forbidden) = (Scan::default(), Met::default(), 0);
+        let (mut scan, mut visited, mut forbidden) = (Scan::default(), Visited::default(), 0);
         while let Some((part, result, outcome)) = results.next().await {
             match outcome {
                 Err(ApiError::Refused { code: StatusCode::BAD_REQUEST, message })
@@ -56,18 +55,20 @@ impl Walk<'_> {
                 _ => {}
             }
             scan.absorb(result.scan);
-            met.absorb(result.met);
+            visited.absorb(result.visited);
             self.progress.inc(1);
         }
         if scope.targets.is_empty() && forbidden > 0 && forbidden == parts.len() {
             return Err(Error::NoRights(scope.namespace.clone()));
         }
-        let inventories = OneShot(&self.inspector.baselines).inventories();
+        let inventories = self.inspector.survey.inventories();
         scan.not_scanned.extend_from_slice(unavailable);
-        scan.drop_idle_gaps(self.selection, &inventories, &met);
-        scan.cover(self.selection, &inventories, &met);
-        let absent = scope.applications.iter().find(|name| !met.judged.contains_key(name));
-        if let Some(name) = absent.filter(|_| scan.not_scanned.is_empty()) {
+        scan.drop_idle_gaps(self.selection, &inventories, &visited);
+        scan.cover(self.selection, &inventories, &visited);
+        let absent = scope.applications.iter().find(|name| !visited.judged.contains_key(name));
+        if let Some(name) = absent
+            && scan.not_scanned.is_empty()
+        {
             let Some(elsewhere) = scan.elsewhere.iter().find(|it| it.name == *name) else {
                 return Err(Error::UnknownApplication(name.clone(), scope.namespace.clone()));
             };
@@ -75,7 +76,7 @@ impl Walk<'_> {
             scan.not_scanned
                 .push(Gap::new(Extent::Application { application: name.clone() }, reason));
         }
-        for application in met.judged.into_keys() {
+        for application in visited.judged.into_keys() {
             let shortfall = self.inspector.shortfall(&application);
             scan.not_scanned.extend(
                 shortfall.map(|reason| Gap::new(Extent::Application { application }, reason)),
@@ -152,15 +153,15 @@ impl Walk<'_> {
         if !self.selection.scope.includes(&subject.application) {
             return Ok(());
         }
-        result.met.judged.entry(subject.application.clone()).or_default();
+        result.visited.judged.entry(subject.application.clone()).or_default();
         if self.inspector.is_disabled(&subject, item) {
-            result.met.add(&subject.object);
+            result.visited.add(&subject.object);
             result.scan.disabled += 1;
             return Ok(());
         }
         let (live, inspection) = self.inspector.admit(item, subject).await?;
-        result.met.add(&live.subject.object);
-        *result.met.judged.entry(live.subject.application.clone()).or_default() += 1;
+        result.visited.add(&live.subject.object);
+        *result.visited.judged.entry(live.subject.application.clone()).or_default() += 1;
         result.scan.add(&live, live.shape()?, inspection, self.with_values);
         Ok(())
     }

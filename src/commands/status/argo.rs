@@ -8,9 +8,9 @@ use kube::Client;
 
 use super::{Check, State};
 use crate::argo::{Flags, Tracking};
-use crate::baselines::{Config, OneShot, installation_in_cluster};
+use crate::baselines::{Config, installation_in_cluster};
 use crate::cluster::Discovery;
-use crate::commands::scan::{Scope, Walk};
+use crate::commands::scan::{ClusterScan, Scope};
 use crate::commands::{Error, Extent, Inspector, Setup, listed};
 use crate::json::text::counted;
 use crate::render;
@@ -76,12 +76,12 @@ async fn coverage(client: &Client, report: &Report) -> Result<Vec<Check>, Error>
         Ok(0) | Err(render::Error::NoApplications) => return Ok(Vec::new()),
         outcome => outcome?,
     };
-    let inventories = OneShot(&inspector.baselines).inventories();
+    let inventories = inspector.survey.inventories();
     let resources = || inventories.iter().filter(|it| it.is_here).flat_map(|it| &it.resources);
     selection.parts.retain(|part| {
         resources().any(|it| it.kind == part.kind.name && it.group == part.kind.group())
     });
-    let scan = Walk {
+    let scan = ClusterScan {
         inspector: &inspector,
         selection: &selection,
         progress: &ProgressBar::hidden(),

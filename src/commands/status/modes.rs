@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Check;
 use super::registration::Registration;
-use crate::commands::{read_labels, read_resources};
+use crate::cluster::{read_labels, read_resources};
 use crate::object::Labels;
 use crate::policy::{MODE_LABEL, Mode, Policies, Readiness, ResourceKind, Settings};
 use crate::webhook::probe::Report;
@@ -113,27 +113,30 @@ impl<'a> Modes<'a> {
         checks: &mut Vec<Check>,
     ) -> Vec<NamespaceMode> {
         let mut modes = Vec::new();
-        for (name, labels) in namespaces.iter().filter(|_| !registration.is_absent()) {
-            let label = Mode::of_namespace(labels).unwrap_or_else(|error| {
+        if !registration.is_absent() {
+            for (name, labels) in namespaces.iter() {
+                let label = Mode::of_namespace(labels).unwrap_or_else(|error| {
                 let remedy = format!("It counts as unset: kubectl label namespace {name} --overwrite {MODE_LABEL}=MODE");
                 checks.push(Check::problem("modes", format!("namespace {name}: {error}"), remedy));
                 None
             });
-            let (mode, source) = if registration.guards(labels) {
-                self.of_namespace(name, labels, label, now)
-            } else {
-                if label.is_some_and(|mode| mode > Mode::Disabled) {
-                    let detail =
-                        format!("namespace {name} has a mode, but is excluded from the webhook");
-                    checks.push(Check::warning(
-                        "modes",
-                        detail,
-                        "See the chart's webhook.excludedNamespaces.",
-                    ));
-                }
-                ("excluded", "namespaceSelector")
-            };
-            modes.push(NamespaceMode { name: name.clone(), mode, source: source.to_owned() });
+                let (mode, source) = if registration.guards(labels) {
+                    self.of_namespace(name, labels, label, now)
+                } else {
+                    if label.is_some_and(|mode| mode > Mode::Disabled) {
+                        let detail = format!(
+                            "namespace {name} has a mode, but is excluded from the webhook"
+                        );
+                        checks.push(Check::warning(
+                            "modes",
+                            detail,
+                            "See the chart's webhook.excludedNamespaces.",
+                        ));
+                    }
+                    ("excluded", "namespaceSelector")
+                };
+                modes.push(NamespaceMode { name: name.clone(), mode, source: source.to_owned() });
+            }
         }
         modes
     }

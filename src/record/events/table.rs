@@ -48,7 +48,7 @@ pub(super) struct Write {
     pub name: Option<String>,
     pub count: u64,
     /// How much of `count` is lost if the call fails.
-    pub news: u64,
+    pub pending: u64,
     pub last_seen: Timestamp,
 }
 
@@ -110,7 +110,7 @@ impl Table {
                 event: Arc::clone(&series.event),
                 name: series.name.clone(),
                 count: series.count,
-                news: series.count - series.settled,
+                pending: series.count - series.settled,
                 last_seen: series.last_seen,
             }),
             Some((_, series)) => Err(series.due),

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::render::Error;
-use crate::render::source::Place;
+use crate::render::source::PreparedSource;
 use crate::render::tree::files_below;
 
 const KIND: &str = "DriftlockValues";
@@ -17,7 +17,7 @@ const KIND: &str = "DriftlockValues";
 pub struct Probe(PathBuf);
 
 impl Probe {
-    pub fn add(place: &mut Place) -> Result<Self, Error> {
+    pub fn add(place: &mut PreparedSource) -> Result<Self, Error> {
         static KEY: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r"\.Values\.([A-Za-z0-9_.]*[A-Za-z0-9_])").ok());
         place.mark_dirty();

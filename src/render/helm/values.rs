@@ -11,7 +11,7 @@ use crate::argo::application::Helm;
 use crate::render::Error;
 use crate::render::environment::Environment;
 use crate::render::error::named;
-use crate::render::source::{Place, Render, referenced};
+use crate::render::source::{PreparedSource, Render, referenced};
 use crate::render::tree::{Scratch, Tree, files_below};
 
 pub struct Inputs<'a> {
@@ -56,7 +56,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Reads those that lie beside the chart.
-    pub fn read_own(&mut self, render: Render<'_>, place: &Place) -> Result<(), Error> {
+    pub fn read_own(&mut self, render: Render<'_>, place: &PreparedSource) -> Result<(), Error> {
         for input in self.all.iter_mut().filter(|it| referenced(render.snapshot, it.path).is_none())
         {
             let path = self.environment.expand(input.path);

@@ -6,39 +6,47 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::rules::Resources;
-use crate::argo::EXPOSED;
 use crate::object::{Labels, NAMESPACE_NAME_LABEL};
 use crate::policy::Rewrites;
 use crate::webhook::configurations::{Configuration, Registered};
 
 pub const VALIDATE: &str = "validate.driftlock.dev";
-/// For namespaces that need [`Rewrites::All`], and for exposed objects.
+/// For namespaces that need [`Rewrites::All`].
 pub const MUTATE: &str = "mutate.driftlock.dev";
 /// For namespaces that need [`Rewrites::Creates`]. It is apart so that their updates match nothing.
 pub const CREATES: &str = "mutate-creates.driftlock.dev";
+/// For exposed objects in any namespace. The chart selects them by their label.
+pub const EXPOSED: &str = "mutate-exposed.driftlock.dev";
 
 /// With this annotation, the chart leaves the rules to the guard.
 const MANAGED: &str = "driftlock.dev/managed-rules";
+
+/// Release 0.2.0 gave exposed objects no label. It listed their namespaces in this annotation, and
+/// picked them out there with this match condition.
 const EXPOSED_IN: &str = "driftlock.dev/exposed-in";
-const CONDITION: &str = "needs-a-rewrite";
-/// Keeps the condition below the API server's limit on an expression.
-const MAX_IN_CONDITION: usize = 1000;
+const EXPOSED_IN_CONDITION: &str = "needs-a-rewrite";
 
 /// Some namespaces. Those yet to be created are in the second kind of set, and not in the first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Namespaces {
+enum NamespaceSet {
     Only(BTreeSet<String>),
     AllBut(BTreeSet<String>),
 }
 
-impl Namespaces {
+impl NamespaceSet {
     const NONE: Self = Self::Only(BTreeSet::new());
+    const ALL: Self = Self::AllBut(BTreeSet::new());
 
-    fn with(&self, exposed: &Exposed) -> Self {
-        match (self, exposed) {
-            (_, Exposed::Anywhere) => Self::AllBut(BTreeSet::new()),
-            (Self::Only(names), Exposed::In(more)) => Self::Only(names | more),
-            (Self::AllBut(names), Exposed::In(more)) => Self::AllBut(names - more),
+    /// With the namespaces that 0.2.0 has listed in `mutating`, so that its exposures still end well.
+    fn with_listed(&self, mutating: &Configuration) -> Self {
+        let Some(text) = mutating.metadata.annotations.get(EXPOSED_IN) else {
+            return self.clone();
+        };
+        match (self, serde_json::from_str::<BTreeSet<String>>(text)) {
+            (Self::Only(names), Ok(listed)) => Self::Only(names | &listed),
+            (Self::AllBut(names), Ok(listed)) => Self::AllBut(names - &listed),
+            // It is `*`.
+            (_, Err(_)) => Self::ALL,
         }
     }
 
@@ -47,215 +55,108 @@ impl Namespaces {
             Self::Only(names) => ("In", names),
             Self::AllBut(names) => ("NotIn", names),
         };
-        (!names.is_empty())
-            .then(|| json!({"key": NAMESPACE_NAME_LABEL, "operator": operator, "values": names}))
-    }
-
-    /// The CEL for a request in one of them, or about an exposed object.
-    fn or_exposed(&self) -> Option<String> {
-        let (not, names) = match self {
-            // The mark of a cluster-scoped object may name any of them.
-            Self::Only(names) if !names.is_empty() => ("", names | &[String::new()].into()),
-            Self::Only(names) => ("", names.clone()),
-            Self::AllBut(names) => ("!", names.clone()),
-        };
-        (names.len() <= MAX_IN_CONDITION).then(|| {
-            format!(
-                "{not}(request.?namespace.orValue('') in {}) || [oldObject, object].exists(o, \
-                 o != null && o.?metadata.?annotations[?'{EXPOSED}'].hasValue())",
-                json!(names)
-            )
-        })
+        if names.is_empty() {
+            return None;
+        }
+        Some(json!({"key": NAMESPACE_NAME_LABEL, "operator": operator, "values": names}))
     }
 }
 
-/// The namespaces that each of the two webhooks has work in.
-pub struct Needs {
-    all: Namespaces,
-    creates: Namespaces,
+/// The namespaces that [`MUTATE`] and [`CREATES`] have work in.
+pub struct Coverage {
+    all: NamespaceSet,
+    creates: NamespaceSet,
 }
 
-impl Needs {
+impl Coverage {
     pub fn new(
         rewrites: impl Fn(&str, &Labels) -> Rewrites,
         namespaces: &BTreeMap<String, Arc<Labels>>,
     ) -> Self {
-        let usual = rewrites("", &Labels::new());
-        let each = Vec::from_iter(namespaces.iter().map(|(name, it)| (name, rewrites(name, it))));
-        let needing = |wanted| {
-            let unusual = each.iter().filter(|(_, it)| (*it == wanted) != (usual == wanted));
-            let names = unusual.map(|(name, _)| (*name).clone()).collect();
-            if usual == wanted { Namespaces::AllBut(names) } else { Namespaces::Only(names) }
+        let of_new_namespace = rewrites("", &Labels::new());
+        let needing = |wanted: Rewrites| {
+            let mut with = BTreeSet::new();
+            let mut without = BTreeSet::new();
+            for (name, labels) in namespaces {
+                if rewrites(name, labels) == wanted {
+                    with.insert(name.clone());
+                } else {
+                    without.insert(name.clone());
+                }
+            }
+            if of_new_namespace == wanted {
+                NamespaceSet::AllBut(without)
+            } else {
+                NamespaceSet::Only(with)
+            }
         };
         Self { all: needing(Rewrites::All), creates: needing(Rewrites::Creates) }
     }
 }
 
-/// Where there may be exposed objects. The empty name stands for the cluster-scoped ones.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Exposed {
-    In(BTreeSet<String>),
-    Anywhere,
-}
-
-impl Exposed {
-    /// Keeps the annotation below the API server's limit.
-    pub const MAX_LISTED: usize = 2000;
-
-    /// What the annotation says. One that cannot be read rules out no namespace.
-    pub fn listed_in(configuration: &Configuration) -> Option<Self> {
-        let text = configuration.metadata.annotations.get(EXPOSED_IN)?;
-        Some(serde_json::from_str(text).map_or(Self::Anywhere, Self::In))
+/// The strategic merge patch for `mutating` at `version`, unless it is as it should be.
+pub fn rules_patch(
+    coverage: &Coverage,
+    validating: &Configuration,
+    mutating: &Configuration,
+    version: &str,
+    resources: &Resources,
+) -> Option<Value> {
+    if !mutating.metadata.annotations.contains_key(MANAGED) {
+        return None;
     }
-
-    /// A new configuration has had one change at most, its `caBundle`. An older one without a list
-    /// has served a guard that kept none.
-    pub fn of(configuration: &Configuration, last_known: Option<Self>) -> Self {
-        let is_new = configuration.metadata.generation <= 2;
-        let unknown = if is_new { Self::In(BTreeSet::new()) } else { Self::Anywhere };
-        Self::listed_in(configuration).or(last_known).unwrap_or(unknown)
-    }
-
-    pub fn contains(&self, namespace: &str) -> bool {
-        match self {
-            Self::In(names) => names.contains(namespace),
-            Self::Anywhere => true,
+    let guarded = validating.webhook(VALIDATE)?;
+    // Switching the first webhook off is enough for all three.
+    let (creates, exposed) = if mutating.webhook(MUTATE)?.off_switch().is_some() {
+        (NamespaceSet::NONE, NamespaceSet::NONE)
+    } else {
+        (coverage.creates.clone(), NamespaceSet::ALL)
+    };
+    let mut changes = Vec::new();
+    for (name, namespaces, operations) in [
+        (MUTATE, coverage.all.with_listed(mutating), &["CREATE", "UPDATE"][..]),
+        (CREATES, creates, &["CREATE"]),
+        (EXPOSED, exposed, &["UPDATE"]),
+    ] {
+        let rules =
+            if namespaces == NamespaceSet::NONE { Vec::new() } else { resources.rules(operations) };
+        if let Some(live) = mutating.webhook(name) {
+            changes.extend(webhook_patch(live, &rules, &namespaces, guarded));
         }
     }
-
-    pub fn keep(&mut self, exists: impl Fn(&str) -> bool, more: &BTreeSet<String>) {
-        if let Self::In(names) = self {
-            names.retain(|name| exists(name));
-            names.extend(more.iter().cloned());
-            if names.len() > Self::MAX_LISTED {
-                *self = Self::Anywhere;
-            }
-        }
+    if changes.is_empty() {
+        return None;
     }
-
-    fn to_annotation(&self) -> String {
-        match self {
-            Self::In(names) => json!(names).to_string(),
-            Self::Anywhere => "*".to_owned(),
-        }
-    }
+    let order = Vec::from_iter(mutating.webhooks.iter().map(|it| json!({"name": it.name})));
+    Some(
+        json!({"metadata": {"resourceVersion": version}, "$setElementOrder/webhooks": order, "webhooks": changes}),
+    )
 }
 
-pub struct Plan<'a> {
-    pub needs: Needs,
-    pub exposed: &'a Exposed,
-    pub validating: &'a Configuration,
-}
+/// A webhook stays out of the namespaces that the validating one, `guarded`, stays out of.
+fn webhook_patch(
+    live: &Registered,
+    rules: &[Value],
+    namespaces: &NamespaceSet,
+    guarded: &Registered,
+) -> Option<Value> {
+    let labels = &guarded.namespace_selector.match_labels;
+    let inherited = guarded.namespace_selector.match_expressions.iter().flatten();
+    let requirements =
+        Vec::from_iter(inherited.map(|it| json!(it)).chain(namespaces.requirement()));
 
-impl Plan<'_> {
-    /// The strategic merge patch for `mutating` at `version`, unless it is as it should be.
-    pub fn patch(
-        &self,
-        mutating: &Configuration,
-        version: &str,
-        resources: &Resources,
-    ) -> Option<Value> {
-        let main = mutating.webhook(MUTATE)?;
-        let mut patch = json!({"metadata": {"resourceVersion": version}});
-        if !is_managed(mutating) {
-            // After a rollback the rules are the chart's own, and nobody would update the rest.
-            patch["metadata"]["annotations"] = json!({EXPOSED_IN: null});
-            let webhook = json!({"name": MUTATE, "matchConditions": [condition_patch(None)]});
-            patch["webhooks"] = json!([webhook]);
-            return condition_of(main).map(|_| patch);
-        }
-        let guarded = self.validating.webhook(VALIDATE)?;
-        let covered = self.needs.all.with(self.exposed);
-        let condition = self.needs.all.or_exposed().filter(|_| covered != self.needs.all);
-        // One switch is enough for both.
-        let creates =
-            if main.off_switch().is_some() { &Namespaces::NONE } else { &self.needs.creates };
-        let wanted = [
-            Wanted::new(MUTATE, &covered, resources.rules(&["CREATE", "UPDATE"]), guarded)
-                .under(condition),
-            Wanted::new(CREATES, creates, resources.rules(&["CREATE"]), guarded),
-        ];
-        let changes = Vec::from_iter(
-            wanted.iter().filter_map(|wanted| wanted.patch(mutating.webhook(wanted.name)?)),
-        );
-        if changes.is_empty() && Exposed::listed_in(mutating).as_ref() == Some(self.exposed) {
-            return None;
-        }
-        patch["metadata"]["annotations"] = json!({EXPOSED_IN: self.exposed.to_annotation()});
-        if !changes.is_empty() {
-            patch["$setElementOrder/webhooks"] =
-                mutating.webhooks.iter().map(|it| json!({"name": it.name})).collect();
-            patch["webhooks"] = changes.into();
-        }
-        Some(patch)
+    let selector = &live.namespace_selector;
+    let live_requirements = selector.match_expressions.as_deref().unwrap_or_default();
+    let selects_alike =
+        json!(live_requirements) == json!(requirements) && selector.match_labels == *labels;
+    let has_condition = live.match_conditions.iter().any(|it| it.name == EXPOSED_IN_CONDITION);
+    if json!(live.rules) == json!(rules) && (rules.is_empty() || selects_alike) && !has_condition {
+        return None;
     }
-}
-
-/// The guard's part of one webhook.
-struct Wanted {
-    name: &'static str,
-    rules: Vec<Value>,
-    requirements: Vec<Value>,
-    labels: Option<BTreeMap<String, String>>,
-    condition: Option<String>,
-}
-
-impl Wanted {
-    /// It stays out of the namespaces that the validating webhook, `guarded`, stays out of.
-    fn new(
-        name: &'static str,
-        within: &Namespaces,
-        rules: Vec<Value>,
-        guarded: &Registered,
-    ) -> Self {
-        let selector = &guarded.namespace_selector;
-        let requirements = selector.match_expressions.iter().flatten().map(|it| json!(it));
-        Self {
-            name,
-            rules: if *within == Namespaces::NONE { Vec::new() } else { rules },
-            requirements: requirements.chain(within.requirement()).collect(),
-            labels: selector.match_labels.clone(),
-            condition: None,
-        }
-    }
-
-    fn under(self, condition: Option<String>) -> Self {
-        Self { condition, ..self }
-    }
-
-    fn patch(&self, live: &Registered) -> Option<Value> {
-        let selector = &live.namespace_selector;
-        let requirements = selector.match_expressions.as_deref().unwrap_or_default();
-        let selects_alike =
-            json!(requirements) == json!(self.requirements) && selector.match_labels == self.labels;
-        let is_done = json!(live.rules) == json!(self.rules)
-            && (self.rules.is_empty() || selects_alike)
-            && condition_of(live) == self.condition.as_deref();
-        (!is_done).then(|| {
-            json!({
-                "name": self.name,
-                "rules": self.rules,
-                "namespaceSelector": {
-                    "$patch": "replace", "matchExpressions": self.requirements, "matchLabels": self.labels,
-                },
-                "matchConditions": [condition_patch(self.condition.as_deref())],
-            })
-        })
-    }
-}
-
-pub fn is_managed(mutating: &Configuration) -> bool {
-    mutating.metadata.annotations.contains_key(MANAGED)
-}
-
-fn condition_of(webhook: &Registered) -> Option<&str> {
-    let own = webhook.match_conditions.iter().find(|it| it.name == CONDITION);
-    own.map(|it| it.expression.as_str())
-}
-
-fn condition_patch(expression: Option<&str>) -> Value {
-    match expression {
-        Some(expression) => json!({"name": CONDITION, "expression": expression}),
-        None => json!({"name": CONDITION, "$patch": "delete"}),
-    }
+    Some(json!({
+        "name": live.name,
+        "rules": rules,
+        "namespaceSelector": {"$patch": "replace", "matchExpressions": requirements, "matchLabels": labels},
+        "matchConditions": [{"name": EXPOSED_IN_CONDITION, "$patch": "delete"}],
+    }))
 }

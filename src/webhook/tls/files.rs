@@ -47,7 +47,9 @@ async fn follow<const N: usize>(
                 Ok(())
             });
             let error = outcome.err().map(|error| error.to_string());
-            if let Some(error) = error.as_ref().filter(|_| error != told) {
+            if error != told
+                && let Some(error) = &error
+            {
                 warn!(files = ?paths, error, "keeping the earlier certificate");
             }
             told = error;

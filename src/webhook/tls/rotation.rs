@@ -19,7 +19,7 @@ const NEXT: [&str; 3] = ["next-ca.crt", "next-tls.crt", "next-tls.key"];
 const PREVIOUS_CA: &str = "previous-ca.crt";
 
 /// What certificates to make.
-pub struct Terms {
+pub struct CertificateSpec {
     pub names: Vec<String>,
     /// They are replaced when a third of this is left.
     pub validity: SignedDuration,
@@ -74,7 +74,7 @@ impl Keyring {
     /// `published_for` how long it has seen this bundle in every webhook configuration.
     pub fn successor(
         &self,
-        terms: &Terms,
+        terms: &CertificateSpec,
         serving: Option<&Generation>,
         published_for: Option<Duration>,
         now: Timestamp,

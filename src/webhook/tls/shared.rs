@@ -13,7 +13,7 @@ use serde_json::json;
 use tracing::{info, warn};
 
 use super::authority::Generation;
-use super::rotation::{Keyring, Terms};
+use super::rotation::{CertificateSpec, Keyring};
 use super::{Tls, TlsError};
 use crate::cluster::{ApiError, Mirror, Watched, Watches, api};
 use crate::webhook::configurations::{Configuration, Configurations, Kind, patch};
@@ -25,7 +25,7 @@ pub struct Shared {
     pub namespace: String,
     pub secret: String,
     pub configurations: Configurations,
-    pub terms: Terms,
+    pub terms: CertificateSpec,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +44,7 @@ enum Failure {
 pub fn keep_shared(tls: &Arc<Tls>, watches: &Watches, shared: Shared) {
     let object = Watched::in_namespace("", "v1", &shared.namespace, "secrets");
     let object = object.named(&shared.secret).required();
-    let keeper = Keeper {
+    let rotator = CertificateRotator {
         tls: Arc::clone(tls),
         client: watches.client().clone(),
         secret: Mirror::new(watches, object, |it| Some(Keyring::of_secret(it))),
@@ -53,10 +53,10 @@ pub fn keep_shared(tls: &Arc<Tls>, watches: &Watches, shared: Shared) {
         published: None,
     };
     tls.set_distrust(Some("its CA is not published yet".to_owned()));
-    tokio::spawn(keeper.run());
+    tokio::spawn(rotator.run());
 }
 
-struct Keeper {
+struct CertificateRotator {
     tls: Arc<Tls>,
     client: Client,
     shared: Shared,
@@ -66,13 +66,15 @@ struct Keeper {
     published: Option<(Keyring, Instant)>,
 }
 
-impl Keeper {
+impl CertificateRotator {
     async fn run(mut self) {
         let mut told = None;
         loop {
             self.secret.latest.mark_unchanged();
             let failure = self.step().await.err().map(|failure| failure.to_string());
-            if let Some(error) = failure.as_ref().filter(|_| failure != told) {
+            if let Some(error) = failure.as_ref()
+                && failure != told
+            {
                 warn!(error, "cannot keep the certificates");
             }
             told = failure;

@@ -4,14 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::authority::Generation;
-use super::rotation::{Keyring, Terms};
+use super::rotation::{CertificateSpec, Keyring};
 use super::{Identity, TlsError};
 use crate::json::Document;
 
 const OVERLAP: Duration = Duration::from_mins(10);
 
-fn terms() -> Terms {
-    Terms {
+fn terms() -> CertificateSpec {
+    CertificateSpec {
         names: vec!["guard.tools.svc".into(), "127.0.0.1".into()],
         validity: SignedDuration::from_hours(90 * 24),
         overlap: OVERLAP,

@@ -137,16 +137,13 @@ fn an_exposed_object_alone_gets_the_second_call_and_a_replace_of_the_configurati
     await_calls(&release, 1);
     crate::scan::add_key(cluster, app, &git[0], "debug");
     alice.driftlock(&["fix", "-n", &app.namespace, "--expose", "--yes"]).success();
-    let expected = json!([app.namespace]).to_string();
-    let listed =
-        || mutating(&release)["metadata"]["annotations"]["driftlock.dev/exposed-in"].take();
-    assert_eq!(listed(), expected, "before fix has returned");
+    let label = || app.live(&git[0])["metadata"]["labels"]["driftlock.dev/exposed"].take();
+    assert_eq!(label(), "true", "before fix has returned");
 
     let url = format!("webhook.url=https://127.0.0.1:{}", release.balancer.port);
     let chart = helm_template(&[&url, PATIENT]);
     let fresh = chart.iter().find(|it| it["kind"] == "MutatingWebhookConfiguration").unwrap();
     cluster.kubectl_on(&["replace"], std::slice::from_ref(fresh)).success();
-    wait_until("the list", || listed() == expected);
     replica.process.signal("TERM");
     replica.process.wait();
     let _replica = release.start(&[]);
@@ -157,6 +154,7 @@ fn an_exposed_object_alone_gets_the_second_call_and_a_replace_of_the_configurati
     await_calls(&release, 1);
     app.sync(&git);
     assert_eq!(app.live(&git[0])["data"], Value::Null);
+    assert_eq!(label(), Value::Null);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use super::release::{CONFIGURATIONS, FAIL_CLOSED, Release, Replica, SECRET, is_denial};
+use super::release::{FAIL_CLOSED, Release, Replica, SECRET, is_denial};
 use super::stored;
 use crate::support::{
     App, Client, Output, Scratch, SyncMode, manifests, repository, run, wait_until,
@@ -97,7 +97,8 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     let git = [json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "empty"}})];
     audited.sync(&git);
     crate::scan::add_key(cluster, &audited, &git[0], "debug");
-    run_released(&release.alice, &["fix", "-n", &audited.namespace, "--expose", "--yes"]).success();
+    let expose = ["fix", "-n", &audited.namespace, "--expose", "--yes", "--include-unknown"];
+    run_released(&release.alice, &expose).success();
     let operators = format!("{}?fieldManager=operator", audited.path_of(&git[0]));
     cluster.merge_patch(&operators, &json!({"data": {"token": "keep"}})).success();
 
@@ -130,17 +131,11 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     };
     await_exposure();
 
-    // And back, as the changelog says.
-    cluster.kubectl(&["delete", "mutatingwebhookconfiguration", "driftlock"]).success();
+    // And back.
     release.helm(&["rollback", "driftlock"]).success();
     let _old = start_released(&release, &[]);
     replicas.into_iter().map(stop).for_each(drop);
     await_exposure();
-    let mutating = cluster.get(&format!("{}/driftlock", CONFIGURATIONS[1])).text;
-    assert!(
-        !mutating.contains("exposed-in") && !mutating.contains("needs-a-rewrite"),
-        "{mutating}"
-    );
     assert!(before == certificates(), "a rollback keeps the certificates");
 }
 

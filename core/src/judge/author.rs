@@ -1,0 +1,50 @@
+//! Who wrote something. The guard, the scan, `fix`, `adopt` and the history all ask here.
+//!
+//! [`of_request`] answers for a write, by its user, its Pod and its field manager. [`Authors`]
+//! answers for the fields of a live object, by its managedFields and the history.
+
+mod account;
+mod field;
+mod manager;
+mod reason;
+mod request;
+mod sync;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use serde::{Deserialize, Serialize};
+
+pub use account::is_interface;
+pub use field::{Authors, FieldAuthor};
+pub use manager::{FIX_MANAGER, Manager, status_writers};
+pub use reason::{PodLookup, Reason};
+pub use request::{Requester, of_request};
+pub use sync::is_whole_sync;
+pub use workload::{Workload, is_deployed_by_argo};
+
+/// The kinds of writer. A wrong guess must be cheap, so a program is never denied, and only a
+/// person's field is ever exposed or removed by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Author {
+    /// A sync, a prune or a dry run of Argo CD's.
+    Sync,
+    /// One of Kubernetes' own controllers, or of the platform's that runs it.
+    Kubernetes,
+    /// A program that has a controller's rights on the object, or writes its status.
+    Controller,
+    /// The Pod of a lasting workload, writing with no person's tool.
+    Program,
+    /// A user, or a tool or interface that people edit with.
+    Person,
+    /// Anything else, such as a pipeline's Pod.
+    Unknown,
+}
+
+impl Author {
+    /// Whether its writes pass in every mode, unless a policy has `controllers: Judge`.
+    pub fn is_program(self) -> bool {
+        matches!(self, Self::Controller | Self::Program)
+    }
+}

@@ -1,0 +1,145 @@
+//! Argo CD's API, and the user's login there. It is read with a token that needs only `applications, get`.
+
+mod config;
+mod connection;
+mod list;
+pub mod login;
+mod port_forward;
+mod stream;
+mod tls;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::argo::{AppName, Application, IgnoreRules, Instance, Tracking, TrackingMethod};
+use crate::render::{Error, Plan};
+pub use config::{ArgocdConfig, Content, api_url};
+use connection::HttpClient;
+
+pub struct Argocd(HttpClient);
+
+pub struct Settings {
+    /// Its namespace is empty if Argo CD does not tell it.
+    pub instance: Instance,
+    pub rules: IgnoreRules,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Argocd {
+    pub fn new(config: ArgocdConfig, timeout: Duration) -> Result<Self, Error> {
+        HttpClient::new(config, timeout).map(Self)
+    }
+
+    /// The settings route answers 200 to a bad token, and only leaves fields out. So may the list.
+    pub async fn settings(&self) -> Result<Settings, Error> {
+        const EXPECTED: &str = "its settings";
+        let settings: Map<String, Value> = self.0.get(&["settings"], &[], EXPECTED).await?;
+        if !settings.contains_key("appLabelKey") {
+            return Err(Error::Nonsense(EXPECTED));
+        }
+        let home = settings.get("controllerNamespace").and_then(Value::as_str);
+        let overrides = settings.get("resourceOverrides");
+        if home.is_none() && overrides.is_none() {
+            return Err(Error::Token);
+        }
+        // With anonymous access on, a bad token gets the settings too, and another role's Applications.
+        if self.0.has_token() {
+            let user = self.0.get::<Value>(&["session", "userinfo"], &[], "a session").await;
+            if user.is_ok_and(|user| user.get("loggedIn") != Some(&Value::Bool(true))) {
+                return Err(Error::Token);
+            }
+        }
+        let text = |key| settings.get(key).and_then(Value::as_str).filter(|it| !it.is_empty());
+        let tracking = Tracking {
+            method: text("trackingMethod").and_then(TrackingMethod::named),
+            label: text("appLabelKey").map(str::to_owned),
+            installation_id: text("installationID").map(str::to_owned),
+        };
+        Ok(Settings {
+            instance: Instance {
+                namespace: home.unwrap_or_default().to_owned(),
+                may_be_version_2: tracking.method.is_none(),
+                tracking,
+                ..Instance::default()
+            },
+            rules: overrides.map(IgnoreRules::from_overrides).unwrap_or_default(),
+        })
+    }
+
+    pub async fn application(&self, name: &AppName) -> Result<Application, Error> {
+        const EXPECTED: &str = "an Application";
+        let query = Vec::from_iter(name.namespace().map(|it| ("appNamespace", it.to_owned())));
+        match self.0.get::<Application>(&["applications", name.name()], &query, EXPECTED).await {
+            Ok(application) if application.metadata.name.is_empty() => {
+                Err(Error::Nonsense(EXPECTED))
+            }
+            // Argo CD does not tell the two apart.
+            Err(Error::Forbidden | Error::Status { status: 404, .. }) => {
+                Err(Error::UnknownApplication(name.clone()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Checks the token, and returns every Application that it may read.
+    pub async fn applications(&self) -> Result<Vec<Application>, Error> {
+        self.settings().await?;
+        self.list(Vec::new(), |all, text| all.extend(serde_json::from_str(text).ok())).await
+    }
+
+    pub async fn application_sets(&self) -> Result<Vec<Value>, Error> {
+        let mut list: Value = self.0.get(&["applicationsets"], &[], "ApplicationSets").await?;
+        let items = list.get_mut("items").and_then(Value::as_array_mut);
+        Ok(items.map(std::mem::take).unwrap_or_default())
+    }
+
+    /// The live objects of an Application, as Argo CD last saw them.
+    pub async fn nodes(&self, application: &Application) -> Result<Vec<Node>, Error> {
+        #[derive(Deserialize)]
+        struct Tree {
+            nodes: Option<Vec<Node>>,
+        }
+        let path = ["applications", &application.metadata.name, "resource-tree"];
+        let query = [("appNamespace", application.metadata.namespace.clone())];
+        Ok(self.0.get::<Tree>(&path, &query, "a tree of objects").await?.nodes.unwrap_or_default())
+    }
+
+    /// The manifests of Argo CD's last comparison. Asking it to render a revision instead would
+    /// put the result into the cache that its next sync reads.
+    pub async fn compared(&self, plan: &Plan) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Answer {
+            items: Option<Vec<Item>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Item {
+            target_state: Option<String>,
+        }
+        let path = ["applications", plan.name.name(), "managed-resources"];
+        let query =
+            [("appNamespace", plan.namespace.clone()), ("fields", "items.targetState".to_owned())];
+        let answer: Answer = self.0.get(&path, &query, "a list of manifests").await?;
+        let items = answer.items.unwrap_or_default();
+        let has_objects = !items.is_empty();
+        let targets = items.into_iter().filter_map(|item| item.target_state);
+        let targets: Vec<_> = targets.filter(|target| target != "null").collect();
+        // A comparison that fails reaches the cache a moment before the Application's status.
+        if has_objects && targets.is_empty() {
+            return Err(Error::Unresolved);
+        }
+        Ok(targets)
+    }
+}

@@ -1,0 +1,255 @@
+//! The user's logins to Argo CD, read as the `argocd` program reads them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use anyhow::{Context as _, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+
+use super::{api_url, port_forward};
+use crate::argocd::{ArgocdConfig, Content};
+use crate::json::text::printable;
+use crate::json::yaml;
+
+/// The address that `argocd login --port-forward` stores.
+const FORWARDED: &str = "port-forward";
+
+/// `argocd`'s config file. It has no `Debug`, since it holds tokens.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct File {
+    current_context: String,
+    contexts: Option<Vec<Context>>,
+    servers: Option<Vec<Server>>,
+    users: Option<Vec<User>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Context {
+    name: String,
+    server: String,
+    user: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Server {
+    #[serde(rename = "server")]
+    address: String,
+    insecure: bool,
+    plain_text: bool,
+    core: bool,
+    grpc_web_root_path: String,
+    certificate_authority_data: String,
+    client_certificate_data: String,
+    client_certificate_key_data: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct User {
+    name: String,
+    auth_token: String,
+}
+
+/// One server, with the token that was issued for it.
+#[derive(Clone, Default)]
+pub struct Login {
+    server: Server,
+    token: String,
+    /// The flags of `ARGOCD_OPTS`, which only the login that `argocd` would use gets.
+    options: HashMap<String, String>,
+}
+
+/// The one that `argocd` would use, and then its other contexts, unless something has named one.
+pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
+    let options = options(&variable("ARGOCD_OPTS").unwrap_or_default())?;
+    let file = read_file(options.get("config").map(PathBuf::from).or_else(default_file))?;
+    let mut contexts = Vec::from_iter(
+        file.contexts.iter().flatten().filter(|it| context.is_none_or(|name| it.name == name)),
+    );
+    ensure!(
+        context.is_none() || !contexts.is_empty(),
+        "argocd has no context named {:?}",
+        context.unwrap_or_default()
+    );
+    contexts.sort_by_key(|it| it.name != file.current_context);
+    let mut stored: Vec<_> = contexts.into_iter().filter_map(|it| file.login(it)).collect();
+    let setting = |flag: &str, name| options.get(flag).cloned().or_else(|| variable(name));
+    let is_forwarded = options.get("port-forward").is_some_and(|it| it == "true")
+        || options.contains_key("port-forward-namespace");
+    let named = if is_forwarded {
+        Some(FORWARDED.to_owned())
+    } else if context.is_none() {
+        setting("server", "ARGOCD_SERVER")
+    } else {
+        None
+    };
+    if let Some(address) = named {
+        // `argocd` would send its current context's token there, whichever server issued that.
+        let own = stored.into_iter().find(|it| it.server.address == address);
+        stored = vec![own.unwrap_or(Login {
+            server: Server { address, ..Server::default() },
+            ..Login::default()
+        })];
+    }
+    if let Some(first) = stored.first_mut() {
+        first.token = setting("auth-token", "ARGOCD_AUTH_TOKEN").unwrap_or(first.token.clone());
+        first.options = options;
+    }
+    stored.retain(|it| {
+        !it.server.core && !it.is_on("core") && (it.server.address != FORWARDED || is_forwarded)
+    });
+    Ok(stored)
+}
+
+/// `ARGOCD_AUTH_TOKEN`, for when nothing else says which server it is for.
+pub fn bare_token() -> Option<Content> {
+    variable("ARGOCD_AUTH_TOKEN").map(|it| Content::Bytes(it.into()))
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|it| !it.is_empty())
+}
+
+/// A flag without a value is `true`.
+fn options(text: &str) -> anyhow::Result<HashMap<String, String>> {
+    let mut words = shlex::split(text)
+        .context("ARGOCD_OPTS has a quote that is not closed")?
+        .into_iter()
+        .peekable();
+    let mut options = HashMap::new();
+    while let Some(word) = words.next() {
+        let flag = word.strip_prefix("--").context("ARGOCD_OPTS has a word that is no flag")?;
+        let (name, value) = match flag.split_once('=') {
+            Some((name, value)) => (name, value.to_owned()),
+            None => (flag, words.next_if(|it| !it.starts_with("--")).unwrap_or("true".to_owned())),
+        };
+        options.insert(name.to_owned(), value);
+    }
+    Ok(options)
+}
+
+fn default_file() -> Option<PathBuf> {
+    let home = env::home_dir();
+    let legacy = home.as_ref().map(|it| it.join(".argocd")).filter(|it| it.exists());
+    let base = variable("XDG_CONFIG_HOME").map(PathBuf::from).or(home.map(|it| it.join(".config")));
+    Some(
+        variable("ARGOCD_CONFIG_DIR")
+            .map(PathBuf::from)
+            .or(legacy)
+            .or(base.map(|it| it.join("argocd")))?
+            .join("config"),
+    )
+}
+
+fn read_file(path: Option<PathBuf>) -> anyhow::Result<File> {
+    let path = path.unwrap_or_default();
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let document = yaml::read_documents(&bytes)
+        .with_context(|| path.display().to_string())?
+        .into_iter()
+        .next();
+    // serde's own message may quote a token.
+    document
+        .map_or(Ok(File::default()), File::deserialize)
+        .map_err(|_| anyhow!("{} is not a config file of argocd", path.display()))
+}
+
+impl File {
+    fn login(&self, context: &Context) -> Option<Login> {
+        let server = self.servers.iter().flatten().find(|it| it.address == context.server)?.clone();
+        let user = self.users.iter().flatten().find(|it| it.name == context.user);
+        Some(Login {
+            server,
+            token: user.map(|it| it.auth_token.clone()).unwrap_or_default(),
+            ..Login::default()
+        })
+    }
+}
+
+impl Login {
+    /// Its server, fit to print.
+    pub fn title(&self) -> String {
+        printable(self.server.address.rsplit('@').next().unwrap_or_default()).into_owned()
+    }
+
+    /// Whether it is for the host and port of `config`.
+    pub fn is_for(&self, config: &ArgocdConfig) -> bool {
+        self.url(&self.server.address).is_ok_and(|it| it.origin() == config.url.origin())
+    }
+
+    fn is_on(&self, flag: &str) -> bool {
+        self.options.get(flag).is_some_and(|it| it == "true")
+    }
+
+    fn url(&self, address: &str) -> anyhow::Result<reqwest::Url> {
+        let scheme = match () {
+            () if address.contains("://") => "",
+            () if self.server.plain_text || self.is_on("plaintext") => "http://",
+            () => "https://",
+        };
+        let root =
+            self.options.get("grpc-web-root-path").unwrap_or(&self.server.grpc_web_root_path);
+        api_url(&format!("{scheme}{}/{}", address.trim_end_matches('/'), root.trim_matches('/')))
+            .map_err(|cause| anyhow!(cause))
+    }
+
+    /// Starts the port forward, if it needs one.
+    pub async fn connect(&self) -> anyhow::Result<ArgocdConfig> {
+        let is_forwarded = self.server.address == FORWARDED;
+        let address = if is_forwarded {
+            port_forward::start(
+                self.options.get("port-forward-namespace"),
+                variable("ARGOCD_SERVER_NAME"),
+            )
+            .await?
+            .to_string()
+        } else {
+            self.server.address.clone()
+        };
+        let pem = |flag: &str, data: &str| match self.options.get(flag) {
+            Some(file) => {
+                fs::read(file).with_context(|| format!("cannot read the file of --{flag}"))
+            }
+            None => BASE64_STANDARD
+                .decode(data)
+                .ok()
+                .context("a certificate in argocd's config is not base64"),
+        };
+        let given = |bytes: Vec<u8>| Some(bytes).filter(|it| !it.trim_ascii().is_empty());
+        let certificate = pem("client-crt", &self.server.client_certificate_data)?;
+        let key = pem("client-crt-key", &self.server.client_certificate_key_data)?;
+        Ok(ArgocdConfig {
+            url: self.url(&address)?,
+            token: given(self.token.clone().into()).map(Content::Bytes),
+            ca: given(pem("server-crt", &self.server.certificate_authority_data)?)
+                .map(Content::Bytes),
+            identity: given([certificate, key].join(&b'\n')),
+            headers: headers(self.options.get("header").map_or("", String::as_str))?,
+            is_insecure: self.server.insecure || self.is_on("insecure") || is_forwarded,
+        })
+    }
+}
+
+/// `argocd` reads them as one line of CSV.
+fn headers(text: &str) -> anyhow::Result<HeaderMap> {
+    let header = |field: &str| {
+        let (name, value) = field.split_once(':')?;
+        let mut value = HeaderValue::from_str(value.trim()).ok()?;
+        value.set_sensitive(true);
+        Some((HeaderName::from_bytes(name.trim().as_bytes()).ok()?, value))
+    };
+    let mut lines =
+        csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records();
+    let line = lines.next().unwrap_or_else(|| Ok(csv::StringRecord::new())).ok();
+    line.and_then(|line| line.iter().map(header).collect())
+        .context("--header in ARGOCD_OPTS takes NAME:VALUE")
+}

@@ -1,0 +1,162 @@
+//! Chooses a command's source of baselines: the one that flags name, or else the user's own login.
+
+use std::time::Duration;
+
+use crate::argocd::ArgocdConfig;
+use crate::argocd::login::{self, Login, logins};
+use crate::baselines::{Config, Located, SourceConfig, locate};
+use crate::cluster::Discovery;
+use crate::cluster::connection::Connection;
+use crate::commands::listed;
+use crate::json::text::printable;
+
+/// For a login that nobody asked for by name: its server may be behind a VPN that is down.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub const RENDERED_HERE: &str = "Baseline: Git, rendered here.";
+const APPLIED: &str = "Baseline: what Argo CD last applied.";
+
+/// What the user has said about the baseline, beside the source's own flags.
+pub struct BaselineRequest {
+    pub only_applied: bool,
+    /// The one context of the `argocd` program to try.
+    pub argocd_context: Option<String>,
+}
+
+/// The cluster to find among an Argo CD's destinations.
+#[derive(Clone, Copy)]
+pub struct ThisCluster<'a> {
+    pub connection: &'a Connection,
+    pub kinds: &'a Discovery,
+    pub namespace: &'a str,
+}
+
+impl ThisCluster<'_> {
+    async fn locate(self, argocd: &ArgocdConfig, timeout: Duration) -> anyhow::Result<Located> {
+        let Connection { client, names, namespace, .. } = self.connection;
+        let namespace = if self.namespace.is_empty() { namespace } else { self.namespace };
+        Ok(locate(argocd.clone(), timeout, (client, self.kinds), names, namespace).await?)
+    }
+}
+
+/// Which baseline is in use.
+pub struct Chosen {
+    pub sentence: String,
+    /// Why the user's login gave none. The sentence says that too.
+    pub login_failure: Option<String>,
+}
+
+impl From<String> for Chosen {
+    fn from(sentence: String) -> Self {
+        Self { sentence, login_failure: None }
+    }
+}
+
+impl BaselineRequest {
+    /// Completes `config`, and says which baseline that is.
+    pub async fn choose(
+        &self,
+        config: &mut Config,
+        here: ThisCluster<'_>,
+    ) -> anyhow::Result<Chosen> {
+        config.aliases.clone_from(&here.connection.names);
+        match &mut config.source {
+            source if self.only_applied => {
+                *source = SourceConfig::Applied;
+                Ok(format!("{APPLIED} For Git itself, leave out --baseline applied.").into())
+            }
+            SourceConfig::Git(_) => Ok(RENDERED_HERE.to_owned().into()),
+            SourceConfig::Argocd(argocd) => {
+                self.add_token(argocd).await?;
+                if config.clusters.is_empty() {
+                    // A failure shows again when the Applications are read.
+                    config.clusters = here
+                        .locate(argocd, config.timeout)
+                        .await
+                        .map(|it| it.here)
+                        .unwrap_or_default();
+                }
+                Ok(format!("Baseline: Git, from the Argo CD at {}.", argocd.url.authority()).into())
+            }
+            SourceConfig::Applied => self.use_login(config, here).await,
+        }
+    }
+
+    /// Gives `--argocd-url` the login for that very server, unless it has a token already.
+    async fn add_token(&self, argocd: &mut ArgocdConfig) -> anyhow::Result<()> {
+        if argocd.token.is_some() {
+            return Ok(());
+        }
+        let logins = logins(self.argocd_context.as_deref())?;
+        match logins.iter().find(|it| it.is_for(argocd)) {
+            Some(login) => {
+                let own = login.connect().await?;
+                let url =
+                    if argocd.url.path() == "/" { own.url.clone() } else { argocd.url.clone() };
+                *argocd = ArgocdConfig { url, ca: argocd.ca.take().or(own.ca.clone()), ..own };
+            }
+            None if logins.is_empty() => argocd.token = login::bare_token(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn use_login(
+        &self,
+        config: &mut Config,
+        here: ThisCluster<'_>,
+    ) -> anyhow::Result<Chosen> {
+        let (logins, mut failure) = match logins(self.argocd_context.as_deref()) {
+            Err(error) if self.argocd_context.is_some() => return Err(error),
+            Err(error) => {
+                (Vec::new(), Some(format!("Your argocd login cannot be read: {error:#}")))
+            }
+            Ok(logins) => (logins, None),
+        };
+        for login in &logins {
+            match try_login(login, config, here).await {
+                Ok(()) => {
+                    return Ok(format!(
+                        "Baseline: Git, from the Argo CD at {}, by your argocd login.",
+                        login.title()
+                    )
+                    .into());
+                }
+                Err(error) => drop(failure.get_or_insert(format!(
+                    "Your login to {} was not used: {error:#}",
+                    login.title()
+                ))),
+            }
+        }
+        let why = failure.as_ref().map(|it| format!(" {}.", printable(it))).unwrap_or_default();
+        let sentence = format!("{APPLIED}{why} For Git itself, run `argocd login` or pass --git.");
+        Ok(Chosen { sentence, login_failure: failure })
+    }
+}
+
+async fn try_login(
+    login: &Login,
+    config: &mut Config,
+    here: ThisCluster<'_>,
+) -> anyhow::Result<()> {
+    let argocd = login.connect().await?;
+    if config.takes_any_login {
+        config.source = SourceConfig::Argocd(argocd);
+        return Ok(());
+    }
+    let Located { here: mut found, others } =
+        here.locate(&argocd, LOGIN_TIMEOUT.min(config.timeout)).await?;
+    if !config.clusters.is_empty() {
+        let is_there = |name: &String| found.contains(name) || others.contains(name);
+        found =
+            if config.clusters.iter().any(is_there) { config.clusters.clone() } else { Vec::new() };
+    }
+    anyhow::ensure!(!found.is_empty() || !others.is_empty(), "it shows you no Applications");
+    anyhow::ensure!(
+        !found.is_empty(),
+        "its Applications deploy to {}. If one of those is this cluster, name it with --argocd-cluster",
+        listed(others.iter().map(String::as_str))
+    );
+    (config.source, config.clusters) = (SourceConfig::Argocd(argocd), found);
+    Ok(())
+}
