@@ -93,7 +93,7 @@ lint: ## Check formatting, clippy's lints, the dependencies, the scripts, the wo
 	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 	@PATH="$$(scripts/tools.sh cargo-deny)" && cargo deny --locked check licenses bans sources
 	@PATH="$$(scripts/tools.sh actionlint shellcheck)" && actionlint && \
-	awk '/^```/ { inside = /yaml/; next } inside' docs/pull-requests.md | actionlint -stdin-filename docs/pull-requests.md -
+	awk '/^```/ { inside = /yaml/; next } inside' docs/guides/pull-requests.md | actionlint -stdin-filename docs/guides/pull-requests.md -
 	@PATH="$$(scripts/tools.sh opa)" && opa check --strict benches && opa fmt --fail --diff benches
 
 # The programs come first, so that a missing one shows before minutes of compiling.

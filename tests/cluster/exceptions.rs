@@ -192,7 +192,7 @@ fn allow_warns_of_self_heal() {
 #[test]
 fn the_runbooks_snippet_works_with_the_charts_role_and_not_with_the_policy_editors() {
     let shop = enforcing("snippet");
-    let runbook = std::fs::read_to_string(repository("docs/incidents.md")).unwrap();
+    let runbook = std::fs::read_to_string(repository("docs/guides/incident.md")).unwrap();
     let mut blocks = runbook.split("```").filter_map(|block| block.strip_prefix("sh\n"));
     let snippet = blocks.find(|block| block.contains("kind: DriftException")).unwrap();
     let snippet = snippet.replace("-n shop", &format!("-n {}", shop.namespace));

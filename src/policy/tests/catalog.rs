@@ -10,7 +10,7 @@ fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
     let entries = crate::policy::catalog::entries().unwrap();
     let enable = entries.iter().map(|entry| entry.name.clone()).collect();
     with_catalog(&Switches { enable, ..Switches::default() });
-    let docs = include_str!("../../../docs/policy.md");
+    let docs = include_str!("../../../docs/reference/policy.md");
     for entry in entries {
         assert!(entry.sources.iter().any(|url| url.starts_with("https://")), "{}", entry.name);
         let components = entry.rules.iter().filter_map(|rule| rule.users.as_ref()).flatten();
@@ -20,7 +20,7 @@ fn every_catalog_entry_compiles_cites_a_source_and_is_pinned() {
         }
         let state = if entry.opt_in.is_some() { "off" } else { "on" };
         let row = format!("| `{}` | {state} |", entry.name);
-        assert!(docs.contains(&row), "docs/policy.md lacks {row}");
+        assert!(docs.contains(&row), "docs/reference/policy.md lacks {row}");
     }
 }
 

@@ -73,7 +73,7 @@ fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
 
 /// The patches of the `kubectl patch` commands below `heading` in the operations manual.
 fn documented_patches(heading: &str) -> Vec<Value> {
-    let manual = std::fs::read_to_string(repository("docs/operations.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/guides/operations.md")).unwrap();
     let (_, section) = manual.split_once(heading).unwrap();
     let patches = section.split("-p '").skip(1).take(2);
     patches.map(|rest| serde_json::from_str(rest.split_once('\'').unwrap().0).unwrap()).collect()
