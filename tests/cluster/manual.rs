@@ -2,20 +2,27 @@
 //!
 //! Each page starts from a freshly synced namespace `shop`, with Alice at the keyboard. A `yaml`
 //! block whose first line is `# NAME` is a file in her directory, where `shop` is a clone.
+//! The guard keeps a history, as in a default install.
 
 use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::manifests::{config_map, deployment};
 use crate::support::{
-    App, Cluster, Guard, Options, Repo, Scratch, SyncMode, User, await_rewrites, repository, run,
-    tool, wait_until,
+    App, Client, Cluster, Guard, Options, Repo, Scratch, SyncMode, User, await_rewrites,
+    repository, run, tool, wait_until,
 };
 
 const SHOP: &str = "shop";
+
+/// The line with which a page has a program write, since Alice is known to be a person.
+const OPERATOR_WRITES: &str =
+    "# token-operator, which runs as a Deployment, adds a key to configmap/settings";
 
 struct Stage {
     cluster: Cluster,
@@ -24,6 +31,7 @@ struct Stage {
     /// Its namespace's mode tells when the guard has caught up with the labels.
     barrier: App,
     repo: Repo,
+    operator: Client,
 }
 
 impl Stage {
@@ -54,7 +62,8 @@ impl Stage {
             .merge_patch(&cluster.path_of(&crate::scan::application(&app)), &application)
             .success();
         let barrier = App::new(&cluster, &cluster.namespace("barrier"), SyncMode::Server);
-        Self { cluster, app, git, barrier, repo }
+        let operator = token_operator(&cluster);
+        Self { cluster, app, git, barrier, repo, operator }
     }
 
     fn clear(&self) {
@@ -81,19 +90,29 @@ impl Stage {
         }
     }
 
-    fn run(&self, line: &str, folder: &Scratch) -> String {
+    /// Waits until the guard has written all that it has seen. It gathers requests for a second.
+    fn wait_for_history(&self, guard: &Guard) {
+        let histories = "/apis/driftlock.dev/v1alpha1/drifthistories";
+        let stored = || self.cluster.get(histories).json()["items"].take();
+        wait_until("the history", || {
+            let before = stored();
+            std::thread::sleep(Duration::from_millis(1600));
+            guard.metric("driftlock_history_waiting_entries", &[]) < 1.0 && stored() == before
+        });
+    }
+
+    fn run(&self, guard: &Guard, line: &str, folder: &Scratch) -> String {
         if line == "argocd app sync shop >/dev/null" {
             self.app.sync(&self.git);
             return String::new();
         }
-        if line.starts_with("driftlock log") {
-            wait_until("the history", || {
-                let stored = self
-                    .cluster
-                    .kubectl(&["-n", SHOP, "get", "drifthistories", "-o=yaml"])
-                    .success();
-                ["state: live", "by: edit"].iter().all(|it| stored.contains(it))
-            });
+        if line == OPERATOR_WRITES {
+            let settings = self.app.path_of(&config_map("settings"));
+            self.operator.merge_patch(&settings, &json!({"data": {"token": "abc"}})).success();
+            return String::new();
+        }
+        if line.starts_with("driftlock ") {
+            self.wait_for_history(guard);
         }
         let alice = std::fs::read(self.cluster.user(User::Alice).kubeconfig).unwrap();
         let mut kubeconfig: Value = serde_json::from_slice(&alice).unwrap();
@@ -120,7 +139,7 @@ impl Stage {
     }
 
     /// `page`, with what its commands print today.
-    fn replay(&self, page: &str) -> String {
+    fn replay(&self, guard: &Guard, page: &str) -> String {
         self.wait_for_labels();
         let (folder, mut lines, mut replayed) = (Scratch::new(), page.lines(), String::new());
         self.repo.git(&["clone", &self.repo.url(), &folder.join(SHOP)]);
@@ -137,7 +156,7 @@ impl Stage {
                 match text.strip_prefix("$ ") {
                     _ if line != "```console" => writeln!(replayed, "{text}").unwrap(),
                     Some(command) => {
-                        write!(replayed, "{text}\n{}", self.run(command, &folder)).unwrap();
+                        write!(replayed, "{text}\n{}", self.run(guard, command, &folder)).unwrap();
                     }
                     None => {}
                 }
@@ -146,6 +165,30 @@ impl Stage {
         }
         replayed
     }
+}
+
+/// A Deployment's Pod that may patch the ConfigMaps of `shop`, and nothing else.
+fn token_operator(cluster: &Cluster) -> Client {
+    let (home, name) = ("operators", "token-operator");
+    cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": home}})).success();
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["patch"]}]);
+    cluster.grant(&format!("system:serviceaccount:{home}:{name}"), SHOP, &rules);
+    cluster.pod(home, name, "example.com/token-operator:1").with_user_agent(name)
+}
+
+/// The Markdown files in `directory` and below it.
+fn pages_in(directory: &Path) -> Vec<PathBuf> {
+    let mut pages = Vec::new();
+    for entry in std::fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            pages.extend(pages_in(&path));
+        } else if path.extension().is_some_and(|it| it == "md") {
+            pages.push(path);
+        }
+    }
+    pages.sort();
+    pages
 }
 
 fn commit_as_yaml(repo: &Repo, [web, settings]: &[Value; 2]) -> String {
@@ -164,21 +207,19 @@ fn timeless(page: &str) -> String {
 #[test]
 fn the_commands_in_the_docs_print_what_the_docs_show() {
     let stage = Stage::new();
-    let docs = std::fs::read_dir(repository("docs")).unwrap().map(|it| it.unwrap().path());
-    let docs = docs.filter(|it| it.extension().is_some_and(|it| it == "md"));
+    let mut files = pages_in(&repository("docs"));
+    files.push(repository("README.md"));
     let (mut stale, mut pages) = (Vec::new(), 0);
-    for file in docs.chain([repository("README.md")]) {
+    for file in files {
         let page = std::fs::read_to_string(&file).unwrap();
         if !page.contains("```console") {
             continue;
         }
         pages += 1;
         stage.clear();
-        // The history follows a moment behind, so only its own page has one.
-        let retention = if file.ends_with("history.md") { "30d" } else { "0s" };
-        let guard = Guard::start(&stage.cluster, &["--history-retention", retention]);
+        let guard = Guard::start(&stage.cluster, &[]);
         guard.register_with(None, &[]);
-        let replayed = stage.replay(&page);
+        let replayed = stage.replay(&guard, &page);
         let [shown, printed] = [&page, &replayed].map(|it| timeless(it));
         if shown != printed && std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
             std::fs::write(&file, replayed).unwrap();
