@@ -8,6 +8,7 @@ mod support;
 mod chart;
 mod command_line;
 mod dist;
+mod docs;
 mod edits;
 mod recorded;
 mod review;
