@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build crds schemas edits docs manifests tools test test-outputs soak fuzz bench interop lint stage demo playground
+.PHONY: help build crds schemas edits docs manifests tools check wasm test test-outputs soak fuzz bench interop lint stage demo playground
 .PHONY: image test-image archive dist test-dist test-upgrade
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
@@ -7,7 +7,7 @@ TEST_PROGRAMS := $(PROGRAMS) prometheus
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
 
 # The commit of the last release.
-RELEASED := f7927b3
+RELEASED := 81f4cb3
 
 # What `make image` and `make dist` build. See docs/releases.md.
 PROFILE ?= release
@@ -21,7 +21,7 @@ build: ## Build target/debug/driftlock
 	cargo build --locked
 
 crds: ## Regenerate the chart's CRDs from the Rust types
-	DRIFTLOCK_REGENERATE=1 cargo test --locked --lib policy::crds
+	DRIFTLOCK_REGENERATE=1 cargo test --locked --package driftlock-core --lib policy::crds
 
 schemas: ## Add what the API server at hand serves to the tables of built-in kinds
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
@@ -37,6 +37,15 @@ manifests: ## Regenerate deploy/driftlock.yaml from the chart
 
 tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into .tools/
 	@scripts/tools.sh $(TEST_PROGRAMS) >/dev/null
+
+check: ## Run the lints and the tests that need no cluster
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	@PATH="$$(scripts/tools.sh git helm kustomize kubectl openssl)" && export PATH && \
+	cargo test --locked --no-fail-fast --lib --test offline
+
+wasm: ## Build the core for WebAssembly, which shows that it does no I/O
+	scripts/wasm-cargo.sh build --locked --package driftlock-core
 
 test: ## Run all tests, those on a real control plane included
 	@$(WITH_TOOLS) cargo test --locked --no-fail-fast
@@ -93,7 +102,7 @@ lint: ## Check formatting, clippy's lints, the dependencies, the scripts, the wo
 	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 	@PATH="$$(scripts/tools.sh cargo-deny)" && cargo deny --locked check licenses bans sources
 	@PATH="$$(scripts/tools.sh actionlint shellcheck)" && actionlint && \
-	awk '/^```/ { inside = /yaml/; next } inside' docs/pull-requests.md | actionlint -stdin-filename docs/pull-requests.md -
+	awk '/^```/ { inside = /yaml/; next } inside' docs/guides/pull-requests.md | actionlint -stdin-filename docs/guides/pull-requests.md -
 	@PATH="$$(scripts/tools.sh opa)" && opa check --strict benches && opa fmt --fail --diff benches
 
 # The programs come first, so that a missing one shows before minutes of compiling.

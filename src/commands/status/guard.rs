@@ -127,9 +127,9 @@ pub async fn check_report(
         "baselines",
         report.baseline_problems.iter().cloned(),
         &format!("from the source `{}`", report.baseline_source),
-        "The guard falls back meanwhile. Its log has the details; see docs/sources.md.",
+        "The guard falls back meanwhile. Its log has the details; see docs/reference/sources.md.",
     ));
-    let remedy = "docs/sources.md says what each source cannot know.";
+    let remedy = "docs/reference/sources.md says what each source cannot know.";
     checks.extend(
         (report.baseline_notes.iter()).map(|note| Check::warning("baselines", note, remedy)),
     );

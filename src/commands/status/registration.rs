@@ -23,7 +23,7 @@ impl Registration {
     pub async fn read(client: &Client, now: Timestamp, checks: &mut Vec<Check>) -> Self {
         let validating = read_webhooks(client, Webhook::Validate, now, checks).await;
         if validating.as_ref().is_some_and(Vec::is_empty) {
-            let remedy = "Install the chart: see docs/install.md.";
+            let remedy = "Install the chart: see docs/guides/install.md.";
             checks.push(Check::problem(
                 "validating",
                 "validate.driftlock.dev is not registered",
@@ -99,7 +99,7 @@ async fn read_webhooks(
 fn check(title: &'static str, configuration: &str, webhook: &Registered, now: Timestamp) -> Check {
     if let Some(name) = webhook.off_switch() {
         let detail = format!("{configuration} is switched off by its match condition {name:?}");
-        return Check::problem(title, detail, "Remove that condition: see docs/operations.md.");
+        return Check::problem(title, detail, "Remove that condition: see docs/guides/operations.md.");
     }
     let remedy = "The guard's log says why it has not written one. With your own certificate, set webhook.caBundle.";
     match last_expiry(webhook.ca_bundle()) {

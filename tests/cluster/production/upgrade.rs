@@ -139,7 +139,7 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     assert!(before == certificates(), "a rollback keeps the certificates");
 }
 
-/// What the fixtures of [`stored`] are made by, with `DRIFTLOCK_REGENERATE=1`.
+/// The fixtures of [`stored`] are of format version 1. The last release may only have added keys.
 #[test]
 #[ignore = "needs the last release: run `make test-upgrade`"]
 fn the_release_stores_what_the_fixtures_hold() {
