@@ -1582,6 +1582,47 @@ webhooks:
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
+  - name: mutate-exposed.driftlock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: driftlock
+        name: driftlock
+        path: /mutate
+        port: 443
+    matchConditions:
+      - name: may-be-drift
+        expression: >-
+          !(request.resource.group == 'coordination.k8s.io' && request.resource.resource == 'leases') &&
+          !(request.resource.group in ['', 'events.k8s.io'] && request.resource.resource == 'events') &&
+          !(request.userInfo.username in [
+            'system:serviceaccount:kube-system:cronjob-controller',
+            'system:serviceaccount:kube-system:daemon-set-controller',
+            'system:serviceaccount:kube-system:deployment-controller',
+            'system:serviceaccount:kube-system:endpoint-controller',
+            'system:serviceaccount:kube-system:endpointslice-controller',
+            'system:serviceaccount:kube-system:generic-garbage-collector',
+            'system:serviceaccount:kube-system:horizontal-pod-autoscaler',
+            'system:serviceaccount:kube-system:job-controller',
+            'system:serviceaccount:kube-system:namespace-controller',
+            'system:serviceaccount:kube-system:replicaset-controller',
+            'system:serviceaccount:kube-system:statefulset-controller',
+            'system:kube-controller-manager',
+            'system:kube-scheduler']) &&
+          (request.?subResource.orValue('') == 'scale' ||
+          (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
+          [oldObject, object].exists(o, o != null && (
+            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
+              (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    objectSelector:
+      matchExpressions:
+        - {key: driftlock.dev/exposed, operator: Exists}
 
 ---
 # Source: driftlock/templates/webhooks.yaml

@@ -142,7 +142,7 @@ proptest! {
         let verdict = verdict(&exposing(), &review(&old, &exposed).to_string()).unwrap();
         prop_assert_eq!((verdict.decision, verdict.decisive), (Decision::Exposed, verdict.findings.len()));
         let [before, after] = [new, exposed].map(|mut object| {
-            let bookkeeping = json!({"managedFields": null, "annotations": {EXPOSED: null, LAST_APPLIED: null}});
+            let bookkeeping = json!({"managedFields": null, "labels": {EXPOSED: null}, "annotations": {EXPOSED: null, LAST_APPLIED: null}});
             json_patch::merge(&mut object["metadata"], &bookkeeping);
             object
         });

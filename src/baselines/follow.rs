@@ -125,7 +125,7 @@ impl SetupFollower {
     ) -> Arc<Health> {
         let this = Arc::clone(self);
         watches.follow(watched, read, move |update| {
-            this.change(|setup| update.apply_to(objects(setup)))
+            this.change(|setup| update.apply_to(objects(setup)));
         })
     }
 

@@ -180,7 +180,7 @@ impl Store {
         let name = known.plan.name.clone();
         let (is_due, newly_unusable) = self.state.write().apply(feed, known);
         if self.is_followed() {
-            for rule in newly_unusable.iter() {
+            for rule in &newly_unusable {
                 warn!(application = %name, "{rule}, so edits to the objects that it names are only recorded");
             }
         }
@@ -340,10 +340,10 @@ impl State {
 
     /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.
     fn behind_since(&self, entry: &Entry) -> Option<Instant> {
-        let outage = if !entry.is_in(Feed::Cluster) {
-            self.outage.as_ref().map(|(since, _)| *since)
-        } else {
+        let outage = if entry.is_in(Feed::Cluster) {
             None
+        } else {
+            self.outage.as_ref().map(|(since, _)| *since)
         };
         entry.behind_since.into_iter().chain(outage).min()
     }

@@ -171,7 +171,7 @@ fn follow(
 ) -> Arc<Health> {
     let watched = Watched::custom(GROUP, VERSION, kind_and_plural(namespace).1).page_size(20);
     let read = move |stored: Json<'_>| {
-        if !stored.str_at(&["metadata", "name"]).is_some_and(|it| it == NAME) {
+        if stored.str_at(&["metadata", "name"]).is_none_or(|it| it != NAME) {
             return None;
         }
         let history = History::read(stored).ok()?;

@@ -95,7 +95,7 @@ pub enum Identity {
     Server,
 }
 
-/// Where Akuity's agent and OpenShift GitOps run. An agent has no AppProjects to be found by.
+/// Where Akuity's agent and OpenShift `GitOps` run. An agent has no AppProjects to be found by.
 const VENDOR_NAMESPACES: [&str; 2] = ["akuity", "openshift-gitops"];
 
 /// Helm and the operator put the release's name in front. The second is of Bitnami's chart.

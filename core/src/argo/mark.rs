@@ -106,10 +106,10 @@ impl Mark {
             return None;
         }
         let told = &installation.flags.tracking;
-        let id = if told.method != Some(TrackingMethod::Label) {
-            annotation(object, TRACKING_ID)
-        } else {
+        let id = if told.method == Some(TrackingMethod::Label) {
             None
+        } else {
+            annotation(object, TRACKING_ID)
         };
         if let Some(mark) = id.as_ref().and_then(|id| Self::parse(id, reference)) {
             let is_ours =

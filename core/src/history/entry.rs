@@ -222,7 +222,7 @@ impl Entry {
     pub(super) fn identity(&self) -> impl Hash + Eq + use<> {
         let Self { user, via, object, uid, finding, decision, .. } = self;
         let exception = self.exception.as_ref().map(|it| &it.name);
-        let state = if !self.is_open() { Some(self.state) } else { None };
+        let state = if self.is_open() { None } else { Some(self.state) };
         let ending = self.ended.as_ref().map(|it| (it.by, &it.user));
         let writer = (user, via, &self.manager);
         let edit = (object, uid, finding, self.written_items());
@@ -270,7 +270,7 @@ impl Entry {
                     entry.meet(edit_state, &ending, checked_by);
                 }
                 (Some(edit_state), _) if entry.is_open() => {
-                    entry.meet(edit_state, &ending, checked_by)
+                    entry.meet(edit_state, &ending, checked_by);
                 }
                 _ => {}
             }

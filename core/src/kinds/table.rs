@@ -34,6 +34,7 @@ const WHOLE_SPEC: FieldPaths = FieldPaths(&[&["spec"]]);
 
 #[rustfmt::skip]
 #[expect(clippy::match_same_arms, reason = "it is a table")]
+#[expect(clippy::too_many_lines, reason = "it is a table")]
 pub fn quirks(group: &str, kind: &str) -> &'static Quirks {
     match (group, kind) {
         ("", "ConfigMap") => &Quirks {

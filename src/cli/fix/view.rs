@@ -104,7 +104,7 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
                     describe(&mut planned, found, action);
                 }
                 if matches!(action, Action::Restore) {
-                    for change in repair.saved.changes.iter() {
+                    for change in &repair.saved.changes {
                         planned.line('~', 1, &change.path, "");
                     }
                 }

@@ -35,7 +35,8 @@ pub async fn check_tracking(client: &Client, report: &Report) -> Check {
         return Check::problem(NAME, detail, UNSET);
     }
     if found.is_empty() {
-        let remedy = "That is expected if a hub deploys here. Otherwise see docs/guides/install.md.";
+        let remedy =
+            "That is expected if a hub deploys here. Otherwise see docs/guides/install.md.";
         return Check::warning(NAME, "the guard has found no Argo CD in this cluster", remedy);
     }
     Check::ok(

@@ -114,7 +114,7 @@ impl<'a> Modes<'a> {
     ) -> Vec<NamespaceMode> {
         let mut modes = Vec::new();
         if !registration.is_absent() {
-            for (name, labels) in namespaces.iter() {
+            for (name, labels) in namespaces {
                 let label = Mode::of_namespace(labels).unwrap_or_else(|error| {
                 let remedy = format!("It counts as unset: kubectl label namespace {name} --overwrite {MODE_LABEL}=MODE");
                 checks.push(Check::problem("modes", format!("namespace {name}: {error}"), remedy));

@@ -99,7 +99,11 @@ async fn read_webhooks(
 fn check(title: &'static str, configuration: &str, webhook: &Registered, now: Timestamp) -> Check {
     if let Some(name) = webhook.off_switch() {
         let detail = format!("{configuration} is switched off by its match condition {name:?}");
-        return Check::problem(title, detail, "Remove that condition: see docs/guides/operations.md.");
+        return Check::problem(
+            title,
+            detail,
+            "Remove that condition: see docs/guides/operations.md.",
+        );
     }
     let remedy = "The guard's log says why it has not written one. With your own certificate, set webhook.caBundle.";
     match last_expiry(webhook.ca_bundle()) {

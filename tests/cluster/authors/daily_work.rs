@@ -36,7 +36,7 @@ fn a_dry_run_of_gits_manifest_passes(site: &Site) {
 fn the_ui_can_roll_a_child_application_back(site: &Site) {
     let child = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
         "metadata": {"name": "child"}, "spec": {"syncPolicy": {"automated": {"prune": true}}}});
-    let app = site.app("enforce", SyncMode::Client, &[child.clone()]);
+    let app = site.app("enforce", SyncMode::Client, from_ref(&child));
     let patch = json!({"spec": {"syncPolicy": {"automated": {"enabled": false}}}});
     let denial = site.person("bob").merge_patch(&app.path_of(&child), &patch).denial();
     assert!(denial.contains("automated.enabled"), "{denial}");

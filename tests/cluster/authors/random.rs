@@ -337,7 +337,9 @@ fn no_program_is_harmed_and_no_persons_field_is_missed() {
             for _ in 0..STEPS_A_ROUND {
                 game.step(is_guard_up);
             }
-            guard.iter().for_each(|it| settle(it, &cluster));
+            if let Some(guard) = &guard {
+                settle(guard, &cluster);
+            }
             found += game.check_scan();
             if rng.bool() {
                 fixed += game.check_fix(is_guard_up);

@@ -26,8 +26,10 @@ impl Requester {
     /// Why a service account was judged, to complete "It is judged like a person because".
     pub fn failed_test(&self) -> Option<String> {
         let test = match &self.reason {
-            Reason::KnownAccount | Reason::Presumed | Reason::User => return None,
-            Reason::Pod(PodLookup::NotAsked) => return None,
+            Reason::KnownAccount
+            | Reason::Presumed
+            | Reason::User
+            | Reason::Pod(PodLookup::NotAsked) => return None,
             Reason::Interface => "it writes for people",
             Reason::Tool(None) => "it writes with a tool that people edit with",
             Reason::Tool(Some(tool)) => {

@@ -72,7 +72,7 @@ impl ExposePatch<'_> {
             return;
         };
         secret.remove("data");
-        let git = if !is_built { self.applied.manifest.root().get("data") } else { None };
+        let git = if is_built { None } else { self.applied.manifest.root().get("data") };
         secret.extend(git.map(|data| ("data".to_owned(), data.to_value())));
         let declared = Fields::of(git);
         for key in keys.keys().filter(|key| declared.get_or_null(key).is_none()) {

@@ -157,7 +157,7 @@ pub fn release_holder(object: Json<'_>, paths: &[Path]) -> Vec<Value> {
         let mut fields = owner.fields().clone();
         fields.take(&Path::of_annotation(EXPOSED), 0);
         if owner.manager == EXPOSED_MANAGER {
-            for path in paths.iter() {
+            for path in paths {
                 fields.take(path, 0);
             }
         }
