@@ -240,5 +240,24 @@ impl History {
         let edits = self.entries.iter().filter(counts).map(Entry::as_past_edit);
         let takeovers = self.takeovers.iter().map(|it| it.takeover.clone());
         PastEdits::new(edits.collect(), takeovers.collect())
+            .with_former_writers(self.former_writers())
+    }
+
+    /// A person may put back what a program wrote: after removing it, or with a copy of the object.
+    fn former_writers(&self) -> HashMap<Path, String> {
+        let mut writers = HashMap::new();
+        for entry in &self.entries {
+            let edit = entry.as_past_edit();
+            let Some(writer) = edit.other_writer() else {
+                continue;
+            };
+            if entry.is_sealed() {
+                // It is of an earlier Secret, whose keys can no longer be told apart.
+                writers.insert(Path::of_fields(&["data"]), writer.to_owned());
+            } else if entry.state == State::Gone && entry.finding.change == Change::Added {
+                writers.insert(edit.path.clone(), writer.to_owned());
+            }
+        }
+        writers
     }
 }

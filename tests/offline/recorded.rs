@@ -121,3 +121,22 @@ fn real_operators_pass_as_controllers_and_only_as_such() {
         }
     }
 }
+
+/// What seven more operators sent. Synator copies the managedFields of an object that kubectl applied.
+#[test]
+fn real_programs_pass_with_no_controllers_rights() {
+    let rows = recorded::rows("programs.jsonl");
+    let answers = |flags: &[&str]| answers(rows.iter().map(|row| &row["review"]), flags);
+    let judged = answers(&["--mode=enforce", "--program=*", "--controllers=judge"]);
+    assert!(judged.iter().filter(|it| it["allowed"] == false).count() >= 6, "{judged:#?}");
+    for mode in ["--mode=enforce", "--mode=expose"] {
+        for (row, answer) in rows.iter().zip(answers(&[mode, "--program=*"])) {
+            let decision = answer["record"]["decision"].as_str();
+            assert!(
+                matches!(decision, None | Some("recorded" | "trusted")),
+                "{}: {answer}",
+                row["name"]
+            );
+        }
+    }
+}

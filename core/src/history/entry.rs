@@ -255,7 +255,7 @@ impl Entry {
             Observation::Absent => (None, Vec::new()),
             Observation::Unmanaged(uid) => (Some(uid), Vec::new()),
             Observation::Managed(inputs) => {
-                (Some(inputs.subject.uid.as_str()), Self::fates_in(entries, inputs))
+                (Some(inputs.subject.uid.as_str()), Self::states_in(entries, inputs))
             }
         };
         let ending = Ending { deleted: uid.is_none(), ..ending.clone() };
@@ -263,14 +263,18 @@ impl Entry {
         for (position, entry) in entries.iter_mut().enumerate() {
             let by_content = edit_states.get(position).copied().flatten();
             let is_managed = matches!(observation, Observation::Managed(_));
-            let edit_state = entry.fate_by_identity(uid, is_managed, ending.time).or(by_content);
+            let edit_state = entry.state_by_identity(uid, is_managed, ending.time).or(by_content);
             match (edit_state, uid) {
                 (Some(edit_state @ EditState::Live { .. }), Some(uid)) if !entry.uid.is_empty() => {
                     uid.clone_into(&mut entry.uid);
-                    entry.meet(edit_state, &ending, checked_by);
+                    entry.apply_state(edit_state, &ending, checked_by);
                 }
                 (Some(edit_state), _) if entry.is_open() => {
-                    entry.meet(edit_state, &ending, checked_by);
+                    entry.apply_state(edit_state, &ending, checked_by);
+                }
+                // A restore may have brought back the key of a deleted Secret, or it may not.
+                (None, Some(_)) if entry.is_sealed() && checked_by == CheckedBy::Command => {
+                    (entry.state, entry.ended) = (State::Attempted, None);
                 }
                 _ => {}
             }
@@ -279,7 +283,7 @@ impl Entry {
         settled
     }
 
-    fn fates_in(entries: &[&mut Self], inputs: &Inputs<'_>) -> Vec<Option<EditState>> {
+    fn states_in(entries: &[&mut Self], inputs: &Inputs<'_>) -> Vec<Option<EditState>> {
         // The key of an earlier Secret cannot be opened. It is gone only if no key differs from Git.
         let any_key = Finding::new(Path::of_fields(&["data"]), Change::Changed, Visibility::Hidden);
         let edits = entries.iter().map(|entry| EditToCheck {
@@ -303,7 +307,7 @@ impl Entry {
     }
 
     /// What follows from the uid that the object now has, whatever is in it.
-    fn fate_by_identity(
+    fn state_by_identity(
         &self,
         uid: Option<&str>,
         is_managed: bool,
@@ -326,7 +330,7 @@ impl Entry {
         }
     }
 
-    fn meet(&mut self, edit_state: EditState, ending: &Ending, checked_by: CheckedBy) {
+    fn apply_state(&mut self, edit_state: EditState, ending: &Ending, checked_by: CheckedBy) {
         let is_unseen = self.state == State::Attempted && checked_by == CheckedBy::Guard;
         let expiry =
             if self.is_grant() { self.exception.as_ref().map(|it| it.expires_at) } else { None };

@@ -69,7 +69,7 @@ impl PastEdit {
     }
 
     /// Its manager, unless a person made it.
-    fn other_writer(&self) -> Option<&str> {
+    pub fn other_writer(&self) -> Option<&str> {
         let is_persons = self.author.is_none_or(|it| it == Author::Person);
         if is_persons { None } else { Some(self.manager.as_deref().unwrap_or(&self.user)) }
     }
@@ -87,6 +87,8 @@ pub struct PastEdits {
     /// Positions in `edits`. An item of an atomic list is filed under its list, since it may move.
     by_path: HashMap<Path, Vec<usize>>,
     takeovers: Vec<Takeover>,
+    /// Where writers other than people have had fields, in edits that no longer stand.
+    former_writers: HashMap<Path, String>,
 }
 
 impl PastEdits {
@@ -96,7 +98,17 @@ impl PastEdits {
         for (position, edit) in edits.iter().enumerate() {
             by_path.entry(before_index(&edit.path).into()).or_default().push(position);
         }
-        Self { edits, by_path, takeovers }
+        Self { edits, by_path, takeovers, former_writers: HashMap::new() }
+    }
+
+    pub fn with_former_writers(self, former_writers: HashMap<Path, String>) -> Self {
+        Self { former_writers, ..self }
+    }
+
+    /// A writer other than a person that once had the field at `path`, or one around it.
+    pub fn former_writer(&self, path: &[Segment]) -> Option<&str> {
+        let mut prefixes = (1..=path.len()).filter_map(|length| path.get(..length));
+        prefixes.find_map(|it| self.former_writers.get(it)).map(String::as_str)
     }
 
     pub fn takeovers(&self) -> &[Takeover] {

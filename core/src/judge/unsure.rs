@@ -31,6 +31,8 @@ pub enum Unsure {
     NoTool(String),
     /// A person has changed it, and this other writer had added it.
     AddedByOther(String),
+    /// This other writer has had it, before somebody removed it or made the object anew.
+    OnceWrittenBy(String),
     /// It is one of several parts of an atomic list or map, all of which its last writer owns.
     SharedValue,
     UnknownOrigin,
@@ -88,6 +90,10 @@ impl fmt::Display for Unsure {
             Self::AddedByOther(writer) => {
                 let name = printable(writer);
                 return write!(f, "{name} had added it before a person changed it: put its value back by hand");
+            }
+            Self::OnceWrittenBy(writer) => {
+                let name = printable(writer);
+                return write!(f, "{name} has written here before, and may depend on it: look at it before you remove it");
             }
             Self::SharedValue => "Kubernetes gives this whole list or map to its last writer, so a program may have added this part: look at it before you remove it",
             Self::UnknownOrigin => "its origin is unknown: look at it before you remove it",

@@ -4,7 +4,7 @@ use std::slice::from_ref;
 
 use serde_json::{Value, json};
 
-use super::{Site, add, fix, told};
+use super::{Site, add, fix, restore, told};
 use crate::history::story;
 use crate::scan::scan;
 use crate::support::manifests::{config_map, deployment, set_env};
@@ -19,6 +19,8 @@ fn each_field_has_its_own_author() {
     without_a_history_a_list_of_several_items_stays(&site);
     a_controllers_key_stays_when_a_person_changes_its_value(&site);
     many_managers_change_nothing(&site);
+    a_programs_key_stays_when_a_person_puts_it_back(&site);
+    a_sync_takes_no_key_that_a_program_has_too(&site);
 }
 
 fn tolerate(client: &Client, app: &App, keys: &[&str]) {
@@ -135,5 +137,45 @@ fn many_managers_change_nothing(site: &Site) {
         }
         let denial = site.person("bob").strategic_patch(&path, &set_env("DEBUG", "1")).denial();
         assert!(denial.contains("env[name=DEBUG]"), "{denial}");
+    }
+}
+
+fn a_programs_key_stays_when_a_person_puts_it_back(site: &Site) {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "settings"}, "data": {"a": "MQ=="}});
+    let bob = site.person("bob");
+    for git in [config_map("settings"), secret] {
+        let app = site.app("audit", SyncMode::Client, from_ref(&git));
+        let path = app.path_of(&git);
+        site.controller(&app, "generator").merge_patch(&path, &add("token", "MQ==")).success();
+        site.settle();
+        bob.merge_patch(&path, &json!({"data": {"token": null}})).success();
+        bob.merge_patch(&path, &add("token", "MQ==")).success();
+        site.settle();
+        assert!(fix(&site.cluster, &app, 1).contains("generator has written here before"));
+
+        // The Secret's new uid cannot open the names in the history.
+        restore(&bob, &site.unseen("backup", "backup"), &path);
+        site.settle();
+        assert!(fix(&site.cluster, &app, 1).contains("generator has"));
+        assert_eq!(app.live(&git)["data"]["token"], "MQ==");
+        let bobs = story(&site.cluster, &["-n", &app.namespace, "--user=bob"]);
+        let addition = bobs.iter().rfind(|it| it.contains(" data")).unwrap();
+        assert!(!addition.contains("gone"), "{bobs:#?}");
+    }
+}
+
+fn a_sync_takes_no_key_that_a_program_has_too(site: &Site) {
+    let (settings, bob) = (config_map("settings"), site.person("bob"));
+    for sync in [SyncMode::Client, SyncMode::Server] {
+        let app = site.app("expose", sync, from_ref(&settings));
+        let (path, program) = (app.path_of(&settings), site.controller(&app, "generator"));
+        program.merge_patch(&path, &add("changed", "1")).success();
+        bob.merge_patch(&path, &json!({"data": {"changed": "2", "shared": "1", "debug": "1"}}))
+            .success();
+        let metadata = json!({"name": "settings", "namespace": app.namespace});
+        let shared = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"shared": "1"}});
+        program.apply("generator", &shared).success();
+        app.sync(from_ref(&settings));
+        assert_eq!(app.live(&settings)["data"], json!({"a": "1", "changed": "2", "shared": "1"}));
     }
 }

@@ -22,6 +22,7 @@ fn programs_are_not_harmed() {
     a_job_is_a_program_only_if_argo_cd_deployed_it(&site);
     a_pipelines_pod_is_judged_and_never_exposed(&site);
     the_platforms_writers_need_no_flag(&site);
+    an_interface_may_keep_its_own_state(&site);
 }
 
 fn a_program_keeps_its_fields_and_is_counted_apart(site: &Site, mode: &str) {
@@ -183,4 +184,19 @@ fn the_platforms_writers_need_no_flag(site: &Site) {
         assert_eq!(site.guard.record(|it| it["user"] == user)["notes"], json!(["presumed"]));
     }
     scan(cluster, &app, &[], 0);
+}
+
+fn an_interface_may_keep_its_own_state(site: &Site) {
+    let git = [config_map("kubernetes-dashboard-settings"), config_map("settings")];
+    let app = site.app("enforce", SyncMode::Client, &git);
+    let home = &app.namespace;
+    let dashboard = program(&site.cluster, home, "kubernetes-dashboard", home, &edit_rules());
+    let write = |object| {
+        dashboard.with_user_agent("dashboard").merge_patch(&app.path_of(object), &add("b", "1"))
+    };
+    write(&git[0]).success();
+    assert!(write(&git[1]).denial().contains("it writes for people"));
+    site.settle();
+    fix(&site.cluster, &app, 1);
+    assert_eq!(app.live(&git[0])["data"]["b"], "1");
 }

@@ -87,14 +87,15 @@ const INTERFACES: &[&str] = &[
     "atlantis",
     "awx",
     "backstage",
-    "dashboard",
     "headlamp",
     "jenkins",
     "kargo-api",
     "kubeapps",
+    "kubernetes-dashboard",
     "mcp",
     "portainer",
     "rundeck",
+    "tekton-dashboard",
 ];
 
 /// Whether `user` is one of Kubernetes' own controllers.

@@ -135,6 +135,8 @@ impl<'a> Authors<'a> {
 
         let adder = self.past.other_writer(&leaf.path).or_else(|| self.maker_of_emptied_map(leaf));
         found.unsure.extend(adder.map(|it| Unsure::AddedByOther(it.to_owned())));
+        let former = self.past.former_writer(&leaf.path);
+        found.unsure.extend(former.map(|it| Unsure::OnceWrittenBy(it.to_owned())));
     }
 
     /// A program that owns the map around the leaf and none of its keys has lost one to somebody.

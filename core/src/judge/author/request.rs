@@ -61,11 +61,18 @@ pub fn of_request(request: &Request<'_>, installation: &Installation, pod: PodLo
 
     let names = account.map(|(_, name)| name).into_iter().chain(request.pod.as_deref());
     let is_argos_ui = installation.identify(&request.user) == Some(Identity::Server);
-    if is_argos_ui || names.into_iter().any(account::is_interface) {
+    let is_interface = names.into_iter().any(account::is_interface);
+    let is_own_state = is_interface && account.is_some_and(|account| is_state_of(request, account));
+    if is_argos_ui || (is_interface && !is_own_state) {
         return is(Author::Person, Reason::Interface);
     }
     let managers = request.managers();
-    if let Some(tool) = managers.iter().find(|it| Manager::of(it) == Manager::Tool) {
+    // A request has one manager. It shows more if it copies another object's managedFields.
+    let is_by_tool = managers.iter().all(|it| Manager::of(it) == Manager::Tool);
+    if let Some(tool) = managers.first()
+        && is_by_tool
+        && !is_own_state
+    {
         return is(Author::Person, Reason::Tool(Some(tool.to_string())));
     }
     if request.was_exposed() {
@@ -93,4 +100,13 @@ pub fn of_request(request: &Request<'_>, installation: &Installation, pod: PodLo
         PodLookup::Controller | PodLookup::Program | PodLookup::Failed => Author::Program,
     };
     is(author, Reason::Pod(pod))
+}
+
+/// Whether the request writes a Secret or a ConfigMap that is beside the account and named after
+/// it. An interface keeps its own keys and settings there.
+fn is_state_of(request: &Request<'_>, (namespace, name): (&str, &str)) -> bool {
+    request.kind.group.is_empty()
+        && matches!(&*request.kind.name, "Secret" | "ConfigMap")
+        && request.namespace == namespace
+        && request.name.starts_with(name)
 }

@@ -123,9 +123,13 @@ fn a_program_that_writes_for_people_is_a_person_and_its_operator_is_not() {
     ] {
         assert_eq!(author(account), Person, "{account}");
     }
-    for account in
-        ["kargo-controller", "awx-operator-controller-manager", "jenkins-operator", "mcpy"]
-    {
+    for account in [
+        "kargo-controller",
+        "awx-operator-controller-manager",
+        "jenkins-operator",
+        "mcpy",
+        "grafana-dashboard-sync",
+    ] {
         assert_eq!(author(account), Controller, "{account}");
     }
 }

@@ -113,11 +113,17 @@ impl ExposePatch<'_> {
                 let owners = case.owners_of(owners, &leaf.path);
                 owners.iter().all(|it| holds_exposed_fields(&it.manager))
             };
+            // A program that applies the same value comes to share the field, and needs it to stay.
+            let is_shared = case.shape().ownable(&leaf.path).len() == leaf.path.len()
+                && case.owners_of(&after, &leaf.path).iter().any(|it| {
+                    it.is_apply
+                        && matches!(Manager::of(&it.manager), Manager::Program | Manager::Library)
+                });
             // A write to an atomic value also takes over the parts that it leaves as they are.
             leaf.is_declared()
                 || leaf.kind == LeafKind::Repeat
                 || is_held(&after)
-                || (is_held(&before) && !changed.contains(&leaf.path))
+                || (is_held(&before) && !changed.contains(&leaf.path) && !is_shared)
         }
     }
 
