@@ -1,7 +1,7 @@
 //! The history of one namespace, or of the cluster-scoped objects: who edited what, and what has
 //! become of it.
 //!
-//! This is the stored format and the rules for changing it. `record::keeper` does the writing.
+//! This is the stored format and the rules for changing it. `record::history_writer` does the writing.
 
 mod entry;
 mod taken;

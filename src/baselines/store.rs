@@ -237,7 +237,7 @@ impl Store {
         all
     }
 
-    /// Returns whether that is news.
+    /// Returns whether the error differs from the last one.
     pub fn argocd_failed(&self, error: &Error) -> bool {
         let mut state = self.state.write();
         let earlier = state.outage.take();

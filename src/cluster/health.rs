@@ -131,16 +131,16 @@ impl Health {
         info!(watch = self.title, "the watch has expired");
     }
 
-    /// Returns whether the cause is news.
+    /// Returns whether the cause differs from the last one.
     fn fall_behind(&self, cause: String, grace: Duration) -> bool {
         self.current.store(false, Ordering::Release);
         let mut state = self.state.lock();
-        let (since, is_news) = match &*state {
+        let (since, is_new_cause) = match &*state {
             State::Failing { since, cause: told, .. } => (*since, *told != cause),
             _ => (Instant::now(), true),
         };
         *state = State::Failing { since, grace, cause };
-        is_news
+        is_new_cause
     }
 }
 

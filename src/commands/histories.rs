@@ -96,7 +96,7 @@ impl<T> Histories<T> {
 }
 
 /// What a scan needs of the histories, by [`crate::history::object_hash`]. Without them, a
-/// judgement only keeps more of its doubts.
+/// judgement is only unsure more often.
 pub async fn by_object(client: &Client, namespace: &str) -> HashMap<u64, History> {
     let histories = Histories::read(client, namespace, |it| it.by_object()).await;
     histories.into_iter().flat_map(|it| it.read).flat_map(|(_, objects)| objects).collect()

@@ -1,6 +1,6 @@
 //! Keeps the histories in the cluster.
 //!
-//! A request only notes its edits in memory. A task then visits each namespace that has news, at a
+//! A request only notes its edits in memory. A task then updates each namespace that has some, at a
 //! bounded rate: it reads the history, holds it against the live objects, and writes it back. The
 //! replicas need no leader, since a write is refused if another has come between.
 
@@ -34,7 +34,7 @@ use crate::json::Json;
 
 const TICK: Duration = Duration::from_millis(250);
 const UPDATES_AT_ONCE: usize = 16;
-/// For visits, and again for reads of live objects.
+/// For updates, and again for reads of live objects.
 const SPACING: Duration = Duration::from_millis(50);
 const BURST: u32 = 50;
 

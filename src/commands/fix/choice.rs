@@ -40,7 +40,7 @@ impl Choice {
         outcome
     }
 
-    /// For findings that the user has seen one by one, with their doubts.
+    /// For findings that the user has seen one by one, each with the reason to be unsure of it.
     pub fn of_confirmed() -> Self {
         Self { include_unknown: true, managers: Vec::new(), paths: Vec::new() }
     }

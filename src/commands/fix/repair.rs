@@ -20,7 +20,7 @@ use crate::rewrite::{self, Conflict, Saved};
 /// A controller that writes `status` makes a write conflict without changing anything of ours.
 const ATTEMPTS: usize = 5;
 
-/// A finding, with the doubts that the user has overruled.
+/// A finding, with the reasons to be unsure of it that the user has overruled.
 pub type Planned = (Finding, BTreeSet<Unsure>);
 
 /// What to do to one object.

@@ -17,7 +17,7 @@ use crate::object::ObjectRef;
 const EVENT_DELAY: Duration = Duration::from_secs(1);
 /// The seconds from an edit to its Event, by two clocks.
 const WINDOW: std::ops::RangeInclusive<i64> = -1..=3;
-/// An undo that is older has been looked up by an earlier visit.
+/// An undo that is older has been looked up by an earlier update.
 const RECENT: SignedDuration = SignedDuration::from_secs(30);
 const MAX_NAME_BYTES: usize = 256;
 

@@ -1,4 +1,4 @@
-//! What a replica holds for each namespace: the news that wait to be written, and a summary of what
+//! What a replica holds for each namespace: the edits that wait to be written, and a summary of what
 //! is stored. All of it is bounded.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -12,7 +12,7 @@ use crate::kinds::Severity;
 use crate::object::ObjectRef;
 use crate::sealing::Seal;
 
-/// News gather for this long. By then the API server has stored the edit.
+/// Edits gather for this long. By then the API server has stored the edit.
 const DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// For a history with an attempt that was not seen stored, or with an exception in force.
 const REVISIT: SignedDuration = SignedDuration::from_secs(10);
@@ -276,7 +276,7 @@ impl WriteQueue {
         }
     }
 
-    /// The namespaces to visit, the one that has waited longest first. In a `hurry`, it is all with news.
+    /// The namespaces to update, the one that has waited longest first. In a `hurry`, none has to wait.
     pub fn due(&mut self, now: Timestamp, hurry: bool) -> Vec<String> {
         self.forget_undos(now);
         self.by_namespace.retain(|_, it| it.due.is_some() || it.summary.is_some());
@@ -312,7 +312,7 @@ impl WriteQueue {
         pending
     }
 
-    /// For news that could not be written this time. What `was_refused` is tried again less often.
+    /// For edits that could not be written this time. What `was_refused` is tried again less often.
     pub fn put_back(
         &mut self,
         namespace: &str,

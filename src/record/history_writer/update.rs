@@ -1,4 +1,4 @@
-//! One update of one history: read it, add the news, and write it back.
+//! One update of one history: read it, add the pending edits, and write it back.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -201,7 +201,7 @@ impl<'a> Authors<'a> {
             }
         };
         let authors: Vec<_> = managers.iter().map(author_of).collect();
-        // Of several, the one that is counted stands. Each other's name still gives a doubt.
+        // Of several authors, one that a scan counts wins. The others' names still make `fix` unsure.
         let order = [
             Author::Person,
             Author::Unknown,

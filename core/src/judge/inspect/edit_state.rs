@@ -34,7 +34,7 @@ pub struct EditToCheck<'a> {
     pub is_of_predecessor: bool,
 }
 
-/// The fate of each of `edits`.
+/// What has become of each of `edits`.
 pub fn edit_states(
     inputs: &Inputs<'_>,
     edits: &[EditToCheck<'_>],
