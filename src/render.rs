@@ -1,7 +1,7 @@
 //! An Application's repositories, rendered as Argo CD's repository server does.
 //!
 //! Whoever writes an Application or a commit is not trusted with this process. So their text reaches
-//! a program only as `--flag=value` or after `--`, and their paths only through a `Tree`.
+//! a program only as `--flag=value` or after `--`, and their paths only through a `FileTree`.
 
 mod charts;
 mod credentials;
@@ -39,15 +39,15 @@ pub use manifest::{Manifest, Manifests};
 pub use plan::Plan;
 pub use renderer::Renderer;
 pub use setting::GitConfig;
-use setting::Settings;
-pub use working_copy::{Files, WorkingCopy};
+use setting::SettingsCache;
+pub use working_copy::{FileContents, WorkingCopy};
 
 /// How long a command that uses Argo CD's API waits for Git to name a commit.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Git {
     installation: Arc<ArcSwap<Installation>>,
-    settings: Option<Settings>,
+    settings: Option<SettingsCache>,
     renderer: Renderer,
 }
 
@@ -60,7 +60,7 @@ impl Git {
     ) -> Self {
         Self {
             installation,
-            settings: cluster.map(|client| Settings::new(client, git)),
+            settings: cluster.map(|client| SettingsCache::new(client, git)),
             renderer: Renderer::new(timeout),
         }
     }

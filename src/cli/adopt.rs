@@ -8,12 +8,12 @@ use super::connection::ClusterArgs;
 use super::output::{self, Format};
 use super::prompt;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
-use crate::commands::adopt::{Adoption, Left, Wanted, choose, unmatched_patterns};
+use crate::commands::adopt::{Adoption, ChosenEdits, NotAdopted, choose, unmatched_patterns};
 use crate::commands::scan::Scan;
 use crate::commands::{Inspector, Outcome};
 use crate::object::{ObjectRef, Pattern};
 use crate::signals::uninterrupted;
-use view::Report;
+use view::AdoptionReport;
 
 #[derive(clap::Args)]
 #[command(
@@ -77,7 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 pub async fn adopt(
     inspector: &Inspector,
     scan: &Scan,
-    chosen: (Vec<Wanted>, Vec<Left>),
+    chosen: (Vec<ChosenEdits>, Vec<NotAdopted>),
     directory: &Path,
     write_flags: &WriteFlags,
 ) -> anyhow::Result<Outcome> {
@@ -86,7 +86,7 @@ pub async fn adopt(
         !write_flags.yes && !write_flags.dry_run && prompt::confirm(question).await.unwrap_or(false)
     };
     let adoption = Box::pin(Adoption::plan(inspector, directory, chosen, consent)).await?;
-    let mut report = Report::of(&adoption, scan);
+    let mut report = AdoptionReport::of(&adoption, scan);
     let mut outcome = match adoption.left.as_slice() {
         _ if adoption.is_incomplete || !scan.not_scanned.is_empty() => Outcome::Incomplete,
         [] => Outcome::Clean,

@@ -14,8 +14,8 @@ use crate::baselines::At;
 use crate::cluster::connection::Connection;
 use crate::commands::Outcome;
 use crate::commands::baseline::RENDERED_HERE;
-use crate::commands::diff::{Comparison, Diff, Request, SetChange};
-use view::View;
+use crate::commands::diff::{ApplicationDiff, Diff, DiffRequest, SetChange};
+use view::DiffView;
 
 #[derive(clap::Args)]
 #[command(
@@ -78,8 +78,8 @@ enum FailOn {
 enum DiffOutput<'a> {
     One {
         #[serde(flatten)]
-        comparison: &'a Comparison,
-        children: &'a [Comparison],
+        comparison: &'a ApplicationDiff,
+        children: &'a [ApplicationDiff],
         application_sets: &'a [SetChange],
         cluster: &'a str,
     },
@@ -122,11 +122,12 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         }
         (None, local) => local.as_deref().map(At::Local),
     };
-    let request = Request { names, proposal, into: args.into.as_deref(), is_live: !args.no_live };
+    let request =
+        DiffRequest { names, proposal, into: args.into.as_deref(), is_live: !args.no_live };
     let mut diff = Box::pin(Diff::of(&inspector, &request)).await?;
     diff.warnings.append(&mut warnings);
     if !args.output.shows_live_values() {
-        diff.applications.iter_mut().for_each(Comparison::hide_live_values);
+        diff.applications.iter_mut().for_each(ApplicationDiff::hide_live_values);
     }
     let is_one = args.applications.len() == 1;
     if let Some(only) = diff.applications.first_mut()
@@ -136,24 +137,24 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         only.warnings.append(&mut diff.warnings);
     }
     let cluster = connection.server.as_str();
-    let answer = match diff.applications.split_first().filter(|_| is_one) {
-        Some((comparison, children)) => DiffOutput::One {
+    let answer = match diff.applications.split_first() {
+        Some((comparison, children)) if is_one => DiffOutput::One {
             comparison,
             children,
             application_sets: &diff.application_sets,
             cluster,
         },
-        None => DiffOutput::Several { diff: &diff, cluster },
+        _ => DiffOutput::Several { diff: &diff, cluster },
     };
     // With no source, a diff still renders Git.
     let baseline = if inspector.has_source() { baseline } else { RENDERED_HERE.to_owned() };
-    let view = View { diff: &diff, cluster, is_for_comment: args.output.is_for_comment() };
+    let view = DiffView { diff: &diff, cluster, is_for_comment: args.output.is_for_comment() };
     args.output.print(&answer, || view.listing().headed(baseline))?;
     Ok(outcome(&diff, &args.fail_on))
 }
 
 fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
-    let any = |has: fn(&Comparison) -> bool| diff.applications.iter().any(has);
+    let any = |has: fn(&ApplicationDiff) -> bool| diff.applications.iter().any(has);
     let holds = |condition: &FailOn| match condition {
         FailOn::Change => any(|it| !it.this_change.is_empty()) || !diff.application_sets.is_empty(),
         FailOn::Drift => any(|it| !it.live_drift.is_empty()),

@@ -1,13 +1,14 @@
 //! `driftlock adopt`: writes live edits into a working copy, each proved by a render.
 
+mod adopter;
 mod candidates;
 mod choice;
 mod draft;
+mod error;
 mod manifest;
 mod neighbours;
 mod patches;
 mod search;
-mod work;
 
 use std::collections::BTreeMap;
 use std::path::{Path as FilePath, PathBuf};
@@ -19,25 +20,26 @@ use super::validation::Validator;
 use super::{Error, Inspector};
 use crate::argo::AppName;
 use crate::object::{ObjectRef, Path};
-use crate::render::{Files, WorkingCopy};
-use crate::rewrite::adopt::proof::Spot;
-pub use choice::{Wanted, choose, unmatched_patterns};
+use crate::render::{FileContents, WorkingCopy};
+use crate::rewrite::adopt::proof::ObjectField;
+use adopter::Adopter;
+pub use choice::{ChosenEdits, choose, unmatched_patterns};
 use draft::Draft;
+use error::AdoptError;
 use neighbours::Neighbours;
 pub use patches::{Patch, Patches};
-use search::{Refusal, Target};
-use work::Work;
+use search::RenderedApplication;
 
 /// What would be written, and what not.
 pub struct Adoption {
     pub adopted: Vec<Adopted>,
-    pub left: Vec<Left>,
+    pub left: Vec<NotAdopted>,
     /// Whether something was left for lack of an answer from the cluster or a render.
     pub is_incomplete: bool,
     /// Why a commit and a push may not be enough.
     pub warnings: Vec<String>,
     copy: WorkingCopy,
-    files: Files,
+    files: FileContents,
 }
 
 #[derive(Serialize)]
@@ -48,12 +50,12 @@ pub struct Adopted {
     /// Empty if the working copy has it already.
     pub files: Vec<PathBuf>,
     /// What else changes in the render because of it.
-    pub follows: Vec<Spot>,
+    pub follows: Vec<ObjectField>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Left {
+pub struct NotAdopted {
     pub application: AppName,
     pub object: ObjectRef,
     pub paths: Vec<Path>,
@@ -71,7 +73,7 @@ impl Adoption {
     pub async fn plan(
         inspector: &Inspector,
         directory: &FilePath,
-        (wanted, left): (Vec<Wanted>, Vec<Left>),
+        (wanted, left): (Vec<ChosenEdits>, Vec<NotAdopted>),
         consent: impl Consent,
     ) -> Result<Self, Error> {
         let copy = inspector.sources.working_copy(directory).await?;
@@ -80,7 +82,7 @@ impl Adoption {
             by_application.entry(it.application.clone()).or_default().push(it);
         }
         let neighbours = Neighbours::new(inspector, &copy);
-        let mut work = Work {
+        let mut adopter = Adopter {
             inspector,
             validator: Validator::new(inspector, true, Vec::new()),
             draft: Draft::new(&copy),
@@ -93,7 +95,7 @@ impl Adoption {
             let objects = Vec::from_iter(wanted.iter().map(|it| it.object.clone()));
             let target = async {
                 let application = inspector.sources.application(&name).await?;
-                Target::open(inspector, &work.draft, application, &objects).await
+                RenderedApplication::open(inspector, &adopter.draft, application, &objects).await
             };
             match target.await {
                 Ok(mut target) => {
@@ -101,16 +103,16 @@ impl Adoption {
                         format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
                     }));
                     for it in &wanted {
-                        work.object(&mut target, &neighbours, it, &consent).await;
+                        adopter.object(&mut target, &neighbours, it, &consent).await;
                     }
                 }
                 Err(cause) => {
-                    work.is_incomplete |= matches!(cause, Refusal::Render(_));
-                    work.left.extend(wanted.iter().map(|it| it.left(it.paths(), &cause)));
+                    adopter.is_incomplete |= matches!(cause, AdoptError::Render(_));
+                    adopter.left.extend(wanted.iter().map(|it| it.left(it.paths(), &cause)));
                 }
             }
         }
-        let Work { adopted, left, is_incomplete, draft: Draft { files, .. }, .. } = work;
+        let Adopter { adopted, left, is_incomplete, draft: Draft { files, .. }, .. } = adopter;
         for file in files.keys() {
             if copy.is_ignored(file).await {
                 warnings.push(format!(

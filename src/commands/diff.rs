@@ -6,8 +6,9 @@ mod application_sets;
 mod changes;
 mod children;
 mod comparison;
-mod history;
+mod difference;
 mod live;
+mod revisions;
 mod validity;
 
 use std::collections::{HashSet, VecDeque};
@@ -22,12 +23,13 @@ use crate::json::text::printable;
 use crate::render;
 use affected::ChangedFiles;
 pub use application_sets::SetChange;
-use children::{Child, Shift};
-pub use comparison::{Comparison, Entry, Invalid, Item, Remark};
-pub use history::Compared;
-use history::History;
+use children::{BranchMove, ChildApplication};
+pub use comparison::ApplicationDiff;
+pub use difference::{ChangedObject, Difference, Explanation, InvalidField};
+pub use revisions::ComparedRevisions;
+use revisions::Revisions;
 
-pub struct Request<'a> {
+pub struct DiffRequest<'a> {
     /// Empty for those that the working copy changes.
     pub names: Vec<AppName>,
     pub proposal: Option<At<'a>>,
@@ -41,55 +43,55 @@ pub struct Request<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
     /// The named ones, and each other one whose manifests the change alters.
-    pub applications: Vec<Comparison>,
+    pub applications: Vec<ApplicationDiff>,
     pub application_sets: Vec<SetChange>,
     /// The Applications that could not be compared at all.
     pub not_scanned: Vec<Gap>,
     pub warnings: Vec<String>,
 }
 
-struct Work<'a> {
+struct DiffBuilder<'a> {
     inspector: &'a Inspector,
-    request: &'a Request<'a>,
+    request: &'a DiffRequest<'a>,
     files: OnceCell<ChangedFiles<'a>>,
     named: Vec<Application>,
-    children: VecDeque<Child<'a>>,
+    children: VecDeque<ChildApplication<'a>>,
     diff: Diff,
 }
 
 impl Diff {
-    pub async fn of(inspector: &Inspector, request: &Request<'_>) -> Result<Self, Error> {
+    pub async fn of(inspector: &Inspector, request: &DiffRequest<'_>) -> Result<Self, Error> {
         let mut named = Vec::new();
         for name in &request.names {
             named.push(inspector.sources.application(name).await?);
         }
         let (files, children, diff) = Default::default();
-        let mut work = Work { inspector, request, files, named, children, diff };
-        let mut roots = work.named.clone();
-        if let Some(files) = work.files(request.names.is_empty()).await? {
+        let mut builder = DiffBuilder { inspector, request, files, named, children, diff };
+        let mut roots = builder.named.clone();
+        if let Some(files) = builder.files(request.names.is_empty()).await? {
             roots = files.affected_applications().await?;
             let (sets, warning) = application_sets::reached_by(inspector, files).await;
-            work.diff.application_sets = sets;
-            work.diff.warnings.extend(warning);
+            builder.diff.application_sets = sets;
+            builder.diff.warnings.extend(warning);
         }
         for application in &roots {
-            work.root(application).await?;
+            builder.root(application).await?;
         }
         // An Application may declare itself, or one of its ancestors.
         let mut followed = HashSet::new();
-        while let Some(child) = work.children.pop_front() {
+        while let Some(child) = builder.children.pop_front() {
             if followed.insert(child.name.clone()) {
-                work.child(&child).await;
+                builder.child(&child).await;
             }
         }
-        Ok(work.diff)
+        Ok(builder.diff)
     }
 }
 
-impl<'a> Work<'a> {
+impl<'a> DiffBuilder<'a> {
     /// `None` unless they are wanted, and the change is a working copy.
     async fn files(&self, is_wanted: bool) -> Result<Option<&ChangedFiles<'a>>, Error> {
-        let Some(At::Local(directory)) = self.request.proposal.filter(|_| is_wanted) else {
+        let (true, Some(At::Local(directory))) = (is_wanted, self.request.proposal) else {
             return Ok(None);
         };
         let open = || ChangedFiles::open(self.inspector, directory, &self.named, self.request.into);
@@ -100,10 +102,10 @@ impl<'a> Work<'a> {
         let name = application.name(&self.inspector.baselines.installation().namespace);
         let root = self.files.get().map(|it| it.copy.root.clone());
         let proposal = root.as_deref().map(At::Local).or(self.request.proposal);
-        match History::read(self.inspector, application, proposal).await {
-            Ok(history) => {
-                self.add((&name, application, true), &history, None, &Shift::all_of(&history))
-                    .await;
+        match Revisions::read(self.inspector, application, proposal).await {
+            Ok(revisions) => {
+                let moves = revisions.proposal().map(BranchMove::between).unwrap_or_default();
+                self.add((&name, application, true), &revisions, None, &moves).await;
             }
             Err(error) if self.request.names.len() == 1 => return Err(error),
             Err(error) => self.add_gap(name, &error),
@@ -111,7 +113,7 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    async fn child(&mut self, child: &Child<'a>) {
+    async fn child(&mut self, child: &ChildApplication<'a>) {
         let application = match self.inspector.sources.application(&child.name).await {
             Ok(application) => Some(application),
             Err(render::Error::UnknownApplication(_)) => None,
@@ -126,20 +128,20 @@ impl<'a> Work<'a> {
                 (_, Some(_)) if self.request.names.is_empty() => false,
                 _ if self.request.names.contains(&child.name) => false,
                 (Some(files), Some(it)) if !is_parent(it) => files.affects(it).await,
-                _ => child.is_shifted(),
+                _ => child.follows_moved_branch(),
             };
             if !is_reached {
                 return;
             }
         }
         let root = files.map(|it| it.copy.root.clone());
-        let child = Child { local: root.as_deref().or(child.local), ..child.clone() };
-        match History::of_child(self.inspector, application.as_ref(), &child).await {
-            Ok(history) => {
+        let child = ChildApplication { local: root.as_deref().or(child.local), ..child.clone() };
+        match Revisions::of_child(self.inspector, application.as_ref(), &child).await {
+            Ok(revisions) => {
                 let declared = child.after.as_ref().or(child.before.as_ref());
                 let Some(known) = application.as_ref().or(declared) else { return };
                 let about = (&child.name, known, application.is_some());
-                self.add(about, &history, Some(&child.parent), &child.shifts).await;
+                self.add(about, &revisions, Some(&child.parent), &child.moves).await;
             }
             Err(error) => self.add_gap(child.name.clone(), &error),
         }
@@ -148,12 +150,12 @@ impl<'a> Work<'a> {
     async fn add(
         &mut self,
         about @ (name, ..): (&AppName, &Application, bool),
-        history: &History,
+        revisions: &Revisions,
         parent: Option<&AppName>,
-        shifts: &[Shift],
+        moves: &[BranchMove],
     ) {
         let mut comparison =
-            Comparison::of(self.inspector, about, history, self.request.is_live).await;
+            ApplicationDiff::of(self.inspector, about, revisions, self.request.is_live).await;
         comparison.parent = parent.filter(|it| *it != name).cloned();
         let local = if let Some(At::Local(directory)) = self.request.proposal {
             Some(directory)
@@ -161,11 +163,12 @@ impl<'a> Work<'a> {
             None
         };
         let home = &self.inspector.baselines.installation().namespace;
-        for versions in history.objects().filter(|it| it.object.group() == "argoproj.io") {
+        for versions in revisions.objects().filter(|it| it.object.group() == "argoproj.io") {
             let sides = [versions.base, versions.proposed];
             match versions.object.kind.as_str() {
                 "Application" => {
-                    match Child::of((versions.object, sides), (name, home), shifts, local) {
+                    match ChildApplication::of((versions.object, sides), (name, home), moves, local)
+                    {
                         Ok(child) => self.children.extend(child),
                         Err(reason) => {
                             comparison.warnings.push(format!("{}: {reason}", versions.object));

@@ -23,7 +23,7 @@ const IMMUTABLE: [&str; 5] =
     ["immutable", "Forbidden: updates to", "may not change", "cannot change", "may not be changed"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Problem {
+pub struct Violation {
     /// As the API server or the schema writes it. It is empty for the whole object.
     pub field: String,
     pub reason: String,
@@ -32,7 +32,7 @@ pub struct Problem {
 /// How far a manifest could be checked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Depth {
+pub enum CheckDepth {
     Nothing,
     Schema,
     DryRun,
@@ -58,7 +58,7 @@ impl<'a> Validator<'a> {
         object: &ObjectRef,
         old: Option<Json<'_>>,
         new: Json<'_>,
-    ) -> (Vec<Problem>, Depth) {
+    ) -> (Vec<Violation>, CheckDepth) {
         let (mut problems, depth) = self.problems(object, new).await;
         if let Some(old) = old
             && !problems.is_empty()
@@ -69,16 +69,23 @@ impl<'a> Validator<'a> {
         (problems, depth)
     }
 
-    async fn problems(&self, object: &ObjectRef, manifest: Json<'_>) -> (Vec<Problem>, Depth) {
+    async fn problems(
+        &self,
+        object: &ObjectRef,
+        manifest: Json<'_>,
+    ) -> (Vec<Violation>, CheckDepth) {
         let object =
             ObjectRef { api_version: ObjectRef::of(manifest).api_version, ..object.clone() };
         let mut manifest = manifest.to_value();
         if object.name.is_empty() {
             let reason = "it is required".to_owned();
-            return (vec![Problem { field: "metadata.name".to_owned(), reason }], Depth::Schema);
+            return (
+                vec![Violation { field: "metadata.name".to_owned(), reason }],
+                CheckDepth::Schema,
+            );
         }
         if let Some(schema) = self.own_schema(&object) {
-            return (against(&manifest, schema, &Value::Null), Depth::Schema);
+            return (against(&manifest, schema, &Value::Null), CheckDepth::Schema);
         }
         let kinds = &self.inspector.kinds;
         let Some(kind) = kinds.exactly(&object.api_version, &object.kind) else {
@@ -87,12 +94,12 @@ impl<'a> Validator<'a> {
             let is_wrong =
                 kinds.has_group(object.group()) && served.as_ref().unwrap_or(&object).is_builtin();
             let reason = "the cluster has no such kind in this version".to_owned();
-            let problem = is_wrong.then_some(Problem { field: "apiVersion".to_owned(), reason });
-            return (problem.into_iter().collect(), Depth::Nothing);
+            let problem = is_wrong.then_some(Violation { field: "apiVersion".to_owned(), reason });
+            return (problem.into_iter().collect(), CheckDepth::Nothing);
         };
         let components = self.components(&object).await;
         let schema = components.as_deref().and_then(|all| Some((schema_of(all, &object)?, all)));
-        let depth = if schema.is_some() { Depth::Schema } else { Depth::Nothing };
+        let depth = if schema.is_some() { CheckDepth::Schema } else { CheckDepth::Nothing };
         let mut problems = schema.map(|(it, all)| against(&manifest, it, all)).unwrap_or_default();
         if !self.may_dry_run {
             return (problems, depth);
@@ -122,11 +129,12 @@ impl<'a> Validator<'a> {
         let causes = causes.into_iter().filter(|it| !it.message.contains("already allocated"));
         let causes = Vec::from_iter(causes.map(|cause| problem(&object, cause)));
         // The schema names the field of a value that cannot be decoded, and the API server does not.
-        let is_known =
-            |it: &Problem| problems.iter().any(|own| it.field.is_empty() || own.field == it.field);
+        let is_known = |it: &Violation| {
+            problems.iter().any(|own| it.field.is_empty() || own.field == it.field)
+        };
         let more = Vec::from_iter(causes.into_iter().filter(|it| !is_known(it)));
         problems.extend(more);
-        (problems, Depth::DryRun)
+        (problems, CheckDepth::DryRun)
     }
 
     /// The problems of changing `paths` of the live object to what `new` has.
@@ -135,10 +143,10 @@ impl<'a> Validator<'a> {
         object: &ObjectRef,
         (new, shape): (Json<'_>, Shape<'_>),
         paths: &[&Path],
-    ) -> Vec<Problem> {
+    ) -> Vec<Violation> {
         let is_recreated =
             annotation(new, SYNC_OPTIONS).is_some_and(|it| it.contains("Force=true"));
-        let immutable = |field: &str| Problem {
+        let immutable = |field: &str| Violation {
             field: field.to_owned(),
             reason: "it cannot be changed once the object exists".to_owned(),
         };
@@ -212,13 +220,16 @@ fn schema_of<'v>(components: &'v Value, object: &ObjectRef) -> Option<&'v Value>
     })
 }
 
-fn against(manifest: &Value, schema: &Value, components: &Value) -> Vec<Problem> {
+fn against(manifest: &Value, schema: &Value, components: &Value) -> Vec<Violation> {
     let found = nonconformities(manifest, schema, components).into_iter();
-    found.map(|(path, reason)| Problem { field: path.to_string(), reason }).collect()
+    found.map(|(path, reason)| Violation { field: path.to_string(), reason }).collect()
 }
 
-fn problem(object: &ObjectRef, Cause { field, message }: Cause) -> Problem {
+fn problem(object: &ObjectRef, Cause { field, message }: Cause) -> Violation {
     // Validation quotes the values that it refuses.
     let is_secret = Quirks::of(object).is_confidential;
-    Problem { field, reason: if is_secret { "the API server refuses it".into() } else { message } }
+    Violation {
+        field,
+        reason: if is_secret { "the API server refuses it".into() } else { message },
+    }
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::credentials::Login;
+use super::credentials::RepositoryLogin;
 use super::error::named;
-use super::program::Program;
-use super::tree::{Scratch, Tree};
+use super::program::Subprocess;
+use super::tree::{FileTree, Scratch};
 use super::{Error, offload};
 use crate::argo::application::AppSource;
 
@@ -31,7 +31,7 @@ impl HelmHome {
     pub fn add(
         &mut self,
         url: &str,
-        login: &Login<'_>,
+        login: &RepositoryLogin<'_>,
         pass_credentials: bool,
     ) -> Result<String, Error> {
         let url = url.trim_end_matches('/');
@@ -63,7 +63,7 @@ impl HelmHome {
         what: &'static str,
         directory: &Path,
         timeout: Duration,
-    ) -> Result<Program, Error> {
+    ) -> Result<Subprocess, Error> {
         let write = |content: Value| self.scratch.write(content.to_string().as_bytes());
         let mut variables = vec![
             ("HELM_REPOSITORY_CONFIG", write(json!({"repositories": self.repositories}))?),
@@ -73,7 +73,7 @@ impl HelmHome {
         if !self.registries.is_empty() {
             variables.push(("HELM_REGISTRY_CONFIG", write(json!({"auths": self.registries}))?));
         }
-        Ok(Program::new(what, directory, timeout).envs(variables))
+        Ok(Subprocess::new(what, directory, timeout).envs(variables))
     }
 }
 
@@ -81,13 +81,13 @@ impl HelmHome {
 #[derive(Default)]
 pub struct ChartCache(Mutex<HashMap<[String; 3], Chart>>);
 
-type Chart = (Arc<Scratch>, Tree);
+type Chart = (Arc<Scratch>, FileTree);
 
 impl ChartCache {
     pub async fn get(
         &self,
         source: &AppSource,
-        login: &Login<'_>,
+        login: &RepositoryLogin<'_>,
         timeout: Duration,
     ) -> Result<Chart, Error> {
         let key = [source.repository(), source.chart(), &source.revision].map(str::to_owned);
@@ -102,9 +102,9 @@ impl ChartCache {
 /// Downloads and unpacks the chart that `source` names. The files last as long as the `Scratch`.
 pub async fn pull(
     source: &AppSource,
-    login: &Login<'_>,
+    login: &RepositoryLogin<'_>,
     timeout: Duration,
-) -> Result<(Scratch, Tree), Error> {
+) -> Result<(Scratch, FileTree), Error> {
     let mut home = HelmHome::new()?;
     let pass_credentials = source.to_value().pointer("/helm/passCredentials").is_some();
     let repository = home.add(source.repository(), login, pass_credentials)?;
@@ -134,7 +134,7 @@ pub async fn pull(
             std::fs::read_dir(&destination).map_err(|cause| Error::file(&destination, cause))?;
         let mut directories = entries.filter_map(|entry| Some(entry.ok()?.path()));
         let chart = directories.find(|path| path.join(super::helm::CHART_FILE).is_file());
-        Tree::open(
+        FileTree::open(
             &chart
                 .ok_or_else(|| Error::Invalid("the chart's archive holds no chart".to_owned()))?,
         )

@@ -19,24 +19,24 @@ const UNSUPPORTED: [(&str, &str); 6] = [
     ("insecureOCIForceHttp", "an OCI registry over plain HTTP"),
 ];
 
-type Data = BTreeMap<String, String>;
+type SecretData = BTreeMap<String, String>;
 
 /// Empty unless the Secrets are to be used: programs then log in as they do for their user.
 #[derive(Default)]
-pub struct Credentials {
-    repositories: Vec<Data>,
+pub struct RepositorySecrets {
+    repositories: Vec<SecretData>,
     /// Each holds for the URLs that start with its own.
-    templates: Vec<Data>,
+    templates: Vec<SecretData>,
     known_hosts: Option<String>,
     /// By host.
-    certificates: Data,
+    certificates: SecretData,
 }
 
 /// How to log in to one repository.
-pub struct Login<'a> {
+pub struct RepositoryLogin<'a> {
     url: &'a str,
-    secret: Option<&'a Data>,
-    all: &'a Credentials,
+    secret: Option<&'a SecretData>,
+    all: &'a RepositorySecrets,
 }
 
 /// Argo CD compares URLs in lower case, and without `.git`.
@@ -46,21 +46,21 @@ pub fn normalized(url: &str) -> String {
     url.strip_suffix(".git").unwrap_or(url).to_owned()
 }
 
-impl Credentials {
-    pub fn new(known_hosts: Option<String>, certificates: Data) -> Self {
+impl RepositorySecrets {
+    pub fn new(known_hosts: Option<String>, certificates: SecretData) -> Self {
         Self { known_hosts, certificates, ..Self::default() }
     }
 
-    pub fn add(&mut self, secret: Data, is_template: bool) {
+    pub fn add(&mut self, secret: SecretData, is_template: bool) {
         if !field(&secret, "url").is_empty() {
             if is_template { &mut self.templates } else { &mut self.repositories }.push(secret);
         }
     }
 
     /// The repository's own Secret, the project's before a global one; else the longest template.
-    pub fn login<'a>(&'a self, url: &'a str, project: &str) -> Result<Login<'a>, Error> {
+    pub fn login<'a>(&'a self, url: &'a str, project: &str) -> Result<RepositoryLogin<'a>, Error> {
         let wanted = normalized(url);
-        let url_of = |secret: &Data| normalized(field(secret, "url"));
+        let url_of = |secret: &SecretData| normalized(field(secret, "url"));
         let own = (self.repositories.iter())
             .filter(|secret| {
                 url_of(secret) == wanted && ["", project].contains(&field(secret, "project"))
@@ -75,7 +75,7 @@ impl Credentials {
                 wanted.starts_with(&url_of(secret)) && host(&wanted) == host(&url_of(secret))
             })
             .max_by_key(|secret| field(secret, "url").len());
-        let logs_in = |secret: &&Data| {
+        let logs_in = |secret: &&SecretData| {
             let keys =
                 ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"];
             keys.iter().any(|key| !field(secret, key).is_empty())
@@ -86,7 +86,7 @@ impl Credentials {
                 return Err(Error::Unsupported(format!("a repository that uses {what}")));
             }
         }
-        Ok(Login { url, secret, all: self })
+        Ok(RepositoryLogin { url, secret, all: self })
     }
 }
 
@@ -96,11 +96,11 @@ fn config_text(text: &str) -> String {
     format!("\"{escaped}\"")
 }
 
-fn field<'a>(secret: &'a Data, key: &str) -> &'a str {
+fn field<'a>(secret: &'a SecretData, key: &str) -> &'a str {
     secret.get(key).map_or("", String::as_str)
 }
 
-impl Login<'_> {
+impl RepositoryLogin<'_> {
     pub fn get(&self, key: &str) -> Option<&str> {
         Some(field(self.secret?, key)).filter(|value| !value.is_empty())
     }
@@ -182,8 +182,8 @@ impl Login<'_> {
 mod tests {
     use super::*;
 
-    fn credentials(secrets: &[(bool, &[(&str, &str)])]) -> Credentials {
-        let mut credentials = Credentials::default();
+    fn credentials(secrets: &[(bool, &[(&str, &str)])]) -> RepositorySecrets {
+        let mut credentials = RepositorySecrets::default();
         for (is_template, data) in secrets {
             credentials.add(
                 data.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect(),

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::Error;
-use super::tree::{Tree, files_below};
+use super::tree::{FileTree, files_below};
 use crate::argo::Glob;
 use crate::argo::application::Directory;
 use crate::json::yaml;
@@ -32,7 +32,7 @@ pub fn files(directory: &Path, options: &Directory) -> Result<Vec<PathBuf>, Erro
 
 /// Argo CD 2 does not know the marker that skips a file.
 pub fn read(
-    tree: &Tree,
+    tree: &FileTree,
     directory: &Path,
     options: &Directory,
     is_for_version_2: bool,
@@ -52,7 +52,7 @@ pub fn read(
 }
 
 /// A file that is no manifest, such as a tool's settings, is passed over unless it looks like one.
-fn read_file(tree: &Tree, path: &Path, content: &[u8]) -> Result<Vec<Value>, Error> {
+fn read_file(tree: &FileTree, path: &Path, content: &[u8]) -> Result<Vec<Value>, Error> {
     if path.extension() == Some(OsStr::new("jsonnet")) {
         return Err(Error::Unsupported(format!("Jsonnet, such as {}", tree.name_of(path))));
     }

@@ -13,21 +13,21 @@ use serde_json::Value;
 use super::Error;
 use super::charts::HelmHome;
 use super::error::named;
-use super::source::{PreparedSource, Render, objects};
-use super::tree::Tree;
+use super::source::{PreparedSource, RenderContext, objects};
+use super::tree::FileTree;
 use crate::argo::application::{AppSource, Helm, SourceSpec};
 
 pub const CHART_FILE: &str = "Chart.yaml";
 
 pub async fn template(
-    render: Render<'_>,
+    render: RenderContext<'_>,
     source: &AppSource,
     declared: &SourceSpec,
     mut place: PreparedSource,
     options: &Helm,
 ) -> Result<Vec<Value>, Error> {
     let mut home = HelmHome::new()?;
-    let mut inputs = values::Inputs::new(options, &place.environment)?;
+    let mut inputs = values::ValueFiles::new(options, &place.environment)?;
     inputs.read_own(render, &place)?;
     if inputs.has_borrowed(render) {
         // A chart from a chart repository holds nobody up, and would be downloaded twice.
@@ -62,7 +62,7 @@ pub async fn template(
     objects(finished.output()?).await
 }
 
-fn release(render: Render<'_>, options: &Helm) -> Result<Vec<String>, Error> {
+fn release(render: RenderContext<'_>, options: &Helm) -> Result<Vec<String>, Error> {
     let or = |given: &str, default: &str| if given.is_empty() { default } else { given }.to_owned();
     let name = or(&options.release_name, render.plan.name.name());
     // Helm runs the name as a template, with functions that read the environment.
@@ -106,7 +106,7 @@ fn escape_commas(value: &str) -> String {
 }
 
 fn add_dependencies(
-    render: Render<'_>,
+    render: RenderContext<'_>,
     place: &PreparedSource,
     options: &Helm,
     home: &mut HelmHome,
@@ -131,7 +131,7 @@ fn add_dependencies(
 }
 
 /// The repositories of the dependencies of the chart in `directory`.
-pub fn dependencies(tree: &Tree, directory: &Path) -> Result<BTreeSet<String>, Error> {
+pub fn dependencies(tree: &FileTree, directory: &Path) -> Result<BTreeSet<String>, Error> {
     let mut urls = BTreeSet::new();
     for file in [CHART_FILE, "Chart.lock", "requirements.yaml", "requirements.lock"] {
         let path = directory.join(file);

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::error::named;
-use super::source::{PreparedSource, Render, objects};
+use super::source::{PreparedSource, RenderContext, objects};
 use super::{Error, offload};
 use crate::argo::application::Kustomize;
 
 pub const FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 pub async fn build(
-    render: Render<'_>,
+    render: RenderContext<'_>,
     mut place: PreparedSource,
     options: Kustomize,
 ) -> Result<Vec<Value>, Error> {

@@ -7,7 +7,7 @@ use super::environment::Environment;
 use super::kustomize::{self, bounds};
 use super::local::Local;
 use super::source::{read_spec, referenced, settings};
-use super::tree::{Tree, files_below};
+use super::tree::{FileTree, files_below};
 use super::{Error, Plan, directory, helm};
 use crate::argo::Snapshot;
 use crate::argo::application::{AppSource, Helm};
@@ -104,7 +104,7 @@ impl Layout {
 }
 
 fn helm_tool(
-    tree: &Tree,
+    tree: &FileTree,
     chart: Option<&Path>,
     options: &Helm,
     place: impl Fn(&str) -> Option<Result<PathBuf, Error>>,
@@ -135,7 +135,7 @@ fn helm_tool(
 
 /// Adds `directory`, and where the links in it lead.
 fn add_directory(
-    tree: &Tree,
+    tree: &FileTree,
     directory: &Path,
     inputs: &mut BTreeSet<PathBuf>,
 ) -> Result<(), Error> {
@@ -148,7 +148,7 @@ fn add_directory(
 }
 
 /// Through links, so that one file has one name.
-pub(super) fn relative(tree: &Tree, path: &Path) -> PathBuf {
+pub(super) fn relative(tree: &FileTree, path: &Path) -> PathBuf {
     let real = tree.inside(path).unwrap_or_else(|| path.to_owned());
     real.strip_prefix(tree.root()).unwrap_or(&real).to_owned()
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::charts::ChartCache;
 use super::credentials::normalized;
 use super::error::named;
-use super::program::Program;
-use super::tree::{Scratch, Tree, files_below};
+use super::program::Subprocess;
+use super::tree::{FileTree, Scratch, files_below};
 use super::{Error, offload};
 use crate::argo::Snapshot;
 use crate::argo::application::AppSource;
@@ -20,7 +20,7 @@ pub const LOCAL_REVISION: &str = "local";
 
 #[derive(Clone)]
 pub struct Local {
-    pub tree: Tree,
+    pub tree: FileTree,
     /// The normalized URLs of the repository that it stands for.
     pub repositories: BTreeSet<String>,
     pub charts: Arc<ChartCache>,
@@ -55,7 +55,7 @@ impl Local {
         timeout: Duration,
     ) -> Result<Self, Error> {
         // In a Git working copy, what it ignores stays behind: that would not be in a commit either.
-        let listed = Program::new("git ls-files", &root, timeout).args([
+        let listed = Subprocess::new("git ls-files", &root, timeout).args([
             "-z",
             "--cached",
             "--others",
@@ -70,13 +70,13 @@ impl Local {
                 files.push(root.clone());
             }
             let copy = Scratch::new()?;
-            let empty = Tree::open(copy.path())?;
+            let empty = FileTree::open(copy.path())?;
             let destination = empty.resolve(empty.root(), &prefix.to_string_lossy())?;
             for file in files {
                 copy_all(&file, &root, &destination)?;
             }
             Ok(Self {
-                tree: Tree::open(copy.path())?,
+                tree: FileTree::open(copy.path())?,
                 repositories: BTreeSet::new(),
                 charts: Arc::default(),
                 _copy: Arc::new(copy),
@@ -101,7 +101,7 @@ pub fn git_repository(source: &AppSource) -> Option<String> {
 
 /// The latest commits of the working copy at `directory`, newest first.
 pub async fn history(directory: &Path, timeout: Duration) -> Result<Vec<String>, Error> {
-    let listed = Program::new("git rev-list", directory, timeout).args([
+    let listed = Subprocess::new("git rev-list", directory, timeout).args([
         "--topo-order",
         "--max-count=500",
         "HEAD",
@@ -112,7 +112,7 @@ pub async fn history(directory: &Path, timeout: Duration) -> Result<Vec<String>,
 
 /// The [`host_and_path`] of each of the working copy's remotes.
 pub async fn remotes(directory: &Path, timeout: Duration) -> BTreeSet<String> {
-    let listed = Program::new("git remote -v", directory, timeout).output().await;
+    let listed = Subprocess::new("git remote -v", directory, timeout).output().await;
     let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
     let urls = listed.lines().filter_map(|line| line.split_once('\t')?.1.rsplit_once(" ("));
     urls.map(|(url, _)| host_and_path(url)).collect()

@@ -44,7 +44,7 @@ const INHERITED: [&str; 18] = [
 const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
-pub struct Program {
+pub struct Subprocess {
     /// The program and its subcommand, such as `helm template`.
     what: &'static str,
     command: Command,
@@ -58,7 +58,7 @@ pub struct Finished {
     stderr: String,
 }
 
-impl Program {
+impl Subprocess {
     pub fn new(what: &'static str, directory: &Path, timeout: Duration) -> Self {
         let mut words = what.split(' ');
         let program = words.next().unwrap_or(what);
@@ -228,8 +228,8 @@ fn hint(what: &str, stderr: &str) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn program(what: &'static str, seconds: u64) -> Program {
-        Program::new(what, &std::env::temp_dir(), Duration::from_secs(seconds))
+    fn program(what: &'static str, seconds: u64) -> Subprocess {
+        Subprocess::new(what, &std::env::temp_dir(), Duration::from_secs(seconds))
     }
 
     #[tokio::test]

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::local::{LOCAL_REVISION, Local, history};
 use super::manifest::stamp;
 use super::repository::Repositories;
-use super::setting::Setting;
-use super::source::{Render, read_spec};
+use super::setting::RenderSettings;
+use super::source::{RenderContext, read_spec};
 use super::{
     Error, Plan, RESOLVE_TIMEOUT, charts, directory, fingerprint, helm, kustomize, offload,
 };
@@ -20,7 +20,7 @@ use crate::argo::{Snapshot, Tracking};
 #[derive(Clone)]
 pub struct Renderer {
     pub(super) repositories: Arc<Repositories>,
-    pub(super) setting: Arc<Setting>,
+    pub(super) setting: Arc<RenderSettings>,
     pub(super) tracking: Tracking,
     pub(super) timeout: Duration,
 }
@@ -136,8 +136,8 @@ impl Renderer {
         plan: &'a Plan,
         snapshot: &'a Snapshot,
         local: Option<&'a Local>,
-    ) -> Render<'a> {
-        Render {
+    ) -> RenderContext<'a> {
+        RenderContext {
             plan,
             snapshot,
             setting: &self.setting,
@@ -151,7 +151,7 @@ impl Renderer {
 
 /// Picks the tool that Argo CD would.
 pub(super) async fn render_source(
-    render: Render<'_>,
+    render: RenderContext<'_>,
     source: &AppSource,
 ) -> Result<Vec<Value>, Error> {
     let declared = read_spec(source.to_value())?;

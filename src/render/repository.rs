@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::Instant;
 
-use super::credentials::Login;
+use super::credentials::RepositoryLogin;
 use super::error::named;
-use super::program::{Finished, Program};
-use super::tree::{Scratch, Tree};
+use super::program::{Finished, Subprocess};
+use super::tree::{FileTree, Scratch};
 use super::{Error, offload};
 
 /// A copy only grows, so it is begun anew after this long.
@@ -31,16 +31,16 @@ pub struct Repositories {
 pub struct Repository {
     url: String,
     timeout: Duration,
-    copy: Option<WorkingCopy>,
+    copy: Option<Checkout>,
     timed_out: Option<(Instant, Error)>,
 }
 
-struct WorkingCopy {
+struct Checkout {
     /// Holds `git` beside `files`, so that no path in the repository reaches Git's own data.
     scratch: Scratch,
     files: PathBuf,
     /// The commit that is checked out and unchanged.
-    pristine: Option<(String, Tree)>,
+    pristine: Option<(String, FileTree)>,
 }
 
 /// A repository, for as long as nobody else is to touch it.
@@ -55,7 +55,11 @@ impl Repositories {
         Self { by_url: parking_lot::Mutex::default(), timeout }
     }
 
-    pub async fn lock(&self, url: &str, login: &Login<'_>) -> Result<LockedRepository, Error> {
+    pub async fn lock(
+        &self,
+        url: &str,
+        login: &RepositoryLogin<'_>,
+    ) -> Result<LockedRepository, Error> {
         if url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
             return Err(Error::Invalid("the Application's repoURL is not a URL".to_owned()));
         }
@@ -139,7 +143,7 @@ impl LockedRepository {
     }
 
     /// The files of `commit`. Call [`Self::mark_dirty`] before changing any.
-    pub async fn check_out(&mut self, commit: &str) -> Result<Tree, Error> {
+    pub async fn check_out(&mut self, commit: &str) -> Result<FileTree, Error> {
         let unknown = || Error::Invalid(format!("the repository has no commit {}", named(commit)));
         if !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(unknown());
@@ -171,7 +175,7 @@ impl LockedRepository {
             .await?
             .output()?;
         }
-        let tree = offload(move || Tree::open(&files)).await?;
+        let tree = offload(move || FileTree::open(&files)).await?;
         if let Some(copy) = &mut self.repository.copy {
             copy.pristine = Some((commit.to_owned(), tree.clone()));
         }
@@ -232,7 +236,7 @@ impl LockedRepository {
         let repository = &mut *self.repository;
         let copy = match repository.copy.take() {
             Some(copy) => copy,
-            None => WorkingCopy::new(&repository.url, repository.timeout).await?,
+            None => Checkout::new(&repository.url, repository.timeout).await?,
         };
         let mut git =
             copy.git(what, repository.timeout).args(args).envs(self.variables.iter().cloned());
@@ -251,7 +255,7 @@ impl LockedRepository {
     }
 }
 
-impl WorkingCopy {
+impl Checkout {
     async fn new(url: &str, timeout: Duration) -> Result<Self, Error> {
         let scratch = Scratch::new()?;
         let copy = Self { files: scratch.directory("files")?, scratch, pristine: None };
@@ -260,9 +264,9 @@ impl WorkingCopy {
         Ok(copy)
     }
 
-    fn git(&self, what: &'static str, timeout: Duration) -> Program {
+    fn git(&self, what: &'static str, timeout: Duration) -> Subprocess {
         let places =
             [("GIT_DIR", self.scratch.path().join("git")), ("GIT_WORK_TREE", self.files.clone())];
-        Program::new(what, &self.files, timeout).envs(places)
+        Subprocess::new(what, &self.files, timeout).envs(places)
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Error;
-use super::credentials::Credentials;
+use super::credentials::RepositorySecrets;
 use crate::argo::ARGOCD_CM;
 use crate::cluster::{ApiError, ApiKind, Discovery, Pages, api};
 use crate::json::Json;
@@ -27,35 +27,35 @@ pub struct GitConfig {
 }
 
 #[derive(Default)]
-pub struct Setting {
+pub struct RenderSettings {
     pub kube_version: String,
     /// `apps/v1` and `apps/v1/Deployment`, for Helm's `.Capabilities`.
     pub api_versions: Vec<String>,
     /// `kustomize.buildOptions` of `argocd-cm`.
     pub build_options: String,
-    pub credentials: Credentials,
+    pub credentials: RepositorySecrets,
 }
 
-pub struct Settings {
+pub struct SettingsCache {
     client: Client,
     git: GitConfig,
     /// By Argo CD's namespace.
-    last: Mutex<HashMap<String, (Instant, Arc<Setting>)>>,
+    last: Mutex<HashMap<String, (Instant, Arc<RenderSettings>)>>,
 }
 
-impl Settings {
+impl SettingsCache {
     pub fn new(client: Client, git: GitConfig) -> Self {
         Self { client, git, last: Mutex::default() }
     }
 
-    pub async fn get(&self, home: &str) -> Result<Arc<Setting>, Error> {
+    pub async fn get(&self, home: &str) -> Result<Arc<RenderSettings>, Error> {
         let mut last = self.last.lock().await;
         if let Some((_, setting)) = last.get(home).filter(|(at, _)| at.elapsed() < LIFETIME) {
             return Ok(Arc::clone(setting));
         }
         let (kube_version, api_versions) =
             self.capabilities().await.map_err(Error::cluster("the cluster's APIs"))?;
-        let setting = Arc::new(Setting {
+        let setting = Arc::new(RenderSettings {
             kube_version,
             api_versions,
             build_options: self
@@ -66,7 +66,7 @@ impl Settings {
             credentials: if self.git.repository_secrets {
                 self.credentials(home).await?
             } else {
-                Credentials::default()
+                RepositorySecrets::default()
             },
         });
         last.insert(home.to_owned(), (Instant::now(), Arc::clone(&setting)));
@@ -92,11 +92,13 @@ impl Settings {
         }
     }
 
-    async fn credentials(&self, home: &str) -> Result<Credentials, Error> {
+    async fn credentials(&self, home: &str) -> Result<RepositorySecrets, Error> {
         let known_hosts =
             self.config_map(home, "argocd-ssh-known-hosts-cm").await?.remove("ssh_known_hosts");
-        let mut credentials =
-            Credentials::new(known_hosts, self.config_map(home, "argocd-tls-certs-cm").await?);
+        let mut credentials = RepositorySecrets::new(
+            known_hosts,
+            self.config_map(home, "argocd-tls-certs-cm").await?,
+        );
         let add = |secret: Json<'_>| {
             let decoded = |(key, value): (String, String)| {
                 Some((key, String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?))

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::environment::Environment;
 use super::error::named;
 use super::local::Local;
-use super::program::Program;
+use super::program::Subprocess;
 use super::repository::{LockedRepository, Repositories};
-use super::setting::Setting;
-use super::tree::{Scratch, Tree};
+use super::setting::RenderSettings;
+use super::tree::{FileTree, Scratch};
 use super::{Error, Plan, offload};
 use crate::argo::Snapshot;
 use crate::argo::application::{AppSource, SourceSpec};
@@ -20,10 +20,10 @@ use crate::json::yaml;
 
 /// One render of one Application.
 #[derive(Clone, Copy)]
-pub struct Render<'a> {
+pub struct RenderContext<'a> {
     pub plan: &'a Plan,
     pub snapshot: &'a Snapshot,
-    pub setting: &'a Setting,
+    pub setting: &'a RenderSettings,
     pub timeout: Duration,
     pub repositories: &'a Repositories,
     pub local: Option<&'a Local>,
@@ -32,20 +32,20 @@ pub struct Render<'a> {
 }
 
 /// One source's files, held for as long as this lives.
-pub struct Files {
-    pub tree: Tree,
+pub struct SourceFiles {
+    pub tree: FileTree,
     lock: Option<LockedRepository>,
     _unpacked: Option<Arc<Scratch>>,
 }
 
 /// One source, ready for its tool.
 pub struct PreparedSource {
-    pub files: Files,
+    pub files: SourceFiles,
     pub directory: PathBuf,
     pub environment: Environment,
 }
 
-impl Render<'_> {
+impl RenderContext<'_> {
     /// The source's directory, and its settings after the overrides that lie there.
     pub async fn place(
         &self,
@@ -65,18 +65,18 @@ impl Render<'_> {
     }
 
     /// Never ask for these while holding another source's: both may be in one repository.
-    pub async fn files(&self, source: &AppSource) -> Result<Files, Error> {
+    pub async fn files(&self, source: &AppSource) -> Result<SourceFiles, Error> {
         if let Some(local) = self.local.filter(|local| local.stands_for(source)) {
-            return Ok(Files { tree: local.tree.clone(), lock: None, _unpacked: None });
+            return Ok(SourceFiles { tree: local.tree.clone(), lock: None, _unpacked: None });
         }
         let login = self.setting.credentials.login(source.repository(), &self.plan.project)?;
         if source.is_chart() {
             let pulled = self.local.map(|it| Arc::clone(&it.charts)).unwrap_or_default();
             let (scratch, tree) = pulled.get(source, &login, self.timeout).await?;
-            return Ok(Files { tree, lock: None, _unpacked: Some(scratch) });
+            return Ok(SourceFiles { tree, lock: None, _unpacked: Some(scratch) });
         }
         let mut lock = self.repositories.lock(source.repository(), &login).await?;
-        Ok(Files {
+        Ok(SourceFiles {
             tree: lock.check_out(&source.revision).await?,
             lock: Some(lock),
             _unpacked: None,
@@ -100,9 +100,9 @@ impl Render<'_> {
 }
 
 impl PreparedSource {
-    pub fn program(&self, what: &'static str, timeout: Duration) -> Program {
+    pub fn program(&self, what: &'static str, timeout: Duration) -> Subprocess {
         let login = self.files.lock.iter().flat_map(|lock| lock.variables().iter().cloned());
-        Program::new(what, &self.directory, timeout).envs(login)
+        Subprocess::new(what, &self.directory, timeout).envs(login)
     }
 
     /// To be called before a program changes the files.
@@ -117,7 +117,7 @@ impl PreparedSource {
 pub fn settings(
     plan: &Plan,
     source: &AppSource,
-    tree: &Tree,
+    tree: &FileTree,
     directory: &Path,
 ) -> Result<SourceSpec, Error> {
     let mut settings = source.to_value();

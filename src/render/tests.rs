@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::Plan;
-use super::program::Program;
+use super::program::Subprocess;
 use super::renderer::Renderer;
-use super::setting::Setting;
+use super::setting::RenderSettings;
 use crate::argo::Installation;
 
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -46,7 +46,7 @@ impl Repo {
         repo
     }
 
-    fn setting(&mut self) -> &mut Setting {
+    fn setting(&mut self) -> &mut RenderSettings {
         Arc::get_mut(&mut self.renderer.setting).unwrap()
     }
 
@@ -59,7 +59,7 @@ impl Repo {
     }
 
     async fn git(&self, args: &[&str]) -> String {
-        let git = Program::new("git", &self.root(), TIMEOUT)
+        let git = Subprocess::new("git", &self.root(), TIMEOUT)
             .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
             .envs([("GIT_CONFIG_GLOBAL", "/dev/null")]);
         let output = git.args(args).output().await.unwrap();

@@ -50,11 +50,11 @@ impl Scratch {
 
 /// A checkout, or an unpacked chart, none of whose symbolic links leads out of it.
 #[derive(Clone)]
-pub struct Tree {
+pub struct FileTree {
     root: PathBuf,
 }
 
-impl Tree {
+impl FileTree {
     /// Checks every link, as Argo CD does, since Helm and Kustomize follow whichever they meet.
     pub fn open(root: &Path) -> Result<Self, Error> {
         let tree = Self { root: root.canonicalize().map_err(|cause| Error::file(root, cause))? };

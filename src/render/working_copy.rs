@@ -13,16 +13,16 @@ use super::helm::probe;
 use super::kustomize::{self, bounds};
 use super::layout::relative;
 use super::local::{LOCAL_REVISION, Local, git_repository, host_and_path, remotes};
-use super::program::Program;
+use super::program::Subprocess;
 use super::renderer::render_source;
-use super::source::Render;
+use super::source::RenderContext;
 use super::tree::files_below;
 use super::{Error, Layout, Plan, Renderer, Tool};
 use crate::argo::application::AppSource;
 use crate::argo::{Application, Snapshot};
 
 /// New contents, by their paths from the repository's root.
-pub type Files = BTreeMap<PathBuf, Vec<u8>>;
+pub type FileContents = BTreeMap<PathBuf, Vec<u8>>;
 
 pub struct WorkingCopy {
     /// Where the user has it. All but [`Self::save`] works on a copy.
@@ -42,7 +42,8 @@ impl WorkingCopy {
         if !directory.is_dir() {
             return Err(Error::file(&directory, "it is not a directory"));
         }
-        let top = Program::new("git rev-parse --show-toplevel", &directory, timeout).output().await;
+        let top =
+            Subprocess::new("git rev-parse --show-toplevel", &directory, timeout).output().await;
         let root = top.map_or(directory, |it| String::from_utf8_lossy(&it).trim_end().into());
         Ok(Self {
             copy: Local::of_directory(root.clone(), PathBuf::new(), timeout).await?,
@@ -123,7 +124,7 @@ impl WorkingCopy {
 
     /// The files that differ from `commit`, uncommitted and new ones included.
     pub async fn changed_since(&self, commit: &str) -> Result<Vec<PathBuf>, Error> {
-        let git = |what| Program::new(what, &self.root, self.timeout);
+        let git = |what| Subprocess::new(what, &self.root, self.timeout);
         let changed = git("git diff").args(["-z", "--name-only", "--no-renames", commit, "--"]);
         let new = git("git ls-files").args(["-z", "--others", "--exclude-standard"]);
         let listed = [changed.output().await?, new.output().await?].concat();
@@ -131,7 +132,7 @@ impl WorkingCopy {
     }
 
     pub async fn is_ignored(&self, file: &Path) -> bool {
-        let git = Program::new("git check-ignore --", &self.root, self.timeout);
+        let git = Subprocess::new("git check-ignore --", &self.root, self.timeout);
         git.args([file]).output().await.is_ok()
     }
 
@@ -148,7 +149,7 @@ impl WorkingCopy {
     }
 
     async fn has_tag(&self, name: &str) -> bool {
-        let git = Program::new("git show-ref", &self.root, self.timeout);
+        let git = Subprocess::new("git show-ref", &self.root, self.timeout);
         git.args(["--verify", "--", &format!("refs/tags/{name}")]).output().await.is_ok()
     }
 
@@ -156,7 +157,7 @@ impl WorkingCopy {
     pub async fn render(
         &self,
         (renderer, plan, snapshot): (&Renderer, &Plan, &Snapshot),
-        files: &Files,
+        files: &FileContents,
     ) -> Result<Vec<String>, Error> {
         let (local, snapshot) = self.pinned(renderer, plan, snapshot).await?;
         let _trial = self.try_out(plan, &snapshot, files)?;
@@ -168,11 +169,12 @@ impl WorkingCopy {
         &self,
         (renderer, plan, snapshot): (&Renderer, &Plan, &Snapshot),
         position: usize,
-        files: &Files,
+        files: &FileContents,
     ) -> Result<Option<Value>, Error> {
         let (local, snapshot) = self.pinned(renderer, plan, snapshot).await?;
         let _trial = self.try_out(plan, &snapshot, files)?;
-        let render = Render { shows_values: true, ..renderer.of(plan, &snapshot, Some(&local)) };
+        let render =
+            RenderContext { shows_values: true, ..renderer.of(plan, &snapshot, Some(&local)) };
         match snapshot.sources.get(position) {
             Some(source) => render_source(render, source).await.map(probe::values),
             None => Ok(None),
@@ -205,7 +207,7 @@ impl WorkingCopy {
         &self,
         plan: &Plan,
         snapshot: &Snapshot,
-        files: &Files,
+        files: &FileContents,
     ) -> Result<RestoreOnDrop, Error> {
         let (root, mut trial) = (self.copy.tree.root(), RestoreOnDrop(Vec::new()));
         // A render writes the Application's Kustomize settings into the kustomization.
@@ -223,7 +225,7 @@ impl WorkingCopy {
 
     /// Writes `files` into the user's directory. None is replaced unless all could be written beside
     /// their places, and are still as they were read.
-    pub fn save(&self, files: &Files) -> Result<(), Error> {
+    pub fn save(&self, files: &FileContents) -> Result<(), Error> {
         let mut written = Vec::new();
         for (file, content) in files {
             let path = self.root.join(file);

@@ -15,14 +15,14 @@ use crate::json::{Document, Json, JsonError};
 use crate::object::{Lookup, ObjectRef, Path, Segment, Shape, as_written, overlay, resolve};
 
 /// Some places of one manifest, and what they are to become.
-pub struct Edit<'a> {
+pub struct ManifestEdit<'a> {
     pub before: Document<'static>,
     pub after: Document<'static>,
     pub paths: Vec<Path>,
     pub shape: Shape<'a>,
 }
 
-impl<'a> Edit<'a> {
+impl<'a> ManifestEdit<'a> {
     /// Takes `paths` from `live`, without the defaults below them.
     pub fn new(
         manifest: Json<'_>,

@@ -9,16 +9,16 @@ use similar::TextDiff;
 use crate::cli::output::drift::{add_gaps, add_warnings};
 use crate::cli::output::listing::{Listing, Section};
 use crate::commands::Gap;
-use crate::commands::adopt::{Adopted, Adoption, Left};
+use crate::commands::adopt::{Adopted, Adoption, NotAdopted};
 use crate::commands::scan::Scan;
 use crate::json::text::counted;
 use crate::json::yaml;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report<'a> {
+pub struct AdoptionReport<'a> {
     adopted: &'a [Adopted],
-    left: &'a [Left],
+    left: &'a [NotAdopted],
     files: Vec<FileDiff>,
     pub written: bool,
     not_scanned: &'a [Gap],
@@ -56,7 +56,7 @@ impl FileDiff {
     }
 }
 
-impl<'a> Report<'a> {
+impl<'a> AdoptionReport<'a> {
     pub fn of(adoption: &'a Adoption, scan: &'a Scan) -> Self {
         Self {
             adopted: &adoption.adopted,
@@ -101,11 +101,11 @@ impl<'a> Report<'a> {
                 for path in paths {
                     section.line(' ', 1, path, &place);
                 }
-                for spot in follows {
+                for changed in follows {
                     section.line(
                         '~',
                         2,
-                        format!("{} {}", spot.object, spot.path),
+                        format!("{} {}", changed.object, changed.path),
                         "follows from it",
                     );
                 }
@@ -118,7 +118,7 @@ impl<'a> Report<'a> {
         let mut section = Section::new("Not adopted");
         for of_one in self.left.chunk_by(|a, b| a.object == b.object) {
             of_one.iter().take(1).for_each(|it| section.text(0, &it.object));
-            for Left { paths, reason, by_hand, .. } in of_one {
+            for NotAdopted { paths, reason, by_hand, .. } in of_one {
                 for path in paths {
                     section.line('!', 1, path, reason);
                 }

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use crate::argo::short_revision;
 use crate::cli::output::drift::{add_gaps, add_warnings};
 use crate::cli::output::listing::{Listing, Section};
-use crate::commands::diff::{Compared, Comparison, Diff, Entry, Invalid, Item, Remark, SetChange};
+use crate::commands::diff::{
+    ApplicationDiff, ChangedObject, ComparedRevisions, Diff, Difference, Explanation, InvalidField,
+    SetChange,
+};
 use crate::commands::listed;
 use crate::compare::{Change, Visibility};
 use crate::json::text::counted;
@@ -15,14 +18,14 @@ const ONLY_DEFAULTS: &str = "Only defaults";
 const QUIET_ARGO: &str = "These are no drift. To stop Argo CD showing them, annotate the Application with \
     argocd.argoproj.io/compare-options: ServerSideDiff=true";
 
-pub struct View<'a> {
+pub struct DiffView<'a> {
     pub diff: &'a Diff,
     /// The API server that the live objects were read from.
     pub cluster: &'a str,
     pub is_for_comment: bool,
 }
 
-impl View<'_> {
+impl DiffView<'_> {
     /// What needs attention comes first in a comment, which may be cut, and last on a terminal.
     pub fn listing(&self) -> Listing {
         let mut listing = Listing::new(summary(self.diff));
@@ -47,7 +50,7 @@ impl View<'_> {
             if applications.len() > 1 {
                 all.text(0, format!("{}: {}", comparison.application, counts(&[comparison])));
             }
-            for Invalid { object, problem } in &comparison.invalid {
+            for InvalidField { object, problem } in &comparison.invalid {
                 let words = [object.to_string(), problem.field.clone(), problem.reason.clone()];
                 invalid.line(
                     '!',
@@ -77,7 +80,7 @@ impl View<'_> {
         add_warnings(listing, &warnings);
     }
 
-    fn add_details(&self, listing: &mut Listing, comparison: &Comparison) {
+    fn add_details(&self, listing: &mut Listing, comparison: &ApplicationDiff) {
         let compared = &comparison.compared;
         let header = listing.section("Application", &comparison.application);
         header.fold();
@@ -88,7 +91,7 @@ impl View<'_> {
             format!("({} to {})", commits(from.map_or(&[], Vec::as_slice)), commits(to))
         };
         // Drift that stays is marked where it is, and not listed again.
-        let stays = |it: &Item| it.remark == Some(Remark::NotArgos);
+        let stays = |it: &Difference| it.remark == Some(Explanation::NotArgos);
         let staying: HashSet<_> = (comparison.left_behind.iter())
             .flat_map(|entry| {
                 entry.differences.iter().filter(|it| stays(it)).map(|it| (&entry.object, &it.path))
@@ -97,7 +100,7 @@ impl View<'_> {
         let proposed = compared.proposed.as_ref().map(|it| span(compared.base.as_ref(), it));
         let pending = (!compared.head.is_empty())
             .then(|| span(compared.last_synced.as_ref(), &compared.head));
-        let if_any = |entries: &[Entry]| {
+        let if_any = |entries: &[ChangedObject]| {
             entries.iter().flat_map(|it| &it.differences).any(|it| !stays(it)).then(String::new)
         };
         for (title, name, entries) in [
@@ -107,9 +110,10 @@ impl View<'_> {
             ("A sync would leave behind", if_any(&comparison.left_behind), &comparison.left_behind),
             (ONLY_DEFAULTS, if_any(&comparison.only_defaults), &comparison.only_defaults),
         ] {
-            let Some(name) = name.filter(|_| !(self.is_for_comment && entries.is_empty())) else {
+            let Some(name) = name else { continue };
+            if self.is_for_comment && entries.is_empty() {
                 continue;
-            };
+            }
             let section = listing.section(title, name);
             section.continue_fold();
             if title == ONLY_DEFAULTS {
@@ -119,8 +123,8 @@ impl View<'_> {
         }
     }
 
-    fn header(&self, comparison: &Comparison) -> Vec<(&str, String)> {
-        let Compared { proposed, base, head, target, last_synced, head_is_comparable } =
+    fn header(&self, comparison: &ApplicationDiff) -> Vec<(&str, String)> {
+        let ComparedRevisions { proposed, base, head, target, last_synced, head_is_comparable } =
             &comparison.compared;
         let proposed = match (proposed, base) {
             (Some(proposed), _) if proposed.is_empty() => "its deletion".to_owned(),
@@ -155,24 +159,24 @@ impl View<'_> {
     fn add_entries(
         &self,
         section: &mut Section,
-        entries: &[Entry],
+        entries: &[ChangedObject],
         staying: &HashSet<(&ObjectRef, &Path)>,
     ) {
         if entries.is_empty() {
             section.text(0, "nothing");
         }
-        for Entry { object, differences } in entries {
+        for ChangedObject { object, differences } in entries {
             match Vec::from_iter(
-                differences.iter().filter(|it| it.remark != Some(Remark::NotArgos)),
+                differences.iter().filter(|it| it.remark != Some(Explanation::NotArgos)),
             )
             .as_slice()
             {
                 [] => {}
-                [Item { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
-                [Item { change: Change::Deleted, visibility: None, .. }] => {
+                [Difference { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
+                [Difference { change: Change::Deleted, visibility: None, .. }] => {
                     section.line('-', 0, object, "deleted by a sync that prunes");
                 }
-                [Item { change: Change::Deleted, .. }] => {
+                [Difference { change: Change::Deleted, .. }] => {
                     section.line('-', 0, object, "missing from the cluster");
                 }
                 items => {
@@ -212,8 +216,8 @@ fn summary(diff: &Diff) -> String {
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
 
-fn counts(all: &[&Comparison]) -> String {
-    let count = |part: fn(&Comparison) -> &Vec<Entry>| -> usize {
+fn counts(all: &[&ApplicationDiff]) -> String {
+    let count = |part: fn(&ApplicationDiff) -> &Vec<ChangedObject>| -> usize {
         all.iter().flat_map(|it| part(it)).map(|entry| entry.differences.len()).sum()
     };
     let invalid: usize = all.iter().map(|it| it.invalid.len()).sum();
@@ -244,21 +248,22 @@ fn commits(revisions: &[String]) -> String {
     short.collect::<Vec<_>>().join(" + ")
 }
 
-fn remarks(item: &Item, stays: bool) -> String {
+fn remarks(item: &Difference, stays: bool) -> String {
     let visibility = item.visibility.map(|visibility| match visibility {
         Visibility::Hidden => "hidden from Argo CD",
         Visibility::Visible => "Argo CD shows it",
     });
-    let remark = item.remark.or(stays.then_some(Remark::NotArgos)).map(|remark| match remark {
-        Remark::OnlyDefault => "only a default",
-        Remark::ResolvesDrift => "resolves live drift",
-        Remark::ResolvedByThisChange => "resolved by this change",
-        Remark::NotArgos => "a sync leaves it there",
-        Remark::StringData => "a key that leaves stringData stays in data",
-        Remark::Alias => "the API server restores it from serviceAccount",
-        Remark::CoOwned => "another field manager also owns it",
-        Remark::NoLastApplied => "the object has lost its last-applied annotation",
-    });
+    let remark =
+        item.remark.or(stays.then_some(Explanation::NotArgos)).map(|remark| match remark {
+            Explanation::OnlyDefault => "only a default",
+            Explanation::ResolvesDrift => "resolves live drift",
+            Explanation::ResolvedByThisChange => "resolved by this change",
+            Explanation::NotArgos => "a sync leaves it there",
+            Explanation::StringData => "a key that leaves stringData stays in data",
+            Explanation::Alias => "the API server restores it from serviceAccount",
+            Explanation::CoOwned => "another field manager also owns it",
+            Explanation::NoLastApplied => "the object has lost its last-applied annotation",
+        });
     let remarks = [
         visibility.map(str::to_owned),
         item.manager.as_ref().map(|manager| format!("by {manager}")),

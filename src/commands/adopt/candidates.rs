@@ -8,7 +8,7 @@ use super::draft::{Candidate, Draft, FilePosition};
 use crate::json::yaml;
 use crate::object::ObjectRef;
 use crate::render::Layout;
-use crate::rewrite::adopt::{Edit, kustomization, patch, values};
+use crate::rewrite::adopt::{ManifestEdit, kustomization, patch, values};
 
 /// One change in several places. If it renders wrong in one, it would in the others.
 pub type Alternatives = Vec<Candidate>;
@@ -16,7 +16,7 @@ pub type Alternatives = Vec<Candidate>;
 pub struct Candidates<'a> {
     pub draft: &'a Draft<'a>,
     pub object: &'a ObjectRef,
-    pub edit: &'a Edit<'a>,
+    pub edit: &'a ManifestEdit<'a>,
     /// The source in the Application's own manifest, if the working copy has that.
     pub source: Option<FilePosition>,
 }
@@ -42,10 +42,11 @@ impl Candidates<'_> {
         }
         all.extend(self.substitutions(&overlay));
         all.extend(self.source.iter().flat_map(|it| self.substitutions(&it.at("/kustomize"))));
-        let files = layout.inputs.iter().filter(|_| self.object.is("", "ConfigMap"));
-        for text in files.filter_map(|it| self.draft.whole_text(it)) {
-            let new = kustomization::generator_file(text.text(""), self.edit);
-            all.extend(new.map(|it| one(&text, it.into())));
+        if self.object.is("", "ConfigMap") {
+            for text in layout.inputs.iter().filter_map(|it| self.draft.whole_text(it)) {
+                let new = kustomization::generator_file(text.text(""), self.edit);
+                all.extend(new.map(|it| one(&text, it.into())));
+            }
         }
         let targets = self.targets(file, layout);
         let generators = self.generators(layout);
@@ -152,8 +153,10 @@ impl Candidates<'_> {
     }
 
     fn generators(&self, layout: &Layout) -> Vec<(String, String)> {
-        let files = layout.kustomizations().filter(|_| self.object.is("", "ConfigMap"));
-        let all = Vec::from_iter(files.map(|it| self.draft.first(it)));
+        if !self.object.is("", "ConfigMap") {
+            return Vec::new();
+        }
+        let all = Vec::from_iter(layout.kustomizations().map(|it| self.draft.first(it)));
         let names = all.iter().flat_map(|it| kustomization::generated(it.value()));
         names.filter(|it| self.may_be_called(it.0)).map(|it| (it.0.into(), it.1.into())).collect()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::Left;
+use super::NotAdopted;
 use crate::argo::AppName;
 use crate::commands::PathFilter;
 use crate::commands::scan::{Found, Scan};
@@ -14,37 +14,38 @@ use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, Pattern};
 
 /// The edits to adopt from one object.
-pub struct Wanted {
+pub struct ChosenEdits {
     pub application: AppName,
     pub object: ObjectRef,
-    pub(super) picks: Vec<Pick>,
+    pub(super) picks: Vec<ChosenEdit>,
 }
 
-pub(super) struct Pick {
+pub(super) struct ChosenEdit {
     pub finding: Finding,
     /// Whether the user asked for this very edit.
     pub is_named: bool,
 }
 
-impl Wanted {
+impl ChosenEdits {
     pub(super) fn paths(&self) -> Vec<Path> {
         self.picks.iter().map(|it| it.finding.path.clone()).collect()
     }
 
-    pub(super) fn left(&self, paths: Vec<Path>, reason: &dyn Display) -> Left {
+    pub(super) fn left(&self, paths: Vec<Path>, reason: &dyn Display) -> NotAdopted {
         let (application, object) = (self.application.clone(), self.object.clone());
-        Left { application, object, paths, reason: reason.to_string(), by_hand: None }
+        NotAdopted { application, object, paths, reason: reason.to_string(), by_hand: None }
     }
 }
 
 /// Without `patterns`, the hidden edits that people made. With them, whatever they match.
-pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Left>) {
+pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<ChosenEdits>, Vec<NotAdopted>) {
     let hidden = [&scan.objects, &scan.excepted, &scan.exposed].into_iter().flatten();
     let hidden = hidden.flat_map(|entry| {
         let about = (&entry.application, &entry.object);
         entry.findings.iter().map(move |it| (about, &it.drift.finding, reason_unsure(it)))
     });
-    let visible = scan.visible.iter().filter(|_| patterns.is_some()).flat_map(|entry| {
+    let visible = if patterns.is_some() { scan.visible.as_slice() } else { &[] };
+    let visible = visible.iter().flat_map(|entry| {
         entry.findings.iter().map(|it| ((&entry.application, &entry.object), it, None))
     });
     let (mut wanted, mut left) = (BTreeMap::new(), Vec::new());
@@ -52,17 +53,21 @@ pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Le
         if !PathFilter(patterns.unwrap_or_default()).takes(&finding.path) {
             continue;
         }
-        let entry = wanted.entry(about).or_insert_with(|| Wanted {
+        let entry = wanted.entry(about).or_insert_with(|| ChosenEdits {
             application: application.clone(),
             object: object.clone(),
             picks: Vec::new(),
         });
-        let reason_unsure =
-            reason_unsure.filter(|_| patterns.is_none()).map(|it| it + "; --path takes it anyway");
+        let reason_unsure = match patterns {
+            Some(_) => None,
+            None => reason_unsure.map(|it| it + "; --path takes it anyway"),
+        };
         match obstacle(object, finding).map(str::to_owned).or(reason_unsure) {
             Some(reason) => left.push(entry.left(vec![finding.path.clone()], &reason)),
             None => {
-                entry.picks.push(Pick { finding: finding.clone(), is_named: patterns.is_some() });
+                entry
+                    .picks
+                    .push(ChosenEdit { finding: finding.clone(), is_named: patterns.is_some() });
             }
         }
     }
@@ -72,7 +77,7 @@ pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<Wanted>, Vec<Le
 /// A warning for each of `patterns` that matches nothing of what was chosen with them.
 pub fn unmatched_patterns(
     patterns: &[Pattern],
-    (wanted, left): &(Vec<Wanted>, Vec<Left>),
+    (wanted, left): &(Vec<ChosenEdits>, Vec<NotAdopted>),
 ) -> Vec<String> {
     let picked = wanted.iter().flat_map(|it| &it.picks).map(|pick| &pick.finding.path);
     let paths = Vec::from_iter(picked.chain(left.iter().flat_map(|it| &it.paths)));

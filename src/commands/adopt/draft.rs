@@ -6,13 +6,17 @@ use std::rc::Rc;
 use memchr::memmem;
 use serde_json::Value;
 
+use crate::argo::Application;
+use crate::commands::Inspector;
 use crate::json::yaml::{self, EditError};
-use crate::render::{Files, WorkingCopy};
+use crate::object::ObjectRef;
+use crate::render::{self, FileContents, WorkingCopy};
+use crate::rewrite::adopt::proof::RenderedObjects;
 
 #[derive(Clone)]
 pub struct Draft<'a> {
     pub copy: &'a WorkingCopy,
-    pub files: Files,
+    pub files: FileContents,
 }
 
 /// A value in a file.
@@ -44,7 +48,7 @@ impl FilePosition {
 
 impl<'a> Draft<'a> {
     pub fn new(copy: &'a WorkingCopy) -> Self {
-        Self { copy, files: Files::new() }
+        Self { copy, files: FileContents::new() }
     }
 
     pub fn read(&self, file: &Path) -> Option<Vec<u8>> {
@@ -101,4 +105,18 @@ impl<'a> Draft<'a> {
         }
         Ok(draft)
     }
+}
+
+/// What `application` renders from `draft`. Generated objects keep the names that they have in `known`.
+pub async fn rendered(
+    inspector: &Inspector,
+    application: &Application,
+    draft: &Draft<'_>,
+    known: &[ObjectRef],
+) -> Result<RenderedObjects, render::Error> {
+    let (renderer, plan) = inspector.sources.renderer(application).await?;
+    let snapshot = application.editable();
+    let texts = draft.copy.render((&renderer, &plan, &snapshot), &draft.files).await?;
+    RenderedObjects::new(texts, &snapshot.namespace, known)
+        .map_err(|it| render::Error::Invalid(it.to_string()))
 }

@@ -26,7 +26,7 @@ pub fn file_of(application: &Application, draft: &Draft<'_>) -> Result<Option<Pa
     files.retain(|file| {
         find(application, draft, file).is_some() && !is_template(file) && is_verbatim(file)
     });
-    Ok(files.pop().filter(|_| files.is_empty()))
+    Ok(if files.len() == 1 { files.pop() } else { None })
 }
 
 fn agree(live: &AppSource, written: &AppSource) -> bool {

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::draft::Draft;
-use super::search::{Refusal, Target, rendered};
+use super::draft::{Draft, rendered};
+use super::error::AdoptError;
 use crate::argo::Application;
 use crate::commands::Inspector;
 use crate::render::{Error, Layout, Tool, WorkingCopy, git_repository};
@@ -23,33 +23,36 @@ impl<'a> Neighbours<'a> {
         Self { inspector, copy, applications, kustomizations }
     }
 
-    /// Refuses the step between two drafts, which changes `files`, if it reaches beyond `target`.
+    /// Refuses the step between two drafts, which changes `files`, if it reaches beyond `own`.
     pub async fn check(
         &self,
-        target: &Target<'_>,
+        own: &Application,
+        own_layouts: &[Layout],
         drafts: [&Draft<'_>; 2],
         files: &[PathBuf],
-    ) -> Result<(), Refusal> {
-        self.check_overlays(target, files)?;
-        let own = &target.application;
+    ) -> Result<(), AdoptError> {
+        self.check_overlays(own_layouts, files)?;
         let repositories = Vec::from_iter(own.editable().sources.iter().filter_map(git_repository));
         for (other, layouts) in self.applications().await? {
             let is_near = (other.editable().sources.iter().filter_map(git_repository))
                 .any(|it| repositories.contains(&it) || self.copy.is_clone_of(&it));
+            if !is_near || other.metadata.uid == own.metadata.uid {
+                continue;
+            }
             let read = files.iter().find(|file| layouts.iter().any(|it| it.reads(file)));
-            if let Some(file) = read.filter(|_| is_near && other.metadata.uid != own.metadata.uid)
+            if let Some(file) = read
                 && !self.is_unchanged(other, own, drafts).await.unwrap_or(false)
             {
                 let name = format!("the Application {}", other.metadata.name);
-                return Err(Refusal::Shared(file.clone(), name));
+                return Err(AdoptError::Shared(file.clone(), name));
             }
         }
         Ok(())
     }
 
     /// An overlay may be deployed by an Argo CD that this user cannot see.
-    fn check_overlays(&self, target: &Target<'_>, files: &[PathBuf]) -> Result<(), Refusal> {
-        let built = target.layouts.iter().filter(|it| matches!(it.tool, Tool::Kustomize { .. }));
+    fn check_overlays(&self, own_layouts: &[Layout], files: &[PathBuf]) -> Result<(), AdoptError> {
+        let built = own_layouts.iter().filter(|it| matches!(it.tool, Tool::Kustomize { .. }));
         let is_own = |file: &PathBuf| built.clone().any(|it| it.reads(file));
         for file in files.iter().filter(|it| is_own(it)) {
             let all =
@@ -57,7 +60,7 @@ impl<'a> Neighbours<'a> {
             if let Some((other, _)) =
                 all.iter().find(|(it, inputs)| !is_own(it) && inputs.contains(file))
             {
-                return Err(Refusal::Shared(file.clone(), other.to_string_lossy().into_owned()));
+                return Err(AdoptError::Shared(file.clone(), other.to_string_lossy().into_owned()));
             }
         }
         Ok(())

@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use super::candidates::Candidates;
 use super::draft::Draft;
-use super::search::{Refusal, Target};
+use super::error::AdoptError;
+use super::search::RenderedApplication;
 use crate::argo::{AppName, is_argo_manager};
 use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::scan::Drifted;
 use crate::object::{ObjectRef, Owners, Path, Segment};
 use crate::render::{Tool, WorkingCopy, git_repository};
-use crate::rewrite::adopt::{Edit, kustomization, patch};
+use crate::rewrite::adopt::{ManifestEdit, kustomization, patch};
 
 pub struct Patch {
     pub content: Value,
@@ -44,10 +45,11 @@ impl<'a> Patches<'a> {
             let sources = application.editable().sources;
             let source = sources.iter().find(|it| git_repository(it).is_some());
             let (renderer, plan) = revisions.renderer(&application).await?;
-            Ok(WorkingCopy::check_out(&renderer, &plan, source.ok_or(Refusal::Elsewhere)?).await?)
+            Ok(WorkingCopy::check_out(&renderer, &plan, source.ok_or(AdoptError::Elsewhere)?)
+                .await?)
         };
-        let copy = copy.await.map_err(|cause: Refusal| match cause {
-            Refusal::Render(cause) => cause.to_string(),
+        let copy = copy.await.map_err(|cause: AdoptError| match cause {
+            AdoptError::Render(cause) => cause.to_string(),
             _ => NO_KUSTOMIZATION.to_owned(),
         });
         Self { inspector, application: name.clone(), copy }
@@ -74,12 +76,18 @@ impl<'a> Patches<'a> {
         let (draft, object) = (Draft::new(self.copy.as_ref()?), &live.subject.object);
         let target = async {
             let application = self.inspector.sources.application(&self.application).await?;
-            Target::open(self.inspector, &draft, application, std::slice::from_ref(object)).await
+            RenderedApplication::open(
+                self.inspector,
+                &draft,
+                application,
+                std::slice::from_ref(object),
+            )
+            .await
         };
         let target = target.await.map_err(|it| it.to_string())?;
         let edit = (target.render.manifest(object).zip(live.shape().ok()))
             .and_then(|(manifest, shape)| {
-                Edit::new(manifest, live.root(), shape, paths.into()).ok()
+                ManifestEdit::new(manifest, live.root(), shape, paths.into()).ok()
             })
             .ok_or("Git does not declare this object")?;
         let candidates = Candidates { draft: &draft, object, edit: &edit, source: None };

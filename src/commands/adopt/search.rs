@@ -1,86 +1,44 @@
 //! Renders one candidate after another, until one makes exactly the edit.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::candidates::{Alternatives, Candidates};
-use super::draft::{Candidate, Draft};
+use super::draft::{Candidate, Draft, rendered};
+use super::error::AdoptError;
 use super::manifest::{self, declared};
 use super::neighbours::Neighbours;
 use crate::argo::Application;
 use crate::commands::Inspector;
-use crate::json::text::printable;
-use crate::json::yaml::EditError;
 use crate::object::ObjectRef;
-use crate::render::{self, Layout, Tool, WorkingCopy};
-use crate::rewrite::adopt::Edit;
-use crate::rewrite::adopt::proof::{Mismatch, Random, Render, Spot};
-
-/// Why an edit was not adopted.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error(
-        "the working copy has neither its source, nor a value file, nor the Application's manifest"
-    )]
-    Elsewhere,
-    #[error("its Application cannot be rendered from the working copy: {0}")]
-    Render(#[from] render::Error),
-    #[error(
-        "no value, patch or document makes this edit: a chart may have no key for it, or the Application may override it"
-    )]
-    NoPlace,
-    #[error("what makes this edit also changes {}{}", .0.object, field(.0))]
-    Also(Spot),
-    #[error("{}: {}", name(.0), .1)]
-    Uneditable(PathBuf, EditError),
-    #[error("{} is shared with {}", name(.0), printable(.1))]
-    Shared(PathBuf, String),
-}
-
-fn name(file: &Path) -> String {
-    printable(&file.to_string_lossy()).into_owned()
-}
-
-fn field(spot: &Spot) -> String {
-    if spot.path.is_empty() { String::new() } else { format!(" at {}", spot.path) }
-}
-
-impl Refusal {
-    /// How near the candidate came.
-    fn progress(&self) -> u8 {
-        match self {
-            Self::Elsewhere | Self::Render(_) | Self::NoPlace => 0,
-            Self::Also(_) => 1,
-            Self::Uneditable(..) => 2,
-            Self::Shared(..) => 3,
-        }
-    }
-}
+use crate::render::{Layout, Tool, WorkingCopy};
+use crate::rewrite::adopt::ManifestEdit;
+use crate::rewrite::adopt::proof::{Mismatch, ObjectField, RandomFields, RenderedObjects};
 
 /// An Application, as the working copy renders it.
-pub struct Target<'a> {
+pub struct RenderedApplication<'a> {
     inspector: &'a Inspector,
     pub application: Application,
     /// The file with its own manifest.
     declared_in: Option<PathBuf>,
     pub layouts: Vec<Layout>,
-    pub render: Render,
-    random: Random,
+    pub render: RenderedObjects,
+    random: RandomFields,
 }
 
-impl<'a> Target<'a> {
+impl<'a> RenderedApplication<'a> {
     /// `objects` are those that will be asked for.
     pub async fn open(
         inspector: &'a Inspector,
         draft: &Draft<'_>,
         application: Application,
         objects: &[ObjectRef],
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, AdoptError> {
         let declared_in = manifest::file_of(&application, draft)?;
         let declared = declared(&application, draft, declared_in.as_deref());
         let plan = inspector.sources.plan(&declared);
         let layouts = draft.copy.layouts(&plan, &declared.editable())?;
         if declared_in.is_none() && layouts.iter().all(|it| it.inputs.is_empty()) {
-            return Err(Refusal::Elsewhere);
+            return Err(AdoptError::Elsewhere);
         }
         let render = rendered(inspector, &declared, draft, objects).await?;
         let random = render.random(&rendered(inspector, &declared, draft, objects).await?);
@@ -103,9 +61,9 @@ impl<'a> Target<'a> {
         draft: &mut Draft<'a>,
         neighbours: &Neighbours<'a>,
         object: &ObjectRef,
-        edit: &Edit<'_>,
-    ) -> Result<(Vec<PathBuf>, Vec<Spot>), Refusal> {
-        let mut nearest = Refusal::NoPlace;
+        edit: &ManifestEdit<'_>,
+    ) -> Result<(Vec<PathBuf>, Vec<ObjectField>), AdoptError> {
+        let mut nearest = AdoptError::NoPlace;
         for (position, layout) in self.layouts.clone().iter().enumerate() {
             let is_chart = !matches!(layout.tool, Tool::Directory { .. } | Tool::Kustomize { .. });
             for alternatives in self.candidates(draft, position, layout, (object, edit)).await? {
@@ -114,7 +72,9 @@ impl<'a> Target<'a> {
                     let attempt = async {
                         let proved =
                             self.prove(draft, &candidate, (object, edit), is_chart).await?;
-                        neighbours.check(self, [draft, &proved.0], &files).await.map(|()| proved)
+                        let (application, layouts) = (&self.application, &self.layouts);
+                        neighbours.check(application, layouts, [draft, &proved.0], &files).await?;
+                        Ok(proved)
                     };
                     let refusal = match attempt.await {
                         Ok((new, render, follows)) => {
@@ -123,7 +83,7 @@ impl<'a> Target<'a> {
                         }
                         Err(refusal) => refusal,
                     };
-                    let is_wrong = matches!(refusal, Refusal::NoPlace | Refusal::Also(_));
+                    let is_wrong = matches!(refusal, AdoptError::NoPlace | AdoptError::Also(_));
                     if refusal.progress() > nearest.progress() {
                         nearest = refusal;
                     }
@@ -141,19 +101,19 @@ impl<'a> Target<'a> {
         &self,
         draft: &Draft<'d>,
         candidate: &Candidate,
-        edit: (&ObjectRef, &Edit<'_>),
+        edit: (&ObjectRef, &ManifestEdit<'_>),
         has_own_order: bool,
-    ) -> Result<(Draft<'d>, Render, Vec<Spot>), Refusal> {
+    ) -> Result<(Draft<'d>, RenderedObjects, Vec<ObjectField>), AdoptError> {
         let draft =
-            draft.with(candidate).map_err(|(file, cause)| Refusal::Uneditable(file, cause))?;
+            draft.with(candidate).map_err(|(file, cause)| AdoptError::Uneditable(file, cause))?;
         let application = declared(&self.application, &draft, self.declared_in.as_deref());
         let render =
             rendered(self.inspector, &application, &draft, &self.render.references()).await;
-        let render = render.map_err(|_| Refusal::NoPlace)?;
+        let render = render.map_err(|_| AdoptError::NoPlace)?;
         match self.render.prove(&render, Some(edit), (&self.random, has_own_order)) {
             Ok(follows) => Ok((draft, render, follows)),
-            Err(Mismatch::Missing) => Err(Refusal::NoPlace),
-            Err(Mismatch::Also(spot)) => Err(Refusal::Also(spot)),
+            Err(Mismatch::Missing) => Err(AdoptError::NoPlace),
+            Err(Mismatch::Also(changed)) => Err(AdoptError::Also(changed)),
         }
     }
 
@@ -162,8 +122,8 @@ impl<'a> Target<'a> {
         draft: &Draft<'_>,
         position: usize,
         layout: &Layout,
-        (object, edit): (&ObjectRef, &Edit<'_>),
-    ) -> Result<Vec<Alternatives>, Refusal> {
+        (object, edit): (&ObjectRef, &ManifestEdit<'_>),
+    ) -> Result<Vec<Alternatives>, AdoptError> {
         let application = declared(&self.application, draft, self.declared_in.as_deref());
         let manifest =
             self.declared_in.as_ref().and_then(|it| manifest::find(&application, draft, it));
@@ -193,17 +153,4 @@ impl<'a> Target<'a> {
         let values = draft.copy.helm_values(sources, position, &draft.files).await?;
         Ok(values.map(|it| candidates.for_helm(&it, value_files, chart_values)).unwrap_or_default())
     }
-}
-
-pub async fn rendered(
-    inspector: &Inspector,
-    application: &Application,
-    draft: &Draft<'_>,
-    known: &[ObjectRef],
-) -> Result<Render, render::Error> {
-    let (renderer, plan) = inspector.sources.renderer(application).await?;
-    let snapshot = application.editable();
-    let texts = draft.copy.render((&renderer, &plan, &snapshot), &draft.files).await?;
-    Render::new(texts, &snapshot.namespace, known)
-        .map_err(|it| render::Error::Invalid(it.to_string()))
 }

@@ -13,14 +13,14 @@ use crate::commands::{Error, Inspector};
 use crate::json::text::printable;
 use crate::render::{self, LOCAL_REVISION, WorkingCopy, git_repository};
 
-type Files = Result<Rc<Vec<PathBuf>>, render::Error>;
+type ChangedPaths = Result<Rc<Vec<PathBuf>>, render::Error>;
 
 pub struct ChangedFiles<'a> {
     inspector: &'a Inspector,
     pub copy: WorkingCopy,
     into: Option<&'a str>,
     /// By repository and branch.
-    known: Mutex<HashMap<(String, String), Files>>,
+    known: Mutex<HashMap<(String, String), ChangedPaths>>,
 }
 
 impl<'a> ChangedFiles<'a> {
@@ -86,7 +86,11 @@ impl<'a> ChangedFiles<'a> {
     }
 
     /// What has changed since the working copy left that branch.
-    pub async fn on_branch_of(&self, application: &Application, source: &AppSource) -> Files {
+    pub async fn on_branch_of(
+        &self,
+        application: &Application,
+        source: &AppSource,
+    ) -> ChangedPaths {
         let key = (source.repository().to_owned(), source.revision.clone());
         if let Some(known) = self.known.lock().get(&key) {
             return known.clone();
@@ -101,7 +105,7 @@ impl<'a> ChangedFiles<'a> {
         files
     }
 
-    async fn since_fork(&self, application: &Application, source: &AppSource) -> Files {
+    async fn since_fork(&self, application: &Application, source: &AppSource) -> ChangedPaths {
         let (renderer, plan) = self.inspector.sources.renderer(application).await?;
         let mut local = Snapshot { sources: vec![source.clone()], ..Snapshot::default() };
         let head = renderer.resolve(&plan, local.clone()).await?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::comparison::{Item, Remark};
+use super::difference::{Difference, Explanation};
 use crate::commands::Inspector;
 use crate::commands::scan::shown;
 use crate::compare::{Change, compare};
@@ -16,8 +16,8 @@ pub async fn between(
     inspector: &Inspector,
     from: Option<&Manifest>,
     to: Option<&Manifest>,
-) -> Vec<Item> {
-    let whole = |change| vec![Item::new(Path::default(), change)];
+) -> Vec<Difference> {
+    let whole = |change| vec![Difference::new(Path::default(), change)];
     let (from, to) = match (from, to) {
         (Some(from), Some(to)) if from.text != to.text => (from, to),
         (None, Some(_)) => return whole(Change::Created),
@@ -44,11 +44,11 @@ pub async fn between(
     if from.object.api_version != object.api_version
         && differences.iter().all(|(it, _)| it.path != version)
     {
-        items.push(Item::new(version, Change::Changed));
+        items.push(Difference::new(version, Change::Changed));
     }
-    items.extend(differences.into_iter().map(|(difference, is_default)| Item {
-        remark: is_default.then_some(Remark::OnlyDefault),
-        ..Item::new(difference.path, difference.change)
+    items.extend(differences.into_iter().map(|(difference, is_default)| Difference {
+        remark: is_default.then_some(Explanation::OnlyDefault),
+        ..Difference::new(difference.path, difference.change)
     }));
     let [before, after] = [&before, &after].map(|it| Lookup::new(it.root(), schema.shape()));
     for item in &mut items {
@@ -60,8 +60,8 @@ pub async fn between(
 }
 
 /// Items without names are compared by position, so that one new item would change all after it.
-fn align_lists(object: &ObjectRef, items: &mut Vec<Item>, sides: [&Lookup<'_, '_>; 2]) {
-    let list_of = |item: &Item| {
+fn align_lists(object: &ObjectRef, items: &mut Vec<Difference>, sides: [&Lookup<'_, '_>; 2]) {
+    let list_of = |item: &Difference| {
         let named = item.path.iter().take_while(|it| !matches!(it, Segment::Index(_))).count();
         Path::from(item.path.prefix(named))
     };
@@ -90,10 +90,10 @@ fn align_lists(object: &ObjectRef, items: &mut Vec<Item>, sides: [&Lookup<'_, '_
                     (Some(path), None) => (path, Change::Removed),
                     (None, None) => break,
                 };
-                items.push(Item {
+                items.push(Difference {
                     from: from.as_ref().and_then(|it| shown(object, sides[0], it)),
                     to: to.as_ref().and_then(|it| shown(object, sides[1], it)),
-                    ..Item::new(path.clone(), change)
+                    ..Difference::new(path.clone(), change)
                 });
             }
         }

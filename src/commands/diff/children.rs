@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::history::History;
 use crate::argo::application::AppSource;
 use crate::argo::{AppName, Application, Snapshot};
 use crate::baselines::{At, Sources};
@@ -13,26 +12,25 @@ use crate::render::{Error, LOCAL_REVISION, Manifest, Manifests, host_and_path};
 
 /// How the proposed change moves one branch.
 #[derive(Clone)]
-pub struct Shift {
+pub struct BranchMove {
     repository: String,
     branch: String,
     base: String,
     proposed: String,
 }
 
-impl Shift {
-    pub fn all_of(history: &History) -> Vec<Self> {
-        let pairs =
-            history.proposal().into_iter().flat_map(|[a, b]| a.sources.iter().zip(&b.sources));
+impl BranchMove {
+    pub fn between([base, proposed]: [&Snapshot; 2]) -> Vec<Self> {
+        let pairs = base.sources.iter().zip(&proposed.sources);
         let moved =
             pairs.filter(|(base, proposed)| !base.is_chart() && base.revision != proposed.revision);
-        let shift = |(base, proposed): (&AppSource, &AppSource)| Self {
+        let branch_move = |(base, proposed): (&AppSource, &AppSource)| Self {
             repository: host_and_path(base.repository()),
             branch: base.target_revision().to_owned(),
             base: base.revision.clone(),
             proposed: proposed.revision.clone(),
         };
-        moved.map(shift).collect()
+        moved.map(branch_move).collect()
     }
 
     fn moves(&self, source: &AppSource) -> bool {
@@ -53,22 +51,22 @@ pub fn may_be_same_branch(a: &str, b: &str) -> bool {
 }
 
 #[derive(Clone)]
-pub struct Child<'a> {
+pub struct ChildApplication<'a> {
     pub name: AppName,
     pub parent: AppName,
     pub before: Option<Application>,
     pub after: Option<Application>,
-    pub shifts: Vec<Shift>,
+    pub moves: Vec<BranchMove>,
     /// The working copy that the change is, if it is one.
     pub local: Option<&'a Path>,
 }
 
-impl<'a> Child<'a> {
+impl<'a> ChildApplication<'a> {
     /// `home` is Argo CD's namespace. An error says why there is nothing to render.
     pub fn of(
         (object, sides): (&ObjectRef, [Option<&Manifest>; 2]),
         (parent, home): (&AppName, &str),
-        shifts: &[Shift],
+        moves: &[BranchMove],
         local: Option<&'a Path>,
     ) -> Result<Option<Self>, &'static str> {
         let read = |manifest: &Manifest| {
@@ -92,7 +90,7 @@ impl<'a> Child<'a> {
             _ => Ok(Some(Self {
                 name: AppName::qualified(&object.namespace, &object.name, home),
                 parent: parent.clone(),
-                shifts: shifts.to_vec(),
+                moves: moves.to_vec(),
                 before,
                 after,
                 local,
@@ -107,33 +105,41 @@ impl<'a> Child<'a> {
     }
 
     /// Whether it has a source on a branch that the change moves.
-    pub fn is_shifted(&self) -> bool {
+    pub fn follows_moved_branch(&self) -> bool {
         let sources = self.after.iter().flat_map(|it| it.editable().sources);
-        sources.into_iter().any(|source| self.shifts.iter().any(|it| it.moves(&source)))
+        sources.into_iter().any(|source| self.moves.iter().any(|it| it.moves(&source)))
     }
 
     /// Before and with the change.
-    pub async fn manifests(&self, revisions: &Sources) -> Result<[Option<Manifests>; 2], Error> {
+    pub async fn manifests(&self, sources: &Sources) -> Result<[Option<Manifests>; 2], Error> {
         let mut sides = [None, None];
         if let Some(before) = &self.before {
-            sides[0] = Some(revisions.declared(before, self.shifted(before, |it| &it.base)).await?);
+            sides[0] = Some(
+                sources.declared(before, self.on_moved_branches(before, |it| &it.base)).await?,
+            );
         }
         if let Some(after) = &self.after {
-            let snapshot = self.shifted(after, |it| &it.proposed);
+            let snapshot = self.on_moved_branches(after, |it| &it.proposed);
             let is_local = snapshot.sources.iter().any(|it| it.revision == LOCAL_REVISION);
-            sides[1] = match self.local.filter(|_| is_local) {
-                Some(directory) => revisions.manifests(after, At::Local(directory)).await?,
-                None => Some(revisions.declared(after, snapshot).await?),
+            sides[1] = match self.local {
+                Some(directory) if is_local => {
+                    sources.manifests(after, At::Local(directory)).await?
+                }
+                _ => Some(sources.declared(after, snapshot).await?),
             };
         }
         Ok(sides)
     }
 
-    fn shifted(&self, application: &Application, side: fn(&Shift) -> &String) -> Snapshot {
+    fn on_moved_branches(
+        &self,
+        application: &Application,
+        side: fn(&BranchMove) -> &String,
+    ) -> Snapshot {
         let mut snapshot = application.editable();
         for source in &mut snapshot.sources {
-            if let Some(shift) = self.shifts.iter().find(|it| it.moves(source)) {
-                source.revision.clone_from(side(shift));
+            if let Some(branch_move) = self.moves.iter().find(|it| it.moves(source)) {
+                source.revision.clone_from(side(branch_move));
             }
         }
         snapshot

@@ -3,42 +3,38 @@
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
-use serde_json::Value;
-use serde_with::skip_serializing_none;
 
-use super::history::{Compared, History, Versions};
+use super::difference::{ChangedObject, InvalidField, ObjectDifferences};
+use super::revisions::{ComparedRevisions, Revisions, Versions};
 use super::{changes, live, validity};
 use crate::argo::{AppName, Application, is_skipped};
-use crate::commands::validation::Problem;
 use crate::commands::{Extent, Gap, Inspector};
-use crate::compare::{Change, Visibility};
 use crate::json::Document;
-use crate::object::{ObjectRef, Path};
-use crate::policy::Grant;
+use crate::object::ObjectRef;
 use crate::render::Manifest;
 
 const OBJECTS_AT_ONCE: usize = 8;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Comparison {
+pub struct ApplicationDiff {
     pub application: AppName,
     /// The Application whose manifests declare this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<AppName>,
-    pub compared: Compared,
+    pub compared: ComparedRevisions,
     /// From where the proposed revision left the branch, to that revision.
-    pub this_change: Vec<Entry>,
+    pub this_change: Vec<ChangedObject>,
     /// What the API server would refuse of that revision, and not of the one before.
-    pub invalid: Vec<Invalid>,
+    pub invalid: Vec<InvalidField>,
     /// From the last sync to the branch's head.
-    pub not_yet_synced: Vec<Entry>,
+    pub not_yet_synced: Vec<ChangedObject>,
     /// What the cluster has that neither the last sync nor the branch accounts for.
-    pub live_drift: Vec<Entry>,
+    pub live_drift: Vec<ChangedObject>,
     /// What would still differ from Git after all of the above had been synced.
-    pub left_behind: Vec<Entry>,
+    pub left_behind: Vec<ChangedObject>,
     /// Defaults that Argo CD may show as differences.
-    pub only_defaults: Vec<Entry>,
+    pub only_defaults: Vec<ChangedObject>,
     pub not_scanned: Vec<Gap>,
     pub warnings: Vec<String>,
     /// Whether the cluster's objects were looked at.
@@ -46,85 +42,12 @@ pub struct Comparison {
     pub is_live: bool,
 }
 
-#[derive(Serialize)]
-pub struct Invalid {
-    pub object: ObjectRef,
-    #[serde(flatten)]
-    pub problem: Problem,
-}
-
-#[derive(Serialize)]
-pub struct Entry {
-    pub object: ObjectRef,
-    pub differences: Vec<Item>,
-}
-
-#[skip_serializing_none]
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Item {
-    pub path: Path,
-    pub change: Change,
-    pub from: Option<Value>,
-    pub to: Option<Value>,
-    pub visibility: Option<Visibility>,
-    pub manager: Option<String>,
-    pub exception: Option<Grant>,
-    pub remark: Option<Remark>,
-}
-
-/// What there is to know about a difference beyond its values.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Remark {
-    /// One side spells out what the API server fills in on the other.
-    OnlyDefault,
-    ResolvesDrift,
-    ResolvedByThisChange,
-    /// A sync touches only what Argo CD wrote.
-    NotArgos,
-    /// A sync removes the key from `stringData`, and it is stored in `data`.
-    StringData,
-    /// The API server restores it from its deprecated alias.
-    Alias,
-    /// Server-side apply keeps what another manager also owns.
-    CoOwned,
-    /// Client-side apply removes only what last-applied has.
-    NoLastApplied,
-}
-
-/// The differences of one object, by part.
-#[derive(Default)]
-pub(super) struct Parts {
-    pub this_change: Vec<Item>,
-    pub not_yet_synced: Vec<Item>,
-    pub live_drift: Vec<Item>,
-    pub left_behind: Vec<Item>,
-    pub only_defaults: Vec<Item>,
-    pub is_disabled: bool,
-}
-
-impl Item {
-    pub(super) fn new(path: Path, change: Change) -> Self {
-        Self {
-            path,
-            change,
-            from: None,
-            to: None,
-            visibility: None,
-            manager: None,
-            exception: None,
-            remark: None,
-        }
-    }
-}
-
-impl Comparison {
+impl ApplicationDiff {
     /// `exists` says whether Argo CD has `application` yet. Without `is_live`, the destination is left alone.
     pub(super) async fn of(
         inspector: &Inspector,
         (name, application, exists): (&AppName, &Application, bool),
-        history: &History,
+        revisions: &Revisions,
         is_live: bool,
     ) -> Self {
         let is_here = inspector.baselines.deploys_here(application);
@@ -133,17 +56,17 @@ impl Comparison {
             parent: None,
             invalid: Vec::new(),
             is_live: is_live && is_here && exists,
-            compared: history.compared.clone(),
+            compared: revisions.compared.clone(),
             this_change: Vec::new(),
             not_yet_synced: Vec::new(),
             live_drift: Vec::new(),
             left_behind: Vec::new(),
             only_defaults: Vec::new(),
             not_scanned: Vec::new(),
-            warnings: history.warnings.clone(),
+            warnings: revisions.warnings.clone(),
         };
         let whole = || Extent::Application { application: name.clone() };
-        if history.lacks_last_sync {
+        if revisions.lacks_last_sync {
             let reason = "its last sync cannot be rendered here, and Argo CD keeps no copy: pass --git to see why";
             comparison.not_scanned.push(Gap::new(whole(), reason));
         }
@@ -154,8 +77,8 @@ impl Comparison {
 
         let reads_live = comparison.is_live;
         let compare =
-            |versions| compare(inspector, application, name, history, versions, reads_live);
-        let mut objects = stream::iter(history.objects()).map(compare).buffered(OBJECTS_AT_ONCE);
+            |versions| compare(inspector, application, name, revisions, versions, reads_live);
+        let mut objects = stream::iter(revisions.objects()).map(compare).buffered(OBJECTS_AT_ONCE);
         let mut has_disabled = false;
         while let Some((object, parts, gap)) = objects.next().await {
             has_disabled |= parts.is_disabled;
@@ -169,7 +92,11 @@ impl Comparison {
         if !comparison.live_drift.is_empty() {
             comparison.warnings.extend(inspector.caveats());
         }
-        validity::check(inspector, history, is_live && is_here, &mut comparison).await;
+        let (invalid, warning) =
+            validity::check(inspector, revisions, is_live && is_here, &comparison.this_change)
+                .await;
+        comparison.invalid = invalid;
+        comparison.warnings.extend(warning);
         comparison
     }
 
@@ -193,7 +120,7 @@ impl Comparison {
         }
     }
 
-    fn add(&mut self, object: &ObjectRef, parts: Parts) {
+    fn add(&mut self, object: &ObjectRef, parts: ObjectDifferences) {
         for (list, differences) in [
             (&mut self.this_change, parts.this_change),
             (&mut self.not_yet_synced, parts.not_yet_synced),
@@ -202,7 +129,7 @@ impl Comparison {
             (&mut self.only_defaults, parts.only_defaults),
         ] {
             if !differences.is_empty() {
-                list.push(Entry { object: object.clone(), differences });
+                list.push(ChangedObject { object: object.clone(), differences });
             }
         }
     }
@@ -212,15 +139,15 @@ async fn compare(
     inspector: &Inspector,
     application: &Application,
     name: &AppName,
-    history: &History,
+    revisions: &Revisions,
     versions: Versions<'_>,
     reads_live: bool,
-) -> (ObjectRef, Parts, Option<Gap>) {
-    let mut parts = Parts {
+) -> (ObjectRef, ObjectDifferences, Option<Gap>) {
+    let mut parts = ObjectDifferences {
         this_change: changes::between(inspector, versions.base, versions.proposed).await,
-        ..Parts::default()
+        ..ObjectDifferences::default()
     };
-    if !history.lacks_last_sync {
+    if !revisions.lacks_last_sync {
         parts.not_yet_synced = changes::between(inspector, versions.synced, versions.head).await;
     }
     let object = versions.object.clone();

@@ -1,7 +1,7 @@
 //! The cluster's part in a comparison: its drift, and what no sync will take away.
 
-use super::comparison::{Item, Parts, Remark};
-use super::history::Versions;
+use super::difference::{Difference, Explanation, ObjectDifferences};
+use super::revisions::Versions;
 use crate::argo::{
     AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, SYNC_OPTIONS, Source,
     annotation, is_argo_manager,
@@ -32,13 +32,13 @@ enum SyncMode {
 
 impl LiveComparison<'_> {
     /// Adds to `parts`, which holds the object's changes in Git.
-    pub async fn run(&self, parts: &mut Parts) -> Result<(), NotJudged> {
+    pub async fn run(&self, parts: &mut ObjectDifferences) -> Result<(), NotJudged> {
         let Versions { synced, head, proposed, .. } = self.versions;
         let mut live = match self.read().await {
             Err(NotJudged::Absent) if synced.is_some() && head.is_some() => {
-                parts.live_drift.push(Item {
+                parts.live_drift.push(Difference {
                     visibility: Some(Visibility::Visible),
-                    ..Item::new(Path::default(), Change::Deleted)
+                    ..Difference::new(Path::default(), Change::Deleted)
                 });
                 return Ok(());
             }
@@ -63,7 +63,7 @@ impl LiveComparison<'_> {
             mark_resolved(parts, &remaining.collect::<Vec<_>>());
         }
         let mode = self.sync_mode();
-        let is_going = |part: &[Item]| part.iter().any(|item| item.change == Change::Deleted);
+        let is_going = |part: &[Difference]| part.iter().any(|item| item.change == Change::Deleted);
         if mode != SyncMode::Replace
             && !is_going(&parts.this_change)
             && !is_going(&parts.not_yet_synced)
@@ -95,7 +95,12 @@ impl LiveComparison<'_> {
         Ok(live)
     }
 
-    fn drift(&self, live: &Live, git: Json<'_>, merged: &[Item]) -> Result<Vec<Item>, NotJudged> {
+    fn drift(
+        &self,
+        live: &Live,
+        git: Json<'_>,
+        merged: &[Difference],
+    ) -> Result<Vec<Difference>, NotJudged> {
         let (mut inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
         // managedFields keep no trace of a removal or an order, so these pass for pending changes.
         // A value that Argo CD wrote itself and no commit explains is a chart's random one.
@@ -105,11 +110,11 @@ impl LiveComparison<'_> {
         };
         inspection.visible.extend(inspection.pending.into_iter().filter(is_by_hand));
         let [declared, stored] = [git, live.root()].map(|root| Lookup::new(root, shape));
-        let item = |finding: Finding, visibility| Item {
+        let item = |finding: Finding, visibility| Difference {
             from: shown(&live.subject.object, &declared, &finding.path),
             to: shown(&live.subject.object, &stored, &finding.path),
             visibility: Some(visibility),
-            ..Item::new(finding.path.clone(), finding.change)
+            ..Difference::new(finding.path.clone(), finding.change)
         };
         let hidden = inspection.drift.into_iter().filter_map(|drift| {
             let (visibility, exception) = match drift.disposition {
@@ -118,7 +123,11 @@ impl LiveComparison<'_> {
                 Disposition::Exposed => (Visibility::Visible, None),
                 Disposition::Excepted(grant) => (Visibility::Hidden, Some(grant)),
             };
-            Some(Item { manager: drift.manager, exception, ..item(drift.finding, visibility) })
+            Some(Difference {
+                manager: drift.manager,
+                exception,
+                ..item(drift.finding, visibility)
+            })
         });
         Ok(hidden
             .chain(inspection.visible.into_iter().map(|finding| item(finding, Visibility::Visible)))
@@ -159,7 +168,7 @@ fn desired(target: Option<&Manifest>, synced: Option<&Manifest>) -> Desired {
 }
 
 /// Pairs up the drift that the proposed manifest no longer has with the changes that adopt it.
-fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
+fn mark_resolved(parts: &mut ObjectDifferences, remaining: &[Finding]) {
     for drift in &mut parts.live_drift {
         // `kubectl set env` and a patch put a new item in different places.
         let is_about_it = |finding: &Finding| {
@@ -172,22 +181,23 @@ fn mark_resolved(parts: &mut Parts, remaining: &[Finding]) {
         for change in
             parts.this_change.iter_mut().filter(|change| change.path.overlaps(&drift.path))
         {
-            change.remark = Some(Remark::ResolvesDrift);
-            drift.remark = Some(Remark::ResolvedByThisChange);
+            change.remark = Some(Explanation::ResolvesDrift);
+            drift.remark = Some(Explanation::ResolvedByThisChange);
         }
     }
 }
 
 fn left_behind(
-    parts: &Parts,
+    parts: &ObjectDifferences,
     live: &Live,
     git: Json<'_>,
     mode: SyncMode,
-) -> Result<Vec<Item>, NotJudged> {
+) -> Result<Vec<Difference>, NotJudged> {
     let shape = live.shape()?;
     let changes = || parts.not_yet_synced.iter().chain(&parts.this_change);
-    let is_overwritten = |drift: &Item| {
-        let sets_it = |change: &Item| drift.path.segments().starts_with(change.path.segments());
+    let is_overwritten = |drift: &Difference| {
+        let sets_it =
+            |change: &Difference| drift.path.segments().starts_with(change.path.segments());
         changes().any(|change| change.change != Change::Reordered && sets_it(change))
     };
     let hidden = parts
@@ -197,7 +207,7 @@ fn left_behind(
     let mut staying: Vec<_> = (hidden.filter(|drift| {
         !is_overwritten(drift) && !is_replaced(drift.path.segments(), git, shape, mode)
     }))
-    .map(|drift| Item { from: None, remark: Some(Remark::NotArgos), ..drift.clone() })
+    .map(|drift| Difference { from: None, remark: Some(Explanation::NotArgos), ..drift.clone() })
     .collect();
 
     let stored = Lookup::new(live.root(), shape);
@@ -212,10 +222,10 @@ fn left_behind(
         }
         if let Some(remark) = survival(path, live, git, shape, mode) {
             let to = shown(&live.subject.object, &stored, path);
-            staying.push(Item {
+            staying.push(Difference {
                 to,
                 remark: Some(remark),
-                ..Item::new(removal.path.clone(), Change::Leftover)
+                ..Difference::new(removal.path.clone(), Change::Leftover)
             });
         }
     }
@@ -246,42 +256,44 @@ fn survival(
     git: Json<'_>,
     shape: Shape<'_>,
     mode: SyncMode,
-) -> Option<Remark> {
+) -> Option<Explanation> {
     let (last, parents) = path.split_last()?;
     let name = last.name().unwrap_or_default();
     if Quirks::of(&live.subject.object).has_string_data
         && path.len() == 2
         && git.at(&["stringData", name]).is_some()
     {
-        return Some(Remark::StringData);
+        return Some(Explanation::StringData);
     }
     if alias_of(shape.at(parents), name).is_some() {
-        return Some(Remark::Alias);
+        return Some(Explanation::Alias);
     }
 
     if is_replaced(path, git, shape, mode) {
         return None;
     }
     if mode == SyncMode::ClientSide {
-        return annotation(live.root(), LAST_APPLIED).is_none().then_some(Remark::NoLastApplied);
+        return annotation(live.root(), LAST_APPLIED)
+            .is_none()
+            .then_some(Explanation::NoLastApplied);
     }
     let owners = Owners::of(Some(live.root()));
     let is_shared =
         owners.of_path(path, shape).any(|owner| owner.is_apply && !is_argo_manager(&owner.manager));
-    is_shared.then_some(Remark::CoOwned)
+    is_shared.then_some(Explanation::CoOwned)
 }
 
 /// Argo CD compares such a list as a whole, with the defaults on one side only.
-fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Item>, NotJudged> {
+fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Difference>, NotJudged> {
     let stored = Lookup::new(live.root(), live.shape()?);
     let mut differences = compare(git, live.root(), live.shape()?);
     differences.retain(|(it, is_default)| {
         *is_default && it.path.segments().iter().any(|segment| matches!(segment, Segment::Index(_)))
     });
-    let items = differences.into_iter().map(|(it, _)| Item {
+    let items = differences.into_iter().map(|(it, _)| Difference {
         to: shown(&live.subject.object, &stored, &it.path),
-        remark: Some(Remark::OnlyDefault),
-        ..Item::new(it.path, it.change)
+        remark: Some(Explanation::OnlyDefault),
+        ..Difference::new(it.path, it.change)
     });
     Ok(items.collect())
 }

@@ -2,48 +2,45 @@
 
 use std::collections::HashMap;
 
-use super::comparison::{Comparison, Entry, Invalid};
-use super::history::{History, Versions};
-use crate::commands::validation::{Depth, Problem, Validator};
+use super::difference::{ChangedObject, InvalidField};
+use super::revisions::{Revisions, Versions};
+use crate::commands::validation::{CheckDepth, Validator, Violation};
 use crate::commands::{Inspector, listed};
 use crate::json::Document;
 use crate::object::Inferred;
 
 pub async fn check(
     inspector: &Inspector,
-    history: &History,
+    revisions: &Revisions,
     may_dry_run: bool,
-    comparison: &mut Comparison,
-) {
+    this_change: &[ChangedObject],
+) -> (Vec<InvalidField>, Option<String>) {
     let is_changed_crd = |it: &Versions<'_>| {
         it.object.is("apiextensions.k8s.io", "CustomResourceDefinition")
             && it.proposed.map(|it| &it.text) != it.synced.map(|it| &it.text)
     };
-    let crds = history
+    let crds = revisions
         .objects()
         .filter(is_changed_crd)
         .filter_map(|it| serde_json::from_str(&it.proposed?.text).ok());
     let validator = Validator::new(inspector, may_dry_run, crds.collect());
-    let changed: HashMap<_, _> = comparison.this_change.iter().map(|it| (&it.object, it)).collect();
+    let changed: HashMap<_, _> = this_change.iter().map(|it| (&it.object, it)).collect();
     let (mut invalid, mut unchecked) = (Vec::new(), Vec::new());
-    for versions in history.objects() {
+    for versions in revisions.objects() {
         let Some(entry) = changed.get(versions.object) else { continue };
         if let Some((problems, depth)) = problems(inspector, &validator, versions, entry).await {
             unchecked.extend(
-                (depth == Depth::Nothing && problems.is_empty()).then_some(&entry.object.kind),
+                (depth == CheckDepth::Nothing && problems.is_empty()).then_some(&entry.object.kind),
             );
             invalid.extend(
                 problems
                     .into_iter()
-                    .map(|problem| Invalid { object: entry.object.clone(), problem }),
+                    .map(|problem| InvalidField { object: entry.object.clone(), problem }),
             );
         }
     }
-    if !unchecked.is_empty() {
-        let kinds = listed(unchecked.into_iter().map(String::as_str));
-        comparison.warnings.push(format!("not validated, for lack of a schema: {kinds}"));
-    }
-    comparison.invalid = invalid;
+    let kinds = listed(unchecked.into_iter().map(String::as_str));
+    (invalid, (!kinds.is_empty()).then(|| format!("not validated, for lack of a schema: {kinds}")))
 }
 
 /// `None` for an object that the change deletes.
@@ -51,8 +48,8 @@ async fn problems(
     inspector: &Inspector,
     validator: &Validator<'_>,
     versions: Versions<'_>,
-    entry: &Entry,
-) -> Option<(Vec<Problem>, Depth)> {
+    entry: &ChangedObject,
+) -> Option<(Vec<Violation>, CheckDepth)> {
     let [old, new] =
         [versions.base, versions.proposed].map(|it| Document::parse(it?.text.as_str()).ok());
     let (object, new) = (&entry.object, new?);

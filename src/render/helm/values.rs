@@ -11,16 +11,16 @@ use crate::argo::application::Helm;
 use crate::render::Error;
 use crate::render::environment::Environment;
 use crate::render::error::named;
-use crate::render::source::{PreparedSource, Render, referenced};
-use crate::render::tree::{Scratch, Tree, files_below};
+use crate::render::source::{PreparedSource, RenderContext, referenced};
+use crate::render::tree::{FileTree, Scratch, files_below};
 
-pub struct Inputs<'a> {
+pub struct ValueFiles<'a> {
     options: &'a Helm,
     environment: Environment,
-    all: Vec<Input<'a>>,
+    all: Vec<ValueFile<'a>>,
 }
 
-struct Input<'a> {
+struct ValueFile<'a> {
     /// As the Application writes it.
     path: &'a str,
     /// The parameter that it sets. `None` for a value file.
@@ -29,7 +29,7 @@ struct Input<'a> {
     files: Vec<(PathBuf, Vec<u8>)>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> ValueFiles<'a> {
     pub fn new(options: &'a Helm, environment: &Environment) -> Result<Self, Error> {
         let value_files = options.value_files.iter().map(|path| (path.as_str(), None));
         let parameters =
@@ -50,13 +50,17 @@ impl<'a> Inputs<'a> {
                 )));
             }
             let is_glob = parameter.is_none() && path.contains(['*', '?', '[']);
-            inputs.push(Input { path, parameter, is_glob, files: Vec::new() });
+            inputs.push(ValueFile { path, parameter, is_glob, files: Vec::new() });
         }
         Ok(Self { options, environment: environment.clone(), all: inputs })
     }
 
     /// Reads those that lie beside the chart.
-    pub fn read_own(&mut self, render: Render<'_>, place: &PreparedSource) -> Result<(), Error> {
+    pub fn read_own(
+        &mut self,
+        render: RenderContext<'_>,
+        place: &PreparedSource,
+    ) -> Result<(), Error> {
         for input in self.all.iter_mut().filter(|it| referenced(render.snapshot, it.path).is_none())
         {
             let path = self.environment.expand(input.path);
@@ -65,12 +69,12 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
-    pub fn has_borrowed(&self, render: Render<'_>) -> bool {
+    pub fn has_borrowed(&self, render: RenderContext<'_>) -> bool {
         self.all.iter().any(|input| referenced(render.snapshot, input.path).is_some())
     }
 
     /// Reads those that lie in another source of the Application.
-    pub async fn read_borrowed(&mut self, render: Render<'_>) -> Result<(), Error> {
+    pub async fn read_borrowed(&mut self, render: RenderContext<'_>) -> Result<(), Error> {
         for input in &mut self.all {
             if let Some((source, path)) = referenced(render.snapshot, input.path) {
                 let files = render.files(source).await?;
@@ -87,7 +91,7 @@ impl<'a> Inputs<'a> {
 
     /// A file is read once, and one that is named keeps its place even if a glob finds it earlier.
     pub fn into_arguments(self, scratch: &Scratch) -> Result<Vec<String>, Error> {
-        let is_named_values = |input: &&Input<'_>| !input.is_glob && input.parameter.is_none();
+        let is_named_values = |input: &&ValueFile<'_>| !input.is_glob && input.parameter.is_none();
         let named: HashSet<_> = (self.all.iter().filter(is_named_values))
             .flat_map(|input| input.files.iter().map(|(path, _)| path))
             .collect();
@@ -110,8 +114,14 @@ impl<'a> Inputs<'a> {
     }
 }
 
-impl Input<'_> {
-    fn read(&mut self, tree: &Tree, base: &Path, path: &str, options: &Helm) -> Result<(), Error> {
+impl ValueFile<'_> {
+    fn read(
+        &mut self,
+        tree: &FileTree,
+        base: &Path,
+        path: &str,
+        options: &Helm,
+    ) -> Result<(), Error> {
         let place = tree.resolve(base, path)?;
         let found = if self.is_glob {
             matches(tree, &place, path)?
@@ -129,7 +139,7 @@ impl Input<'_> {
     }
 }
 
-fn matches(tree: &Tree, pattern: &Path, written: &str) -> Result<Vec<PathBuf>, Error> {
+fn matches(tree: &FileTree, pattern: &Path, written: &str) -> Result<Vec<PathBuf>, Error> {
     // The order of the matches decides which value wins, and for these it is the library's own.
     if written.contains("**") || written.contains('{') {
         return Err(Error::Unsupported(format!("the value file pattern {}", named(written))));

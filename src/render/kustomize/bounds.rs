@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::FILES;
 use crate::render::Error;
 use crate::render::error::named;
-use crate::render::tree::Tree;
+use crate::render::tree::FileTree;
 
 /// The keys whose strings are paths. Kustomize reads keys in any letter case.
 const PATH_KEYS: [&str; 16] = [
@@ -51,7 +51,7 @@ pub fn kustomization_in(directory: &Path) -> Option<PathBuf> {
 /// Checks the kustomization in `directory`, and each one that it leads to. Returns their files, and
 /// all that they name.
 pub fn inputs(
-    tree: &Tree,
+    tree: &FileTree,
     directory: PathBuf,
     is_unrestricted: bool,
 ) -> Result<BTreeSet<PathBuf>, Error> {

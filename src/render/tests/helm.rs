@@ -2,7 +2,7 @@ use axum::extract::Path;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Program, Repo, TIMEOUT, assert_says, config_map, names};
+use super::{Repo, Subprocess, TIMEOUT, assert_says, config_map, names};
 
 pub const CHART: &str = "{apiVersion: v2, name: web, version: 1.0.0}";
 
@@ -113,10 +113,10 @@ async fn serve_charts(repo: &Repo) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     let folder = repo.folder.path().to_owned();
     for version in ["1.0.0", "1.1.0", "2.0.0"] {
-        let package = Program::new("helm package repo/app --version", &folder, TIMEOUT);
+        let package = Subprocess::new("helm package repo/app --version", &folder, TIMEOUT);
         package.args([version]).output().await.unwrap();
     }
-    let index = Program::new("helm repo index .", &folder, TIMEOUT);
+    let index = Subprocess::new("helm repo index .", &folder, TIMEOUT);
     index.output().await.unwrap();
     let file = async move |Path(name): Path<String>, headers: HeaderMap| match headers
         .get("authorization")

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Edit;
+use super::ManifestEdit;
 use crate::object::{ObjectRef, Segment};
 
 const GENERATORS: &str = "configMapGenerator";
@@ -18,7 +18,11 @@ pub fn generated(kustomization: &Value) -> impl Iterator<Item = (&str, &str)> {
 
 /// With the edit's keys as literals of the generator of `target`. Where that is a base's, a generator
 /// that merges into it is added.
-pub fn with_literals(kustomization: &Value, target: &ObjectRef, edit: &Edit<'_>) -> Option<Value> {
+pub fn with_literals(
+    kustomization: &Value,
+    target: &ObjectRef,
+    edit: &ManifestEdit<'_>,
+) -> Option<Value> {
     let name = target.name.as_str();
     let mut new = kustomization.clone();
     let generators = list(&mut new, GENERATORS)?;
@@ -41,7 +45,7 @@ pub fn with_literals(kustomization: &Value, target: &ObjectRef, edit: &Edit<'_>)
 }
 
 /// `text` with the edit, if that changes a key whose old value is all of it, or a line of it as in `envs`.
-pub fn generator_file(text: &str, edit: &Edit<'_>) -> Option<String> {
+pub fn generator_file(text: &str, edit: &ManifestEdit<'_>) -> Option<String> {
     let [path] = edit.paths.as_slice() else { return None };
     let [Some(Value::String(old)), Some(Value::String(new))] = edit.at(path) else { return None };
     if text == old {

@@ -18,9 +18,12 @@ pub fn patch(
     let ObjectRef { api_version, kind, namespace, name } = target;
     let mut patch = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     if !namespace.is_empty() {
-        overlay(&mut patch, json!({"metadata": {"namespace": namespace}}));
+        merge_keeping_nulls(&mut patch, json!({"metadata": {"namespace": namespace}}));
     }
-    overlay(&mut patch, Excerpt { is_declared, here: Vec::new() }.of(Some(wanted), shape, paths));
+    merge_keeping_nulls(
+        &mut patch,
+        Excerpt { is_declared, here: Vec::new() }.of(Some(wanted), shape, paths),
+    );
     patch
 }
 
@@ -53,12 +56,17 @@ pub fn merged(base: &Value, top: &Value, shape: Shape<'_>) -> Value {
     }
 }
 
-/// Unlike a merge patch, this keeps nulls.
-fn overlay(base: &mut Value, top: Value) {
+/// A merge patch, except that a null stays where `base` lacks its key. There it is an order to
+/// Kustomize or Helm, to remove what a weaker file has.
+pub(super) fn merge_keeping_nulls(base: &mut Value, top: Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {
             for (name, value) in top {
-                overlay(base.entry(name).or_insert(Value::Null), value);
+                if value.is_null() && base.contains_key(&name) {
+                    base.remove(&name);
+                } else {
+                    merge_keeping_nulls(base.entry(name).or_insert(Value::Null), value);
+                }
             }
         }
         (base, top) => *base = top,
@@ -124,7 +132,10 @@ impl Excerpt<'_> {
             let mut entry = json!({&**key: item.value.get(key).map(Json::to_value)});
             match branches.get(&item.segment) {
                 Some(paths) => {
-                    overlay(&mut entry, self.below(&item.segment, Some(item.value), shape, paths));
+                    merge_keeping_nulls(
+                        &mut entry,
+                        self.below(&item.segment, Some(item.value), shape, paths),
+                    );
                 }
                 None if self.is_declared(&item.segment) => {}
                 None => continue,

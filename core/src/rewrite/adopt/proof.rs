@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::Edit;
+use super::ManifestEdit;
 use crate::argo::is_hook;
 use crate::compare::{Change, Finding, compare};
 use crate::json::{Document, Json, JsonError};
@@ -13,23 +13,23 @@ use crate::object::{GroupKind, Inferred, ObjectRef, Path, Schema, Segment, Shape
 /// The length of the hash that ends a generated name, with its hyphen.
 const HASH_LENGTH: usize = 11;
 
-type Key = (GroupKind, String, String);
+type ManifestKey = (GroupKind, String, String);
 
 /// An Application's manifests, hooks included.
 #[derive(Clone)]
-pub struct Render {
-    objects: BTreeMap<Key, Document<'static>>,
+pub struct RenderedObjects {
+    objects: BTreeMap<ManifestKey, Document<'static>>,
     /// The generated objects that are held under an earlier name, and their names now.
-    renamed: BTreeMap<Key, String>,
+    renamed: BTreeMap<ManifestKey, String>,
 }
 
 /// What differs between two renders of the same files, such as a generated password.
 #[derive(Default)]
-pub struct Random(BTreeMap<Key, BTreeSet<Path>>);
+pub struct RandomFields(BTreeMap<ManifestKey, BTreeSet<Path>>);
 
 /// A place in a manifest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Spot {
+pub struct ObjectField {
     pub object: ObjectRef,
     pub path: Path,
 }
@@ -39,10 +39,10 @@ pub enum Mismatch {
     /// The edit is not in the new render.
     Missing,
     /// It is, and this has changed too.
-    Also(Spot),
+    Also(ObjectField),
 }
 
-impl Render {
+impl RenderedObjects {
     /// A generated object that has another hash than its namesake in `known` gets that one back, so
     /// that it and all references to it can be compared.
     pub fn new(
@@ -63,7 +63,7 @@ impl Render {
         };
         let mut render = Self { objects: parse(&texts)?, renamed: BTreeMap::new() };
         for old in known.iter().filter(|it| it.is("", "ConfigMap")) {
-            let is_namesake = |(kind, namespace, name): &&Key| {
+            let is_namesake = |(kind, namespace, name): &&ManifestKey| {
                 (kind, namespace) == (&old.group_kind(), &old.namespace)
                     && stem(name).is_some_and(|it| Some(it) == stem(&old.name))
                     && known.iter().all(|it| it.name != *name)
@@ -83,9 +83,9 @@ impl Render {
         Ok(render)
     }
 
-    fn find(&self, object: &ObjectRef) -> Option<(&Key, &Document<'static>)> {
+    fn find(&self, object: &ObjectRef) -> Option<(&ManifestKey, &Document<'static>)> {
         // A cluster-scoped object's manifest may name any namespace.
-        let is_it = |((kind, _, name), _): &(&Key, _)| {
+        let is_it = |((kind, _, name), _): &(&ManifestKey, _)| {
             object.namespace.is_empty() && *name == object.name && *kind == object.group_kind()
         };
         self.objects.get_key_value(&key(object)).or_else(|| self.objects.iter().find(is_it))
@@ -104,12 +104,12 @@ impl Render {
     }
 
     /// What differs from `again`, which is another render of the same files.
-    pub fn random(&self, again: &Self) -> Random {
-        let paths = |(key, own): (&Key, &Document<'_>)| {
+    pub fn random(&self, again: &Self) -> RandomFields {
+        let paths = |(key, own): (&ManifestKey, &Document<'_>)| {
             let found = differences(own.root(), again.objects.get(key)?.root(), None);
             Some((key.clone(), found.into_iter().map(|it| it.path).collect()))
         };
-        Random(self.objects.iter().filter_map(paths).collect())
+        RandomFields(self.objects.iter().filter_map(paths).collect())
     }
 
     /// Checks that `new` is this render with `edit` made to `object`, or with nothing if there is none.
@@ -118,27 +118,27 @@ impl Render {
     pub fn prove(
         &self,
         new: &Self,
-        edit: Option<(&ObjectRef, &Edit<'_>)>,
-        (random, has_own_order): (&Random, bool),
-    ) -> Result<Vec<Spot>, Mismatch> {
+        edit: Option<(&ObjectRef, &ManifestEdit<'_>)>,
+        (random, has_own_order): (&RandomFields, bool),
+    ) -> Result<Vec<ObjectField>, Mismatch> {
         let edit = edit.and_then(|(object, edit)| Some((self.find(object)?.0, edit)));
         let (mut follows, mut unwanted) = (Vec::new(), None);
         for key in BTreeSet::from_iter(self.objects.keys().chain(new.objects.keys())) {
             let edit = edit.filter(|(edited, _)| *edited == key).map(|(_, edit)| edit);
             let expected = edit.map(|it| &it.after).or(self.objects.get(key));
-            let spot = |document, path| Spot { object: reference(key, document), path };
+            let changed = |document, path| ObjectField { object: reference(key, document), path };
             let (expected, found) = match (expected, new.objects.get(key)) {
                 (Some(expected), Some(found)) => (expected, found),
                 _ if edit.is_some() => return Err(Mismatch::Missing),
                 // A hook may have a new name in each render.
                 (Some(only), None) | (None, Some(only)) if !is_hook(only.root()) => {
-                    unwanted.get_or_insert(spot(only, Path::default()));
+                    unwanted.get_or_insert(changed(only, Path::default()));
                     continue;
                 }
                 _ => continue,
             };
             if self.renamed.get(key) != new.renamed.get(key) {
-                follows.push(spot(found, Path::of_fields(&["metadata", "name"])));
+                follows.push(changed(found, Path::of_fields(&["metadata", "name"])));
             }
             for it in differences(expected.root(), found.root(), edit.map(|it| it.shape)) {
                 let is_edited =
@@ -155,21 +155,21 @@ impl Render {
                 if is_order
                     || [expected, found].iter().all(|side| is_checksum(side.root(), &it.path))
                 {
-                    follows.push(spot(found, it.path));
+                    follows.push(changed(found, it.path));
                 } else {
-                    unwanted.get_or_insert(spot(found, it.path));
+                    unwanted.get_or_insert(changed(found, it.path));
                 }
             }
         }
-        unwanted.map_or(Ok(follows), |spot| Err(Mismatch::Also(spot)))
+        unwanted.map_or(Ok(follows), |changed| Err(Mismatch::Also(changed)))
     }
 }
 
-fn key(object: &ObjectRef) -> Key {
+fn key(object: &ObjectRef) -> ManifestKey {
     (object.group_kind(), object.namespace.clone(), object.name.clone())
 }
 
-fn reference((_, namespace, _): &Key, document: &Document<'_>) -> ObjectRef {
+fn reference((_, namespace, _): &ManifestKey, document: &Document<'_>) -> ObjectRef {
     ObjectRef { namespace: namespace.clone(), ..ObjectRef::of(document.root()) }
 }
 
@@ -199,7 +199,7 @@ fn is_checksum(manifest: Json<'_>, path: &Path) -> bool {
 }
 
 /// Init containers run in their order, and a variable can use only those before it.
-fn is_harmless_order(finding: &Finding, edit: &Edit<'_>) -> bool {
+fn is_harmless_order(finding: &Finding, edit: &ManifestEdit<'_>) -> bool {
     let after = edit.after.root();
     let mut edited = edit.paths.iter().filter_map(|path| resolve(after, edit.shape, path));
     let is_used = |item: Json<'_>| {

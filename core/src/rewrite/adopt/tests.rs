@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::proof::{Mismatch, Random, Render};
+use super::proof::{Mismatch, RandomFields, RenderedObjects};
 use super::*;
 use crate::object::Schema;
 
@@ -20,20 +20,25 @@ fn object() -> ObjectRef {
 }
 
 /// The edit of the container's `field` that the merge patch `change` makes.
-fn edit(change: &Value, field: &str) -> Edit<'static> {
+fn edit(change: &Value, field: &str) -> ManifestEdit<'static> {
     let shape = Schema::builtin().kind("apps/v1", "Deployment").unwrap().shape();
     let [git, live] =
         [&json!({}), change].map(|it| Document::from_value(&deployment(it, &json!({}))).unwrap());
-    Edit::new(git.root(), live.root(), shape, vec![format!("{WEB}.{field}").parse().unwrap()])
-        .unwrap()
+    ManifestEdit::new(
+        git.root(),
+        live.root(),
+        shape,
+        vec![format!("{WEB}.{field}").parse().unwrap()],
+    )
+    .unwrap()
 }
 
 fn env(variables: &[(&str, &str)]) -> Value {
     json!({"env": Vec::from_iter(variables.iter().map(|(name, value)| json!({"name": name, "value": value})))})
 }
 
-fn render(objects: &[Value]) -> Render {
-    Render::new(objects.iter().map(Value::to_string).collect(), "shop", &[]).unwrap()
+fn render(objects: &[Value]) -> RenderedObjects {
+    RenderedObjects::new(objects.iter().map(Value::to_string).collect(), "shop", &[]).unwrap()
 }
 
 #[test]
@@ -43,16 +48,18 @@ fn a_proof_takes_the_edit_and_a_checksum_and_nothing_else() {
     let map = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"k": value}});
     let sum = |digit: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "annotations": {"checksum/x": digit.repeat(64)}}});
     let old = render(&[deployment(&none, &none), map("1"), sum("a")]);
-    let prove = |container: &Value, others: &[Value], random: &Random, has_own_order| {
+    let prove = |container: &Value, others: &[Value], random: &RandomFields, has_own_order| {
         let new = render(&[&[deployment(container, &none)], others].concat());
         match old.prove(&new, Some((&object(), &edit)), (random, has_own_order)) {
             Ok(follows) => Vec::from_iter(follows.iter().map(|it| it.path.to_string())).join(" "),
             Err(Mismatch::Missing) => "missing".to_owned(),
-            Err(Mismatch::Also(spot)) => format!("also {} {}", spot.object.name, spot.path),
+            Err(Mismatch::Also(changed)) => {
+                format!("also {} {}", changed.object.name, changed.path)
+            }
         }
     };
     let (same, fixed, first) =
-        ([map("1"), sum("a")], Random::default(), env(&[("B", "2"), ("A", "1")]));
+        ([map("1"), sum("a")], RandomFields::default(), env(&[("B", "2"), ("A", "1")]));
     assert_eq!(prove(&wanted, &same, &fixed, false), "");
     assert_eq!(prove(&none, &same, &fixed, false), "missing");
     assert_eq!(prove(&env(&[("A", "1"), ("B", "3")]), &same, &fixed, false), "missing");

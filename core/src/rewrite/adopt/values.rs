@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use serde_json::{Map, Value, json};
 
-use super::Edit;
+use super::ManifestEdit;
+use super::patch::merge_keeping_nulls;
 use crate::json::yaml;
 use crate::object::{ObjectRef, Segment};
 
@@ -34,24 +35,14 @@ impl Guess {
     /// `values`, as a file or an Application has them, with this guess.
     pub fn applied_to(&self, values: &Value) -> Value {
         let nested = self.key.iter().rev().fold(self.value.clone(), |it, name| json!({name: it}));
-        merged(values, &nested)
+        let mut values = values.clone();
+        merge_keeping_nulls(&mut values, nested);
+        values
     }
-}
-
-/// A null stays where the key may come from a weaker file.
-fn merged(base: &Value, top: &Value) -> Value {
-    let Value::Object(top) = top else { return top.clone() };
-    let mut fields = base.as_object().cloned().unwrap_or_default();
-    for (name, value) in top {
-        if !(value.is_null() && fields.remove(name).is_some()) {
-            fields.insert(name.clone(), merged(base.get(name).unwrap_or(&Value::Null), value));
-        }
-    }
-    fields.into()
 }
 
 /// The likeliest first. `values` are those that the chart is rendered with now.
-pub fn guesses(values: &Value, object: &ObjectRef, edit: &Edit<'_>) -> Vec<Guess> {
+pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> Vec<Guess> {
     let Some(first) = edit.paths.first() else { return Vec::new() };
     let mut keys = Vec::new();
     collect(values, &mut Vec::new(), &mut keys);
@@ -157,8 +148,9 @@ fn proposals(current: &Value, old: Option<&Value>, new: Option<&Value>) -> Vec<V
             let change = difference(old.unwrap_or(&Value::Null), new);
             // Such a chart leaves the whole struct out until it is switched on.
             let is_off = current.get("enabled") == Some(&Value::Bool(false));
-            let switched = is_off.then(|| merged(&change, &json!({"enabled": true})));
-            [change].into_iter().chain(switched).collect()
+            let mut switched = change.clone();
+            json_patch::merge(&mut switched, &json!({"enabled": true}));
+            if is_off { vec![change, switched] } else { vec![change] }
         }
         (Some(Value::Object(_)), _) | (Some(_), Value::Object(_) | Value::Array(_)) => Vec::new(),
         (Some(scalar), _) => vec![scalar.clone()],

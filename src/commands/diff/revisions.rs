@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::children::Child;
+use super::children::ChildApplication;
 use crate::argo::{Application, Snapshot};
 use crate::baselines::At;
 use crate::commands::{Error, Inspector};
@@ -15,7 +15,7 @@ use crate::render::{Manifest, Manifests};
 /// The revisions behind a comparison, each with one entry for each source of the Application.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Compared {
+pub struct ComparedRevisions {
     pub proposed: Option<Vec<String>>,
     /// Where the proposed revision left the branch.
     pub base: Option<Vec<String>>,
@@ -31,27 +31,27 @@ pub struct Compared {
 }
 
 /// An object in any version.
-type Key = (String, GroupKind, String);
+type ObjectKey = (String, GroupKind, String);
 
 #[derive(Default)]
-struct Rendered {
+struct Revision {
     snapshot: Snapshot,
-    objects: BTreeMap<Key, Manifest>,
-    hooks: BTreeMap<Key, Manifest>,
+    objects: BTreeMap<ObjectKey, Manifest>,
+    hooks: BTreeMap<ObjectKey, Manifest>,
 }
 
 #[derive(Default)]
-pub struct History {
-    pub compared: Compared,
+pub struct Revisions {
+    pub compared: ComparedRevisions,
     pub warnings: Vec<String>,
     /// There was a sync, and its manifests cannot be had.
     pub lacks_last_sync: bool,
-    synced: Option<Rc<Rendered>>,
-    head: Rc<Rendered>,
-    base: Option<Rc<Rendered>>,
-    proposed: Option<Rc<Rendered>>,
+    synced: Option<Rc<Revision>>,
+    head: Rc<Revision>,
+    base: Option<Rc<Revision>>,
+    proposed: Option<Rc<Revision>>,
     /// The base with its hooks, which Argo CD's API leaves out. Without it, hooks are not compared.
-    base_hooks: Option<Rc<Rendered>>,
+    base_hooks: Option<Rc<Revision>>,
 }
 
 /// One object's manifest at each revision that has it.
@@ -67,18 +67,18 @@ pub struct Versions<'a> {
 }
 
 /// Renders each snapshot once: a chart with random values would otherwise differ from itself.
-struct Renderer<'a> {
+struct RevisionReader<'a> {
     inspector: &'a Inspector,
     application: &'a Application,
-    done: Vec<Rc<Rendered>>,
+    done: Vec<Rc<Revision>>,
 }
 
-impl Renderer<'_> {
-    fn held(&self, snapshot: &Snapshot) -> Option<Rc<Rendered>> {
+impl RevisionReader<'_> {
+    fn held(&self, snapshot: &Snapshot) -> Option<Rc<Revision>> {
         self.done.iter().find(|done| done.snapshot == *snapshot).cloned()
     }
 
-    async fn render(&mut self, at: At<'_>) -> Result<Option<Rc<Rendered>>, Error> {
+    async fn render(&mut self, at: At<'_>) -> Result<Option<Rc<Revision>>, Error> {
         let known = match at {
             At::Snapshot(snapshot) => self.held(snapshot),
             At::LastSynced => self.application.last_synced().and_then(|synced| self.held(&synced)),
@@ -94,11 +94,11 @@ impl Renderer<'_> {
     }
 
     /// What Argo CD last compared, which takes no access to the repository.
-    async fn compared(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+    async fn compared(&mut self) -> Result<Option<Rc<Revision>>, Error> {
         self.render(At::Snapshot(&self.application.compared())).await
     }
 
-    async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Rendered>, Error> {
+    async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Revision>, Error> {
         let head = match self.render(At::Head).await {
             Err(cause) if self.inspector.asks_argocd() => {
                 warnings.push(format!(
@@ -112,7 +112,7 @@ impl Renderer<'_> {
     }
 
     /// `None` if there was no sync, or if only a render that is not possible here could tell.
-    async fn last_synced(&mut self) -> Result<Option<Rc<Rendered>>, Error> {
+    async fn last_synced(&mut self) -> Result<Option<Rc<Revision>>, Error> {
         match self.render(At::LastSynced).await {
             Err(_) if self.inspector.asks_argocd() && self.application.is_synced() => {
                 self.compared().await
@@ -122,12 +122,12 @@ impl Renderer<'_> {
         }
     }
 
-    fn keep(&mut self, manifests: Manifests) -> Rc<Rendered> {
-        Rc::clone(self.done.push_mut(Rendered::new(self.inspector, manifests)))
+    fn keep(&mut self, manifests: Manifests) -> Rc<Revision> {
+        Rc::clone(self.done.push_mut(Revision::new(self.inspector, manifests)))
     }
 }
 
-impl Rendered {
+impl Revision {
     fn new(inspector: &Inspector, Manifests { snapshot, objects, hooks }: Manifests) -> Rc<Self> {
         let keyed = |mut manifest: Manifest| {
             let object = &mut manifest.object;
@@ -145,13 +145,13 @@ impl Rendered {
     }
 }
 
-impl History {
+impl Revisions {
     pub async fn read(
         inspector: &Inspector,
         application: &Application,
         proposal: Option<At<'_>>,
     ) -> Result<Self, Error> {
-        let mut renderer = Renderer { inspector, application, done: Vec::new() };
+        let mut renderer = RevisionReader { inspector, application, done: Vec::new() };
         let (mut base, mut proposed, mut warnings) = (None, None, Vec::new());
         let head = renderer.head(&mut warnings).await?;
         let synced = renderer.last_synced().await?;
@@ -186,17 +186,17 @@ impl History {
             let own = inspector.sources.declared(application, base.snapshot.clone()).await;
             let own =
                 own.map_err(|cause| warnings.push(format!("hooks are not compared: {cause}")));
-            base_hooks = own.ok().map(|it| Rendered::new(inspector, it));
+            base_hooks = own.ok().map(|it| Revision::new(inspector, it));
         }
-        let revisions =
-            |rendered: &Option<Rc<Rendered>>| rendered.as_ref().map(|it| it.snapshot.revisions());
+        let commits =
+            |rendered: &Option<Rc<Revision>>| rendered.as_ref().map(|it| it.snapshot.revisions());
         let last_synced = application.last_synced().as_ref().map(Snapshot::revisions);
         Ok(Self {
             lacks_last_sync: synced.is_none() && last_synced.is_some(),
-            compared: Compared {
+            compared: ComparedRevisions {
                 head_is_comparable: head.snapshot.is_pinned() && application.dry_source().is_none(),
-                proposed: revisions(&proposed),
-                base: revisions(&base),
+                proposed: commits(&proposed),
+                base: commits(&base),
                 head: head.snapshot.revisions(),
                 target: Some(application.target())
                     .filter(Snapshot::is_pinned)
@@ -217,20 +217,20 @@ impl History {
     pub async fn of_child(
         inspector: &Inspector,
         application: Option<&Application>,
-        child: &Child<'_>,
+        child: &ChildApplication<'_>,
     ) -> Result<Self, Error> {
-        let mut history = match application {
+        let mut revisions = match application {
             Some(application) => Self::read(inspector, application, None).await?,
             None => Self::default(),
         };
         let [base, proposed] = child.manifests(&inspector.sources).await?;
-        let revisions = |it: &Option<Manifests>| it.as_ref().map(|it| it.snapshot.revisions());
-        history.compared.base = revisions(&base);
-        history.compared.proposed = Some(revisions(&proposed).unwrap_or_default());
-        history.base = base.map(|it| Rendered::new(inspector, it));
-        history.base_hooks = Some(history.base.clone().unwrap_or_default());
-        history.proposed = proposed.map(|it| Rendered::new(inspector, it));
-        Ok(history)
+        let commits = |it: &Option<Manifests>| it.as_ref().map(|it| it.snapshot.revisions());
+        revisions.compared.base = commits(&base);
+        revisions.compared.proposed = Some(commits(&proposed).unwrap_or_default());
+        revisions.base = base.map(|it| Revision::new(inspector, it));
+        revisions.base_hooks = Some(revisions.base.clone().unwrap_or_default());
+        revisions.proposed = proposed.map(|it| Revision::new(inspector, it));
+        Ok(revisions)
     }
 
     /// The sources before and with the proposed change.
@@ -238,7 +238,7 @@ impl History {
         Some([&self.base.as_ref()?.snapshot, &self.proposed.as_ref()?.snapshot])
     }
 
-    fn oldest_first(&self) -> [Option<&Rendered>; 4] {
+    fn oldest_first(&self) -> [Option<&Revision>; 4] {
         [self.synced.as_deref(), Some(&self.head), self.base.as_deref(), self.proposed.as_deref()]
     }
 
@@ -249,10 +249,10 @@ impl History {
         {
             objects.entry(key).or_insert(&manifest.object);
         }
-        let sides = [
-            self.base_hooks.as_deref(),
-            self.proposed.as_deref().filter(|_| self.base_hooks.is_some()),
-        ];
+        let sides = match self.base_hooks.as_deref() {
+            Some(base) => [Some(base), self.proposed.as_deref()],
+            None => [None, None],
+        };
         let hooks: BTreeMap<_, _> = sides.into_iter().flatten().flat_map(|it| &it.hooks).collect();
         let hooks = hooks.into_iter().map(move |(key, Manifest { object, .. })| {
             let [base, proposed] = sides.map(|rendered| rendered?.hooks.get(key));

@@ -6,15 +6,15 @@ use serde_json::Value;
 
 use super::draft::Draft;
 use super::neighbours::Neighbours;
-use super::search::Target;
-use super::{Adopted, Consent, Left, Wanted};
+use super::search::RenderedApplication;
+use super::{Adopted, ChosenEdits, Consent, NotAdopted};
 use crate::commands::Inspector;
 use crate::commands::inspector::Live;
 use crate::commands::validation::Validator;
 use crate::compare::Change;
 use crate::object::{Lookup, ObjectRef, Path, Segment, as_written};
 use crate::rewrite::adopt::proof::differences;
-use crate::rewrite::adopt::{Edit, credential, unit};
+use crate::rewrite::adopt::{ManifestEdit, credential, unit};
 
 /// More are no edits by hand, and editing a file takes a search for each.
 const MOST_EDITS: usize = 500;
@@ -22,24 +22,24 @@ const MOST_EDITS: usize = 500;
 const MOST_RETRIES: usize = 10;
 
 /// Paths that are adopted together or not at all.
-type Unit = Vec<Path>;
+type PathGroup = Vec<Path>;
 
-pub struct Work<'a> {
+pub struct Adopter<'a> {
     pub inspector: &'a Inspector,
     pub validator: Validator<'a>,
     pub draft: Draft<'a>,
     pub adopted: Vec<Adopted>,
-    pub left: Vec<Left>,
+    pub left: Vec<NotAdopted>,
     pub is_incomplete: bool,
 }
 
-impl<'a> Work<'a> {
+impl<'a> Adopter<'a> {
     /// Adopts one object's edits, unless its manifest would then be invalid.
     pub async fn object(
         &mut self,
-        target: &mut Target<'a>,
+        target: &mut RenderedApplication<'a>,
         neighbours: &Neighbours<'a>,
-        wanted: &Wanted,
+        wanted: &ChosenEdits,
         consent: &impl Consent,
     ) {
         let object = &wanted.object;
@@ -69,10 +69,10 @@ impl<'a> Work<'a> {
                 outcome => self.left.extend(outcome.err()),
             }
         }
-        let Some(new) = target.render.manifest(object).filter(|_| self.adopted.len() > count)
-        else {
+        if self.adopted.len() == count {
             return;
-        };
+        }
+        let Some(new) = target.render.manifest(object) else { return };
         let (problems, _) = self.validator.new_problems(object, render.manifest(object), new).await;
         if let Some(problem) = problems.first() {
             let paths = self.adopted.drain(count..).flat_map(|it| it.paths).collect();
@@ -87,11 +87,11 @@ impl<'a> Work<'a> {
     /// The units to adopt. The new entries of one map or list are a group.
     async fn groups(
         &mut self,
-        target: &Target<'a>,
-        wanted: &Wanted,
+        target: &RenderedApplication<'a>,
+        wanted: &ChosenEdits,
         live: &Live,
         consent: &impl Consent,
-    ) -> Vec<Vec<Unit>> {
+    ) -> Vec<Vec<PathGroup>> {
         let (Some(manifest), Ok(shape)) = (target.render.manifest(&wanted.object), live.shape())
         else {
             self.left.push(
@@ -140,14 +140,14 @@ impl<'a> Work<'a> {
 
     async fn adopt(
         &mut self,
-        target: &mut Target<'a>,
+        target: &mut RenderedApplication<'a>,
         neighbours: &Neighbours<'a>,
-        (wanted, live): (&Wanted, &Live),
+        (wanted, live): (&ChosenEdits, &Live),
         paths: Vec<Path>,
-    ) -> Result<(), Left> {
+    ) -> Result<(), NotAdopted> {
         let object = &wanted.object;
         let edit = (target.render.manifest(object).zip(live.shape().ok())).and_then(
-            |(manifest, shape)| Edit::new(manifest, live.root(), shape, paths.clone()).ok(),
+            |(manifest, shape)| ManifestEdit::new(manifest, live.root(), shape, paths.clone()).ok(),
         );
         let Some(edit) = edit else {
             return Err(wanted.left(paths, &"its manifest cannot be read"));
@@ -161,7 +161,7 @@ impl<'a> Work<'a> {
                 Err(refusal) => {
                     let named = ObjectRef { namespace: String::new(), ..wanted.object.clone() };
                     let by_hand = Some(edit.patch(&named));
-                    return Err(Left { by_hand, ..wanted.left(adopted.paths, &refusal) });
+                    return Err(NotAdopted { by_hand, ..wanted.left(adopted.paths, &refusal) });
                 }
             }
         }

@@ -1,0 +1,48 @@
+//! Why an edit was not adopted.
+
+use std::path::{Path, PathBuf};
+
+use crate::json::text::printable;
+use crate::json::yaml::EditError;
+use crate::render;
+use crate::rewrite::adopt::proof::ObjectField;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdoptError {
+    #[error(
+        "the working copy has neither its source, nor a value file, nor the Application's manifest"
+    )]
+    Elsewhere,
+    #[error("its Application cannot be rendered from the working copy: {0}")]
+    Render(#[from] render::Error),
+    #[error(
+        "no value, patch or document makes this edit: a chart may have no key for it, or the Application may override it"
+    )]
+    NoPlace,
+    #[error("what makes this edit also changes {}{}", .0.object, field(.0))]
+    Also(ObjectField),
+    #[error("{}: {}", name(.0), .1)]
+    Uneditable(PathBuf, EditError),
+    #[error("{} is shared with {}", name(.0), printable(.1))]
+    Shared(PathBuf, String),
+}
+
+fn name(file: &Path) -> String {
+    printable(&file.to_string_lossy()).into_owned()
+}
+
+fn field(changed: &ObjectField) -> String {
+    if changed.path.is_empty() { String::new() } else { format!(" at {}", changed.path) }
+}
+
+impl AdoptError {
+    /// How near the candidate came.
+    pub fn progress(&self) -> u8 {
+        match self {
+            Self::Elsewhere | Self::Render(_) | Self::NoPlace => 0,
+            Self::Also(_) => 1,
+            Self::Uneditable(..) => 2,
+            Self::Shared(..) => 3,
+        }
+    }
+}

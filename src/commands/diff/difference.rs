@@ -1,0 +1,83 @@
+//! What a comparison lists.
+
+use serde::Serialize;
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use crate::commands::validation::Violation;
+use crate::compare::{Change, Visibility};
+use crate::object::{ObjectRef, Path};
+use crate::policy::Grant;
+
+#[derive(Serialize)]
+pub struct InvalidField {
+    pub object: ObjectRef,
+    #[serde(flatten)]
+    pub problem: Violation,
+}
+
+#[derive(Serialize)]
+pub struct ChangedObject {
+    pub object: ObjectRef,
+    pub differences: Vec<Difference>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub path: Path,
+    pub change: Change,
+    pub from: Option<Value>,
+    pub to: Option<Value>,
+    pub visibility: Option<Visibility>,
+    pub manager: Option<String>,
+    pub exception: Option<Grant>,
+    pub remark: Option<Explanation>,
+}
+
+/// What there is to know about a difference beyond its values.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Explanation {
+    /// One side spells out what the API server fills in on the other.
+    OnlyDefault,
+    ResolvesDrift,
+    ResolvedByThisChange,
+    /// A sync touches only what Argo CD wrote.
+    NotArgos,
+    /// A sync removes the key from `stringData`, and it is stored in `data`.
+    StringData,
+    /// The API server restores it from its deprecated alias.
+    Alias,
+    /// Server-side apply keeps what another manager also owns.
+    CoOwned,
+    /// Client-side apply removes only what last-applied has.
+    NoLastApplied,
+}
+
+/// The differences of one object, by part.
+#[derive(Default)]
+pub(super) struct ObjectDifferences {
+    pub this_change: Vec<Difference>,
+    pub not_yet_synced: Vec<Difference>,
+    pub live_drift: Vec<Difference>,
+    pub left_behind: Vec<Difference>,
+    pub only_defaults: Vec<Difference>,
+    pub is_disabled: bool,
+}
+
+impl Difference {
+    pub(super) fn new(path: Path, change: Change) -> Self {
+        Self {
+            path,
+            change,
+            from: None,
+            to: None,
+            visibility: None,
+            manager: None,
+            exception: None,
+            remark: None,
+        }
+    }
+}
