@@ -11,20 +11,14 @@ mod tls;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::argo::{AppName, Application, IgnoreRules, Instance, Tracking, TrackingMethod};
+use crate::argo::{ApiSettings, AppName, Application, SettingsError};
 use crate::render::{Error, Plan};
 pub use config::{ArgocdConfig, Content, api_url};
 use connection::HttpClient;
 
 pub struct Argocd(HttpClient);
-
-pub struct Settings {
-    /// Its namespace is empty if Argo CD does not tell it.
-    pub instance: Instance,
-    pub rules: IgnoreRules,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,17 +36,13 @@ impl Argocd {
     }
 
     /// The settings route answers 200 to a bad token, and only leaves fields out. So may the list.
-    pub async fn settings(&self) -> Result<Settings, Error> {
+    pub async fn settings(&self) -> Result<ApiSettings, Error> {
         const EXPECTED: &str = "its settings";
-        let settings: Map<String, Value> = self.0.get(&["settings"], &[], EXPECTED).await?;
-        if !settings.contains_key("appLabelKey") {
-            return Err(Error::Nonsense(EXPECTED));
-        }
-        let home = settings.get("controllerNamespace").and_then(Value::as_str);
-        let overrides = settings.get("resourceOverrides");
-        if home.is_none() && overrides.is_none() {
-            return Err(Error::Token);
-        }
+        let answer: Value = self.0.get(&["settings"], &[], EXPECTED).await?;
+        let settings = ApiSettings::from_answer(&answer).map_err(|error| match error {
+            SettingsError::NotSettings => Error::Nonsense(EXPECTED),
+            SettingsError::LoggedOut => Error::Token,
+        })?;
         // With anonymous access on, a bad token gets the settings too, and another role's Applications.
         if self.0.has_token() {
             let user = self.0.get::<Value>(&["session", "userinfo"], &[], "a session").await;
@@ -60,21 +50,7 @@ impl Argocd {
                 return Err(Error::Token);
             }
         }
-        let text = |key| settings.get(key).and_then(Value::as_str).filter(|it| !it.is_empty());
-        let tracking = Tracking {
-            method: text("trackingMethod").and_then(TrackingMethod::named),
-            label: text("appLabelKey").map(str::to_owned),
-            installation_id: text("installationID").map(str::to_owned),
-        };
-        Ok(Settings {
-            instance: Instance {
-                namespace: home.unwrap_or_default().to_owned(),
-                may_be_version_2: tracking.method.is_none(),
-                tracking,
-                ..Instance::default()
-            },
-            rules: overrides.map(IgnoreRules::from_overrides).unwrap_or_default(),
-        })
+        Ok(settings)
     }
 
     pub async fn application(&self, name: &AppName) -> Result<Application, Error> {

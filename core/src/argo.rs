@@ -1,5 +1,6 @@
 //! What Argo CD leaves on an object, who it writes as, and what Git declares.
 
+mod api_settings;
 pub mod application;
 mod applied;
 mod baseline;
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 
 use crate::json::Json;
 
+pub use api_settings::{ApiSettings, SettingsError};
 pub use application::{Application, Snapshot};
 pub use applied::{Applied, Evidence, LAST_APPLIED, last_sync_time};
 pub use baseline::{Baseline, read_manifest};

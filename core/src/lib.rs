@@ -47,6 +47,8 @@ pub mod compare;
 
 pub mod judge;
 
+pub mod app_scan;
+
 pub mod rewrite;
 
 pub mod history;

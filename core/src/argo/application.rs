@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -106,6 +107,8 @@ pub struct Status {
     /// The namespace of the Argo CD that took this Application on.
     pub controller_namespace: String,
     sync: Comparison,
+    reconciled_at: Option<String>,
+    conditions: Vec<Condition>,
     history: Vec<Synced>,
     operation_state: OperationState,
     resource_health_source: String,
@@ -113,19 +116,41 @@ pub struct Status {
     source_types: Vec<String>,
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    message: String,
+}
+
+/// What Argo CD's last comparison failed on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ComparisonFailure {
+    Cluster,
+    Other,
+}
+
 /// An object that Git declares, or that awaits pruning.
 #[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Resource {
     pub group: String,
+    pub version: String,
     pub kind: String,
     pub namespace: String,
     pub name: String,
     pub hook: bool,
+    pub requires_pruning: bool,
     status: String,
 }
 
 impl Resource {
+    pub fn reference(&self) -> ObjectRef {
+        let Self { group, version, kind, namespace, name, .. } = self.clone();
+        let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+        ObjectRef { api_version, kind, namespace, name }
+    }
+
     /// Whether Argo CD itself shows that the cluster lacks it, or differs in it.
     pub fn is_out_of_sync(&self) -> bool {
         self.status == "OutOfSync"
@@ -309,6 +334,22 @@ impl Application {
     /// Whether Argo CD's last comparison failed, as it does when the sources do not render.
     pub fn has_failed_comparison(&self) -> bool {
         self.status.sync.status == "Unknown"
+    }
+
+    /// Also where Argo CD has kept the status of an earlier comparison.
+    pub fn comparison_failure(&self) -> Option<ComparisonFailure> {
+        let is_error =
+            |it: &&Condition| matches!(&*it.r#type, "ComparisonError" | "InvalidSpecError");
+        let errors: Vec<_> = self.status.conditions.iter().filter(is_error).collect();
+        if errors.iter().any(|it| it.message.starts_with("Failed to load live state")) {
+            return Some(ComparisonFailure::Cluster);
+        }
+        (!errors.is_empty() || self.has_failed_comparison()).then_some(ComparisonFailure::Other)
+    }
+
+    /// When Argo CD last compared it with the head of its sources.
+    pub fn compared_at(&self) -> Option<Timestamp> {
+        self.status.reconciled_at.as_ref()?.parse().ok()
     }
 
     /// Whether Argo CD's last comparison found that a sync would change nothing.

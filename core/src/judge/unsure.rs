@@ -39,6 +39,10 @@ pub enum Unsure {
     NoValues,
     AheadOfLastSync,
     PartialManifest,
+    /// Its kind's defaults are not known.
+    UnreadSchema,
+    /// It was read through Argo CD, on a cluster that may have the guard.
+    PoliciesOutOfSight,
 }
 
 impl Unsure {
@@ -99,6 +103,8 @@ impl fmt::Display for Unsure {
             Self::UnknownOrigin => "its origin is unknown: look at it before you remove it",
             Self::NoValues => "the last sync left no values on the object, so it may be a value that Git declares: pass --git or --argocd-url",
             Self::AheadOfLastSync => "Git has moved on since the last sync, and may declare it by now: pass --git or --argocd-url, or sync the application",
+            Self::UnreadSchema => "no Application holds its CRD, so it may be a default: pass --via kubernetes",
+            Self::PoliciesOutOfSight => "a policy or an exception may allow it, and Argo CD does not show those: pass --via kubernetes",
             Self::PartialManifest => "Git's manifest may be only a part of an object that something else created: check who else writes the object",
         })
     }
