@@ -5,6 +5,8 @@ mod connection;
 mod list;
 pub mod login;
 mod port_forward;
+mod resources;
+mod session;
 mod stream;
 mod tls;
 
@@ -17,6 +19,7 @@ use crate::argo::{ApiSettings, AppName, Application, SettingsError};
 use crate::render::{Error, Plan};
 pub use config::{ArgocdConfig, Content, api_url};
 use connection::HttpClient;
+pub use resources::ClusterEntry;
 
 pub struct Argocd(HttpClient);
 
@@ -35,6 +38,12 @@ impl Argocd {
         HttpClient::new(config, timeout).map(Self)
     }
 
+    /// From now on, a read that gets a 429 or a 5xx is tried again, after a wait that grows.
+    pub fn with_retries(mut self) -> Self {
+        self.0.retries = true;
+        self
+    }
+
     /// The settings route answers 200 to a bad token, and only leaves fields out. So may the list.
     pub async fn settings(&self) -> Result<ApiSettings, Error> {
         const EXPECTED: &str = "its settings";
@@ -46,11 +55,19 @@ impl Argocd {
         // With anonymous access on, a bad token gets the settings too, and another role's Applications.
         if self.0.has_token() {
             let user = self.0.get::<Value>(&["session", "userinfo"], &[], "a session").await;
-            if user.is_ok_and(|user| user.get("loggedIn") != Some(&Value::Bool(true))) {
+            let is_anonymous = user.is_ok_and(|it| it.get("loggedIn") != Some(&Value::Bool(true)));
+            if is_anonymous && !self.allows_everything().await {
                 return Err(Error::Token);
             }
         }
         Ok(settings)
+    }
+
+    /// With `--disable-auth` nobody is logged in, and no token is needed.
+    async fn allows_everything(&self) -> bool {
+        let path = ["account", "can-i", "accounts", "update", "*"];
+        let answer = self.0.get::<Value>(&path, &[], "an answer").await;
+        answer.is_ok_and(|it| it.get("value").is_some_and(|value| value == "yes"))
     }
 
     pub async fn application(&self, name: &AppName) -> Result<Application, Error> {

@@ -21,6 +21,7 @@ mod status;
 mod suggest;
 mod threads;
 mod tls_args;
+mod via_args;
 mod words;
 
 use std::io::{self, IsTerminal, Write};

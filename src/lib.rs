@@ -4,7 +4,7 @@
 //! `driftlock-core`. Each module imports only those before it. docs/architecture.md is the map.
 
 use driftlock_core::{
-    admission, argo, compare, history, json, judge, kinds, object, policy, rewrite,
+    admission, app_scan, argo, compare, history, json, judge, kinds, object, policy, rewrite,
 };
 
 mod backoff;

@@ -5,16 +5,17 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::LocalBoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{RwLock, oneshot};
 
 /// A command that is stuck on a pipe cannot clean up, and is ended without.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-static UNINTERRUPTED: Mutex<()> = Mutex::const_new(());
+/// Such work may nest, as when a token is renewed in the middle of a write.
+static UNINTERRUPTED: RwLock<()> = RwLock::const_new(());
 
 /// Makes a signal wait, for a moment, until `work` is done.
 pub async fn uninterrupted<T>(work: impl Future<Output = T>) -> T {
-    let _held = UNINTERRUPTED.lock().await;
+    let _held = UNINTERRUPTED.read().await;
     work.await
 }
 
@@ -53,7 +54,7 @@ pub async fn unless_interrupted<T>(
     let (stop, (sender, stopped)) = (stop_signal()?, oneshot::channel());
     tokio::spawn(async move {
         let interrupted = stop.await;
-        let _held = tokio::time::timeout(TIMEOUT, UNINTERRUPTED.lock()).await;
+        let _held = tokio::time::timeout(TIMEOUT, UNINTERRUPTED.write()).await;
         let _ = sender.send(interrupted);
         tokio::time::sleep(TIMEOUT).await;
         interrupted.die();

@@ -5,6 +5,7 @@ mod conformance;
 mod defaults;
 mod equality;
 mod field_set;
+mod label_selector;
 mod labels;
 mod members;
 mod overlay;
@@ -21,6 +22,7 @@ pub use conformance::nonconformities;
 pub use defaults::{Implied, NAMESPACE_NAME_LABEL, may_have_newer_default};
 pub use equality::equal;
 pub use field_set::FieldSet;
+pub use label_selector::LabelSelector;
 pub use labels::{Labels, implied_labels, labels_of};
 pub use members::{
     Fields, Item, Items, Lookup, Members, child_of, has_keyless_item, resolve, twins_on,

@@ -1,15 +1,20 @@
 //! Where an Argo CD's API is, and how to log in there.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use http::HeaderMap;
 use reqwest::Url;
+
+use super::session::Session;
 
 #[derive(Clone)]
 pub struct ArgocdConfig {
     /// With the root path, if Argo CD is served under one.
     pub url: Url,
     pub token: Option<Content>,
+    /// Where `token` is one that expires, this renews it.
+    pub session: Option<Arc<Session>>,
     pub ca: Option<Content>,
     /// A client certificate and its key, as PEM.
     pub identity: Option<Vec<u8>>,
@@ -30,6 +35,7 @@ impl ArgocdConfig {
         Self {
             url,
             token: None,
+            session: None,
             ca: None,
             identity: None,
             headers: HeaderMap::new(),

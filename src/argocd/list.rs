@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::Argocd;
-use super::connection::CALL;
+use super::connection::{CALL, Call};
 use crate::render::{Error, offload};
 
 const MAX_LIST_BYTES: usize = 1 << 30;
@@ -26,7 +26,7 @@ impl Argocd {
     ) -> Result<S, Error> {
         let (sender, mut chunks) = mpsc::channel(4);
         let download = async move {
-            let mut response = self.0.open(&["applications"], &[], "application/json").await?;
+            let mut response = self.0.open(Call::get(&["applications"], &[])).await?;
             let mut size = 0;
             while let Some(chunk) = self.0.chunk(&mut response).await? {
                 size += chunk.len();

@@ -1,7 +1,8 @@
 //! The user's logins to Argo CD, read as the `argocd` program reads them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use anyhow::{Context as _, anyhow, ensure};
@@ -9,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
+use super::session::Session;
 use super::{api_url, port_forward};
 use crate::argocd::{ArgocdConfig, Content};
 use crate::json::text::printable;
@@ -54,6 +56,7 @@ struct Server {
 struct User {
     name: String,
     auth_token: String,
+    refresh_token: String,
 }
 
 /// One server, with the token that was issued for it.
@@ -61,6 +64,10 @@ struct User {
 pub struct Login {
     server: Server,
     token: String,
+    /// Where `token` can be renewed.
+    session: Option<Arc<Session>>,
+    /// It is reached through a port forward, whatever address it is stored under.
+    is_forwarded: bool,
     /// The flags of `ARGOCD_OPTS`, which only the login that `argocd` would use gets.
     options: HashMap<String, String>,
 }
@@ -68,7 +75,8 @@ pub struct Login {
 /// The one that `argocd` would use, and then its other contexts, unless something has named one.
 pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
     let options = options(&variable("ARGOCD_OPTS").unwrap_or_default())?;
-    let file = read_file(options.get("config").map(PathBuf::from).or_else(default_file))?;
+    let path = options.get("config").map(PathBuf::from).or_else(default_file).unwrap_or_default();
+    let file = read_file(&path)?;
     let mut contexts = Vec::from_iter(
         file.contexts.iter().flatten().filter(|it| context.is_none_or(|name| it.name == name)),
     );
@@ -78,12 +86,16 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
         context.unwrap_or_default()
     );
     contexts.sort_by_key(|it| it.name != file.current_context);
-    let mut stored: Vec<_> = contexts.into_iter().filter_map(|it| file.login(it)).collect();
+    let mut stored: Vec<_> = contexts.into_iter().filter_map(|it| file.login(it, &path)).collect();
     let setting = |flag: &str, name| options.get(flag).cloned().or_else(|| variable(name));
-    let is_forwarded = options.get("port-forward").is_some_and(|it| it == "true")
-        || options.contains_key("port-forward-namespace");
-    let named = if is_forwarded {
+    let has_forward_flag = options.get("port-forward").is_some_and(|it| it == "true");
+    let is_forwarded = has_forward_flag || options.contains_key("port-forward-namespace");
+    let named = if has_forward_flag || (is_forwarded && stored.is_empty()) {
         Some(FORWARDED.to_owned())
+    } else if is_forwarded {
+        // With the namespace alone, `argocd login` forwards too, but stores the host that it was given.
+        stored.truncate(1);
+        None
     } else if context.is_none() {
         setting("server", "ARGOCD_SERVER")
     } else {
@@ -98,7 +110,10 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
         })];
     }
     if let Some(first) = stored.first_mut() {
-        first.token = setting("auth-token", "ARGOCD_AUTH_TOKEN").unwrap_or(first.token.clone());
+        if let Some(token) = setting("auth-token", "ARGOCD_AUTH_TOKEN") {
+            (first.token, first.session) = (token, None);
+        }
+        first.is_forwarded = is_forwarded;
         first.options = options;
     }
     stored.retain(|it| {
@@ -147,9 +162,8 @@ fn default_file() -> Option<PathBuf> {
     )
 }
 
-fn read_file(path: Option<PathBuf>) -> anyhow::Result<File> {
-    let path = path.unwrap_or_default();
-    let bytes = match fs::read(&path) {
+fn read_file(path: &Path) -> anyhow::Result<File> {
+    let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
     };
@@ -164,11 +178,15 @@ fn read_file(path: Option<PathBuf>) -> anyhow::Result<File> {
 }
 
 impl File {
-    fn login(&self, context: &Context) -> Option<Login> {
+    fn login(&self, context: &Context, path: &Path) -> Option<Login> {
         let server = self.servers.iter().flatten().find(|it| it.address == context.server)?.clone();
         let user = self.users.iter().flatten().find(|it| it.name == context.user);
+        let renewable = user.filter(|it| !it.refresh_token.is_empty());
+        let session =
+            |it: &User| Session::new(path.to_owned(), it.name.clone(), it.auth_token.clone());
         Some(Login {
             server,
+            session: renewable.map(session).map(Arc::new),
             token: user.map(|it| it.auth_token.clone()).unwrap_or_default(),
             ..Login::default()
         })
@@ -204,8 +222,7 @@ impl Login {
 
     /// Starts the port forward, if it needs one.
     pub async fn connect(&self) -> anyhow::Result<ArgocdConfig> {
-        let is_forwarded = self.server.address == FORWARDED;
-        let address = if is_forwarded {
+        let address = if self.is_forwarded {
             port_forward::start(
                 self.options.get("port-forward-namespace"),
                 variable("ARGOCD_SERVER_NAME"),
@@ -230,11 +247,12 @@ impl Login {
         Ok(ArgocdConfig {
             url: self.url(&address)?,
             token: given(self.token.clone().into()).map(Content::Bytes),
+            session: self.session.clone(),
             ca: given(pem("server-crt", &self.server.certificate_authority_data)?)
                 .map(Content::Bytes),
             identity: given([certificate, key].join(&b'\n')),
             headers: headers(self.options.get("header").map_or("", String::as_str))?,
-            is_insecure: self.server.insecure || self.is_on("insecure") || is_forwarded,
+            is_insecure: self.server.insecure || self.is_on("insecure") || self.is_forwarded,
         })
     }
 }

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::Argocd;
+use super::connection::Call;
 use crate::render::Error;
 
 const EXPECTED: &str = "a stream of Applications";
@@ -36,7 +37,10 @@ impl Argocd {
     /// time since a list. Given one, it would skip that time.
     pub async fn stream_applications(&self, each: impl Fn(&str, bool)) -> Result<(), Error> {
         let silent = |_| Error::TimedOut { what: "the next event", after: MAX_SILENCE };
-        let open = self.0.open(&["stream", "applications"], &[], "text/event-stream");
+        let open = self.0.open(Call {
+            accept: "text/event-stream",
+            ..Call::get(&["stream", "applications"], &[])
+        });
         let mut response = timeout(MAX_SILENCE, open).await.map_err(silent)??;
         let mut line = Vec::new();
         while let Some(chunk) =

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::connection::ClusterArgs;
 use super::output::{self, Format};
 use super::prompt;
-use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::scan_args::{ScanToChange, ScopeArgs, SetupArgs};
 use crate::commands::adopt::{Adoption, ChosenEdits, NotAdopted, choose, unmatched_patterns};
 use crate::commands::scan::Scan;
 use crate::commands::{Inspector, Outcome};
@@ -64,9 +64,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         args.write_flags.yes || args.write_flags.dry_run,
     )?;
     let setup = (&args.setup, args.setup.setup()?);
-    let connection = args.cluster.connect().await?;
-    let (inspector, _, mut scan) =
-        args.scope.scan(&connection, setup, &progress_bar(), Purpose::Fix).await?;
+    let ScanToChange { inspector, mut scan, .. } =
+        args.scope.scan_to_change(&args.cluster, setup).await?;
     let chosen = choose(&scan, Some(args.paths.as_slice()).filter(|it| !it.is_empty()));
     // A `fix` may follow, and remove what a misspelt pattern was meant to keep.
     scan.warnings = unmatched_patterns(&args.paths, &chosen);

@@ -1,9 +1,14 @@
 //! The flags that name a cluster and a namespace.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use futures::{StreamExt, stream};
 
 use crate::cluster::connection::{Connection, SelectedCluster};
 use crate::json::text::shell_word;
+
+const CONTEXTS_AT_ONCE: usize = 8;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct KubeconfigArg {
@@ -22,6 +27,52 @@ pub struct ClusterArgs {
     #[arg(long, env = "DRIFTLOCK_CONTEXT", value_name = "NAME")]
     #[arg(help_heading = "Cluster")]
     pub context: Option<String>,
+}
+
+/// One cluster, or several.
+#[derive(clap::Args)]
+pub struct ContextArgs {
+    #[command(flatten)]
+    file: KubeconfigArg,
+
+    /// A kubeconfig context. May be repeated [default: the current one]
+    #[arg(long = "context", env = "DRIFTLOCK_CONTEXT", value_name = "NAME")]
+    #[arg(help_heading = "Cluster")]
+    contexts: Vec<String>,
+
+    /// Every context of the kubeconfig
+    #[arg(long, help_heading = "Cluster")]
+    all_contexts: bool,
+}
+
+impl ContextArgs {
+    pub fn are_several(&self) -> bool {
+        self.all_contexts || self.contexts.iter().any(|it| Some(it) != self.contexts.first())
+    }
+
+    pub fn first(&self) -> ClusterArgs {
+        ClusterArgs { file: self.file.clone(), context: self.contexts.first().cloned() }
+    }
+
+    /// Runs `work` in each context, a few at a time. The results are sorted by the context's name.
+    pub async fn each<T>(
+        &self,
+        work: impl AsyncFn(ClusterArgs) -> T,
+    ) -> anyhow::Result<Vec<(String, T)>> {
+        let names = if self.all_contexts {
+            self.first().selected().all_contexts()?
+        } else {
+            self.contexts.clone()
+        };
+        let one = async |name: String| {
+            let cluster = ClusterArgs { file: self.file.clone(), context: Some(name.clone()) };
+            (name, work(cluster).await)
+        };
+        let results = stream::iter(BTreeSet::from_iter(names)).map(one);
+        let mut results: Vec<_> = results.buffer_unordered(CONTEXTS_AT_ONCE).collect().await;
+        results.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(results)
+    }
 }
 
 /// Which cluster, and which namespace in it.
@@ -53,6 +104,10 @@ impl ClusterArgs {
         (flags.into_iter())
             .filter_map(|(flag, value)| Some([flag, &shell_word(value?)].concat()))
             .collect()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.file.kubeconfig.is_some() || self.context.is_some()
     }
 
     pub fn selected(&self) -> SelectedCluster {

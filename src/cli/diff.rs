@@ -2,6 +2,7 @@
 
 mod view;
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -10,11 +11,12 @@ use serde::Serialize;
 use super::connection::ClusterArgs;
 use super::output::listing::OutputArgs;
 use super::scan_args::SetupArgs;
+use super::via_args::{Via, ViaArgs};
 use crate::baselines::At;
 use crate::cluster::connection::Connection;
-use crate::commands::Outcome;
-use crate::commands::baseline::RENDERED_HERE;
+use crate::commands::baseline::{RENDERED_HERE, VIA_KUBERNETES};
 use crate::commands::diff::{ApplicationDiff, Diff, DiffRequest, SetChange};
+use crate::commands::{Inspector, Outcome};
 use view::DiffView;
 
 #[derive(clap::Args)]
@@ -58,6 +60,9 @@ pub struct Args {
     cluster: ClusterArgs,
 
     #[command(flatten)]
+    via: ViaArgs,
+
+    #[command(flatten)]
     setup: SetupArgs,
 }
 
@@ -91,27 +96,7 @@ enum DiffOutput<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let mut setup = args.setup.setup()?;
-    let (connection, no_cluster) = match args.cluster.connect().await {
-        Err(cause) if args.no_live => (Connection::without_cluster(), Some(cause)),
-        connection => (connection?, None),
-    };
-    setup.config.has_no_cluster = no_cluster.is_some();
-    setup.config.takes_any_login = no_cluster.is_some();
-    let (mut inspector, mut baseline) =
-        args.setup.opener(&connection, setup.clone()).open_cluster().await?;
-    if args.no_live && !setup.config.takes_any_login && !inspector.knows_applications() {
-        // Such an account cannot tell which Argo CD manages the cluster, and nothing depends on it.
-        setup.config.takes_any_login = true;
-        (inspector, baseline) = args.setup.opener(&connection, setup).open_cluster().await?;
-    }
-    let mut warnings = Vec::new();
-    if let Some(cause) = no_cluster {
-        anyhow::ensure!(inspector.asks_argocd(), "{cause:#}; or run `argocd login`");
-        warnings.push(format!(
-            "charts are rendered for Helm's own Kubernetes version, since {cause:#}"
-        ));
-    }
+    let Opened { inspector, baseline, cluster, mut warnings } = Box::pin(open(&args)).await?;
     let mut names = Vec::new();
     for name in args.applications.iter().map(|it| inspector.application_name(it)) {
         names.extend((!names.contains(&name)).then_some(name));
@@ -136,7 +121,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         only.not_scanned.append(&mut diff.not_scanned);
         only.warnings.append(&mut diff.warnings);
     }
-    let cluster = connection.server.as_str();
+    let cluster = cluster.as_str();
     let answer = match diff.applications.split_first() {
         Some((comparison, children)) if is_one => DiffOutput::One {
             comparison,
@@ -146,11 +131,57 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         },
         _ => DiffOutput::Several { diff: &diff, cluster },
     };
-    // With no source, a diff still renders Git.
-    let baseline = if inspector.has_source() { baseline } else { RENDERED_HERE.to_owned() };
     let view = DiffView { diff: &diff, cluster, is_for_comment: args.output.is_for_comment() };
     args.output.print(&answer, || view.listing().headed(baseline))?;
     Ok(outcome(&diff, &args.fail_on))
+}
+
+struct Opened {
+    inspector: Inspector,
+    /// The first line of the output.
+    baseline: String,
+    /// Where the live objects are, such as an API server's URL.
+    cluster: String,
+    warnings: Vec<String>,
+}
+
+async fn open(args: &Args) -> anyhow::Result<Opened> {
+    let mut setup = args.setup.setup()?;
+    if args.via.choose(&args.cluster, false)? == Via::Argocd && !args.no_live {
+        let opened = args.setup.open_fleet(&args.via, setup).await?;
+        let baseline = opened.sentence.clone();
+        let inspector = opened.inspector(HashMap::new()).await?;
+        let cluster = "through Argo CD".to_owned();
+        return Ok(Opened { inspector, baseline, cluster, warnings: Vec::new() });
+    }
+    let (connection, no_cluster) = match args.cluster.connect().await {
+        Err(cause) if args.no_live => (Connection::without_cluster(), Some(cause)),
+        connection => (connection?, None),
+    };
+    setup.config.has_no_cluster = no_cluster.is_some();
+    setup.config.takes_any_login = no_cluster.is_some();
+    let (mut inspector, mut baseline) =
+        args.setup.opener(&connection, setup.clone()).open_cluster().await?;
+    if args.no_live && !setup.config.takes_any_login && !inspector.knows_applications() {
+        // Such an account cannot tell which Argo CD manages the cluster, and nothing depends on it.
+        setup.config.takes_any_login = true;
+        (inspector, baseline) = args.setup.opener(&connection, setup).open_cluster().await?;
+    }
+    let mut warnings = Vec::new();
+    if let Some(cause) = no_cluster {
+        anyhow::ensure!(inspector.asks_argocd(), "{cause:#}; or run `argocd login`");
+        warnings.push(format!(
+            "charts are rendered for Helm's own Kubernetes version, since {cause:#}"
+        ));
+    }
+    // With no source, a diff still renders Git.
+    if !inspector.has_source() {
+        RENDERED_HERE.clone_into(&mut baseline);
+    }
+    if !args.no_live {
+        baseline = format!("{VIA_KUBERNETES} {baseline}");
+    }
+    Ok(Opened { inspector, baseline, cluster: connection.server, warnings })
 }
 
 fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {

@@ -12,7 +12,8 @@ use super::connection::ClusterArgs;
 use super::output::drift::{add_gaps, add_warnings};
 use super::output::{self, Format, GREEN, RED};
 use super::prompt;
-use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::scan_args::{ScanToChange, ScopeArgs, SetupArgs};
+use super::via_args::Via;
 use crate::baselines::Config;
 use crate::cluster::Discovery;
 use crate::cluster::api::who_and_when;
@@ -20,6 +21,7 @@ use crate::commands::fix::{Action, Choice, Plan, files};
 use crate::commands::scan::Scan;
 use crate::commands::{Error, Inspector, Outcome, Setup};
 use crate::json::text::{counted, printable, shell_word};
+use crate::rewrite::Backup;
 use view::Report;
 
 #[derive(clap::Args)]
@@ -84,7 +86,12 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     prompt::check_format(args.output, args.yes || args.dry_run)?;
     let setup = args.setup.setup()?;
     let backup = args.restore.as_deref().map(files::read).transpose()?;
-    let connection = args.cluster.connect().await?;
+    let way = args.scope.way(&args.cluster)?;
+    ensure!(
+        way == Via::Kubernetes || !args.expose,
+        "--expose rewrites who owns a field, which Argo CD's API cannot do: it needs a kubeconfig"
+    );
+    let mut cluster_flags = String::new();
     let (mut scan, mut so_far) = (Scan::default(), Outcome::Clean);
     let (mut inspector, action, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
@@ -95,18 +102,13 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
                 printable(namespace)
             );
         }
-        let setup =
-            Setup { config: Config { flags: setup.config.flags, ..Config::default() }, ..setup };
-        let kinds = Discovery::discover(&connection.client).await.map_err(Error::Discovery)?;
-        let inspector = Inspector::open(connection.client.clone(), kinds, setup, "").await?;
+        let inspector = args.inspector_for(&backup, way, setup).await?;
         let plan = Plan::to_restore(&inspector, backup).await;
         (inspector, Action::Restore, plan)
     } else {
         let inspector;
-        (inspector, _, scan) = args
-            .scope
-            .scan(&connection, (&args.setup, setup), &progress_bar(), Purpose::Fix)
-            .await?;
+        ScanToChange { inspector, scan, flags: cluster_flags } =
+            args.scope.scan_to_change(&args.cluster, (&args.setup, setup)).await?;
         so_far = args.choice.narrow(&mut scan);
         if args.to_git {
             let printed = patches::print(&inspector, scan, &args.choice, args.local.as_deref());
@@ -143,7 +145,8 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if plan.repairs().next().is_some() && !args.dry_run {
         if args.yes || prompt::go_ahead().await? {
             inspector.reread_rules().await?;
-            outcome = outcome.max(perform(&inspector, &plan, &args, &mut report).await?);
+            outcome =
+                outcome.max(perform(&inspector, &plan, &args, &cluster_flags, &mut report).await?);
         } else {
             output::note("Nothing was changed.");
             outcome = outcome.max(Outcome::Found);
@@ -153,10 +156,31 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
+impl Args {
+    async fn inspector_for(
+        &self,
+        backup: &Backup,
+        way: Via,
+        setup: Setup,
+    ) -> anyhow::Result<Inspector> {
+        if way == Via::Argocd {
+            let (opened, scope) = self.scope.open_fleet((&self.setup, setup)).await?;
+            let objects = Vec::from_iter(backup.objects.iter().map(|it| &it.object));
+            return opened.inspector_for(&scope, &objects).await;
+        }
+        let client = self.cluster.connect().await?.client;
+        let setup =
+            Setup { config: Config { flags: setup.config.flags, ..Config::default() }, ..setup };
+        let kinds = Discovery::discover(&client).await.map_err(Error::Discovery)?;
+        Ok(Inspector::open(client, kinds, setup, "").await?)
+    }
+}
+
 async fn perform(
     inspector: &Inspector,
     plan: &Plan<'_>,
     args: &Args,
+    cluster_flags: &str,
     report: &mut Report<'_>,
 ) -> anyhow::Result<Outcome> {
     // With JSON on stdout, the way back must still be told before the first write.
@@ -171,11 +195,7 @@ async fn perform(
         let file = files::save(&plan.backup(), args.backup.clone())
             .context("cannot save the backup, so nothing was changed")?;
         let file = report.backup.insert(file.to_string_lossy().into_owned());
-        say(format!(
-            "To undo: driftlock fix --restore {}{}",
-            shell_word(file),
-            args.cluster.flags()
-        ))?;
+        say(format!("To undo: driftlock fix --restore {}{cluster_flags}", shell_word(file)))?;
     }
     let failures = plan
         .perform(inspector, |object, written| {
@@ -186,6 +206,12 @@ async fn perform(
             }
         })
         .await?;
+    if let Some(file) = &report.backup
+        && plan.has_outdated_backup()
+    {
+        files::amend(&plan.backup(), file.as_ref())
+            .context("cannot add the API server's defaults to the backup")?;
+    }
     if failures == 0 {
         return Ok(Outcome::Clean);
     }

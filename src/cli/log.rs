@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 
-use super::connection::ClusterArgs;
-use super::output::{self, Format};
+use super::connection::{ClusterArgs, ContextArgs};
+use super::output::{self, Format, contexts};
 use super::record_files;
 use super::scan_args::{SetupArgs, progress_bar};
 use crate::argo::{AppName, Installation};
@@ -16,6 +16,7 @@ use crate::commands::Outcome;
 use crate::commands::log::{Filter, FromRecords, Log, is_named};
 use crate::commands::scan::Scope;
 use crate::history::Entry;
+use crate::json::text::printable;
 use crate::policy::duration;
 
 #[derive(clap::Args)]
@@ -61,7 +62,7 @@ pub struct Args {
     output: Format,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    contexts: ContextArgs,
 
     #[command(flatten)]
     setup: SetupArgs,
@@ -72,14 +73,29 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.files.extend(files.map(PathBuf::from));
     let since = args.since.map(|it| Timestamp::now().checked_sub(it).unwrap_or(Timestamp::MIN));
     let filter = Filter { users: args.users.clone(), since };
+    if args.contexts.are_several() {
+        ensure!(args.files.is_empty(), "files are of one cluster: pass one --context");
+        let read = async |cluster| args.in_cluster(&cluster, None, &filter).await;
+        let results = args.contexts.each(read).await?;
+        for (context, log) in &results {
+            for warning in log.iter().flat_map(|it| &it.warnings) {
+                output::note(format_args!("warning: {}: {warning}", printable(context)));
+            }
+        }
+        return contexts::print(args.output, &results, view::text, outcome);
+    }
     let recorded = (!args.files.is_empty()).then(|| args.read_files(&filter)).transpose()?;
     let log = match recorded {
         Some(log) if !args.check => log,
-        recorded => args.in_cluster(recorded, &filter).await?,
+        recorded => args.in_cluster(&args.contexts.first(), recorded, &filter).await?,
     };
     args.output.print(&log, || view::text(&log))?;
     log.warnings.iter().for_each(|it| output::note(format_args!("warning: {it}")));
-    Ok(if log.warnings.is_empty() { Outcome::Clean } else { Outcome::Incomplete })
+    Ok(outcome(&log))
+}
+
+fn outcome(log: &Log) -> Outcome {
+    if log.warnings.is_empty() { Outcome::Clean } else { Outcome::Incomplete }
 }
 
 impl Args {
@@ -105,8 +121,13 @@ impl Args {
         Ok(Log::of(found.into_entries()))
     }
 
-    async fn in_cluster(&self, recorded: Option<Log>, filter: &Filter) -> anyhow::Result<Log> {
-        let connection = self.cluster.connect().await?;
+    async fn in_cluster(
+        &self,
+        cluster: &ClusterArgs,
+        recorded: Option<Log>,
+        filter: &Filter,
+    ) -> anyhow::Result<Log> {
+        let connection = cluster.connect().await?;
         let is_everywhere =
             self.all_namespaces || !self.applications.is_empty() || recorded.is_some();
         let namespace = self.namespace.as_deref().unwrap_or(if is_everywhere {

@@ -1,5 +1,6 @@
 //! Writing results to stdout: as text for people, or as JSON or YAML for programs.
 
+pub mod contexts;
 pub mod drift;
 pub mod listing;
 

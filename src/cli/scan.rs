@@ -1,27 +1,34 @@
 //! `driftlock scan`: the hidden drift that is already in one or more clusters.
 
+mod clusters;
 mod page;
+mod place;
 mod view;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 
-use super::connection::{ClusterArgs, KubeconfigArg};
+use super::connection::{ClusterArgs, ContextArgs};
 use super::output::listing::OutputArgs;
 use super::output::{self, Format};
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
+use super::via_args::Via;
 use super::words::one_of;
 use crate::commands::log::{Filter, Log};
 use crate::commands::scan::{Reports, Scan};
 use crate::commands::{Extent, Gap, Outcome, Setup};
 use crate::json::text::{counted, printable};
 use crate::kinds::Severity;
+use place::Place;
 use view::Scans;
+
+const OTHER_CLUSTERS: &str =
+    "\nThis is one cluster. For all that your Argo CD manages, pass --via argocd.";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  driftlock scan -A\n  driftlock scan deployments -n shop --git\n\n\
+    after_help = "Examples:\n  driftlock scan -A\n  driftlock scan --via argocd --project shop\n  driftlock scan deployments -n shop --git\n\n\
     Exit status: 0 no hidden drift, 1 some, 2 an error or something not scanned."
 )]
 #[command(mut_arg("output", |it| it.value_parser(Format::among(&["text", "json", "yaml", "markdown", "html"]))))]
@@ -46,16 +53,7 @@ pub struct Args {
     exit_zero: bool,
 
     #[command(flatten)]
-    file: KubeconfigArg,
-
-    /// A kubeconfig context. May be repeated [default: the current one]
-    #[arg(
-        long = "context",
-        env = "DRIFTLOCK_CONTEXT",
-        value_name = "NAME",
-        help_heading = "Cluster"
-    )]
-    contexts: Vec<String>,
+    contexts: ContextArgs,
 
     #[command(flatten)]
     setup: SetupArgs,
@@ -68,32 +66,20 @@ struct Scanned {
     has_failed: bool,
 }
 
-pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
-    args.contexts.sort();
-    args.contexts.dedup();
+pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let (setup, progress) = (args.setup.setup()?, progress_bar());
-    let results = if args.contexts.len() > 1 {
-        let each = args.contexts.iter().map(async |context| {
-            let mut setup = setup.clone();
-            if setup.config.clusters.contains(context) {
-                setup.config.clusters = vec![context.clone()];
-            }
-            let scanned = args.scan(Some(context), setup, &progress).await;
-            (Some(context.clone()), scanned.unwrap_or_else(|error| Scanned::failed(&error)))
-        });
-        futures::future::join_all(each).await
-    } else {
-        vec![(None, args.scan(args.contexts.first(), setup, &progress).await?)]
+    let results = match args.way()? {
+        Via::Argocd => args.through_argocd(setup, &progress).await?,
+        Via::Kubernetes => args.in_contexts(setup, &progress).await?,
     };
     progress.finish_and_clear();
 
     let (mut scans, mut has_failed) = (Scans::default(), false);
-    for (context, scanned) in results {
-        let prefix =
-            context.as_deref().map(|it| format!("{}: ", printable(it))).unwrap_or_default();
+    for (place, scanned) in results {
+        let prefix = place.name().map(|it| format!("{}: ", printable(it))).unwrap_or_default();
         scanned.notes.iter().for_each(|note| output::note(format!("{prefix}{note}")));
         has_failed |= scanned.has_failed;
-        scans.0.push((context, scanned.scan));
+        scans.0.push((place, scanned.scan));
     }
     if args.output.is_html() {
         output::print(page::page(&scans, Timestamp::now()))?;
@@ -108,13 +94,62 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
+    fn way(&self) -> anyhow::Result<Via> {
+        let mut cluster = self.contexts.first();
+        if self.contexts.are_several() {
+            cluster.context.get_or_insert_default();
+        }
+        self.scope.way(&cluster)
+    }
+
+    async fn through_argocd(
+        &self,
+        setup: Setup,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<Vec<(Place, Scanned)>> {
+        ensure!(!self.report, "--report writes to the cluster: it needs a kubeconfig");
+        let (opened, scope) = self.scope.open_fleet((&self.setup, setup)).await?;
+        let scans = opened.scan(&scope, progress, self.output.shows_live_values()).await?;
+        let named = |(name, scan)| {
+            let scan = Scan { baseline: opened.sentence.clone(), ..scan };
+            let scanned = Scanned { scan, notes: Vec::new(), has_failed: false };
+            (Place { cluster: Some(name), context: None }, scanned)
+        };
+        Ok(scans.into_iter().map(named).collect())
+    }
+
+    async fn in_contexts(
+        &self,
+        setup: Setup,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<Vec<(Place, Scanned)>> {
+        if !self.contexts.are_several() {
+            let has_login = self.setup.baseline().has_login(&setup.config);
+            let mut scanned = self.scan(self.contexts.first(), setup, progress).await?;
+            if has_login && self.scope.is_everywhere() {
+                scanned.scan.baseline.push_str(OTHER_CLUSTERS);
+            }
+            return Ok(vec![(Place::default(), scanned)]);
+        }
+        let scan = async |cluster: ClusterArgs| {
+            let mut setup = setup.clone();
+            if let Some(context) = &cluster.context
+                && setup.config.clusters.contains(context)
+            {
+                setup.config.clusters = vec![context.clone()];
+            }
+            self.scan(cluster, setup, progress).await.unwrap_or_else(|it| Scanned::failed(&it))
+        };
+        let named = |(name, scanned)| (Place { context: Some(name), cluster: None }, scanned);
+        Ok(self.contexts.each(scan).await?.into_iter().map(named).collect())
+    }
+
     async fn scan(
         &self,
-        context: Option<&String>,
+        cluster: ClusterArgs,
         setup: Setup,
         progress: &ProgressBar,
     ) -> anyhow::Result<Scanned> {
-        let cluster = ClusterArgs { file: self.file.clone(), context: context.cloned() };
         let connection = cluster.connect().await?;
         let purpose = if self.report || !self.output.shows_live_values() {
             Purpose::ShowPaths

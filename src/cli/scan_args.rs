@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::argo_args::ArgoArgs;
+use super::connection::ClusterArgs;
 use super::policy_args::PolicyArgs;
 use super::source_args::SourceArgs;
+use super::via_args::{Via, ViaArgs};
 use crate::cluster::connection::Connection;
 use crate::commands::baseline::BaselineRequest;
-use crate::commands::scan::{Scan, Scope, Selection};
-use crate::commands::{Inspector, Opener, Setup};
+use crate::commands::scan::{FleetScope, Scan, Scope, Selection};
+use crate::commands::{Inspector, OpenedFleet, Opener, Setup};
+use crate::json::text::shell_word;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum BaselineFlag {
@@ -55,12 +59,31 @@ impl SetupArgs {
         Ok(Setup { settings, config: self.source.config(self.argo.flags())? })
     }
 
-    pub fn opener<'a>(&self, connection: &'a Connection, setup: Setup) -> Opener<'a> {
-        let baseline = BaselineRequest {
+    pub fn baseline(&self) -> BaselineRequest {
+        BaselineRequest {
             only_applied: self.baseline.baseline == BaselineFlag::Applied,
             argocd_context: self.baseline.argocd_context.clone(),
+        }
+    }
+
+    pub fn opener<'a>(&self, connection: &'a Connection, setup: Setup) -> Opener<'a> {
+        Opener { connection, setup, baseline: self.baseline() }
+    }
+
+    pub async fn open_fleet(&self, via: &ViaArgs, setup: Setup) -> anyhow::Result<OpenedFleet> {
+        let missing = if via.is_named() {
+            "there is no login to Argo CD: run `argocd login`, or pass --argocd-url"
+        } else {
+            "no cluster is configured: run `argocd login`, pass --kubeconfig or set KUBECONFIG"
         };
-        Opener { connection, setup, baseline }
+        OpenedFleet::open(&self.baseline(), setup, via.max_age).await?.context(missing)
+    }
+
+    /// The flags that name the same Argo CD in another command, each after a space.
+    fn argocd_flags(&self) -> String {
+        let context = self.baseline.argocd_context.as_deref();
+        let context = context.map(|it| format!(" --argocd-context={}", shell_word(it)));
+        self.source.argocd_flags() + &context.unwrap_or_default()
     }
 }
 
@@ -71,7 +94,7 @@ pub struct ScopeArgs {
     #[arg(value_name = "KIND[/NAME]")]
     targets: Vec<String>,
 
-    /// The namespace [default: the context's]
+    /// The namespace [default: the context's; through Argo CD, all]
     #[arg(short, long)]
     namespace: Option<String>,
 
@@ -87,9 +110,28 @@ pub struct ScopeArgs {
     #[arg(long = "app", value_name = "[NAMESPACE/]APP")]
     applications: Vec<String>,
 
+    /// Only this project's Applications. Implies --via argocd. May be repeated
+    #[arg(long = "project", value_name = "PROJECT")]
+    projects: Vec<String>,
+
+    /// Only this cluster of Argo CD's, by its name or URL. Implies --via argocd. May be repeated
+    #[arg(long = "cluster", value_name = "CLUSTER")]
+    clusters: Vec<String>,
+
     /// Leave out a kind or an API group. May be repeated
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     exclude: Vec<String>,
+
+    #[command(flatten)]
+    pub via: ViaArgs,
+}
+
+/// A scan that `fix` or `adopt` goes on from.
+pub struct ScanToChange {
+    pub inspector: Inspector,
+    pub scan: Scan,
+    /// The flags that name its cluster in another command, each after a space.
+    pub flags: String,
 }
 
 /// What a scan's result is for.
@@ -114,6 +156,53 @@ impl ScopeArgs {
         }
     }
 
+    pub fn is_everywhere(&self) -> bool {
+        self.all_namespaces
+    }
+
+    pub fn way(&self, cluster: &ClusterArgs) -> anyhow::Result<Via> {
+        self.via.choose(cluster, !self.projects.is_empty() || !self.clusters.is_empty())
+    }
+
+    fn objects(&self, namespace: &str) -> Scope {
+        Scope {
+            namespace: namespace.to_owned(),
+            labels: self.selector.clone().unwrap_or_default(),
+            targets: self.targets.clone(),
+            excluded: self.exclude.clone(),
+            applications: Vec::new(),
+        }
+    }
+
+    pub async fn open_fleet(
+        &self,
+        (args, setup): (&SetupArgs, Setup),
+    ) -> anyhow::Result<(OpenedFleet, FleetScope)> {
+        let opened = args.open_fleet(&self.via, setup).await?;
+        let mut objects = self.objects(self.named_namespace().unwrap_or_default());
+        objects.applications =
+            self.applications.iter().map(|it| opened.fleet.application_name(it)).collect();
+        let (projects, clusters) = (self.projects.clone(), self.clusters.clone());
+        Ok((opened, FleetScope { objects, projects, clusters }))
+    }
+
+    pub async fn scan_to_change(
+        &self,
+        cluster: &ClusterArgs,
+        (args, setup): (&SetupArgs, Setup),
+    ) -> anyhow::Result<ScanToChange> {
+        if self.way(cluster)? == Via::Argocd {
+            let (opened, scope) = self.open_fleet((args, setup)).await?;
+            let (inspector, scan, name) = opened.scan_to_change(&scope, &progress_bar()).await?;
+            let flags = format!(" --cluster={}{}", shell_word(&name), args.argocd_flags());
+            return Ok(ScanToChange { inspector, scan, flags });
+        }
+        let connection = cluster.connect().await?;
+        let (inspector, _, scan) =
+            self.scan(&connection, (args, setup), &progress_bar(), Purpose::Fix).await?;
+        Ok(ScanToChange { inspector, scan, flags: cluster.flags() })
+    }
+
     pub async fn scan(
         &self,
         connection: &Connection,
@@ -121,13 +210,7 @@ impl ScopeArgs {
         progress: &ProgressBar,
         purpose: Purpose,
     ) -> anyhow::Result<(Inspector, Selection, Scan)> {
-        let scope = Scope {
-            namespace: self.namespace(connection).to_owned(),
-            labels: self.selector.clone().unwrap_or_default(),
-            targets: self.targets.clone(),
-            excluded: self.exclude.clone(),
-            applications: Vec::new(),
-        };
+        let scope = self.objects(self.namespace(connection));
         let opener = args.opener(connection, setup);
         let is_strict = purpose == Purpose::Fix;
         let opened = opener.open_scope(scope, &self.applications, progress, is_strict).await?;

@@ -11,6 +11,7 @@ use crate::argo::Flags;
 use crate::argocd::api_url;
 use crate::argocd::{ArgocdConfig, Content};
 use crate::baselines::{Config, SourceConfig};
+use crate::json::text::shell_word;
 use crate::policy::duration;
 use crate::render::{self, GitConfig};
 
@@ -57,6 +58,20 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
+    /// Those that name Argo CD's API, each after a space.
+    pub fn argocd_flags(&self) -> String {
+        let file = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
+        let flags = [
+            ("url", self.argocd_url.as_ref().map(Url::to_string)),
+            ("token-file", file(&self.argocd_token_file)),
+            ("ca-file", file(&self.argocd_ca_file)),
+        ];
+        let flag = |(name, value): (_, Option<String>)| {
+            Some(format!(" --argocd-{name}={}", shell_word(&value?)))
+        };
+        flags.into_iter().filter_map(flag).collect()
+    }
+
     pub fn config(&self, flags: Flags) -> anyhow::Result<Config> {
         let source = match &self.argocd_url {
             _ if self.git => {

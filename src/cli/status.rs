@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::connection::ConnectionArgs;
-use super::output::{BOLD, DIM, Format, GREEN, RED, YELLOW};
+use super::connection::{ClusterArgs, ContextArgs};
+use super::output::{BOLD, DIM, Format, GREEN, RED, YELLOW, contexts};
 use crate::commands::Outcome;
 use crate::commands::status::{State, Status, status};
 use crate::json::text::printable;
@@ -19,20 +19,35 @@ pub struct Args {
     output: Format,
 
     #[command(flatten)]
-    connection: ConnectionArgs,
+    contexts: ContextArgs,
+
+    /// The namespace [default: the context's]
+    #[arg(short, long, help_heading = "Cluster")]
+    namespace: Option<String>,
 }
 
 pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
-    let connection = args.connection.connect().await?;
-    let status =
-        status(&connection.client, args.connection.namespace.as_ref(), &connection.namespace).await;
+    let check = async |cluster: ClusterArgs| {
+        let connection = cluster.connect().await?;
+        let namespace = args.namespace.as_ref();
+        Ok(status(&connection.client, namespace, namespace.unwrap_or(&connection.namespace)).await)
+    };
+    if args.contexts.are_several() {
+        let results = args.contexts.each(check).await?;
+        return contexts::print(args.output, &results, text, outcome);
+    }
+    let status = check(args.contexts.first()).await?;
     args.output.print(&status, || text(&status))?;
+    Ok(outcome(&status))
+}
+
+fn outcome(status: &Status) -> Outcome {
     let outcomes = status.checks.iter().map(|check| match check.state {
         State::Ok | State::Warning => Outcome::Clean,
         State::Problem => Outcome::Found,
         State::Unknown => Outcome::Incomplete,
     });
-    Ok(outcomes.max().unwrap_or(Outcome::Incomplete))
+    outcomes.max().unwrap_or(Outcome::Incomplete)
 }
 
 fn text(status: &Status) -> String {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster};
 use kube::{Client, Config};
@@ -49,6 +49,22 @@ impl Connection {
 }
 
 impl SelectedCluster {
+    /// Whether there is a kubeconfig with a context, or a Pod's service account. A broken file
+    /// counts, so that it gets its own error.
+    pub fn is_configured(&self) -> bool {
+        match read_kubeconfig(self.kubeconfig.as_deref()) {
+            Ok(Some(kubeconfig)) => !kubeconfig.contexts.is_empty(),
+            Ok(None) => Config::incluster().is_ok(),
+            Err(_) => true,
+        }
+    }
+
+    pub fn all_contexts(&self) -> anyhow::Result<Vec<String>> {
+        let contexts = read_kubeconfig(self.kubeconfig.as_deref())?.unwrap_or_default().contexts;
+        ensure!(!contexts.is_empty(), "there is no kubeconfig with contexts: pass --kubeconfig");
+        Ok(contexts.into_iter().map(|it| it.name).collect())
+    }
+
     /// Loads the configuration, without contacting the cluster.
     pub async fn config(&self) -> anyhow::Result<Config> {
         self.config_in(read_kubeconfig(self.kubeconfig.as_deref())?.as_ref()).await

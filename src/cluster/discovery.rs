@@ -1,8 +1,11 @@
 //! The kinds that a cluster serves, and the names that people call them by.
 
+use std::collections::BTreeMap;
+
 use kube::Client;
 
 use super::api::{self, ApiError};
+use crate::argo::application::Resource;
 use crate::json::Json;
 use crate::json::text::printable;
 use crate::kinds::{Quirks, quirks};
@@ -10,6 +13,26 @@ use crate::object::{GroupKind, ObjectRef, group_of};
 
 /// Asks for all groups with their resources in one answer.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// Those of the built-in kinds that Applications hold.
+const SHORT_NAMES: &[(&str, &str)] = &[
+    ("ConfigMap", "cm"),
+    ("CronJob", "cj"),
+    ("CustomResourceDefinition", "crd"),
+    ("DaemonSet", "ds"),
+    ("Deployment", "deploy"),
+    ("HorizontalPodAutoscaler", "hpa"),
+    ("Ingress", "ing"),
+    ("Namespace", "ns"),
+    ("NetworkPolicy", "netpol"),
+    ("PersistentVolume", "pv"),
+    ("PersistentVolumeClaim", "pvc"),
+    ("PodDisruptionBudget", "pdb"),
+    ("Service", "svc"),
+    ("ServiceAccount", "sa"),
+    ("StatefulSet", "sts"),
+    ("StorageClass", "sc"),
+];
 
 /// One version of a kind that can be listed.
 #[derive(Clone, Debug)]
@@ -73,7 +96,7 @@ impl ApiKind {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the cluster has no kind called \"{}\"", printable(.0))]
-pub struct UnknownKind(String);
+pub struct UnknownKind(pub String);
 
 /// What discovery found.
 #[derive(Debug, Default)]
@@ -96,6 +119,28 @@ impl Discovery {
             groups.items().for_each(|group| kinds.add_group(group));
         }
         Ok(kinds)
+    }
+
+    /// The kinds of these objects, for where no cluster can be asked. Their plurals are a guess.
+    pub fn of_listed<'a>(resources: impl Iterator<Item = &'a Resource>) -> Self {
+        let mut by_kind = BTreeMap::new();
+        for resource in resources {
+            by_kind.entry((&resource.group, &resource.kind)).or_insert(resource);
+        }
+        let kind = |resource: &Resource| {
+            let ObjectRef { api_version, kind: name, namespace, .. } = resource.reference();
+            let short_names = SHORT_NAMES.iter().filter(|(kind, _)| *kind == name);
+            ApiKind {
+                plural: plural(&name),
+                short_names: short_names.map(|(_, it)| (*it).to_owned()).collect(),
+                namespaced: !namespace.is_empty(),
+                writable: true,
+                watchable: false,
+                api_version,
+                name,
+            }
+        };
+        Self { served: by_kind.into_values().map(kind).collect(), unavailable: Vec::new() }
     }
 
     /// Takes in one item of an `APIGroupDiscoveryList`.
@@ -144,6 +189,15 @@ impl Discovery {
         (self.served.iter()).filter(move |kind| {
             kind.writable && !kind.quirks().is_never_managed && seen.insert(kind.group_kind())
         })
+    }
+}
+
+fn plural(kind: &str) -> String {
+    let kind = kind.to_lowercase();
+    match kind.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if kind.ends_with(['s', 'x']) => format!("{kind}es"),
+        _ => format!("{kind}s"),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::json::text::printable;
 /// For a login that nobody asked for by name: its server may be behind a VPN that is down.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
 
+pub const VIA_KUBERNETES: &str = "Via Kubernetes.";
 pub const RENDERED_HERE: &str = "Baseline: Git, rendered here.";
 const APPLIED: &str = "Baseline: what Argo CD last applied.";
 
@@ -82,7 +83,37 @@ impl BaselineRequest {
         }
     }
 
-    /// Gives `--argocd-url` the login for that very server, unless it has a token already.
+    /// The Argo CD to read through, and the sentence that says so. `None` if there is no login.
+    pub async fn argocd(&self, config: &Config) -> anyhow::Result<Option<(ArgocdConfig, String)>> {
+        const BASELINE: &str = "Baseline: Git, as Argo CD last compared it.";
+        match &config.source {
+            SourceConfig::Argocd(argocd) if !self.only_applied => {
+                let mut argocd = argocd.clone();
+                self.add_token(&mut argocd).await?;
+                let sentence = format!("Via the Argo CD at {}. {BASELINE}", argocd.url.authority());
+                Ok(Some((argocd, sentence)))
+            }
+            SourceConfig::Applied if !self.only_applied => {
+                let logins = logins(self.argocd_context.as_deref())?;
+                let Some(login) = logins.first() else { return Ok(None) };
+                let title = login.title();
+                let sentence =
+                    format!("Via the Argo CD at {title}, by your argocd login. {BASELINE}");
+                Ok(Some((login.connect().await?, sentence)))
+            }
+            _ => anyhow::bail!(
+                "--git and --baseline applied need a kubeconfig and --via kubernetes: through Argo CD, the baseline is its own render"
+            ),
+        }
+    }
+
+    pub fn has_login(&self, config: &Config) -> bool {
+        matches!(config.source, SourceConfig::Argocd(_))
+            || logins(self.argocd_context.as_deref()).is_ok_and(|it| !it.is_empty())
+    }
+
+    /// Gives `--argocd-url` the login for that very server, or the one that `--argocd-context`
+    /// names, unless it has a token already.
     async fn add_token(&self, argocd: &mut ArgocdConfig) -> anyhow::Result<()> {
         if argocd.token.is_some() {
             return Ok(());
@@ -95,8 +126,16 @@ impl BaselineRequest {
                     if argocd.url.path() == "/" { own.url.clone() } else { argocd.url.clone() };
                 *argocd = ArgocdConfig { url, ca: argocd.ca.take().or(own.ca.clone()), ..own };
             }
-            None if logins.is_empty() => argocd.token = login::bare_token(),
-            None => {}
+            None => match logins.first() {
+                None => argocd.token = login::bare_token(),
+                // One Argo CD may have a host for gRPC and another for HTTP.
+                Some(login) if self.argocd_context.is_some() => {
+                    let own = login.connect().await?;
+                    let (url, ca) = (argocd.url.clone(), argocd.ca.take().or(own.ca.clone()));
+                    *argocd = ArgocdConfig { url, ca, ..own };
+                }
+                Some(_) => {}
+            },
         }
         Ok(())
     }

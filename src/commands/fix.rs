@@ -3,6 +3,7 @@
 mod choice;
 pub mod files;
 mod repair;
+mod through_argocd;
 
 use futures::{StreamExt, stream};
 
@@ -51,7 +52,10 @@ impl<'a> Step<'a> {
             dry_run: None,
         };
         for found in &entry.findings {
-            match choice.reason_to_leave(found) {
+            let is_masked = inspector.reads_through_argocd()
+                && through_argocd::may_be_masked(&entry.object, &found.drift.finding.path);
+            let masked = is_masked.then(|| through_argocd::MASKED.to_owned());
+            match masked.or_else(|| choice.reason_to_leave(found)) {
                 Some(reason) => step.left.push((found, reason)),
                 None => step.taken.push(found),
             }
@@ -113,7 +117,12 @@ impl<'a> Plan<'a> {
 
     /// What the writes remove.
     pub fn backup(&self) -> Backup {
-        Backup::new(self.repairs().map(|repair| repair.saved.clone()).collect())
+        Backup::new(self.repairs().map(|repair| repair.written().clone()).collect())
+    }
+
+    /// Whether a write that had no dry run was stored otherwise than planned.
+    pub fn has_outdated_backup(&self) -> bool {
+        self.repairs().any(|repair| *repair.written() != repair.saved)
     }
 
     /// Makes the writes in turn, and calls `tell` after each. Returns how many failed.

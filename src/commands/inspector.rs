@@ -1,5 +1,7 @@
 //! Gathers what the judgement needs to know about a live object.
 
+mod through_argocd;
+
 use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +11,9 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 use kube::Client;
 
+pub(super) use self::through_argocd::ReadThrough;
 use super::controllers::Controllers;
+use super::fleet::{ArgoReader, NoComparison};
 use super::histories;
 use super::scan::Selection;
 use super::{Error, listed};
@@ -42,6 +46,8 @@ pub struct Inspector {
     pub(super) sources: Arc<Sources>,
     pub(super) schemas: SchemaCache,
     pub(super) survey: Survey,
+    /// With one, live objects come from Argo CD, and `client` is refused whatever it asks for.
+    pub(super) argo_reader: Option<ArgoReader>,
     installation: Arc<Installation>,
     rules: ListedPolicies,
     controllers: Controllers,
@@ -68,6 +74,8 @@ pub enum NotJudged {
     Json(#[from] JsonError),
     #[error(transparent)]
     Api(#[from] ApiError),
+    #[error(transparent)]
+    Argocd(#[from] NoComparison),
 }
 
 /// A managed object, read in the version that Git uses.
@@ -77,6 +85,7 @@ pub(super) struct Live {
     pub argo: ArgoFacts,
     /// Where the API serves it.
     pub path: String,
+    pub through: Option<ReadThrough>,
     schema: Arc<Schema>,
     writers: Writers,
 }
@@ -87,7 +96,9 @@ impl Live {
     }
 
     pub fn schema(&self) -> Option<KindSchema<'_>> {
-        self.schema.kind(&self.subject.object.api_version, &self.subject.object.kind)
+        let inferred = || Some(self.through.as_ref()?.inferred.as_ref()?.kind());
+        let object = &self.subject.object;
+        self.schema.kind(&object.api_version, &object.kind).or_else(inferred)
     }
 
     pub fn shape(&self) -> Result<Shape<'_>, NotJudged> {
@@ -120,6 +131,7 @@ impl Inspector {
             schemas: SchemaCache::default(),
             controllers: Controllers::new(client.clone()),
             loaded: HashMap::new(),
+            argo_reader: None,
             now: Timestamp::now(),
             client,
             kinds,
@@ -201,6 +213,9 @@ impl Inspector {
 
     /// What could not be read, and might have excused a finding.
     pub(super) fn caveats(&self) -> Vec<String> {
+        if self.reads_through_argocd() {
+            return through_argocd::caveats();
+        }
         let unread =
             (self.survey.applications.as_ref().err()).or(self.survey.system_rules.as_ref().err());
         let unread = unread.map(|cause| format!("ignoreDifferences are not honoured: {cause}"));
@@ -251,12 +266,18 @@ impl Inspector {
     }
 
     pub(super) async fn read(&self, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {
+        if let Some(reader) = &self.argo_reader {
+            return through_argocd::read(reader, object).await;
+        }
         let path = self.kind_of(object)?.path(&object.namespace, &object.name);
         api::find(&self.client, &path, api::JSON).await?.ok_or(NotJudged::Absent)
     }
 
     /// Reads `object` afresh, in the very version that it names.
     pub(super) async fn fetch(&self, object: &ObjectRef) -> Result<Live, NotJudged> {
+        if let Some(reader) = &self.argo_reader {
+            return through_argocd::fetch(reader, object).await;
+        }
         let document = self.read(object).await?;
         let subject =
             self.subject(document.root(), self.kind_of(object)?).ok_or(NotJudged::Unmanaged)?;
@@ -288,7 +309,9 @@ impl Inspector {
 
     /// Makes later inspections of `live` know its controllers.
     pub(super) async fn find_controllers(&self, live: &mut Live) -> Result<(), NotJudged> {
-        if let Ok(inspection) = self.inspect(live) {
+        if live.through.is_none()
+            && let Ok(inspection) = self.inspect(live)
+        {
             self.add_controllers(live, &inspection).await?;
         }
         Ok(())
@@ -328,6 +351,9 @@ impl Inspector {
         document: Document<'static>,
         subject: Subject,
     ) -> Result<Live, NotJudged> {
+        if let Some(reader) = &self.argo_reader {
+            return through_argocd::live(reader, document, subject).await;
+        }
         let kind = self.kind_of(&subject.object)?;
         let schema = self.schemas.fetch(&self.client, kind).await.map_err(NotJudged::Schema)?;
         let path = kind.path(&subject.object.namespace, &subject.object.name);
@@ -344,6 +370,7 @@ impl Inspector {
             },
             document,
             argo: self.baselines.facts(&subject.application, &subject.object),
+            through: None,
             subject,
             path,
             schema,
@@ -351,6 +378,11 @@ impl Inspector {
     }
 
     pub(super) fn inputs<'a>(&'a self, live: &'a Live) -> Inputs<'a> {
+        if let (Some(reader), Some(through)) = (&self.argo_reader, &live.through) {
+            let (scanner, cluster) = (&reader.fleet.scanner, &through.compared.cluster);
+            let (schema, argo) = (Some(live.schema.as_ref()), live.argo.clone());
+            return scanner.inputs(&live.subject, live.root(), schema, argo, cluster, self.now);
+        }
         let facts = Facts::new(&self.installation, &self.rules.policies, self.now)
             .with_unread_policies(&self.rules.forbidden)
             .with_namespace_labels(self.rules.labels(&live.subject.policy_namespace))

@@ -2,7 +2,7 @@
 
 use indicatif::ProgressBar;
 
-use super::baseline::{BaselineRequest, Chosen, ThisCluster};
+use super::baseline::{BaselineRequest, Chosen, ThisCluster, VIA_KUBERNETES};
 use super::scan::{ClusterScan, Scan, Scope, Selection};
 use super::{Error, Inspector, Setup, place};
 use crate::baselines::is_named;
@@ -76,7 +76,7 @@ impl Opened {
         let walk =
             ClusterScan { inspector: &inspector, selection: &selection, progress, with_values };
         let mut scan = walk.run().await?;
-        scan.baseline = baseline.sentence;
+        scan.baseline = format!("{VIA_KUBERNETES} {}", baseline.sentence);
         scan.login_failure = baseline.login_failure;
         scan.place =
             format!("It covers {} at {}.", place(&selection.scope.namespace), connection.server);

@@ -1,34 +1,36 @@
 //! `driftlock scan`: finds the hidden drift that is already in a cluster.
 
 mod coverage;
+mod fleet_scope;
+mod fleet_walk;
 mod programs;
 mod report;
 mod scope;
 mod walk;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::Value;
 
 use super::Gap;
 use super::inspector::Live;
 use super::log::Log;
+use crate::app_scan::Unknown;
+pub use crate::app_scan::{Found, shown};
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
-use crate::judge::{Disposition, Drift, Inspection};
-use crate::kinds::{Quirks, Severity};
-use crate::object::{Lookup, ObjectRef, Segment, Shape, as_written};
+use crate::judge::{Disposition, Inspection};
+use crate::kinds::Severity;
+use crate::object::{Lookup, ObjectRef, Shape};
 
 pub use coverage::{ApplicationCoverage, Elsewhere};
+pub use fleet_scope::FleetScope;
+pub use fleet_walk::FleetScan;
 pub use programs::Program;
 pub use report::Reports;
 pub use scope::{Scope, Selection};
 pub use walk::ClusterScan;
-
-/// Findings outlive their page, so a larger value is left in the cluster.
-const MAX_VALUE_BYTES: usize = 4096;
 
 /// The result for one cluster, sorted by severity, Application and object.
 #[derive(Default)]
@@ -41,6 +43,10 @@ pub struct Scan {
     pub exposed: Vec<Drifted>,
     /// The fields that controllers have added.
     pub controllers: Vec<Drifted>,
+    /// Through Argo CD: the fields of programs that may be controllers.
+    pub undecided: Vec<Drifted>,
+    /// Through Argo CD: what that way does not tell.
+    pub unknown: BTreeSet<Unknown>,
     /// Differences that only await a sync.
     pub pending: Vec<Drifted<Finding>>,
     /// Edits that Argo CD shows. Only `adopt` looks at them.
@@ -76,14 +82,6 @@ pub struct Drifted<F = Found> {
     pub uid: String,
 }
 
-#[derive(Serialize)]
-pub struct Found {
-    #[serde(flatten)]
-    pub drift: Drift,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub live: Option<Value>,
-}
-
 impl Drifted {
     /// The same object, with other findings.
     pub fn with(&self, findings: Vec<Found>) -> Self {
@@ -99,13 +97,6 @@ impl Drifted {
 
     pub fn worst(&self) -> Option<Severity> {
         self.findings.iter().map(|it| it.drift.finding.severity).max()
-    }
-}
-
-impl Found {
-    /// Its field manager, if a program wrote it.
-    pub fn program(&self) -> Option<&str> {
-        if self.drift.author.is_program() { self.drift.manager.as_deref() } else { None }
     }
 }
 
@@ -191,17 +182,4 @@ impl<F> Drifted<F> {
         let ObjectRef { api_version, kind, namespace, name } = &self.object;
         (&self.application, [namespace, kind, name, api_version])
     }
-}
-
-/// The value at `path`, if it may be shown. Every value that a command prints comes through here.
-pub(super) fn shown(
-    object: &ObjectRef,
-    values: &Lookup<'_, '_>,
-    path: &[Segment],
-) -> Option<Value> {
-    if Quirks::of(object).is_confidential || path.is_empty() {
-        return None;
-    }
-    let value = values.get(path)?;
-    (value.raw().len() <= MAX_VALUE_BYTES).then(|| as_written(value, values.shape.at(path)))
 }

@@ -16,6 +16,13 @@ pub enum Error {
         "Argo CD does not accept the token: check --argocd-token-file, or run `argocd login` again"
     )]
     Token,
+    #[error(
+        "your login to Argo CD has expired, and cannot be renewed ({0}): run `argocd login --sso`"
+    )]
+    Renewal(String),
+    /// By Argo CD or by the cluster behind it, of a call about one object.
+    #[error("Argo CD answered {status}: {message}")]
+    Refused { status: u16, message: String },
     #[error("Argo CD answered 403: its account needs `applications, get` on the Application")]
     Forbidden,
     #[error("Argo CD answered {status}: {hint}")]
@@ -61,7 +68,7 @@ impl Error {
             Self::LastSync(cause) => cause.reason(),
             Self::Unreachable { .. } | Self::Cluster { .. } => "unreachable",
             Self::TimedOut { .. } => "timeout",
-            Self::Token | Self::Forbidden => "denied",
+            Self::Token | Self::Renewal(_) | Self::Forbidden => "denied",
             Self::Nonsense(_) | Self::TooLarge { .. } | Self::Escapes(_) | Self::Invalid(_) => {
                 "invalid"
             }

@@ -110,14 +110,16 @@ fn first_line(output: Output) -> String {
 
 #[track_caller]
 fn assert_uses(scan: &mut Command, address: &str) {
-    let expected = format!("Baseline: Git, from the Argo CD at {address}, by your argocd login.");
+    let expected = format!(
+        "Via Kubernetes. Baseline: Git, from the Argo CD at {address}, by your argocd login."
+    );
     assert_eq!(first_line(run(scan)), expected);
 }
 
 #[test]
 fn of_several_logins_the_one_that_manages_this_cluster_is_used() {
     let shop = Shop::new();
-    let applied = "Baseline: what Argo CD last applied.";
+    let applied = "Via Kubernetes. Baseline: what Argo CD last applied.";
     let advice = "For Git itself, run `argocd login` or pass --git.";
     assert_eq!(first_line(run(&mut shop.scan(&[]))), format!("{applied} {advice}"));
 
@@ -154,7 +156,10 @@ fn a_token_goes_to_no_server_but_its_own() {
         assert!(format!("{output:?}").contains("got []"), "{output:#?}");
     }
     let line = first_line(run(&mut shop.scan(&["--argocd-url", &ours.url])));
-    assert_eq!(line, format!("Baseline: Git, from the Argo CD at {}.", address(&ours)));
+    assert_eq!(
+        line,
+        format!("Via Kubernetes. Baseline: Git, from the Argo CD at {}.", address(&ours))
+    );
 }
 
 #[test]
@@ -200,7 +205,8 @@ fn the_flags_take_host_and_port_a_token_from_a_pipe_and_an_empty_ca() {
     for (url, ca) in [(address(&secure), &certificate.file), (&insecure.url, &empty)] {
         let flags = ["--argocd-url", url, "--argocd-ca-file", ca, "--argocd-token-file=/dev/stdin"];
         assert!(
-            first_line(run_with_input(&mut shop.scan(&flags), TOKEN)).starts_with("Baseline: Git")
+            first_line(run_with_input(&mut shop.scan(&flags), TOKEN))
+                .starts_with("Via Kubernetes. Baseline: Git")
         );
     }
     assert_eq!([&secure, &insecure].map(|it| it.calls("managed-resources")), [1, 1]);
@@ -222,6 +228,10 @@ fn a_login_by_port_forward_reaches_the_servers_pod() {
     let mut scan = shop.scan(&["--kubeconfig", &shop.cluster.kubeconfig]);
     scan.env("KUBECONFIG", shop.folder.write("hub", hub.to_string()));
     assert_uses(scan.env("ARGOCD_OPTS", "--port-forward-namespace gitops"), "port-forward");
+
+    // With the namespace alone, `argocd login` stores the host that it was given, and never calls it.
+    shop.log_in(&[json!({"server": "127.0.0.1:1", "plain-text": true})]);
+    assert_uses(&mut scan, "127.0.0.1:1");
 }
 
 /// Answers one request: for the API versions, for the Pods of `gitops`, or through a forwarded port.

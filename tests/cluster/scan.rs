@@ -10,7 +10,8 @@ use crate::support::hook::Hook;
 use crate::support::manifests::{application_crd, config_map, deployment, set_env};
 use crate::support::recorded::{self, Expect};
 use crate::support::{
-    App, Client, Cluster, Guard, Options, Scratch, SyncMode, TRACKING_ID, User, wait_until,
+    App, Client, Cluster, Guard, Options, Scratch, SyncMode, TRACKING_ID, User, driftlock, run,
+    wait_until,
 };
 
 pub fn app(cluster: &Cluster, mode: SyncMode) -> App {
@@ -156,7 +157,7 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
     assert_eq!(
         result,
         json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [],
-            "controllers": [], "programs": [], "elsewhere": [],
+            "controllers": [], "programs": [], "elsewhere": [], "clusters": [], "undecided": [], "notKnown": [],
             "applications": [{"name": app.name, "listed": 0, "judged": 2, "findings": 1, "oldestEdit": time,
                 "severities": {"high": 0, "medium": 1, "low": 0}}], "objects": [{
             "application": app.name,
@@ -329,6 +330,21 @@ fn several_contexts_are_scanned_at_once_and_a_dead_one_is_named() {
     assert_eq!([&result["objects"][0]["context"], &result["objects"][1]["context"]], ["eu", "us"]);
     let reason = format!("the cluster at {} does not accept your credentials", cluster.url);
     assert_eq!(result["notScanned"], json!([{"context": "old", "reason": reason}]));
+
+    let everywhere = |command, output| {
+        let flags = ["--kubeconfig", &file, "--all-contexts", "-o", output];
+        run(&mut driftlock(&[&[command, "-n", &app.namespace], &flags[..]].concat())).exits(2)
+    };
+    assert_eq!(everywhere("scan", "json").json()["clusters"].as_array().unwrap().len(), 3);
+    let text = everywhere("scan", "text").stdout;
+    assert!(text.contains("on 2 clusters: eu, us"), "{text}");
+    for command in ["log", "status"] {
+        let contexts = everywhere(command, "json").json()["contexts"].take();
+        assert_eq!([0, 1, 2].map(|it| &contexts[it]["context"]), ["eu", "old", "us"]);
+        assert_eq!(contexts[1]["error"], reason);
+    }
+    let text = everywhere("status", "text").stdout;
+    assert!(text.starts_with("Context eu\n") && text.contains("Context old\nerror: "), "{text}");
 }
 
 #[test]

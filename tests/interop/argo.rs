@@ -177,6 +177,26 @@ impl<'a> Argo<'a> {
         folder
     }
 
+    /// An `ARGOCD_CONFIG_DIR` that holds a login with `token`.
+    pub fn login_with(&self, token: &str) -> Scratch {
+        let address = self.url.trim_start_matches("https://").trim_end_matches(ROOT_PATH);
+        let config = json!({
+            "current-context": "hub",
+            "contexts": [{"name": "hub", "server": address, "user": "hub"}],
+            "servers": [{"server": address, "insecure": true, "grpc-web-root-path": ROOT_PATH}],
+            "users": [{"name": "hub", "auth-token": token}],
+        });
+        let folder = Scratch::new();
+        let file = folder.write("config", config.to_string());
+        std::fs::set_permissions(file, Permissions::from_mode(0o600)).unwrap();
+        folder
+    }
+
+    /// The token of the account that has nothing but `applications, get`.
+    pub fn read_only_token(&self) -> String {
+        std::fs::read_to_string(self.folder.join("token")).unwrap()
+    }
+
     /// Registers a cluster as `argocd cluster add` does, and returns the path of its Secret.
     pub fn add_cluster(&self, name: &str, cluster: &Cluster) -> String {
         let login = json!({
@@ -247,7 +267,7 @@ pub fn wait_for_baselines(guard: &Guard) {
     });
 }
 
-fn program() -> PathBuf {
+pub fn program() -> PathBuf {
     std::fs::canonicalize(std::env::var_os("ARGOCD_BIN").expect("ARGOCD_BIN names no program"))
         .unwrap()
 }

@@ -17,3 +17,4 @@ mod expose;
 mod leftovers;
 mod pull_request;
 mod setups;
+mod via_argocd;

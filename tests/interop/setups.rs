@@ -255,7 +255,7 @@ fn on_a_second_api_server_the_objects_and_the_users_login_are_enough() {
     scan.env("ARGOCD_CONFIG_DIR", login.path());
     let output = run(&mut scan).exits(0);
     assert!(
-        output.stdout.starts_with("Baseline: Git, from the Argo CD at localhost:"),
+        output.stdout.starts_with("Via Kubernetes. Baseline: Git, from the Argo CD at localhost:"),
         "{output:#?}"
     );
     let scan = run(scan.args(["-o", "json"])).json();

@@ -17,4 +17,5 @@ mod rules;
 mod set_up;
 mod suggest;
 mod verdicts;
+mod via_argocd;
 mod yaml;

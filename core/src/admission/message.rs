@@ -56,10 +56,24 @@ pub fn message(
     let is_by_account = is_by_ui || service_account(&request.user).is_some();
     let command = allow_command(subject, is_by_account.then_some(&request.user), advice);
     lines.push(format!("Make the change in Git, or take a time-limited exception: {command}"));
+    if is_by_ui {
+        lines.push(who_can_allow(subject));
+    }
     let whom = if is_by_ui { ARGO_USERS } else { whom(&request.user) };
     lines.extend(is_by_account.then(|| format!("That lets through {whom}, not only you.")));
     lines.extend((!advice.denial_help.is_empty()).then(|| advice.denial_help.to_owned()));
     lines.join("\n")
+}
+
+/// Most people who edit in Argo CD's UI have no kubeconfig.
+fn who_can_allow(subject: &Subject) -> String {
+    let right = match subject.object.namespace.as_str() {
+        "" => "ClusterDriftExceptions".to_owned(),
+        namespace => format!("DriftExceptions in {}", printable(namespace)),
+    };
+    format!(
+        "A login to Argo CD is not enough for that. Ask someone who has a kubeconfig for this cluster and may create {right}."
+    )
 }
 
 /// Whom an exception for the service account `user` lets through.

@@ -143,6 +143,15 @@ impl<'a> Compared<'a> {
     }
 
     pub fn scan(&self, resources: &[ManagedResource]) -> AppScan {
+        self.scan_where(resources, |_, _| true)
+    }
+
+    /// `is_selected` gets each object's live state too, where the answer has that.
+    pub fn scan_where(
+        &self,
+        resources: &[ManagedResource],
+        is_selected: impl Fn(&ObjectRef, Option<Json<'_>>) -> bool,
+    ) -> AppScan {
         let mut scan = AppScan {
             application: self.name.clone(),
             baseline: self.baseline.clone(),
@@ -152,8 +161,12 @@ impl<'a> Compared<'a> {
             not_scanned: self.missing(resources),
             unknown: self.unknown(),
         };
+        scan.not_scanned.retain(|it| is_selected(&it.object, None));
         for resource in resources {
             let Some(live) = resource.live.as_ref().map(|it| it.root()) else { continue };
+            if !is_selected(&resource.object, Some(live)) {
+                continue;
+            }
             let Some(subject) = self.subject(live) else { continue };
             let inputs = self.inputs(&subject, live, resource.target.as_deref());
             let inspection = match inspect(&inputs) {

@@ -391,6 +391,12 @@ impl Application {
         Some(self.snapshot(sources))
     }
 
+    /// Saves memory where thousands are held. Only the last entry of the history is ever read.
+    pub fn forget_earlier_syncs(&mut self) {
+        self.status.history = Vec::from_iter(self.status.history.pop());
+        self.status.resources.shrink_to_fit();
+    }
+
     /// Under the source hydrator, what people edit: Argo CD renders it to the branch that it syncs.
     pub fn dry_source(&self) -> Option<Snapshot> {
         let hydrator = self.spec.source_hydrator.as_ref()?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::listing::{Listing, Section};
 use crate::commands::Gap;
 use crate::commands::scan::Found;
-use crate::judge::Origin;
+use crate::judge::{Origin, Unsure};
 
 /// How many things with one reason for not being scanned are named in text.
 const MAX_NAMED: usize = 8;
@@ -27,25 +27,34 @@ pub fn provenance(found: &Found) -> String {
     };
     let time = drift.time.map(|time| format!(", {time}"));
     // A program's findings stand apart, under its name.
-    let is_unsure = !drift.unsure.is_empty() && found.program().is_none();
+    let is_unsure = own_doubt(found).is_some() && found.program().is_none();
     let unsure = if is_unsure { ", unsure" } else { "" };
     format!("{}{unsure}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
 }
 
+/// Its weightiest doubt, apart from those that a scan through Argo CD states once for all.
+pub fn own_doubt(found: &Found) -> Option<&Unsure> {
+    let is_general = |it: &&Unsure| matches!(it, Unsure::PoliciesOutOfSight | Unsure::UnreadSchema);
+    found.drift.unsure.iter().find(|it| !is_general(it))
+}
+
 /// One line a reason, since a tenant may be refused a hundred kinds.
-pub fn add_gaps(listing: &mut Listing, gaps: &[Gap], place: &str) {
+pub fn gap_lines<'a>(gaps: impl Iterator<Item = &'a Gap>) -> impl Iterator<Item = String> {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     for gap in gaps {
         by_reason.entry(&gap.reason).or_default().push(gap.extent.to_string());
     }
-    let lines = by_reason.into_iter().map(|(reason, mut names)| {
+    by_reason.into_iter().map(|(reason, mut names)| {
         let more = names.len().saturating_sub(MAX_NAMED);
         names.truncate(MAX_NAMED);
         let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         format!("{}{more}: {reason}", names.join(", "))
-    });
+    })
+}
+
+pub fn add_gaps(listing: &mut Listing, gaps: &[Gap], place: &str) {
     if !gaps.is_empty() {
-        add_lines(listing.section("Not scanned", place.trim_start()), '?', lines);
+        add_lines(listing.section("Not scanned", place.trim_start()), '?', gap_lines(gaps.iter()));
     }
 }
 

@@ -9,8 +9,10 @@ use std::fmt::{Display, Write};
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::view::{Scans, in_context};
+use super::clusters::{self, ClusterRow, SharedEdits};
+use super::view::Scans;
 use crate::cli::log::view as log;
+use crate::cli::output::drift::gap_lines;
 use crate::commands::log::Row;
 use crate::commands::scan::{ApplicationCoverage, Drifted, Found};
 use crate::history::State;
@@ -20,6 +22,8 @@ use crate::kinds::Severity;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const MAX_VALUE_BYTES: usize = 400;
+/// Of a table, in a scan of a fleet. The filters get slow with many more.
+const MAX_ROWS: usize = 1000;
 
 /// The choices of one filter, each with its number.
 struct Facet {
@@ -130,8 +134,14 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
 pub fn page(scans: &Scans, now: Timestamp) -> String {
     let mut facets = Facets::new();
     let (findings, history) = (findings(scans, &mut facets, now), history(scans, &mut facets, now));
+    let mut applications = scans.applications();
+    if scans.is_fleet() {
+        applications.retain(|(_, it)| it.findings > 0);
+    }
     let applications =
-        Vec::from_iter(scans.applications().iter().map(|(name, it)| application(name, it, now)));
+        Vec::from_iter(applications.iter().map(|(name, it)| application(name, it, now)));
+    let applications = shortened_rows(applications, scans);
+    let clusters = Vec::from_iter(clusters::rows(&scans.0).iter().map(cluster));
     let total =
         |severity| scans.applications().iter().map(|(_, it)| it.with(severity)).sum::<usize>();
     let logs = || scans.0.iter().filter_map(|(_, scan)| scan.history.as_ref());
@@ -153,7 +163,8 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
                         "These are edits that Argo CD does not show and no sync repairs. Scanned with driftlock on "
                         (now.strftime("%F at %H:%M UTC")) "."
                     }
-                    @for (_, scan) in &scans.0 { p.quiet { (text(&scan.place)) " " (text(scan.baseline.split_inclusive(". ").next().unwrap_or_default())) } }
+                    @for (_, scan) in &scans.0 { @if !scan.place.is_empty() { p.quiet { (text(&scan.place)) } } }
+                    @for line in scans.heading() { p.quiet { (text(String::from_iter(line.lines().take(1).flat_map(|it| it.split_inclusive(". ").take(2))))) } }
                 }
                 ul.totals {
                     @for severity in Severity::ALL {
@@ -161,9 +172,15 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
                     }
                     li { b { (scans.sum(|it| it.scanned)) } "objects scanned" }
                 }
+                @if !clusters.is_empty() {
+                    section #clusters {
+                        h2 { "Clusters" }
+                        (table(&["Cluster", "Applications", "Objects", "High", "Medium", "Low", "Not scanned"], &clusters))
+                    }
+                }
                 (caveats(scans))
                 section #applications {
-                    h2 { "Applications" }
+                    h2 { "Applications" @if scans.is_fleet() { " with findings" } }
                     (table(&["Application", "Objects", "High", "Medium", "Low", "Oldest edit"], &applications))
                 }
                 @if !findings.is_empty() || !history.is_empty() { (facets.form()) }
@@ -188,10 +205,11 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
 
 fn caveats(scans: &Scans) -> Markup {
     let gaps = scans.0.iter().flat_map(|(context, scan)| {
-        scan.not_scanned.iter().map(|gap| {
-            format!("Not scanned: {}{}: {}", gap.extent, in_context(context.as_deref()), gap.reason)
-        })
+        let lines = gap_lines(scan.not_scanned.iter());
+        lines.map(move |line| format!("Not scanned{context}: {line}"))
     });
+    let unknown = clusters::unknown(&scans.0).into_iter();
+    let gaps = gaps.chain(unknown.map(|it| format!("Not known through Argo CD: {it}")));
     let elsewhere = scans
         .elsewhere()
         .into_iter()
@@ -206,17 +224,49 @@ fn caveats(scans: &Scans) -> Markup {
     }
 }
 
+fn shortened_rows(mut rows: Vec<Markup>, scans: &Scans) -> Vec<Markup> {
+    if scans.is_fleet() && rows.len() > MAX_ROWS {
+        let more = rows.len() - MAX_ROWS;
+        rows.truncate(MAX_ROWS);
+        rows.push(more_row(more));
+    }
+    rows
+}
+
+fn more_row(count: usize) -> Markup {
+    html! { tr { td.quiet colspan="6" { "and " (count) " more: select fewer Applications, or use -o json" } } }
+}
+
+fn counts(counts: [usize; 3], is_unread: bool) -> Markup {
+    html! {
+        @for ((severity, label), count) in Severity::ALL.into_iter().zip(["High", "Medium", "Low"]).zip(counts) {
+            td data-label=(label) {
+                @if is_unread { "?" }
+                @else if count == 0 { span.quiet { "0" } }
+                @else { span.badge.(severity.as_str()) { (count) } }
+            }
+        }
+    }
+}
+
+fn cluster(row: &ClusterRow<'_>) -> Markup {
+    html! {
+        tr {
+            th scope="row" { (text(row.name)) }
+            td data-label="Applications" { (row.applications) }
+            td data-label="Objects" { (row.scanned) }
+            (counts(row.counts(), row.is_unread))
+            td data-label="Not scanned" { span.quiet[row.not_scanned == 0] { (row.not_scanned) } }
+        }
+    }
+}
+
 fn application(name: &str, covered: &ApplicationCoverage, now: Timestamp) -> Markup {
     html! {
         tr {
             th scope="row" { (text(name)) }
             td data-label="Objects" { (covered.judged) }
-            @for (severity, label) in Severity::ALL.into_iter().zip(["High", "Medium", "Low"]) {
-                @let count = covered.with(severity);
-                td data-label=(label) {
-                    @if count == 0 { span.quiet { "0" } } @else { span.badge.(severity.as_str()) { (count) } }
-                }
-            }
+            (counts(Severity::ALL.map(|it| covered.with(it)), covered.is_unread()))
             td data-label="Oldest edit" {
                 @if covered.findings == 0 { span.quiet { "none" } } @else { (age(covered.oldest_edit, now)) }
             }
@@ -226,20 +276,28 @@ fn application(name: &str, covered: &ApplicationCoverage, now: Timestamp) -> Mar
 
 fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
     let mut all = Vec::<(String, &Drifted, &Found, &str)>::new();
+    let shared = SharedEdits::of(&scans.0);
+    for edit in &shared.all {
+        all.push((edit.places(), edit.entry, edit.found, "live"));
+    }
     for (context, scan) in &scans.0 {
         let lists = [
             (&scan.objects, "live"),
             (&scan.excepted, "under an exception"),
             (&scan.exposed, "handed to Argo CD"),
+            (&scan.undecided, "may be a controller's"),
         ];
         for (entry, state) in
             lists.into_iter().flat_map(|(list, state)| list.iter().map(move |it| (it, state)))
         {
-            let name = format!("{}{}", entry.application, in_context(context.as_deref()));
-            all.extend(entry.findings.iter().map(|found| (name.clone(), entry, found, state)));
+            let name = format!("{}{context}", entry.application);
+            let own = entry.findings.iter().filter(|it| !shared.contains(it));
+            all.extend(own.map(|found| (name.clone(), entry, found, state)));
         }
     }
     all.sort_by_key(|(_, _, found, _)| Reverse(found.drift.finding.severity));
+    let more = if scans.is_fleet() { all.len().saturating_sub(MAX_ROWS) } else { 0 };
+    all.truncate(all.len() - more);
     let row = |(application, entry, Found { drift, live }, state): (
         String,
         &Drifted,
@@ -265,16 +323,13 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
             }
         }
     };
-    all.into_iter().map(row).collect()
+    all.into_iter().map(row).chain((more > 0).then(|| more_row(more))).collect()
 }
 
 /// The newest first.
 fn history(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
     let rows = scans.0.iter().flat_map(|(context, scan)| {
-        scan.history
-            .iter()
-            .flat_map(|it| &it.entries)
-            .map(move |it| (in_context(context.as_deref()), it))
+        scan.history.iter().flat_map(|it| &it.entries).map(move |it| (context.to_string(), it))
     });
     let mut rows = Vec::from_iter(rows);
     rows.sort_by_key(|(_, row)| Reverse(row.entry.time));

@@ -7,8 +7,10 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::clusters::{self, SharedEdits};
+use super::place::Place;
 use crate::cli::output::aligned;
-use crate::cli::output::drift::{add_gaps, add_warnings, provenance};
+use crate::cli::output::drift::{add_gaps, add_warnings, own_doubt, provenance};
 use crate::cli::output::listing::{Listing, Section};
 use crate::commands::scan::{ApplicationCoverage, Drifted, Elsewhere, Found, Program, Scan};
 use crate::commands::{Outcome, listed};
@@ -22,14 +24,17 @@ const MAX_RULE_LINES: usize = 20;
 /// So that the table leaves room for the findings.
 const MAX_ROWS_IN_COMMENT: usize = 50;
 
-/// Each scan with its context, which is named only if there are several.
+/// A fleet has thousands of Applications, and most are clean.
+const MAX_ROWS_OF_FLEET: usize = 20;
+
+/// One scan for each cluster.
 #[derive(Default)]
-pub struct Scans(pub Vec<(Option<String>, Scan)>);
+pub struct Scans(pub Vec<(Place, Scan)>);
 
 #[derive(Serialize)]
 struct InContext<'a, T> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    context: Option<&'a str>,
+    #[serde(flatten)]
+    context: &'a Place,
     #[serde(flatten)]
     entry: &'a T,
 }
@@ -44,18 +49,21 @@ impl Serialize for Scans {
         let programs = self.0.iter().map(|(_, scan)| Program::all(&scan.objects, Found::program));
         let programs: Vec<_> = programs.collect();
         let each = self.0.iter().zip(&programs).flat_map(|((context, _), programs)| {
-            programs.iter().map(|entry| InContext { context: context.as_deref(), entry })
+            programs.iter().map(move |entry| InContext { context, entry })
         });
         all.serialize_field("programs", &Vec::from_iter(each))?;
+        all.serialize_field("undecided", &self.all(|scan| &scan.undecided))?;
         all.serialize_field("pending", &self.all(|scan| &scan.pending))?;
+        all.serialize_field("clusters", &clusters::rows(&self.0))?;
         all.serialize_field("applications", &self.all(|scan| &scan.applications))?;
         all.serialize_field("elsewhere", &self.elsewhere())?;
         all.serialize_field("scanned", &self.sum(|scan| scan.scanned))?;
         all.serialize_field("notScanned", &self.all(|scan| &scan.not_scanned))?;
+        all.serialize_field("notKnown", &clusters::unknown(&self.0))?;
         // Text has a failed login in its first line.
         let mut warnings = self.warnings();
         for (context, scan) in &self.0 {
-            let place = in_context(context.as_deref());
+            let place = context.to_string();
             warnings.extend(scan.login_failure.iter().map(|it| format!("{it}{place}")));
         }
         all.serialize_field("warnings", &warnings)?;
@@ -66,7 +74,7 @@ impl Serialize for Scans {
 impl Scans {
     fn all<T>(&self, list: fn(&Scan) -> &Vec<T>) -> Vec<InContext<'_, T>> {
         let each = self.0.iter().flat_map(|(context, scan)| {
-            list(scan).iter().map(|entry| InContext { context: context.as_deref(), entry })
+            list(scan).iter().map(move |entry| InContext { context, entry })
         });
         each.collect()
     }
@@ -88,9 +96,7 @@ impl Scans {
 
     pub fn warnings(&self) -> Vec<String> {
         let each = self.0.iter().flat_map(|(context, scan)| {
-            scan.warnings
-                .iter()
-                .map(|warning| format!("{warning}{}", in_context(context.as_deref())))
+            scan.warnings.iter().map(move |warning| format!("{warning}{context}"))
         });
         each.collect()
     }
@@ -105,6 +111,9 @@ impl Scans {
             .any(|it| it.worst() >= Some(fail_on))
         {
             Outcome::Found
+        } else if self.0.iter().flat_map(|it| &it.1.undecided).any(|it| it.worst() >= Some(fail_on))
+        {
+            Outcome::Incomplete
         } else {
             Outcome::Clean
         }
@@ -113,20 +122,44 @@ impl Scans {
     /// Each with its name and context, the worst first.
     pub fn applications(&self) -> Vec<(String, &ApplicationCoverage)> {
         let named = self.0.iter().flat_map(|(context, scan)| {
-            scan.applications
-                .iter()
-                .map(|it| (format!("{}{}", it.name, in_context(context.as_deref())), it))
+            scan.applications.iter().map(move |it| (format!("{}{context}", it.name), it))
         });
         let mut all = Vec::from_iter(named);
         all.sort_by_key(|(_, it)| it.rank());
         all
     }
 
-    fn table(&self, most: usize) -> Section {
-        let (mut section, applications) = (Section::new("Applications"), self.applications());
+    /// Whether the Applications without findings are too many to list.
+    pub fn is_fleet(&self) -> bool {
+        self.0.iter().any(|(place, _)| place.name().is_some())
+            && self.sum(|scan| scan.applications.len()) > MAX_ROWS_OF_FLEET
+    }
+
+    /// Each way and baseline once, with its context if they differ.
+    pub fn heading(&self) -> Vec<String> {
+        let scans = Vec::from_iter(self.0.iter().filter(|(_, scan)| !scan.baseline.is_empty()));
+        if let [(_, first), rest @ ..] = scans.as_slice()
+            && rest.iter().all(|(_, it)| it.baseline == first.baseline)
+        {
+            return vec![first.baseline.clone()];
+        }
+        let line = |(place, scan): &&(Place, Scan)| {
+            format!("{}: {}", printable(place.name().unwrap_or_default()), scan.baseline)
+        };
+        scans.iter().map(line).collect()
+    }
+
+    fn table(&self, mut most: usize) -> Section {
+        let (mut section, mut applications) = (Section::new("Applications"), self.applications());
+        if self.is_fleet() {
+            applications.retain(|(_, it)| it.findings > 0);
+            most = MAX_ROWS_OF_FLEET;
+        }
         let heading = ["NAME", "OBJECTS", "HIGH", "MEDIUM", "LOW", "OLDEST EDIT"].map(String::from);
         let row = |(name, it): &(String, &ApplicationCoverage)| {
-            let [high, medium, low] = Severity::ALL.map(|severity| it.with(severity).to_string());
+            let [high, medium, low] = Severity::ALL.map(|severity| {
+                if it.is_unread() { "?".to_owned() } else { it.with(severity).to_string() }
+            });
             let oldest = it.oldest_edit.map(|it| it.to_string()).unwrap_or_default();
             [name.clone(), it.judged.to_string(), high, medium, low, oldest]
         };
@@ -145,31 +178,32 @@ impl Scans {
     }
 
     pub fn listing(&self, is_for_comment: bool) -> Listing {
-        let baselines =
-            self.0.iter().filter(|(_, scan)| !scan.baseline.is_empty()).map(|(context, scan)| {
-                format!(
-                    "{}{}",
-                    context.as_deref().map(|it| format!("{}: ", printable(it))).unwrap_or_default(),
-                    scan.baseline
-                )
-            });
-        let mut listing = Listing::new(self.summary()).headed(Vec::from_iter(baselines).join("\n"));
+        let mut listing = Listing::new(self.summary()).headed(self.heading().join("\n"));
+        listing.add(clusters::table(&self.0));
         listing.add(self.table(if is_for_comment { MAX_ROWS_IN_COMMENT } else { usize::MAX }));
+        let shared = SharedEdits::of(&self.0);
+        listing.add(shared.section());
         for (context, scan) in &self.0 {
-            let place = in_context(context.as_deref());
+            let place = context.to_string();
             let mut by_application = HashMap::<_, Vec<_>>::new();
             for entry in &scan.objects {
                 by_application.entry(&entry.application).or_default().push(entry);
             }
             for entries in scan.applications.iter().filter_map(|it| by_application.get(&it.name)) {
-                add_application(&mut listing, entries, &place);
+                add_application(&mut listing, entries, &place, &shared);
             }
             for program in Program::all(&scan.objects, Found::program) {
                 add_program(&mut listing, &program, &place);
             }
+            add_undecided(&mut listing, &scan.undecided, &place);
             add_controllers(&mut listing, &scan.controllers, &place);
             add_gaps(&mut listing, &scan.not_scanned, &place);
         }
+        let mut unknown = Section::new("Not known through Argo CD");
+        for line in clusters::unknown(&self.0) {
+            unknown.line('?', 0, line, "");
+        }
+        listing.add(unknown);
         add_elsewhere(&mut listing, &self.elsewhere());
         add_warnings(&mut listing, &self.warnings());
         listing
@@ -187,7 +221,9 @@ impl Scans {
                 counted(scanned, "object")
             )
         } else if scanned + gaps + disabled == 0 {
-            "No object here is managed by Argo CD. Try -A.".to_owned()
+            let is_through_argocd = self.0.iter().any(|(place, _)| place.cluster.is_some());
+            let advice = if is_through_argocd { "" } else { " Try -A." };
+            format!("No object here is managed by Argo CD.{advice}")
         } else if gaps > 0 {
             format!("No hidden drift in the {} that could be scanned.", counted(scanned, "object"))
         } else {
@@ -207,6 +243,11 @@ impl Scans {
         if !besides.is_empty() {
             let _ = write!(summary, " Not counted: {}.", besides.join(", "));
         }
+        let undecided = self.sum(|scan| findings(&scan.undecided));
+        if undecided > 0 {
+            let fields = counted(undecided, "field");
+            let _ = write!(summary, " Undecided: {fields} of programs that may be controllers.");
+        }
         if gaps > 0 {
             summary.push_str(" The scan is incomplete.");
         }
@@ -218,13 +259,14 @@ fn findings<F>(entries: &[Drifted<F>]) -> usize {
     entries.iter().map(|entry| entry.findings.len()).sum()
 }
 
-pub fn in_context(context: Option<&str>) -> String {
-    context.map(|name| format!(" in context {name}")).unwrap_or_default()
-}
-
-/// The findings that are not a program's.
-fn add_application(listing: &mut Listing, entries: &[&Drifted], place: &str) {
-    let is_by_hand = |found: &&Found| found.program().is_none();
+/// The findings that are neither a program's nor on several clusters.
+fn add_application(
+    listing: &mut Listing,
+    entries: &[&Drifted],
+    place: &str,
+    shared: &SharedEdits<'_>,
+) {
+    let is_by_hand = |found: &&Found| found.program().is_none() && !shared.contains(found);
     let entries: Vec<_> =
         entries.iter().filter(|it| it.findings.iter().any(|it| is_by_hand(&it))).collect();
     let Some(first) = entries.first() else { return };
@@ -236,7 +278,7 @@ fn add_application(listing: &mut Listing, entries: &[&Drifted], place: &str) {
         let mut unsure = BTreeSet::new();
         for found in entry.findings.iter().filter(is_by_hand) {
             add_finding(section, found);
-            unsure.extend(found.drift.unsure.first());
+            unsure.extend(own_doubt(found));
         }
         for reason in unsure {
             section.line('?', 1, format!("Unsure, because {reason}."), "");
@@ -278,6 +320,20 @@ fn add_program(listing: &mut Listing, program: &Program<'_>, place: &str) {
         rules.lines().take(MAX_RULE_LINES).for_each(|line| section.text(1, line));
         if rules.lines().count() > MAX_RULE_LINES {
             section.text(1, "# -o json has the rest, under `programs`");
+        }
+    }
+}
+
+fn add_undecided(listing: &mut Listing, entries: &[Drifted], place: &str) {
+    for Program { manager, findings, objects, found, .. } in
+        Program::all(entries, |it| Some(it.drift.manager.as_deref().unwrap_or_default()))
+    {
+        let (fields, objects) = (counted(findings, "field"), counted(objects, "object"));
+        let name = format!("{manager}{place} ({fields} in {objects}; it may be a controller)");
+        let section = listing.section("Program", name);
+        for (entry, found) in found.iter().take(MAX_EXAMPLES) {
+            section.line(' ', 0, &entry.object, &format!("application {}", entry.application));
+            add_finding(section, found);
         }
     }
 }

@@ -50,7 +50,7 @@ impl ApplicationDiff {
         revisions: &Revisions,
         is_live: bool,
     ) -> Self {
-        let is_here = inspector.baselines.deploys_here(application);
+        let is_here = inspector.reaches(application);
         let mut comparison = Self {
             application: name.clone(),
             parent: None,
@@ -71,7 +71,7 @@ impl ApplicationDiff {
             comparison.not_scanned.push(Gap::new(whole(), reason));
         }
         if is_live && exists && !is_here {
-            let reason = "it deploys to another cluster: for the live objects, pass --context and --argocd-cluster, or else --no-live";
+            let reason = "it deploys to another cluster: for the live objects, pass --via argocd, or --context and --argocd-cluster, or else --no-live";
             comparison.not_scanned.push(Gap::new(whole(), reason));
         }
 

@@ -79,8 +79,7 @@ impl LiveComparison<'_> {
 
     async fn read(&self) -> Result<Live, NotJudged> {
         let Versions { object, synced, head, .. } = self.versions;
-        let document = self.inspector.read(object).await?;
-        let marked = self.inspector.subject(document.root(), self.inspector.kind_of(object)?);
+        let (document, marked) = self.inspector.read_of(self.name, object).await?;
         let subject = match marked.filter(|subject| subject.application == *self.name) {
             Some(subject) => subject,
             None if synced.is_none() => return Err(NotJudged::Unmanaged),

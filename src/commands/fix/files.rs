@@ -40,6 +40,15 @@ pub fn save(backup: &Backup, path: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
+/// Replaces the backup that [`save`] has just written, in one step.
+pub fn amend(backup: &Backup, path: &Path) -> anyhow::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(crate::json::text::indented_json(backup)?.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
 fn default_path() -> anyhow::Result<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
     let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));

@@ -1,10 +1,12 @@
 //! Changing a live object: tried as a dry run first, and written only as it was tried.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 use http::StatusCode;
 use serde_json::Value;
 
+use super::through_argocd;
 use crate::argo::AppName;
 use crate::cluster::api::{self, ApiError, Verb};
 use crate::commands::Inspector;
@@ -58,6 +60,8 @@ pub struct Repair {
     intended: Saved,
     /// What it changes in the object that is stored, defaults included.
     pub saved: Saved,
+    /// The same after the write, where there was no dry run to learn the defaults from.
+    stored: OnceLock<Saved>,
 }
 
 impl Repair {
@@ -82,7 +86,7 @@ impl Repair {
             if saved.changes.is_empty() && matches!(task, Task::Remove(_)) {
                 return Err(Failure::NoEffect);
             }
-            return Ok(Self { task, intended, saved });
+            return Ok(Self { task, intended, saved, stored: OnceLock::new() });
         }
     }
 
@@ -101,11 +105,24 @@ impl Repair {
                 }
                 stored => stored?,
             };
+            if live.through.is_some() {
+                let object = self.saved.object.clone();
+                let mut saved = Saved::between(live.root(), stored.root(), object, live.shape()?);
+                saved.mark_incidental(&intended);
+                if self.stored.get_or_init(|| saved).changes.is_empty() {
+                    return Err(Failure::NoEffect);
+                }
+            }
             if matches!(self.task, Task::Expose(..)) {
                 settle_ownership(inspector, &live, &wanted, stored).await?;
             }
             return Ok(());
         }
+    }
+
+    /// What the write has changed or, until then, will.
+    pub fn written(&self) -> &Saved {
+        self.stored.get().unwrap_or(&self.saved)
     }
 
     /// Tells whether a default or another webhook undoes what this is to change at a path.
@@ -167,6 +184,9 @@ async fn put(
     object: &Value,
     more: &str,
 ) -> Result<Document<'static>, ApiError> {
+    if let (Some(reader), Some(through)) = (&inspector.argo_reader, &live.through) {
+        return through_argocd::write(reader, (live, through), object, !more.is_empty()).await;
+    }
     let path = format!("{}?fieldManager={FIX_MANAGER}{more}", live.path);
     (api::write(&inspector.client, Verb::Replace, &path, object).await).map_err(|error| match error
     {

@@ -13,6 +13,7 @@ use crate::argo::application::{Destination, Resource};
 use crate::baselines::{Inventory, listing_key};
 use crate::commands::{Extent, Gap};
 use crate::json::text::{counted, printable};
+use crate::judge::Drift;
 use crate::kinds::{Severity, quirks};
 use crate::object::{ObjectRef, group_of};
 
@@ -33,8 +34,25 @@ pub struct ApplicationCoverage {
 }
 
 impl ApplicationCoverage {
+    pub fn new(name: AppName, listed: Option<usize>, judged: usize, drift: &[&Drift]) -> Self {
+        let count = |severity| drift.iter().filter(|it| it.finding.severity == severity).count();
+        Self {
+            name,
+            listed,
+            judged,
+            findings: drift.len(),
+            severities: Severity::ALL.map(|it| (it, count(it))).into(),
+            oldest_edit: drift.iter().filter_map(|it| it.time).min(),
+        }
+    }
+
     pub fn with(&self, severity: Severity) -> usize {
         self.severities.get(&severity).copied().unwrap_or(0)
+    }
+
+    /// Whether none of its objects was judged, so that its zeros mean nothing.
+    pub fn is_unread(&self) -> bool {
+        self.judged == 0 && self.listed != Some(0)
     }
 
     /// The least is the worst.
@@ -133,17 +151,7 @@ impl Scan {
         }
         let row = |(name, (listed, judged)): (&AppName, _)| {
             let drift = findings.get(name).map_or(&[][..], Vec::as_slice);
-            let count = |severity| {
-                (severity, drift.iter().filter(|it| it.finding.severity == severity).count())
-            };
-            ApplicationCoverage {
-                name: name.clone(),
-                listed,
-                judged,
-                findings: drift.len(),
-                severities: Severity::ALL.map(count).into(),
-                oldest_edit: drift.iter().filter_map(|it| it.time).min(),
-            }
+            ApplicationCoverage::new(name.clone(), listed, judged, drift)
         };
         self.applications = covered.into_iter().map(row).collect();
     }

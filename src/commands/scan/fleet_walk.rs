@@ -1,0 +1,165 @@
+//! Goes through the Applications of one Argo CD, a few at a time, and keeps only their findings.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::ensure;
+use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
+
+use super::fleet_scope::{FleetScope, ObjectFilter, SelectedApplication};
+use super::{ApplicationCoverage, Drifted, Scan};
+use crate::app_scan::{AppScan, Compared, ObjectScan, Unknown, read_answer};
+use crate::argo::{AppName, Application};
+use crate::commands::fleet::{Fleet, NoComparison};
+use crate::commands::{Extent, Gap};
+use crate::render::offload;
+
+/// These calls go to different clusters, and one that is away takes long to say so.
+const PROBES_AT_ONCE: usize = 16;
+
+pub struct FleetScan<'a> {
+    pub fleet: &'a Fleet,
+    pub scope: &'a FleetScope,
+    pub progress: &'a ProgressBar,
+    /// Whether findings carry their live values.
+    pub with_values: bool,
+    /// `fix` and `adopt` go on from it, and need more than a report does.
+    pub is_for_change: bool,
+    /// Whether a program's fields are findings whatever its rights.
+    pub counts_programs: bool,
+}
+
+impl FleetScan<'_> {
+    /// One scan for each cluster, by its name.
+    pub async fn run(&self) -> anyhow::Result<BTreeMap<String, Scan>> {
+        let fleet = self.fleet;
+        let mut selected = self.scope.applications(fleet)?;
+        let filter = Arc::new(self.scope.filter(fleet, self.is_for_change)?);
+        if filter.is_narrow() {
+            selected.retain(|(_, _, it)| self.may_have_objects(it, &filter));
+        }
+        let unreadable = fleet.unreadable.iter().filter(|it| self.scope.objects.includes(it));
+        let unreadable = Vec::from_iter(unreadable);
+        ensure!(
+            !selected.is_empty() || !unreadable.is_empty(),
+            "no Application that you may read has an object that these flags select"
+        );
+        self.progress.inc_length(selected.len() as u64);
+        self.progress.set_message("clusters");
+        let clusters = selected.chunk_by(|a, b| a.0.name == b.0.name).filter_map(<[_]>::first);
+        let probe = async |(cluster, ..): &SelectedApplication<'_>| {
+            cluster.is_away(&fleet.argocd, |it| fleet.check(it).is_ok()).await;
+        };
+        stream::iter(clusters).for_each_concurrent(PROBES_AT_ONCE, probe).await;
+
+        self.progress.set_message("Applications");
+        let (mut scans, mut seen) = (BTreeMap::<_, Scan>::new(), HashSet::new());
+        let results = stream::iter(&selected).map(async |it| (it, self.one(*it, &filter).await));
+        let mut results = results.buffered(fleet.concurrency);
+        while let Some(((cluster, name, application), result)) = results.next().await {
+            let scan = scans.entry(cluster.name.clone()).or_default();
+            let listed = listed(application, &filter);
+            match result {
+                Ok(mut found) => {
+                    // Two Applications may hold one CRD.
+                    found.objects.retain(|it| seen.insert((&cluster.name, it.object.clone())));
+                    self.add(scan, found, listed);
+                }
+                Err(reason) => add_gap(scan, name, Some(listed), &reason.to_string()),
+            }
+            self.progress.inc(1);
+        }
+        for name in unreadable {
+            let scan = scans.entry("(unknown)".to_owned()).or_default();
+            add_gap(scan, name, None, "Argo CD's answer is not an Application");
+        }
+        scans.values_mut().for_each(Scan::sort);
+        Ok(scans)
+    }
+
+    /// After a failed comparison, an Application's list of objects may lack some.
+    fn may_have_objects(&self, application: &Application, filter: &ObjectFilter) -> bool {
+        let namespace = &self.scope.objects.namespace;
+        let is_in_reach =
+            namespace.is_empty() || *namespace == application.spec.destination.namespace;
+        listed(application, filter) > 0 || (is_in_reach && self.fleet.check(application).is_err())
+    }
+
+    async fn one(
+        &self,
+        (cluster, _, application): SelectedApplication<'_>,
+        filter: &Arc<ObjectFilter>,
+    ) -> Result<AppScan, NoComparison> {
+        let comparison = self.fleet.comparison(cluster, application).await?;
+        let (scanner, now) = (Arc::clone(&self.fleet.scanner), self.fleet.listed_at);
+        let (application, filter) = (Arc::clone(application), Arc::clone(filter));
+        let judge = move || -> Result<AppScan, NoComparison> {
+            let resources = read_answer(&comparison.answer)?;
+            let compared =
+                Compared::new(&scanner, &application, &resources, &comparison.cluster, now)?;
+            Ok(compared.scan_where(&resources, |object, live| filter.includes(object, live)))
+        };
+        offload(move || Ok(judge())).await?
+    }
+
+    fn add(&self, scan: &mut Scan, mut found: AppScan, listed: usize) {
+        if self.counts_programs {
+            found.unknown.remove(&Unknown::Controllers);
+        }
+        let (application, earlier) = (&found.application, scan.objects.len());
+        for mut object in found.objects {
+            if self.counts_programs {
+                object.findings.append(&mut object.programs);
+            }
+            let lists = [
+                (&mut scan.objects, std::mem::take(&mut object.findings)),
+                (&mut scan.undecided, std::mem::take(&mut object.programs)),
+                (&mut scan.controllers, std::mem::take(&mut object.controllers)),
+                (&mut scan.exposed, std::mem::take(&mut object.exposed)),
+            ];
+            for (list, mut findings) in lists {
+                if !self.with_values {
+                    for found in &mut findings {
+                        found.live = None;
+                    }
+                }
+                list.extend(drifted(application, &object, findings));
+            }
+            let pending = std::mem::take(&mut object.pending);
+            scan.pending.extend(drifted(application, &object, pending));
+            if self.is_for_change {
+                let visible = std::mem::take(&mut object.visible);
+                scan.visible.extend(drifted(application, &object, visible));
+            }
+        }
+        let own = scan.objects.iter().skip(earlier).flat_map(|it| &it.findings);
+        let own = Vec::from_iter(own.map(|it| &it.drift));
+        let row = ApplicationCoverage::new(application.clone(), Some(listed), found.scanned, &own);
+        scan.applications.push(row);
+        scan.scanned += found.scanned;
+        scan.unknown.append(&mut found.unknown);
+        let gaps = found.not_scanned.into_iter();
+        scan.not_scanned.extend(gaps.map(|it| Gap::new(Extent::Object(it.object), it.reason)));
+    }
+}
+
+fn listed(application: &Application, filter: &ObjectFilter) -> usize {
+    let resources = application.status.resources.iter();
+    resources.filter(|it| !it.hook && filter.includes(&it.reference(), None)).count()
+}
+
+fn add_gap(scan: &mut Scan, name: &AppName, listed: Option<usize>, reason: &str) {
+    scan.applications.push(ApplicationCoverage::new(name.clone(), listed, 0, &[]));
+    scan.not_scanned.push(Gap::new(Extent::Application { application: name.clone() }, reason));
+}
+
+fn drifted<F>(application: &AppName, object: &ObjectScan, findings: Vec<F>) -> Option<Drifted<F>> {
+    (!findings.is_empty()).then(|| Drifted {
+        application: application.clone(),
+        object: object.object.clone(),
+        baseline: object.baseline.clone(),
+        uid: object.uid.clone(),
+        findings,
+    })
+}
