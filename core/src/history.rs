@@ -222,7 +222,7 @@ impl History {
     /// What may still matter of each object's part, by [`object_hash`].
     pub fn by_object(&self) -> HashMap<u64, Self> {
         let mut parts = HashMap::<_, Self>::new();
-        for entry in self.entries.iter().filter(|it| it.may_be_live()) {
+        for entry in self.entries.iter().filter(|it| it.may_be_live() || it.is_ended_addition()) {
             parts.entry(object_hash(&entry.object)).or_default().entries.push(entry.clone());
         }
         for taken in &self.takeovers {
@@ -235,7 +235,11 @@ impl History {
     /// counts where a checksum can show that a restore has brought it back.
     pub fn past_edits(&self, uid: &str) -> PastEdits {
         let counts = |entry: &&Entry| {
-            if entry.uid == uid { entry.is_open() } else { entry.checksums.is_some() }
+            if entry.uid == uid {
+                entry.is_open()
+            } else {
+                entry.may_be_live() && entry.checksums.is_some()
+            }
         };
         let edits = self.entries.iter().filter(counts).map(Entry::as_past_edit);
         let takeovers = self.takeovers.iter().map(|it| it.takeover.clone());
@@ -254,7 +258,7 @@ impl History {
             if entry.is_sealed() {
                 // It is of an earlier Secret, whose keys can no longer be told apart.
                 writers.insert(Path::of_fields(&["data"]), writer.to_owned());
-            } else if entry.state == State::Gone && entry.finding.change == Change::Added {
+            } else if entry.is_ended_addition() {
                 writers.insert(edit.path.clone(), writer.to_owned());
             }
         }

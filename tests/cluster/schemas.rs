@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 
 use crate::support::{Cluster, Scratch, openapi, repository};
 
-const TABLE: &str = "src/object/schema/builtin.json";
-const SETTLED: &str = "src/object/defaults/settled_fields.txt";
+const TABLE: &str = "core/src/object/schema/builtin.json";
+const SETTLED: &str = "core/src/object/defaults/settled_fields.txt";
 /// The minor version whose word counts where versions disagree about a field.
 const NEWEST: u32 = 37;
 

@@ -147,6 +147,10 @@ impl Entry {
         matches!(self.state, State::Attempted | State::Live)
     }
 
+    pub(super) fn is_ended_addition(&self) -> bool {
+        self.state == State::Gone && self.finding.change == Change::Added
+    }
+
     pub fn may_be_live(&self) -> bool {
         self.is_open() || (!self.is_grant() && self.ended.as_ref().is_some_and(|it| it.deleted))
     }

@@ -15,7 +15,7 @@ pub const VALIDATE: &str = "validate.driftlock.dev";
 pub const MUTATE: &str = "mutate.driftlock.dev";
 /// For namespaces that need [`Rewrites::Creates`]. It is apart so that their updates match nothing.
 pub const CREATES: &str = "mutate-creates.driftlock.dev";
-/// For exposed objects in any namespace. The chart selects them by their label.
+/// For exposed objects where [`MUTATE`] is not called. The chart selects them by their label.
 pub const EXPOSED: &str = "mutate-exposed.driftlock.dev";
 
 /// With this annotation, the chart leaves the rules to the guard.
@@ -47,6 +47,13 @@ impl NamespaceSet {
             (Self::AllBut(names), Ok(listed)) => Self::AllBut(names - &listed),
             // It is `*`.
             (_, Err(_)) => Self::ALL,
+        }
+    }
+
+    fn complement(&self) -> Self {
+        match self.clone() {
+            Self::Only(names) => Self::AllBut(names),
+            Self::AllBut(names) => Self::Only(names),
         }
     }
 
@@ -106,15 +113,16 @@ pub fn rules_patch(
         return None;
     }
     let guarded = validating.webhook(VALIDATE)?;
+    let all = coverage.all.with_listed(mutating);
     // Switching the first webhook off is enough for all three.
     let (creates, exposed) = if mutating.webhook(MUTATE)?.off_switch().is_some() {
         (NamespaceSet::NONE, NamespaceSet::NONE)
     } else {
-        (coverage.creates.clone(), NamespaceSet::ALL)
+        (coverage.creates.clone(), all.complement())
     };
     let mut changes = Vec::new();
     for (name, namespaces, operations) in [
-        (MUTATE, coverage.all.with_listed(mutating), &["CREATE", "UPDATE"][..]),
+        (MUTATE, all, &["CREATE", "UPDATE"][..]),
         (CREATES, creates, &["CREATE"]),
         (EXPOSED, exposed, &["UPDATE"]),
     ] {

@@ -58,6 +58,7 @@ fn exposed_objects_are_covered_everywhere_until_the_switch_is_off() {
     assert_eq!(webhook["name"], EXPOSED);
     assert_eq!(webhook["namespaceSelector"]["matchExpressions"], json!([]));
     assert_eq!(webhook["rules"][0]["resources"], json!(["*"]));
+    assert_eq!(selected(&patch(&on, Rewrites::None, &["all"]), 1), r#""NotIn" ["all"]"#);
 
     let switch = json!([{"name": "off", "expression": "false"}]);
     let off = json!([{"name": MUTATE, "matchConditions": switch}, {"name": EXPOSED}]);

@@ -56,7 +56,8 @@ impl ExposePatch<'_> {
         let mut offered = Exposure::of(self.new);
         offered.0.retain(|line| line.user == user);
         let listed: PathSet = earlier.iter().chain(offered.iter()).map(|it| &it.path).collect();
-        let is_untouched = self.is_untouched_by_others();
+        let is_by_editor = earlier.iter().any(|line| line.user == user);
+        let is_untouched = self.is_untouched_by_others(is_by_editor);
         let chosen = self.extents(|leaf| {
             fresh.covers(&leaf.path) || (listed.covers(&leaf.path) && is_untouched(leaf))
         });
@@ -100,8 +101,8 @@ impl ExposePatch<'_> {
     }
 
     /// Tells whether a leaf under an exposed path is still as it was exposed. Whoever has written it since
-    /// owns it, and is not to lose it.
-    fn is_untouched_by_others(&self) -> impl Fn(&Leaf) -> bool {
+    /// owns it, and is not to lose it. `is_by_editor` says that the request is by one whose edit is exposed.
+    fn is_untouched_by_others(&self, is_by_editor: bool) -> impl Fn(&Leaf) -> bool {
         let (case, old) = (self.case, self.old.unwrap_or(self.new));
         let [before, after] = [old, self.new].map(|it| Owners::of(Some(it)));
         let changed = LazyCell::new(move || {
@@ -114,7 +115,8 @@ impl ExposePatch<'_> {
                 owners.iter().all(|it| holds_exposed_fields(&it.manager))
             };
             // A program that applies the same value comes to share the field, and needs it to stay.
-            let is_shared = case.shape().ownable(&leaf.path).len() == leaf.path.len()
+            let is_shared = !is_by_editor
+                && case.shape().ownable(&leaf.path).len() == leaf.path.len()
                 && case.owners_of(&after, &leaf.path).iter().any(|it| {
                     it.is_apply
                         && matches!(Manager::of(&it.manager), Manager::Program | Manager::Library)
@@ -156,7 +158,7 @@ impl ExposePatch<'_> {
         let protected = self.protected(inside.map(|it| (*it).clone()).collect());
         let protected: Ancestors = protected.iter().collect();
         // The rest of a list that the API server had filled in is nobody's.
-        let is_untouched = self.is_untouched_by_others();
+        let is_untouched = self.is_untouched_by_others(false);
         let others = others.into_iter().filter(|leaf| !is_untouched(leaf));
         let others: Ancestors = others.map(|leaf| &leaf.path).collect();
         let [git, new] = [self.applied.manifest.root(), self.new].map(|it| Lookup::new(it, shape));
