@@ -82,7 +82,7 @@ soak: export DRIFTLOCK_ROUNDS ?= 120
 soak: export DRIFTLOCK_SEED ?= $(shell date +%s)
 soak: export DRIFTLOCK_SOAK_SECONDS ?= 600
 soak: ## Judge thousands of random edits, and run ten minutes under churn
-	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: authors::random:: soak::
+	@$(WITH_TOOLS) cargo test --locked --test cluster -- --nocapture differential:: authors::random:: unmanaged::rebuild:: soak::
 
 fuzz: ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS (180)
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),180) $(TARGETS)

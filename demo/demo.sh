@@ -57,7 +57,14 @@ show 0 'env[name=DEBUG]' driftlock fix --git --yes
 show 0 'No hidden drift' driftlock scan --git
 wait_for "the guard" guard_knows_the_commit
 
-say "4. In mode expose the edit passes, but Argo CD sees it, and the next sync removes it."
+say "4. Argo CD does not show an object that was made by hand either, and a rebuild from Git would lack it."
+show 0 exposed kubectl expose deployment/web --name=debug --port=80 --type=LoadBalancer
+show 0 Synced argo_diff
+show 1 '+ Service shop/debug  (high' driftlock scan --git
+show 0 'This deletes 1 object' driftlock fix --git --unmanaged --yes
+show 0 'No unmanaged objects' driftlock scan --git
+
+say "5. In mode expose the edit passes, but Argo CD sees it, and the next sync removes it."
 show 0 labeled kubectl label namespace shop driftlock.dev/mode=expose
 wait_for "mode expose" guard_answers 'will now see'
 show 0 Warning kubectl set env deployment/web DEBUG=1
@@ -66,12 +73,12 @@ show 0 'web configured' argo_sync
 [[ $(kubectl get deployment/web -o yaml) != *DEBUG* ]] || fail "the sync left DEBUG in place"
 show 0 MODE=production kubectl set env deployment/web --list
 
-say "5. In mode enforce the edit is denied."
+say "6. In mode enforce the edit is denied."
 show 0 labeled kubectl label namespace shop driftlock.dev/mode=enforce --overwrite
 wait_for "mode enforce" guard_answers denied
 show 1 "(application shop, Git $commit), and Argo CD would not notice" kubectl set env deployment/web DEBUG=1
 
-say "6. A restart still passes, and so does the same variable once it is committed to Git."
+say "7. A restart still passes, and so does the same variable once it is committed to Git."
 show 0 restarted kubectl rollout restart deployment/web
 echo '            - {name: DEBUG, value: "1"}' >>"$repository/web.yaml"
 repository_git commit --quiet --all --message "Set DEBUG"

@@ -350,6 +350,10 @@ spec:
       name: Controllers
       priority: 1
       type: string
+    - jsonPath: .spec.unmanaged
+      name: Unmanaged
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -552,6 +556,16 @@ spec:
                 enum:
                 - Hidden
                 - All
+                type: string
+              unmanaged:
+                description: 'What happens when a person creates an object that no
+                  Application manages. Ignore: nothing, and a scan does not count
+                  it. Record: it is recorded, with a warning from mode Warn up. Judge:
+                  mode Enforce also denies it. If omitted, the policy has no opinion.'
+                enum:
+                - Ignore
+                - Record
+                - Judge
                 type: string
             type: object
           status:
@@ -924,6 +938,10 @@ spec:
       name: Controllers
       priority: 1
       type: string
+    - jsonPath: .spec.unmanaged
+      name: Unmanaged
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -1081,6 +1099,16 @@ spec:
                 enum:
                 - Hidden
                 - All
+                type: string
+              unmanaged:
+                description: 'What happens when a person creates an object that no
+                  Application manages. Ignore: nothing, and a scan does not count
+                  it. Record: it is recorded, with a warning from mode Warn up. Judge:
+                  mode Enforce also denies it. If omitted, the policy has no opinion.'
+                enum:
+                - Ignore
+                - Record
+                - Judge
                 type: string
             type: object
           status:
@@ -1449,6 +1477,7 @@ spec:
             - --default-mode=audit
             - --leftovers=record
             - --controllers=trust
+            - --unmanaged=record
             - --max-exception=24h
           ports:
             - name: https
@@ -1539,7 +1568,9 @@ webhooks:
           (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            (o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') &&
+              (request.operation != 'CREATE' || o.metadata.annotations['argocd.argoproj.io/tracking-id'].endsWith(
+                o.metadata.?namespace.orValue('') + '/' + o.metadata.?name.orValue('')))) ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
@@ -1577,7 +1608,9 @@ webhooks:
           (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            (o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') &&
+              (request.operation != 'CREATE' || o.metadata.annotations['argocd.argoproj.io/tracking-id'].endsWith(
+                o.metadata.?namespace.orValue('') + '/' + o.metadata.?name.orValue('')))) ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
@@ -1615,7 +1648,9 @@ webhooks:
           (request.?subResource.orValue('') == 'scale' ||
           (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
           [oldObject, object].exists(o, o != null && (
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            (o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') &&
+              (request.operation != 'CREATE' || o.metadata.annotations['argocd.argoproj.io/tracking-id'].endsWith(
+                o.metadata.?namespace.orValue('') + '/' + o.metadata.?name.orValue('')))) ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
@@ -1672,11 +1707,13 @@ webhooks:
             object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
             object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
           (request.?subResource.orValue('') == 'scale' ||
-          (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
+          (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions' && request.operation != 'CREATE') ||
           (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
             request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
           [oldObject, object].exists(o, o != null && (
-            o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+            (o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') &&
+              (request.operation != 'CREATE' || o.metadata.annotations['argocd.argoproj.io/tracking-id'].endsWith(
+                o.metadata.?namespace.orValue('') + '/' + o.metadata.?name.orValue('')))) ||
             o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
               (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
     failurePolicy: Ignore
@@ -1735,6 +1772,44 @@ webhooks:
         apiGroups: ["policy"]
         apiVersions: ["*"]
         resources: [poddisruptionbudgets/status]
+        scope: "*"
+  - name: unmanaged.driftlock.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: driftlock
+        name: driftlock
+        path: /unmanaged
+        port: 443
+    matchConditions:
+      - name: may-be-unmanaged
+        expression: >-
+          !(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io', 'coordination.k8s.io', 'events.k8s.io']) &&
+          !(request.resource.group == '' && request.resource.resource in ['bindings', 'events']) &&
+          [oldObject, object].exists(o, o != null && o.?metadata.?ownerReferences.orValue([]).size() == 0 &&
+            !o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').endsWith(
+              '/' + request.kind.kind + ':' + o.?metadata.?namespace.orValue('') + '/' + o.?metadata.?name.orValue(''))) &&
+          !request.userInfo.username.matches('^system:(apiserver$|node:|kube-|cloud-controller-manager$|serviceaccount:kube-system:.*(binder|cleaner|collector|controller|controller-manager|provider|publisher|scheduler|signer)$)')
+    failurePolicy: Ignore
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-node-lease","driftlock"]
+    objectSelector:
+      matchExpressions:
+        - {key: pod-template-hash, operator: DoesNotExist}
+        - {key: controller-revision-hash, operator: DoesNotExist}
+        - {key: batch.kubernetes.io/controller-uid, operator: DoesNotExist}
+        - {key: rollouts-pod-template-hash, operator: DoesNotExist}
+    rules:
+      - operations: [CREATE, DELETE]
+        apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*"]
         scope: "*"
 ---
 # Source: driftlock/templates/history.yaml

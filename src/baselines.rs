@@ -104,6 +104,11 @@ impl Baselines {
         self.store.settings(application, object, &self.installation.load())
     }
 
+    /// Whether an Application has its destination or an object in `namespace`.
+    pub fn deploys_to(&self, namespace: &str) -> bool {
+        !self.store.names(Some(namespace)).is_empty()
+    }
+
     pub fn listing(&self, object: &ObjectRef) -> Listed {
         self.store.listing(object)
     }

@@ -3,6 +3,7 @@
 pub mod adopt;
 pub mod allow;
 pub mod baseline;
+pub mod by_command;
 mod controllers;
 pub mod diff;
 pub mod fix;

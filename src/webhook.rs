@@ -12,6 +12,7 @@ mod replica_health;
 mod routes;
 pub mod scope;
 pub mod tls;
+mod unmanaged;
 
 use std::io;
 use std::sync::Arc;

@@ -14,6 +14,8 @@ defaultMode: audit
 leftovers: record
 # The edits of controllers, which are known by their rights: trust or judge.
 controllers: trust
+# Objects that people create beside Argo CD's: ignore, record or judge.
+unmanaged: record
 # The longest life of an exception.
 maxException: 24h
 # Names this cluster in records.

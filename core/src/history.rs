@@ -22,8 +22,8 @@ pub use self::entry::{CheckedBy, EndedBy, Ending, Entry, Observation, State};
 pub use self::taken::{Taken, add_takeover};
 use crate::compare::Change;
 use crate::json::Json;
-use crate::judge::PastEdits;
 use crate::judge::checksum::Checksums;
+use crate::judge::{PastEdit, PastEdits};
 use crate::object::{ObjectRef, Path, PathSet, before_index};
 
 pub const GROUP: &str = "driftlock.dev";
@@ -229,6 +229,12 @@ impl History {
             parts.entry(object_hash(&taken.object)).or_default().takeovers.push(taken.clone());
         }
         parts
+    }
+
+    /// For the part of one object: its create, if it was made without a mark.
+    pub fn creation(&self, uid: &str) -> Option<PastEdit> {
+        let is_it = |it: &&Entry| it.finding.unmanaged && it.uid == uid && it.is_open();
+        self.entries.iter().find(is_it).map(Entry::as_past_edit)
     }
 
     /// For the part of one object, whose uid is now `uid`. An edit of an earlier object of its name

@@ -22,6 +22,7 @@ mod scale;
 mod subject;
 mod takeover;
 mod tamper;
+pub mod unmanaged;
 mod unsure;
 mod validate;
 mod verdict;

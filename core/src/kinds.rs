@@ -4,15 +4,25 @@
 //! which many kinds share.
 
 mod generated;
+mod references;
 mod removal;
 mod secret;
 mod severity;
 mod table;
+mod whole;
 
+pub use references::{
+    Reference, autoscaled_by, has_references, is_autoscaler, is_custom_group, may_refer_to,
+    references,
+};
 pub use removal::Removal;
 pub use secret::{MASK, fold_string_data, is_masked, mask};
 pub use severity::{Severity, severity};
 pub use table::quirks;
+pub use whole::{
+    has_finished, holds_data, is_disposable, is_in_every_namespace, is_one_off, is_request,
+    severity_of_object,
+};
 
 use crate::json::Json;
 use crate::object::{ObjectRef, Path, Segment, Shape, alias_of, starts_with_fields};

@@ -24,7 +24,7 @@ mod tests;
 
 pub use catalog::{Catalog, Switches};
 pub use effective::{Effective, ExceptionMatch, MAX_NOTED_EDITS, Ruling, Strictness};
-pub use mode::{Controllers, Leftovers, MODE_LABEL, Mode, Scope};
+pub use mode::{Controllers, Leftovers, MODE_LABEL, Mode, Scope, UnmanagedAction};
 pub use policies::{Policies, Readiness};
 pub use resource::{Grant, ManifestError, Resource, ResourceKind, edit_key};
 pub use rewrites::Rewrites;

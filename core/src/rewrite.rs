@@ -6,7 +6,9 @@ mod backup;
 mod fix;
 mod mutate;
 mod sync;
+mod whole;
 
-pub use backup::{Backup, Conflict, Saved};
+pub use backup::{Backup, Conflict, Deleted, Saved};
 pub use fix::{exposed, repaired};
 pub use mutate::{may_mutate, mutate};
+pub use whole::saved_manifest;

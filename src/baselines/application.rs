@@ -19,6 +19,8 @@ pub struct Inventory {
     pub name: AppName,
     pub destination: Destination,
     pub is_here: bool,
+    /// `CreateNamespace=true`.
+    pub creates_namespace: bool,
     /// Without hooks.
     pub resources: Vec<Resource>,
 }
@@ -71,6 +73,7 @@ impl KnownApplication {
             name: application.name(&installation.namespace),
             destination: spec.destination.clone(),
             is_here,
+            creates_namespace: application.has_sync_option("CreateNamespace=true"),
             resources: status.resources.iter().filter(|it| !it.hook).cloned().collect(),
         });
         let namespaces: BTreeSet<_> = resources()

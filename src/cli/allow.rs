@@ -39,6 +39,10 @@ pub struct Args {
     #[command(flatten)]
     terms: ExceptionTerms,
 
+    /// The objects do not exist yet, and are to be created
+    #[arg(long, conflicts_with = "applications")]
+    create: bool,
+
     /// Print the exception, and do not create it
     #[arg(long)]
     dry_run: bool,
@@ -70,6 +74,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             .map(|it| AppName::of_argument(it, &installation.namespace))
             .collect(),
         namespace: &namespace,
+        are_new: args.create,
         is_namespace_named: args.connection.namespace.as_ref().is_some_and(|it| !it.is_empty()),
     };
     let scopes = wanted.scopes(&client, &installation, &mut self_heal).await?;

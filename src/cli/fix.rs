@@ -34,6 +34,10 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
+    /// Also delete the objects that people made by hand, unless they hold data or are needed
+    #[arg(long, conflicts_with_all = ["action", "paths"])]
+    unmanaged: bool,
+
     /// Keep the drift and hand it to Argo CD, which then shows it and removes it with the next sync
     #[arg(long, group = "action")]
     expose: bool,
@@ -44,7 +48,7 @@ pub struct Args {
 
     /// Put back what an earlier fix saved in this file
     #[arg(long, value_name = "FILE", group = "action")]
-    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "backup", "include_unknown", "managers", "paths"])]
+    #[arg(conflicts_with_all = ["targets", "selector", "applications", "exclude", "users", "backup", "include_unknown", "managers", "paths"])]
     restore: Option<PathBuf>,
 
     /// Go through the findings, and remove, adopt or skip each
@@ -84,6 +88,7 @@ pub struct Args {
 
 pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     prompt::check_format(args.output, args.yes || args.dry_run)?;
+    args.scope.with_unmanaged = args.unmanaged;
     let setup = args.setup.setup()?;
     let backup = args.restore.as_deref().map(files::read).transpose()?;
     let way = args.scope.way(&args.cluster)?;
@@ -91,13 +96,20 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         way == Via::Kubernetes || !args.expose,
         "--expose rewrites who owns a field, which Argo CD's API cannot do: it needs a kubeconfig"
     );
+    let has_whole_objects =
+        args.unmanaged || backup.as_ref().is_some_and(|it| !it.deleted.is_empty());
+    ensure!(
+        way == Via::Kubernetes || !has_whole_objects,
+        "deleting or restoring unmanaged objects needs a kubeconfig"
+    );
     let mut cluster_flags = String::new();
     let (mut scan, mut so_far) = (Scan::default(), Outcome::Clean);
     let (mut inspector, action, plan) = if let Some(mut backup) = backup {
         if let Some(namespace) = args.scope.named_namespace() {
             backup.objects.retain(|it| it.object.namespace == namespace);
+            backup.deleted.retain(|it| it.object.namespace == namespace);
             ensure!(
-                !backup.objects.is_empty(),
+                !backup.objects.is_empty() || !backup.deleted.is_empty(),
                 "the backup holds nothing in the namespace {}",
                 printable(namespace)
             );
@@ -142,7 +154,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         output::print(listing.terminal())?;
     }
     let mut outcome = plan.outcome().max(so_far);
-    if plan.repairs().next().is_some() && !args.dry_run {
+    if plan.writes() > 0 && !args.dry_run {
         if args.yes || prompt::go_ahead().await? {
             inspector.reread_rules().await?;
             outcome =
@@ -215,6 +227,6 @@ async fn perform(
     if failures == 0 {
         return Ok(Outcome::Clean);
     }
-    say(format!("{failures} of {} failed.", counted(plan.repairs().count(), "write")))?;
+    say(format!("{failures} of {} failed.", counted(plan.writes(), "write")))?;
     Ok(Outcome::Incomplete)
 }

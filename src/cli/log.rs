@@ -8,14 +8,16 @@ use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 
 use super::connection::{ClusterArgs, ContextArgs};
+use super::output::wrap::{USUAL_WIDTH, terminal_width};
 use super::output::{self, Format, contexts};
 use super::record_files;
 use super::scan_args::{SetupArgs, progress_bar};
+use super::words::one_of;
 use crate::argo::{AppName, Installation};
 use crate::commands::Outcome;
 use crate::commands::log::{Filter, FromRecords, Log, is_named};
 use crate::commands::scan::Scope;
-use crate::history::Entry;
+use crate::history::{Entry, State};
 use crate::json::text::printable;
 use crate::policy::duration;
 
@@ -49,6 +51,11 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     since: Option<SignedDuration>,
 
+    /// Only the edits in this state. May be repeated
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
+    #[arg(value_parser = one_of::<State>(&["live", "gone", "inGit", "denied"]))]
+    states: Vec<State>,
+
     /// Read logs of `driftlock serve` in place of the history; `-` is stdin. May be repeated
     #[arg(short, long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -76,22 +83,30 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if args.contexts.are_several() {
         ensure!(args.files.is_empty(), "files are of one cluster: pass one --context");
         let read = async |cluster| args.in_cluster(&cluster, None, &filter).await;
-        let results = args.contexts.each(read).await?;
+        let mut results = args.contexts.each(read).await?;
+        for log in results.iter_mut().flat_map(|(_, log)| log) {
+            args.keep_states(log);
+        }
         for (context, log) in &results {
             for warning in log.iter().flat_map(|it| &it.warnings) {
                 output::note(format_args!("warning: {}: {warning}", printable(context)));
             }
         }
-        return contexts::print(args.output, &results, view::text, outcome);
+        return contexts::print(args.output, &results, text, outcome);
     }
     let recorded = (!args.files.is_empty()).then(|| args.read_files(&filter)).transpose()?;
-    let log = match recorded {
+    let mut log = match recorded {
         Some(log) if !args.check => log,
         recorded => args.in_cluster(&args.contexts.first(), recorded, &filter).await?,
     };
-    args.output.print(&log, || view::text(&log))?;
+    args.keep_states(&mut log);
+    args.output.print(&log, || text(&log))?;
     log.warnings.iter().for_each(|it| output::note(format_args!("warning: {it}")));
     Ok(outcome(&log))
+}
+
+fn text(log: &Log) -> String {
+    view::text(log, terminal_width().unwrap_or(USUAL_WIDTH))
 }
 
 fn outcome(log: &Log) -> Outcome {
@@ -99,6 +114,13 @@ fn outcome(log: &Log) -> Outcome {
 }
 
 impl Args {
+    fn keep_states(&self, log: &mut Log) {
+        // What nobody could check may well be live.
+        let state = |entry: &Entry| if entry.is_open() { State::Live } else { entry.state };
+        log.entries
+            .retain(|row| self.states.is_empty() || self.states.contains(&state(&row.entry)));
+    }
+
     fn read_files(&self, filter: &Filter) -> anyhow::Result<Log> {
         let applications = Vec::from_iter(
             self.applications

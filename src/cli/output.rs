@@ -3,6 +3,7 @@
 pub mod contexts;
 pub mod drift;
 pub mod listing;
+pub mod wrap;
 
 use std::fmt::Display;
 use std::io::{self, Write as _};

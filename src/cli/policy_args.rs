@@ -3,7 +3,9 @@
 use jiff::SignedDuration;
 
 use crate::argo::Installation;
-use crate::policy::{Catalog, Controllers, Leftovers, Mode, Settings, Switches, duration};
+use crate::policy::{
+    Catalog, Controllers, Leftovers, Mode, Settings, Switches, UnmanagedAction, duration,
+};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -44,6 +46,16 @@ pub struct PolicyArgs {
     catalog_namespace: Vec<String>,
 }
 
+/// Apart from the rest, since `fix --unmanaged` means something else.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Policy")]
+pub struct UnmanagedArg {
+    /// Objects that people create beside Argo CD's: ignore, record or judge
+    #[arg(long, env = "DRIFTLOCK_UNMANAGED", value_name = "ACTION")]
+    #[arg(default_value_t = UnmanagedAction::default())]
+    pub unmanaged: UnmanagedAction,
+}
+
 impl PolicyArgs {
     pub fn settings(&self, installation: &Installation) -> anyhow::Result<Settings> {
         // A variable that is set and empty gives one empty item.
@@ -65,6 +77,7 @@ impl PolicyArgs {
             default_mode: self.default_mode,
             leftovers: self.leftovers,
             controllers: self.controllers,
+            unmanaged: UnmanagedAction::default(),
             max_exception: self.max_exception,
             catalog: Catalog::new(&installation.namespaces(), &switches)?,
         })

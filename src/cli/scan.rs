@@ -3,6 +3,7 @@
 mod clusters;
 mod page;
 mod place;
+pub(super) mod unmanaged;
 mod view;
 
 use anyhow::{Context, ensure};
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use super::connection::{ClusterArgs, ContextArgs};
 use super::output::listing::OutputArgs;
 use super::output::{self, Format};
+use super::policy_args::UnmanagedArg;
 use super::scan_args::{Purpose, ScopeArgs, SetupArgs, progress_bar};
 use super::via_args::Via;
 use super::words::one_of;
@@ -20,6 +22,7 @@ use crate::commands::scan::{Reports, Scan};
 use crate::commands::{Extent, Gap, Outcome, Setup};
 use crate::json::text::{counted, printable};
 use crate::kinds::Severity;
+use crate::policy::UnmanagedAction;
 use place::Place;
 use view::Scans;
 
@@ -29,7 +32,7 @@ const OTHER_CLUSTERS: &str =
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  driftlock scan -A\n  driftlock scan --via argocd --project shop\n  driftlock scan deployments -n shop --git\n\n\
-    Exit status: 0 no hidden drift, 1 some, 2 an error or something not scanned."
+    Exit status: 0 no hidden drift or unmanaged object, 1 some, 2 an error or something not scanned."
 )]
 #[command(mut_arg("output", |it| it.value_parser(Format::among(&["text", "json", "yaml", "markdown", "html"]))))]
 pub struct Args {
@@ -40,7 +43,7 @@ pub struct Args {
     output: OutputArgs,
 
     /// Also keep an OpenReports Report in each namespace that has drift. Prints no values
-    #[arg(long, conflicts_with_all = ["targets", "selector", "applications"])]
+    #[arg(long, conflicts_with_all = ["targets", "selector", "applications", "users"])]
     report: bool,
 
     /// Exit with 1 only for drift of at least this severity
@@ -57,6 +60,9 @@ pub struct Args {
 
     #[command(flatten)]
     setup: SetupArgs,
+
+    #[command(flatten)]
+    unmanaged: UnmanagedArg,
 }
 
 /// One cluster's scan, and what became of its Reports.
@@ -66,11 +72,12 @@ struct Scanned {
     has_failed: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.scope.with_unmanaged = args.unmanaged.unmanaged != UnmanagedAction::Ignore;
     let (setup, progress) = (args.setup.setup()?, progress_bar());
     let results = match args.way()? {
         Via::Argocd => args.through_argocd(setup, &progress).await?,
-        Via::Kubernetes => args.in_contexts(setup, &progress).await?,
+        Via::Kubernetes => Box::pin(args.in_contexts(setup, &progress)).await?,
     };
     progress.finish_and_clear();
 

@@ -122,6 +122,13 @@ pub struct ScopeArgs {
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     exclude: Vec<String>,
 
+    /// Only what the history knows this user to have done. May be repeated
+    #[arg(long = "user", value_name = "USER")]
+    users: Vec<String>,
+
+    #[arg(skip)]
+    pub with_unmanaged: bool,
+
     #[command(flatten)]
     pub via: ViaArgs,
 }
@@ -171,6 +178,8 @@ impl ScopeArgs {
             targets: self.targets.clone(),
             excluded: self.exclude.clone(),
             applications: Vec::new(),
+            users: self.users.clone(),
+            with_unmanaged: self.with_unmanaged,
         }
     }
 
@@ -178,6 +187,10 @@ impl ScopeArgs {
         &self,
         (args, setup): (&SetupArgs, Setup),
     ) -> anyhow::Result<(OpenedFleet, FleetScope)> {
+        anyhow::ensure!(
+            self.users.is_empty(),
+            "--user reads the guard's history, which needs a kubeconfig"
+        );
         let opened = args.open_fleet(&self.via, setup).await?;
         let mut objects = self.objects(self.named_namespace().unwrap_or_default());
         objects.applications =

@@ -13,7 +13,7 @@ use tracing::info;
 
 use super::argo_args::ArgoArgs;
 use super::connection::ClusterArgs;
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, UnmanagedArg};
 use super::source_args::SourceArgs;
 use super::threads;
 use super::tls_args::TlsArgs;
@@ -77,11 +77,15 @@ pub struct Args {
     source: SourceArgs,
     #[command(flatten)]
     policy: PolicyArgs,
+
+    #[command(flatten)]
+    unmanaged: UnmanagedArg,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let stop = stop_signal()?;
-    let settings = args.policy.settings(&args.argo.installation())?;
+    let mut settings = args.policy.settings(&args.argo.installation())?;
+    settings.unmanaged = args.unmanaged.unmanaged;
     let client = client(&args.cluster).await?;
     let watches = Watches::new(client.clone());
     let baselines = Baselines::new(args.source.config(args.argo.flags())?, client.clone())?;

@@ -80,6 +80,15 @@ impl ApiKind {
         }
     }
 
+    /// The name of an item of its list, which may not say what it is.
+    pub fn object_of(&self, item: Json<'_>) -> ObjectRef {
+        ObjectRef {
+            api_version: self.api_version.clone(),
+            kind: self.name.clone(),
+            ..ObjectRef::of(item)
+        }
+    }
+
     pub fn quirks(&self) -> &'static Quirks {
         quirks(self.group(), &self.name)
     }

@@ -4,6 +4,7 @@ mod choice;
 pub mod files;
 mod repair;
 mod through_argocd;
+mod whole;
 
 use futures::{StreamExt, stream};
 
@@ -14,6 +15,7 @@ use crate::rewrite::Backup;
 use crate::signals::uninterrupted;
 pub use choice::Choice;
 pub use repair::{Failure, Repair, Task};
+pub use whole::{WholePlan, WholeStep};
 
 const DRY_RUNS_AT_ONCE: usize = 8;
 
@@ -26,6 +28,8 @@ pub enum Action {
 
 pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
+    /// The objects to delete, or to create again.
+    pub whole: Vec<WholeStep<'a>>,
     is_scan_whole: bool,
 }
 
@@ -95,6 +99,7 @@ impl<'a> Plan<'a> {
             stream::iter(&scan.objects).map(|entry| Step::of(inspector, entry, action, choice));
         Self {
             steps: steps.buffered(DRY_RUNS_AT_ONCE).collect().await,
+            whole: WholeStep::to_delete(inspector, scan, choice).await,
             is_scan_whole: scan.not_scanned.is_empty(),
         }
     }
@@ -108,16 +113,34 @@ impl<'a> Plan<'a> {
                 dry_run.filter(|it| !it.as_ref().is_ok_and(|it| it.saved.changes.is_empty()));
             steps.push(Step { object, taken: Vec::new(), left: Vec::new(), dry_run });
         }
-        Self { steps, is_scan_whole: true }
+        let whole = WholeStep::to_restore(inspector, backup.deleted).await;
+        Self { steps, whole, is_scan_whole: true }
     }
 
     pub fn repairs(&self) -> impl Iterator<Item = &Repair> {
         self.steps.iter().filter_map(|step| step.dry_run.as_ref()?.as_ref().ok())
     }
 
+    pub fn writes(&self) -> usize {
+        self.repairs().count() + self.whole.iter().filter_map(WholeStep::write).count()
+    }
+
+    /// How many objects failed their dry run.
+    pub fn failures(&self) -> usize {
+        self.steps.iter().filter(|it| matches!(it.dry_run, Some(Err(_)))).count()
+            + self.whole.iter().filter(|it| matches!(it.plan, WholePlan::Fail(_))).count()
+    }
+
+    /// How many findings are left alone.
+    pub fn left(&self) -> usize {
+        self.steps.iter().map(|step| step.left.len()).sum::<usize>()
+            + self.whole.iter().filter(|it| matches!(it.plan, WholePlan::Leave(_))).count()
+    }
+
     /// What the writes remove.
     pub fn backup(&self) -> Backup {
         Backup::new(self.repairs().map(|repair| repair.written().clone()).collect())
+            .with_deleted(self.whole.iter().filter_map(WholeStep::write).cloned().collect())
     }
 
     /// Whether a write that had no dry run was stored otherwise than planned.
@@ -132,6 +155,11 @@ impl<'a> Plan<'a> {
         mut tell: impl FnMut(&ObjectRef, &Result<(), Failure>) -> Result<(), E>,
     ) -> Result<usize, E> {
         let mut failures = 0;
+        for (step, deleted) in self.whole.iter().filter_map(|it| Some((it, it.write()?))) {
+            let written = uninterrupted(step.perform(inspector, deleted)).await;
+            failures += usize::from(written.is_err());
+            tell(&step.object, &written)?;
+        }
         for repair in self.repairs() {
             let written = uninterrupted(repair.perform(inspector)).await;
             failures += usize::from(written.is_err());
@@ -142,9 +170,9 @@ impl<'a> Plan<'a> {
 
     /// What the command ends with if every write succeeds.
     pub fn outcome(&self) -> Outcome {
-        if !self.is_scan_whole || self.steps.iter().any(|it| matches!(it.dry_run, Some(Err(_)))) {
+        if !self.is_scan_whole || self.failures() > 0 {
             Outcome::Incomplete
-        } else if self.steps.iter().any(|step| !step.left.is_empty()) {
+        } else if self.left() > 0 {
             Outcome::Found
         } else {
             Outcome::Clean

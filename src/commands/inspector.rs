@@ -17,7 +17,7 @@ use super::fleet::{ArgoReader, NoComparison};
 use super::histories;
 use super::scan::Selection;
 use super::{Error, listed};
-use crate::argo::{AppName, ArgoFacts, Installation, Source};
+use crate::argo::{AppName, ArgoFacts, Installation, Listed, Source};
 use crate::baselines::{Baselines, Config, Sources, Survey};
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Discovery, ListedPolicies, SchemaCache, Written};
@@ -25,9 +25,13 @@ use crate::history::{History, object_hash};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
 use crate::judge::author::{Manager, status_writers};
-use crate::judge::{self, Drift, Facts, Inputs, Inspection, Subject, Unreadable, Writers};
+use crate::judge::unmanaged::{Cause, Unmanaged};
+use crate::judge::{
+    self, Disposition, Drift, Facts, Inputs, Inspection, PastEdit, Subject, Unreadable, Unsure,
+    Writers,
+};
 use crate::object::{KindSchema, ObjectRef, Schema, Shape};
-use crate::policy::{Mode, Settings};
+use crate::policy::{Mode, ResourceKind, Settings};
 use crate::render;
 use crate::sealing;
 
@@ -236,11 +240,7 @@ impl Inspector {
 
     /// `object`, of which the metadata is enough, if Argo CD manages it.
     pub(super) fn subject(&self, object: Json<'_>, kind: &ApiKind) -> Option<Subject> {
-        let reference = ObjectRef {
-            api_version: kind.api_version.clone(),
-            kind: kind.name.clone(),
-            ..ObjectRef::of(object)
-        };
+        let reference = kind.object_of(object);
         let listing = |it: &_| self.baselines.listing(it);
         Subject::of(object, reference.clone(), &self.installation, listing)
             .or_else(|| Subject::with_lost_mark(object, reference, &self.installation, listing))
@@ -250,6 +250,43 @@ impl Inspector {
         let labels = self.rules.labels(&subject.policy_namespace).known();
         let policy = subject.policy(object, &self.rules.policies, labels, self.now);
         policy.strictest().mode == Mode::Disabled
+    }
+
+    pub(super) fn installation(&self) -> &Installation {
+        &self.installation
+    }
+
+    /// What the history has of the create of `object`, which has no mark.
+    pub(super) fn creation(&self, object: Json<'_>, name: &ObjectRef) -> Option<PastEdit> {
+        let mut history = self.histories.get(&object_hash(name))?.clone();
+        let uid = object.str_at(&["metadata", "uid"])?;
+        sealing::open(&mut history, &uid);
+        history.creation(&uid)
+    }
+
+    /// See [`Unmanaged::apply_policy`]. It also notes what could not be read and might excuse `found`.
+    pub(super) fn apply_policy(
+        &self,
+        found: &mut Unmanaged,
+        object: Json<'_>,
+    ) -> Option<Disposition> {
+        let name = found.object.clone();
+        let creation = if found.paths.is_empty() { self.creation(object, &name) } else { None };
+        let listed = self.baselines.listing(&name);
+        found.unsure.extend(
+            (listed == Listed::NobodyToAsk && found.cause == Cause::Created)
+                .then_some(Unsure::UnreadApplications),
+        );
+        let subject = Subject::unmanaged(object, name, listed);
+        let labels = self.rules.labels(&subject.policy_namespace);
+        let unread = self.rules.forbidden.iter();
+        let unread = unread.filter(|it| {
+            **it != ResourceKind::ClusterDriftException || subject.object.namespace.is_empty()
+        });
+        found.unsure.extend(unread.copied().map(Unsure::UnreadPolicies));
+        found.unsure.extend(labels.is_unavailable().then_some(Unsure::UnreadNamespace));
+        let policy = subject.policy(object, &self.rules.policies, labels.known(), self.now);
+        found.apply_policy(&policy, creation.as_ref())
     }
 
     pub(super) fn kind_of(&self, object: &ObjectRef) -> Result<&ApiKind, NotJudged> {

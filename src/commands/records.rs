@@ -53,6 +53,8 @@ pub struct Finding {
     pub routine: bool,
     #[serde(default)]
     pub advisory: bool,
+    #[serde(default)]
+    pub unmanaged: bool,
 }
 
 /// Lines that look like records and are none, as when a log was cut or two writers met.

@@ -6,6 +6,7 @@ mod fleet_walk;
 mod programs;
 mod report;
 mod scope;
+mod unmanaged;
 mod walk;
 
 use std::cmp::Reverse;
@@ -20,6 +21,7 @@ use crate::app_scan::Unknown;
 pub use crate::app_scan::{Found, shown};
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
+use crate::judge::unmanaged::{Relations, Unmanaged};
 use crate::judge::{Disposition, Inspection};
 use crate::kinds::Severity;
 use crate::object::{Lookup, ObjectRef, Shape};
@@ -30,6 +32,7 @@ pub use fleet_walk::FleetScan;
 pub use programs::Program;
 pub use report::Reports;
 pub use scope::{Scope, Selection};
+pub use unmanaged::{Installed, Uncounted};
 pub use walk::ClusterScan;
 
 /// The result for one cluster, sorted by severity, Application and object.
@@ -51,6 +54,11 @@ pub struct Scan {
     pub pending: Vec<Drifted<Finding>>,
     /// Edits that Argo CD shows. Only `adopt` looks at them.
     pub visible: Vec<Drifted<Finding>>,
+    /// What a rebuild from Git would lack, grouped by command.
+    pub unmanaged: Vec<Unmanaged>,
+    pub uncounted: Uncounted,
+    /// `None` unless unmanaged objects were searched for.
+    pub relations: Option<Relations>,
     pub applications: Vec<ApplicationCoverage>,
     /// The Applications that deploy to other clusters.
     pub elsewhere: Vec<Elsewhere>,

@@ -17,11 +17,12 @@ use crate::judge::Verdict;
 const BUCKETS: [f64; 12] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1.0, 3.0, 10.0];
 
-/// Which of the two routes was called.
+/// Which route was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Webhook {
     Validate,
     Mutate,
+    Unmanaged,
 }
 
 /// How a call was answered.
@@ -56,6 +57,7 @@ pub struct Metrics {
     registry: Mutex<Registry>,
     validate: Route,
     mutate: Route,
+    unmanaged: Route,
     decisions: Family<DecisionLabels, Counter>,
     certificate_expiry: Gauge,
     /// Requests whose namespace could be neither found in the cache nor looked up.
@@ -108,6 +110,7 @@ impl Default for Metrics {
         let mut counter = |name, help| add(registry, name, help, Counter::default());
         Self {
             validate: route("validate"),
+            unmanaged: route("unmanaged"),
             mutate: route("mutate"),
             unknown_namespace: counter(
                 "unknown_namespace_requests",
@@ -159,6 +162,7 @@ impl Metrics {
         let route = match webhook {
             Webhook::Validate => &self.validate,
             Webhook::Mutate => &self.mutate,
+            Webhook::Unmanaged => &self.unmanaged,
         };
         match outcome {
             Outcome::Allowed => route.allowed.inc(),

@@ -11,12 +11,14 @@ use super::Refusal;
 use super::excepted::note_edits;
 use super::scope::RulesStatus;
 use crate::admission::DenialAdvice;
-use crate::argo::{Fact, Installation, service_account};
+use crate::argo::{Fact, Installation, Listed, service_account};
 use crate::baselines::{Baselines, Follower};
 use crate::cluster::{Account, ApiError, Caches, Written, api};
 use crate::json::{Document, Json};
 use crate::judge::author::{self, PodLookup, Requester};
-use crate::judge::{self, Author, Decision, Facts, Inputs, Operation, Request, Subject, Writers};
+use crate::judge::{
+    self, Author, Decision, Facts, Inputs, Judgement, Operation, Request, Subject, Writers,
+};
 use crate::object::{Labels, ObjectRef, Path, Schema};
 use crate::policy::Controllers;
 use crate::record::{Metrics, Recorder, Webhook};
@@ -58,7 +60,7 @@ enum Step {
 }
 
 impl AdmissionReply {
-    fn pass(request: &Request<'_>) -> Self {
+    pub fn pass(request: &Request<'_>) -> Self {
         Self {
             allowed: true,
             body: crate::admission::respond(request, None, None, DenialAdvice::default()),
@@ -72,7 +74,7 @@ impl AdmissionReply {
 
 impl Admission {
     /// Until then, a verdict could lack a policy, a schema or an ignore rule.
-    fn is_loaded(&self) -> bool {
+    pub(super) fn is_loaded(&self) -> bool {
         self.caches.are_loaded() && !self.follower.is_starting()
     }
 
@@ -119,6 +121,14 @@ impl Admission {
         let listing = |object: &_| self.baselines.listing(object);
         let subject = judge::subject(request, parent, &installation, listing);
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
+            // The first sync of an object that was made by hand ends that in the history.
+            if is_sync
+                && webhook == Webhook::Validate
+                && let Some(old) = request.old_object
+            {
+                let subject = Subject::unmanaged(old, request.reference(), Listed::No);
+                self.recorder.remember(request, &subject, Judgement::default(), &requester, now);
+            }
             return Ok(AdmissionReply::pass(request));
         };
         if !self.is_loaded() {
@@ -250,7 +260,7 @@ impl Admission {
             .with_writers(Writers { pod: looked_up.pod, past, ..Writers::default() });
         let inputs = Inputs::new(subject, stored, facts);
         let (mut judgement, patch) = match webhook {
-            Webhook::Validate => (judge::judgement(request, &inputs), None),
+            Webhook::Validate | Webhook::Unmanaged => (judge::judgement(request, &inputs), None),
             Webhook::Mutate => rewrite::mutate(request, &inputs)
                 .map_or_else(Default::default, |it| (it.verdict.into(), Some(it.patch))),
         };

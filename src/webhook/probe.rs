@@ -110,7 +110,7 @@ impl Report {
 
 fn prefix(webhook: Webhook) -> String {
     match webhook {
-        Webhook::Validate => format!("{NAME} reached /validate: "),
+        Webhook::Validate | Webhook::Unmanaged => format!("{NAME} reached /validate: "),
         Webhook::Mutate => format!("{NAME} reached /mutate: "),
     }
 }

@@ -51,6 +51,7 @@ pub fn webhook(admission: &Arc<Admission>, replica_health: &Arc<ReplicaHealth>) 
     };
     Router::new()
         .route("/validate", route(Webhook::Validate))
+        .route("/unmanaged", route(Webhook::Unmanaged))
         .route("/mutate", route(Webhook::Mutate))
 }
 
@@ -126,6 +127,9 @@ impl Route {
     async fn judge(&self, body: &[u8], deadline: Instant) -> Result<AdmissionReply, Refusal> {
         let review = Review::parse(body)?;
         let request = review.request()?;
+        if self.webhook == Webhook::Unmanaged {
+            return Box::pin(self.admission.answer_unmanaged(&request, deadline)).await;
+        }
         if probe::is_probe(&request) {
             let warning = self.replica_health.report(&request.namespace).to_warning(self.webhook);
             return Ok(AdmissionReply::warning(&request, &warning));

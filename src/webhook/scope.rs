@@ -21,7 +21,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-pub use self::plan::{CREATES, EXPOSED, MUTATE, VALIDATE};
+pub use self::plan::{CREATES, EXPOSED, MUTATE, UNMANAGED, VALIDATE};
 use self::plan::{Coverage, rules_patch};
 use self::rules::Resources;
 use super::configurations::{Configuration, Configurations};

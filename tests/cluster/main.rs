@@ -33,3 +33,4 @@ mod serve;
 mod soak;
 mod sources;
 mod stand_in;
+mod unmanaged;

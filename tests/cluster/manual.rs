@@ -67,7 +67,7 @@ impl Stage {
     }
 
     fn clear(&self) {
-        let kinds = "deployments,configmaps,driftexceptions,drifthistories,clusterdriftpolicies";
+        let kinds = "deployments,configmaps,secrets,services,driftexceptions,drifthistories,clusterdriftpolicies";
         self.cluster.kubectl(&["-n", SHOP, "delete", kinds, "--all"]).success();
         self.cluster.kubectl(&["label", "namespace", SHOP, "driftlock.dev/mode-"]).success();
         self.app.sync(&self.git);
@@ -172,7 +172,10 @@ fn token_operator(cluster: &Cluster) -> Client {
     let (home, name) = ("operators", "token-operator");
     cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": home}})).success();
     let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["patch"]}]);
+    // The pages' scans should not list its role.
     cluster.grant(&format!("system:serviceaccount:{home}:{name}"), SHOP, &rules);
+    let by_platform = "addonmanager.kubernetes.io/mode=Reconcile";
+    cluster.kubectl(&["-n", SHOP, "label", "roles,rolebindings", "--all", by_platform]).success();
     cluster.pod(home, name, "example.com/token-operator:1").with_user_agent(name)
 }
 
@@ -217,7 +220,7 @@ fn the_commands_in_the_docs_print_what_the_docs_show() {
         }
         pages += 1;
         stage.clear();
-        let guard = Guard::start(&stage.cluster, &[]);
+        let guard = Guard::start(&stage.cluster, &["--unmanaged=record"]);
         guard.register_with(None, &[]);
         let replayed = stage.replay(&guard, &page);
         let [shown, printed] = [&page, &replayed].map(|it| timeless(it));

@@ -41,7 +41,7 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
     cluster.install_crd(&report_crd("Report", "Namespaced"));
     cluster.install_crd(&report_crd("ClusterReport", "Cluster"));
     cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "driftlock"}})).success();
-    let mut chart = crate::support::helm_template(&["scan.enabled=true"]);
+    let mut chart = crate::support::helm_template(&["scan.enabled=true", "unmanaged=ignore"]);
     chart.retain(|object| {
         object["metadata"]["name"].as_str().unwrap().starts_with("driftlock-scan")
     });
@@ -98,6 +98,17 @@ fn the_cron_job_keeps_bounded_reports_for_as_long_as_there_is_drift(cluster: &Cl
     assert!(results.as_array().unwrap().contains(&gap), "{results}");
     cluster.driftlock(&["scan", "-A", "--report"]).success();
     assert_eq!(cluster.get(cluster_path).status, 404);
+
+    let by_hand =
+        ["-n", &app.namespace, "create", "configmap", "flags", "--from-literal=a=hunter2"];
+    cluster.kubectl(&by_hand).success();
+    cluster.driftlock(&["scan", "-n", &app.namespace, "--report", "--unmanaged=record"]).exits(1);
+    let result = cluster.get(&path).success()["results"][0].take();
+    assert_eq!(
+        (&result["policy"], &result["resources"][0]["name"]),
+        (&json!("unmanaged"), &json!("flags"))
+    );
+    assert!(!result.to_string().contains("hunter2"));
 }
 
 fn a_cluster_that_is_away_gets_one_sentence(cluster: &Cluster) {

@@ -40,6 +40,8 @@ pub fn driftlock(args: &[&str]) -> Command {
     command
         .args(args)
         .env("PATH", env::join_paths(tool_folders()).unwrap())
+        // Tests make their accounts, roles and policies by hand. Those about that pass the flag.
+        .env("DRIFTLOCK_UNMANAGED", "ignore")
         .env("KUBECONFIG", "/nonexistent")
         .env("ARGOCD_CONFIG_DIR", "/nonexistent")
         .env_remove("KUBERNETES_SERVICE_HOST")

@@ -63,6 +63,7 @@ namespace: {{ (first .).Release.Namespace }}
 - --default-mode={{ .Values.defaultMode }}
 - --leftovers={{ .Values.leftovers }}
 - --controllers={{ .Values.controllers | default "trust" }}
+- --unmanaged={{ .Values.unmanaged | default "record" }}
 - --max-exception={{ .Values.maxException }}
 {{- range .Values.catalog.enable }}
 - --catalog-enable={{ . }}

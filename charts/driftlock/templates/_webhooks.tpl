@@ -33,6 +33,16 @@ clientConfig:
   caBundle: {{ . | quote }}
   {{- end }}
 matchConditions:
+  {{- if eq (last .) "unmanaged" }}
+  - name: may-be-unmanaged
+    expression: >-
+      !(request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io', 'coordination.k8s.io', 'events.k8s.io']) &&
+      !(request.resource.group == '' && request.resource.resource in ['bindings', 'events']) &&
+      [oldObject, object].exists(o, o != null && o.?metadata.?ownerReferences.orValue([]).size() == 0 &&
+        !o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').endsWith(
+          '/' + request.kind.kind + ':' + o.?metadata.?namespace.orValue('') + '/' + o.?metadata.?name.orValue(''))) &&
+      !request.userInfo.username.matches('^system:(apiserver$|node:|kube-|cloud-controller-manager$|serviceaccount:kube-system:.*(binder|cleaner|collector|controller|controller-manager|provider|publisher|scheduler|signer)$)')
+  {{- else }}
   {{- /* One condition, since the API server evaluates all of them, and each has a cost of its own. */}}
   - name: may-be-drift
     expression: >-
@@ -51,11 +61,13 @@ matchConditions:
         object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
         object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
   {{- end }}
-  {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet.
+  {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet,
+  and a new object with another's mark is a copy. A dead guard must not hold up a copy, nor a new CRD.
   Argo CD's field manager shows an object that it tracks by label, whatever the label. The API server
   may have merged that manager into ancient-changes. */}}
       (request.?subResource.orValue('') == 'scale' ||
-      (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions') ||
+      (request.resource.group == 'apiextensions.k8s.io' && request.resource.resource == 'customresourcedefinitions'
+      {{- if eq (last .) "validate" }} && request.operation != 'CREATE'{{ end }}) ||
       {{- if eq (last .) "validate" }}
       (request.resource.group == 'driftlock.dev' && request.operation == 'CREATE' &&
         request.resource.resource in ['driftexceptions', 'clusterdriftexceptions']) ||
@@ -64,10 +76,24 @@ matchConditions:
       {{- if eq $root.Values.argocd.trackingMethod "label" }}
         o.?metadata.?labels[?{{ toJson (default "app.kubernetes.io/instance" $root.Values.argocd.trackingLabel) }}].hasValue() ||
       {{- end }}
-        o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') ||
+        (o.?metadata.?annotations[?'argocd.argoproj.io/tracking-id'].orValue('').contains('/' + request.kind.kind + ':') &&
+          (request.operation != 'CREATE' || o.metadata.annotations['argocd.argoproj.io/tracking-id'].endsWith(
+            o.metadata.?namespace.orValue('') + '/' + o.metadata.?name.orValue('')))) ||
         o.?metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') in ['argocd-controller', 'ancient-changes'] ||
           (entry.?manager.orValue('') == 'argocd-application-controller' && request.kind.kind != 'Application')))))
+  {{- end }}
   {{- with $webhook.matchConditions }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end -}}
+
+{{- define "driftlock.namespaceSelector" -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ append .Values.webhook.excludedNamespaces .Release.Namespace | uniq | toJson }}
+    {{- with .Values.webhook.namespaceExpressions }}
+    {{- toYaml . | nindent 8 }}
+    {{- end }}
 {{- end -}}

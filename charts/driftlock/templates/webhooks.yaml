@@ -8,14 +8,7 @@ metadata:
 webhooks:
   - {{ include "driftlock.webhook" (list . "validate" "validate") | indent 4 | trim }}
     failurePolicy: {{ .Values.webhook.failurePolicy }}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ append .Values.webhook.excludedNamespaces .Release.Namespace | uniq | toJson }}
-        {{- with .Values.webhook.namespaceExpressions }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+    {{- include "driftlock.namespaceSelector" . | nindent 4 }}
     rules:
       - operations: [CREATE, UPDATE, DELETE]
         apiGroups: ["*"]
@@ -45,6 +38,22 @@ webhooks:
         resources: [{{ replace " " ", " $resources }}]
         scope: "*"
       {{- end }}
+  {{- /* It fails open in any case, since it sees creates that are none of Argo CD's business. */}}
+  - {{ include "driftlock.webhook" (list . "unmanaged" "unmanaged") | indent 4 | trim }}
+    failurePolicy: Ignore
+    {{- include "driftlock.namespaceSelector" . | nindent 4 }}
+    {{- /* The API server tries this before the match condition, which would cost each Pod of a workload. */}}
+    objectSelector:
+      matchExpressions:
+        {{- range list "pod-template-hash" "controller-revision-hash" "batch.kubernetes.io/controller-uid" "rollouts-pod-template-hash" }}
+        - {key: {{ . }}, operator: DoesNotExist}
+        {{- end }}
+    rules:
+      - operations: [CREATE, DELETE]
+        apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        scope: "*"
 {{- if .Values.webhook.mutating }}
 ---
 {{- /* The guard adds the rules and the namespaceSelector, for the namespaces that need a rewrite. */}}

@@ -54,7 +54,10 @@ pub fn message(
     // Whoever reads this is not the account that sent it, so an exception for themselves would not help.
     let is_by_ui = request.managers().iter().any(|it| it == UI_MANAGER);
     let is_by_account = is_by_ui || service_account(&request.user).is_some();
-    let command = allow_command(subject, is_by_account.then_some(&request.user), advice);
+    let mut command = allow_command(subject, is_by_account.then_some(&request.user), advice);
+    if is_unmanaged(verdict) {
+        command = command.replacen("allow", "allow --create", 1);
+    }
     lines.push(format!("Make the change in Git, or take a time-limited exception: {command}"));
     if is_by_ui {
         lines.push(who_can_allow(subject));
@@ -93,6 +96,9 @@ fn is_rollback(request: &Request<'_>, verdict: &Verdict) -> bool {
 /// One line each, for an edit that passes.
 pub fn warnings(request: &Request<'_>, subject: &Subject, verdict: &Verdict) -> Vec<String> {
     let advice = match (verdict.decision, &verdict.exception) {
+        (Decision::Warned, _) if is_unmanaged(verdict) && subject.has_application() => {
+            "Sync the application to put the mark back.".to_owned()
+        }
         (Decision::Warned, _) => "Make the change in Git.".to_owned(),
         (Decision::Exposed, _) => {
             "The next sync or self-heal removes it. To keep it, make the change in Git.".to_owned()
@@ -111,7 +117,21 @@ pub fn warnings(request: &Request<'_>, subject: &Subject, verdict: &Verdict) -> 
     lines.iter().map(|line| shortened(line, MAX_WARNING_BYTES).into_owned()).collect()
 }
 
+fn is_unmanaged(verdict: &Verdict) -> bool {
+    verdict.findings.iter().any(|it| it.unmanaged)
+}
+
 fn heading(subject: &Subject, verdict: &Verdict) -> String {
+    if is_unmanaged(verdict) {
+        let (object, application) = (&subject.object, &subject.application);
+        return if subject.has_application() {
+            format!("{object} belongs to the application {application}, and lacks Argo CD's mark.")
+        } else {
+            format!(
+                "{object} is not in Git, so Argo CD would not show it and a rebuild would lack it."
+            )
+        };
+    }
     let findings = verdict.decisive_findings();
     let is_visible = |finding: &Finding| finding.visibility == Visibility::Visible;
     let complaint = if verdict.decision == Decision::Exposed {
@@ -134,7 +154,7 @@ fn heading(subject: &Subject, verdict: &Verdict) -> String {
 fn paths(verdict: &Verdict, most: usize) -> impl Iterator<Item = String> {
     let findings = verdict.decisive_findings();
     let rest = findings.len().checked_sub(most).filter(|rest| *rest > 0);
-    let lines = findings.iter().take(most).map(|finding| {
+    let lines = findings.iter().filter(|it| !it.unmanaged).take(most).map(|finding| {
         let mut line = format!(
             "  {} {}",
             finding.change.symbol(),

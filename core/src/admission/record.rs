@@ -72,7 +72,8 @@ pub struct Record<'a> {
     attempt: Attempt<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     author: Option<Author>,
-    application: &'a AppName,
+    /// Null for an unmanaged object.
+    application: Option<&'a AppName>,
     object: &'a ObjectRef,
     baseline: &'a Provenance,
     findings: &'a [Finding],
@@ -101,7 +102,7 @@ impl<'a> Record<'a> {
             policy: verdict.policy.as_deref(),
             attempt: Attempt::new(request),
             author: verdict.author,
-            application: &subject.application,
+            application: subject.has_application().then_some(&subject.application),
             object: &subject.object,
             baseline: &verdict.baseline,
             findings,

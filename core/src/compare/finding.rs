@@ -78,6 +78,9 @@ pub struct Finding {
     /// It may restore what Git declares, or lie under an ignore rule that cannot be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub advisory: bool,
+    /// It is the create of an object without a mark.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unmanaged: bool,
 }
 
 impl Finding {
@@ -89,6 +92,7 @@ impl Finding {
             severity: change.least_severity().unwrap_or_default(),
             routine: false,
             advisory: false,
+            unmanaged: false,
         }
     }
 

@@ -43,7 +43,7 @@ pub struct Entry {
     /// Only where there are no checksums.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manager_times: Option<ManagerTimes>,
-    /// `None` for an exception.
+    /// `None` for an exception, and for an unmanaged object.
     pub application: Option<AppName>,
     pub object: ObjectRef,
     pub resource: String,
@@ -204,6 +204,11 @@ impl Entry {
 
     /// Whether it is hidden drift by `now`, as a scan would count it.
     pub fn is_drift(&self, now: Timestamp) -> bool {
+        self.is_counted(now) && !self.finding.unmanaged
+    }
+
+    /// The same, or an unmanaged object.
+    pub fn is_counted(&self, now: Timestamp) -> bool {
         let is_held = match self.decision {
             Decision::Recorded | Decision::Warned => true,
             Decision::Excepted => self.exception.as_ref().is_none_or(|it| it.expires_at <= now),
@@ -328,6 +333,8 @@ impl Entry {
         match &self.exception {
             Some(grant) if self.is_grant() => Some(live_if(is_same && now < grant.expires_at)),
             _ if self.finding.change == Change::Deleted => Some(live_if(uid.is_none())),
+            _ if self.finding.unmanaged && is_managed => Some(EditState::InGit),
+            _ if self.finding.unmanaged => Some(live_if(is_same)),
             // A restored object has a new uid, so only its content tells.
             _ if is_same || is_managed => None,
             _ => Some(EditState::Gone),

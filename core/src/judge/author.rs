@@ -1,10 +1,12 @@
 //! Who wrote something. The guard, the scan, `fix`, `adopt` and the history all ask here.
 //!
 //! [`of_request`] answers for a write, by its user, its Pod and its field manager. [`Authors`]
-//! answers for the fields of a live object, by its managedFields and the history.
+//! answers for the fields of a live object, by its managedFields and the history, and [`of_object`]
+//! for who made it.
 
 mod account;
 mod field;
+mod maker;
 mod manager;
 mod reason;
 mod request;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use account::is_interface;
 pub use field::{Authors, FieldAuthor};
+pub use maker::{Installer, InstallerTool, Maker, installer, is_by_hand, of_object};
 pub use manager::{FIX_MANAGER, Manager, status_writers};
 pub use reason::{PodLookup, Reason};
 pub use request::{Requester, of_request};

@@ -80,6 +80,20 @@ impl Subject {
         }
     }
 
+    /// An object without a mark. Its Application is the one that lists it, or else has no name.
+    pub fn unmanaged(object: Json<'_>, reference: ObjectRef, listed: Listed) -> Self {
+        let (application, destination) = match listed {
+            Listed::By(application, destination) => (application, destination),
+            Listed::No | Listed::NobodyToAsk => (AppName::new(""), String::new()),
+        };
+        let mark = Mark { application, destination, label: None, is_compared: false };
+        Self::new(object, reference, mark)
+    }
+
+    pub fn has_application(&self) -> bool {
+        !self.application.as_str().is_empty()
+    }
+
     /// What of `policies` applies to `object`. `labels` are those of its policy namespace, where
     /// they are known. A Namespace brings its own.
     pub fn policy<'p>(

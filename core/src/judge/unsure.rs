@@ -16,6 +16,8 @@ pub enum Unsure {
     LooksDeclared,
     UnreadGit,
     UnreadApplication,
+    /// Of an object without a mark.
+    UnreadApplications,
     UnreadSettings,
     UnreadNamespace,
     UnreadPolicies(ResourceKind),
@@ -33,6 +35,8 @@ pub enum Unsure {
     AddedByOther(String),
     /// This other writer has had it, before somebody removed it or made the object anew.
     OnceWrittenBy(String),
+    /// A person made the object, and this program writes its content too.
+    AlsoWrittenBy(String),
     /// It is one of several parts of an atomic list or map, all of which its last writer owns.
     SharedValue,
     UnknownOrigin,
@@ -71,6 +75,7 @@ impl fmt::Display for Unsure {
             Self::UnreadGit => "its baseline could not be fetched, and Git may declare it: try again when the source answers",
             Self::UnreadApplication => "its Application could not be read, and may have ignoreDifferences for it: \
                 get the right to list Applications, or pass --argocd-namespace or --argocd-url",
+            Self::UnreadApplications => "no Applications could be read, and one may declare it: get the right to list them, or pass --argocd-url",
             Self::UnreadSettings => "argocd-cm could not be read, and may have ignoreDifferences for it: \
                 get the right to read it, or pass --argocd-namespace or --argocd-url",
             Self::UnreadNamespace => "its Namespace could not be read, whose labels may select a policy that allows it: get the right to read it",
@@ -98,6 +103,9 @@ impl fmt::Display for Unsure {
             Self::OnceWrittenBy(writer) => {
                 let name = printable(writer);
                 return write!(f, "{name} has written here before, and may depend on it: look at it before you remove it");
+            }
+            Self::AlsoWrittenBy(writer) => {
+                return write!(f, "{} writes it too, and may depend on it: look at it before you remove it", printable(writer));
             }
             Self::SharedValue => "Kubernetes gives this whole list or map to its last writer, so a program may have added this part: look at it before you remove it",
             Self::UnknownOrigin => "its origin is unknown: look at it before you remove it",

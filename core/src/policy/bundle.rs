@@ -43,6 +43,7 @@ impl Bundle {
                     && earlier.scope >= policy.scope
                     && earlier.leftovers >= policy.leftovers
                     && earlier.controllers >= policy.controllers
+                    && earlier.unmanaged >= policy.unmanaged
             };
             if !decisive.iter().any(outdoes) {
                 decisive.push(Arc::clone(policy));

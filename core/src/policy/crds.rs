@@ -34,6 +34,7 @@ fn columns(kind: ResourceKind) -> Value {
             column("Scope", ".spec.scope"),
             column("Leftovers", ".spec.leftovers"),
             wide("Controllers", ".spec.controllers"),
+            wide("Unmanaged", ".spec.unmanaged"),
             column("Ready", &status),
             column("Status", &reason),
             age,

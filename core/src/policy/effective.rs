@@ -6,7 +6,7 @@ use super::resource::{Exception, Policy};
 use super::rule::{Rule, Unproven};
 use super::rules::Rules;
 use super::selector::Object;
-use super::{Catalog, Controllers, Grant, Leftovers, Mode, Scope, Who};
+use super::{Catalog, Controllers, Grant, Leftovers, Mode, Scope, UnmanagedAction, Who};
 use crate::object::{ObjectRef, Segment};
 
 /// Keeps an exception far below the API server's limit on an object.
@@ -19,6 +19,7 @@ pub struct Strictness<'a> {
     pub scope: Scope,
     pub leftovers: Leftovers,
     pub controllers: Controllers,
+    pub unmanaged: UnmanagedAction,
     /// The policy behind it, as `ClusterDriftPolicy/prod`; none if a label or the flags alone are.
     pub policy: Option<&'a str>,
 }
@@ -35,6 +36,7 @@ impl<'a> Strictness<'a> {
             scope: self.scope.max(policy.scope.unwrap_or(self.scope)),
             leftovers: self.leftovers.max(policy.leftovers.unwrap_or(self.leftovers)),
             controllers: self.controllers.max(policy.controllers.unwrap_or(self.controllers)),
+            unmanaged: self.unmanaged.max(policy.unmanaged.unwrap_or(self.unmanaged)),
             policy: self.policy,
         };
         // The policy that set the mode is the one to name; any other, only for want of it.

@@ -99,6 +99,16 @@ words! {
     }
 }
 
+words! {
+    /// What happens when a person creates an object that no Application manages.
+    UnmanagedAction {
+        Ignore = "ignore",
+        #[default]
+        Record = "record",
+        Judge = "judge"
+    }
+}
+
 impl Mode {
     /// The mode that a namespace's labels ask for. Resolution counts an unknown word as unset.
     pub fn of_namespace(labels: &BTreeMap<String, String>) -> Result<Option<Self>, UnknownWord> {

@@ -184,11 +184,13 @@ impl Policies {
         let mode = valid().filter_map(|policy| policy.mode).chain(label).max();
         let leftovers = valid().filter_map(|policy| policy.leftovers).max();
         let controllers = valid().filter_map(|policy| policy.controllers).max();
+        let unmanaged = valid().filter_map(|policy| policy.unmanaged).max();
         let strictness = Strictness {
             mode: mode.unwrap_or(self.settings.default_mode),
             scope: Scope::default(),
             leftovers: leftovers.unwrap_or(self.settings.leftovers),
             controllers: controllers.unwrap_or(self.settings.controllers),
+            unmanaged: unmanaged.unwrap_or(self.settings.unmanaged),
             policy: valid()
                 .find(|policy| mode.is_some() && policy.mode == mode)
                 .map(|policy| policy.title.as_str()),

@@ -13,7 +13,7 @@ use super::index::Selective;
 use super::rule::Rule;
 use super::selector::{Invalid, Selector};
 use super::spec::{self, AllowRule, DriftExceptionSpec, DriftPolicySpec, NamespaceSelector};
-use super::{Controllers, Leftovers, Mode, Scope};
+use super::{Controllers, Leftovers, Mode, Scope, UnmanagedAction};
 use crate::object::{ObjectRef, Path, Segment};
 
 /// The four kinds of `driftlock.dev`.
@@ -98,6 +98,7 @@ pub(super) struct Policy {
     pub scope: Option<Scope>,
     pub leftovers: Option<Leftovers>,
     pub controllers: Option<Controllers>,
+    pub unmanaged: Option<UnmanagedAction>,
     pub allow: Vec<Rule>,
     /// Set for what remains of a policy that is invalid outside its rules.
     pub only_tightens: bool,
@@ -224,7 +225,7 @@ impl Resource {
         let (policy, invalid) = self.compile_policy(spec.clone()).unwrap_or_else(|invalid| {
             // Dropping the whole policy would let a typing error end enforcement. `leftovers`
             // goes, since it could delete what the lost rules were to protect.
-            let kept = ["namespaceSelector", "match", "mode", "scope", "controllers"];
+            let kept = ["namespaceSelector", "match", "mode", "scope", "controllers", "unmanaged"];
             spec.retain(|key, _| kept.contains(&&**key));
             let remains = self.compile_policy(spec).map(|(policy, _)| policy);
             let policy = Policy {
@@ -267,6 +268,7 @@ impl Resource {
             scope: spec.scope,
             leftovers: spec.leftovers,
             controllers: spec.controllers,
+            unmanaged: spec.unmanaged,
             only_tightens: false,
         };
         Ok((policy, first_invalid))

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use super::{Catalog, Controllers, Leftovers, Mode};
+use super::{Catalog, Controllers, Leftovers, Mode, UnmanagedAction};
 use crate::argo::Installation;
 
 /// The values that hold where no resource has an opinion, and the limits on resources.
@@ -14,6 +14,8 @@ pub struct Settings {
     pub leftovers: Leftovers,
     /// The way with controllers where no cluster policy sets one.
     pub controllers: Controllers,
+    /// The way with unmanaged objects where no cluster policy sets one.
+    pub unmanaged: UnmanagedAction,
     /// An exception that expires later than this after its creation grants nothing.
     pub max_exception: SignedDuration,
     /// The allow rules for well-known controllers.
@@ -26,6 +28,7 @@ impl Default for Settings {
             default_mode: Mode::default(),
             leftovers: Leftovers::default(),
             controllers: Controllers::default(),
+            unmanaged: UnmanagedAction::default(),
             max_exception: SignedDuration::from_hours(24),
             catalog: Catalog::default(),
         }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{Controllers, Leftovers, Mode, Scope};
+use super::{Controllers, Leftovers, Mode, Scope, UnmanagedAction};
 
 /// The API group of the four resources.
 pub const GROUP: &str = "driftlock.dev";
@@ -75,6 +75,10 @@ pub struct DriftPolicySpec {
     /// Trust: the edits of a controller pass in every mode, and a scan does not count its fields.
     /// Judge: it is treated like any other writer. If omitted, the policy has no opinion.
     pub controllers: Option<Controllers>,
+    /// What happens when a person creates an object that no Application manages. Ignore: nothing,
+    /// and a scan does not count it. Record: it is recorded, with a warning from mode Warn up.
+    /// Judge: mode Enforce also denies it. If omitted, the policy has no opinion.
+    pub unmanaged: Option<UnmanagedAction>,
     /// Edits that are no drift. Within a rule every given list must match; of users and groups,
     /// either will do.
     pub allow: Option<Vec<AllowRule>>,

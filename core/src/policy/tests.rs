@@ -123,6 +123,7 @@ fn the_strictest_of_label_and_cluster_policies_holds_else_the_flag() {
     ]);
     let expected = Strictness {
         controllers: Controllers::Trust,
+        unmanaged: UnmanagedAction::Record,
         mode: Mode::Expose,
         scope: Scope::All,
         leftovers: Leftovers::Remove,

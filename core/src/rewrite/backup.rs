@@ -10,6 +10,7 @@ mod tests;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::saved_manifest;
 use crate::json::{Json, yaml};
 use crate::object::{
     Ancestors, Fields, Items, ListKind, ObjectRef, Path, PathSet, Segment, Shape,
@@ -17,7 +18,9 @@ use crate::object::{
 };
 
 /// Raised when a reader of the earlier format would misread the file. Unknown keys are ignored.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+/// A backup without deleted objects is still written in this version, which 0.2.0 reads.
+const FIRST_VERSION: u64 = 1;
 
 /// Kept by the API server, Argo CD or the guard, and so not for a person to put back.
 const BOOKKEEPING: [&[&str]; 7] = [
@@ -33,8 +36,32 @@ const BOOKKEEPING: [&[&str]; 7] = [
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backup {
-    backup_version: u64,
+    #[serde(rename = "backupVersion")]
+    version: u64,
     pub objects: Vec<Saved>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deleted: Vec<Deleted>,
+}
+
+/// An object that a fix deleted.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deleted {
+    pub object: ObjectRef,
+    /// That of its namespace, or of kube-system. It keeps the backup from reaching another cluster.
+    pub namespace_uid: Option<String>,
+    pub manifest: Value,
+}
+
+impl Deleted {
+    /// Whether `live` has its content. Controllers annotate an object as soon as it exists.
+    pub fn is_back_as(&self, live: Json<'_>) -> bool {
+        let content = |mut manifest: Value| {
+            manifest.as_object_mut().map(|it| it.remove("metadata"));
+            manifest
+        };
+        content(saved_manifest(live, &self.object)) == content(self.manifest.clone())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,13 +70,18 @@ pub enum BackupError {
     Syntax(#[from] yaml::Error),
     #[error("it is not a backup that `driftlock fix` wrote")]
     Foreign,
-    #[error("it has version {0}, and this driftlock reads version {VERSION}")]
+    #[error("it has version {0}, and this driftlock reads up to version {VERSION}")]
     Version(u64),
 }
 
 impl Backup {
     pub fn new(objects: Vec<Saved>) -> Self {
-        Self { backup_version: VERSION, objects }
+        Self { version: FIRST_VERSION, objects, deleted: Vec::new() }
+    }
+
+    pub fn with_deleted(self, deleted: Vec<Deleted>) -> Self {
+        let version = if deleted.is_empty() { FIRST_VERSION } else { VERSION };
+        Self { version, deleted, ..self }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Self, BackupError> {
@@ -57,7 +89,9 @@ impl Backup {
             .map_err(|_| BackupError::Foreign)?;
         match document.get("backupVersion").and_then(Value::as_u64) {
             // serde's own message may quote a value.
-            Some(VERSION) => serde_json::from_value(document).map_err(|_| BackupError::Foreign),
+            Some(FIRST_VERSION | VERSION) => {
+                serde_json::from_value(document).map_err(|_| BackupError::Foreign)
+            }
             Some(other) => Err(BackupError::Version(other)),
             None => Err(BackupError::Foreign),
         }
@@ -97,6 +131,8 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
 pub enum Conflict {
     #[error("this is another object of the same name")]
     Namesake,
+    #[error("the backup is of another cluster, or of an earlier namespace of this name")]
+    OtherCluster,
     #[error("{0} has been changed since the fix")]
     Changed(Path),
 }

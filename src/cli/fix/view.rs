@@ -6,22 +6,38 @@ use serde::Serialize;
 
 use crate::cli::output::drift::provenance;
 use crate::cli::output::listing::{Listing, Section};
+use crate::cli::scan::unmanaged;
 use crate::commands::Gap;
-use crate::commands::fix::{Action, Failure, Plan, Repair};
+use crate::commands::fix::{Action, Failure, Plan, Repair, WholePlan};
 use crate::commands::scan::{Found, Scan};
 use crate::compare::Change;
 use crate::json::text::counted;
+use crate::judge::unmanaged::Unmanaged;
 use crate::object::{ObjectRef, Path};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report<'a> {
     objects: Vec<Entry<'a>>,
+    unmanaged: Vec<WholeEntry<'a>>,
     pub backup: Option<String>,
     not_scanned: &'a [Gap],
     warnings: &'a [String],
     #[serde(skip)]
     positions: HashMap<&'a ObjectRef, usize>,
+    #[serde(skip)]
+    whole_positions: HashMap<&'a ObjectRef, usize>,
+}
+
+#[derive(Serialize)]
+struct WholeEntry<'a> {
+    object: &'a ObjectRef,
+    result: Progress,
+    error: Option<String>,
+    /// Why it is left alone.
+    reason: Option<&'a str>,
+    /// As a scan has it. A restore has none.
+    finding: Option<&'a Unmanaged>,
 }
 
 #[derive(Serialize)]
@@ -71,8 +87,19 @@ impl<'a> Report<'a> {
                 left: step.left.iter().map(|(found, reason)| LeftAlone { found, reason }).collect(),
             }
         });
+        let unmanaged = plan.whole.iter().map(|step| {
+            let (result, error, reason) = match &step.plan {
+                WholePlan::Write(_) => (Progress::Planned, None, None),
+                WholePlan::Leave(reason) => (Progress::Unchanged, None, Some(reason.as_str())),
+                WholePlan::Fail(cause) => (Progress::Failed, Some(cause.to_string()), None),
+            };
+            WholeEntry { object: &step.object, result, error, reason, finding: step.found }
+        });
+        let whole_writes = plan.whole.iter().zip(0..).filter(|(it, _)| it.write().is_some());
         Self {
             objects: objects.collect(),
+            unmanaged: unmanaged.collect(),
+            whole_positions: whole_writes.map(|(it, position)| (&it.object, position)).collect(),
             backup: None,
             not_scanned: &scan.not_scanned,
             warnings: &scan.warnings,
@@ -81,9 +108,16 @@ impl<'a> Report<'a> {
     }
 
     pub fn note(&mut self, object: &ObjectRef, written: &Result<(), Failure>) {
-        if let Some(entry) = self.positions.get(object).and_then(|it| self.objects.get_mut(*it)) {
-            entry.result = if written.is_ok() { Progress::Done } else { Progress::Failed };
-            entry.error = written.as_ref().err().map(Failure::to_string);
+        let result = if written.is_ok() { Progress::Done } else { Progress::Failed };
+        let error = written.as_ref().err().map(Failure::to_string);
+        if let Some(entry) =
+            self.whole_positions.get(object).and_then(|it| self.unmanaged.get_mut(*it))
+        {
+            (entry.result, entry.error) = (result, error);
+        } else if let Some(entry) =
+            self.positions.get(object).and_then(|it| self.objects.get_mut(*it))
+        {
+            (entry.result, entry.error) = (result, error);
         }
     }
 }
@@ -124,8 +158,23 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
             );
         }
     }
+    let mut deleted = Section::new("To delete");
+    for step in &plan.whole {
+        match (&step.plan, step.found) {
+            (WholePlan::Write(_), Some(found)) => {
+                let remark =
+                    format!("{}, {}", found.severity.as_str(), unmanaged::provenance(found));
+                deleted.line('-', 0, &step.object, &remark);
+            }
+            (WholePlan::Write(_), None) => planned.line('+', 0, &step.object, ""),
+            (WholePlan::Leave(reason), _) => left.line(' ', 0, &step.object, reason),
+            (WholePlan::Fail(cause), _) => {
+                failed.line('!', 0, format!("{}: {cause}", step.object), "");
+            }
+        }
+    }
     let mut listing = Listing::new(summary(plan, verb));
-    for section in [planned, left, failed] {
+    for section in [planned, deleted, left, failed] {
         listing.add(section);
     }
     listing
@@ -133,13 +182,15 @@ pub fn listing(plan: &Plan<'_>, action: &Action) -> Listing {
 
 fn summary(plan: &Plan<'_>, verb: &str) -> String {
     let restarts = plan.repairs().filter(|repair| repair.restarts_pods()).count();
-    let failures = plan.steps.iter().filter(|it| matches!(it.dry_run, Some(Err(_)))).count();
-    let left = plan.steps.iter().map(|step| step.left.len()).sum();
-    let first = match plan.repairs().count() {
+    let deletions =
+        plan.whole.iter().filter(|it| it.found.is_some() && it.write().is_some()).count();
+    let (failures, left) = (plan.failures(), plan.left());
+    let first = match plan.writes() {
         0 => format!("Nothing to {verb}."),
         count => format!("{} to {verb}.", counted(count, "object")),
     };
     let rest = [
+        (deletions, format!(" This deletes {}.", counted(deletions, "object"))),
         (restarts, format!(" This restarts the Pods of {}.", counted(restarts, "workload"))),
         (failures, format!(" {} cannot be changed.", counted(failures, "object"))),
         (left, format!(" {} left alone.", counted(left, "finding"))),

@@ -7,6 +7,7 @@ use maud::html;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::wrap::{terminal_width, wrapped};
 use super::{BOLD, DIM, Format, GREEN, RED, YELLOW};
 use crate::compare::Change;
 use crate::json::text::{printable, shortened};
@@ -105,7 +106,7 @@ impl Listing {
     }
 
     pub fn terminal(&self) -> String {
-        let mut out = String::new();
+        let (mut out, width) = (String::new(), terminal_width());
         if !self.heading.is_empty() {
             let _ = writeln!(out, "{DIM}{}{DIM:#}\n", self.heading);
         }
@@ -126,7 +127,22 @@ impl Listing {
                     "  ".repeat(line.depth),
                     line.text
                 );
-                let _ = writeln!(out, "{DIM}{}{DIM:#}", line.remark);
+                let indent = 2 + 2 * line.depth;
+                let length =
+                    indent + symbol.len() + line.text.chars().count() + line.remark.chars().count();
+                match width {
+                    Some(width) if length > width && !line.remark.is_empty() => {
+                        for part in
+                            wrapped(line.remark.trim_start(), width.saturating_sub(indent + 2))
+                        {
+                            let _ = write!(out, "\n{:indent$}  {DIM}{part}{DIM:#}", "");
+                        }
+                        out.push('\n');
+                    }
+                    _ => {
+                        let _ = writeln!(out, "{DIM}{}{DIM:#}", line.remark);
+                    }
+                }
             }
             out.push('\n');
         }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::clusters::{self, ClusterRow, SharedEdits};
+use super::unmanaged::{NO_APPLICATION, also_needed, missing_sentence, what_happened, who_needs};
 use super::view::Scans;
 use crate::cli::log::view as log;
 use crate::cli::output::drift::gap_lines;
@@ -17,6 +18,7 @@ use crate::commands::log::Row;
 use crate::commands::scan::{ApplicationCoverage, Drifted, Found};
 use crate::history::State;
 use crate::json::text::{counted, printable, shortened};
+use crate::judge::unmanaged::Unmanaged;
 use crate::judge::whole_second;
 use crate::kinds::Severity;
 
@@ -134,6 +136,11 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
 pub fn page(scans: &Scans, now: Timestamp) -> String {
     let mut facets = Facets::new();
     let (findings, history) = (findings(scans, &mut facets, now), history(scans, &mut facets, now));
+    let unmanaged = unmanaged(scans, &mut facets, now);
+    let uncounted = scans.0.iter().flat_map(|(_, scan)| {
+        scan.uncounted.missing.iter().map(missing_sentence).chain(also_needed(scan))
+    });
+    let uncounted = Vec::from_iter(uncounted);
     let mut applications = scans.applications();
     if scans.is_fleet() {
         applications.retain(|(_, it)| it.findings > 0);
@@ -183,11 +190,23 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
                     h2 { "Applications" @if scans.is_fleet() { " with findings" } }
                     (table(&["Application", "Objects", "High", "Medium", "Low", "Oldest edit"], &applications))
                 }
-                @if !findings.is_empty() || !history.is_empty() { (facets.form()) }
+                @if !findings.is_empty() || !unmanaged.is_empty() || !history.is_empty() { (facets.form()) }
                 section #findings {
                     h2 { "Findings" }
                     @if findings.is_empty() { p { "There are none." } }
                     @else { (table(&["Severity", "Object and field", "Application", "Author", "Age", "State"], &findings)) }
+                }
+                @if !unmanaged.is_empty() {
+                    section #unmanaged {
+                        h2 { "Not in Git" }
+                        (table(&["Severity", "Object", "Application", "Author", "Age", "State"], &unmanaged))
+                    }
+                }
+                @if !uncounted.is_empty() {
+                    section #rebuild {
+                        h2 { "A rebuild also needs" }
+                        ul { @for line in &uncounted { li { (text(line)) } } }
+                    }
                 }
                 @if logs().next().is_some() {
                     section #history {
@@ -205,7 +224,7 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
 
 fn caveats(scans: &Scans) -> Markup {
     let gaps = scans.0.iter().flat_map(|(context, scan)| {
-        let lines = gap_lines(scan.not_scanned.iter());
+        let lines = gap_lines(scan.not_scanned.iter().chain(&scan.uncounted.not_searched));
         lines.map(move |line| format!("Not scanned{context}: {line}"))
     });
     let unknown = clusters::unknown(&scans.0).into_iter();
@@ -324,6 +343,34 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
         }
     };
     all.into_iter().map(row).chain((more > 0).then(|| more_row(more))).collect()
+}
+
+fn unmanaged(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
+    let all = scans.0.iter().flat_map(|(context, scan)| {
+        let application = format!("{NO_APPLICATION}{context}");
+        scan.unmanaged.iter().map(move |it| (application.clone(), it))
+    });
+    let row = |(application, found): (String, &Unmanaged)| {
+        let user = found.user.as_deref().unwrap_or("unknown");
+        html! {
+            tr class=(facets.classes(&application, found.severity, user)) {
+                td { (badge(found.severity)) }
+                td.edit {
+                    b { (found.object) }
+                    @for path in &found.paths { (code(&format!("~ {path}"))) }
+                    @if !found.needed_by.is_empty() { small { (who_needs(&found.needed_by)) " it." } }
+                }
+                td data-label="Application" { (text(&application)) }
+                td data-label="Author" {
+                    (text(user))
+                    @if let Some(manager) = &found.manager { small { "with " (text(manager)) } }
+                }
+                td data-label="Age" { (age(found.time, now)) }
+                td data-label="State" { span.state.live { "live" } small { (what_happened(found)) } }
+            }
+        }
+    };
+    all.map(row).collect()
 }
 
 /// The newest first.

@@ -9,9 +9,11 @@ use serde_json::json;
 
 use super::clusters::{self, SharedEdits};
 use super::place::Place;
+use super::unmanaged::{self, add_uncounted, add_unmanaged};
 use crate::cli::output::aligned;
 use crate::cli::output::drift::{add_gaps, add_warnings, own_doubt, provenance};
 use crate::cli::output::listing::{Listing, Section};
+use crate::commands::by_command::{by_command, is_bulk};
 use crate::commands::scan::{ApplicationCoverage, Drifted, Elsewhere, Found, Program, Scan};
 use crate::commands::{Outcome, listed};
 use crate::json::text::{counted, printable, shell_word};
@@ -41,8 +43,15 @@ struct InContext<'a, T> {
 
 impl Serialize for Scans {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut all = serializer.serialize_struct("Scans", 11)?;
+        let mut all = serializer.serialize_struct("Scans", 18)?;
         all.serialize_field("objects", &self.all(|scan| &scan.objects))?;
+        all.serialize_field("unmanaged", &self.all(|scan| &scan.unmanaged))?;
+        all.serialize_field("unmanagedExcepted", &self.all(|scan| &scan.uncounted.excepted))?;
+        all.serialize_field("unknownMakers", &self.all(|scan| &scan.uncounted.unknown_makers))?;
+        all.serialize_field("installed", &self.all(|scan| &scan.uncounted.installed))?;
+        all.serialize_field("bootstrap", &self.all(|scan| &scan.uncounted.bootstrap))?;
+        all.serialize_field("missing", &self.all(|scan| &scan.uncounted.missing))?;
+        all.serialize_field("notSearched", &self.all(|scan| &scan.uncounted.not_searched))?;
         all.serialize_field("excepted", &self.all(|scan| &scan.excepted))?;
         all.serialize_field("exposed", &self.all(|scan| &scan.exposed))?;
         all.serialize_field("controllers", &self.all(|scan| &scan.controllers))?;
@@ -102,14 +111,13 @@ impl Scans {
     }
 
     pub fn outcome(&self, fail_on: Severity) -> Outcome {
+        let fails = |scan: &Scan| {
+            scan.objects.iter().any(|it| it.worst() >= Some(fail_on))
+                || scan.unmanaged.iter().any(|it| it.severity >= fail_on)
+        };
         if self.sum(|scan| scan.not_scanned.len()) > 0 {
             Outcome::Incomplete
-        } else if self
-            .0
-            .iter()
-            .flat_map(|(_, scan)| &scan.objects)
-            .any(|it| it.worst() >= Some(fail_on))
-        {
+        } else if self.0.iter().any(|(_, scan)| fails(scan)) {
             Outcome::Found
         } else if self.0.iter().flat_map(|it| &it.1.undecided).any(|it| it.worst() >= Some(fail_on))
         {
@@ -120,9 +128,11 @@ impl Scans {
     }
 
     /// Each with its name and context, the worst first.
-    pub fn applications(&self) -> Vec<(String, &ApplicationCoverage)> {
+    pub fn applications(&self) -> Vec<(String, ApplicationCoverage)> {
         let named = self.0.iter().flat_map(|(context, scan)| {
-            scan.applications.iter().map(move |it| (format!("{}{context}", it.name), it))
+            (scan.applications.iter().cloned())
+                .chain(unmanaged::coverage(&scan.unmanaged))
+                .map(move |it| (format!("{}{context}", it.name), it))
         });
         let mut all = Vec::from_iter(named);
         all.sort_by_key(|(_, it)| it.rank());
@@ -156,7 +166,7 @@ impl Scans {
             most = MAX_ROWS_OF_FLEET;
         }
         let heading = ["NAME", "OBJECTS", "HIGH", "MEDIUM", "LOW", "OLDEST EDIT"].map(String::from);
-        let row = |(name, it): &(String, &ApplicationCoverage)| {
+        let row = |(name, it): &(String, ApplicationCoverage)| {
             let [high, medium, low] = Severity::ALL.map(|severity| {
                 if it.is_unread() { "?".to_owned() } else { it.with(severity).to_string() }
             });
@@ -195,8 +205,10 @@ impl Scans {
             for program in Program::all(&scan.objects, Found::program) {
                 add_program(&mut listing, &program, &place);
             }
+            add_unmanaged(&mut listing, &scan.unmanaged, &place);
             add_undecided(&mut listing, &scan.undecided, &place);
             add_controllers(&mut listing, &scan.controllers, &place);
+            add_uncounted(&mut listing, scan, &place);
             add_gaps(&mut listing, &scan.not_scanned, &place);
         }
         let mut unknown = Section::new("Not known through Argo CD");
@@ -220,15 +232,18 @@ impl Scans {
                 "{findings} in {drifted} of {}, hidden from Argo CD.",
                 counted(scanned, "object")
             )
-        } else if scanned + gaps + disabled == 0 {
+        } else if scanned + gaps + disabled + self.sum(|scan| scan.unmanaged.len()) == 0 {
             let is_through_argocd = self.0.iter().any(|(place, _)| place.cluster.is_some());
             let advice = if is_through_argocd { "" } else { " Try -A." };
             format!("No object here is managed by Argo CD.{advice}")
+        } else if scanned + gaps + disabled == 0 {
+            String::new()
         } else if gaps > 0 {
             format!("No hidden drift in the {} that could be scanned.", counted(scanned, "object"))
         } else {
             format!("No hidden drift in {}.", counted(scanned, "object"))
         };
+        summary.push_str(&self.unmanaged_summary());
         let besides = [
             (self.sum(|scan| findings(&scan.excepted)), "edit", "under an exception"),
             (self.sum(|scan| findings(&scan.exposed)), "edit", "handed to Argo CD"),
@@ -251,7 +266,26 @@ impl Scans {
         if gaps > 0 {
             summary.push_str(" The scan is incomplete.");
         }
-        summary
+        summary.trim_start().to_owned()
+    }
+
+    /// It starts with a space, unless there is nothing to say.
+    fn unmanaged_summary(&self) -> String {
+        let is_searched = self.0.iter().any(|(_, scan)| scan.relations.is_some());
+        let mut summary = match self.sum(|scan| scan.unmanaged.len()) {
+            0 if !is_searched || self.sum(|scan| scan.scanned) == 0 => return String::new(),
+            0 => " No unmanaged objects".to_owned(),
+            count => format!(" {} that Git would not rebuild", counted(count, "object")),
+        };
+        let left_out = self.sum(|scan| scan.uncounted.not_searched.len());
+        if left_out > 0 {
+            let _ = write!(
+                summary,
+                ", apart from {} that could not be listed",
+                counted(left_out, "kind")
+            );
+        }
+        summary + "."
     }
 }
 
@@ -272,11 +306,24 @@ fn add_application(
     let Some(first) = entries.first() else { return };
     let section = listing
         .section("Application", format!("{}{place} ({})", first.application, first.baseline));
-    for entry in &entries {
+    let all = entries
+        .iter()
+        .flat_map(|entry| entry.findings.iter().filter(is_by_hand).map(|it| (**entry, it)));
+    let commands = by_command(all, |(_, Found { drift, .. })| {
+        ((drift.user.as_deref(), drift.manager.as_deref()), drift.time)
+    });
+    let mut summed_up = HashSet::new();
+    for command in commands.iter().filter(|it| is_bulk(it.iter().map(|(entry, _)| &entry.object))) {
+        add_command(section, command);
+        summed_up.extend(command.iter().map(|(_, found)| std::ptr::from_ref(*found)));
+    }
+    let is_listed =
+        |found: &&Found| is_by_hand(found) && !summed_up.contains(&std::ptr::from_ref(*found));
+    for entry in entries.iter().filter(|it| it.findings.iter().any(|it| is_listed(&it))) {
         let own_baseline = (entry.baseline != first.baseline).then(|| entry.baseline.to_string());
         section.line(' ', 0, &entry.object, &own_baseline.unwrap_or_default());
         let mut unsure = BTreeSet::new();
-        for found in entry.findings.iter().filter(is_by_hand) {
+        for found in entry.findings.iter().filter(is_listed) {
             add_finding(section, found);
             unsure.extend(own_doubt(found));
         }
@@ -284,6 +331,29 @@ fn add_application(
             section.line('?', 1, format!("Unsure, because {reason}."), "");
         }
     }
+}
+
+/// One line for each object, and one for each severe finding.
+fn add_command(section: &mut Section, command: &[(&Drifted, &Found)]) {
+    let mut by_object = BTreeMap::<_, Vec<&Found>>::new();
+    for (entry, found) in command {
+        by_object.entry(&entry.object).or_default().push(found);
+    }
+    let Some((_, worst)) = command.iter().max_by_key(|(_, it)| it.drift.finding.severity) else {
+        return;
+    };
+    let (findings, objects) =
+        (counted(command.len(), "finding"), counted(by_object.len(), "object"));
+    section.line(' ', 0, format!("One command: {findings} in {objects}"), &provenance(worst));
+    for (object, all) in by_object {
+        section.text(1, format!("{object}: {}", counted(all.len(), "finding")));
+        for finding in
+            all.iter().map(|it| &it.drift.finding).filter(|it| it.severity == Severity::High)
+        {
+            section.line(finding.change.symbol(), 2, &finding.path, Severity::High.as_str());
+        }
+    }
+    section.text(1, "Name an object to see each of its findings.");
 }
 
 fn add_finding(section: &mut Section, found: &Found) {

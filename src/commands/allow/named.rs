@@ -21,6 +21,8 @@ pub struct NamedTargets<'a> {
     /// The one that `-n` names, or else the context's.
     pub namespace: &'a str,
     pub is_namespace_named: bool,
+    /// The objects are yet to be created, so there is nothing to look up.
+    pub are_new: bool,
 }
 
 impl NamedTargets<'_> {
@@ -48,8 +50,10 @@ impl NamedTargets<'_> {
                 );
             }
         }
-        for scope in &scopes {
-            self_heal.check(client, scope, installation).await?;
+        if !self.are_new {
+            for scope in &scopes {
+                self_heal.check(client, scope, installation).await?;
+            }
         }
         Ok(scopes)
     }

@@ -1,5 +1,7 @@
 //! Which findings `fix` takes.
 
+use std::fmt::Display;
+
 use crate::commands::scan::{Found, Scan};
 use crate::commands::{Outcome, PathFilter};
 use crate::judge::Unsure;
@@ -37,6 +39,10 @@ impl Choice {
             });
         }
         scan.objects.retain(|entry| !entry.findings.is_empty());
+        if !self.managers.is_empty() {
+            scan.unmanaged
+                .retain(|it| it.manager.as_ref().is_some_and(|it| self.managers.contains(it)));
+        }
         outcome
     }
 
@@ -51,10 +57,14 @@ impl Choice {
             reason => self.include_unknown && !reason.is_final(),
         };
         let reason = found.drift.unsure.iter().find(|reason| !is_overruled(reason))?;
-        Some(if reason.is_final() {
+        Some(Self::explain(reason, reason.is_final()))
+    }
+
+    pub(super) fn explain(reason: &impl Display, is_final: bool) -> String {
+        if is_final {
             reason.to_string()
         } else {
             format!("{reason}; --include-unknown takes it anyway")
-        })
+        }
     }
 }

@@ -20,7 +20,7 @@ use crate::object::{ObjectRef, Path, starts_with_fields};
 use crate::rewrite::{self, Conflict, Saved};
 
 /// A controller that writes `status` makes a write conflict without changing anything of ours.
-const ATTEMPTS: usize = 5;
+pub(super) const ATTEMPTS: usize = 5;
 
 /// A finding, with the reasons to be unsure of it that the user has overruled.
 pub type Planned = (Finding, BTreeSet<Unsure>);

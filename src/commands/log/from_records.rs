@@ -65,6 +65,7 @@ fn finding(object: &ObjectRef, found: &records::Finding) -> Option<Finding> {
     Some(Finding {
         severity: found.severity.as_deref().and_then(word).unwrap_or_else(by_path),
         advisory: found.advisory,
+        unmanaged: found.unmanaged,
         ..Finding::new(path.clone(), change, word(&found.visibility)?)
     })
 }

@@ -20,7 +20,7 @@ use crate::object::{ObjectRef, group_of};
 const MAX_NAMED: usize = 5;
 
 /// One entry of `applications`.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationCoverage {
     pub name: AppName,
@@ -156,14 +156,14 @@ impl Scan {
         self.applications = covered.into_iter().map(row).collect();
     }
 
-    /// Drops the gaps in kinds and APIs that no Application has an object of. That is known only if
+    /// Takes out the gaps in kinds and APIs that no Application has an object of. That is known only if
     /// every Application that was met could be read, and lists its objects.
-    pub(super) fn drop_idle_gaps(
+    pub(super) fn take_idle_gaps(
         &mut self,
         selection: &Selection,
         inventories: &[Arc<Inventory>],
         visited: &Visited,
-    ) {
+    ) -> Vec<Gap> {
         let here: Vec<_> = inventories
             .iter()
             .filter(|it| it.is_here || visited.judged.contains_key(&it.name))
@@ -174,7 +174,7 @@ impl Scan {
             || !selection.scope.targets.is_empty()
             || !visited.judged.keys().all(|name| known.contains(name))
         {
-            return;
+            return Vec::new();
         }
         let wanted = here
             .iter()
@@ -182,13 +182,14 @@ impl Scan {
             .flat_map(|it| &it.resources);
         let kinds: HashSet<_> =
             wanted.filter(|it| selection.reaches(it)).map(|it| (&*it.group, &*it.kind)).collect();
-        self.not_scanned.retain(|gap| match &gap.extent {
+        let is_wanted = |gap: &Gap| match &gap.extent {
             Extent::Kind { api_version, kind } => kinds.contains(&(group_of(api_version), kind)),
             Extent::Api { api_version } => {
                 kinds.iter().any(|(group, _)| *group == group_of(api_version))
             }
             _ => true,
-        });
+        };
+        self.not_scanned.extract_if(.., |gap| !is_wanted(gap)).collect()
     }
 }
 

@@ -15,6 +15,7 @@ use crate::cluster::{ApiKind, Discovery, Pages};
 use crate::commands::{Extent, Gap};
 use crate::json::Json;
 use crate::json::text::shortened;
+use crate::judge::unmanaged::{Cause, Unmanaged};
 use crate::kinds::Severity;
 use crate::object::ObjectRef;
 
@@ -72,8 +73,16 @@ impl<'a> Reports<'a> {
         for entry in drifted {
             results.entry(entry.object.namespace.clone()).or_default().extend(failures(entry));
         }
+        for found in &scan.unmanaged {
+            let object = &found.object;
+            // Those of a namespace's own scan must not replace the cluster's Report.
+            let home = if object.namespace.is_empty() { namespace } else { &object.namespace };
+            results.entry(home.to_owned()).or_default().push(unmanaged(found));
+        }
         // What could not be read this time is not known to be clean: its earlier results stay.
-        let judged: HashSet<_> = drifted.iter().map(|entry| &entry.object).collect();
+        let judged: HashSet<_> = (drifted.iter().map(|entry| &entry.object))
+            .chain(scan.unmanaged.iter().map(|found| &found.object))
+            .collect();
         let is_open = |result: &Value| {
             let application = result.pointer("/properties/application").and_then(Value::as_str);
             let object =
@@ -198,6 +207,42 @@ fn failures(entry: &Drifted) -> impl Iterator<Item = Value> {
         }
         result
     })
+}
+
+fn unmanaged(found: &Unmanaged) -> Value {
+    let object = &found.object;
+    let message = match found.cause {
+        Cause::Created => "It was made by hand, and is not in Git",
+        Cause::Recreated => "It was made again without Argo CD's mark",
+        Cause::LeftBehind => "Its Application has been deleted",
+        Cause::Scaled => "It was scaled by hand, and Git omits its replicas",
+        Cause::Edited => "It was edited by hand, and Git does not declare it",
+    };
+    let joined = |texts: Vec<String>| shortened(&texts.join(", "), MAX_TEXT_BYTES).into_owned();
+    let application = found.application.as_ref().map_or("", |it| it.as_str());
+    let mut result = json!({
+        "policy": "unmanaged",
+        "rule": found.cause,
+        "category": "Configuration drift",
+        "result": "fail",
+        "severity": found.severity,
+        "message": message,
+        "resources": [{
+            "apiVersion": object.api_version, "kind": object.kind, "namespace": object.namespace,
+            "name": object.name,
+        }],
+        "properties": {
+            "application": shortened(application, MAX_TEXT_BYTES),
+            "path": joined(found.paths.iter().map(ToString::to_string).collect()),
+            "neededBy": joined(found.needed_by.iter().map(ToString::to_string).collect()),
+            "manager": found.manager.as_deref().unwrap_or_default(),
+            "user": found.user.as_deref().unwrap_or_default(),
+        },
+    });
+    if let Some(time) = found.time {
+        result["timestamp"] = json!({"seconds": time.as_second(), "nanos": 0});
+    }
+    result
 }
 
 fn error(gap: &Gap) -> Value {

@@ -19,6 +19,10 @@ pub struct Scope {
     pub excluded: Vec<String>,
     /// Empty for every Application.
     pub applications: Vec<AppName>,
+    /// Empty for everybody.
+    pub users: Vec<String>,
+    /// Whether unmanaged objects are searched for too.
+    pub with_unmanaged: bool,
 }
 
 /// A [`Scope`] in the kinds of one cluster.
@@ -49,10 +53,19 @@ impl Scope {
                 unavailable.push(Gap::new(extent, "its API server does not answer"));
             }
         }
-        parts.retain(|Part { kind, .. }| {
-            !is_excluded(kind.group()) && !self.excluded.iter().any(|word| kind.is_called(word))
-        });
+        parts.retain(|part| !self.excludes(&part.kind));
         Ok(Selection { scope: self, parts, unavailable })
+    }
+
+    pub fn excludes(&self, kind: &ApiKind) -> bool {
+        let names_it =
+            |word: &String| (word == kind.group() && !word.is_empty()) || kind.is_called(word);
+        self.excluded.iter().any(names_it)
+    }
+
+    /// `user` is `None` where the history does not tell.
+    pub fn has_user(&self, user: Option<&str>) -> bool {
+        self.users.is_empty() || self.users.iter().any(|it| Some(it.as_str()) == user)
     }
 
     /// A misspelt exclusion would have `fix` change what it was to spare.
@@ -100,6 +113,13 @@ impl Selection {
             && (self.scope.namespace.is_empty()
                 || ["", &self.scope.namespace].contains(&&*object.namespace))
             && application.map_or(self.scope.applications.is_empty(), |it| self.scope.includes(it))
+    }
+
+    /// Whether the user has asked for `object` by its name.
+    pub fn names(&self, object: &ObjectRef) -> bool {
+        self.parts.iter().any(|Part { kind, name }| {
+            object.is(kind.group(), &kind.name) && name.as_ref() == Some(&object.name)
+        })
     }
 
     /// The one namespace whose policies and Applications matter, or the empty one for all: a

@@ -6,6 +6,7 @@ use indicatif::ProgressBar;
 
 use super::coverage::Visited;
 use super::scope::Part;
+use super::unmanaged::UnmanagedSearch;
 use super::{Scan, Selection};
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Pages};
@@ -27,18 +28,21 @@ pub struct ClusterScan<'a> {
 }
 
 /// What one kind gave.
-#[derive(Default)]
-struct KindResult {
+struct KindResult<'s> {
     scan: Scan,
     visited: Visited,
+    /// All kinds share it.
+    search: Option<&'s UnmanagedSearch<'s>>,
 }
 
 impl ClusterScan<'_> {
     pub async fn run(&self) -> Result<Scan, Error> {
         let Selection { scope, parts, unavailable } = self.selection;
         self.progress.inc_length(parts.len() as u64);
-        let mut results =
-            stream::iter(parts).map(|part| self.part(part)).buffer_unordered(KINDS_AT_ONCE);
+        let search =
+            scope.with_unmanaged.then(|| UnmanagedSearch::new(self.inspector, self.selection));
+        let results = stream::iter(parts).map(|part| self.part(part, search.as_ref()));
+        let mut results = results.buffer_unordered(KINDS_AT_ONCE);
         let (mut scan, mut visited, mut forbidden) = (Scan::default(), Visited::default(), 0);
         while let Some((part, result, outcome)) = results.next().await {
             match outcome {
@@ -58,12 +62,16 @@ impl ClusterScan<'_> {
             visited.absorb(result.visited);
             self.progress.inc(1);
         }
+        drop(results);
         if scope.targets.is_empty() && forbidden > 0 && forbidden == parts.len() {
             return Err(Error::NoRights(scope.namespace.clone()));
         }
         let inventories = self.inspector.survey.inventories();
         scan.not_scanned.extend_from_slice(unavailable);
-        scan.drop_idle_gaps(self.selection, &inventories, &visited);
+        let idle_gaps = scan.take_idle_gaps(self.selection, &inventories, &visited);
+        if let Some(search) = &search {
+            search.recreated().iter().for_each(|it| visited.add(it));
+        }
         scan.cover(self.selection, &inventories, &visited);
         let absent = scope.applications.iter().find(|name| !visited.judged.contains_key(name));
         if let Some(name) = absent
@@ -82,15 +90,26 @@ impl ClusterScan<'_> {
                 shortfall.map(|reason| Gap::new(Extent::Application { application }, reason)),
             );
         }
+        if let Some(search) = search {
+            Box::pin(search.finish(&mut scan, idle_gaps)).await;
+        }
         if !scan.objects.is_empty() {
             scan.warnings = self.inspector.caveats();
+        }
+        if !scope.users.is_empty() {
+            scan.warnings.push("--user leaves out whatever the history has no user for".to_owned());
         }
         scan.sort();
         Ok(scan)
     }
 
-    async fn part<'p>(&self, part: &'p Part) -> (&'p Part, KindResult, Result<(), ApiError>) {
-        let (mut result, kind) = (KindResult::default(), &part.kind);
+    async fn part<'p>(
+        &self,
+        part: &'p Part,
+        search: Option<&'p UnmanagedSearch<'p>>,
+    ) -> (&'p Part, KindResult<'p>, Result<(), ApiError>) {
+        let mut result = KindResult { scan: Scan::default(), visited: Visited::default(), search };
+        let kind = &part.kind;
         let Some(name) = &part.name else {
             let outcome = self.list(kind, &mut result).await;
             return (part, result, outcome);
@@ -106,16 +125,20 @@ impl ClusterScan<'_> {
         &self,
         object: &ObjectRef,
         kind: &ApiKind,
-        result: &mut KindResult,
+        result: &mut KindResult<'_>,
     ) -> Result<(), NotJudged> {
         let document = self.inspector.read(object).await?;
-        let subject = self.inspector.subject(document.root(), kind).ok_or(NotJudged::Unmanaged)?;
-        self.examine(document.root(), subject, result).await
+        match (self.inspector.subject(document.root(), kind), result.search) {
+            (Some(subject), _) => self.examine(document.root(), subject, result).await,
+            (None, Some(search)) if search.add_unmarked(document.root(), kind).await? => Ok(()),
+            (None, _) => Err(NotJudged::Unmanaged),
+        }
     }
 
-    async fn list(&self, kind: &ApiKind, result: &mut KindResult) -> Result<(), ApiError> {
+    async fn list(&self, kind: &ApiKind, result: &mut KindResult<'_>) -> Result<(), ApiError> {
         let scope = &self.selection.scope;
-        let only_metadata = kind.quirks().is_made_by_controllers;
+        let only_metadata = kind.quirks().is_made_by_controllers
+            || result.search.is_some_and(|it| it.needs_only_metadata(kind));
         let accept = if only_metadata { api::METADATA_LIST } else { api::JSON };
         let query = [("labelSelector", scope.labels.as_str())];
         let mut pages =
@@ -123,14 +146,12 @@ impl ClusterScan<'_> {
         while let Some(page) = pages.next().await? {
             self.progress.set_message(kind.plural.clone());
             for item in page.items() {
-                let Some(subject) = self.inspector.subject(item, kind) else {
-                    continue;
-                };
-                let object = subject.object.clone();
-                let outcome = if only_metadata {
-                    self.one(&object, kind, result).await
-                } else {
-                    self.examine(item, subject, result).await
+                let object = kind.object_of(item);
+                let outcome = match (self.inspector.subject(item, kind), result.search) {
+                    (Some(_), _) if only_metadata => self.one(&object, kind, result).await,
+                    (Some(subject), _) => self.examine(item, subject, result).await,
+                    (None, Some(search)) => search.add_unmarked(item, kind).await.map(drop),
+                    (None, None) => continue,
                 };
                 match outcome {
                     // It has been deleted or released since the list began.
@@ -141,6 +162,9 @@ impl ClusterScan<'_> {
                 }
             }
         }
+        if let Some(search) = result.search {
+            search.note_listed(kind);
+        }
         Ok(())
     }
 
@@ -148,9 +172,15 @@ impl ClusterScan<'_> {
         &self,
         item: Json<'_>,
         subject: Subject,
-        result: &mut KindResult,
+        result: &mut KindResult<'_>,
     ) -> Result<(), NotJudged> {
-        if !self.selection.scope.includes(&subject.application) {
+        if let Some(search) = result.search
+            && search.add_marked(item, &subject).await
+        {
+            return Ok(());
+        }
+        let scope = &self.selection.scope;
+        if !scope.includes(&subject.application) {
             return Ok(());
         }
         result.visited.judged.entry(subject.application.clone()).or_default();
@@ -159,7 +189,11 @@ impl ClusterScan<'_> {
             result.scan.disabled += 1;
             return Ok(());
         }
-        let (live, inspection) = self.inspector.admit(item, subject).await?;
+        let (live, mut inspection) = self.inspector.admit(item, subject).await?;
+        inspection.drift.retain(|it| scope.has_user(it.user.as_deref()));
+        if let Some(search) = result.search {
+            search.add_scaling(&live);
+        }
         result.visited.add(&live.subject.object);
         *result.visited.judged.entry(live.subject.application.clone()).or_default() += 1;
         result.scan.add(&live, live.shape()?, inspection, self.with_values);

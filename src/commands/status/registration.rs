@@ -9,7 +9,7 @@ use crate::argo::Installation;
 use crate::cluster::api;
 use crate::object::Labels;
 use crate::record::Webhook;
-use crate::webhook::scope::{CREATES, EXPOSED, MUTATE, VALIDATE};
+use crate::webhook::scope::{CREATES, EXPOSED, MUTATE, UNMANAGED, VALIDATE};
 use crate::webhook::tls::last_expiry;
 use crate::webhook::{Configuration, Registered};
 
@@ -71,7 +71,7 @@ async fn read_webhooks(
     checks: &mut Vec<Check>,
 ) -> Option<Vec<Registered>> {
     let (title, name) = match which {
-        Webhook::Validate => ("validating", VALIDATE),
+        Webhook::Validate | Webhook::Unmanaged => ("validating", VALIDATE),
         Webhook::Mutate => ("mutating", MUTATE),
     };
     let plural = format!("{title}webhookconfigurations");
@@ -85,8 +85,9 @@ async fn read_webhooks(
         let configuration: Configuration = serde_json::from_str(item.raw()).unwrap_or_default();
         if let Some(webhook) = configuration.webhook(name) {
             let is_off = |other: &&Registered| other.off_switch().is_some();
-            let mut others =
-                [CREATES, EXPOSED].into_iter().filter_map(|it| configuration.webhook(it));
+            let mut others = [CREATES, EXPOSED, UNMANAGED]
+                .into_iter()
+                .filter_map(|it| configuration.webhook(it));
             let checked = others.find(is_off).unwrap_or(webhook);
             let configuration = item.str_at(&["metadata", "name"]).unwrap_or_default();
             checks.push(check(title, &configuration, checked, now));

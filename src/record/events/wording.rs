@@ -123,6 +123,10 @@ fn about(object: &ObjectRef, uid: &str, now: Timestamp) -> Event {
 }
 
 fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String {
+    if verdict.findings.iter().any(|it| it.unmanaged) {
+        let verb = verb.replace("an edit", "a create");
+        return format!("{verb} by {}: the object lacks Argo CD's mark", word(user));
+    }
     let (application, baseline) = (&subject.application, &verdict.baseline);
     let mut note = format!("{verb} by {} (application {application}, {baseline}):", word(user));
     let findings = verdict.decisive_findings();

@@ -38,6 +38,14 @@ impl Collector for Gauges {
             }
             *live.entry(key).or_default() += 1;
         }
+        let mut unmanaged = BTreeMap::<_, i64>::new();
+        for (namespace, summary) in queue.summaries() {
+            for (severity, excepted_until) in &summary.unmanaged {
+                if excepted_until.is_none_or(|end| end <= now) {
+                    *unmanaged.entry((*severity, namespace.to_owned())).or_default() += 1;
+                }
+            }
+        }
         let waiting = i64::try_from(queue.waiting()).unwrap_or(i64::MAX);
         drop(queue);
         for (name, help, counts) in [
@@ -52,6 +60,15 @@ impl Collector for Gauges {
                     [("application", application.as_str()), ("severity", severity.as_str())];
                 ConstGauge::new(count).encode(family.encode_family(&labels)?)?;
             }
+        }
+        let help = "Objects that people were seen to make, and that are still not in Git.";
+        let mut family =
+            encoder.encode_descriptor("live_unmanaged_objects", help, None, MetricType::Gauge)?;
+        for ((severity, namespace), count) in unmanaged.into_iter().rev().take(MAX_SERIES) {
+            // Prometheus gives the label `namespace` to the guard's own.
+            let labels =
+                [("object_namespace", namespace.as_str()), ("severity", severity.as_str())];
+            ConstGauge::new(count).encode(family.encode_family(&labels)?)?;
         }
         let help = "Entries that this replica has yet to write.";
         ConstGauge::new(waiting).encode(encoder.encode_descriptor(

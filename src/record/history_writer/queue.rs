@@ -65,6 +65,8 @@ pub struct Summary {
     gits_fields: HashMap<u64, Vec<Taken>>,
     revisit_at: Option<Timestamp>,
     pub drift: Vec<Counted>,
+    /// The objects made by hand, each with the end of its exception.
+    pub unmanaged: Vec<(Severity, Option<Timestamp>)>,
 }
 
 impl Summary {
@@ -83,9 +85,13 @@ impl Summary {
             };
             Some(((&it.uid, &it.finding.path), counted))
         });
+        let unmanaged = open().filter(|it| it.finding.unmanaged && it.is_counted(Timestamp::MAX));
+        let unmanaged = unmanaged
+            .map(|it| (it.finding.severity, it.exception.as_ref().map(|it| it.expires_at)));
         let has_plain_keys =
             history.entries.iter().any(|it| Seal::of(&it.object, &it.uid).is_some());
         Self {
+            unmanaged: unmanaged.collect(),
             gits_fields: gits_fields(&history.takeovers),
             open_objects: open().map(|it| object_hash(&it.object)).collect(),
             revisit_at: if is_unsettled || has_plain_keys {

@@ -175,7 +175,7 @@ impl HistoryWriter {
                 author: Some(author),
                 checksums: checksums.cloned(),
                 manager_times,
-                application: Some(subject.application.clone()),
+                application: subject.has_application().then(|| subject.application.clone()),
                 exception: grant.map(|it| Grant { reason: short(&it.reason), ..it.clone() }),
                 ..attempt(request, object.clone(), &subject.uid, finding.clone(), decision, now)
             };

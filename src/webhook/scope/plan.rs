@@ -11,6 +11,8 @@ use crate::policy::Rewrites;
 use crate::webhook::configurations::{Configuration, Registered};
 
 pub const VALIDATE: &str = "validate.driftlock.dev";
+/// For objects without a mark. It validates too, and always fails open.
+pub const UNMANAGED: &str = "unmanaged.driftlock.dev";
 /// For namespaces that need [`Rewrites::All`].
 pub const MUTATE: &str = "mutate.driftlock.dev";
 /// For namespaces that need [`Rewrites::Creates`]. It is apart so that their updates match nothing.

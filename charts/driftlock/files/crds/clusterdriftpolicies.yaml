@@ -29,6 +29,10 @@ spec:
       name: Controllers
       priority: 1
       type: string
+    - jsonPath: .spec.unmanaged
+      name: Unmanaged
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -218,6 +222,13 @@ spec:
                 enum:
                 - Hidden
                 - All
+                type: string
+              unmanaged:
+                description: "What happens when a person creates an object that no Application manages. Ignore: nothing, and a scan does not count it. Record: it is recorded, with a warning from mode Warn up. Judge: mode Enforce also denies it. If omitted, the policy has no opinion."
+                enum:
+                - Ignore
+                - Record
+                - Judge
                 type: string
             type: object
           status:

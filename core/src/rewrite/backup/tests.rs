@@ -70,8 +70,8 @@ fn version_1_stays_readable() {
 fn other_files_are_refused_by_cause() {
     let refusal = |file: &str| Backup::read(file.as_bytes()).err().unwrap().to_string();
     assert_eq!(
-        refusal(r#"{"backupVersion": 2}"#),
-        "it has version 2, and this driftlock reads version 1"
+        refusal(r#"{"backupVersion": 3}"#),
+        "it has version 3, and this driftlock reads up to version 2"
     );
     for foreign in ["", "kind: Secret", r#"{"backupVersion": 1, "objects": "hunter2"}"#] {
         assert_eq!(refusal(foreign), "it is not a backup that `driftlock fix` wrote");
