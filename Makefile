@@ -3,7 +3,7 @@
 .PHONY: image test-image archive dist test-dist test-upgrade
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
-TEST_PROGRAMS := $(PROGRAMS) prometheus
+TEST_PROGRAMS := $(PROGRAMS) prometheus jq
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
 
 # The commit of the last release.
@@ -41,7 +41,7 @@ tools: ## Find etcd, kube-apiserver, kubectl and the rest, or install them into 
 check: ## Run the lints and the tests that need no cluster
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
-	@PATH="$$(scripts/tools.sh git helm kustomize kubectl openssl)" && export PATH && \
+	@PATH="$$(scripts/tools.sh git helm jq kustomize kubectl openssl)" && export PATH && \
 	cargo test --locked --no-fail-fast --lib --test offline
 
 wasm: ## Build the core for WebAssembly, which shows that it does no I/O

@@ -19,7 +19,6 @@ use crate::argo::{ApiSettings, AppName, Application, SettingsError};
 use crate::render::{Error, Plan};
 pub use config::{ArgocdConfig, Content, api_url};
 use connection::HttpClient;
-pub use resources::ClusterEntry;
 
 pub struct Argocd(HttpClient);
 

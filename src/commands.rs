@@ -20,6 +20,7 @@ pub mod review;
 pub mod scan;
 pub mod status;
 pub mod suggest;
+mod sync_options;
 mod targets;
 #[cfg(test)]
 mod tests;

@@ -3,11 +3,14 @@
 //! Whoever writes an Application or a commit is not trusted with this process. So their text reaches
 //! a program only as `--flag=value` or after `--`, and their paths only through a `FileTree`.
 
+pub mod application_set;
 mod charts;
+mod clusters;
 mod credentials;
 mod directory;
 mod environment;
 mod error;
+mod failure;
 mod helm;
 mod kustomize;
 mod layout;
@@ -31,7 +34,8 @@ use std::time::Duration;
 use kube::Client;
 
 use crate::argo::{Installation, Snapshot, Tracking, TrackingMethod};
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
+pub use clusters::{ClusterApis, RegisteredCluster};
 pub use error::Error;
 pub use layout::{Layout, Tool};
 pub use local::{LOCAL_REVISION, git_repository, host_and_path};
@@ -49,6 +53,10 @@ pub struct Git {
     installation: Arc<ArcSwap<Installation>>,
     settings: Option<SettingsCache>,
     renderer: Renderer,
+    /// `kustomize.buildOptions`, as Argo CD's API tells them to users who may not read `argocd-cm`.
+    pub build_options: ArcSwapOption<String>,
+    /// The clusters, as Argo CD's API tells them. A chart is rendered for its own destination.
+    pub clusters: ArcSwap<Vec<RegisteredCluster>>,
 }
 
 impl Git {
@@ -62,6 +70,8 @@ impl Git {
             installation,
             settings: cluster.map(|client| SettingsCache::new(client, git)),
             renderer: Renderer::new(timeout),
+            build_options: ArcSwapOption::empty(),
+            clusters: ArcSwap::default(),
         }
     }
 
@@ -75,11 +85,25 @@ impl Git {
             .unwrap_or_default();
         tracking.method =
             tracking.method.or(plan.is_for_version_2.then_some(TrackingMethod::Label));
-        let setting = match &self.settings {
+        let mut setting = match &self.settings {
             Some(settings) => settings.get(&plan.home).await?,
             None => Arc::default(),
         };
+        if let Some(options) = self.build_options.load_full() {
+            Arc::make_mut(&mut setting).build_options.clone_from(&options);
+        }
+        if let Some(apis) = self.apis_of(&plan.cluster) {
+            let setting = Arc::make_mut(&mut setting);
+            (setting.kube_version, setting.api_versions) = (apis.server_version, apis.api_versions);
+        }
         Ok(Renderer { setting, tracking, ..self.renderer.clone() })
+    }
+
+    /// What a destination serves, if Argo CD has told that.
+    pub fn apis_of(&self, destination: &str) -> Option<ClusterApis> {
+        let clusters = self.clusters.load();
+        let apis = &clusters.iter().find(|it| it.is_called(destination))?.info;
+        (!apis.api_versions.is_empty()).then(|| apis.clone())
     }
 
     /// Replaces each branch, tag and version range with what it stands for now.

@@ -23,8 +23,10 @@
 //! ```
 
 mod answer;
+mod changed_lines;
 mod cluster;
 mod compared;
+mod embedded_secret;
 mod result;
 #[cfg(test)]
 mod tests;
@@ -32,6 +34,7 @@ mod tests;
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::answer::{ANSWER_FIELDS, ManagedResource, read_answer};
+pub use self::changed_lines::{ChangedLine, changed_lines, declared_manifest};
 pub use self::cluster::{ClusterFacts, crd_schema};
 pub use self::compared::Compared;
 pub use self::result::{AppScan, Found, NotScanned, ObjectScan, Skipped, Unknown, shown};
@@ -68,7 +71,7 @@ impl Scanner {
     pub const DEFAULT_MAX_AGE: SignedDuration = SignedDuration::from_mins(20);
 
     pub fn new(settings: ApiSettings, flags: Flags, policy: &Settings) -> Self {
-        let ApiSettings { mut instance, rules } = settings;
+        let ApiSettings { mut instance, rules, .. } = settings;
         if instance.namespace.is_empty() {
             let namespace = flags.namespace.as_deref().unwrap_or(Installation::DEFAULT_NAMESPACE);
             namespace.clone_into(&mut instance.namespace);

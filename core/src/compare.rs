@@ -6,9 +6,11 @@
 mod finding;
 mod leaf;
 mod manifests;
+mod random;
 mod walk;
 
 pub use finding::{Change, Finding, Visibility};
 pub use leaf::{Advisory, Leaf, LeafKind, findings, one_per_finding};
 pub use manifests::compare;
+pub use random::without_random_changes;
 pub use walk::{BOOKKEEPING, Pass, TooManyDifferences, Walk};

@@ -9,22 +9,7 @@ use crate::app_scan::ANSWER_FIELDS;
 use crate::argo::Application;
 use crate::json::Document;
 use crate::object::ObjectRef;
-use crate::render::Error;
-
-/// One of Argo CD's clusters.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ClusterEntry {
-    pub name: String,
-    pub server: String,
-    pub info: ClusterInfo,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClusterInfo {
-    pub api_versions: Vec<String>,
-}
+use crate::render::{Error, RegisteredCluster};
 
 /// The project spares Argo CD a guess, and makes a deleted Application a 404.
 fn naming(application: &Application) -> Vec<(&'static str, String)> {
@@ -49,10 +34,10 @@ fn naming_object(application: &Application, object: &ObjectRef) -> Vec<(&'static
 
 impl Argocd {
     /// Those on which the user has `clusters, get`.
-    pub async fn clusters(&self) -> Result<Vec<ClusterEntry>, Error> {
+    pub async fn clusters(&self) -> Result<Vec<RegisteredCluster>, Error> {
         #[derive(Deserialize)]
         struct List {
-            items: Option<Vec<ClusterEntry>>,
+            items: Option<Vec<RegisteredCluster>>,
         }
         let list: List = self.0.get(&["clusters"], &[], "a list of clusters").await?;
         Ok(list.items.unwrap_or_default())

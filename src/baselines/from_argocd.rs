@@ -68,6 +68,7 @@ pub async fn read_settings(
     argocd: &Argocd,
 ) -> Result<Arc<Installation>, Error> {
     let settings = argocd.settings().await?;
+    baselines.sources.git.build_options.store(settings.build_options.map(Arc::new));
     baselines.store.set_rules_from_argocd(settings.rules);
     let (mut instance, in_cluster) = (settings.instance, baselines.installation());
     if instance.namespace.is_empty() {

@@ -1,6 +1,7 @@
 //! Asks Argo CD, the cluster or Git for Applications and their manifests, past the store.
 
-use std::collections::BTreeSet;
+mod clusters;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,19 +12,13 @@ use serde_json::Value;
 use super::{Config, SourceConfig, application_in_cluster, in_cluster};
 use crate::argo::{AppName, Application, Installation, Snapshot};
 use crate::argocd::Argocd;
-use crate::render::{Error, Git, GitConfig, Manifests, Plan, Renderer, WorkingCopy, offload};
+use crate::render::{Error, Git, GitConfig, Manifests, Plan, Renderer, WorkingCopy};
 
 #[derive(Clone, Copy)]
 pub enum At<'a> {
     LastSynced,
     /// Where its branches stand now, which Argo CD may not have seen yet.
     Head,
-    /// A branch, tag, commit or chart version. It replaces the revision of the source at this
-    /// position, counted from 1, or else of the sources in the Application's one Git repository.
-    Revision(&'a str, Option<usize>),
-    /// A working copy of that repository, or a directory in one.
-    Local(&'a Path),
-    /// What [`Sources::fork_point`] found.
     Snapshot(&'a Snapshot),
 }
 
@@ -109,50 +104,15 @@ impl Sources {
         at: At<'_>,
     ) -> Result<Option<Manifests>, Error> {
         let plan = self.plan(application);
-        let editable = || application.editable();
         let snapshot = match at {
             At::LastSynced => match plan.synced.clone() {
                 Some(synced) => synced,
                 None => return Ok(None),
             },
             At::Snapshot(snapshot) => snapshot.clone(),
-            At::Head => self.resolved(&plan, editable()).await?,
-            At::Revision(revision, position) => {
-                self.resolved(&plan, revised(editable(), revision, position)?).await?
-            }
-            At::Local(directory) => {
-                let renderer = self.git.renderer(&plan).await?;
-                let (snapshot, texts) = renderer.render_local(&plan, editable(), directory).await?;
-                return offload(|| Manifests::new(snapshot, texts)).await.map(Some);
-            }
+            At::Head => self.resolved(&plan, application.editable()).await?,
         };
         self.manifests_of(&plan, snapshot).await.map(Some)
-    }
-
-    /// Where a proposed change left `head`: the merge base, for each source in Git. `local` is the
-    /// working copy that `proposed` came from, if it did. This runs `git`, whatever the source.
-    pub async fn fork_point(
-        &self,
-        application: &Application,
-        proposed: &Snapshot,
-        head: &Snapshot,
-        local: Option<&Path>,
-    ) -> Result<Snapshot, Error> {
-        let plan = self.plan(application);
-        let renderer = self.git.renderer(&plan).await?;
-        renderer.fork_point(&plan, proposed, head.clone(), local).await
-    }
-
-    /// Renders `snapshot` here, whatever the source: Argo CD knows nothing of a proposed spec.
-    pub async fn declared(
-        &self,
-        application: &Application,
-        snapshot: Snapshot,
-    ) -> Result<Manifests, Error> {
-        let (renderer, plan) = self.renderer(application).await?;
-        let snapshot = renderer.resolve(&plan, snapshot).await?;
-        let texts = renderer.render(&plan, &snapshot, None).await?;
-        offload(|| Manifests::new(snapshot, texts)).await
     }
 
     pub async fn renderer(&self, application: &Application) -> Result<(Renderer, Plan), Error> {
@@ -173,49 +133,5 @@ impl Sources {
             return self.git.resolve(plan, snapshot).await;
         }
         Ok(self.git.try_to_resolve(plan, snapshot).await)
-    }
-}
-
-fn revised(
-    mut snapshot: Snapshot,
-    revision: &str,
-    position: Option<usize>,
-) -> Result<Snapshot, Error> {
-    let count = snapshot.sources.len();
-    let repositories: BTreeSet<_> =
-        snapshot.sources.iter().filter_map(crate::render::git_repository).collect();
-    if !position.map_or(count == 1 || repositories.len() == 1, |it| (1..=count).contains(&it)) {
-        return Err(Error::Invalid(format!(
-            "the Application has {count} sources: say which the revision is for, from 1 to {count}"
-        )));
-    }
-    for (index, source) in snapshot.sources.iter_mut().enumerate() {
-        if position.map_or(count == 1 || !source.is_chart(), |it| it == index + 1) {
-            revision.clone_into(&mut source.revision);
-        }
-    }
-    Ok(snapshot)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_revision_is_for_the_one_git_repository_unless_a_position_is_given() {
-        let chart = json!({"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"});
-        let git = |name| json!({"repoURL": format!("https://git.example.com/{name}"), "targetRevision": "main"});
-        let revisions = |sources: &[serde_json::Value], position| {
-            let sources = sources.iter().cloned().map(Into::into).collect();
-            let snapshot = revised(Snapshot { sources, namespace: String::new() }, "x", position);
-            snapshot.map_or_else(|error| error.to_string(), |it| it.revisions().join(" "))
-        };
-        assert_eq!(revisions(std::slice::from_ref(&chart), None), "x");
-        assert_eq!(revisions(&[chart.clone(), git("a"), git("a.git")], None), "1.0.0 x x");
-        assert_eq!(revisions(&[chart, git("a")], Some(1)), "x main");
-        assert!(revisions(&[git("a"), git("b")], None).contains("from 1 to 2"));
-        assert!(revisions(&[git("a")], Some(2)).contains("from 1 to 1"));
     }
 }

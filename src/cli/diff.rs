@@ -12,10 +12,11 @@ use super::connection::ClusterArgs;
 use super::output::listing::OutputArgs;
 use super::scan_args::SetupArgs;
 use super::via_args::{Via, ViaArgs};
-use crate::baselines::At;
 use crate::cluster::connection::Connection;
 use crate::commands::baseline::{RENDERED_HERE, VIA_KUBERNETES};
-use crate::commands::diff::{ApplicationDiff, Diff, DiffRequest, SetChange};
+use crate::commands::diff::{
+    ApplicationDiff, ChangedObject, Diff, DiffRequest, Proposal, SetChange,
+};
 use crate::commands::{Inspector, Outcome};
 use view::DiffView;
 
@@ -53,6 +54,10 @@ pub struct Args {
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
 
+    /// Do not validate these kinds, such as `Certificate` or `*.cert-manager.io`. May be a list
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    skip_validation: Vec<String>,
+
     #[command(flatten)]
     output: OutputArgs,
 
@@ -66,13 +71,13 @@ pub struct Args {
     setup: SetupArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum FailOn {
     /// The proposal changes something
     Change,
     /// The cluster has drifted
     Drift,
-    /// The API server would refuse the proposal
+    /// The proposal does not build, or the API server would refuse it
     Invalid,
     Never,
 }
@@ -96,23 +101,36 @@ enum DiffOutput<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let Opened { inspector, baseline, cluster, mut warnings } = Box::pin(open(&args)).await?;
+    let Opened { inspector, baseline, cluster, no_cluster } = Box::pin(open(&args)).await?;
     let mut names = Vec::new();
     for name in args.applications.iter().map(|it| inspector.application_name(it)) {
         names.extend((!names.contains(&name)).then_some(name));
     }
     let proposal = match (&args.revision, &args.local) {
         (Some(revision), _) => {
-            Some(At::Revision(revision, args.source_position.map(NonZeroUsize::get)))
+            Some(Proposal::Revision(revision, args.source_position.map(NonZeroUsize::get)))
         }
-        (None, local) => local.as_deref().map(At::Local),
+        (None, local) => local.as_deref().map(Proposal::Local),
     };
-    let request =
-        DiffRequest { names, proposal, into: args.into.as_deref(), is_live: !args.no_live };
+    let request = DiffRequest {
+        names,
+        proposal,
+        into: args.into.as_deref(),
+        is_live: !args.no_live,
+        skipped_kinds: &args.skip_validation,
+    };
     let mut diff = Box::pin(Diff::of(&inspector, &request)).await?;
-    diff.warnings.append(&mut warnings);
+    if let Some(cause) = no_cluster
+        && !diff.knows_destinations
+    {
+        diff.warnings.push(format!(
+            "the destination's version and APIs are guessed, since Argo CD tells them only with `clusters, get`, and {cause:#}"
+        ));
+    }
     if !args.output.shows_live_values() {
         diff.applications.iter_mut().for_each(ApplicationDiff::hide_live_values);
+        let generated = diff.application_sets.iter_mut().flat_map(|it| &mut it.this_change);
+        generated.for_each(ChangedObject::hide_inline_settings);
     }
     let is_one = args.applications.len() == 1;
     if let Some(only) = diff.applications.first_mut()
@@ -142,7 +160,8 @@ struct Opened {
     baseline: String,
     /// Where the live objects are, such as an API server's URL.
     cluster: String,
-    warnings: Vec<String>,
+    /// Why no cluster is in use, if one was looked for.
+    no_cluster: Option<anyhow::Error>,
 }
 
 async fn open(args: &Args) -> anyhow::Result<Opened> {
@@ -152,7 +171,7 @@ async fn open(args: &Args) -> anyhow::Result<Opened> {
         let baseline = opened.sentence.clone();
         let inspector = opened.inspector(HashMap::new()).await?;
         let cluster = "through Argo CD".to_owned();
-        return Ok(Opened { inspector, baseline, cluster, warnings: Vec::new() });
+        return Ok(Opened { inspector, baseline, cluster, no_cluster: None });
     }
     let (connection, no_cluster) = match args.cluster.connect().await {
         Err(cause) if args.no_live => (Connection::without_cluster(), Some(cause)),
@@ -167,12 +186,8 @@ async fn open(args: &Args) -> anyhow::Result<Opened> {
         setup.config.takes_any_login = true;
         (inspector, baseline) = args.setup.opener(&connection, setup).open_cluster().await?;
     }
-    let mut warnings = Vec::new();
-    if let Some(cause) = no_cluster {
+    if let Some(cause) = &no_cluster {
         anyhow::ensure!(inspector.asks_argocd(), "{cause:#}; or run `argocd login`");
-        warnings.push(format!(
-            "charts are rendered for Helm's own Kubernetes version, since {cause:#}"
-        ));
     }
     // With no source, a diff still renders Git.
     if !inspector.has_source() {
@@ -181,7 +196,7 @@ async fn open(args: &Args) -> anyhow::Result<Opened> {
     if !args.no_live {
         baseline = format!("{VIA_KUBERNETES} {baseline}");
     }
-    Ok(Opened { inspector, baseline, cluster: connection.server, warnings })
+    Ok(Opened { inspector, baseline, cluster: connection.server, no_cluster })
 }
 
 fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
@@ -199,7 +214,13 @@ fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
         }
         named => named.iter().any(holds),
     };
-    if !diff.not_scanned.is_empty() || any(|it| !it.not_scanned.is_empty()) {
+    // What does not build is a verdict to who asks for validity, and a missing comparison to the others.
+    let is_unanswered = if fail_on.contains(&FailOn::Invalid) {
+        !is_found && any(|it| !it.not_validated.is_empty())
+    } else {
+        any(|it| it.is_broken)
+    };
+    if is_unanswered || !diff.not_scanned.is_empty() || any(|it| !it.not_scanned.is_empty()) {
         Outcome::Incomplete
     } else if is_found {
         Outcome::Found

@@ -46,6 +46,12 @@ impl ApiError {
         matches!(self, Self::Refused { code, .. } if *code == status)
     }
 
+    /// Whether the API server is well, and turns down this very request.
+    pub fn is_client_error(&self) -> bool {
+        let passing = [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS];
+        matches!(self, Self::Refused { code, .. } if code.is_client_error() && !passing.contains(code))
+    }
+
     pub(super) fn unreachable(error: &(dyn Error + 'static)) -> Self {
         Self::Unreachable(root_cause(error))
     }
@@ -193,6 +199,11 @@ pub async fn causes(
         listed.filter_map(|it| Some(cause(&it.str_at(&["field"])?, &it.str_at(&["message"])?))),
     );
     causes.extend(message.split_once("cannot be handled as a ").map(|(_, rest)| cause("", rest)));
+    // A server-side apply answers 500 to a manifest that it cannot merge, as with a repeated key.
+    let unmergeable = message.strip_prefix("failed to create typed patch object");
+    if let Some((_, rest)) = unmergeable.and_then(|it| it.split_once("): ")) {
+        return Ok(vec![cause("", rest)]);
+    }
     match code {
         _ if code.is_success() => Ok(Vec::new()),
         StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY if !causes.is_empty() => {

@@ -17,8 +17,8 @@ use serde::Serialize;
 use super::Gap;
 use super::inspector::Live;
 use super::log::Log;
-use crate::app_scan::Unknown;
 pub use crate::app_scan::{Found, shown};
+use crate::app_scan::{Unknown, changed_lines, declared_manifest};
 use crate::argo::{AppName, Provenance};
 use crate::compare::Finding;
 use crate::judge::unmanaged::{Relations, Unmanaged};
@@ -119,6 +119,12 @@ impl Scan {
         let (mut open, mut excepted, mut exposed) = (Vec::new(), Vec::new(), Vec::new());
         let mut trusted = Vec::new();
         let values = Lookup::new(live.root(), shape);
+        let manifest = if with_values && !inspection.drift.is_empty() {
+            declared_manifest(&live.argo.git, live.root(), shape)
+        } else {
+            None
+        };
+        let declared = manifest.as_ref().map(|it| Lookup::new(it.root(), shape));
         inspection.drift.sort_by_key(|it| Reverse(it.finding.severity));
         for drift in inspection.drift {
             let list = match drift.disposition {
@@ -127,12 +133,16 @@ impl Scan {
                 Disposition::Exposed => &mut exposed,
                 Disposition::Excepted(_) => &mut excepted,
             };
-            let live = if with_values {
-                shown(&live.subject.object, &values, &drift.finding.path)
+            let (object, path) = (&live.subject.object, &drift.finding.path);
+            let (live, lines) = if with_values {
+                (
+                    shown(object, &values, path),
+                    changed_lines(object, declared.as_ref(), &values, path),
+                )
             } else {
-                None
+                (None, Vec::new())
             };
-            list.push(Found { drift, live });
+            list.push(Found { drift, live, lines });
         }
         if open.is_empty() {
             *self.clean.entry(live.subject.object.namespace.clone()).or_default() += 1;

@@ -112,7 +112,7 @@ fn found(path: &str, author: Author, manager: &str, unsure: &[Unsure]) -> Found 
         disposition: Disposition::Open,
         unsure: BTreeSet::from_iter(unsure.iter().cloned()),
     };
-    Found { drift, live: None }
+    Found { drift, live: None, lines: Vec::new() }
 }
 
 /// A person has added `data.debug` to an object of `kind`, and a program `data.token`.

@@ -1,7 +1,7 @@
-//! Chart repositories and registries, and a Helm that knows only those it is told of.
+//! Chart repositories and registries, and a Helm that knows only those that a render needs.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use super::program::Subprocess;
 use super::tree::{FileTree, Scratch};
 use super::{Error, offload};
 use crate::argo::application::AppSource;
+use crate::json::yaml;
 
 /// Helm's configuration and cache for one render. Passwords go into files here, not into arguments.
 pub struct HelmHome {
@@ -37,6 +38,15 @@ impl HelmHome {
         let url = url.trim_end_matches('/');
         if url.starts_with("https://") || url.starts_with("http://") {
             let name = format!("repository-{}", self.repositories.len());
+            let is_it =
+                |it: &Value| it["url"].as_str().is_some_and(|it| it.trim_end_matches('/') == url);
+            if !login.has_secret()
+                && let Some(mut own) = users_repositories().into_iter().find(is_it)
+            {
+                json_patch::merge(&mut own, &json!({"name": name}));
+                self.repositories.push(own);
+                return Ok(name);
+            }
             let [ca, certificate, key] = login.tls_files(&self.scratch)?;
             self.repositories.push(json!({
                 "name": name, "url": url, "username": login.get("username"), "password": login.get("password"),
@@ -58,6 +68,13 @@ impl HelmHome {
         Ok(format!("oci://{registry}"))
     }
 
+    /// Adds the repository that the user knows as `@NAME` or `alias:NAME`, and says if there is one.
+    pub fn add_users_alias(&mut self, alias: &str) -> bool {
+        let name = alias.strip_prefix('@').or(alias.strip_prefix("alias:")).unwrap_or(alias);
+        let found = users_repositories().into_iter().find(|it| it["name"] == name);
+        found.map(|it| self.repositories.push(it)).is_some()
+    }
+
     pub fn helm(
         &self,
         what: &'static str,
@@ -75,6 +92,18 @@ impl HelmHome {
         }
         Ok(Subprocess::new(what, directory, timeout).envs(variables))
     }
+}
+
+/// What `helm repo add` has stored, logins included.
+fn users_repositories() -> Vec<Value> {
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let usual = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
+    let settings = variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(usual)));
+    let home = variable("HELM_CONFIG_HOME").or_else(|| Some(settings?.join("helm")));
+    let file = variable("HELM_REPOSITORY_CONFIG").or_else(|| Some(home?.join("repositories.yaml")));
+    let content = file.and_then(|it| std::fs::read(it).ok()).unwrap_or_default();
+    let document = yaml::read_documents(&content).unwrap_or_default().pop().unwrap_or_default();
+    document["repositories"].as_array().cloned().unwrap_or_default()
 }
 
 /// The charts that were downloaded, for a command that renders one many times.
@@ -126,7 +155,8 @@ pub async fn pull(
     let pull = home
         .helm("helm pull", &destination, timeout)?
         .args(files.filter_map(|(flag, file)| Some(format!("--{flag}={}", file?))))
-        .args(login.is_insecure().then_some("--insecure-skip-tls-verify"));
+        .args(login.is_insecure().then_some("--insecure-skip-tls-verify"))
+        .args((login.get("insecureOCIForceHttp") == Some("true")).then_some("--plain-http"));
     pull.args(version).args(["--untar", "--", &chart]).output().await?;
 
     let tree = offload(move || {

@@ -10,19 +10,18 @@ use super::tree::Scratch;
 use crate::json::text::shell_word;
 
 /// Keys of a Secret that ask for a way of logging in, or of fetching, that is not implemented.
-const UNSUPPORTED: [(&str, &str); 6] = [
+const UNSUPPORTED: [(&str, &str); 5] = [
     ("githubAppPrivateKey", "a GitHub App"),
     ("gcpServiceAccountKey", "a Google Cloud service account"),
     ("useAzureWorkloadIdentity", "Azure workload identity"),
     ("azureServicePrincipalClientSecret", "an Azure service principal"),
     ("enableLfs", "Git LFS"),
-    ("insecureOCIForceHttp", "an OCI registry over plain HTTP"),
 ];
 
 type SecretData = BTreeMap<String, String>;
 
 /// Empty unless the Secrets are to be used: programs then log in as they do for their user.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RepositorySecrets {
     repositories: Vec<SecretData>,
     /// Each holds for the URLs that start with its own.
@@ -103,6 +102,10 @@ fn field<'a>(secret: &'a SecretData, key: &str) -> &'a str {
 impl RepositoryLogin<'_> {
     pub fn get(&self, key: &str) -> Option<&str> {
         Some(field(self.secret?, key)).filter(|value| !value.is_empty())
+    }
+
+    pub fn has_secret(&self) -> bool {
+        self.secret.is_some()
     }
 
     pub fn is_insecure(&self) -> bool {

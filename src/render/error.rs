@@ -37,6 +37,9 @@ pub enum Error {
     TooLarge { what: &'static str, limit: usize },
     #[error("{what} failed: {hint}")]
     Program { what: &'static str, hint: String },
+    /// Helm or Kustomize has run, and refuses the sources.
+    #[error("{what} failed: {message}. To repeat it, run: {command}")]
+    Build { what: &'static str, message: String, command: String },
     #[error("cannot use {path}: {cause}")]
     File { path: String, cause: String },
     #[error("the git source does not render {0}; the argocd source does")]
@@ -52,6 +55,8 @@ pub enum Error {
     UnknownApplication(AppName),
     #[error("the cluster has no Applications: if Argo CD runs elsewhere, pass --argocd-url")]
     NoApplications,
+    #[error("not all of Argo CD's clusters can be seen: its account needs `clusters, get`")]
+    HiddenClusters,
     #[error("at the last synced revision: {0}")]
     LastSync(Box<Self>),
     #[error("the work was interrupted")]
@@ -74,6 +79,15 @@ impl Error {
             }
             Self::Unsupported(_) => "unsupported",
             _ => "failed",
+        }
+    }
+
+    /// Whether Argo CD would fail too. Otherwise the cause may lie with this machine.
+    pub fn is_fault_of_sources(&self) -> bool {
+        match self {
+            Self::Build { message, .. } => !super::failure::may_be_local(message),
+            Self::Invalid(_) | Self::Escapes(_) => true,
+            _ => false,
         }
     }
 

@@ -6,16 +6,18 @@ pub mod probe;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Error;
 use super::charts::HelmHome;
 use super::error::named;
-use super::source::{PreparedSource, RenderContext, objects};
+use super::source::{PreparedSource, RenderContext, objects, referenced};
 use super::tree::FileTree;
+use super::{Error, failure};
 use crate::argo::application::{AppSource, Helm, SourceSpec};
+use crate::json::text::shell_word;
+use crate::json::yaml;
 
 pub const CHART_FILE: &str = "Chart.yaml";
 
@@ -38,6 +40,7 @@ pub async fn template(
             None => render.place(source, declared).await?.0,
         };
     }
+    let given = inputs.contents();
     let mut arguments = inputs.into_arguments(&home.scratch)?;
     arguments.extend(parameters(options, &place));
     arguments.extend(release(render, options)?);
@@ -58,8 +61,69 @@ pub async fn template(
         home.helm("helm dependency build", &place.directory, render.timeout)?.output().await?;
         finished = run(&home, &place)?.await?;
     }
+    let values = || strings_among_values(&given, options, &place);
+    let command = command_line(render, source, declared, options);
+    let output = finished.rendered(place.files.tree.root(), values, command)?;
     drop((probe, place));
-    objects(finished.output()?).await
+    objects(output).await
+}
+
+/// A chart may put any of these into its error, and any may be meant for a Secret.
+fn strings_among_values(
+    given: &[Vec<u8>],
+    options: &Helm,
+    place: &PreparedSource,
+) -> BTreeSet<String> {
+    let own = place.files.tree.read(&place.directory.join("values.yaml")).unwrap_or_default();
+    let mut strings = BTreeSet::from_iter(options.parameters.iter().map(|it| it.value.clone()));
+    for content in given.iter().chain([&own]) {
+        let whole = || vec![String::from_utf8_lossy(content).into()];
+        for document in yaml::read_documents(content).unwrap_or_else(|_| whole()) {
+            failure::collect_strings(&document, &mut strings);
+        }
+    }
+    strings
+}
+
+/// The render as a user would type it at the repository's root. It leaves out inline values.
+fn command_line(
+    render: RenderContext<'_>,
+    source: &AppSource,
+    declared: &SourceSpec,
+    options: &Helm,
+) -> String {
+    let or = |given: &str, default: &str| if given.is_empty() { default } else { given }.to_owned();
+    let mut words = vec![or(&options.release_name, render.plan.name.name())];
+    let repository = failure::without_passwords(source.repository());
+    if !source.is_chart() {
+        words.push(format!("./{}", declared.path));
+    } else if repository.starts_with("http") {
+        words.extend([source.chart().to_owned(), format!("--repo={repository}")]);
+    } else if repository.starts_with("oci://") {
+        words.push(repository);
+    } else {
+        words.push(format!("oci://{repository}/{}", source.chart()));
+    }
+    if source.is_chart() {
+        words.push(format!("--version={}", source.revision));
+    }
+    words.push(format!("--namespace={}", or(&options.namespace, &render.snapshot.namespace)));
+    for file in &options.value_files {
+        let path = match (referenced(render.snapshot, file), file.strip_prefix('/')) {
+            (Some((_, path)), _) | (None, Some(path)) => PathBuf::from(path),
+            (None, None) => Path::new(&declared.path).join(file),
+        };
+        words.push(format!("--values={}", path.display()));
+    }
+    let has_inline = !options.values.is_empty()
+        || options.values_object.is_some()
+        || !options.parameters.is_empty()
+        || !options.file_parameters.is_empty();
+    let note = if has_inline { " # and the Application's inline values" } else { "" };
+    format!(
+        "helm template {}{note}",
+        Vec::from_iter(words.iter().map(|it| shell_word(it))).join(" ")
+    )
 }
 
 fn release(render: RenderContext<'_>, options: &Helm) -> Result<Vec<String>, Error> {
@@ -120,7 +184,7 @@ fn add_dependencies(
         } else if url.contains("://") {
             let login = render.setting.credentials.login(url, &render.plan.project)?;
             home.add(url, &login, options.pass_credentials)?;
-        } else {
+        } else if !home.add_users_alias(url) {
             return Err(Error::Unsupported(format!(
                 "a dependency on the repository alias {}",
                 named(url)

@@ -2,7 +2,8 @@
 
 pub mod bounds;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -10,6 +11,7 @@ use super::error::named;
 use super::source::{PreparedSource, RenderContext, objects};
 use super::{Error, offload};
 use crate::argo::application::Kustomize;
+use crate::json::text::shell_word;
 
 pub const FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -27,11 +29,19 @@ pub async fn build(
     let mut flags = build_flags(&render.setting.build_options)?;
     let edits = edits(&place, &options)?;
     let inflates_charts = flags.iter().any(|flag| flag == "--enable-helm");
-    if inflates_charts || !edits.is_empty() || !options.patches.is_empty() {
+    let root = place.files.tree.root().to_owned();
+    let path = Path::new(".").join(place.directory.strip_prefix(&root).unwrap_or(&place.directory));
+    let words = flags.iter().cloned().chain([path.to_string_lossy().into_owned()]);
+    let words = Vec::from_iter(words.map(|it| shell_word(&it).into_owned())).join(" ");
+    let has_settings = !edits.is_empty() || !options.patches.is_empty();
+    let note = if has_settings { " # after the Application's Kustomize settings" } else { "" };
+    let command = format!("kustomize build {words}{note}");
+    if inflates_charts || has_settings {
         place.mark_dirty();
     }
     for edit in edits {
-        place.program("kustomize edit", render.timeout).args(edit).output().await?;
+        let edited = place.program("kustomize edit", render.timeout).args(edit).run().await?;
+        edited.rendered(&root, BTreeSet::new, command.clone())?;
     }
     add_patches(&place, &options.patches)?;
 
@@ -43,22 +53,20 @@ pub async fn build(
         flags.push(format!("--helm-kube-version={version}"));
         flags.extend(apis.iter().map(|api| format!("--helm-api-versions={api}")));
     }
-    let output = place
-        .program("kustomize build", render.timeout)
-        .args(flags)
-        .args(["--", "."])
-        .output()
-        .await?;
+    let build = place.program("kustomize build", render.timeout).args(flags).args(["--", "."]);
+    let output = build.run().await?.rendered(&root, BTreeSet::new, command)?;
     drop(place);
     objects(output).await
 }
 
-/// Argo CD's `kustomize.buildOptions`, unless they would let a repository run programs here.
+/// Argo CD's `kustomize.buildOptions`, without those that would let a repository run programs here.
+/// A kustomization that needs one of them then fails to build.
 fn build_flags(options: &str) -> Result<Vec<String>, Error> {
     let mut words = options.split_whitespace();
     let mut flags = Vec::new();
     while let Some(word) = words.next() {
         flags.push(match word.split_once('=').unwrap_or((word, "")) {
+            ("--enable-alpha-plugins" | "--enable-exec", _) => continue,
             ("--enable-helm", "" | "true") => "--enable-helm".to_owned(),
             (flag @ ("--load-restrictor" | "--reorder"), "") => {
                 format!("{flag}={}", words.next().unwrap_or_default())

@@ -16,7 +16,7 @@ use crate::argo::application::{AppSource, Helm};
 #[derive(Clone)]
 pub struct Layout {
     pub tool: Tool,
-    /// A change at or below one of these may change the render, and no other can.
+    /// The files and directories that it is known to read.
     pub inputs: BTreeSet<PathBuf>,
 }
 
@@ -100,6 +100,14 @@ impl Layout {
 
     pub fn reads(&self, file: &Path) -> bool {
         file.ancestors().any(|it| self.inputs.contains(it))
+    }
+
+    /// Whether a change to `file` may change the render. A transformer, a generator or a chart can
+    /// read anything beside its kustomization, and `file` may be a submodule that holds an input.
+    pub fn may_read(&self, file: &Path) -> bool {
+        self.reads(file)
+            || self.kustomizations().filter_map(|it| it.parent()).any(|it| file.starts_with(it))
+            || self.inputs.iter().any(|it| it.starts_with(file))
     }
 }
 

@@ -131,7 +131,7 @@ pub fn host_and_path(url: &str) -> String {
 }
 
 /// The Application's one Git repository, or the one of several that is a remote of `directory`.
-async fn repository_of(
+pub async fn repository_of(
     directory: &Path,
     snapshot: &Snapshot,
     timeout: Duration,

@@ -14,6 +14,8 @@ pub struct Plan {
     /// The Application's own namespace.
     pub namespace: String,
     pub project: String,
+    /// The destination's name or URL.
+    pub cluster: String,
     pub target: Snapshot,
     pub synced: Option<Snapshot>,
     pub has_source_list: bool,
@@ -40,6 +42,7 @@ impl Plan {
             home: home.to_owned(),
             namespace: application.metadata.namespace.clone(),
             project: application.spec.project.clone(),
+            cluster: application.spec.destination.cluster().to_owned(),
             target,
             synced,
             has_source_list: application.has_source_list(),

@@ -1,17 +1,16 @@
 //! Runs `git`, `helm` or `kustomize`: without a shell or a terminal, for a limited time and output.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::Error;
+use super::{Error, failure};
 use crate::json::text::{printable, shortened};
 use crate::json::yaml;
 
@@ -188,26 +187,32 @@ impl Finished {
         !self.succeeded && self.stderr.contains(phrase)
     }
 
+    /// The output of a program that renders. `values` are what it must not quote, and `command` is
+    /// what a user would type at the repository's `root`.
+    pub fn rendered(
+        self,
+        root: &Path,
+        values: impl FnOnce() -> BTreeSet<String>,
+        command: String,
+    ) -> Result<Vec<u8>, Error> {
+        if self.succeeded {
+            return Ok(self.stdout);
+        }
+        let message = failure::message(&self.stderr, root, &values());
+        Err(Error::Build { what: self.what, message, command })
+    }
+
     pub fn output(self) -> Result<Vec<u8>, Error> {
         if self.succeeded {
             return Ok(self.stdout);
         }
-        let hint = hint(self.what, &self.stderr)
-            .unwrap_or_else(|| "run it yourself to see why".to_owned());
+        let hint = hint(&self.stderr).unwrap_or_else(|| "it names no cause".to_owned());
         Err(Error::Program { what: self.what, hint })
     }
 }
 
-/// Programs that only fetch are quoted, less any password in a URL. Those that render echo values
-/// and whole objects, so of them only a template's name and line are passed on.
-fn hint(what: &str, stderr: &str) -> Option<String> {
-    static USER_INFO: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"://[^/\s]*@").ok());
-    static TEMPLATE: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"[A-Za-z0-9_./-]+/templates/[A-Za-z0-9_./-]+(:[0-9]+)?").ok());
-    if what == "helm template" || what.starts_with("kustomize") {
-        let place = TEMPLATE.as_ref()?.find(stderr)?.as_str();
-        return Some(format!("in {}; run it yourself to see why", shortened(place, 200)));
-    }
+/// What a program that only fetches has said, less any password in a URL.
+fn hint(stderr: &str) -> Option<String> {
     if stderr.contains("terminal prompts disabled") {
         return Some("the repository asks for a login, and got none that it accepts".to_owned());
     }
@@ -221,7 +226,7 @@ fn hint(what: &str, stderr: &str) -> Option<String> {
     };
     let verdict = || Some(stderr.lines().find(is_verdict)?.split_once(": ")?.1);
     let line = stderr.lines().find(is_from_ssh).or_else(verdict)?;
-    Some(printable(&shortened(&USER_INFO.as_ref()?.replace_all(line, "://"), 300)).into_owned())
+    Some(printable(&shortened(&failure::without_passwords(line), 300)).into_owned())
 }
 
 #[cfg(test)]
@@ -261,21 +266,12 @@ mod tests {
     fn over_ssh_the_hint_is_its_own_complaint() {
         let stderr =
             "Host key verification failed.\r\nfatal: Could not read from remote repository.\n";
-        assert_eq!(hint("git fetch", stderr).unwrap(), "Host key verification failed.");
+        assert_eq!(hint(stderr).unwrap(), "Host key verification failed.");
     }
 
     #[test]
-    fn a_hint_holds_no_password_and_no_value() {
-        let git = hint(
-            "git fetch",
-            "fatal: unable to access 'https://me:hunter2@git.example.com/a/': 403",
-        );
+    fn a_hint_holds_no_password() {
+        let git = hint("fatal: unable to access 'https://me:hunter2@git.example.com/a/': 403");
         assert_eq!(git.unwrap(), "unable to access 'https://git.example.com/a/': 403");
-        let helm = hint(
-            "helm template",
-            "Error: execution error at (web/templates/s.yaml:3:4): bad hunter2",
-        );
-        assert_eq!(helm.unwrap(), "in web/templates/s.yaml:3; run it yourself to see why");
-        assert_eq!(hint("kustomize build", "Error: bad object {password: hunter2}"), None);
     }
 }

@@ -1,21 +1,23 @@
 //! From a snapshot to manifests: resolves revisions, and runs the right tool on each source.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::local::{LOCAL_REVISION, Local, history};
+use super::local::{LOCAL_REVISION, Local, git_repository, history, repository_of};
 use super::manifest::stamp;
 use super::repository::Repositories;
 use super::setting::RenderSettings;
 use super::source::{RenderContext, read_spec};
+use super::tree::files_below;
 use super::{
     Error, Plan, RESOLVE_TIMEOUT, charts, directory, fingerprint, helm, kustomize, offload,
 };
 use crate::argo::application::{AppSource, Helm, Kustomize};
-use crate::argo::{Snapshot, Tracking};
+use crate::argo::{Application, Snapshot, Tracking};
 
 #[derive(Clone)]
 pub struct Renderer {
@@ -37,6 +39,20 @@ impl Renderer {
         fingerprint((&setting.kube_version, &setting.api_versions, &setting.build_options))
     }
 
+    /// If the destination's APIs are not known, those that `application` uses there stand for them.
+    pub fn assume_apis_of(&mut self, application: &Application) {
+        if !self.setting.api_versions.is_empty() {
+            return;
+        }
+        let mut apis = BTreeSet::new();
+        for resource in application.status.resources.iter().filter(|it| !it.version.is_empty()) {
+            let version = format!("{}/{}", resource.group, resource.version);
+            let version = version.trim_start_matches('/');
+            apis.extend([version.to_owned(), format!("{version}/{}", resource.kind)]);
+        }
+        Arc::make_mut(&mut self.setting).api_versions = apis.into_iter().collect();
+    }
+
     pub async fn resolve(&self, plan: &Plan, mut snapshot: Snapshot) -> Result<Snapshot, Error> {
         for source in &mut snapshot.sources {
             self.pin(plan, source).await?;
@@ -44,7 +60,7 @@ impl Renderer {
         Ok(snapshot)
     }
 
-    pub(super) async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
+    pub async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
         if source.is_pinned() {
             return Ok(());
         }
@@ -84,24 +100,55 @@ impl Renderer {
         Ok(head)
     }
 
-    /// Renders with the working copy at `directory` in place of the repository that it is a copy of.
-    /// Also returns the snapshot, with the other repositories' revisions resolved.
-    pub async fn render_local(
+    /// `snapshot`, with the working copy at `directory` for the repository that it is a copy of, and
+    /// with every other revision resolved.
+    pub async fn resolve_local(
         &self,
         plan: &Plan,
         mut snapshot: Snapshot,
         directory: &Path,
-    ) -> Result<(Snapshot, Vec<String>), Error> {
-        let local = Local::copy(directory, &snapshot, self.timeout).await?;
+    ) -> Result<Snapshot, Error> {
+        let repository = Some(repository_of(directory, &snapshot, self.timeout).await?);
+        let is_own = |source: &AppSource| git_repository(source) == repository;
+        // A source that stays at one commit is no part of a change to the others.
+        let has_branch = snapshot.sources.iter().any(|it| is_own(it) && !it.is_pinned());
         for source in &mut snapshot.sources {
-            if local.stands_for(source) {
+            if is_own(source) && !(has_branch && source.is_pinned()) {
                 LOCAL_REVISION.clone_into(&mut source.revision);
             } else {
                 self.pin(plan, source).await?;
             }
         }
-        let texts = self.render(plan, &snapshot, Some(&local)).await?;
-        Ok((snapshot, texts))
+        Ok(snapshot)
+    }
+
+    /// Renders what [`Self::resolve_local`] has returned.
+    pub async fn render_local(
+        &self,
+        plan: &Plan,
+        snapshot: &Snapshot,
+        directory: &Path,
+    ) -> Result<Vec<String>, Error> {
+        let local = Local::copy(directory, snapshot, self.timeout).await?;
+        self.render(plan, snapshot, Some(&local)).await
+    }
+
+    /// Each file of the repository of `source`. Only those that `is_wanted` come with their content.
+    pub async fn list_files(
+        &self,
+        plan: &Plan,
+        source: &AppSource,
+        local: Option<&Local>,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+        let files = self.of(plan, &plan.target, local).files(source).await?;
+        let (tree, mut listed) = (&files.tree, BTreeMap::new());
+        for path in files_below(tree.root(), true)? {
+            let name = path.strip_prefix(tree.root()).unwrap_or(&path).to_string_lossy();
+            let content = if is_wanted(&name) { tree.read(&path)? } else { Vec::new() };
+            listed.insert(name.into_owned(), content);
+        }
+        Ok(listed)
     }
 
     /// Each manifest as JSON text.

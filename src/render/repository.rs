@@ -63,11 +63,6 @@ impl Repositories {
         if url.is_empty() || url.starts_with('-') || url.contains(char::is_control) {
             return Err(Error::Invalid("the Application's repoURL is not a URL".to_owned()));
         }
-        if url.starts_with("oci://") {
-            return Err(Error::Unsupported(
-                "an OCI artifact that is not named as a chart".to_owned(),
-            ));
-        }
         let (repository, expired) = {
             let mut all = self.by_url.lock();
             let expired: Vec<_> =
@@ -182,7 +177,8 @@ impl LockedRepository {
         Ok(tree)
     }
 
-    /// The best common ancestor of `head` and of the first of `commits` that the repository has.
+    /// The best common ancestor of `head` and of a merge of those of `commits` that the repository has.
+    /// A pipeline checks out such a merge, which the repository itself has on no branch.
     pub async fn merge_base(&mut self, head: &str, commits: &[String]) -> Result<String, Error> {
         let unrelated = || Error::Invalid("the two revisions have no commit in common".to_owned());
         let is_commit = |id: &str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -198,9 +194,8 @@ impl LockedRepository {
         args.extend(commits.iter().map(String::as_str));
         let known = self.git("git rev-list", &args).await?.output()?;
         let known = String::from_utf8_lossy(&known);
-        let base = self
-            .git("git merge-base", &[head, known.lines().next().ok_or_else(unrelated)?])
-            .await?;
+        let args = Vec::from_iter([head].into_iter().chain(known.lines()));
+        let base = self.git("git merge-base", &args).await?;
         Ok(String::from_utf8_lossy(&base.output().map_err(|_| unrelated())?).trim().to_owned())
     }
 

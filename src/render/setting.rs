@@ -26,7 +26,7 @@ pub struct GitConfig {
     pub repository_secrets: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RenderSettings {
     pub kube_version: String,
     /// `apps/v1` and `apps/v1/Deployment`, for Helm's `.Capabilities`.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::environment::Environment;
 use super::error::named;
-use super::local::Local;
+use super::local::{LOCAL_REVISION, Local};
 use super::program::Subprocess;
 use super::repository::{LockedRepository, Repositories};
 use super::setting::RenderSettings;
@@ -54,7 +54,7 @@ impl RenderContext<'_> {
     ) -> Result<(PreparedSource, SourceSpec), Error> {
         let files = self.files(source).await?;
         let tree = &files.tree;
-        let path = if source.is_chart() { "" } else { &declared.path };
+        let path = if source.chart().is_empty() { &declared.path } else { "" };
         let directory = tree.resolve(tree.root(), path)?;
         if !directory.is_dir() {
             return Err(Error::Invalid(format!("the repository has no directory {}", named(path))));
@@ -66,7 +66,9 @@ impl RenderContext<'_> {
 
     /// Never ask for these while holding another source's: both may be in one repository.
     pub async fn files(&self, source: &AppSource) -> Result<SourceFiles, Error> {
-        if let Some(local) = self.local.filter(|local| local.stands_for(source)) {
+        if source.revision == LOCAL_REVISION
+            && let Some(local) = self.local.filter(|local| local.stands_for(source))
+        {
             return Ok(SourceFiles { tree: local.tree.clone(), lock: None, _unpacked: None });
         }
         let login = self.setting.credentials.login(source.repository(), &self.plan.project)?;

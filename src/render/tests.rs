@@ -195,7 +195,6 @@ async fn what_only_argo_cd_can_render_is_refused_by_name() {
         (json!({"path": "plugged"}), "a config management plugin"),
         (json!({"path": "jsonnet"}), "Jsonnet"),
         (json!({"path": "large"}), "Git LFS"),
-        (json!({"repoURL": "oci://example.invalid/a"}), "OCI"),
         (json!({"targetRevision": "1.*"}), "range of tags"),
         (json!({"kustomize": {"version": "v3"}}), "Kustomize version"),
         (json!({"path": "chart", "helm": remote_values}), "a URL"),
@@ -204,8 +203,8 @@ async fn what_only_argo_cd_can_render_is_refused_by_name() {
         assert_says(&refusal, "the git source does not render");
         assert_says(&refusal, what);
     }
-    "--enable-alpha-plugins --enable-exec".clone_into(&mut repo.setting().build_options);
-    assert_says(&repo.refusal(json!({})).await, "--enable-alpha-plugins");
+    "--network".clone_into(&mut repo.setting().build_options);
+    assert_says(&repo.refusal(json!({})).await, "--network");
 }
 
 #[tokio::test]
@@ -221,8 +220,9 @@ async fn a_working_copy_is_rendered_without_what_git_ignores_and_is_left_alone()
     let before = repo.git(&["status", "--porcelain"]).await;
     let plan = plan(json!({"source": repo.source(&json!({}))}));
     for directory in [repo.root(), repo.root().join("app")] {
-        let (snapshot, texts) =
-            (repo.renderer).render_local(&plan, plan.target.clone(), &directory).await.unwrap();
+        let snapshot =
+            repo.renderer.resolve_local(&plan, plan.target.clone(), &directory).await.unwrap();
+        let texts = repo.renderer.render_local(&plan, &snapshot, &directory).await.unwrap();
         assert_eq!(names(&parsed(&texts)), "edited new");
         assert_eq!(snapshot.revisions(), ["local"]);
     }

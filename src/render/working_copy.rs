@@ -164,6 +164,29 @@ impl WorkingCopy {
         renderer.render(plan, &snapshot, Some(&local)).await
     }
 
+    /// The same for a resolved `snapshot`. Only its sources at [`LOCAL_REVISION`] are read from here.
+    pub async fn render_resolved(
+        &self,
+        (renderer, plan, snapshot): (&Renderer, &Plan, &Snapshot),
+    ) -> Result<Vec<String>, Error> {
+        let _trial = if snapshot.sources.iter().any(|it| it.revision == LOCAL_REVISION) {
+            Some(self.try_out(plan, snapshot, &FileContents::new())?)
+        } else {
+            None
+        };
+        renderer.render(plan, snapshot, Some(&self.local_for(snapshot))).await
+    }
+
+    /// See [`Renderer::list_files`].
+    pub async fn list_files(
+        &self,
+        (renderer, plan, source): (&Renderer, &Plan, &AppSource),
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+        let local = self.copy.standing_for(git_repository(source).into_iter().collect());
+        renderer.list_files(plan, source, Some(&local), is_wanted).await
+    }
+
     /// The values of the chart that is the source at `position`.
     pub async fn helm_values(
         &self,

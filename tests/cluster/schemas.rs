@@ -12,6 +12,7 @@ use crate::support::{Cluster, Scratch, openapi, repository};
 
 const TABLE: &str = "core/src/object/schema/builtin.json";
 const SETTLED: &str = "core/src/object/defaults/settled_fields.txt";
+const FIELDS: &str = "src/commands/validation/builtin_fields.json";
 /// The minor version whose word counts where versions disagree about a field.
 const NEWEST: u32 = 37;
 
@@ -88,6 +89,58 @@ fn the_table_of_built_in_kinds_has_all_that_the_api_server_serves() {
     let lines = Vec::from_iter(types.iter().map(|(name, it)| format!("{}:{it}", json!(name))));
     let table = format!("{{\"components\":{{\"schemas\":{{\n{}\n}}}}}}\n", lines.join(",\n"));
     check_shipped(TABLE, &table);
+}
+
+/// What `nonconformities` reads of a node, and no more.
+fn names_and_types(node: &Value) -> Value {
+    if let Some(name) = openapi::reference(node) {
+        return json!({"$ref": name});
+    }
+    let mut kept = Map::new();
+    for (key, value) in node.as_object().into_iter().flatten() {
+        let value = match key.as_str() {
+            "properties" => value
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, it)| (name, names_and_types(it)))
+                .collect(),
+            "items" | "additionalProperties" => names_and_types(value),
+            "required" => {
+                let has_no_default =
+                    |it: &&Value| node["properties"][it.as_str().unwrap()].get("default").is_none();
+                value.as_array().unwrap().iter().filter(has_no_default).cloned().collect()
+            }
+            "format" if value == "int-or-string" => value.clone(),
+            "type" | "x-kubernetes-preserve-unknown-fields" => value.clone(),
+            "x-kubernetes-group-version-kind" if node["properties"].get("metadata").is_some() => {
+                value.clone()
+            }
+            _ => continue,
+        };
+        if value != json!([]) {
+            kept.insert(key.clone(), value);
+        }
+    }
+    kept.into()
+}
+
+#[test]
+fn the_fields_that_diff_validates_without_a_cluster_are_those_of_the_newest_api_server() {
+    let cluster = Cluster::shared();
+    let shipped: Value = serde_json::from_slice(&fs::read(repository(FIELDS)).unwrap()).unwrap();
+    let (minor, types) = (cluster.minor_version(), served_types(cluster));
+    if shipped["minorVersion"].as_u64().is_some_and(|it| it > minor.into()) {
+        let deployment = "io.k8s.api.apps.v1.Deployment";
+        return assert_eq!(shipped["schemas"][deployment], names_and_types(&types[deployment]));
+    }
+    let lines = Vec::from_iter(
+        types.iter().map(|(name, it)| format!("{}:{}", json!(name), names_and_types(it))),
+    );
+    check_shipped(
+        FIELDS,
+        &format!("{{\"minorVersion\":{minor},\"schemas\":{{\n{}\n}}}}\n", lines.join(",\n")),
+    );
 }
 
 #[test]

@@ -29,6 +29,7 @@ pub struct Argo<'a> {
     admin_token: String,
     /// The flags that give driftlock the read-only account of docs/sources.md.
     api_flags: Vec<String>,
+    repo_server: u16,
     processes: Vec<Daemon>,
     folder: Scratch,
 }
@@ -56,7 +57,7 @@ impl<'a> Argo<'a> {
         namespace: &'a str,
         [controller, server]: &[Client; 2],
     ) -> Self {
-        let port = free_port();
+        let [port, repo_server] = [free_port(), free_port()];
         configure(cluster, namespace);
         let mut argo = Self {
             cluster,
@@ -66,10 +67,11 @@ impl<'a> Argo<'a> {
             http: cluster.certificate.client(),
             admin_token: String::new(),
             api_flags: Vec::new(),
+            repo_server,
             processes: Vec::new(),
             folder: Scratch::new(),
         };
-        let [redis, repo_server] = [free_port(), free_port()];
+        let redis = free_port();
         let mut cache = Command::new(tool("redis-server"));
         cache.args(["--bind", "127.0.0.1", "--save", "", "--port", &redis.to_string()]);
         (argo.processes).push(Daemon::spawn(cache.current_dir(argo.folder.path())));
@@ -89,6 +91,20 @@ impl<'a> Argo<'a> {
     }
 
     fn run(&mut self, role: &str, user: &Client, flags: &str) {
+        let process = self.spawn(role, user, &format!("{flags} --metrics-port={}", free_port()));
+        self.processes.push(process);
+    }
+
+    /// It runs until the result is dropped.
+    pub fn start_set_controller(&self) -> Daemon {
+        let addresses = ["metrics", "probe", "webhook"]
+            .map(|it| format!("--{it}-addr=127.0.0.1:{}", free_port()));
+        let flags =
+            format!("{} --argocd-repo-server=127.0.0.1:{}", addresses.join(" "), self.repo_server);
+        self.spawn("argocd-applicationset-controller", &self.cluster.user(User::Argo), &flags)
+    }
+
+    fn spawn(&self, role: &str, user: &Client, flags: &str) -> Daemon {
         let home = self.folder.path().join(role);
         std::fs::create_dir(&home).unwrap();
         let kubeconfig = std::fs::read(&user.kubeconfig).unwrap();
@@ -109,7 +125,7 @@ impl<'a> Argo<'a> {
         let mut command = Command::new(home.join(role));
         command
             .args(flags.split(' '))
-            .args(["--loglevel=warn", &format!("--metrics-port={}", free_port())])
+            .arg("--loglevel=warn")
             .env_clear()
             .env("PATH", std::env::join_paths(path).unwrap())
             .env("KUBECONFIG", home.join("kubeconfig"))
@@ -128,7 +144,7 @@ impl<'a> Argo<'a> {
             std::fs::create_dir(&folder).unwrap();
             command.env(name, folder);
         }
-        self.processes.push(Daemon::spawn(&mut command));
+        Daemon::spawn(&mut command)
     }
 
     /// The API server makes its own certificate and the administrator's password.

@@ -8,6 +8,7 @@
 mod support;
 
 mod application;
+mod application_sets;
 mod argo;
 
 mod baselines;

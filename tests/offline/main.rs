@@ -11,6 +11,7 @@ mod dist;
 mod docs;
 mod edits;
 mod fuzz_seeds;
+mod pipeline;
 mod recorded;
 mod review;
 mod rules;

@@ -182,7 +182,13 @@ impl<'a> Compared<'a> {
                 scan.unknown.insert(Unknown::Schema(subject.object.group_kind()));
             }
             let structure = Structure::new(inputs.schema, &subject.object, &[Some(live)]);
-            let object = ObjectScan::new(&subject, live, structure.kind().shape(), inspection);
+            let object = ObjectScan::new(
+                &subject,
+                live,
+                resource.target.as_deref(),
+                structure.kind().shape(),
+                inspection,
+            );
             if !object.programs.is_empty() {
                 scan.unknown.insert(Unknown::Controllers);
             }

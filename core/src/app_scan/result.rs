@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::changed_lines::{ChangedLine, changed_lines};
+use super::embedded_secret;
 use crate::argo::{AppName, Provenance, SettingsError};
 use crate::compare::Finding;
-use crate::json::Json;
+use crate::json::{Document, Json};
 use crate::judge::{Disposition, Drift, Inspection, Subject};
 use crate::kinds::{Quirks, Severity};
 use crate::object::{GroupKind, Lookup, ObjectRef, Segment, Shape, as_written};
@@ -59,6 +61,9 @@ pub struct Found {
     pub drift: Drift,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<Value>,
+    /// The lines or items that differ from Git, if the value is long.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<ChangedLine>,
 }
 
 /// An object that could not be judged.
@@ -109,6 +114,7 @@ impl ObjectScan {
     pub(super) fn new(
         subject: &Subject,
         live: Json<'_>,
+        manifest: Option<&str>,
         shape: Shape<'_>,
         inspection: Inspection,
     ) -> Self {
@@ -125,6 +131,9 @@ impl ObjectScan {
             visible,
         };
         let values = Lookup::new(live, shape);
+        let manifest =
+            if drift.is_empty() { None } else { manifest.and_then(|it| Document::parse(it).ok()) };
+        let declared = manifest.as_ref().map(|it| Lookup::new(it.root(), shape));
         drift.sort_by_key(|it| Reverse(it.finding.severity));
         for drift in drift {
             let list = match drift.disposition {
@@ -133,7 +142,9 @@ impl ObjectScan {
                 _ if drift.author.is_program() => &mut scan.programs,
                 _ => &mut scan.findings,
             };
-            list.push(Found { live: shown(&subject.object, &values, &drift.finding.path), drift });
+            let (object, path) = (&subject.object, &drift.finding.path);
+            let lines = changed_lines(object, declared.as_ref(), &values, path);
+            list.push(Found { live: shown(object, &values, path), lines, drift });
         }
         scan
     }
@@ -157,7 +168,8 @@ impl Found {
 
 /// The value at `path`, if it may be shown. Every value that a command prints comes through here.
 pub fn shown(object: &ObjectRef, values: &Lookup<'_, '_>, path: &[Segment]) -> Option<Value> {
-    if Quirks::of(object).is_confidential || path.is_empty() {
+    if Quirks::of(object).is_confidential || path.is_empty() || embedded_secret::is_at(values, path)
+    {
         return None;
     }
     let value = values.get(path)?;

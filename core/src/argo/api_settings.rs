@@ -10,6 +10,8 @@ pub struct ApiSettings {
     /// Its namespace is empty if Argo CD does not tell it.
     pub instance: Instance,
     pub rules: IgnoreRules,
+    /// `kustomize.buildOptions`.
+    pub build_options: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +38,10 @@ impl ApiSettings {
             label: text("appLabelKey").map(str::to_owned),
             installation_id: text("installationID").map(str::to_owned),
         };
+        let build_options =
+            settings.pointer("/kustomizeOptions/BuildOptions").and_then(Value::as_str);
         Ok(Self {
+            build_options: build_options.map(str::to_owned),
             instance: Instance {
                 namespace: home.unwrap_or_default().to_owned(),
                 may_be_version_2: tracking.method.is_none(),

@@ -420,6 +420,10 @@ impl Application {
         automated.is_some_and(|it| it.self_heal && it.enabled != Some(false))
     }
 
+    pub fn sync_options(&self) -> &[String] {
+        &self.spec.sync_policy.sync_options
+    }
+
     /// Whether `spec.syncPolicy` has this option, such as `Replace=true`.
     pub fn has_sync_option(&self, option: &str) -> bool {
         self.spec.sync_policy.sync_options.iter().any(|it| it == option)

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use crate::argo::short_revision;
 use crate::cli::output::drift::{add_gaps, add_warnings};
 use crate::cli::output::listing::{Listing, Section};
+use crate::commands::Gap;
 use crate::commands::diff::{
     ApplicationDiff, ChangedObject, ComparedRevisions, Diff, Difference, Explanation, InvalidField,
     SetChange,
 };
-use crate::commands::listed;
 use crate::compare::{Change, Visibility};
 use crate::json::text::counted;
 use crate::object::{ObjectRef, Path};
@@ -32,6 +32,10 @@ impl DiffView<'_> {
         if self.is_for_comment {
             self.add_overview(&mut listing);
         }
+        for SetChange { name, this_change, .. } in &self.diff.application_sets {
+            let section = listing.section("ApplicationSet", name);
+            self.add_entries(section, this_change, &HashSet::new(), "deleted by the set");
+        }
         for comparison in &self.diff.applications {
             self.add_details(&mut listing, comparison);
         }
@@ -42,9 +46,9 @@ impl DiffView<'_> {
     }
 
     fn add_overview(&self, listing: &mut Listing) {
-        let Diff { applications, application_sets, not_scanned, warnings } = self.diff;
-        let [mut all, mut sets, mut invalid] =
-            ["Applications", "ApplicationSets, not rendered", "Invalid"].map(Section::new);
+        let Diff { applications, not_scanned, warnings, .. } = self.diff;
+        let [mut all, mut invalid, mut not_validated] =
+            ["Applications", "Invalid", "Not validated"].map(Section::new);
         let (mut gaps, mut warnings) = (not_scanned.clone(), warnings.clone());
         for comparison in applications {
             if applications.len() > 1 {
@@ -59,19 +63,16 @@ impl DiffView<'_> {
                     "",
                 );
             }
+            for Gap { extent, reason } in &comparison.not_validated {
+                not_validated.line('?', 0, format!("{extent}: {reason}"), "");
+            }
             gaps.extend_from_slice(&comparison.not_scanned);
             warnings.extend_from_slice(&comparison.warnings);
         }
-        for SetChange { name, path, applications } in application_sets {
-            let cause = path.as_ref().map_or("its manifest changes".to_owned(), |it| {
-                format!("through {}", it.display())
-            });
-            let names = listed(applications.iter().map(String::as_str));
-            let names =
-                if names.is_empty() { "Applications that only Argo CD can name" } else { &names };
-            sets.line('~', 0, format!("{name} may add, change or delete {names}"), &cause);
+        if applications.iter().any(|it| !it.not_validated.is_empty()) {
+            not_validated.text(0, "To accept that for a kind, pass --skip-validation KIND.");
         }
-        for section in [all, sets, invalid] {
+        for section in [all, invalid, not_validated] {
             listing.add(section);
         }
         let mut seen = HashSet::new();
@@ -119,7 +120,7 @@ impl DiffView<'_> {
             if title == ONLY_DEFAULTS {
                 section.text(0, QUIET_ARGO);
             }
-            self.add_entries(section, entries, &staying);
+            self.add_entries(section, entries, &staying, "deleted by a sync that prunes");
         }
     }
 
@@ -148,6 +149,7 @@ impl DiffView<'_> {
         };
         let lines = [
             comparison.parent.as_ref().map(|it| ("Parent", it.to_string())),
+            comparison.application_set.as_ref().map(|it| ("Made by set", it.clone())),
             Some(("Proposed", proposed)),
             (!head.is_empty()).then_some(("Target", target)),
             Some(("Last synced", last_synced.as_deref().map_or("never".to_owned(), commits))),
@@ -161,6 +163,7 @@ impl DiffView<'_> {
         section: &mut Section,
         entries: &[ChangedObject],
         staying: &HashSet<(&ObjectRef, &Path)>,
+        how_deleted: &str,
     ) {
         if entries.is_empty() {
             section.text(0, "nothing");
@@ -174,7 +177,7 @@ impl DiffView<'_> {
                 [] => {}
                 [Difference { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
                 [Difference { change: Change::Deleted, visibility: None, .. }] => {
-                    section.line('-', 0, object, "deleted by a sync that prunes");
+                    section.line('-', 0, object, how_deleted);
                 }
                 [Difference { change: Change::Deleted, .. }] => {
                     section.line('-', 0, object, "missing from the cluster");
@@ -184,6 +187,15 @@ impl DiffView<'_> {
                     for item in items {
                         let stays =
                             item.visibility.is_some() && staying.contains(&(object, &item.path));
+                        if !item.lines.is_empty() {
+                            section.changed_lines(
+                                item.change,
+                                &item.path,
+                                &item.lines,
+                                &remarks(item, stays),
+                            );
+                            continue;
+                        }
                         let write = if self.is_for_comment {
                             Section::change_on_one_line
                         } else {
@@ -200,6 +212,7 @@ impl DiffView<'_> {
 
 fn summary(diff: &Diff) -> String {
     let all = Vec::from_iter(&diff.applications);
+    let generated: usize = diff.application_sets.iter().map(|it| it.applications.len()).sum();
     let is_incomplete =
         !diff.not_scanned.is_empty() || all.iter().any(|it| !it.not_scanned.is_empty());
     let sentences = [
@@ -209,8 +222,8 @@ fn summary(diff: &Diff) -> String {
             1 => Some(counts(&all)),
             count => Some(format!("{count} Applications. {}", counts(&all))),
         },
-        (!diff.application_sets.is_empty())
-            .then(|| "ApplicationSets may change Applications.".to_owned()),
+        (generated > 0)
+            .then(|| format!("ApplicationSets change {}.", counted(generated, "Application"))),
         is_incomplete.then(|| "The comparison is incomplete.".to_owned()),
     ];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
@@ -220,12 +233,14 @@ fn counts(all: &[&ApplicationDiff]) -> String {
     let count = |part: fn(&ApplicationDiff) -> &Vec<ChangedObject>| -> usize {
         all.iter().flat_map(|it| part(it)).map(|entry| entry.differences.len()).sum()
     };
+    let not_validated: usize = all.iter().map(|it| it.not_validated.len()).sum();
     let invalid: usize = all.iter().map(|it| it.invalid.len()).sum();
     let sentences = [
         (all.iter().any(|it| it.compared.proposed.is_some())).then(|| {
             format!("This change makes {}.", counted(count(|it| &it.this_change), "difference"))
         }),
         (invalid > 0).then(|| format!("Invalid: {invalid}.")),
+        (not_validated > 0).then(|| format!("Not validated: {not_validated}.")),
         Some(format!("Not yet synced: {}.", count(|it| &it.not_yet_synced))),
         all.iter().any(|it| it.is_live).then(|| {
             format!(

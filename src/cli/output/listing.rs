@@ -9,11 +9,15 @@ use serde_json::Value;
 
 use super::wrap::{terminal_width, wrapped};
 use super::{BOLD, DIM, Format, GREEN, RED, YELLOW};
+use crate::app_scan::ChangedLine;
 use crate::compare::Change;
 use crate::json::text::{printable, shortened};
 use crate::object::Path;
 
 const MAX_VALUE_BYTES: usize = 200;
+
+/// Of one value. JSON has them all.
+pub const MOST_LINES: usize = 40;
 
 /// GitHub takes comments of up to 65,536 characters.
 const MAX_MARKDOWN_BYTES: usize = 60_000;
@@ -248,6 +252,23 @@ impl Section {
             if let Some(value) = value {
                 self.line(symbol, 3, shortened(&value.to_string(), MAX_VALUE_BYTES), "");
             }
+        }
+    }
+
+    /// The same for a long value, of which only the lines that differ are shown.
+    pub fn changed_lines(
+        &mut self,
+        change: Change,
+        path: &Path,
+        lines: &[ChangedLine],
+        remark: &str,
+    ) {
+        self.line(change.symbol(), 1, path, remark);
+        for ChangedLine { change, line, text } in lines.iter().take(MOST_LINES) {
+            self.line(change.symbol(), 3, format!("{line}: {text}"), "");
+        }
+        if lines.len() > MOST_LINES {
+            self.text(3, format!("and {} more, which -o json shows", lines.len() - MOST_LINES));
         }
     }
 

@@ -14,6 +14,7 @@ use super::unmanaged::{NO_APPLICATION, also_needed, missing_sentence, what_happe
 use super::view::Scans;
 use crate::cli::log::view as log;
 use crate::cli::output::drift::gap_lines;
+use crate::cli::output::listing::MOST_LINES;
 use crate::commands::log::Row;
 use crate::commands::scan::{ApplicationCoverage, Drifted, Found};
 use crate::history::State;
@@ -317,7 +318,7 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
     all.sort_by_key(|(_, _, found, _)| Reverse(found.drift.finding.severity));
     let more = if scans.is_fleet() { all.len().saturating_sub(MAX_ROWS) } else { 0 };
     all.truncate(all.len() - more);
-    let row = |(application, entry, Found { drift, live }, state): (
+    let row = |(application, entry, Found { drift, live, lines }, state): (
         String,
         &Drifted,
         &Found,
@@ -330,7 +331,10 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
                 td.edit {
                     b { (entry.object) }
                     (code(&format!("{} {}", finding.change.symbol(), finding.path)))
-                    @if let Some(value) = live { code.quiet { (text(shortened(&value.to_string(), MAX_VALUE_BYTES))) } }
+                    @for line in lines.iter().take(MOST_LINES) {
+                        code.quiet { (text(format!("{} {}: {}", line.change.symbol(), line.line, line.text))) }
+                    }
+                    @if let (Some(value), []) = (live, lines.as_slice()) { code.quiet { (text(shortened(&value.to_string(), MAX_VALUE_BYTES))) } }
                 }
                 td data-label="Application" { (text(&application)) }
                 td data-label="Author" {

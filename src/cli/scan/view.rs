@@ -358,6 +358,14 @@ fn add_command(section: &mut Section, command: &[(&Drifted, &Found)]) {
 
 fn add_finding(section: &mut Section, found: &Found) {
     let finding = &found.drift.finding;
+    if !found.lines.is_empty() {
+        return section.changed_lines(
+            finding.change,
+            &finding.path,
+            &found.lines,
+            &provenance(found),
+        );
+    }
     section.change(finding.change, &finding.path, [None, found.live.as_ref()], &provenance(found));
 }
 

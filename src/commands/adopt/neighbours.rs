@@ -39,7 +39,7 @@ impl<'a> Neighbours<'a> {
             if !is_near || other.metadata.uid == own.metadata.uid {
                 continue;
             }
-            let read = files.iter().find(|file| layouts.iter().any(|it| it.reads(file)));
+            let read = files.iter().find(|file| layouts.iter().any(|it| it.may_read(file)));
             if let Some(file) = read
                 && !self.is_unchanged(other, own, drafts).await.unwrap_or(false)
             {

@@ -1,170 +1,198 @@
-//! Names the Applications that an ApplicationSet would make, change or delete. Only Argo CD can run
-//! its generators, so they are not rendered.
+//! The Applications that an ApplicationSet makes before and with the proposed change.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
 
-use regex::{Captures, Regex};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::affected::ChangedFiles;
-use crate::argo::{Application, Glob};
+use super::branches::{Branches, When};
+use super::difference::ChangedObject;
+use crate::argo::Application;
+use crate::argo::application::AppSource;
 use crate::commands::Inspector;
 use crate::object::ObjectRef;
-use crate::render::Manifest;
+use crate::render::application_set::{GeneratorInputs, expand, found_by, git_generators};
+use crate::render::{Error, Manifest, RegisteredCluster};
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SetChange {
     pub name: String,
-    /// The file or directory that a Git generator of its finds. `None` if its own manifest changes.
-    pub path: Option<PathBuf>,
-    /// As far as they can be told.
+    /// The names of those that it adds, changes or deletes.
     pub applications: BTreeSet<String>,
+    /// What changes in those Applications themselves.
+    pub this_change: Vec<ChangedObject>,
 }
 
-/// For a set among an Application's manifests, before and with the change.
-pub async fn redeclared(
-    inspector: &Inspector,
-    set: &ObjectRef,
-    sides: [Option<&Manifest>; 2],
-) -> Option<SetChange> {
-    let read = |it: &Manifest| serde_json::from_str::<Value>(&it.text).ok();
-    let [old, new] = sides.map(|it| it.and_then(read).unwrap_or_default());
-    if old.get("spec") == new.get("spec") {
-        return None;
-    }
-    let elements = |set| {
-        Vec::from_iter(generators(set, "list").into_iter().flat_map(|it| items(it, "elements")))
-    };
-    let is_same_template = old.pointer("/spec/template") == new.pointer("/spec/template");
-    let mut applications = BTreeSet::new();
-    for (set, other) in [(&old, elements(&new)), (&new, elements(&old))] {
-        let reached =
-            elements(set).into_iter().filter(|it| !is_same_template || !other.contains(it));
-        applications.extend(reached.filter_map(|it| name_for(set, it)));
-    }
-    if applications.is_empty() || !is_same_template {
-        let all = inspector.sources.all_applications().await.unwrap_or_default();
-        applications.extend(owned_by(&all, &set.name).map(|it| it.metadata.name.clone()));
-    }
-    Some(SetChange { name: set.name.clone(), path: None, applications })
+/// A set's manifest before and with the change.
+pub struct SetSpecs {
+    pub object: ObjectRef,
+    before: Option<Value>,
+    after: Option<Value>,
 }
 
-/// The sets in Argo CD whose Git generators find something else with the change, and a warning if
-/// that cannot be known.
-pub async fn reached_by(
-    inspector: &Inspector,
-    files: &ChangedFiles<'_>,
-) -> (Vec<SetChange>, Option<String>) {
-    let argo = &inspector.sources;
-    let all = argo.all_applications().await.unwrap_or_default();
-    let unknown =
-        |cause| format!("what this change does through ApplicationSets is not known: {cause}");
-    let sets = match argo.application_sets().await {
-        Ok(sets) => sets,
-        Err(cause) => {
-            return (
-                Vec::new(),
-                all.iter().any(|it| it.application_set().is_some()).then(|| unknown(cause)),
-            );
-        }
-    };
-    let (mut changes, mut warning) = (Vec::new(), None);
-    for set in &sets {
-        let name = text(set, "/metadata/name");
-        let owned = Vec::from_iter(owned_by(&all, name));
-        for generator in generators(set, "git") {
-            let source = json!({"repoURL": text(generator, "/repoURL"), "targetRevision": text(generator, "/revision")});
-            if !files.copy.is_clone_of(text(generator, "/repoURL")) {
-                continue;
+/// The manifests of a set's Applications before and with the change, by name.
+pub type Generated = BTreeMap<String, [Option<Manifest>; 2]>;
+
+impl SetSpecs {
+    /// For a set among an Application's manifests.
+    pub fn of(object: &ObjectRef, sides: [Option<&Manifest>; 2]) -> Self {
+        let [before, after] = sides.map(|side| {
+            let mut set: Value = serde_json::from_str(&side?.text).ok()?;
+            json_patch::merge(&mut set, &json!({"metadata": {"namespace": object.namespace}}));
+            Some(set)
+        });
+        Self { object: object.clone(), before, after }
+    }
+
+    /// For a set as Argo CD has it.
+    pub fn unchanged(set: Value) -> Self {
+        let text = |key: &str| set["metadata"][key].as_str().unwrap_or_default().to_owned();
+        let object = set_reference(&text("namespace"), &text("name"));
+        Self { object, before: Some(set.clone()), after: Some(set) }
+    }
+
+    pub fn is_redeclared(&self) -> bool {
+        self.before.as_ref().map(|it| &it["spec"]) != self.after.as_ref().map(|it| &it["spec"])
+    }
+
+    /// The repository and the branch of each Git generator.
+    pub fn git_sources(&self) -> Vec<AppSource> {
+        self.after.iter().flat_map(git_generators).map(source_of).collect()
+    }
+
+    /// Whether the change may alter what it makes. That can be told of sets that cannot be expanded.
+    pub async fn may_change(&self, inspector: &Inspector, branches: &Branches<'_>) -> bool {
+        let (false, Some(set)) = (self.is_redeclared(), &self.after) else { return true };
+        let [before, after] =
+            [When::Before, When::After].map(|when| SetInputs::new(inspector, branches, set, when));
+        for generator in git_generators(set) {
+            let source = source_of(generator);
+            if source.repository().contains("{{") {
+                return true;
             }
-            let like = owned.first().map(|it| (*it).clone()).unwrap_or_default();
-            let changed = files.on_branch_of(&like, &source.into()).await;
-            let changed =
-                changed.map_err(|cause| warning = Some(unknown(cause))).unwrap_or_default();
-            for (path, directory) in found_by(generator, &changed, &files.copy.root, &owned) {
-                let applications = match name_for(set, &path_parameters(&directory)) {
-                    Some(name) => [name].into(),
-                    None => owned.iter().map(|it| it.metadata.name.clone()).collect(),
-                };
-                changes.push(SetChange { name: name.to_owned(), path: Some(path), applications });
+            if branches.may_change(&after.owner, &source).await {
+                let found = found_by(generator, &before).await;
+                if found.is_none() || found != found_by(generator, &after).await {
+                    return true;
+                }
             }
         }
+        false
     }
-    (changes, warning)
-}
 
-/// The generator's files that change, and its directories that come or go, each with its directory.
-fn found_by(
-    generator: &Value,
-    changed: &[PathBuf],
-    root: &Path,
-    owned: &[&Application],
-) -> BTreeSet<(PathBuf, PathBuf)> {
-    let matches = |list, path: &Path| {
-        let fits = |rule: &&Value| {
-            let pattern = text(rule, "/path");
-            // In a directory's pattern, `*` stays within one name.
-            (list == "files" || pattern.split('/').count() == path.iter().count())
-                && Glob::new(&pattern.replace("/**/", "*")).matches(&path.to_string_lossy())
+    /// `owned` are the Applications that it has in Argo CD. Also returns a warning.
+    pub async fn expand(
+        &self,
+        inspector: &Inspector,
+        branches: &Branches<'_>,
+        owned: &[&Application],
+    ) -> Result<(Generated, Option<String>), Error> {
+        let expanded = async |set: &Option<Value>, when| match set {
+            Some(set) => {
+                expand(set, &SetInputs { owned, ..SetInputs::new(inspector, branches, set, when) })
+                    .await
+            }
+            None => Ok(BTreeMap::new()),
         };
-        let rules = Vec::from_iter(items(generator, list).filter(fits));
-        !rules.is_empty() && rules.iter().all(|it| it.get("exclude") != Some(&Value::Bool(true)))
-    };
-    let is_deployed = |directory: &Path| {
-        let mut sources = owned.iter().flat_map(|it| it.editable().sources);
-        sources.any(|it| Path::new(text(&it.to_value(), "/path")).starts_with(directory))
-    };
-    let files = changed.iter().filter(|it| matches("files", it));
-    let directories = changed.iter().flat_map(|it| it.ancestors().skip(1));
-    let directories = directories
-        .filter(|it| matches("directories", it) && is_deployed(it) != root.join(it).is_dir());
-    (files.map(|it| (it.clone(), it.parent().unwrap_or(it).to_owned())))
-        .chain(directories.map(|it| (it.to_owned(), it.to_owned())))
-        .collect()
+        let mut after = expanded(&self.after, When::After).await?;
+        let (before, warning) = match expanded(&self.before, When::Before).await {
+            // The change is what mends it.
+            Err(Error::Invalid(cause)) => (
+                BTreeMap::new(),
+                Some(format!("{} fails without this change: {cause}", self.object)),
+            ),
+            before => (before?, None),
+        };
+        if let Some(set) = &self.after {
+            keep_to_policy(&set["spec"]["syncPolicy"]["applicationsSync"], &before, &mut after);
+        }
+        let manifest = |name: &String, application: &Value| {
+            let (kind, name) = ("Application".to_owned(), name.clone());
+            Manifest {
+                object: ObjectRef { kind, name, ..self.object.clone() },
+                text: application.to_string(),
+            }
+        };
+        let both =
+            |name: &String| [&before, &after].map(|all| Some(manifest(name, all.get(name)?)));
+        Ok((
+            before.keys().chain(after.keys()).map(|name| (name.clone(), both(name))).collect(),
+            warning,
+        ))
+    }
 }
 
-fn path_parameters(directory: &Path) -> Value {
-    let name = directory.file_name().unwrap_or_default().to_string_lossy();
-    let normalized =
-        name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-    json!({"path.basename": name, "path.basenameNormalized": normalized})
+pub fn set_reference(namespace: &str, name: &str) -> ObjectRef {
+    let [api_version, kind, namespace, name] =
+        ["argoproj.io/v1alpha1", "ApplicationSet", namespace, name].map(str::to_owned);
+    ObjectRef { api_version, kind, namespace, name }
 }
 
-/// The template's name, if `parameters` have all that it uses.
-fn name_for(set: &Value, parameters: &Value) -> Option<String> {
-    static PARAMETER: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"\{\{\s*\.?([\w.]+)\s*\}\}").ok());
-    let value = |found: &Captures<'_>| {
-        let known = found.get(1).and_then(|it| parameters.get(it.as_str())?.as_str());
-        known.unwrap_or("{{").to_owned()
-    };
-    let name = PARAMETER.as_ref()?.replace_all(text(set, "/spec/template/metadata/name"), value);
-    (!name.is_empty() && !name.contains("{{")).then(|| name.into_owned())
-}
-
-/// Those of one kind, inside a matrix or a merge too.
-fn generators<'v>(set: &'v Value, kind: &str) -> Vec<&'v Value> {
-    let (mut found, mut waiting) = (Vec::new(), Vec::from_iter(set.get("spec")));
-    while let Some(holder) = waiting.pop() {
-        for generator in items(holder, "generators") {
-            found.extend(generator.get(kind));
-            waiting.extend(["matrix", "merge"].iter().filter_map(|it| generator.get(it)));
+/// A set may be told never to update, or never to delete, what it has made.
+fn keep_to_policy(
+    policy: &Value,
+    before: &BTreeMap<String, Value>,
+    after: &mut BTreeMap<String, Value>,
+) {
+    let may_update = policy != "create-only" && policy != "create-delete";
+    let may_delete = policy != "create-only" && policy != "create-update";
+    for (name, old) in before {
+        let stays = if after.contains_key(name) { !may_update } else { !may_delete };
+        if stays {
+            after.insert(name.clone(), old.clone());
         }
     }
-    found
 }
 
-fn owned_by<'a>(all: &'a [Application], set: &str) -> impl Iterator<Item = &'a Application> {
-    all.iter().filter(move |it| it.application_set() == Some(set))
+fn source_of(git: &Value) -> AppSource {
+    json!({"repoURL": git["repoURL"], "targetRevision": git["revision"]}).into()
 }
 
-fn items<'v>(value: &'v Value, list: &str) -> impl Iterator<Item = &'v Value> + use<'v> {
-    value.get(list).and_then(Value::as_array).into_iter().flatten()
+/// What a set's generators see on one side of the change.
+struct SetInputs<'a> {
+    inspector: &'a Inspector,
+    branches: &'a Branches<'a>,
+    when: When,
+    /// It stands for the set where a repository's login depends on the project.
+    owner: Application,
+    owned: &'a [&'a Application],
 }
 
-fn text<'v>(value: &'v Value, pointer: &str) -> &'v str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+impl<'a> SetInputs<'a> {
+    fn new(inspector: &'a Inspector, branches: &'a Branches<'a>, set: &Value, when: When) -> Self {
+        let mut owner = Application::default();
+        let project = set["spec"]["template"]["spec"]["project"].as_str();
+        project.unwrap_or_default().clone_into(&mut owner.spec.project);
+        Self { inspector, branches, when, owner, owned: &[] }
+    }
+}
+
+impl GeneratorInputs for SetInputs<'_> {
+    async fn files(
+        &self,
+        repository: &str,
+        revision: &str,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+        let source = source_of(&json!({"repoURL": repository, "revision": revision}));
+        let source = self.branches.resolve(&self.owner, source, self.when).await?;
+        let (renderer, plan) = self.inspector.sources.renderer(&self.owner).await?;
+        match self.branches.working_copy().await? {
+            Some(copy) => copy.list_files((&renderer, &plan, &source), is_wanted).await,
+            None => renderer.list_files(&plan, &source, None, is_wanted).await,
+        }
+    }
+
+    /// Argo CD lists only the clusters that the token may get, and does not say so.
+    async fn clusters(&self) -> Result<Vec<RegisteredCluster>, Error> {
+        let clusters = self.inspector.sources.clusters().await?;
+        let is_listed = |it: &&Application| {
+            clusters.iter().any(|one| one.is_called(it.spec.destination.cluster()))
+        };
+        if clusters.is_empty() || !self.owned.iter().all(is_listed) {
+            return Err(Error::HiddenClusters);
+        }
+        Ok(clusters)
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::difference::{Difference, Explanation};
+use crate::app_scan::changed_lines;
 use crate::commands::Inspector;
 use crate::commands::scan::shown;
 use crate::compare::{Change, compare};
@@ -54,6 +55,7 @@ pub async fn between(
     for item in &mut items {
         item.from = shown(object, &before, &item.path);
         item.to = shown(object, &after, &item.path);
+        item.lines = changed_lines(object, Some(&before), &after, &item.path);
     }
     align_lists(object, &mut items, [&before, &after]);
     items
@@ -93,6 +95,11 @@ fn align_lists(object: &ObjectRef, items: &mut Vec<Difference>, sides: [&Lookup<
                 items.push(Difference {
                     from: from.as_ref().and_then(|it| shown(object, sides[0], it)),
                     to: to.as_ref().and_then(|it| shown(object, sides[1], it)),
+                    lines: if from == to {
+                        changed_lines(object, Some(sides[0]), sides[1], path)
+                    } else {
+                        Vec::new()
+                    },
                     ..Difference::new(path.clone(), change)
                 });
             }

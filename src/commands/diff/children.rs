@@ -1,101 +1,54 @@
-//! An Application that another one declares, before and with the proposed change.
-
-use std::path::Path;
+//! An Application's spec before and with the proposed change, as a parent or a set declares it.
 
 use serde_json::Value;
 
-use crate::argo::application::AppSource;
-use crate::argo::{AppName, Application, Snapshot};
-use crate::baselines::{At, Sources};
+use super::branches::{Branches, When};
+use super::manifests::{ComparedSide, LocalFiles};
+use super::proposal::ProposedManifests;
+use crate::argo::{AppName, Application};
+use crate::commands::Inspector;
 use crate::object::ObjectRef;
-use crate::render::{Error, LOCAL_REVISION, Manifest, Manifests, host_and_path};
+use crate::render::{Error, Manifest};
 
-/// How the proposed change moves one branch.
-#[derive(Clone)]
-pub struct BranchMove {
-    repository: String,
-    branch: String,
-    base: String,
-    proposed: String,
-}
-
-impl BranchMove {
-    pub fn between([base, proposed]: [&Snapshot; 2]) -> Vec<Self> {
-        let pairs = base.sources.iter().zip(&proposed.sources);
-        let moved =
-            pairs.filter(|(base, proposed)| !base.is_chart() && base.revision != proposed.revision);
-        let branch_move = |(base, proposed): (&AppSource, &AppSource)| Self {
-            repository: host_and_path(base.repository()),
-            branch: base.target_revision().to_owned(),
-            base: base.revision.clone(),
-            proposed: proposed.revision.clone(),
-        };
-        moved.map(branch_move).collect()
-    }
-
-    fn moves(&self, source: &AppSource) -> bool {
-        !source.is_chart()
-            && !source.is_pinned()
-            && host_and_path(source.repository()) == self.repository
-            && may_be_same_branch(source.target_revision(), &self.branch)
-    }
-}
-
-/// `HEAD` is taken for the other, unless that is named like a release.
-pub fn may_be_same_branch(a: &str, b: &str) -> bool {
-    let [a, b] = [a, b].map(|it| it.trim_start_matches("refs/heads/"));
-    let is_head = |it: &str| it.is_empty() || it == "HEAD";
-    let is_version =
-        |it: &str| it.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
-    a == b || (is_head(a) && !is_version(b)) || (is_head(b) && !is_version(a))
-}
-
-#[derive(Clone)]
-pub struct ChildApplication<'a> {
+pub struct ApplicationSpecs {
     pub name: AppName,
-    pub parent: AppName,
+    /// The Application whose manifests declare this one.
+    pub parent: Option<AppName>,
+    /// The name of the ApplicationSet that makes this one.
+    pub set: Option<String>,
     pub before: Option<Application>,
     pub after: Option<Application>,
-    pub moves: Vec<BranchMove>,
-    /// The working copy that the change is, if it is one.
-    pub local: Option<&'a Path>,
 }
 
-impl<'a> ChildApplication<'a> {
-    /// `home` is Argo CD's namespace. An error says why there is nothing to render.
-    pub fn of(
-        (object, sides): (&ObjectRef, [Option<&Manifest>; 2]),
-        (parent, home): (&AppName, &str),
-        moves: &[BranchMove],
-        local: Option<&'a Path>,
-    ) -> Result<Option<Self>, &'static str> {
+impl ApplicationSpecs {
+    /// For one that keeps its spec.
+    pub fn unchanged(name: AppName, application: &Application) -> Self {
+        let set = application.application_set().map(str::to_owned);
+        Self {
+            name,
+            parent: None,
+            set,
+            before: Some(application.clone()),
+            after: Some(application.clone()),
+        }
+    }
+
+    /// `home` is Argo CD's namespace. `None` if the proposed manifest is no Application.
+    pub fn of(object: &ObjectRef, sides: [Option<&Manifest>; 2], home: &str) -> Option<Self> {
         let read = |manifest: &Manifest| {
             let mut value: Value = serde_json::from_str(&manifest.text).ok()?;
             value.as_object_mut()?.remove("status");
+            drop_nulls(&mut value);
             let mut application: Application = serde_json::from_value(value).ok()?;
             application.metadata.namespace.clone_from(&object.namespace);
             Some(application)
         };
-        let [before, after] =
-            sides.map(|it| it.map(|it| read(it).ok_or("it is no valid Application")).transpose());
-        let (before, after) = (before.ok().flatten(), after?);
-        let cascades = |it: &Application| {
-            it.metadata.finalizers.iter().any(|it| it.starts_with("resources-finalizer"))
+        let after = match sides[1] {
+            Some(manifest) => Some(read(manifest)?),
+            None => None,
         };
-        match (&before, &after) {
-            (None, None) => Ok(None),
-            (Some(before), None) if !cascades(before) => {
-                Err("it has no finalizer, so its objects stay when it is deleted")
-            }
-            _ => Ok(Some(Self {
-                name: AppName::qualified(&object.namespace, &object.name, home),
-                parent: parent.clone(),
-                moves: moves.to_vec(),
-                before,
-                after,
-                local,
-            })),
-        }
+        let name = AppName::qualified(&object.namespace, &object.name, home);
+        Some(Self { name, parent: None, set: None, before: sides[0].and_then(read), after })
     }
 
     /// Whether the change alters what it renders from, and how.
@@ -104,44 +57,50 @@ impl<'a> ChildApplication<'a> {
             != self.after.as_ref().map(Application::editable)
     }
 
-    /// Whether it has a source on a branch that the change moves.
-    pub fn follows_moved_branch(&self) -> bool {
-        let sources = self.after.iter().flat_map(|it| it.editable().sources);
-        sources.into_iter().any(|source| self.moves.iter().any(|it| it.moves(&source)))
+    /// Whether it is deleted without the finalizer that would delete its objects too.
+    pub fn leaves_its_objects(&self) -> bool {
+        let cascades = |it: &Application| {
+            it.metadata.finalizers.iter().any(|it| it.starts_with("resources-finalizer"))
+        };
+        self.after.is_none() && !self.before.as_ref().is_some_and(cascades)
     }
 
-    /// Before and with the change.
-    pub async fn manifests(&self, sources: &Sources) -> Result<[Option<Manifests>; 2], Error> {
-        let mut sides = [None, None];
-        if let Some(before) = &self.before {
-            sides[0] = Some(
-                sources.declared(before, self.on_moved_branches(before, |it| &it.base)).await?,
-            );
+    /// Takes from the Application in Argo CD what no manifest tells, such as its use of a plugin.
+    pub fn add_status_of(&mut self, live: &Application) {
+        for declared in [&mut self.before, &mut self.after].into_iter().flatten() {
+            declared.status.clone_from(&live.status);
         }
-        if let Some(after) = &self.after {
-            let snapshot = self.on_moved_branches(after, |it| &it.proposed);
-            let is_local = snapshot.sources.iter().any(|it| it.revision == LOCAL_REVISION);
-            sides[1] = match self.local {
-                Some(directory) if is_local => {
-                    sources.manifests(after, At::Local(directory)).await?
-                }
-                _ => Some(sources.declared(after, snapshot).await?),
-            };
-        }
-        Ok(sides)
     }
 
-    fn on_moved_branches(
+    pub async fn render(
         &self,
-        application: &Application,
-        side: fn(&BranchMove) -> &String,
-    ) -> Snapshot {
-        let mut snapshot = application.editable();
-        for source in &mut snapshot.sources {
-            if let Some(branch_move) = self.moves.iter().find(|it| it.moves(source)) {
-                source.revision.clone_from(side(branch_move));
+        inspector: &Inspector,
+        branches: &Branches<'_>,
+    ) -> Result<ProposedManifests, Error> {
+        let local = branches.working_copy().await?.map_or(LocalFiles::None, LocalFiles::Clone);
+        let mut sides = [None, None];
+        for (side, (application, when)) in
+            sides.iter_mut().zip([(&self.before, When::Before), (&self.after, When::After)])
+        {
+            if let Some(application) = application {
+                let snapshot = branches.snapshot(application, when).await?;
+                *side = Some(ComparedSide { application, snapshot, local });
             }
         }
-        snapshot
+        ProposedManifests::between(inspector, sides[0].as_ref(), sides[1].as_ref()).await
+    }
+}
+
+/// The API server does so too. Among Helm's values a null says something.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(fields) => fields.retain(|name, field| {
+            if name != "valuesObject" {
+                drop_nulls(field);
+            }
+            !field.is_null()
+        }),
+        _ => {}
     }
 }

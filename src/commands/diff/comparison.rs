@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::difference::{ChangedObject, InvalidField, ObjectDifferences};
 use super::revisions::{ComparedRevisions, Revisions, Versions};
-use super::{changes, live, validity};
+use super::{changes, live, namespace};
 use crate::argo::{AppName, Application, is_skipped};
 use crate::commands::{Extent, Gap, Inspector};
 use crate::json::Document;
@@ -22,11 +22,16 @@ pub struct ApplicationDiff {
     /// The Application whose manifests declare this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<AppName>,
+    /// The ApplicationSet that makes this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub application_set: Option<String>,
     pub compared: ComparedRevisions,
     /// From where the proposed revision left the branch, to that revision.
     pub this_change: Vec<ChangedObject>,
     /// What the API server would refuse of that revision, and not of the one before.
     pub invalid: Vec<InvalidField>,
+    /// The changed objects of which that could not be told.
+    pub not_validated: Vec<Gap>,
     /// From the last sync to the branch's head.
     pub not_yet_synced: Vec<ChangedObject>,
     /// What the cluster has that neither the last sync nor the branch accounts for.
@@ -40,6 +45,9 @@ pub struct ApplicationDiff {
     /// Whether the cluster's objects were looked at.
     #[serde(skip)]
     pub is_live: bool,
+    /// Whether the proposal does not build. `invalid` then says why.
+    #[serde(skip)]
+    pub is_broken: bool,
 }
 
 impl ApplicationDiff {
@@ -54,6 +62,9 @@ impl ApplicationDiff {
         let mut comparison = Self {
             application: name.clone(),
             parent: None,
+            application_set: None,
+            not_validated: Vec::new(),
+            is_broken: revisions.change.build_error.is_some(),
             invalid: Vec::new(),
             is_live: is_live && is_here && exists,
             compared: revisions.compared.clone(),
@@ -92,31 +103,30 @@ impl ApplicationDiff {
         if !comparison.live_drift.is_empty() {
             comparison.warnings.extend(inspector.caveats());
         }
-        let (invalid, warning) =
-            validity::check(inspector, revisions, is_live && is_here, &comparison.this_change)
-                .await;
-        comparison.invalid = invalid;
-        comparison.warnings.extend(warning);
+        let declares_namespace = |it: Versions<'_>| {
+            it.object.is_namespace() && it.object.name == application.spec.destination.namespace
+        };
+        if reads_live
+            && !inspector.reads_through_argocd()
+            && !revisions.objects().any(declares_namespace)
+        {
+            match namespace::differences(inspector, application).await {
+                Ok(Some((object, parts))) => comparison.add(&object, parts),
+                Ok(None) => {}
+                Err(gap) => comparison.not_scanned.push(gap),
+            }
+        }
         comparison
     }
 
-    /// Hides the cluster's values, and inline Helm values, of which a chart may make a Secret.
+    /// Hides the cluster's values, and the inline settings of Applications and sets.
     pub fn hide_live_values(&mut self) {
         let parts = [&mut self.this_change, &mut self.not_yet_synced, &mut self.live_drift];
-        let inline = parts.into_iter().flatten().filter(|it| it.object.group() == "argoproj.io");
-        for item in inline.flat_map(|it| &mut it.differences) {
-            let is_inside = item.path.iter().any(|it| it.name() == Some("helm"));
-            let is_around = [&item.from, &item.to]
-                .into_iter()
-                .flatten()
-                .any(|it| it.to_string().contains("\"helm\":"));
-            if is_inside || is_around {
-                (item.from, item.to) = (None, None);
-            }
-        }
+        parts.into_iter().flatten().for_each(ChangedObject::hide_inline_settings);
         let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
-        for item in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
-            item.to = None;
+        for difference in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
+            difference.to = None;
+            difference.lines.clear();
         }
     }
 
@@ -148,7 +158,8 @@ async fn compare(
         ..ObjectDifferences::default()
     };
     if !revisions.lacks_last_sync {
-        parts.not_yet_synced = changes::between(inspector, versions.synced, versions.head).await;
+        parts.not_yet_synced =
+            changes::between(inspector, versions.merged[0], versions.merged[1]).await;
     }
     let object = versions.object.clone();
     let mut gap = None;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use crate::app_scan::ChangedLine;
 use crate::commands::validation::Violation;
 use crate::compare::{Change, Visibility};
 use crate::object::{ObjectRef, Path};
@@ -30,6 +31,9 @@ pub struct Difference {
     pub change: Change,
     pub from: Option<Value>,
     pub to: Option<Value>,
+    /// The lines or items that differ, if the values are long.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<ChangedLine>,
     pub visibility: Option<Visibility>,
     pub manager: Option<String>,
     pub exception: Option<Grant>,
@@ -74,10 +78,35 @@ impl Difference {
             change,
             from: None,
             to: None,
+            lines: Vec::new(),
             visibility: None,
             manager: None,
             exception: None,
             remark: None,
+        }
+    }
+}
+impl ChangedObject {
+    /// These settings of an Application or a set are input to a render, which may make a Secret of them.
+    pub fn hide_inline_settings(&mut self) {
+        const INLINE: [&str; 6] =
+            ["helm", "patches", "plugin", "jsonnet", "templatePatch", "generators"];
+        if self.object.group() != "argoproj.io" {
+            return;
+        }
+        for difference in &mut self.differences {
+            let mut texts = Vec::from_iter(
+                [&difference.from, &difference.to].into_iter().flatten().map(Value::to_string),
+            );
+            texts.extend(difference.lines.iter().map(|it| it.text.clone()));
+            let is_inline = |name: &&str| {
+                difference.path.iter().any(|it| it.name() == Some(name))
+                    || texts.iter().any(|it| it.contains(&format!("\"{name}\":")))
+            };
+            if INLINE.iter().any(is_inline) {
+                (difference.from, difference.to) = (None, None);
+                difference.lines.clear();
+            }
         }
     }
 }

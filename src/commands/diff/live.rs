@@ -2,13 +2,15 @@
 
 use super::difference::{Difference, Explanation, ObjectDifferences};
 use super::revisions::Versions;
+use crate::app_scan::changed_lines;
 use crate::argo::{
-    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, SYNC_OPTIONS, Source,
-    annotation, is_argo_manager,
+    AppName, Application, Desired, Fact, LAST_APPLIED, Provenance, Source, annotation,
+    is_argo_manager, read_manifest,
 };
 use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::scan::shown;
+use crate::commands::sync_options::{SyncMode, SyncOptions};
 use crate::compare::{Change, Finding, Visibility, compare};
 use crate::json::{Document, Json};
 use crate::judge::{Disposition, Subject};
@@ -21,13 +23,6 @@ pub struct LiveComparison<'a> {
     pub application: &'a Application,
     pub name: &'a AppName,
     pub versions: Versions<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum SyncMode {
-    ClientSide,
-    ServerSide,
-    Replace,
 }
 
 impl LiveComparison<'_> {
@@ -62,13 +57,14 @@ impl LiveComparison<'_> {
                 .chain(after.pending);
             mark_resolved(parts, &remaining.collect::<Vec<_>>());
         }
-        let mode = self.sync_mode();
+        let options = self.sync_options();
+        let mode = options.mode();
         let is_going = |part: &[Difference]| part.iter().any(|item| item.change == Change::Deleted);
         if mode != SyncMode::Replace
             && !is_going(&parts.this_change)
             && !is_going(&parts.not_yet_synced)
         {
-            parts.left_behind = left_behind(parts, &live, git.root(), mode)?;
+            parts.left_behind = left_behind(parts, &live, git.root(), &options)?;
         }
         let status = self.application.sync_status(&live.subject.object);
         if synced.is_some() && status.map_or(mode == SyncMode::ServerSide, |it| it == "OutOfSync") {
@@ -112,6 +108,7 @@ impl LiveComparison<'_> {
         let item = |finding: Finding, visibility| Difference {
             from: shown(&live.subject.object, &declared, &finding.path),
             to: shown(&live.subject.object, &stored, &finding.path),
+            lines: changed_lines(&live.subject.object, Some(&declared), &stored, &finding.path),
             visibility: Some(visibility),
             ..Difference::new(finding.path.clone(), finding.change)
         };
@@ -133,26 +130,11 @@ impl LiveComparison<'_> {
             .collect())
     }
 
-    /// An object's own annotation wins over the Application's options.
-    fn sync_mode(&self) -> SyncMode {
+    fn sync_options(&self) -> SyncOptions {
         let Versions { synced, head, proposed, .. } = self.versions;
         let newest =
             proposed.or(head).or(synced).and_then(|it| Document::parse(it.text.as_str()).ok());
-        let own = newest.as_ref().and_then(|it| annotation(it.root(), SYNC_OPTIONS));
-        let is_on = |option: &str| {
-            let mut own = own.as_deref().unwrap_or_default().split(',').map(str::trim);
-            match own.find_map(|it| it.strip_prefix(option)) {
-                Some(value) => value == "=true",
-                None => self.application.has_sync_option(&format!("{option}=true")),
-            }
-        };
-        if is_on("Replace") {
-            SyncMode::Replace
-        } else if is_on("ServerSideApply") {
-            SyncMode::ServerSide
-        } else {
-            SyncMode::ClientSide
-        }
+        SyncOptions::of(self.application, newest.as_ref().map(Document::root))
     }
 }
 
@@ -190,9 +172,22 @@ fn left_behind(
     parts: &ObjectDifferences,
     live: &Live,
     git: Json<'_>,
-    mode: SyncMode,
+    options: &SyncOptions,
 ) -> Result<Vec<Difference>, NotJudged> {
-    let shape = live.shape()?;
+    let (shape, mode) = (live.shape()?, options.mode());
+    // A `kubectl apply` by hand has put these into last-applied, so a sync takes them for Git's own.
+    // Before a server-side apply, Argo CD takes over kubectl's fields to the same effect.
+    let last_applied = annotation(live.root(), LAST_APPLIED).and_then(|it| read_manifest(it).ok());
+    let owners = Owners::of(Some(live.root()));
+    let is_taken_for_gits = |path: &Path| {
+        if mode == SyncMode::ClientSide {
+            return last_applied
+                .as_ref()
+                .is_some_and(|it| resolve(it.root(), shape, path).is_some());
+        }
+        let managers = Vec::from_iter(owners.of_path(path, shape).map(|it| &*it.manager));
+        managers == ["kubectl-client-side-apply"] && !options.has("ClientSideApplyMigration=false")
+    };
     let changes = || parts.not_yet_synced.iter().chain(&parts.this_change);
     let is_overwritten = |drift: &Difference| {
         let sets_it =
@@ -204,9 +199,16 @@ fn left_behind(
         .iter()
         .filter(|it| it.visibility == Some(Visibility::Hidden) && it.remark.is_none());
     let mut staying: Vec<_> = (hidden.filter(|drift| {
-        !is_overwritten(drift) && !is_replaced(drift.path.segments(), git, shape, mode)
+        !is_overwritten(drift)
+            && !is_taken_for_gits(&drift.path)
+            && !is_replaced(drift.path.segments(), git, shape, mode)
     }))
-    .map(|drift| Difference { from: None, remark: Some(Explanation::NotArgos), ..drift.clone() })
+    .map(|drift| Difference {
+        from: None,
+        lines: Vec::new(),
+        remark: Some(Explanation::NotArgos),
+        ..drift.clone()
+    })
     .collect();
 
     let stored = Lookup::new(live.root(), shape);

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::children::ChildApplication;
+use super::manifests::{ComparedSide, LocalFiles, Revision};
+use super::proposal::ProposedManifests;
 use crate::argo::{Application, Snapshot};
 use crate::baselines::At;
-use crate::commands::{Error, Inspector};
-use crate::object::{GroupKind, ObjectRef};
-use crate::render::{Manifest, Manifests};
+use crate::commands::Inspector;
+use crate::object::ObjectRef;
+use crate::render::{Error, Manifest};
 
 /// The revisions behind a comparison, each with one entry for each source of the Application.
 #[derive(Clone, Default, Serialize)]
@@ -30,28 +31,17 @@ pub struct ComparedRevisions {
     pub head_is_comparable: bool,
 }
 
-/// An object in any version.
-type ObjectKey = (String, GroupKind, String);
-
-#[derive(Default)]
-struct Revision {
-    snapshot: Snapshot,
-    objects: BTreeMap<ObjectKey, Manifest>,
-    hooks: BTreeMap<ObjectKey, Manifest>,
-}
-
 #[derive(Default)]
 pub struct Revisions {
     pub compared: ComparedRevisions,
     pub warnings: Vec<String>,
     /// There was a sync, and its manifests cannot be had.
     pub lacks_last_sync: bool,
+    pub change: ProposedManifests,
     synced: Option<Rc<Revision>>,
     head: Rc<Revision>,
-    base: Option<Rc<Revision>>,
-    proposed: Option<Rc<Revision>>,
-    /// The base with its hooks, which Argo CD's API leaves out. Without it, hooks are not compared.
-    base_hooks: Option<Rc<Revision>>,
+    /// The last sync and the head once more, rendered alike, if they are different revisions.
+    merged: Option<[Revision; 2]>,
 }
 
 /// One object's manifest at each revision that has it.
@@ -61,12 +51,14 @@ pub struct Versions<'a> {
     pub object: &'a ObjectRef,
     pub synced: Option<&'a Manifest>,
     pub head: Option<&'a Manifest>,
+    /// The two to compare for what is merged and not yet synced.
+    pub merged: [Option<&'a Manifest>; 2],
     pub base: Option<&'a Manifest>,
     pub proposed: Option<&'a Manifest>,
     pub is_hook: bool,
 }
 
-/// Renders each snapshot once: a chart with random values would otherwise differ from itself.
+/// Reads each snapshot once: a chart with random values would otherwise differ from itself.
 struct RevisionReader<'a> {
     inspector: &'a Inspector,
     application: &'a Application,
@@ -78,28 +70,31 @@ impl RevisionReader<'_> {
         self.done.iter().find(|done| done.snapshot == *snapshot).cloned()
     }
 
-    async fn render(&mut self, at: At<'_>) -> Result<Option<Rc<Revision>>, Error> {
+    async fn read(&mut self, at: At<'_>) -> Result<Option<Rc<Revision>>, Error> {
         let known = match at {
             At::Snapshot(snapshot) => self.held(snapshot),
             At::LastSynced => self.application.last_synced().and_then(|synced| self.held(&synced)),
-            _ => None,
+            At::Head => None,
         };
         if known.is_some() {
             return Ok(known);
         }
-        let manifests = self.inspector.sources.manifests(self.application, at).await?;
-        Ok(manifests.map(|manifests| {
-            self.held(&manifests.snapshot).unwrap_or_else(|| self.keep(manifests))
-        }))
+        let Some(manifests) = self.inspector.sources.manifests(self.application, at).await? else {
+            return Ok(None);
+        };
+        let held = self.held(&manifests.snapshot);
+        let revision = held.unwrap_or_else(|| Rc::new(Revision::new(self.inspector, manifests)));
+        self.done.push(Rc::clone(&revision));
+        Ok(Some(revision))
     }
 
     /// What Argo CD last compared, which takes no access to the repository.
     async fn compared(&mut self) -> Result<Option<Rc<Revision>>, Error> {
-        self.render(At::Snapshot(&self.application.compared())).await
+        self.read(At::Snapshot(&self.application.compared())).await
     }
 
     async fn head(&mut self, warnings: &mut Vec<String>) -> Result<Rc<Revision>, Error> {
-        let head = match self.render(At::Head).await {
+        let head = match self.read(At::Head).await {
             Err(cause) if self.inspector.asks_argocd() => {
                 warnings.push(format!(
                     "the branch's head cannot be rendered here, so Argo CD's last comparison stands for it: {cause}"
@@ -108,12 +103,12 @@ impl RevisionReader<'_> {
             }
             head => head,
         };
-        Ok(head?.ok_or(crate::render::Error::Unresolved)?)
+        head?.ok_or(Error::Unresolved)
     }
 
     /// `None` if there was no sync, or if only a render that is not possible here could tell.
     async fn last_synced(&mut self) -> Result<Option<Rc<Revision>>, Error> {
-        match self.render(At::LastSynced).await {
+        match self.read(At::LastSynced).await {
             Err(_) if self.inspector.asks_argocd() && self.application.is_synced() => {
                 self.compared().await
             }
@@ -122,146 +117,115 @@ impl RevisionReader<'_> {
         }
     }
 
-    fn keep(&mut self, manifests: Manifests) -> Rc<Revision> {
-        Rc::clone(self.done.push_mut(Revision::new(self.inspector, manifests)))
-    }
-}
-
-impl Revision {
-    fn new(inspector: &Inspector, Manifests { snapshot, objects, hooks }: Manifests) -> Rc<Self> {
-        let keyed = |mut manifest: Manifest| {
-            let object = &mut manifest.object;
-            if inspector
-                .kinds
-                .preferred(object.group(), &object.kind)
-                .is_some_and(|kind| !kind.namespaced)
-            {
-                object.namespace.clear();
-            }
-            ((object.namespace.clone(), object.group_kind(), object.name.clone()), manifest)
-        };
-        let [objects, hooks] = [objects, hooks].map(|all| all.into_iter().map(keyed).collect());
-        Rc::new(Self { snapshot, objects, hooks })
+    /// `None` if one of the two cannot be rendered here.
+    async fn alike(&self, revisions: [&Revision; 2]) -> Option<[Revision; 2]> {
+        let (inspector, application) = (self.inspector, self.application);
+        let [old_side, new_side] = revisions.map(|it| ComparedSide {
+            application,
+            snapshot: it.snapshot.clone(),
+            local: LocalFiles::None,
+        });
+        let old = old_side.render(inspector).await.ok()?;
+        let new = new_side.render(inspector).await.ok()?;
+        let new = new.without_random_changes(inspector, &old, [&old_side, &new_side]).await.ok()?;
+        Some([old, new])
     }
 }
 
 impl Revisions {
+    /// `application` is `None` if Argo CD does not have it yet.
     pub async fn read(
         inspector: &Inspector,
-        application: &Application,
-        proposal: Option<At<'_>>,
+        application: Option<&Application>,
+        change: Option<ProposedManifests>,
     ) -> Result<Self, Error> {
-        let mut renderer = RevisionReader { inspector, application, done: Vec::new() };
-        let (mut base, mut proposed, mut warnings) = (None, None, Vec::new());
-        let head = renderer.head(&mut warnings).await?;
-        let synced = renderer.last_synced().await?;
-        if let Some(at) = proposal {
-            proposed = renderer.render(at).await.map_err(|cause| match cause {
-                Error::Source(cause) if inspector.asks_argocd() => Error::LocalRender(cause),
-                other => other,
-            })?;
+        let mut all = match application {
+            Some(application) => Self::deployed(inspector, application, change.is_some()).await?,
+            None => Self::default(),
+        };
+        if let Some(mut change) = change {
+            let commits = |it: &Option<Revision>| it.as_ref().map(|it| it.snapshot.revisions());
+            all.compared.base = commits(&change.base);
+            all.compared.proposed = Some(commits(&change.proposed).unwrap_or_default());
+            all.warnings.append(&mut change.warnings);
+            all.change = change;
         }
-        if let Some(proposed) = &proposed {
-            let local =
-                if let Some(At::Local(directory)) = proposal { Some(directory) } else { None };
-            let fork = inspector
-                .sources
-                .fork_point(application, &proposed.snapshot, &head.snapshot, local)
-                .await;
-            let fork = fork.unwrap_or_else(|cause| {
-                warnings.push(format!(
-                    "where this change left the branch is not known, so it is compared with the branch's head: {cause}"
-                ));
-                head.snapshot.clone()
-            });
-            if fork == proposed.snapshot {
-                warnings.push("the proposed revision is part of the branch already".to_owned());
+        Ok(all)
+    }
+
+    async fn deployed(
+        inspector: &Inspector,
+        application: &Application,
+        has_proposal: bool,
+    ) -> Result<Self, Error> {
+        let mut reader = RevisionReader { inspector, application, done: Vec::new() };
+        let mut warnings = Vec::new();
+        let head = reader.head(&mut warnings).await;
+        let (head, synced) = match head {
+            // The proposal may be what mends it.
+            Err(cause) if has_proposal && cause.is_fault_of_sources() => {
+                warnings.push(
+                    "the branch's head does not build, so the last sync stands for it".to_owned(),
+                );
+                let synced = reader.last_synced().await?;
+                (synced.clone().unwrap_or_default(), synced)
             }
-            base = renderer.render(At::Snapshot(&fork)).await?;
-        }
-        let mut base_hooks = base.clone();
-        if let Some(base) = base.as_ref()
-            && inspector.asks_argocd()
-        {
-            let own = inspector.sources.declared(application, base.snapshot.clone()).await;
-            let own =
-                own.map_err(|cause| warnings.push(format!("hooks are not compared: {cause}")));
-            base_hooks = own.ok().map(|it| Revision::new(inspector, it));
-        }
-        let commits =
-            |rendered: &Option<Rc<Revision>>| rendered.as_ref().map(|it| it.snapshot.revisions());
+            head => (head?, reader.last_synced().await?),
+        };
+        let merged = match &synced {
+            Some(synced) if synced.snapshot != head.snapshot => reader.alike([synced, &head]).await,
+            _ => None,
+        };
         let last_synced = application.last_synced().as_ref().map(Snapshot::revisions);
+        let target = application.target();
         Ok(Self {
             lacks_last_sync: synced.is_none() && last_synced.is_some(),
             compared: ComparedRevisions {
                 head_is_comparable: head.snapshot.is_pinned() && application.dry_source().is_none(),
-                proposed: commits(&proposed),
-                base: commits(&base),
+                proposed: None,
+                base: None,
                 head: head.snapshot.revisions(),
-                target: Some(application.target())
-                    .filter(Snapshot::is_pinned)
-                    .as_ref()
-                    .map(Snapshot::revisions),
+                target: target.is_pinned().then(|| target.revisions()),
                 last_synced,
             },
+            change: ProposedManifests::default(),
             warnings,
             synced,
             head,
-            base,
-            proposed,
-            base_hooks,
+            merged,
         })
-    }
-
-    /// `application` is the child as Argo CD has it, if it does.
-    pub async fn of_child(
-        inspector: &Inspector,
-        application: Option<&Application>,
-        child: &ChildApplication<'_>,
-    ) -> Result<Self, Error> {
-        let mut revisions = match application {
-            Some(application) => Self::read(inspector, application, None).await?,
-            None => Self::default(),
-        };
-        let [base, proposed] = child.manifests(&inspector.sources).await?;
-        let commits = |it: &Option<Manifests>| it.as_ref().map(|it| it.snapshot.revisions());
-        revisions.compared.base = commits(&base);
-        revisions.compared.proposed = Some(commits(&proposed).unwrap_or_default());
-        revisions.base = base.map(|it| Revision::new(inspector, it));
-        revisions.base_hooks = Some(revisions.base.clone().unwrap_or_default());
-        revisions.proposed = proposed.map(|it| Revision::new(inspector, it));
-        Ok(revisions)
-    }
-
-    /// The sources before and with the proposed change.
-    pub fn proposal(&self) -> Option<[&Snapshot; 2]> {
-        Some([&self.base.as_ref()?.snapshot, &self.proposed.as_ref()?.snapshot])
-    }
-
-    fn oldest_first(&self) -> [Option<&Revision>; 4] {
-        [self.synced.as_deref(), Some(&self.head), self.base.as_deref(), self.proposed.as_deref()]
     }
 
     /// Every object that any revision has, and then the hooks before and with the proposal.
     pub fn objects(&self) -> impl Iterator<Item = Versions<'_>> {
+        let (synced, head) = (self.synced.as_deref(), Some(&*self.head));
+        let [merged_from, merged_to] = match &self.merged {
+            Some([from, to]) => [Some(from), Some(to)],
+            None => [synced, head],
+        };
+        let sides = [self.change.base.as_ref(), self.change.proposed.as_ref()];
+        let oldest_first = [synced, merged_from, head, merged_to, sides[0], sides[1]];
         let mut objects = BTreeMap::new();
-        for (key, manifest) in self.oldest_first().into_iter().flatten().flat_map(|it| &it.objects)
-        {
+        for (key, manifest) in oldest_first.into_iter().flatten().flat_map(|it| &it.objects) {
             objects.entry(key).or_insert(&manifest.object);
         }
-        let sides = match self.base_hooks.as_deref() {
-            Some(base) => [Some(base), self.proposed.as_deref()],
-            None => [None, None],
-        };
+        let objects = objects.into_iter().map(move |(key, object)| {
+            let [synced, from, head, to, base, proposed] =
+                oldest_first.map(|revision| revision?.objects.get(key));
+            Versions { object, synced, head, merged: [from, to], base, proposed, is_hook: false }
+        });
         let hooks: BTreeMap<_, _> = sides.into_iter().flatten().flat_map(|it| &it.hooks).collect();
         let hooks = hooks.into_iter().map(move |(key, Manifest { object, .. })| {
-            let [base, proposed] = sides.map(|rendered| rendered?.hooks.get(key));
-            Versions { object, synced: None, head: None, base, proposed, is_hook: true }
-        });
-        let objects = objects.into_iter().map(|(key, object)| {
-            let [synced, head, base, proposed] =
-                self.oldest_first().map(|rendered| rendered?.objects.get(key));
-            Versions { object, synced, head, base, proposed, is_hook: false }
+            let [base, proposed] = sides.map(|revision| revision?.hooks.get(key));
+            Versions {
+                object,
+                synced: None,
+                head: None,
+                merged: [None; 2],
+                base,
+                proposed,
+                is_hook: true,
+            }
         });
         objects.chain(hooks)
     }

@@ -1,67 +1,87 @@
 //! Validates the manifests that a proposal changes.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use super::difference::{ChangedObject, InvalidField};
+use super::comparison::ApplicationDiff;
+use super::difference::InvalidField;
 use super::revisions::{Revisions, Versions};
-use crate::commands::validation::{CheckDepth, Validator, Violation};
-use crate::commands::{Inspector, listed};
+use crate::argo::Application;
+use crate::commands::validation::{Validator, Violation};
+use crate::commands::{Extent, Gap, Inspector};
 use crate::json::Document;
-use crate::object::Inferred;
+use crate::json::text::wildcard_matches;
+use crate::object::ObjectRef;
 
+pub struct ComparedApplication {
+    pub diff: ApplicationDiff,
+    /// With its proposed spec.
+    pub application: Application,
+    pub revisions: Revisions,
+}
+
+/// This comes last, since one Application may bring the CRD of another's object.
 pub async fn check(
     inspector: &Inspector,
-    revisions: &Revisions,
-    may_dry_run: bool,
-    this_change: &[ChangedObject],
-) -> (Vec<InvalidField>, Option<String>) {
+    all: &mut [ComparedApplication],
+    is_live: bool,
+    skipped_kinds: &[String],
+) {
     let is_changed_crd = |it: &Versions<'_>| {
         it.object.is("apiextensions.k8s.io", "CustomResourceDefinition")
             && it.proposed.map(|it| &it.text) != it.synced.map(|it| &it.text)
     };
-    let crds = revisions
-        .objects()
-        .filter(is_changed_crd)
-        .filter_map(|it| serde_json::from_str(&it.proposed?.text).ok());
-    let validator = Validator::new(inspector, may_dry_run, crds.collect());
-    let changed: HashMap<_, _> = this_change.iter().map(|it| (&it.object, it)).collect();
-    let (mut invalid, mut unchecked) = (Vec::new(), Vec::new());
-    for versions in revisions.objects() {
-        let Some(entry) = changed.get(versions.object) else { continue };
-        if let Some((problems, depth)) = problems(inspector, &validator, versions, entry).await {
-            unchecked.extend(
-                (depth == CheckDepth::Nothing && problems.is_empty()).then_some(&entry.object.kind),
-            );
-            invalid.extend(
+    let crds = all.iter().flat_map(|it| it.revisions.objects()).filter(is_changed_crd);
+    let crds = crds.filter_map(|it| serde_json::from_str(&it.proposed?.text).ok());
+    let validator = Validator::new(inspector, is_live, crds.collect());
+
+    for ComparedApplication { diff, application, revisions } in all {
+        if let Some(cause) = &revisions.change.build_error {
+            let (namespace, name) =
+                (application.metadata.namespace.clone(), application.metadata.name.clone());
+            let [api_version, kind] = ["argoproj.io/v1alpha1", "Application"].map(str::to_owned);
+            let problem =
+                Violation { field: String::new(), reason: format!("it does not build: {cause}") };
+            diff.invalid.push(InvalidField {
+                object: ObjectRef { api_version, kind, namespace, name },
+                problem,
+            });
+        }
+        let validator = validator.for_application(application);
+        let changed: HashSet<_> = diff.this_change.iter().map(|it| &it.object).collect();
+        for versions in revisions.objects().filter(|it| changed.contains(it.object)) {
+            let [synced, old, new] = [versions.synced, versions.base, versions.proposed]
+                .map(|it| Document::parse(it?.text.as_str()).ok());
+            let (Some(new), Some(proposed)) = (new, versions.proposed) else { continue };
+            let object = &proposed.object;
+            if skipped_kinds.iter().any(|it| is_of_kind(object, it)) {
+                continue;
+            }
+            let (old, new) = (old.as_ref().map(Document::root), new.root());
+            let (mut problems, mut unchecked) = validator.new_problems(object, old, new).await;
+            // A hook is deleted and made again.
+            if problems.is_empty() && !versions.is_hook {
+                let synced = synced.as_ref().map(Document::root);
+                match validator.update_problems(object, synced, old, new).await {
+                    Ok(more) => problems = more,
+                    Err(reason) => unchecked = Some(reason),
+                }
+            }
+            if problems.is_empty() {
+                diff.not_validated
+                    .extend(unchecked.map(|it| Gap::new(Extent::Object(object.clone()), it)));
+            }
+            diff.invalid.extend(
                 problems
                     .into_iter()
-                    .map(|problem| InvalidField { object: entry.object.clone(), problem }),
+                    .map(|problem| InvalidField { object: object.clone(), problem }),
             );
         }
     }
-    let kinds = listed(unchecked.into_iter().map(String::as_str));
-    (invalid, (!kinds.is_empty()).then(|| format!("not validated, for lack of a schema: {kinds}")))
 }
 
-/// `None` for an object that the change deletes.
-async fn problems(
-    inspector: &Inspector,
-    validator: &Validator<'_>,
-    versions: Versions<'_>,
-    entry: &ChangedObject,
-) -> Option<(Vec<Violation>, CheckDepth)> {
-    let [old, new] =
-        [versions.base, versions.proposed].map(|it| Document::parse(it?.text.as_str()).ok());
-    let (object, new) = (&entry.object, new?);
-    let (mut problems, depth) =
-        validator.new_problems(object, old.as_ref().map(Document::root), new.root()).await;
-    if old.is_some() && versions.synced.is_some() {
-        let served = inspector.served_schema(object).await;
-        let unknown = Inferred::new(object, &[]);
-        let schema = served.as_ref().and_then(|it| it.kind(&object.api_version, &object.kind));
-        let paths = Vec::from_iter(entry.differences.iter().map(|it| &it.path));
-        let shape = schema.unwrap_or(unknown.kind()).shape();
-        problems.extend(validator.immutables(object, (new.root(), shape), &paths).await);
-    }
-    Some((problems, depth))
+/// `pattern` is such as `Certificate`, `Certificate.cert-manager.io` or `*.cert-manager.io`.
+fn is_of_kind(object: &ObjectRef, pattern: &str) -> bool {
+    let (kind, group) = pattern.split_once('.').unwrap_or((pattern, "*"));
+    wildcard_matches(&kind.to_lowercase(), &object.kind.to_lowercase())
+        && wildcard_matches(group, object.group())
 }

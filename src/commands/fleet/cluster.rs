@@ -10,9 +10,10 @@ use tokio::time::timeout;
 use crate::app_scan::{ClusterFacts, crd_schema, read_answer};
 use crate::argo::application::{Destination, Resource};
 use crate::argo::{AppName, Application};
-use crate::argocd::{Argocd, ClusterEntry};
+use crate::argocd::Argocd;
 use crate::baselines::{IN_CLUSTER, is_argos_own, is_named};
 use crate::object::{GroupKind, Schema};
+use crate::render::RegisteredCluster;
 use crate::render::{Error, offload};
 
 /// Argo CD waits 30 seconds for a cluster that drops its packets.
@@ -38,9 +39,9 @@ struct CrdHolder {
 }
 
 impl FleetCluster {
-    pub(super) fn of(destination: &Destination, entries: &[ClusterEntry]) -> Self {
+    pub(super) fn of(destination: &Destination, entries: &[RegisteredCluster]) -> Self {
         let (mut destination, mut facts) = (destination.clone(), ClusterFacts::default());
-        let is_its = |it: &&ClusterEntry| {
+        let is_its = |it: &&RegisteredCluster| {
             is_named(&destination, &it.server) || is_named(&destination, &it.name)
         };
         if let Some(entry) = entries.iter().find(is_its) {

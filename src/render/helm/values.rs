@@ -89,6 +89,19 @@ impl<'a> ValueFiles<'a> {
         Ok(())
     }
 
+    /// The text of each file, and of the inline values.
+    pub fn contents(&self) -> Vec<Vec<u8>> {
+        let files = self.all.iter().flat_map(|it| &it.files).map(|(_, content)| content.clone());
+        files.chain([self.inline().into()]).collect()
+    }
+
+    fn inline(&self) -> String {
+        match &self.options.values_object {
+            Some(values) => values.to_string(),
+            None => self.options.values.clone(),
+        }
+    }
+
     /// A file is read once, and one that is named keeps its place even if a glob finds it earlier.
     pub fn into_arguments(self, scratch: &Scratch) -> Result<Vec<String>, Error> {
         let is_named_values = |input: &&ValueFile<'_>| !input.is_glob && input.parameter.is_none();
@@ -105,8 +118,7 @@ impl<'a> ValueFiles<'a> {
                 }
             }
         }
-        let inline = (self.options.values_object.as_ref())
-            .map_or_else(|| self.options.values.clone(), ToString::to_string);
+        let inline = self.inline();
         if !inline.is_empty() {
             arguments.push(format!("--values={}", scratch.write(inline.as_bytes())?));
         }

@@ -156,6 +156,41 @@ async fn charts_and_dependencies_come_from_a_chart_repository_with_its_secret() 
 }
 
 #[tokio::test]
+async fn a_chart_comes_from_a_registry_that_only_the_url_names() {
+    let mut repo = chart_with(&[]).await;
+    Subprocess::new("helm package repo/app", repo.folder.path(), TIMEOUT).output().await.unwrap();
+    let archive = std::fs::read(repo.folder.path().join("web-1.0.0.tgz")).unwrap();
+    let config = br#"{"apiVersion":"v2","name":"web","version":"1.0.0"}"#.to_vec();
+    let digest = |bytes: &[u8]| {
+        format!("{:?}", ring::digest::digest(&ring::digest::SHA256, bytes)).to_lowercase()
+    };
+    let describe = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.cncf.helm.{kind}"), "digest": digest(bytes), "size": bytes.len()});
+    let layers = [describe("chart.content.v1.tar+gzip", &archive)];
+    let manifest = json!({"schemaVersion": 2, "config": describe("config.v1+json", &config), "layers": layers});
+    let blobs = [manifest.to_string().into_bytes(), config, archive];
+    let blob = async move |Path((_, name)): Path<(String, String)>| {
+        let bytes = blobs.iter().find(|it| digest(it) == name).unwrap_or(&blobs[0]).clone();
+        let kind = "application/vnd.oci.image.manifest.v1+json".to_owned();
+        ([("content-type", kind), ("docker-content-digest", digest(&bytes))], bytes)
+    };
+    let routes =
+        axum::Router::new().route("/v2/charts/web/{kind}/{name}", axum::routing::get(blob));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("oci://{}/charts/web", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, routes).await });
+
+    let secret = [("url", url.as_str()), ("insecureOCIForceHttp", "true")];
+    repo.setting()
+        .credentials
+        .add(secret.map(|(key, it)| (key.to_owned(), it.to_owned())).into(), false);
+    let echo = repo
+        .render(json!({"repoURL": url, "path": ".", "targetRevision": "1.0.0"}))
+        .await
+        .remove(0);
+    assert_eq!(echo["chart"], "1.0.0");
+}
+
+#[tokio::test]
 async fn a_failed_render_names_the_template_and_no_value() {
     let repo = chart_with(&[("app/templates/check.yaml", "{{ fail .Values.password }}")]).await;
     let helm = json!({"values": "password: hunter2"});

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::web;
 use crate::project::{Project, part};
-use crate::support::manifests::{application_crd, config_map, deployment};
+use crate::support::manifests::{config_map, deployment};
+use crate::support::remote::{Remote, respond};
 use crate::support::{Output, SyncMode};
 
 const CHART: [(&str, &str); 2] = [
@@ -84,7 +85,10 @@ fn the_affected_applications_are_found_through_bases_and_value_files() {
 
     project.repo.folder.write("us/kustomization.yaml", "resources: [../absent]\n");
     let broken = diff(&project, &["--into=main", "-o=json"]).exits(2).json();
-    assert_eq!(broken["notScanned"][0]["application"], us);
+    let is_broken = |it: &&Value| it["application"] == us;
+    let reasons =
+        invalid(broken["applications"].as_array().unwrap().iter().find(is_broken).unwrap());
+    assert!(reasons[0].contains("it does not build: kustomize build failed"), "{reasons:?}");
 }
 
 #[test]
@@ -126,32 +130,95 @@ fn a_child_is_rendered_with_the_spec_that_its_parent_proposes() {
 }
 
 #[test]
-fn what_an_application_set_would_change_is_named() {
-    let project = Project::new(SyncMode::Client);
-    let mut crd = application_crd();
-    crd["metadata"]["name"] = json!("applicationsets.argoproj.io");
-    crd["spec"]["names"] = json!({"kind": "ApplicationSet", "plural": "applicationsets"});
-    project.cluster.install_crd(&crd);
-    let set = |generator: Value, name: &str| {
-        json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": project.app.name, "namespace": "argocd"},
-            "spec": {"generators": [generator], "template": {"metadata": {"name": name}}}})
-    };
-    let listing =
-        |regions: Value| set(json!({"list": {"elements": regions}}), "shop-{{ .region }}");
-    project.commit(&[listing(json!([{"region": "eu"}]))]);
-    let git = json!({"git": {"repoURL": project.repo.url(), "revision": "main", "directories": [{"path": "teams/*"}]}});
-    project.cluster.create(&set(git, "team-{{path.basename}}")).success();
+fn the_dry_run_applies_as_the_application_would() {
+    let mut recreated = deployment("web");
+    recreated["spec"]["strategy"] = json!({"type": "Recreate"});
+    for mode in SyncMode::ALL {
+        let project = Project::new(mode);
+        project.release(&[deployment("web")]);
+        project.propose(std::slice::from_ref(&recreated));
+        let fails = mode == SyncMode::Server;
+        let found = invalid(&project.json(
+            "diff",
+            &["--revision=proposal", "--fail-on=invalid"],
+            fails.into(),
+        ));
+        assert_eq!(
+            found.concat().starts_with("spec.strategy.rollingUpdate: Forbidden"),
+            fails,
+            "{found:?}"
+        );
+        assert_eq!(project.app.try_sync(std::slice::from_ref(&recreated)).is_err(), fails);
+    }
+}
 
-    project.propose(&[listing(json!([{"region": "eu"}, {"region": "us"}]))]);
-    project.repo.git(&["switch", "proposal"]);
-    project.repo.folder.write("teams/blue/deep/map.json", config_map("settings").to_string());
-    let result = diff(&project, &["-o", "json"]).exits(1).json();
-    let name = &project.app.name;
-    let expected = json!([
-        {"name": name, "path": "teams/blue", "applications": ["team-blue"]},
-        {"name": name, "path": null, "applications": ["shop-us"]},
-    ]);
-    assert_eq!(result["applicationSets"], expected);
+#[test]
+fn a_dry_run_that_gets_a_server_error_is_no_pass() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[config_map("settings")]);
+    project.propose(&[config_map("settings"), config_map("new")]);
+    let (name, broken) = (&project.app.namespace, Remote::start(None, |_| respond(500, "")));
+    let webhook = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": name},
+        "webhooks": [{
+            "name": "broken.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "clientConfig": {"url": broken.url.replace("http:", "https:")},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
+        }],
+    });
+    project.cluster.create(&webhook).success();
+    let flags = ["--revision=proposal", "--fail-on=invalid"];
+    crate::support::wait_until("the webhook", || project.run("diff", &flags).code == Some(2));
+    let result = project.json("diff", &flags, 2);
+    project.cluster.delete(&project.cluster.path_of(&webhook)).success();
+    assert_eq!(
+        result["notValidated"][0]["reason"],
+        "its dry run failed: the API server answered 500 Internal Server Error"
+    );
+}
+
+#[test]
+fn a_sync_removes_what_kubectl_apply_has_added() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[config_map("settings")]);
+    let mut edited = project.app.marked(&config_map("settings"));
+    edited["data"]["extra"] = json!("1");
+    project.cluster.kubectl_on(&["apply"], &[edited]).success();
+    let result = project.json("diff", &[], 1);
+    assert_eq!(part(&result, "liveDrift"), ["settings added data.extra"]);
+    assert_eq!(result["leftBehind"], json!([]));
+    project.app.sync(&[config_map("settings")]);
+    assert_eq!(project.app.live(&config_map("settings"))["data"], json!({"a": "1"}));
+}
+
+#[test]
+fn a_managed_label_that_the_namespace_lacks_is_live_drift() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[config_map("settings")]);
+    let policy = json!({"syncOptions": ["CreateNamespace=true"], "managedNamespaceMetadata": {"labels": {"team": "shop"}}});
+    project.update_application(&json!({"spec": {"syncPolicy": policy}}));
+    let name = &project.app.namespace;
+    assert_eq!(
+        part(&project.json("diff", &[], 1), "liveDrift"),
+        [format!("{name} removed metadata.labels.team")]
+    );
+    project.cluster.kubectl(&["label", "namespace", name, "team=shop"]).success();
+    project.json("diff", &[], 0);
+}
+
+#[test]
+fn scan_shows_the_lines_of_a_file_and_the_items_of_a_long_list() {
+    let project = Project::new(SyncMode::Client);
+    project.release(&[deployment("web"), config_map("settings")]);
+    let args = Vec::from_iter((0..30).map(|it| format!("--flag-{it}")));
+    let pod =
+        json!({"spec": {"template": {"spec": {"containers": [{"name": "web", "args": args}]}}}});
+    project.cluster.strategic_patch(&project.app.path_of(&deployment("web")), &pod).success();
+    let file = json!({"data": {"file": "a = 1\nb = 2\n"}});
+    project.cluster.merge_patch(&project.app.path_of(&config_map("settings")), &file).success();
+    let shown = project.run("scan", &[]).exits(1).stdout;
+    assert!(shown.contains("+ 30: \"--flag-29\"\n") && shown.contains("+ 2: b = 2\n"), "{shown}");
 }
 
 #[test]

@@ -93,9 +93,9 @@ impl AppSource {
         }
     }
 
-    /// Whether it names a chart in a chart repository, and so has versions for revisions.
+    /// Whether it names a chart in a chart repository or a registry, and so has versions for revisions.
     pub fn is_chart(&self) -> bool {
-        !self.chart.is_empty()
+        !self.chart.is_empty() || self.repository.starts_with("oci://")
     }
 
     /// Whether the revision is a commit, a digest or one chart version.

@@ -1,0 +1,126 @@
+//! What is invalid gives 1, and what could not be checked gives 2.
+
+use serde_json::{Value, json};
+
+use super::{Pipeline, SERVER, assert_says, config_map, reasons};
+use crate::support::manifests::deployment;
+
+fn with(mut manifest: Value, patch: &Value) -> String {
+    json_patch::merge(&mut manifest, patch);
+    manifest.to_string()
+}
+
+fn widget(version: &str, spec: &Value) -> String {
+    json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": "w"}, "spec": spec}).to_string()
+}
+
+fn shop() -> Pipeline {
+    let pipeline = Pipeline::new(&[("shop/a.yaml", &config_map("a", "1"))]);
+    pipeline.add_application("shop", &json!({}));
+    pipeline
+}
+
+#[test]
+fn built_in_kinds_need_no_cluster() {
+    let pipeline = shop();
+    let container = json!({"name": "web", "image": "web:1", "resources": {"limits": {"cpu": 1}},
+        "livenessProbe": {"httpGet": {"port": 80}}});
+    pipeline.propose(&[(
+        "shop/b.json",
+        &with(
+            deployment("web"),
+            &json!({"spec": {"template": {"spec": {"containers": [container]}}}}),
+        ),
+    )]);
+    pipeline.json(0);
+
+    let mistakes = [
+        json!({"apiVersion": "extensions/v1beta1"}),
+        json!({"apiVersion": "app/v1"}),
+        json!({"apiVersion": "apps/v1beta2"}),
+        json!({"kind": "Deploymnet"}),
+        json!({"spec": {"replicas": "2", "replicaz": 2}}),
+    ];
+    let all =
+        mistakes.iter().enumerate().map(|(at, it)| with(deployment(&format!("web-{at}")), it));
+    pipeline.propose(&[("shop/b.json", &Vec::from_iter(all).join("\n"))]);
+    let found = reasons(&pipeline.json(1), "invalid");
+    assert_eq!(
+        found.matches("apiVersion Kubernetes has no such kind in this version").count(),
+        4,
+        "{found}"
+    );
+    assert_says(
+        &found,
+        "spec.replicas it has to be a number\nspec.replicaz there is no such field",
+    );
+}
+
+#[test]
+fn a_kind_without_a_schema_passes_only_if_the_user_says_so() {
+    let pipeline = shop();
+    pipeline.propose(&[("shop/w.json", &widget("v1", &json!({})))]);
+    assert_eq!(reasons(&pipeline.json(2), "notValidated"), "no schema of its kind can be had");
+    assert_says(
+        &pipeline.diff(&["--skip-validation=*.example.org"]).exits(2).stdout,
+        "pass --skip-validation",
+    );
+    pipeline.diff(&["--skip-validation=Gadget,*.example.com"]).success();
+
+    let apis = json!({"serverVersion": "1.34", "apiVersions": ["v1", "v1/ConfigMap", "example.com/v2/Widget"]});
+    pipeline.list("clusters", json!({"name": "in-cluster", "server": SERVER, "info": apis}));
+    assert_says(
+        &reasons(&pipeline.json(1), "invalid"),
+        "the cluster has no such kind in this version",
+    );
+
+    let option = json!({"metadata": {"annotations": {"argocd.argoproj.io/sync-options": "SkipDryRunOnMissingResource=true"}}});
+    pipeline.propose(&[("shop/w.json", &with(widget("v1", &json!({})).parse().unwrap(), &option))]);
+    pipeline.json(0);
+}
+
+#[test]
+fn a_crd_is_found_in_the_change_or_in_another_application() {
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+    let version =
+        |name, served| json!({"name": name, "served": served, "storage": served, "schema": schema});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "widgets.example.com"},
+        "spec": {"group": "example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [version("v1", true), version("v0", false)]},
+    });
+    let (pipeline, text) = (shop(), crd.to_string());
+    pipeline
+        .propose(&[("shop/crd.json", &text), ("shop/w.json", &widget("v1", &json!({"size": 1})))]);
+    pipeline.json(0);
+
+    pipeline.origin.commit(&[("operator/crd.json", &text)]);
+    pipeline.add_synced("operator", &[crd], &json!({}));
+    for (manifest, expected) in [
+        (widget("v1", &json!({"size": 1})), ""),
+        (widget("v1", &json!({"sise": 1})), "spec.sise there is no such field"),
+        (widget("v0", &json!({})), "apiVersion its CRD does not serve this version"),
+    ] {
+        pipeline.propose(&[("shop/w.json", &manifest)]);
+        assert_eq!(reasons(&pipeline.json((!expected.is_empty()).into()), "invalid"), expected);
+    }
+}
+
+#[test]
+fn recreate_fails_on_a_running_deployment_only_under_server_side_apply() {
+    for (options, status) in [(json!([]), 0), (json!(["ServerSideApply=true"]), 1)] {
+        let pipeline = Pipeline::new(&[("shop/web.json", &deployment("web").to_string())]);
+        pipeline.add_synced(
+            "shop",
+            &[deployment("web")],
+            &json!({"spec": {"syncPolicy": {"syncOptions": options}}}),
+        );
+        pipeline.propose(&[(
+            "shop/web.json",
+            &with(deployment("web"), &json!({"spec": {"strategy": {"type": "Recreate"}}})),
+        )]);
+        let found = reasons(&pipeline.json(status), "invalid");
+        assert_eq!(found.starts_with("spec.strategy.rollingUpdate"), status == 1, "{found}");
+    }
+}
