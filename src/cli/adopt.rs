@@ -8,10 +8,13 @@ use super::connection::ClusterArgs;
 use super::output::{self, Format};
 use super::prompt;
 use super::scan_args::{ScanToChange, ScopeArgs, SetupArgs};
-use crate::commands::adopt::{Adoption, ChosenEdits, NotAdopted, choose, unmatched_patterns};
+use crate::commands::adopt::{
+    Adoption, ChosenEdits, Consent, NotAdopted, choose, unmatched_patterns,
+};
 use crate::commands::scan::Scan;
 use crate::commands::{Inspector, Outcome};
 use crate::object::{ObjectRef, Pattern};
+use crate::rewrite::adopt::proof::ObjectField;
 use crate::signals::uninterrupted;
 use view::AdoptionReport;
 
@@ -52,10 +55,36 @@ pub struct WriteFlags {
     #[arg(short, long)]
     pub yes: bool,
 
+    /// Let an edit also change the fields at this path, as a chart may. May be repeated
+    #[arg(long = "accept", value_name = "PATTERN")]
+    pub accepted: Vec<Pattern>,
+
     /// How to print the result. JSON needs --yes or --dry-run
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     #[arg(value_parser = Format::among(&["text", "json"]))]
     pub output: Format,
+}
+
+impl WriteFlags {
+    async fn confirm(&self, question: String) -> bool {
+        !self.yes && !self.dry_run && prompt::confirm(question).await.unwrap_or(false)
+    }
+}
+
+impl Consent for &WriteFlags {
+    async fn to_credential(&self, object: &ObjectRef, path: &crate::object::Path) -> bool {
+        self.confirm(format!("{object}: {path} looks like a credential. Write its value to Git?"))
+            .await
+    }
+
+    async fn to_side_effects(&self, object: &ObjectRef, fields: &[ObjectField]) -> bool {
+        if fields.iter().all(|field| self.accepted.iter().any(|it| it.covers(&field.path))) {
+            return true;
+        }
+        let lines = Vec::from_iter(fields.iter().map(|it| format!("  {it}\n"))).concat();
+        self.confirm(format!("What makes the edit of {object} also changes:\n{lines}Accept that?"))
+            .await
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
@@ -80,11 +109,7 @@ pub async fn adopt(
     directory: &Path,
     write_flags: &WriteFlags,
 ) -> anyhow::Result<Outcome> {
-    let consent = async |object: &ObjectRef, path: &crate::object::Path| {
-        let question = format!("{object}: {path} looks like a credential. Write its value to Git?");
-        !write_flags.yes && !write_flags.dry_run && prompt::confirm(question).await.unwrap_or(false)
-    };
-    let adoption = Box::pin(Adoption::plan(inspector, directory, chosen, consent)).await?;
+    let adoption = Box::pin(Adoption::plan(inspector, directory, chosen, write_flags)).await?;
     let mut report = AdoptionReport::of(&adoption, scan);
     let mut outcome = match adoption.left.as_slice() {
         _ if adoption.is_incomplete || !scan.not_scanned.is_empty() => Outcome::Incomplete,

@@ -9,6 +9,7 @@ mod manifest;
 mod neighbours;
 mod patches;
 mod search;
+mod together;
 
 use std::collections::BTreeMap;
 use std::path::{Path as FilePath, PathBuf};
@@ -65,9 +66,14 @@ pub struct NotAdopted {
     pub by_hand: Option<Value>,
 }
 
-/// Asks whether to write the value at a path, which looks like a credential.
-pub trait Consent: AsyncFn(&ObjectRef, &Path) -> bool {}
-impl<F: AsyncFn(&ObjectRef, &Path) -> bool> Consent for F {}
+/// What only the user can decide.
+pub trait Consent {
+    /// Whether to write the value at `path`, which looks like a credential.
+    async fn to_credential(&self, object: &ObjectRef, path: &Path) -> bool;
+
+    /// Whether an edit of `object` may change these too.
+    async fn to_side_effects(&self, object: &ObjectRef, fields: &[ObjectField]) -> bool;
+}
 
 impl Adoption {
     pub async fn plan(
@@ -77,6 +83,7 @@ impl Adoption {
         consent: impl Consent,
     ) -> Result<Self, Error> {
         let copy = inspector.sources.working_copy(directory).await?;
+        inspector.sources.learn_destinations().await;
         let mut by_application = BTreeMap::<_, Vec<_>>::new();
         for it in wanted {
             by_application.entry(it.application.clone()).or_default().push(it);
@@ -102,9 +109,7 @@ impl Adoption {
                     warnings.extend(target.fixed_revision(&copy).await.map(|revision| {
                         format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
                     }));
-                    for it in &wanted {
-                        adopter.object(&mut target, &neighbours, it, &consent).await;
-                    }
+                    adopter.application(&mut target, &neighbours, &wanted, &consent).await;
                 }
                 Err(cause) => {
                     adopter.is_incomplete |= matches!(cause, AdoptError::Render(_));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::project::Project;
 use crate::scan::findings;
 use crate::support::manifests::{config_map, from_yaml};
-use crate::support::{Output, Repo, Scratch, SyncMode, on_a_terminal};
+use crate::support::{Output, Repo, Scratch, SyncMode, on_a_terminal, run, tool};
 
 pub const WEB: &str = "\
 # The shop's front end.
@@ -192,9 +192,58 @@ fn an_edit_that_needs_another_is_not_adopted_alone() {
         json!({"spec": {"template": {"spec": pod}}})
     ));
     project.refuses(&["--path", "**.volumeMounts"], "volumeMounts[0].name: Not found");
+    project.kubectl("set env deployment/web DEBUG=1");
+    project.adopt(&["--yes", "--path=**.volumeMounts", "--path=**.env"]).exits(1);
+    assert_eq!(project.file("app/all.yaml"), [WEB, DEBUG, LOGIN].concat());
     project.adopt(&["--yes"]).success();
     project.sync(&from_yaml(&project.file("app/all.yaml")));
     project.json("scan", &["--git"], 0);
+}
+
+#[test]
+fn many_objects_take_a_few_renders_and_one_that_fails_stops_no_other() {
+    let project = Project::new(SyncMode::Server);
+    let document = |at| {
+        format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: m{at}}}\ndata:\n  a: x\n")
+    };
+    let documents = Vec::from_iter((0..30).map(document));
+    let anchored = "---\napiVersion: v1\nkind: ConfigMap\ndata: &a {a: x}\nmetadata: {name: odd, labels: *a}\n";
+    let all = documents.concat() + anchored;
+    let own = [
+        ("app/kustomization.yaml", "resources: [../base]\n"),
+        ("base/kustomization.yaml", "resources: [all.yaml]\n"),
+    ];
+    project.repo.commit(&[own[0], own[1], ("base/all.yaml", &all)]);
+    project.sync(&from_yaml(&all));
+    for map in from_yaml(&all) {
+        project
+            .cluster
+            .merge_patch(&project.app.path_of(&map), &json!({"data": {"b": "z"}}))
+            .success();
+    }
+
+    let (spy, real) = (Scratch::new(), tool("kustomize"));
+    let script = spy.write(
+        "kustomize",
+        format!("#!/bin/sh\necho >>'{}'\nexec '{}' \"$@\"\n", spy.join("calls"), real.display()),
+    );
+    fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let renders = || {
+        spy.write("calls", "");
+        let mut adopt =
+            project.command("adopt", &["--local", &project.repo.folder.join("."), "--yes"]);
+        let path = std::env::join_paths([spy.path(), tool("git").parent().unwrap()]).unwrap();
+        run(adopt.env("PATH", path)).success();
+        fs::read(spy.join("calls")).unwrap().len()
+    };
+    assert!(renders() < 15);
+    assert_eq!(project.file("base/all.yaml").matches("  b: z\n").count(), 30);
+
+    project.repo.git(&["reset", "--hard"]);
+    project.repo.git(&["clean", "--force"]);
+    project.repo.commit(&[("staging/kustomization.yaml", own[0].1)]);
+    assert!(renders() < 15);
+    assert_eq!((project.changed().len(), project.file("base/all.yaml")), (32, all));
 }
 
 #[test]
@@ -205,7 +254,7 @@ fn a_directory_that_another_application_deploys_is_not_changed() {
     let left =
         project.refuses(&[], &format!("app/all.yaml is shared with the Application {other}"));
     let variables = &left["byHand"]["spec"]["template"]["spec"]["containers"][0]["env"];
-    assert_eq!(variables[1], json!({"name": "DEBUG", "value": "1"}));
+    assert_eq!(*variables, json!([{"name": "DEBUG", "value": "1"}]));
 }
 
 #[test]

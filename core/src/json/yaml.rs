@@ -17,7 +17,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Document, JsonError};
-pub use edit::{EditError, rewritten};
+pub use edit::{EditError, rewritten, rewritten_all};
 pub use write::document;
 
 /// The most that one file, or one render of a chart, may hold.

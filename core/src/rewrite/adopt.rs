@@ -5,6 +5,7 @@
 
 pub mod credential;
 pub mod kustomization;
+pub mod operations;
 pub mod patch;
 pub mod proof;
 pub mod values;
@@ -57,9 +58,27 @@ impl<'a> ManifestEdit<'a> {
     }
 
     pub fn patch(&self, target: &ObjectRef) -> Value {
-        let before = Lookup::new(self.before.root(), self.shape);
-        let is_declared = |path: &[Segment]| before.get(path).is_some();
-        patch::patch(target, (self.after.root(), self.shape), &self.segments(), &is_declared)
+        patch::patch(target, (self.after.root(), self.shape), &self.segments())
+    }
+
+    /// Whether `document` sets an edited field, and something later in the render changes that again.
+    pub fn is_overridden_in(&self, document: &Value) -> bool {
+        let Ok(document) = Document::from_value(document) else { return false };
+        self.paths.iter().any(|path| {
+            let own = resolve(document.root(), self.shape, path).map(Json::to_value);
+            let is_scalar = |it: &Value| !it.is_array() && !it.is_object();
+            own.as_ref().is_some_and(is_scalar) && own != self.at(path)[0]
+        })
+    }
+
+    /// The old and the new image, if that is what the edit changes.
+    pub fn image(&self) -> Option<[String; 2]> {
+        let path =
+            self.paths.iter().find(|it| it.last().and_then(Segment::name) == Some("image"))?;
+        match self.at(path) {
+            [Some(Value::String(old)), Some(Value::String(new))] => Some([old, new]),
+            _ => None,
+        }
     }
 
     /// If the edit changes one scalar: each place in `settings` that may be where it comes from, with

@@ -42,7 +42,8 @@ pub async fn go_through(
     scan.objects.retain(|entry| !entry.findings.is_empty());
     if kept.objects.iter().any(|entry| !entry.findings.is_empty()) {
         let chosen = choose(&kept, Some(&["**".parse()?]));
-        let write_flags = WriteFlags { dry_run: false, yes: false, output: Format::Text };
+        let write_flags =
+            WriteFlags { dry_run: false, yes: false, accepted: Vec::new(), output: Format::Text };
         let directory = local.unwrap_or_else(|| ".".into());
         outcome =
             outcome.max(adopt::adopt(inspector, &kept, chosen, &directory, &write_flags).await?);

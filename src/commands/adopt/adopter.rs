@@ -1,25 +1,27 @@
 //! Takes one object's edits through the checks, in groups that a single change can make.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
 use super::draft::Draft;
+use super::error::AdoptError;
 use super::neighbours::Neighbours;
-use super::search::RenderedApplication;
-use super::{Adopted, ChosenEdits, Consent, NotAdopted};
+use super::search::{RenderedApplication, RenderedChange};
+use super::{Adopted, ChosenEdits, Consent, NotAdopted, together};
 use crate::commands::Inspector;
 use crate::commands::inspector::Live;
-use crate::commands::validation::Validator;
+use crate::commands::validation::{Validator, Violation};
 use crate::compare::Change;
-use crate::object::{Lookup, ObjectRef, Path, Segment, as_written};
-use crate::rewrite::adopt::proof::differences;
+use crate::object::{Lookup, ObjectRef, Path, Segment, as_written, before_index};
+use crate::rewrite::adopt::proof::{ObjectField, RenderDifferences, differences};
 use crate::rewrite::adopt::{ManifestEdit, credential, unit};
 
 /// More are no edits by hand, and editing a file takes a search for each.
 const MOST_EDITS: usize = 500;
-/// Up to so many entries of one map or list are tried one by one, if they fail together.
-const MOST_RETRIES: usize = 10;
+/// Entries of one map or list that fail together are tried in halves, up to so many times.
+const MOST_RETRIES: usize = 64;
 
 /// Paths that are adopted together or not at all.
 type PathGroup = Vec<Path>;
@@ -33,54 +35,206 @@ pub struct Adopter<'a> {
     pub is_incomplete: bool,
 }
 
+/// One object's edits that are fit to be written.
+struct PreparedObject<'w> {
+    wanted: &'w ChosenEdits,
+    live: Live,
+    /// The new entries of one map or list are tried together.
+    groups: Vec<Vec<PathGroup>>,
+}
+
+impl PreparedObject<'_> {
+    fn edit(&self, target: &RenderedApplication<'_>, paths: Vec<Path>) -> Option<ManifestEdit<'_>> {
+        let manifest = target.render.manifest(&self.wanted.object)?;
+        ManifestEdit::new(manifest, self.live.root(), self.live.shape().ok()?, paths).ok()
+    }
+
+    fn adopted(&self, paths: Vec<Path>, files: Vec<PathBuf>, follows: Vec<ObjectField>) -> Adopted {
+        let (application, object) = (self.wanted.application.clone(), self.wanted.object.clone());
+        Adopted { application, object, paths, files, follows }
+    }
+}
+
 impl<'a> Adopter<'a> {
-    /// Adopts one object's edits, unless its manifest would then be invalid.
-    pub async fn object(
+    /// Adopts the edits of one Application's objects.
+    pub async fn application(
         &mut self,
         target: &mut RenderedApplication<'a>,
         neighbours: &Neighbours<'a>,
-        wanted: &ChosenEdits,
+        wanted: &[ChosenEdits],
         consent: &impl Consent,
     ) {
-        let object = &wanted.object;
+        let mut all = Vec::new();
+        for it in wanted {
+            all.extend(self.prepare(target, it, consent).await);
+        }
+        let whole =
+            Vec::from_iter(all.iter().map(|it| it.edit(target, it.groups.concat().concat())));
+        let edits = all
+            .iter()
+            .zip(&whole)
+            .filter_map(|(it, edit)| Some((&it.wanted.object, edit.as_ref()?)));
+        let edits = Vec::from_iter(edits.filter(|(_, edit)| changes_something(edit)));
+        let mut done = together::adopt(target, &mut self.draft, neighbours, &edits).await;
+        for object in &all {
+            match done.remove(&object.wanted.object) {
+                Some((files, follows)) => self.adopted.push(object.adopted(
+                    object.groups.concat().concat(),
+                    files,
+                    follows,
+                )),
+                None => self.object(target, neighbours, object, consent).await,
+            }
+        }
+    }
+
+    async fn prepare<'w>(
+        &mut self,
+        target: &RenderedApplication<'a>,
+        wanted: &'w ChosenEdits,
+        consent: &impl Consent,
+    ) -> Option<PreparedObject<'w>> {
         if wanted.picks.len() > MOST_EDITS {
             let reason =
                 format!("the object has more than {MOST_EDITS} edits: choose some with --path");
-            return self.left.push(wanted.left(wanted.paths(), &reason));
+            self.left.push(wanted.left(wanted.paths(), &reason));
+            return None;
         }
-        let live = match self.inspector.fetch(object).await {
+        let live = match self.inspector.fetch(&wanted.object).await {
             Ok(live) => live,
             Err(cause) => {
                 self.is_incomplete = true;
-                return self.left.push(wanted.left(wanted.paths(), &cause));
+                self.left.push(wanted.left(wanted.paths(), &cause));
+                return None;
             }
         };
-        let (draft, render, count) =
-            (self.draft.clone(), target.render.clone(), self.adopted.len());
-        for units in self.groups(target, wanted, &live, consent).await {
-            let about = (wanted, &live);
-            match self.adopt(target, neighbours, about, units.concat()).await {
-                Err(_) if (2..=MOST_RETRIES).contains(&units.len()) => {
-                    for unit in units {
-                        let refused = self.adopt(target, neighbours, about, unit).await.err();
-                        self.left.extend(refused);
+        let groups = self.groups(target, wanted, &live, consent).await;
+        let mut object = PreparedObject { wanted, live, groups: Vec::new() };
+        object.groups = self.keep_valid(target, &object, groups).await;
+        Some(object)
+    }
+
+    /// Leaves out the edits with which the manifest would be invalid.
+    async fn keep_valid(
+        &mut self,
+        target: &RenderedApplication<'a>,
+        object: &PreparedObject<'_>,
+        mut groups: Vec<Vec<PathGroup>>,
+    ) -> Vec<Vec<PathGroup>> {
+        let validator = &self.validator;
+        let problem_with = async |paths: Vec<Path>| {
+            let edit = object.edit(target, paths)?;
+            let (before, after) = (edit.before.root(), edit.after.root());
+            validator
+                .new_problems(&object.wanted.object, Some(before), after)
+                .await
+                .0
+                .into_iter()
+                .next()
+        };
+        if groups.is_empty() || problem_with(groups.concat().concat()).await.is_none() {
+            return groups;
+        }
+        // One edit may need another that comes later, so those that fail get a second turn.
+        let (mut valid, mut open) = (Vec::new(), groups.concat());
+        for is_last_turn in [false, true] {
+            for unit in std::mem::take(&mut open) {
+                match problem_with([valid.as_slice(), &unit].concat()).await {
+                    None => valid.extend(unit),
+                    Some(Violation { field, reason }) if is_last_turn => {
+                        let reason = format!(
+                            "the manifest would be invalid without another edit: {field}: {reason}"
+                        );
+                        self.left.push(object.wanted.left(unit, &reason));
                     }
+                    Some(_) => open.push(unit),
                 }
-                outcome => self.left.extend(outcome.err()),
             }
         }
-        if self.adopted.len() == count {
-            return;
+        retain_paths(&mut groups, &valid);
+        groups
+    }
+
+    async fn object(
+        &mut self,
+        target: &mut RenderedApplication<'a>,
+        neighbours: &Neighbours<'a>,
+        object: &PreparedObject<'_>,
+        consent: &impl Consent,
+    ) {
+        let mut groups = object.groups.clone();
+        // Only an object with several edits can end up with a part of them.
+        let start =
+            (groups.concat().len() > 1).then(|| (self.draft.clone(), target.render.clone()));
+        loop {
+            let (count, refused) = (self.adopted.len(), self.left.len());
+            for units in &groups {
+                self.group(target, neighbours, object, units, consent).await;
+            }
+            let (Some((draft, render)), true) = (&start, self.left.len() > refused) else { return };
+            // What was adopted may need what was not.
+            let paths =
+                Vec::from_iter(self.adopted[count..].iter().flat_map(|it| it.paths.clone()));
+            retain_paths(&mut groups, &paths);
+            let new_render = std::mem::replace(&mut target.render, render.clone());
+            let valid = self.keep_valid(target, object, groups.clone()).await;
+            if valid == groups {
+                target.render = new_render;
+                return;
+            }
+            self.adopted.truncate(count);
+            (self.draft, groups) = (draft.clone(), valid);
         }
-        let Some(new) = target.render.manifest(object) else { return };
-        let (problems, _) = self.validator.new_problems(object, render.manifest(object), new).await;
-        if let Some(problem) = problems.first() {
-            let paths = self.adopted.drain(count..).flat_map(|it| it.paths).collect();
-            let (field, reason) = (&problem.field, &problem.reason);
-            let reason =
-                format!("the manifest would be invalid without another edit: {field}: {reason}");
-            self.left.push(wanted.left(paths, &reason));
-            (self.draft, target.render) = (draft, render);
+    }
+
+    async fn group(
+        &mut self,
+        target: &mut RenderedApplication<'a>,
+        neighbours: &Neighbours<'a>,
+        object: &PreparedObject<'_>,
+        units: &[PathGroup],
+        consent: &impl Consent,
+    ) {
+        let (wanted, mut waiting, mut retries) = (object.wanted, vec![units], 0);
+        while let Some(units) = waiting.pop() {
+            let Some(edit) = object.edit(target, units.concat()) else {
+                self.left.push(wanted.left(units.concat(), &"its manifest cannot be read"));
+                continue;
+            };
+            if !changes_something(&edit) {
+                self.adopted.push(object.adopted(edit.paths, Vec::new(), Vec::new()));
+                continue;
+            }
+            let may_split = units.len() > 1 && retries < MOST_RETRIES;
+            let error = match target.find(&self.draft, neighbours, (&wanted.object, &edit)).await {
+                Ok(RenderedChange { draft, files, render, differences }) => {
+                    let RenderDifferences { follows, side_effects, .. } = differences;
+                    if side_effects.is_empty()
+                        || (!may_split
+                            && consent.to_side_effects(&wanted.object, &side_effects).await)
+                    {
+                        (self.draft, target.render) = (draft, render);
+                        self.adopted.push(object.adopted(
+                            edit.paths,
+                            files,
+                            [follows, side_effects].concat(),
+                        ));
+                        continue;
+                    }
+                    AdoptError::Also(side_effects)
+                }
+                Err(error) => error,
+            };
+            if may_split {
+                let (first, second) = units.split_at(units.len() / 2);
+                waiting.extend([second, first]);
+                retries += 2;
+            } else {
+                let by_hand = Some(
+                    edit.patch(&ObjectRef { namespace: String::new(), ..wanted.object.clone() }),
+                );
+                self.left.push(NotAdopted { by_hand, ..wanted.left(edit.paths, &error) });
+            }
         }
     }
 
@@ -106,13 +260,19 @@ impl<'a> Adopter<'a> {
             let [old, new] = [&declared, &stored]
                 .map(|it| it.get(path).map(|it| as_written(it, shape.at(path))));
             let is_new = pick.finding.change == Change::Added && !pick.is_named;
+            // In a list of arguments, the item before may say that this one is a password.
+            let list = before_index(path);
+            let is_credential = |new: &Value| {
+                credential::is_at(path, new)
+                    || stored.get(list).is_some_and(|it| credential::is_at(list, &it.to_value()))
+            };
             let reason = match (old, &new) {
                 (old, _) if old == new => None,
                 (Some(old), _) if is_new && !is_blank(&old) => {
                     Some("the working copy declares another value: --path overwrites it")
                 }
                 (_, Some(new))
-                    if credential::is_at(path, new) && !consent(&wanted.object, path).await =>
+                    if is_credential(new) && !consent.to_credential(&wanted.object, path).await =>
                 {
                     Some(
                         "it looks like a credential: keep it in a Secret, or confirm it on a terminal",
@@ -137,37 +297,17 @@ impl<'a> Adopter<'a> {
             units.chunk_by(|a, b| collection(a.0).is_some_and(|it| Some(it) == collection(b.0)));
         groups.map(|group| group.iter().map(|(_, unit)| unit.clone()).collect()).collect()
     }
+}
 
-    async fn adopt(
-        &mut self,
-        target: &mut RenderedApplication<'a>,
-        neighbours: &Neighbours<'a>,
-        (wanted, live): (&ChosenEdits, &Live),
-        paths: Vec<Path>,
-    ) -> Result<(), NotAdopted> {
-        let object = &wanted.object;
-        let edit = (target.render.manifest(object).zip(live.shape().ok())).and_then(
-            |(manifest, shape)| ManifestEdit::new(manifest, live.root(), shape, paths.clone()).ok(),
-        );
-        let Some(edit) = edit else {
-            return Err(wanted.left(paths, &"its manifest cannot be read"));
-        };
-        let (application, object) = (wanted.application.clone(), object.clone());
-        let mut adopted =
-            Adopted { application, object, paths, files: Vec::new(), follows: Vec::new() };
-        if !differences(edit.before.root(), edit.after.root(), Some(edit.shape)).is_empty() {
-            match target.adopt(&mut self.draft, neighbours, &wanted.object, &edit).await {
-                Ok((files, follows)) => (adopted.files, adopted.follows) = (files, follows),
-                Err(refusal) => {
-                    let named = ObjectRef { namespace: String::new(), ..wanted.object.clone() };
-                    let by_hand = Some(edit.patch(&named));
-                    return Err(NotAdopted { by_hand, ..wanted.left(adopted.paths, &refusal) });
-                }
-            }
-        }
-        self.adopted.push(adopted);
-        Ok(())
+fn changes_something(edit: &ManifestEdit<'_>) -> bool {
+    !differences(edit.before.root(), edit.after.root(), Some(edit.shape)).is_empty()
+}
+
+fn retain_paths(groups: &mut Vec<Vec<PathGroup>>, paths: &[Path]) {
+    for units in groups.iter_mut() {
+        units.retain(|unit| unit.iter().all(|it| paths.contains(it)));
     }
+    groups.retain(|units| !units.is_empty());
 }
 
 /// Charts often render these for what is not set.

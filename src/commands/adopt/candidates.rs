@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::draft::{Candidate, Draft, FilePosition};
-use crate::json::yaml;
-use crate::object::ObjectRef;
+use crate::json::{Document, Json, yaml};
+use crate::object::{self, Lookup, ObjectRef};
 use crate::render::Layout;
-use crate::rewrite::adopt::{ManifestEdit, kustomization, patch, values};
+use crate::rewrite::adopt::{ManifestEdit, kustomization, operations, patch, values};
 
 /// One change in several places. If it renders wrong in one, it would in the others.
 pub type Alternatives = Vec<Candidate>;
@@ -30,18 +30,30 @@ impl Candidates<'_> {
             .collect()
     }
 
+    /// A field is changed where it is set. A later override would leave that place without effect.
     pub fn for_kustomize(&self, file: &Path, layout: &Layout) -> Vec<Candidate> {
         let (overlay, documents) = (self.draft.first(file), self.kustomize_documents(file, layout));
+        let mut kustomizations = vec![overlay.clone()];
+        kustomizations.extend(
+            layout.kustomizations().filter(|it| *it != file).map(|it| self.draft.first(it)),
+        );
+        if let Some(all) = self.for_transformed_image(&kustomizations, &documents, layout) {
+            return all;
+        }
         let one = |place: &FilePosition, value| vec![(place.clone(), value)];
+        let needs_operations = operations::are_needed(self.edit);
         let mut all = Vec::new();
-        for document in &documents {
+        for document in documents.iter().filter(|it| !self.edit.is_overridden_in(it.value())) {
+            // A patch that lacks the list would gain a copy of the base's.
+            if needs_operations && !self.has_edited_lists(document) {
+                continue;
+            }
             all.extend(self.edit.applied_to(document.value()).map(|it| one(document, it)));
             let own = json!({"metadata": {"name": document.text("/metadata/name")}});
             let top = patch::merged(&self.edit.patch(&self.unnamed()), &own, self.edit.shape);
             all.push(one(document, patch::merged(document.value(), &top, self.edit.shape)));
         }
-        all.extend(self.substitutions(&overlay));
-        all.extend(self.source.iter().flat_map(|it| self.substitutions(&it.at("/kustomize"))));
+        all.extend(self.in_settings(&kustomizations, layout));
         if self.object.is("", "ConfigMap") {
             for text in layout.inputs.iter().filter_map(|it| self.draft.whole_text(it)) {
                 let new = kustomization::generator_file(text.text(""), self.edit);
@@ -56,13 +68,92 @@ impl Candidates<'_> {
             let new = kustomization::with_literals(overlay.value(), target, self.edit);
             all.extend(new.map(|it| one(&overlay, it)));
         }
-        for target in &targets {
-            let (name, patch) = self.new_patch_file(file, target);
-            if let Some(new) = kustomization::with_patch(overlay.value(), &name, target) {
-                all.push(vec![(patch, self.edit.patch(target)), (overlay.clone(), new)]);
+        let forms = if needs_operations { [true, false] } else { [false, true] };
+        for as_operations in forms {
+            for target in &targets {
+                let content = if as_operations {
+                    operations::of(self.edit)
+                } else {
+                    Some(self.edit.patch(target))
+                };
+                let (name, patch) = new_patch_file(self.draft, file, target);
+                let new = kustomization::with_patches(overlay.value(), &[(name, target.clone())]);
+                all.extend(
+                    content
+                        .zip(new)
+                        .map(|(content, new)| vec![(patch, content), (overlay.clone(), new)]),
+                );
             }
         }
         all
+    }
+
+    /// `None` unless something else than a document gives the edited image. Any other image in a
+    /// document would escape the entry of `images`, which then silently does nothing.
+    fn for_transformed_image(
+        &self,
+        kustomizations: &[FilePosition],
+        documents: &[FilePosition],
+        layout: &Layout,
+    ) -> Option<Vec<Candidate>> {
+        let images = self.edit.image()?;
+        let changed = |it: &FilePosition| {
+            Some(vec![(it.clone(), kustomization::with_changed_image(it.value(), &images)?)])
+        };
+        let mut all = Vec::from_iter(kustomizations.iter().filter_map(changed));
+        let has_it = |it: &FilePosition| {
+            self.has(it, &self.edit.paths) && !self.edit.is_overridden_in(it.value())
+        };
+        if all.is_empty() && documents.iter().any(has_it) {
+            return None;
+        }
+        all.extend(self.in_settings(kustomizations, layout));
+        let overlay = kustomizations.first()?;
+        if changed(overlay).is_none() {
+            let new = kustomization::with_new_image(overlay.value(), &images);
+            all.extend(new.map(|it| vec![(overlay.clone(), it)]));
+        }
+        Some(all)
+    }
+
+    /// Where a kustomization, the Application, an inline patch or a JSON patch holds the old value.
+    fn in_settings(&self, kustomizations: &[FilePosition], layout: &Layout) -> Vec<Candidate> {
+        let own = self.source.as_ref().map(|it| it.at("/kustomize"));
+        let (mut all, mut patches) = (Vec::new(), Vec::new());
+        for settings in own.iter().chain(kustomizations) {
+            all.extend(self.substitutions(settings));
+            for (list, field) in [
+                ("patches", "/patch"),
+                ("patchesJson6902", "/patch"),
+                ("patchesStrategicMerge", ""),
+            ] {
+                let count = settings.value()[list].as_array().map_or(0, Vec::len);
+                patches.extend((0..count).map(|at| settings.at(&format!("/{list}/{at}{field}"))));
+            }
+        }
+        let files = layout.inputs.iter().filter_map(|it| self.draft.whole_text(it));
+        patches
+            .extend(files.filter(|it| self.draft.first(&it.file).value()[0].get("op").is_some()));
+        for patch in patches {
+            let edited = kustomization::edited_patches(patch.text(""), self.edit);
+            all.extend(edited.into_iter().map(|it| vec![(patch.clone(), it.into())]));
+        }
+        all
+    }
+
+    /// Whether `document` has each list that the edit reaches into.
+    fn has_edited_lists(&self, document: &FilePosition) -> bool {
+        let before = Lookup::new(self.edit.before.root(), self.edit.shape);
+        let places =
+            self.edit.paths.iter().flat_map(|path| (1..=path.len()).map(|it| path.prefix(it)));
+        let lists = places.filter(|it| before.get(it).is_some_and(Json::is_array));
+        self.has(document, &Vec::from_iter(lists.map(object::Path::from)))
+    }
+
+    fn has(&self, document: &FilePosition, paths: &[object::Path]) -> bool {
+        let Ok(document) = Document::from_value(document.value()) else { return false };
+        let own = Lookup::new(document.root(), self.edit.shape);
+        paths.iter().all(|it| own.get(it).is_some())
     }
 
     /// What the object may be called before the overlay's prefix, suffix, hash and namespace.
@@ -86,23 +177,6 @@ impl Candidates<'_> {
         targets
     }
 
-    /// A name beside `kustomization` that no file has.
-    pub fn new_patch_file(
-        &self,
-        kustomization: &Path,
-        target: &ObjectRef,
-    ) -> (String, FilePosition) {
-        let stem = format!("{}-{}-patch", target.name, target.kind).to_lowercase();
-        let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-        let numbered = (2..u16::MAX).map(|number| format!("{stem}-{number}.yaml"));
-        let mut names = [format!("{stem}.yaml")].into_iter().chain(numbered);
-        let is_free =
-            |name: &String| self.draft.read(&kustomization.with_file_name(name)).is_none();
-        let name = names.find(is_free).unwrap_or_default();
-        let place = self.draft.first(&kustomization.with_file_name(&name));
-        (name, place)
-    }
-
     /// `values` are those that the chart gets now.
     pub fn for_helm(
         &self,
@@ -115,14 +189,26 @@ impl Candidates<'_> {
         let is_inline_first = has("/helm/valuesObject") || has("/helm/values");
         let parameters =
             self.source.iter().flat_map(|it| self.substitutions(&it.at("/helm/parameters")));
+        let files = Vec::from_iter(value_files.iter().map(|it| self.draft.first(it)));
+        let inline_values = self.source.as_ref().map(|source| {
+            let text = yaml::read_documents(source.text("/helm/values").as_bytes())
+                .unwrap_or_default()
+                .pop();
+            source.value().pointer("/helm/valuesObject").cloned().or(text).unwrap_or_default()
+        });
         let places = |guess: values::Guess| {
+            // The file that sets the value now comes first, or it would be left without effect.
+            let is_inline = inline_values.as_ref().is_some_and(|it| guess.is_set_in(it));
+            let setter =
+                if is_inline { None } else { files.iter().rfind(|it| guess.is_set_in(it.value())) };
+            let in_setter = setter.map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
             let in_file = file.as_ref().map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
             let inline = self
                 .source
                 .as_ref()
                 .and_then(|it| Some(vec![(it.clone(), inline(it.value(), &guess)?)]));
             let both = if is_inline_first { [inline, in_file] } else { [in_file, inline] };
-            both.into_iter().flatten().collect()
+            in_setter.into_iter().chain(both.into_iter().flatten()).collect()
         };
         let guesses = values::guesses(values, self.object, self.edit).into_iter();
         parameters.map(|it| vec![it]).chain(guesses.map(places)).collect()
@@ -164,6 +250,22 @@ impl Candidates<'_> {
     fn may_be_called(&self, name: &str) -> bool {
         !name.is_empty() && self.object.name.contains(name)
     }
+}
+
+/// A name beside `kustomization` that no file has.
+pub fn new_patch_file(
+    draft: &Draft<'_>,
+    kustomization: &Path,
+    target: &ObjectRef,
+) -> (String, FilePosition) {
+    let stem = format!("{}-{}-patch", target.name, target.kind).to_lowercase();
+    let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    let numbered = (2..u16::MAX).map(|number| format!("{stem}-{number}.yaml"));
+    let mut names = [format!("{stem}.yaml")].into_iter().chain(numbered);
+    let is_free = |name: &String| draft.read(&kustomization.with_file_name(name)).is_none();
+    let name = names.find(is_free).unwrap_or_default();
+    let place = draft.first(&kustomization.with_file_name(&name));
+    (name, place)
 }
 
 /// `source` with the guess among its inline values, in the form that it has them in.

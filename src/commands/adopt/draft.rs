@@ -1,5 +1,6 @@
 //! A working copy with the changes that have been accepted so far, none of which is written yet.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -29,7 +30,7 @@ pub struct FilePosition {
     pointer: String,
 }
 
-/// New values for some places, each in a file of its own.
+/// New values for some places.
 pub type Candidate = Vec<(FilePosition, Value)>;
 
 impl FilePosition {
@@ -92,18 +93,31 @@ impl<'a> Draft<'a> {
     }
 
     pub fn with(&self, candidate: &Candidate) -> Result<Self, (PathBuf, EditError)> {
-        let mut draft = self.clone();
+        let (draft, errors) = self.with_possible(candidate);
+        errors.into_iter().next().map_or(Ok(draft), Err)
+    }
+
+    /// With those of the new values whose documents can be edited, and why the others cannot.
+    pub fn with_possible(&self, candidate: &Candidate) -> (Self, Vec<(PathBuf, EditError)>) {
+        let (mut draft, mut errors) = (self.clone(), Vec::new());
+        let mut documents = BTreeMap::<&PathBuf, BTreeMap<usize, Value>>::new();
         for (place, value) in candidate {
-            let mut document = Value::clone(&place.document);
-            document.pointer_mut(&place.pointer).into_iter().for_each(|it| it.clone_from(value));
-            let old = self.read(&place.file).unwrap_or_default();
-            let new = match place.index {
-                Some(index) => yaml::rewritten(&old, index, &document),
-                None => Ok(value.as_str().unwrap_or_default().into()),
+            let Some(index) = place.index else {
+                draft.files.insert(place.file.clone(), value.as_str().unwrap_or_default().into());
+                continue;
             };
-            draft.files.insert(place.file.clone(), new.map_err(|it| (place.file.clone(), it))?);
+            let document = documents.entry(&place.file).or_default().entry(index);
+            let document = document.or_insert_with(|| Value::clone(&place.document));
+            if let Some(old) = document.pointer_mut(&place.pointer) {
+                old.clone_from(value);
+            }
         }
-        Ok(draft)
+        for (file, new) in documents {
+            let (content, failed) = yaml::rewritten_all(&self.read(file).unwrap_or_default(), new);
+            errors.extend(failed.into_iter().map(|it| (file.clone(), it)));
+            draft.files.insert(file.clone(), content);
+        }
+        (draft, errors)
     }
 }
 

@@ -19,8 +19,8 @@ pub enum AdoptError {
         "no value, patch or document makes this edit: a chart may have no key for it, or the Application may override it"
     )]
     NoPlace,
-    #[error("what makes this edit also changes {}{}", .0.object, field(.0))]
-    Also(ObjectField),
+    #[error("what makes this edit also changes {}: to accept that, name it with --accept", listed(.0))]
+    Also(Vec<ObjectField>),
     #[error("{}: {}", name(.0), .1)]
     Uneditable(PathBuf, EditError),
     #[error("{} is shared with {}", name(.0), printable(.1))]
@@ -31,8 +31,9 @@ fn name(file: &Path) -> String {
     printable(&file.to_string_lossy()).into_owned()
 }
 
-fn field(changed: &ObjectField) -> String {
-    if changed.path.is_empty() { String::new() } else { format!(" at {}", changed.path) }
+fn listed(fields: &[ObjectField]) -> String {
+    let names = Vec::from_iter(fields.iter().map(ObjectField::to_string));
+    crate::commands::listed(names.iter().map(String::as_str))
 }
 
 impl AdoptError {

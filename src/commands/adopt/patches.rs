@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::candidates::Candidates;
+use super::candidates::{Candidates, new_patch_file};
 use super::draft::Draft;
 use super::error::AdoptError;
 use super::search::RenderedApplication;
-use crate::argo::{AppName, is_argo_manager};
+use crate::argo::AppName;
 use crate::commands::Inspector;
 use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::scan::Drifted;
-use crate::object::{ObjectRef, Owners, Path, Segment};
+use crate::object::{ObjectRef, Path};
 use crate::render::{Tool, WorkingCopy, git_repository};
 use crate::rewrite::adopt::{ManifestEdit, kustomization, patch};
 
@@ -64,11 +64,8 @@ impl<'a> Patches<'a> {
         };
         // Kustomize matches a namespace against the manifest's own, which most leave out.
         let target = ObjectRef { namespace: String::new(), ..entry.object.clone() };
-        let (owners, shape) = (Owners::of(Some(live.root())), live.shape()?);
-        let is_declared =
-            |path: &[Segment]| owners.of_path(path, shape).any(|it| is_argo_manager(&it.manager));
         let paths = Vec::from_iter(paths.iter().map(Path::segments));
-        let content = patch::patch(&target, (live.root(), shape), &paths, &is_declared);
+        let content = patch::patch(&target, (live.root(), live.shape()?), &paths);
         Ok(Patch { content, built_with: Err(reason) })
     }
 
@@ -95,14 +92,14 @@ impl<'a> Patches<'a> {
         for layout in &target.layouts {
             let Tool::Kustomize { kustomization: file } = &layout.tool else { continue };
             let (overlay, (name, place)) =
-                (draft.first(file), candidates.new_patch_file(file, object));
+                (draft.first(file), new_patch_file(&draft, file, object));
             let Some(new) = kustomization::with_named_patch(overlay.value(), &name) else {
                 continue;
             };
             for content in candidates.targets(file, layout).iter().map(|it| edit.patch(it)) {
                 let candidate =
                     vec![(place.clone(), content.clone()), (overlay.clone(), new.clone())];
-                match target.prove(&draft, &candidate, (object, &edit), false).await {
+                match target.prove(&draft, &candidate, (object, &edit), true).await {
                     Ok(_) => return Ok((content, file.clone())),
                     Err(refusal) => reason = refusal.to_string(),
                 }

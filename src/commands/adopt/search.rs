@@ -12,7 +12,19 @@ use crate::commands::Inspector;
 use crate::object::ObjectRef;
 use crate::render::{Layout, Tool, WorkingCopy};
 use crate::rewrite::adopt::ManifestEdit;
-use crate::rewrite::adopt::proof::{Mismatch, ObjectField, RandomFields, RenderedObjects};
+use crate::rewrite::adopt::proof::{ObjectField, RandomFields, RenderDifferences, RenderedObjects};
+
+/// A draft with one more change, and what that does to the render.
+pub struct RenderedChange<'a> {
+    pub draft: Draft<'a>,
+    pub files: Vec<PathBuf>,
+    pub render: RenderedObjects,
+    pub differences: RenderDifferences,
+}
+
+pub fn files_of(candidate: &Candidate) -> Vec<PathBuf> {
+    candidate.iter().map(|(it, _)| it.file.clone()).collect()
+}
 
 /// An Application, as the working copy renders it.
 pub struct RenderedApplication<'a> {
@@ -55,48 +67,52 @@ impl<'a> RenderedApplication<'a> {
         None
     }
 
-    /// Puts the edit into `draft`. Returns the files that it took, and what follows from it.
-    pub async fn adopt(
-        &mut self,
-        draft: &mut Draft<'a>,
+    /// The change to `draft` that makes exactly the edit, or else the one with the fewest side effects.
+    pub async fn find(
+        &self,
+        draft: &Draft<'a>,
         neighbours: &Neighbours<'a>,
-        object: &ObjectRef,
-        edit: &ManifestEdit<'_>,
-    ) -> Result<(Vec<PathBuf>, Vec<ObjectField>), AdoptError> {
-        let mut nearest = AdoptError::NoPlace;
-        for (position, layout) in self.layouts.clone().iter().enumerate() {
-            let is_chart = !matches!(layout.tool, Tool::Directory { .. } | Tool::Kustomize { .. });
-            for alternatives in self.candidates(draft, position, layout, (object, edit)).await? {
+        edit: (&ObjectRef, &ManifestEdit<'_>),
+    ) -> Result<RenderedChange<'a>, AdoptError> {
+        let (mut nearest, mut best) = (AdoptError::NoPlace, None::<RenderedChange<'a>>);
+        for (position, layout) in self.layouts.iter().enumerate() {
+            let has_own_order = !matches!(layout.tool, Tool::Directory { .. });
+            for alternatives in self.candidates(draft, position, layout, edit).await? {
                 for candidate in alternatives {
-                    let files = Vec::from_iter(candidate.iter().map(|(it, _)| it.file.clone()));
                     let attempt = async {
-                        let proved =
-                            self.prove(draft, &candidate, (object, edit), is_chart).await?;
-                        let (application, layouts) = (&self.application, &self.layouts);
-                        neighbours.check(application, layouts, [draft, &proved.0], &files).await?;
-                        Ok(proved)
-                    };
-                    let refusal = match attempt.await {
-                        Ok((new, render, follows)) => {
-                            (*draft, self.render) = (new, render);
-                            return Ok((files, follows));
+                        let change = self.try_out(draft, &candidate, edit, has_own_order).await?;
+                        let count = |it: &RenderedChange<'_>| it.differences.side_effects.len();
+                        if best.as_ref().is_some_and(|best| count(best) <= count(&change)) {
+                            return Err(AdoptError::NoPlace);
                         }
-                        Err(refusal) => refusal,
+                        let files = files_of(&candidate);
+                        neighbours
+                            .check(&self.application, &self.layouts, [draft, &change.draft], &files)
+                            .await?;
+                        Ok(change)
                     };
-                    let is_wrong = matches!(refusal, AdoptError::NoPlace | AdoptError::Also(_));
-                    if refusal.progress() > nearest.progress() {
-                        nearest = refusal;
+                    match attempt.await {
+                        Ok(change) if change.differences.side_effects.is_empty() => {
+                            return Ok(change);
+                        }
+                        Ok(change) => best = Some(change),
+                        Err(AdoptError::NoPlace) => {}
+                        // Another file may take the same change.
+                        Err(error) => {
+                            if error.progress() > nearest.progress() {
+                                nearest = error;
+                            }
+                            continue;
+                        }
                     }
-                    if is_wrong {
-                        break;
-                    }
+                    break;
                 }
             }
         }
-        Err(nearest)
+        best.ok_or(nearest)
     }
 
-    /// The draft with `candidate`, its render, and what follows from the edit.
+    /// The draft with `candidate`, its render, and what follows from the edit, if it has no side effect.
     pub async fn prove<'d>(
         &self,
         draft: &Draft<'d>,
@@ -104,17 +120,40 @@ impl<'a> RenderedApplication<'a> {
         edit: (&ObjectRef, &ManifestEdit<'_>),
         has_own_order: bool,
     ) -> Result<(Draft<'d>, RenderedObjects, Vec<ObjectField>), AdoptError> {
+        let RenderedChange { draft, render, differences, .. } =
+            self.try_out(draft, candidate, edit, has_own_order).await?;
+        if !differences.side_effects.is_empty() {
+            return Err(AdoptError::Also(differences.side_effects));
+        }
+        Ok((draft, render, differences.follows))
+    }
+
+    async fn try_out<'d>(
+        &self,
+        draft: &Draft<'d>,
+        candidate: &Candidate,
+        edit: (&ObjectRef, &ManifestEdit<'_>),
+        has_own_order: bool,
+    ) -> Result<RenderedChange<'d>, AdoptError> {
         let draft =
             draft.with(candidate).map_err(|(file, cause)| AdoptError::Uneditable(file, cause))?;
+        let change = self.compare(draft, files_of(candidate), &[edit], has_own_order).await;
+        change.filter(|it| it.differences.missing.is_empty()).ok_or(AdoptError::NoPlace)
+    }
+
+    /// Renders `draft`, which is meant to make `edits` in `files`. `None` if it does not render.
+    pub async fn compare<'d>(
+        &self,
+        draft: Draft<'d>,
+        files: Vec<PathBuf>,
+        edits: &[(&ObjectRef, &ManifestEdit<'_>)],
+        has_own_order: bool,
+    ) -> Option<RenderedChange<'d>> {
         let application = declared(&self.application, &draft, self.declared_in.as_deref());
         let render =
-            rendered(self.inspector, &application, &draft, &self.render.references()).await;
-        let render = render.map_err(|_| AdoptError::NoPlace)?;
-        match self.render.prove(&render, Some(edit), (&self.random, has_own_order)) {
-            Ok(follows) => Ok((draft, render, follows)),
-            Err(Mismatch::Missing) => Err(AdoptError::NoPlace),
-            Err(Mismatch::Also(changed)) => Err(AdoptError::Also(changed)),
-        }
+            rendered(self.inspector, &application, &draft, &self.render.references()).await.ok()?;
+        let differences = self.render.compare(&render, edits, (&self.random, has_own_order));
+        Some(RenderedChange { draft, files, render, differences })
     }
 
     async fn candidates(

@@ -158,3 +158,56 @@ fn a_manifest_that_a_template_or_a_patch_changes_is_not_gone_by() {
     project.update_application(&json!({"spec": {"source": {"targetRevision": "v1"}}}));
     assert!(project.adopt(&["--yes"]).success().contains(&format!("{name} follows v1")));
 }
+
+/// A chart of one Deployment, whose limit on CPU brings a variable with it.
+fn small_chart(value_files: &Value) -> Project {
+    let template = super::WEB.replace("'web:1'", "web:{{ .Values.tag }}").replace(
+        "      containers:",
+        "      {{- with .Values.priorityClassName }}\n      priorityClassName: {{ . }}\n      {{- end }}\n      containers:",
+    ) + "        {{- if (.Values.resources.limits).cpu }}\n        - {name: GOMAXPROCS, value: '1'}\n        {{- end }}\n        \
+        resources: {{ toJson .Values.resources }}\n";
+    let project = Project::new(SyncMode::Client);
+    project.repo.commit(&[
+        ("app/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n"),
+        ("app/values.yaml", "priorityClassName:  # Optional.\n\ntag: v1\nresources: {}\n"),
+        ("app/templates/web.yaml", &template),
+        ("app/release.yaml", "tag: v1\n"),
+        ("app/production.yaml", "unused: 1\n"),
+    ]);
+    project.update_application(&json!({"spec": {"source": {"helm": {"valueFiles": value_files}}}}));
+    project.sync(&self::template(&project));
+    project
+}
+
+#[test]
+fn a_value_is_changed_in_the_file_that_sets_it() {
+    let project = small_chart(&json!(["release.yaml", "production.yaml"]));
+    project.kubectl("set image deployment/web web=web:v2");
+    project.adopt(&["--yes", "--path=**.image"]).success();
+    assert_eq!(
+        (project.changed(), project.file("app/release.yaml")),
+        (vec!["app/release.yaml".into()], "tag: v2\n".into())
+    );
+}
+
+#[test]
+fn an_empty_key_is_filled_and_a_side_effect_needs_consent() {
+    let project = small_chart(&json!([]));
+    project.kubectl("set resources deployment/web --limits=cpu=1");
+    project.refuses(&[], "env[name=GOMAXPROCS]: to accept that, name it with --accept");
+    project.refuses(&["--accept=**.args"], "also changes");
+    let adopt = project.command("adopt", &["--local", &project.repo.folder.join(".")]);
+    let asked = crate::support::on_a_terminal(&adopt, "y\nn\n").exits(1).stdout;
+    assert!(asked.contains("Accept that?") && asked.contains("1 edit to adopt"), "{asked}");
+
+    project.kubectl(
+        r#"patch deployment/web -p {"spec":{"template":{"spec":{"priorityClassName":"high"}}}}"#,
+    );
+    let shown = project.adopt(&["--yes", "--accept=**.env[name=GOMAXPROCS]"]).success();
+    assert!(shown.contains("env[name=GOMAXPROCS]  (follows from it)"), "{shown}");
+    let values = project.file("app/values.yaml");
+    assert!(
+        values.starts_with("priorityClassName: high  # Optional.\n") && values.contains("cpu:"),
+        "{values}"
+    );
+}

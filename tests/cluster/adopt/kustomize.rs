@@ -129,3 +129,80 @@ fn a_generators_own_files_get_their_new_values() {
         ["# Levels\r\nL=2\r\nM=1\r\n", "new\n"]
     );
 }
+
+/// A base that another overlay shares, and `overlay` as the rest of the Application's own.
+fn overlaid(web: &str, overlay: &str) -> Project {
+    let project = Project::new(SyncMode::Client);
+    project.repo.commit(&[
+        ("base/web.yaml", web),
+        ("base/kustomization.yaml", "resources: [web.yaml]\n"),
+        ("staging/kustomization.yaml", "resources: [../base]\n"),
+        ("app/kustomization.yaml", &format!("resources: [../base]\n{overlay}")),
+    ]);
+    project.sync(&build(&project, "app"));
+    project
+}
+
+fn container(project: &Project) -> Value {
+    build(project, "app")[0]["spec"]["template"]["spec"]["containers"][0].take()
+}
+
+#[test]
+fn kustomize_can_still_set_an_image_that_was_adopted() {
+    let project = overlaid(WEB, "images: [{name: web, newName: example.com/web, newTag: v1}]\n");
+    project.repo.git(&["rm", "-r", "staging"]);
+    for (image, next) in
+        [("example.com/web:v2", "example.com/web:v3"), ("example.org:5000/shop:v4", "web:v5")]
+    {
+        project.sync(&build(&project, "app"));
+        project.kubectl(&format!("set image deployment/web web={image}"));
+        project.adopt(&["--yes", "--path=**.image"]).success();
+        assert_eq!(
+            (project.changed(), container(&project)["image"].take()),
+            (vec!["app/kustomization.yaml".into()], json!(image))
+        );
+        let mut edit = Command::new(tool("kustomize"));
+        run(edit
+            .args(["edit", "set", "image", &format!("web={next}")])
+            .current_dir(project.repo.folder.join("app")))
+        .success();
+        assert_eq!(container(&project)["image"], next);
+    }
+}
+
+#[test]
+fn a_value_that_an_inline_patch_sets_is_changed_there() {
+    let patch = "patches:\n- target: {kind: Deployment}\n  patch: |\n    - {op: add, path: /spec/replicas, value: 3}\n";
+    let project = overlaid(WEB, patch);
+    project.kubectl(r#"patch deployment/web -p {"spec":{"replicas":5}}"#);
+    project.adopt(&["--yes", "--path=spec.replicas"]).success();
+    assert_eq!(project.changed(), ["app/kustomization.yaml"]);
+    assert!(project.file("app/kustomization.yaml").ends_with(&patch.replace('3', "5")));
+}
+
+#[test]
+fn the_bases_later_changes_get_through_a_patch() {
+    let web = WEB.replace("        env:", "        args: [--old]\n        env:");
+    let project = overlaid(&web, "");
+    project.kubectl("set env deployment/web DEBUG=1");
+    project.kubectl(r#"patch deployment/web --type=json -p [{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--debug"}]"#);
+    project.adopt(&["--yes", "--path=**"]).success();
+    project
+        .repo
+        .folder
+        .write("base/web.yaml", web.replace("MODE", "LEVEL").replace("--old", "--new"));
+    let expected = json!([{"name": "DEBUG", "value": "1"}, {"name": "LEVEL", "value": "a"}]);
+    assert_eq!(
+        (&container(&project)["env"], &container(&project)["args"]),
+        (&expected, &json!(["--new", "--debug"]))
+    );
+}
+
+#[test]
+fn a_variable_that_uses_another_stays_behind_it() {
+    let project = overlaid(WEB, "");
+    project.kubectl("set env deployment/web NAME=web-$(MODE)");
+    project.adopt(&["--yes"]).success();
+    assert_eq!(container(&project)["env"][1]["name"], "NAME");
+    assert!(!project.file("app/web-deployment-patch.yaml").contains("name: MODE"));
+}

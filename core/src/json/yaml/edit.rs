@@ -3,6 +3,7 @@
 //! `yaml-edit` changes the syntax tree. What it wrote is read again as kubectl would, so that an
 //! anchor or a syntax that it gets wrong ends in a refusal.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -43,6 +44,37 @@ pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, Edi
     let mut versions = versions.map(|it| encoded_like(bytes, &it.replace('\n', newline)));
     let is_right = |version: &Vec<u8>| read_documents(version).is_ok_and(|it| it == expected);
     versions.find(is_right).ok_or(EditError::NotInPlace)
+}
+
+/// The same for several documents, in a time that grows with the file and not with its square. A
+/// document that cannot be edited stays as it is, and its error is returned.
+pub fn rewritten_all(bytes: &[u8], mut new: BTreeMap<usize, Value>) -> (Vec<u8>, Vec<EditError>) {
+    let (mut whole, mut errors, mut first) = (Vec::new(), Vec::new(), 0);
+    let mut starts = vec![0];
+    starts.extend(memchr::memmem::find_iter(bytes, b"\n---").map(|at| at + 1));
+    let ends = starts.iter().copied().skip(1).chain([bytes.len()]);
+    for (start, end) in starts.iter().copied().zip(ends) {
+        let mut part = bytes.get(start..end).unwrap_or_default().to_vec();
+        let count = match read_documents(&part) {
+            Ok(documents) => documents.len(),
+            // The whole file's error has the right line.
+            Err(error) => {
+                return (bytes.to_vec(), vec![read_documents(bytes).err().unwrap_or(error).into()]);
+            }
+        };
+        while let Some(entry) = new.first_entry()
+            && (*entry.key() < first + count || end == bytes.len())
+        {
+            let (index, document) = entry.remove_entry();
+            match rewritten(&part, index - first, &document) {
+                Ok(edited) => part = edited,
+                Err(error) => errors.push(error),
+            }
+        }
+        first += count;
+        whole.append(&mut part);
+    }
+    (whole, errors)
 }
 
 /// Where the document stands, between its separators.

@@ -8,15 +8,36 @@ use serde_json::Value;
 use crate::object::Segment;
 
 const WORDS: &str = "passw(?:or)?d|passphrase|pass(?:\\b|_)|pwd|(?:\\b|_)pw(?:\\b|_)|secret|token|credential|auth\\b|authorization\
-    |(?:api|access|private|signing|encryption|license|master|client)[-_.]?key|[-_.]key\\b|dsn\\b";
+    |(?:api|access|private|signing|encryption|license|master|client)[-_.]?key|[-_.]key\\b|dsn\\b\
+    |(?:\\b|_)(?:pat|jwt|salt|pepper|hmac|creds?|cookie|bearer)(?:\\b|_)|connection[-_.]?string|conn[-_.]?str";
 
 static NAME: LazyLock<RegexSet> = LazyLock::new(|| set(&[&format!("(?i){WORDS}")]));
 /// Such a name says where a credential is, and does not hold it.
 static POINTER: LazyLock<RegexSet> = LazyLock::new(|| set(&["(?i)(name|ref|file|path|dir)$"]));
 static TEXT: LazyLock<RegexSet> = LazyLock::new(|| {
     let assignment = format!(r#"(?i)(?:{WORDS})[\w.-]*["']?[ \t]*[=:][ \t]*\S"#);
-    set(&[&assignment, r"://[^/\s:]*:[^/\s]+@", "PRIVATE KEY-----", r"^Bearer \S"])
+    set(&[
+        &assignment,
+        // A password may hold a slash, though a URL should escape it.
+        r"://[^/\s:@]*:\S+@",
+        // As the drivers of MySQL and Oracle take it: `user:password@tcp(db)/shop`, `user/password@db`.
+        r"(?:^|[\s=:])[\w.-]+[:/][^\s@/][^\s@]*@(?:\w+\(|/|[\w.-]+(?::\d+)?(?:[/?\s]|$))",
+        "PRIVATE KEY-----",
+        r"(?i)\b(?:Bearer|Basic) [\w+/=.-]{8}|^Bearer \S",
+        r"\beyJ[\w-]{5,}\.[\w-]+",
+        r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|[sr]k_(?:live|test)_|sk-|hv[sb]\.|npm_|hf_|AKIA|ASIA|AIza|SG\.)[\w-]{8}",
+        r"\$(?:2[aby]|apr1|argon2\w*|[156])\$",
+        r"(?i)[?&](?:sig|signature|key|code)=[^&\s]|hooks\.slack\.com/|/webhooks?/\w+/",
+        r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
+    ])
 });
+/// Values under such a name look random, and are public.
+static DIGEST: LazyLock<RegexSet> = LazyLock::new(|| {
+    set(&["(?i)image$|checksum|digest|hash$|sha(?:256)?$|commit|revision|version|uid$"])
+});
+
+/// A shorter run of letters and digits may well be a name.
+const RANDOM_LENGTH: usize = 16;
 
 fn set(patterns: &[&str]) -> RegexSet {
     RegexSet::new(patterns).unwrap_or_default()
@@ -36,7 +57,8 @@ pub fn is_at(path: &[Segment], value: &Value) -> bool {
 fn is_in(name: &str, value: &Value) -> bool {
     match value {
         Value::String(text) if is_switch_or_count(text) => false,
-        Value::String(text) => is_name(name) || TEXT.is_match(text),
+        Value::String(_) if !is_name(name) && DIGEST.is_match(name) => false,
+        Value::String(text) => is_name(name) || TEXT.is_match(text) || looks_random(text),
         Value::Array(items) => {
             let is_flag =
                 |it: &Value| it.as_str().is_some_and(|it| it.starts_with('-') && is_name(it));
@@ -49,6 +71,18 @@ fn is_in(name: &str, value: &Value) -> bool {
         }),
         _ => false,
     }
+}
+
+/// Whether `text` has a long run in which letters and digits, or the two cases, keep alternating.
+fn looks_random(text: &str) -> bool {
+    let is_random = |run: &str| {
+        let pairs = || run.as_bytes().array_windows::<2>();
+        let digits = pairs().filter(|[a, b]| a.is_ascii_digit() != b.is_ascii_digit()).count();
+        let capitals =
+            pairs().filter(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase()).count();
+        run.len() >= RANDOM_LENGTH && (digits >= 4 || (digits + capitals) * 5 >= run.len())
+    };
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '+').any(is_random)
 }
 
 fn is_switch_or_count(text: &str) -> bool {

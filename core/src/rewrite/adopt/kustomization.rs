@@ -1,4 +1,4 @@
-//! Additions to a kustomization: a generator's literals, and a patch.
+//! Additions to a kustomization: a generator's literals, an image, and a patch.
 
 use serde_json::{Value, json};
 
@@ -59,11 +59,57 @@ pub fn generator_file(text: &str, edit: &ManifestEdit<'_>) -> Option<String> {
     Some(lines.map(edit).collect::<String>()).filter(|it| it != text)
 }
 
-/// With the patch in `file`, for the object that Kustomize knows as `target` at that point.
-pub fn with_patch(kustomization: &Value, file: &str, target: &ObjectRef) -> Option<Value> {
-    let selector = named(json!({"kind": target.kind}), target);
+/// `text`, which is a patch, with the edit's new value in place of its old one: once for each line
+/// that may set it.
+pub fn edited_patches(text: &str, edit: &ManifestEdit<'_>) -> Vec<String> {
+    const MOST_LINES: usize = 10;
+    let [path] = edit.paths.as_slice() else { return Vec::new() };
+    let [Some(old), Some(new)] = edit.at(path) else { return Vec::new() };
+    let [old, new] = [old, new].map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned));
+    let is_whole_value = |(start, _): &(usize, &str)| {
+        let (before, after) = (&text[..*start], &text[start + old.len()..]);
+        before.trim_end_matches([' ', '"', '\'']).ends_with([':', '-'])
+            && after.chars().next().is_none_or(|it| " \r\n\"',}".contains(it))
+    };
+    let places = text.match_indices(&old).filter(is_whole_value).take(MOST_LINES);
+    places.map(|(start, _)| [&text[..start], &new, &text[start + old.len()..]].concat()).collect()
+}
+
+/// With the entry of `images` that gives the old image changed to give the new one. `None` if it has none.
+pub fn with_changed_image(kustomization: &Value, [old, new]: &[String; 2]) -> Option<Value> {
+    let ([old_name, ..], [name, tag, digest]) = (image_parts(old), image_parts(new));
+    let mut changed = kustomization.clone();
+    let mut entries = changed.get_mut("images")?.as_array_mut()?.iter_mut();
+    let entry =
+        entries.rfind(|it| it.get("newName").unwrap_or(&it["name"]).as_str() == old_name)?;
+    json_patch::merge(entry, &json!({"newTag": tag, "digest": digest}));
+    if name != old_name {
+        json_patch::merge(entry, &json!({"newName": name}));
+    }
+    Some(changed)
+}
+
+/// With a new entry of `images`, for an image that a base has set.
+pub fn with_new_image(kustomization: &Value, images @ [old, _]: &[String; 2]) -> Option<Value> {
+    let mut changed = kustomization.clone();
+    list(&mut changed, "images")?.push(json!({"name": image_parts(old)[0]}));
+    with_changed_image(&changed, images)
+}
+
+/// The name, the tag and the digest.
+fn image_parts(image: &str) -> [Option<&str>; 3] {
+    let (rest, digest) = image.split_once('@').map_or((image, None), |(rest, it)| (rest, Some(it)));
+    match rest.rsplit_once(':') {
+        Some((name, tag)) if !tag.contains('/') => [Some(name), Some(tag), digest],
+        _ => [Some(rest), None, digest],
+    }
+}
+
+/// With each patch file, for the object that Kustomize knows by that name at that point.
+pub fn with_patches(kustomization: &Value, patches: &[(String, ObjectRef)]) -> Option<Value> {
+    let entry = |(file, target): &(String, ObjectRef)| json!({"path": file, "target": named(json!({"kind": target.kind}), target)});
     let mut new = kustomization.clone();
-    list(&mut new, "patches")?.push(json!({"path": file, "target": selector}));
+    list(&mut new, "patches")?.extend(patches.iter().map(entry));
     Some(new)
 }
 

@@ -7,23 +7,19 @@ use crate::object::{
     Branches, Fields, Items, ListKind, ObjectRef, Segment, Shape, as_written, branches,
 };
 
-/// A patch for `target` that sets `paths` as `wanted` has them. `is_declared` tells which list
-/// items the patched manifest has already.
+/// A patch for `target` that sets `paths` as `wanted` has them. It names no other list
+/// item, since one that the base later loses would stay behind, empty.
 pub fn patch(
     target: &ObjectRef,
     (wanted, shape): (Json<'_>, Shape<'_>),
     paths: &[&[Segment]],
-    is_declared: &dyn Fn(&[Segment]) -> bool,
 ) -> Value {
     let ObjectRef { api_version, kind, namespace, name } = target;
     let mut patch = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     if !namespace.is_empty() {
         merge_keeping_nulls(&mut patch, json!({"metadata": {"namespace": namespace}}));
     }
-    merge_keeping_nulls(
-        &mut patch,
-        Excerpt { is_declared, here: Vec::new() }.of(Some(wanted), shape, paths),
-    );
+    merge_keeping_nulls(&mut patch, excerpt(Some(wanted), shape, paths));
     patch
 }
 
@@ -41,14 +37,12 @@ pub fn merged(base: &Value, top: &Value, shape: Shape<'_>) -> Value {
         (Value::Array(base), Value::Array(top), ListKind::Keyed { merge_key: Some(key), .. })
             if shape.is_builtin() && top.iter().all(|it| it.get("$patch").is_none()) =>
         {
-            let (mut items, mut next) = (base.clone(), 0);
+            let mut items = base.clone();
             for item in top {
-                let same = items.iter().position(|it| it.get(&**key) == item.get(&**key));
-                match same.and_then(|position| items.get_mut(position)) {
+                match items.iter_mut().find(|it| it.get(&**key) == item.get(&**key)) {
                     Some(old) => *old = merged(old, item, shape.item()),
-                    None => items.insert(next.min(items.len()), item.clone()),
+                    None => items.push(item.clone()),
                 }
-                next = same.unwrap_or(next) + 1;
             }
             items.into()
         }
@@ -73,85 +67,56 @@ pub(super) fn merge_keeping_nulls(base: &mut Value, top: Value) {
     }
 }
 
-struct Excerpt<'a> {
-    is_declared: &'a dyn Fn(&[Segment]) -> bool,
-    here: Vec<Segment>,
+/// The key by which Kustomize merges the items of such a list. It replaces any other as a whole.
+pub(super) fn merge_key(list: Shape<'_>) -> Option<&str> {
+    match list.list_kind() {
+        ListKind::Keyed { keys, merge_key } if list.is_builtin() && keys.len() == 1 => {
+            merge_key.as_deref()
+        }
+        _ => None,
+    }
 }
 
-impl Excerpt<'_> {
-    fn of(&mut self, value: Option<Json<'_>>, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
-        let Some(value) = value else {
-            return Value::Null;
-        };
-        if paths.iter().any(|path| path.is_empty()) {
-            return as_written(value, shape);
-        }
-        let branches = branches(paths);
-        if value.is_array() {
-            return self.of_list(value, shape, &branches);
-        }
-        let fields = Fields::of(Some(value));
-        let named =
-            branches.iter().filter_map(|(segment, paths)| Some((segment.name()?, *segment, paths)));
-        named
-            .map(|(name, segment, paths)| {
-                (name, self.below(segment, fields.get(name), shape, paths))
-            })
-            .collect()
+fn excerpt(value: Option<Json<'_>>, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
+    let Some(value) = value else {
+        return Value::Null;
+    };
+    if paths.iter().any(|path| path.is_empty()) {
+        return as_written(value, shape);
     }
-
-    fn below(
-        &mut self,
-        segment: &Segment,
-        value: Option<Json<'_>>,
-        parent: Shape<'_>,
-        paths: &[&[Segment]],
-    ) -> Value {
-        self.here.push(segment.clone());
-        let excerpt = self.of(value, parent.child(segment), paths);
-        self.here.pop();
-        excerpt
+    let branches = branches(paths);
+    if value.is_array() {
+        return list_excerpt(value, shape, &branches);
     }
+    let fields = Fields::of(Some(value));
+    let named = branches.iter().filter_map(|(segment, paths)| Some((segment.name()?, paths)));
+    named.map(|(name, paths)| (name, excerpt(fields.get(name), shape.field(name), paths))).collect()
+}
 
-    fn of_list(&mut self, list: Json<'_>, shape: Shape<'_>, branches: &Branches<'_>) -> Value {
-        let items = Items::of(Some(list), shape);
-        let (ListKind::Keyed { keys, merge_key: Some(key) }, true) =
-            (shape.list_kind(), shape.is_builtin())
-        else {
-            // Kustomize replaces every other list as a whole.
-            return as_written(list, shape);
-        };
-        if keys.len() > 1 || items.iter().any(|item| item.repeat > 0) {
-            let items = list.items().map(|item| as_written(item, shape.item()));
-            return items.chain([json!({"$patch": "replace"})]).collect();
-        }
-        // Kustomize puts a patch's items first, so Git's earlier items are named to keep the order.
-        let last = branches.keys().filter_map(|segment| items.position(segment, 0)).max();
-        let mut patch = Vec::new();
-        for item in items.iter().take(last.map_or(0, |last| last + 1)) {
-            let mut entry = json!({&**key: item.value.get(key).map(Json::to_value)});
-            match branches.get(&item.segment) {
-                Some(paths) => {
-                    merge_keeping_nulls(
-                        &mut entry,
-                        self.below(&item.segment, Some(item.value), shape, paths),
-                    );
-                }
-                None if self.is_declared(&item.segment) => {}
-                None => continue,
-            }
+fn list_excerpt(list: Json<'_>, shape: Shape<'_>, branches: &Branches<'_>) -> Value {
+    if !shape.is_builtin()
+        || !matches!(shape.list_kind(), ListKind::Keyed { merge_key: Some(_), .. })
+    {
+        return as_written(list, shape);
+    }
+    let items = Items::of(Some(list), shape);
+    let (Some(key), false) = (merge_key(shape), items.iter().any(|item| item.repeat > 0)) else {
+        let items = list.items().map(|item| as_written(item, shape.item()));
+        return items.chain([json!({"$patch": "replace"})]).collect();
+    };
+    let mut patch = Vec::new();
+    for item in items.iter() {
+        if let Some(paths) = branches.get(&item.segment) {
+            let mut entry = json!({key: item.value.get(key).map(Json::to_value)});
+            merge_keeping_nulls(&mut entry, excerpt(Some(item.value), shape.item(), paths));
             patch.push(entry);
         }
-        for gone in branches.keys().filter(|segment| items.get(segment, 0).is_none()) {
-            if let Segment::Item(keys) = gone {
-                let name = keys.first().map(|(_, name)| name.as_str());
-                patch.push(json!({&**key: name, "$patch": "delete"}));
-            }
+    }
+    for gone in branches.keys().filter(|segment| items.get(segment, 0).is_none()) {
+        if let Segment::Item(keys) = gone {
+            let name = keys.first().map(|(_, name)| name.as_str());
+            patch.push(json!({key: name, "$patch": "delete"}));
         }
-        patch.into()
     }
-
-    fn is_declared(&self, item: &Segment) -> bool {
-        (self.is_declared)(&[&self.here[..], std::slice::from_ref(item)].concat())
-    }
+    patch.into()
 }

@@ -1,6 +1,7 @@
 //! Whether a new render is the old one plus exactly one edit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::Serialize;
 
@@ -34,12 +35,32 @@ pub struct ObjectField {
     pub path: Path,
 }
 
+impl fmt::Display for ObjectField {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.path.is_empty() {
+            self.object.fmt(f)
+        } else {
+            write!(f, "{} at {}", self.object, self.path)
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Mismatch {
     /// The edit is not in the new render.
     Missing,
     /// It is, and this has changed too.
     Also(ObjectField),
+}
+
+/// How a new render differs from the old one plus some edits.
+#[derive(Default)]
+pub struct RenderDifferences {
+    /// The objects whose edit it lacks.
+    pub missing: Vec<ObjectRef>,
+    /// Checksums, generated names and an order that means nothing.
+    pub follows: Vec<ObjectField>,
+    pub side_effects: Vec<ObjectField>,
 }
 
 impl RenderedObjects {
@@ -119,26 +140,48 @@ impl RenderedObjects {
         &self,
         new: &Self,
         edit: Option<(&ObjectRef, &ManifestEdit<'_>)>,
-        (random, has_own_order): (&RandomFields, bool),
+        tolerance: (&RandomFields, bool),
     ) -> Result<Vec<ObjectField>, Mismatch> {
-        let edit = edit.and_then(|(object, edit)| Some((self.find(object)?.0, edit)));
-        let (mut follows, mut unwanted) = (Vec::new(), None);
+        let found = self.compare(new, edit.as_slice(), tolerance);
+        if !found.missing.is_empty() {
+            return Err(Mismatch::Missing);
+        }
+        found
+            .side_effects
+            .into_iter()
+            .next()
+            .map_or(Ok(found.follows), |it| Err(Mismatch::Also(it)))
+    }
+
+    /// All that [`Self::prove`] looks at, for any number of edited objects.
+    pub fn compare(
+        &self,
+        new: &Self,
+        edits: &[(&ObjectRef, &ManifestEdit<'_>)],
+        (random, has_own_order): (&RandomFields, bool),
+    ) -> RenderDifferences {
+        let edits: BTreeMap<_, _> =
+            edits.iter().filter_map(|it| Some((self.find(it.0)?.0, *it))).collect();
+        let mut all = RenderDifferences::default();
         for key in BTreeSet::from_iter(self.objects.keys().chain(new.objects.keys())) {
-            let edit = edit.filter(|(edited, _)| *edited == key).map(|(_, edit)| edit);
+            let (edited, edit) = edits.get(key).copied().unzip();
             let expected = edit.map(|it| &it.after).or(self.objects.get(key));
-            let changed = |document, path| ObjectField { object: reference(key, document), path };
+            let field = |document, path| ObjectField { object: reference(key, document), path };
             let (expected, found) = match (expected, new.objects.get(key)) {
                 (Some(expected), Some(found)) => (expected, found),
-                _ if edit.is_some() => return Err(Mismatch::Missing),
+                _ if edit.is_some() => {
+                    all.missing.extend(edited.cloned());
+                    continue;
+                }
                 // A hook may have a new name in each render.
                 (Some(only), None) | (None, Some(only)) if !is_hook(only.root()) => {
-                    unwanted.get_or_insert(changed(only, Path::default()));
+                    all.side_effects.push(field(only, Path::default()));
                     continue;
                 }
                 _ => continue,
             };
             if self.renamed.get(key) != new.renamed.get(key) {
-                follows.push(changed(found, Path::of_fields(&["metadata", "name"])));
+                all.follows.push(field(found, Path::of_fields(&["metadata", "name"])));
             }
             for it in differences(expected.root(), found.root(), edit.map(|it| it.shape)) {
                 let is_edited =
@@ -147,7 +190,8 @@ impl RenderedObjects {
                 let is_order =
                     has_own_order && edit.is_some_and(|edit| is_harmless_order(&it, edit));
                 if is_edited && !is_order {
-                    return Err(Mismatch::Missing);
+                    all.missing.extend(edited.cloned());
+                    break;
                 }
                 if is_random {
                     continue;
@@ -155,13 +199,13 @@ impl RenderedObjects {
                 if is_order
                     || [expected, found].iter().all(|side| is_checksum(side.root(), &it.path))
                 {
-                    follows.push(changed(found, it.path));
+                    all.follows.push(field(found, it.path));
                 } else {
-                    unwanted.get_or_insert(changed(found, it.path));
+                    all.side_effects.push(field(found, it.path));
                 }
             }
         }
-        unwanted.map_or(Ok(follows), |changed| Err(Mismatch::Also(changed)))
+        all
     }
 }
 

@@ -114,6 +114,20 @@ fn credentials_are_told_by_name_and_by_form() {
         ("data.client-secret", json!("x"), true),
         ("env[name=DB_PASS_PROD]", variable("DB_PASS_PROD", "x"), true),
         ("env[name=DB_PW]", variable("DB_PW", "1234"), true),
+        ("env[name=GH_PAT]", variable("GH_PAT", "x"), true),
+        ("data.a", json!("postgres://u:made/up@db"), true),
+        ("data.a", json!("shop:made-up@tcp(db:3306)/shop"), true),
+        ("data.a", json!("jdbc:oracle:thin:shop/made-up@db:1521/shop"), true),
+        ("data.a", json!("eyJhbGciOiJub25lIn0.e30."), true),
+        ("data.a", json!("ghp_madeupmadeup"), true),
+        ("data.a", json!("level: 1\nx: 9f86d081884c7d659a2feaa0\n"), true),
+        ("data.a", json!("qTzXkLmWpRvNbYcHdJsG"), true),
+        ("data.a", json!("https://example.com/a?sig=x"), true),
+        ("data.a", json!("https://example.com:8443/docs/MaxConnectionsPerHost"), false),
+        ("data.a", json!("mail ops@example.com, -XX:MaxRAMPercentage=75"), false),
+        ("image", json!(format!("example.com/web:1@sha256:{}", "9f".repeat(32))), false),
+        ("env[name=PATH]", variable("PATH", "/usr/local/bin:/usr/bin"), false),
+        ("priorityClassName", json!("system-cluster-critical"), false),
         ("env[name=MAX_TOKENS]", variable("MAX_TOKENS", "5"), false),
         ("env[name=ENABLE_AUTH]", variable("ENABLE_AUTH", "true"), false),
         ("env[name=DEBUG]", variable("DEBUG", "1"), false),
@@ -130,4 +144,28 @@ fn credentials_are_told_by_name_and_by_form() {
     ] {
         assert_eq!(credential::is_at(&path.parse::<Path>().unwrap(), &value), expected, "{path}");
     }
+}
+
+#[test]
+fn a_patch_names_only_what_it_changes() {
+    let added = edit(&env(&[("A", "1"), ("B", "2")]), "env[name=B]");
+    let patch = added.patch(&object());
+    let expected = json!([{"name": "web", "env": [{"name": "B", "value": "2"}]}]);
+    assert_eq!(patch["spec"]["template"]["spec"]["containers"], expected);
+    assert!(!operations::are_needed(&added));
+}
+
+#[test]
+fn an_item_joins_a_list_without_keys_by_an_operation() {
+    let shape = Schema::builtin().kind("apps/v1", "Deployment").unwrap().shape();
+    let [git, live] = [json!(["a"]), json!(["a", "b"])]
+        .map(|args| Document::from_value(&deployment(&json!({"args": args}), &json!({}))).unwrap());
+    let paths = vec![format!("{WEB}.args[1]").parse().unwrap()];
+    let edit = ManifestEdit::new(git.root(), live.root(), shape, paths).unwrap();
+    assert!(operations::are_needed(&edit));
+    let expected = json!([
+        {"op": "test", "path": "/spec/template/spec/containers/0/name", "value": "web"},
+        {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "b"},
+    ]);
+    assert_eq!(operations::of(&edit), Some(expected));
 }

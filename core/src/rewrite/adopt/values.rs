@@ -32,6 +32,15 @@ pub struct Guess {
 }
 
 impl Guess {
+    /// Whether `values` have a value of their own for something that this guess sets.
+    pub fn is_set_in(&self, values: &Value) -> bool {
+        fn overlap(own: &Value, new: &Value) -> bool {
+            let Value::Object(new) = new else { return true };
+            new.iter().any(|(name, new)| own.get(name).is_some_and(|own| overlap(own, new)))
+        }
+        values.pointer(&pointer_to(&self.key)).is_some_and(|own| overlap(own, &self.value))
+    }
+
     /// `values`, as a file or an Application has them, with this guess.
     pub fn applied_to(&self, values: &Value) -> Value {
         let nested = self.key.iter().rev().fold(self.value.clone(), |it, name| json!({name: it}));
@@ -69,6 +78,11 @@ pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> V
             }
         }
     }
+    // A value that holds the old text is where the field comes from, and an override would hide it.
+    // A number or a switch is too common to tell that.
+    let is_telling =
+        edit.at(first)[0].as_ref().and_then(Value::as_str).is_some_and(|it| it.len() > 3);
+    let holds_old = if is_telling { 20 } else { 3 };
     for (pointer, value) in edit.substitutions(values) {
         // Helm replaces a list as a whole, so the guess starts at the first one on the way.
         let mut new = values.clone();
@@ -78,7 +92,7 @@ pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> V
         };
         if let Some((key, _)) = keys.iter().rfind(is_around) {
             let value = new.pointer_mut(&pointer_to(key)).map(Value::take).unwrap_or_default();
-            scored.push((3 + fit(key), Guess { key: key.clone(), value }));
+            scored.push((holds_old + fit(key), Guess { key: key.clone(), value }));
         }
     }
     // An empty tag stands for the chart's `appVersion`.

@@ -117,3 +117,28 @@ fn a_value_that_an_anchor_shares_is_refused() {
     let found = patched(b"a: &x\n  k: 1\nb: *x\n", &json!({"a": {"k": 2}}));
     assert_eq!(found, Err(EditError::NotInPlace));
 }
+
+#[test]
+fn a_key_without_a_value_gets_one() {
+    for (old, new) in [
+        ("a:\nb: 1\n", "a: x\nb: 1\n"),
+        ("a:  # why\n\n# next\nb: 1\n", "a: x  # why\n\n# next\nb: 1\n"),
+        ("b: 1\na:  # why\n", "b: 1\na: x  # why\n"),
+    ] {
+        let edited = rewritten(old.as_bytes(), 0, &serde_json::json!({"a": "x", "b": 1}));
+        assert_eq!(edited.map(|it| String::from_utf8(it).unwrap()).as_deref(), Ok(new));
+    }
+}
+
+#[test]
+fn one_document_that_cannot_be_edited_does_not_stop_the_others() {
+    let old = "# First\na: 1\n---\n---\na: &x 1\nb: *x\n--- # Last\na: 1";
+    let values = [
+        serde_json::json!({"a": 2}),
+        serde_json::json!({"a": 2, "b": 1}),
+        serde_json::json!({"a": 2}),
+    ];
+    let (new, errors) = super::rewritten_all(old.as_bytes(), (0..).zip(values).collect());
+    assert_eq!(String::from_utf8(new).unwrap(), old.replace("a: 1", "a: 2"));
+    assert_eq!(errors, [EditError::NotInPlace]);
+}
