@@ -15,7 +15,7 @@ use super::via_args::{Via, ViaArgs};
 use crate::cluster::connection::Connection;
 use crate::commands::baseline::{RENDERED_HERE, VIA_KUBERNETES};
 use crate::commands::diff::{
-    ApplicationDiff, ChangedObject, Diff, DiffRequest, Proposal, SetChange,
+    ApplicationDiff, ChangedObject, Diff, DiffRequest, ProposedChange, SetChange,
 };
 use crate::commands::{Inspector, Outcome};
 use view::DiffView;
@@ -53,6 +53,10 @@ pub struct Args {
     /// What makes the exit status 1. May be a list [default: any difference]
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     fail_on: Vec<FailOn>,
+
+    /// Leave out each Application and ApplicationSet with such a name, such as `preview-*`. May be a list
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    skip: Vec<String>,
 
     /// Do not validate these kinds, such as `Certificate` or `*.cert-manager.io`. May be a list
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
@@ -101,22 +105,23 @@ enum DiffOutput<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let Opened { inspector, baseline, cluster, no_cluster } = Box::pin(open(&args)).await?;
+    let DiffSetup { inspector, baseline, cluster, no_cluster } = Box::pin(open(&args)).await?;
     let mut names = Vec::new();
     for name in args.applications.iter().map(|it| inspector.application_name(it)) {
         names.extend((!names.contains(&name)).then_some(name));
     }
     let proposal = match (&args.revision, &args.local) {
         (Some(revision), _) => {
-            Some(Proposal::Revision(revision, args.source_position.map(NonZeroUsize::get)))
+            Some(ProposedChange::Revision(revision, args.source_position.map(NonZeroUsize::get)))
         }
-        (None, local) => local.as_deref().map(Proposal::Local),
+        (None, local) => local.as_deref().map(ProposedChange::Local),
     };
     let request = DiffRequest {
         names,
         proposal,
         into: args.into.as_deref(),
         is_live: !args.no_live,
+        skipped: &args.skip,
         skipped_kinds: &args.skip_validation,
     };
     let mut diff = Box::pin(Diff::of(&inspector, &request)).await?;
@@ -154,7 +159,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(outcome(&diff, &args.fail_on))
 }
 
-struct Opened {
+struct DiffSetup {
     inspector: Inspector,
     /// The first line of the output.
     baseline: String,
@@ -164,14 +169,14 @@ struct Opened {
     no_cluster: Option<anyhow::Error>,
 }
 
-async fn open(args: &Args) -> anyhow::Result<Opened> {
+async fn open(args: &Args) -> anyhow::Result<DiffSetup> {
     let mut setup = args.setup.setup()?;
     if args.via.choose(&args.cluster, false)? == Via::Argocd && !args.no_live {
         let opened = args.setup.open_fleet(&args.via, setup).await?;
         let baseline = opened.sentence.clone();
         let inspector = opened.inspector(HashMap::new()).await?;
         let cluster = "through Argo CD".to_owned();
-        return Ok(Opened { inspector, baseline, cluster, no_cluster: None });
+        return Ok(DiffSetup { inspector, baseline, cluster, no_cluster: None });
     }
     let (connection, no_cluster) = match args.cluster.connect().await {
         Err(cause) if args.no_live => (Connection::without_cluster(), Some(cause)),
@@ -196,7 +201,7 @@ async fn open(args: &Args) -> anyhow::Result<Opened> {
     if !args.no_live {
         baseline = format!("{VIA_KUBERNETES} {baseline}");
     }
-    Ok(Opened { inspector, baseline, cluster: connection.server, no_cluster })
+    Ok(DiffSetup { inspector, baseline, cluster: connection.server, no_cluster })
 }
 
 fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {

@@ -19,5 +19,5 @@ pub use application_sets::SetChange;
 pub use builder::{Diff, DiffRequest};
 pub use comparison::ApplicationDiff;
 pub use difference::{ChangedObject, Difference, Explanation, InvalidField};
-pub use proposal::Proposal;
+pub use proposal::ProposedChange;
 pub use revisions::ComparedRevisions;

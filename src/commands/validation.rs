@@ -16,7 +16,7 @@ use crate::cluster::api::Cause;
 use crate::json::Json;
 use crate::kinds::Quirks;
 use crate::object::{ObjectRef, nonconformities};
-use schemas::{FoundSchema, Schemas};
+use schemas::{FoundSchema, SchemaFinder};
 
 /// How the API server's own validation words it.
 const IMMUTABLE: [&str; 5] =
@@ -41,7 +41,7 @@ pub struct Validator<'a> {
     inspector: &'a Inspector,
     /// False if this cluster is not the destination, or is to be left alone.
     may_dry_run: bool,
-    schemas: Rc<Schemas<'a>>,
+    schemas: Rc<SchemaFinder<'a>>,
     /// `None` stands for one with default options that deploys to this cluster.
     application: Option<&'a Application>,
 }
@@ -52,7 +52,7 @@ impl<'a> Validator<'a> {
         Self {
             inspector,
             may_dry_run,
-            schemas: Rc::new(Schemas::new(inspector, crds)),
+            schemas: Rc::new(SchemaFinder::new(inspector, crds)),
             application: None,
         }
     }

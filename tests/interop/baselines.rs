@@ -45,8 +45,7 @@ stringData:
     ),
 ];
 
-/// `diff --local` renders the working copy as the git source does. With Argo CD's API for a source,
-/// it so compares that render with Argo CD's own.
+/// Holds the git source's render and Argo CD's own against what Argo CD has applied.
 fn assert_same_baselines(repo: &Repo, fields: &Value, marked_file: &str, objects: usize) {
     let argo = Argo::shared();
     let namespace = argo.cluster.namespace("same");

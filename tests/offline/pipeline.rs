@@ -124,12 +124,13 @@ impl Pipeline {
     fn command(&self, flags: &[&str]) -> Command {
         let mut command =
             driftlock(&[&["diff", "--local=.", "--no-live", "--fail-on=invalid"], flags].concat());
-        command.current_dir(self.checkout.folder.path()).envs([
-            ("ARGOCD_SERVER", self.api.url.trim_start_matches("http://")),
-            ("ARGOCD_AUTH_TOKEN", "token"),
-            ("ARGOCD_OPTS", "--plaintext"),
-        ]);
+        command.current_dir(self.checkout.folder.path()).envs(self.login());
         command
+    }
+
+    fn login(&self) -> [(&str, &str); 3] {
+        let server = self.api.url.trim_start_matches("http://");
+        [("ARGOCD_SERVER", server), ("ARGOCD_AUTH_TOKEN", "token"), ("ARGOCD_OPTS", "--plaintext")]
     }
 
     fn diff(&self, flags: &[&str]) -> Output {

@@ -9,10 +9,17 @@ use crate::object::{Lookup, Segment};
 
 /// A Secret's manifest or a patch of one, as JSON or inside a string.
 static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let kind = r#"kind[\\"']*:\s*[\\"']*Secret\b"#;
-    let content = r#"(?:data|patch)[\\"']*:"#;
+    // Inside a JSON string a line may start after `\n`, and a quote may be escaped.
+    let key = |name: &str| format!(r#"(?:\b|\\n)(?:{name})[\\"']*:\s*[\\"']*"#);
+    let (kind, content) = (key("kind") + r"Secret\b", key("data|patch"));
+    let (operation, path) =
+        (key("op") + "(?:add|replace|test)", key("path") + r"/(?:data|stringData)\b");
+    let both = |a: &str, b: &str| format!("{a}.*{b}|{b}.*{a}");
     Regex::new(&format!(
-        r#"(?s)stringData|{kind}.*{content}|{content}.*{kind}|path[\\"']*:\s*[\\"']*/data\b"#
+        "(?s){}|{}|{}",
+        key("stringData"),
+        both(&kind, &content),
+        both(&operation, &path)
     ))
     .ok()
 });
@@ -27,4 +34,36 @@ pub fn is_at(values: &Lookup<'_, '_>, path: &[Segment]) -> bool {
     let mut parents = (2..path.len()).filter_map(|length| values.get(path.get(..length)?));
     let matches = |value: Json<'_>| SECRET.as_ref().is_none_or(|it| it.is_match(value.raw()));
     values.get(path).is_some_and(matches) || parents.any(is_about_secret)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::json::Document;
+    use crate::object::{Lookup, Path, Schema};
+
+    #[test]
+    fn a_secrets_content_counts_and_a_reference_to_one_does_not() {
+        for (value, expected) in [
+            (json!("kind: Secret\ndata:\n  a: eA=="), true),
+            (json!(r#"{"data": {"a": "eA=="}, "kind": "Secret"}"#), true),
+            (json!("metadata: {name: a}\nstringData: {a: x}"), true),
+            (json!("- op: add\n  path: /data/a\n  value: eA=="), true),
+            (json!([{"target": {"kind": "Secret"}, "patch": "x"}]), true),
+            (json!("metadata: {name: a}\nrefs:\n- kind: Secret\n  name: tls"), false),
+            (json!("storage:\n  path: /data/chunks"), false),
+        ] {
+            let document = Document::from_value(&json!({"data": {"a": value}})).unwrap();
+            let values = Lookup::new(
+                document.root(),
+                Schema::builtin().kind("v1", "ConfigMap").unwrap().shape(),
+            );
+            assert_eq!(
+                super::is_at(&values, &Path::of_fields(&["data", "a"])),
+                expected,
+                "{value}"
+            );
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::branches::{Branches, When};
+use super::branches::{ProposedBranches, When};
 use super::difference::ChangedObject;
 use crate::argo::Application;
 use crate::argo::application::AppSource;
@@ -62,7 +62,7 @@ impl SetSpecs {
     }
 
     /// Whether the change may alter what it makes. That can be told of sets that cannot be expanded.
-    pub async fn may_change(&self, inspector: &Inspector, branches: &Branches<'_>) -> bool {
+    pub async fn may_change(&self, inspector: &Inspector, branches: &ProposedBranches<'_>) -> bool {
         let (false, Some(set)) = (self.is_redeclared(), &self.after) else { return true };
         let [before, after] =
             [When::Before, When::After].map(|when| SetInputs::new(inspector, branches, set, when));
@@ -85,7 +85,7 @@ impl SetSpecs {
     pub async fn expand(
         &self,
         inspector: &Inspector,
-        branches: &Branches<'_>,
+        branches: &ProposedBranches<'_>,
         owned: &[&Application],
     ) -> Result<(Generated, Option<String>), Error> {
         let expanded = async |set: &Option<Value>, when| match set {
@@ -152,7 +152,7 @@ fn source_of(git: &Value) -> AppSource {
 /// What a set's generators see on one side of the change.
 struct SetInputs<'a> {
     inspector: &'a Inspector,
-    branches: &'a Branches<'a>,
+    branches: &'a ProposedBranches<'a>,
     when: When,
     /// It stands for the set where a repository's login depends on the project.
     owner: Application,
@@ -160,7 +160,12 @@ struct SetInputs<'a> {
 }
 
 impl<'a> SetInputs<'a> {
-    fn new(inspector: &'a Inspector, branches: &'a Branches<'a>, set: &Value, when: When) -> Self {
+    fn new(
+        inspector: &'a Inspector,
+        branches: &'a ProposedBranches<'a>,
+        set: &Value,
+        when: When,
+    ) -> Self {
         let mut owner = Application::default();
         let project = set["spec"]["template"]["spec"]["project"].as_str();
         project.unwrap_or_default().clone_into(&mut owner.spec.project);

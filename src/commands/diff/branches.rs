@@ -7,7 +7,7 @@ use std::rc::Rc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::proposal::{Proposal, unknown_fork};
+use super::proposal::{ProposedChange, unknown_fork};
 use crate::argo::application::AppSource;
 use crate::argo::{Application, Snapshot};
 use crate::commands::Inspector;
@@ -33,9 +33,9 @@ pub enum When {
 /// A repository, a chart in it or none, and a revision as an Application names it.
 type SourceKey = [String; 3];
 
-pub struct Branches<'a> {
+pub struct ProposedBranches<'a> {
     inspector: &'a Inspector,
-    proposal: Option<Proposal<'a>>,
+    proposal: Option<ProposedChange<'a>>,
     /// The branch that the change is for. Without it, any branch.
     into: Option<&'a str>,
     /// The user has said that the working copy is the repository of these.
@@ -49,10 +49,10 @@ pub struct Branches<'a> {
     pub warnings: Mutex<Vec<String>>,
 }
 
-impl<'a> Branches<'a> {
+impl<'a> ProposedBranches<'a> {
     pub fn new(
         inspector: &'a Inspector,
-        proposal: Option<Proposal<'a>>,
+        proposal: Option<ProposedChange<'a>>,
         into: Option<&'a str>,
         named: &'a [Application],
     ) -> Self {
@@ -62,7 +62,7 @@ impl<'a> Branches<'a> {
 
     /// `None` unless the change is a working copy.
     pub async fn working_copy(&self) -> Result<Option<&WorkingCopy>, Error> {
-        let Some(Proposal::Local(directory)) = self.proposal else { return Ok(None) };
+        let Some(ProposedChange::Local(directory)) = self.proposal else { return Ok(None) };
         self.copy.get_or_try_init(|| self.open(directory)).await.map(Some)
     }
 

@@ -5,28 +5,30 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use serde::Serialize;
 
 use super::application_sets::{SetChange, SetSpecs, set_reference};
-use super::branches::{Branches, may_be_same_branch};
+use super::branches::{ProposedBranches, may_be_same_branch};
 use super::changes;
 use super::children::ApplicationSpecs;
 use super::comparison::ApplicationDiff;
 use super::difference::ChangedObject;
-use super::proposal::{Proposal, ProposedManifests};
+use super::proposal::{ProposedChange, ProposedManifests};
 use super::revisions::Revisions;
 use super::validity::{self, ComparedApplication};
 use crate::argo::{AppName, Application};
 use crate::commands::{Error, Extent, Gap, Inspector};
-use crate::json::text::printable;
+use crate::json::text::{printable, wildcard_matches};
 use crate::object::ObjectRef;
 use crate::render::{self, Manifest, WorkingCopy};
 
 pub struct DiffRequest<'a> {
     /// Empty for those that the working copy changes.
     pub names: Vec<AppName>,
-    pub proposal: Option<Proposal<'a>>,
+    pub proposal: Option<ProposedChange<'a>>,
     /// The branch that the change is for. Without it, any branch.
     pub into: Option<&'a str>,
     /// Whether the destination's objects are looked at.
     pub is_live: bool,
+    /// Patterns of the names of Applications and sets that are to be left out.
+    pub skipped: &'a [String],
     /// Patterns of the kinds that are not to be validated.
     pub skipped_kinds: &'a [String],
 }
@@ -48,7 +50,7 @@ pub struct Diff {
 struct DiffBuilder<'a> {
     inspector: &'a Inspector,
     request: &'a DiffRequest<'a>,
-    branches: &'a Branches<'a>,
+    branches: &'a ProposedBranches<'a>,
     /// Every Application in Argo CD. They are not listed if the user has named some.
     listed: Option<BTreeMap<AppName, Application>>,
     waiting: VecDeque<ApplicationSpecs>,
@@ -64,7 +66,7 @@ impl Diff {
             named.push(inspector.sources.application(name).await?);
         }
         let knows_destinations = inspector.sources.learn_destinations().await;
-        let branches = Branches::new(inspector, request.proposal, request.into, &named);
+        let branches = ProposedBranches::new(inspector, request.proposal, request.into, &named);
         let (listed, waiting, waiting_sets, compared, diff) = Default::default();
         let mut builder = DiffBuilder {
             inspector,
@@ -99,6 +101,18 @@ impl DiffBuilder<'_> {
         self.inspector.baselines.installation().namespace.clone()
     }
 
+    fn is_skipped(&self, name: &str) -> bool {
+        self.request.skipped.iter().any(|it| wildcard_matches(it, name))
+    }
+
+    /// For a set that owns Applications, and is not among those that the user may read.
+    fn add_unreadable(&mut self, set: ObjectRef) {
+        if !self.is_skipped(&set.name) {
+            let reason = "not checked, since you may not read it: that takes `applicationsets, get` in Argo CD";
+            self.add_gap(Extent::Object(set), &reason);
+        }
+    }
+
     async fn start_from_named(&mut self, application: &Application) -> Result<(), Error> {
         let specs = ApplicationSpecs::unchanged(application.name(&self.home()), application);
         match self.read_named(application).await {
@@ -112,7 +126,7 @@ impl DiffBuilder<'_> {
             let sets = self.inspector.sources.application_sets().await.unwrap_or_default();
             match sets.into_iter().map(SetSpecs::unchanged).find(|it| it.object == object) {
                 Some(set) => self.waiting_sets.push_back(set),
-                None => self.add_gap(Extent::Object(object), &UNREADABLE_SET),
+                None => self.add_unreadable(object),
             }
         }
         Ok(())
@@ -172,7 +186,7 @@ impl DiffBuilder<'_> {
                 if self.branches.may_change(application, &source).await
                     && seen_sets.insert(set.clone())
                 {
-                    self.add_gap(Extent::Object(set.clone()), &UNREADABLE_SET);
+                    self.add_unreadable(set.clone());
                 }
             }
         }
@@ -203,6 +217,9 @@ impl DiffBuilder<'_> {
     }
 
     async fn application(&mut self, mut specs: ApplicationSpecs) {
+        if self.is_skipped(specs.name.name()) {
+            return;
+        }
         let extent = Extent::Application { application: specs.name.clone() };
         if specs.is_redeclared() {
             // What was found with its old spec no longer holds.
@@ -329,6 +346,9 @@ impl DiffBuilder<'_> {
     }
 
     async fn set(&mut self, set: &SetSpecs) {
+        if self.is_skipped(&set.object.name) {
+            return;
+        }
         let (inspector, extent, name) =
             (self.inspector, Extent::Object(set.object.clone()), &set.object.name);
         let may_change = set.may_change(inspector, self.branches).await;
@@ -406,9 +426,6 @@ impl DiffBuilder<'_> {
         self.diff.not_scanned.push(Gap::new(extent, printable(&reason.to_string())));
     }
 }
-
-const UNREADABLE_SET: &str =
-    "not checked, since you may not read it: that takes `applicationsets, get` in Argo CD";
 
 fn why_not_expanded(cause: &render::Error) -> String {
     match cause {

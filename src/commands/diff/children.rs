@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::branches::{Branches, When};
+use super::branches::{ProposedBranches, When};
 use super::manifests::{ComparedSide, LocalFiles};
 use super::proposal::ProposedManifests;
 use crate::argo::{AppName, Application};
@@ -75,7 +75,7 @@ impl ApplicationSpecs {
     pub async fn render(
         &self,
         inspector: &Inspector,
-        branches: &Branches<'_>,
+        branches: &ProposedBranches<'_>,
     ) -> Result<ProposedManifests, Error> {
         let local = branches.working_copy().await?.map_or(LocalFiles::None, LocalFiles::Clone);
         let mut sides = [None, None];

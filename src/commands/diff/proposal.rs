@@ -9,7 +9,7 @@ use crate::commands::Inspector;
 use crate::render::{Error, git_repository};
 
 #[derive(Clone, Copy)]
-pub enum Proposal<'a> {
+pub enum ProposedChange<'a> {
     /// A branch, tag, commit or chart version, and the source that it is for.
     Revision(&'a str, Option<usize>),
     /// A working copy, or a directory in one.
@@ -32,16 +32,16 @@ impl ProposedManifests {
     pub async fn of_named(
         inspector: &Inspector,
         application: &Application,
-        proposal: Proposal<'_>,
+        proposal: ProposedChange<'_>,
     ) -> Result<Self, Error> {
         let (renderer, plan) = inspector.sources.renderer(application).await?;
         let editable = application.editable();
         let (snapshot, directory) = match proposal {
-            Proposal::Revision(revision, position) => (
+            ProposedChange::Revision(revision, position) => (
                 renderer.resolve(&plan, revised(editable.clone(), revision, position)?).await?,
                 None,
             ),
-            Proposal::Local(directory) => {
+            ProposedChange::Local(directory) => {
                 (renderer.resolve_local(&plan, editable.clone(), directory).await?, Some(directory))
             }
         };

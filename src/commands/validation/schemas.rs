@@ -30,7 +30,7 @@ pub enum FoundSchema {
     Unknown,
 }
 
-pub struct Schemas<'a> {
+pub struct SchemaFinder<'a> {
     inspector: &'a Inspector,
     changed_crds: Vec<Value>,
     carried: Rc<Value>,
@@ -43,7 +43,7 @@ pub struct Schemas<'a> {
     deployed_crds: Mutex<HashMap<[String; 2], Rc<Vec<Value>>>>,
 }
 
-impl<'a> Schemas<'a> {
+impl<'a> SchemaFinder<'a> {
     pub fn new(inspector: &'a Inspector, changed_crds: Vec<Value>) -> Self {
         let mut table: Value = serde_json::from_str(CARRIED).unwrap_or_default();
         let carried_version = table["minorVersion"].as_u64().unwrap_or_default();

@@ -191,6 +191,23 @@ fn a_value_is_changed_in_the_file_that_sets_it() {
 }
 
 #[test]
+fn a_key_that_a_subchart_leaves_empty_is_found() {
+    let project = small_chart(&json!([]));
+    project.repo.git(&["mv", "app", "shop"]);
+    project.repo.commit(&[
+        ("app/Chart.yaml", "apiVersion: v2\nname: umbrella\nversion: 1.0.0\n"),
+        ("app/values.yaml", "shop:\n  tag: v1\n"),
+        ("app/charts/.keep", ""),
+    ]);
+    project.repo.git(&["mv", "shop", "app/charts/shop"]);
+    project.kubectl(
+        r#"patch deployment/web -p {"spec":{"template":{"spec":{"priorityClassName":"high"}}}}"#,
+    );
+    project.adopt(&["--yes"]).success();
+    assert_eq!(project.file("app/values.yaml"), "shop:\n  tag: v1\n  priorityClassName: high\n");
+}
+
+#[test]
 fn an_empty_key_is_filled_and_a_side_effect_needs_consent() {
     let project = small_chart(&json!([]));
     project.kubectl("set resources deployment/web --limits=cpu=1");

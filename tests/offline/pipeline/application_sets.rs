@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{Pipeline, SERVER, assert_says, changes, config_map, reasons, text};
+use crate::support::{driftlock, run};
 
 const OVERLAY: &str = "resources: [../../base]\n";
 
@@ -137,4 +138,35 @@ fn a_set_that_cannot_be_expanded_or_read_is_not_checked_if_the_change_may_affect
     pipeline.propose(&[("envs/asia/kustomization.yaml", OVERLAY)]);
     let reason = r#"not checked, since it cannot be expanded: it uses the generator "plugin""#;
     assert_eq!(pipeline.json(2)["notScanned"][0]["reason"], reason);
+    pipeline.diff(&["--skip=other"]).exits(2);
+    pipeline.diff(&["--skip=other,env*"]).success();
+}
+
+#[test]
+fn a_named_application_gets_the_spec_that_its_set_would_give_it() {
+    let pipeline = repository();
+    pipeline.origin.commit(&[
+        ("config/eu.yaml", "env: eu\nprefix: old\n"),
+        ("config/us.yaml", "env: us\nprefix: old\n"),
+    ]);
+    let prefixed =
+        json!({"template": {"spec": {"source": {"kustomize": {"namePrefix": "{{prefix}}-"}}}}});
+    let files = git(&pipeline, "files", "config/*.yaml");
+    pipeline
+        .list("applicationsets", set(&pipeline, &files, ["{{env}}", "envs/{{env}}"], &prefixed));
+    add_generated(&pipeline, "eu");
+    pipeline.propose(&[
+        ("config/eu.yaml", "env: eu\nprefix: new\n"),
+        ("config/us.yaml", "env: us\nprefix: new\n"),
+    ]);
+    let mut by_revision = driftlock(&["diff", "eu", "--revision=proposal", "--no-live", "-o=json"]);
+    by_revision.envs(pipeline.login());
+    for (mut command, status) in [(by_revision, 1), (pipeline.command(&["eu", "-o=json"]), 0)] {
+        let result = run(&mut command).exits(status).json();
+        assert_eq!(result["children"], json!([]));
+        assert_eq!(
+            changes(&json!({"applications": [result]})),
+            ["eu: new-a created .", "eu: old-a deleted ."]
+        );
+    }
 }

@@ -11,6 +11,7 @@ use crate::object::{ObjectRef, Segment};
 
 /// Each guess costs a render.
 const MOST_GUESSES: usize = 40;
+const MOST_UNLISTED: usize = 10;
 
 /// What charts call a field, beside its own name.
 const SYNONYMS: [(&str, &[&str]); 7] = [
@@ -66,7 +67,7 @@ pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> V
     let mut scored = Vec::new();
     let shared =
         (1..=first.len()).filter(|&n| edit.paths.iter().all(|it| it.prefix(n) == first.prefix(n)));
-    for place in shared.map(|length| first.prefix(length)) {
+    for place in shared.clone().map(|length| first.prefix(length)) {
         let Some(field) = place.last().and_then(Segment::name) else { continue };
         let [old, new] = edit.at(place);
         for (key, current) in &keys {
@@ -112,6 +113,39 @@ pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> V
     for (_, guess) in scored {
         if guesses.len() < MOST_GUESSES && !guesses.contains(&guess) {
             guesses.push(guess);
+        }
+    }
+    let mut unlisted =
+        Vec::from_iter(shared.flat_map(|length| unlisted_keys(&keys, edit, first.prefix(length))));
+    unlisted.sort_by_cached_key(|it| (Reverse(fit(&it.key)), it.key.len()));
+    guesses.extend(unlisted.into_iter().take(MOST_UNLISTED));
+    guesses
+}
+
+/// Guesses under the field's own name, in each map of a subchart that lacks it. Helm drops a
+/// subchart's empty keys, and its templates may be in an archive, so nothing else tells of them.
+fn unlisted_keys(
+    keys: &[(Vec<String>, &Value)],
+    edit: &ManifestEdit<'_>,
+    place: &[Segment],
+) -> Vec<Guess> {
+    let Some(field) = place.last().and_then(Segment::name) else { return Vec::new() };
+    if likeness(field, field).is_none() {
+        return Vec::new();
+    }
+    let [old, new] = edit.at(place);
+    let values = proposals(&Value::Null, old.as_ref(), new.as_ref());
+    // Helm gives each subchart the key `global`.
+    let subcharts = Vec::from_iter(
+        keys.iter().filter(|(_, it)| it.get("global").is_some()).map(|(key, _)| key),
+    );
+    let mut guesses = Vec::new();
+    for (parent, map) in keys {
+        let is_near_top =
+            subcharts.iter().any(|it| parent.starts_with(it) && parent.len() <= it.len() + 1);
+        if is_near_top && map.is_object() && map.get(field).is_none() {
+            let key = [parent.as_slice(), &[field.to_owned()]].concat();
+            guesses.extend(values.iter().map(|it| Guess { key: key.clone(), value: it.clone() }));
         }
     }
     guesses
