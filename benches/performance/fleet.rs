@@ -16,7 +16,7 @@ use crate::workload::{self, Edit, Target};
 const OBJECTS_AN_APPLICATION: usize = 20;
 
 /// Objects of about 3 KB. A quarter of each is random text, which no compression takes away.
-fn render(application: &str, _commit: u64) -> Vec<Value> {
+pub fn render(application: &str, _commit: u64) -> Vec<Value> {
     let mut rng = Rng::with_seed(
         application.bytes().fold(0, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte)),
     );

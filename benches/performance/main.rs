@@ -21,6 +21,7 @@ mod judgement;
 mod load;
 mod peers;
 mod scan;
+mod via_argocd;
 mod workload;
 
 use std::env;
@@ -30,12 +31,13 @@ use support::{Cluster, Options};
 
 type Part = (&'static str, fn(Cluster));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("judgement", judgement::run),
     ("https", |cluster| https::run(&cluster)),
     ("apiserver", |cluster| apiserver::run(&cluster)),
     ("scan", |cluster| scan::run(&cluster)),
     ("fleet", |cluster| fleet::run(&cluster)),
+    ("via-argocd", |cluster| via_argocd::run(&cluster)),
     ("history", |cluster| history::run(&cluster)),
 ];
 

@@ -59,7 +59,7 @@ fn populate(cluster: &Cluster, count: usize) -> String {
 }
 
 /// Seconds and peak MiB.
-fn measure(mut command: Command, output: &str, exit_code: i32) -> (f64, f64) {
+pub fn measure(mut command: Command, output: &str, exit_code: i32) -> (f64, f64) {
     command.stdout(File::create(output).unwrap());
     let start = Instant::now();
     let mut child = command.spawn().unwrap();

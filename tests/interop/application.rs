@@ -223,6 +223,15 @@ impl Drop for Application<'_> {
 /// Syncs them side by side, with pruning, and asserts that each succeeds and is then Synced.
 #[track_caller]
 pub fn sync(applications: &[Application<'_>]) {
+    sync_once(applications);
+    for application in applications {
+        application.wait_for_out_of_sync(&[]);
+    }
+}
+
+/// For manifests that Argo CD may call `OutOfSync` even after a sync.
+#[track_caller]
+pub fn sync_once(applications: &[Application<'_>]) {
     for application in applications {
         application.refresh();
         let request = json!({"prune": true, "appNamespace": application.home});
@@ -233,6 +242,5 @@ pub fn sync(applications: &[Application<'_>]) {
             (live.get("operation").is_none()).then(|| live["status"]["operationState"].take())
         });
         assert_eq!(state["phase"], "Succeeded", "{state:#}");
-        application.wait_for_out_of_sync(&[]);
     }
 }

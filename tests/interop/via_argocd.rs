@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::application::{Application, Mode, sync};
+use crate::application::{Application, Mode, sync_once};
 use crate::argo::Argo;
 use crate::support::{
     App, Cluster, Options, Output, Repo, Scratch, SyncMode, User, driftlock, manifests, recorded,
@@ -36,7 +36,13 @@ impl Spoke {
         repo.commit_manifests(&namespace, git);
         let fields = json!({"spec": {"project": project, "destination": {"name": self.name}}});
         let application = Application::create(&namespace, repo, &namespace, mode, &fields);
-        sync(std::slice::from_ref(&application));
+        sync_once(std::slice::from_ref(&application));
+        application.wait_for("a comparison after the sync", |_| {
+            application.refresh();
+            let answer = application.call("GET", "/managed-resources?", &Value::Null).success();
+            let items = answer["items"].as_array()?;
+            items.iter().all(|it| it["liveState"] != "null").then_some(())
+        });
         application
     }
 
@@ -134,7 +140,6 @@ fn diff_adopt_and_fix_work_with_a_login_alone() {
     spoke.kubectl(&application, "label secret/login by=hand");
     let count = || findings(&with(&reader, &["scan", "--app", name, "-o", "json"]).json()).len();
     wait_until("the four edits", || count() == 4);
-    println!("{}", with(&reader, &["scan", "--app", name]).exits(1).stdout);
 
     let diff = with(&reader, &["diff", name]).exits(1).stdout;
     assert!(diff.starts_with("Via the Argo CD at") && diff.contains("env[name=DEBUG]"), "{diff}");
@@ -159,7 +164,6 @@ fn diff_adopt_and_fix_work_with_a_login_alone() {
     });
     let backup = copy.join("backup");
     let fixed = with(&admin, &["fix", "--app", name, "--yes", "--backup", &backup]).exits(1).stdout;
-    println!("{fixed}");
     assert!(fixed.contains("masks a Secret's values"), "{fixed}");
     let live = || {
         spoke.kubectl(

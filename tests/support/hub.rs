@@ -9,6 +9,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::routing::get;
 use futures::stream;
+use http::Uri;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -42,7 +43,7 @@ impl Hub {
         render: impl Fn(&str, u64) -> Vec<Value> + Send + Sync + 'static,
     ) -> Self {
         let with_resources = |name: String| {
-            let resource = |it: &Value| json!({"group": group_of(it), "kind": it["kind"], "namespace": name, "name": it["metadata"]["name"]});
+            let resource = |it: &Value| json!({"group": group_of(it), "version": "v1", "kind": it["kind"], "status": "Synced", "namespace": name, "name": it["metadata"]["name"]});
             let resources = render(&name, 1).iter().map(resource).collect();
             (name, resources)
         };
@@ -110,7 +111,7 @@ impl Repository {
                 "metadata": {"name": name, "namespace": "argocd", "resourceVersion": head.to_string()},
                 "spec": {"project": "default", "source": source, "destination": destination},
                 "status": {
-                    "resources": resources,
+                    "resources": resources, "reconciledAt": jiff::Timestamp::now(),
                     "sync": {"status": "Synced", "revision": revision, "comparedTo": {"source": source, "destination": destination}},
                     "history": [{"id": head, "revision": revision, "source": source}],
                 },
@@ -125,15 +126,42 @@ async fn list(State(repository): State<Arc<Repository>>) -> String {
     format!(r#"{{"items":[{}]}}"#, items.join(","))
 }
 
-async fn compared(State(repository): State<Arc<Repository>>, Path(name): Path<String>) -> String {
+/// Where live states are asked for, somebody has labelled the last object of each Application.
+async fn compared(
+    State(repository): State<Arc<Repository>>,
+    Path(name): Path<String>,
+    uri: Uri,
+) -> String {
     let commit = *repository.head.borrow();
     let marked = (repository.render)(&name, commit).into_iter().map(|mut it| {
         let (kind, object) = (text(&it["kind"]), text(&it["metadata"]["name"]));
         let mark = format!("{name}:{}/{kind}:{name}/{object}", group_of(&it));
         it["metadata"]["annotations"][TRACKING_ID] = json!(mark);
-        json!({"targetState": it.to_string()})
+        it
     });
-    json!({"items": Vec::from_iter(marked)}).to_string()
+    let manifests = Vec::from_iter(marked);
+    let has_live_states = uri.query().is_some_and(|it| it.contains("liveState"));
+    let item = |(manifest, number): (&Value, usize)| {
+        let live = has_live_states.then(|| live_state(manifest, &name, number == manifests.len()));
+        json!({"targetState": manifest.to_string(), "liveState": live})
+    };
+    json!({"items": Vec::from_iter(manifests.iter().zip(1..).map(item))}).to_string()
+}
+
+/// `manifest` after a client-side sync.
+fn live_state(manifest: &Value, namespace: &str, is_edited: bool) -> String {
+    let mut live = manifest.clone();
+    let metadata = &mut live["metadata"];
+    metadata["namespace"] = json!(namespace);
+    metadata["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+        json!(manifest.to_string());
+    if is_edited {
+        metadata["labels"]["debug"] = json!("on");
+        let fields = json!({"f:metadata": {"f:labels": {"f:debug": {}}}});
+        metadata["managedFields"] =
+            json!([{"manager": "kubectl-label", "operation": "Update", "fieldsV1": fields}]);
+    }
+    live.to_string()
 }
 
 /// Like Argo CD's, the stream begins with every Application.
