@@ -33,13 +33,13 @@ pub fn run(cluster: &Cluster) {
 }
 
 /// Prints the median run, and returns its seconds. Each Application has one edit.
-fn time_scan(label: &str, applications: usize, scan: impl Fn() -> Command) -> f64 {
+fn time_scan(label: &str, applications: usize, runs: usize, scan: impl Fn() -> Command) -> f64 {
     let folder = Scratch::new();
     let output = folder.join("scan");
-    let runs = [(); RUNS].map(|()| measure(scan(), &output, 1));
+    let runs = Vec::from_iter((0..runs).map(|_| measure(scan(), &output, 1)));
     let found: Value = serde_json::from_slice(&std::fs::read(&output).unwrap()).unwrap();
     assert_eq!(found["objects"].as_array().unwrap().len(), applications);
-    let (seconds, peak) = (median(runs.map(|it| it.0)), median(runs.map(|it| it.1)));
+    let (seconds, peak) = (median(runs.iter().map(|it| it.0)), median(runs.iter().map(|it| it.1)));
     let objects = &found["scanned"];
     println!(
         "| {label} | {applications} | {objects} | `driftlock scan` | {seconds:.2} | {peak:.0} |"
@@ -49,7 +49,7 @@ fn time_scan(label: &str, applications: usize, scan: impl Fn() -> Command) -> f6
 
 fn on_the_stand_in(count: usize) {
     let hub = Hub::start((0..count).map(|it| format!("app-{it}")).collect(), fleet::render);
-    time_scan("stand-in", count, || {
+    time_scan("stand-in", count, 1, || {
         driftlock(&[&["scan", "-o", "json"], &hub.flags()[..]].concat())
     });
 }
@@ -75,7 +75,7 @@ fn on_real_argocd(cluster: &Cluster, count: usize) {
     in_steps("Argo CD to see the edits", count, || {
         crate::support::run(&mut scan()).json()["objects"].as_array().unwrap().len()
     });
-    let ours = time_scan("real", count, scan);
+    let ours = time_scan("real", count, RUNS, scan);
 
     let login = argo.argocd_login();
     let diff = |name: &String| {

@@ -27,6 +27,7 @@ mod changed_lines;
 mod cluster;
 mod compared;
 mod embedded_secret;
+mod orphans;
 mod result;
 #[cfg(test)]
 mod tests;
@@ -37,6 +38,7 @@ pub use self::answer::{ANSWER_FIELDS, ManagedResource, read_answer};
 pub use self::changed_lines::{ChangedLine, changed_lines, declared_manifest};
 pub use self::cluster::{ClusterFacts, crd_schema};
 pub use self::compared::Compared;
+pub use self::orphans::read_orphans;
 pub use self::result::{AppScan, Found, NotScanned, ObjectScan, Skipped, Unknown, shown};
 use crate::argo::application::ComparisonFailure;
 use crate::argo::{ApiSettings, Application, Flags, IgnoreRules, Installation};

@@ -1,5 +1,7 @@
 //! The calls by which live objects are read, and written, through Argo CD.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -43,27 +45,49 @@ impl Argocd {
         Ok(list.items.unwrap_or_default())
     }
 
+    /// For each project on which the user has `projects, get`, whether its orphans are monitored.
+    pub async fn orphan_monitoring(&self) -> Result<HashMap<String, bool>, Error> {
+        let list: Value = self.0.get(&["projects"], &[], "a list of projects").await?;
+        let read = |project: &Value| {
+            let name = project.pointer("/metadata/name")?.as_str()?;
+            Some((name.to_owned(), project.pointer("/spec/orphanedResources").is_some()))
+        };
+        Ok(list
+            .get("items")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(read)
+            .collect())
+    }
+
+    /// Its tree of objects as JSON, with the orphans and without the rest.
+    pub async fn orphans(&self, application: &Application) -> Result<String, Error> {
+        self.cached(application, "resource-tree", [("fields", "orphanedNodes")]).await
+    }
+
     /// Both sides of Argo CD's last comparison, as JSON. It comes from Argo CD's cache.
     pub async fn managed_resources(&self, application: &Application) -> Result<String, Error> {
-        self.compared_part(application, [("fields", ANSWER_FIELDS)]).await
+        self.cached(application, "managed-resources", [("fields", ANSWER_FIELDS)]).await
     }
 
     /// The same, with only the live CRDs.
     pub async fn managed_crds(&self, application: &Application) -> Result<String, Error> {
         let part = [("fields", "items.liveState"), ("kind", "CustomResourceDefinition")];
-        self.compared_part(application, part).await
+        self.cached(application, "managed-resources", part).await
     }
 
-    async fn compared_part<const N: usize>(
+    async fn cached<const N: usize>(
         &self,
         application: &Application,
+        route: &str,
         part: [(&'static str, &str); N],
     ) -> Result<String, Error> {
-        let path = ["applications", &application.metadata.name, "managed-resources"];
+        let path = ["applications", &application.metadata.name, route];
         let mut query = naming(application);
         query.extend(part.map(|(name, value)| (name, value.to_owned())));
         let body = self.0.bytes(Call::get(&path, &query)).await?;
-        String::from_utf8(body).map_err(|_| Error::Nonsense("a list of managed resources"))
+        String::from_utf8(body).map_err(|_| Error::Nonsense("text"))
     }
 
     /// Argo CD reads it from the cluster, and masks a Secret's values.

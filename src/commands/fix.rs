@@ -161,7 +161,7 @@ impl<'a> Plan<'a> {
             tell(&step.object, &written)?;
         }
         for repair in self.repairs() {
-            let written = uninterrupted(repair.perform(inspector)).await;
+            let written = uninterrupted(Box::pin(repair.perform(inspector))).await;
             failures += usize::from(written.is_err());
             tell(&repair.saved.object, &written)?;
         }

@@ -122,6 +122,27 @@ impl Fleet {
         cluster: &FleetCluster,
         application: &Application,
     ) -> Result<Comparison, NoComparison> {
+        let answer =
+            self.ask(cluster, application, self.argocd.managed_resources(application)).await?;
+        let facts = cluster.facts_for(application, &self.argocd, |it| self.check(it).is_ok());
+        Ok(Comparison { answer, cluster: facts.await })
+    }
+
+    pub async fn orphans(
+        &self,
+        cluster: &FleetCluster,
+        application: &Application,
+    ) -> Result<String, NoComparison> {
+        self.ask(cluster, application, self.argocd.orphans(application)).await
+    }
+
+    /// Makes a call about the last comparison, if that can be relied on and Argo CD still answers.
+    async fn ask(
+        &self,
+        cluster: &FleetCluster,
+        application: &Application,
+        call: impl Future<Output = Result<String, render::Error>>,
+    ) -> Result<String, NoComparison> {
         self.check(application)?;
         if self.failures.load(Ordering::Relaxed) >= MAX_FAILURES {
             return Err(NoComparison::GivenUp);
@@ -129,7 +150,7 @@ impl Fleet {
         if cluster.is_away(&self.argocd, |it| self.check(it).is_ok()).await {
             return Err(NoComparison::ClusterAway);
         }
-        let answer = self.argocd.managed_resources(application).await;
+        let answer = call.await;
         match &answer {
             // These say something of the one Application.
             Ok(_) | Err(render::Error::Forbidden | render::Error::Status { status: 404, .. }) => {
@@ -137,9 +158,7 @@ impl Fleet {
             }
             Err(_) => drop(self.failures.fetch_add(1, Ordering::Relaxed)),
         }
-        let answer = answer?;
-        let facts = cluster.facts_for(application, &self.argocd, |it| self.check(it).is_ok());
-        Ok(Comparison { answer, cluster: facts.await })
+        Ok(answer?)
     }
 }
 

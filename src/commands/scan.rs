@@ -1,6 +1,7 @@
 //! `driftlock scan`: finds the hidden drift that is already in a cluster.
 
 mod coverage;
+mod fleet_orphans;
 mod fleet_scope;
 mod fleet_walk;
 mod programs;

@@ -188,7 +188,7 @@ fn diff_adopt_and_fix_work_with_a_login_alone() {
 
 #[test]
 #[ignore = "needs a real Argo CD: set ARGOCD_BIN and run `make interop`"]
-fn a_token_for_one_project_sees_only_that_project() {
+fn a_token_for_one_project_sees_only_that_project_and_its_orphans() {
     let (argo, spoke, repo) = (Argo::shared(), Spoke::new("tenant"), Repo::new());
     let role = json!({"name": "ci", "policies": ["p, proj:tenant:ci, applications, get, tenant/*, allow"]});
     let project = json!({"metadata": {"name": "tenant"}, "spec": {
@@ -198,22 +198,38 @@ fn a_token_for_one_project_sees_only_that_project() {
     argo.call("POST", "/projects", &json!({"project": project})).success();
     let token = argo.call("POST", "/projects/tenant/roles/ci/token", &json!({})).success();
     let login = argo.login_with(token["token"].as_str().unwrap());
+    let mut git = [manifests::config_map("web"), manifests::deployment("web")];
+    git[1]["spec"]["template"]["spec"]["imagePullSecrets"] = json!([{"name": "login"}]);
     let [own, other] = ["tenant", "default"].map(|project| {
-        let application =
-            spoke.deploy(&repo, &[manifests::config_map("web")], Mode::DEFAULT, project);
+        let application = spoke.deploy(&repo, &git, Mode::DEFAULT, project);
         spoke.kubectl(&application, "label configmap/web by=hand");
         application
     });
-    let scan = wait_for("the edit", || {
-        Some(with(&login, &["scan", "-o", "json"])).filter(|it| it.code == Some(1))
+    for application in [&own, &other] {
+        spoke.kubectl(application, "create secret generic login --from-literal=a=hunter2");
+        spoke.kubectl(
+            application,
+            "create configmap cache --from-literal=a=1 --field-manager=some-operator",
+        );
+    }
+    let scan = wait_for("the edit and the orphan", || {
+        let has_both = |it: &Value| it["objects"][0].is_object() && it["unmanaged"][0].is_object();
+        Some(with(&login, &["scan", "-o", "json"])).filter(|it| has_both(&it.json()))
     });
     assert!(!scan.stdout.contains(&other.name), "{scan:#?}");
     let scan = scan.json();
     assert_eq!(
         (&scan["scanned"], &scan["objects"][0]["application"]),
-        (&json!(1), &json!(own.name))
+        (&json!(2), &json!(own.name))
     );
     assert_eq!(scan["objects"][0]["cluster"], spoke.name);
+    let unmanaged = scan["unmanaged"].as_array().unwrap().iter();
+    let unmanaged =
+        unmanaged.map(|it| json!([it["object"]["name"], it["manager"], it["neededBy"][0]["name"]]));
+    assert_eq!(Vec::from_iter(unmanaged), [json!(["login", "kubectl-create", "web"])]);
+    let both = with(&read_only(), &["scan", "--cluster", spoke.name]).exits(1).stdout;
+    assert!(both.contains("show no orphan monitoring: default\n"), "{both}");
+    assert_eq!(both.matches("/login").count(), 1, "{both}");
     let error = with(&login, &["scan", "--app", &other.name]).exits(2).stderr;
     assert!(error.contains("or you may not read it"), "{error}");
 }

@@ -12,6 +12,7 @@ use super::changed_lines::{ChangedLine, changed_lines};
 use super::embedded_secret;
 use crate::argo::{AppName, Provenance, SettingsError};
 use crate::compare::Finding;
+use crate::json::text::printable;
 use crate::json::{Document, Json};
 use crate::judge::{Disposition, Drift, Inspection, Subject};
 use crate::kinds::{Quirks, Severity};
@@ -99,6 +100,10 @@ pub enum Unknown {
     /// No Application that was read holds the CRD of this kind.
     Schema(GroupKind),
     NamespaceMetadata,
+    /// Argo CD is not known to monitor the orphans of this project.
+    Unmanaged(String),
+    /// What a rebuild would lack, and orphan monitoring does not list.
+    BeyondOrphans,
     /// The sentence about an `ignoreDifferences` rule that cannot be run.
     IgnoreRule(String),
 }
@@ -196,6 +201,8 @@ impl Serialize for Unknown {
             Self::Controllers => "controllers",
             Self::Schema(_) => "schema",
             Self::NamespaceMetadata => "namespaceMetadata",
+            Self::Unmanaged(_) => "unmanaged",
+            Self::BeyondOrphans => "beyondOrphans",
             Self::IgnoreRule(_) => "ignoreRule",
         };
         json!({"code": code, "message": self.to_string()}).serialize(serializer)
@@ -211,6 +218,14 @@ impl fmt::Display for Unknown {
             Self::Controllers => f.write_str("which programs have a controller's rights"),
             Self::Schema(kind) => write!(f, "the schema of {kind}, and so its leftovers"),
             Self::NamespaceMetadata => f.write_str("the Namespaces of managedNamespaceMetadata"),
+            Self::Unmanaged(projects) => write!(
+                f,
+                "unmanaged objects, in projects that show no orphan monitoring: {}",
+                printable(projects)
+            ),
+            Self::BeyondOrphans => f.write_str(
+                "unmanaged objects that orphan monitoring leaves out, such as cluster-scoped ones, and workloads that were scaled by hand",
+            ),
             Self::IgnoreRule(rule) => write!(f, "what Argo CD ignores, since {rule}"),
         }
     }

@@ -2,6 +2,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::argo::{LAST_APPLIED, TRACKING_ID};
+use crate::json::Document;
+use crate::judge::unmanaged::Class;
 
 const NOW: &str = "2026-01-01T12:01:00Z";
 
@@ -169,4 +171,27 @@ fn an_object_without_a_live_state_is_a_gap_unless_argo_cd_shows_that() {
         let scan = scan(&application, &answer(&[(&git, &Value::Null)]));
         assert_eq!(scan["notScanned"].as_array().unwrap().len(), gaps, "{status}");
     }
+}
+
+#[test]
+fn of_the_orphans_only_what_a_person_made_is_unmanaged() {
+    let node = |name, parents| json!({"version": "v1", "kind": "Pod", "name": name, "parentRefs": parents});
+    let tree = json!({"orphanedNodes": [node("a", json!(null)), node("b", json!([{}]))]});
+    let orphans = read_orphans(&tree.to_string()).unwrap().unwrap();
+    assert_eq!(Vec::from_iter(orphans.iter().map(|it| &it.name)), ["a"]);
+    assert_eq!(read_orphans("{}"), Ok(None));
+
+    let settings = ApiSettings::from_answer(&settings()).unwrap();
+    let scanner = Scanner::new(settings, Flags::default(), &Settings::default());
+    let class = |manager, is_marked: bool| {
+        let mut live = manifest("v1", "ConfigMap", "data", &json!({"a": "1"}));
+        if !is_marked {
+            live["metadata"]["annotations"] = json!({});
+        }
+        live["metadata"]["managedFields"] = json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:data": {".": {}, "f:a": {}}}}]);
+        scanner.classify_orphan(Document::from_value(&live).unwrap().root(), NOW.parse().unwrap())
+    };
+    assert!(matches!(class("kubectl-create", false), Some(Class::Unmanaged(_))));
+    assert_eq!(class("some-operator", false), None);
+    assert!(matches!(class("argocd-controller", true), Some(Class::UnknownMaker(_))));
 }

@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
@@ -135,19 +136,20 @@ pub enum ComparisonFailure {
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
     pub group: String,
-    pub version: String,
+    version: CompactString,
     pub kind: String,
     pub namespace: String,
     pub name: String,
     pub hook: bool,
     pub requires_pruning: bool,
-    status: String,
+    status: CompactString,
 }
 
 impl Resource {
     pub fn reference(&self) -> ObjectRef {
         let Self { group, version, kind, namespace, name, .. } = self.clone();
-        let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+        let api_version =
+            if group.is_empty() { version.into() } else { format!("{group}/{version}") };
         ObjectRef { api_version, kind, namespace, name }
     }
 

@@ -44,7 +44,10 @@ pub fn rows(scans: &Scans) -> Vec<ClusterRow<'_>> {
     let mut rows = Vec::new();
     for (place, scan) in scans {
         let Some(name) = place.name() else { continue };
-        let total = |severity| scan.applications.iter().map(|it| it.with(severity)).sum();
+        let total = |severity| {
+            let unmanaged = scan.unmanaged.iter().filter(|it| it.severity == severity).count();
+            scan.applications.iter().map(|it| it.with(severity)).sum::<usize>() + unmanaged
+        };
         rows.push(ClusterRow {
             name,
             applications: scan.applications.len(),
@@ -147,12 +150,16 @@ impl<'a> SharedEdits<'a> {
 /// What Argo CD's API does not tell, each thing once for all clusters.
 pub fn unknown(scans: &Scans) -> Vec<String> {
     let all: BTreeSet<_> = scans.iter().flat_map(|(_, scan)| &scan.unknown).collect();
-    let (mut lines, mut kinds) = (Vec::new(), Vec::new());
+    let (mut lines, mut kinds, mut projects) = (Vec::new(), Vec::new(), Vec::new());
     for unknown in all {
         match unknown {
             Unknown::Schema(kind) => kinds.push(kind.to_string()),
+            Unknown::Unmanaged(project) => projects.push(project.as_str()),
             other => lines.push(other.to_string()),
         }
+    }
+    if !projects.is_empty() {
+        lines.push(Unknown::Unmanaged(listed(projects)).to_string());
     }
     if !kinds.is_empty() {
         let kinds = listed(kinds.iter().map(String::as_str));

@@ -1,12 +1,13 @@
 //! Goes through the Applications of one Argo CD, a few at a time, and keeps only their findings.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::ensure;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 
+use super::fleet_orphans::{self, Referrers};
 use super::fleet_scope::{FleetScope, ObjectFilter, SelectedApplication};
 use super::{ApplicationCoverage, Drifted, Scan};
 use crate::app_scan::{AppScan, Compared, ObjectScan, Unknown, read_answer};
@@ -36,6 +37,10 @@ impl FleetScan<'_> {
         let fleet = self.fleet;
         let mut selected = self.scope.applications(fleet)?;
         let filter = Arc::new(self.scope.filter(fleet, self.is_for_change)?);
+        let mut with_orphans = selected.clone();
+        let namespace = &self.scope.objects.namespace;
+        with_orphans
+            .retain(|(.., it)| namespace.is_empty() || *namespace == it.spec.destination.namespace);
         if filter.is_narrow() {
             selected.retain(|(_, _, it)| self.may_have_objects(it, &filter));
         }
@@ -53,15 +58,29 @@ impl FleetScan<'_> {
         };
         stream::iter(clusters).for_each_concurrent(PROBES_AT_ONCE, probe).await;
 
-        self.progress.set_message("Applications");
         let (mut scans, mut seen) = (BTreeMap::<_, Scan>::new(), HashSet::new());
-        let results = stream::iter(&selected).map(async |it| (it, self.one(*it, &filter).await));
+        if self.scope.objects.with_unmanaged && !self.is_for_change {
+            self.progress.set_message("orphans");
+            fleet_orphans::search(fleet, &with_orphans, &filter, &mut scans).await;
+        }
+        let unmanaged =
+            scans.values().flat_map(|it| it.unmanaged.iter().chain(&it.uncounted.unknown_makers));
+        let unmanaged = Arc::new(unmanaged.map(|it| fleet_orphans::key(&it.object)).collect());
+        let mut referrers = HashMap::<_, Referrers>::new();
+
+        self.progress.set_message("Applications");
+        let results =
+            stream::iter(&selected).map(async |it| (it, self.one(*it, &filter, &unmanaged).await));
         let mut results = results.buffered(fleet.concurrency);
         while let Some(((cluster, name, application), result)) = results.next().await {
             let scan = scans.entry(cluster.name.clone()).or_default();
             let listed = listed(application, &filter);
             match result {
-                Ok(mut found) => {
+                Ok((mut found, own_referrers)) => {
+                    let all = referrers.entry(&cluster.name).or_default();
+                    for (target, objects) in own_referrers {
+                        all.entry(target).or_default().extend(objects);
+                    }
                     // Two Applications may hold one CRD.
                     found.objects.retain(|it| seen.insert((&cluster.name, it.object.clone())));
                     self.add(scan, found, listed);
@@ -74,7 +93,10 @@ impl FleetScan<'_> {
             let scan = scans.entry("(unknown)".to_owned()).or_default();
             add_gap(scan, name, None, "Argo CD's answer is not an Application");
         }
-        scans.values_mut().for_each(Scan::sort);
+        for (name, scan) in &mut scans {
+            fleet_orphans::finish(scan, &referrers.remove(name).unwrap_or_default());
+            scan.sort();
+        }
         Ok(scans)
     }
 
@@ -90,15 +112,19 @@ impl FleetScan<'_> {
         &self,
         (cluster, _, application): SelectedApplication<'_>,
         filter: &Arc<ObjectFilter>,
-    ) -> Result<AppScan, NoComparison> {
+        unmanaged: &Arc<HashSet<u64>>,
+    ) -> Result<(AppScan, Referrers), NoComparison> {
         let comparison = self.fleet.comparison(cluster, application).await?;
         let (scanner, now) = (Arc::clone(&self.fleet.scanner), self.fleet.listed_at);
         let (application, filter) = (Arc::clone(application), Arc::clone(filter));
-        let judge = move || -> Result<AppScan, NoComparison> {
+        let unmanaged = Arc::clone(unmanaged);
+        let judge = move || {
             let resources = read_answer(&comparison.answer)?;
             let compared =
                 Compared::new(&scanner, &application, &resources, &comparison.cluster, now)?;
-            Ok(compared.scan_where(&resources, |object, live| filter.includes(object, live)))
+            let found =
+                compared.scan_where(&resources, |object, live| filter.includes(object, live));
+            Ok((found, fleet_orphans::referrers(&resources, &unmanaged)))
         };
         offload(move || Ok(judge())).await?
     }
