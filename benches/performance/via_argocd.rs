@@ -36,7 +36,12 @@ pub fn run(cluster: &Cluster) {
 fn time_scan(label: &str, applications: usize, runs: usize, scan: impl Fn() -> Command) -> f64 {
     let folder = Scratch::new();
     let output = folder.join("scan");
-    let runs = Vec::from_iter((0..runs).map(|_| measure(scan(), &output, 1)));
+    let as_by_default = || {
+        let mut command = scan();
+        command.env_remove("DRIFTLOCK_UNMANAGED");
+        command
+    };
+    let runs = Vec::from_iter((0..runs).map(|_| measure(as_by_default(), &output, 1)));
     let found: Value = serde_json::from_slice(&std::fs::read(&output).unwrap()).unwrap();
     assert_eq!(found["objects"].as_array().unwrap().len(), applications);
     let (seconds, peak) = (median(runs.iter().map(|it| it.0)), median(runs.iter().map(|it| it.1)));

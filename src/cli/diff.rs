@@ -225,7 +225,13 @@ fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
     } else {
         any(|it| it.is_broken)
     };
-    if is_unanswered || !diff.not_scanned.is_empty() || any(|it| !it.not_scanned.is_empty()) {
+    let asks_for_drift = fail_on.is_empty() || fail_on.contains(&FailOn::Drift);
+    let is_undecided = asks_for_drift && !is_found && any(|it| it.is_undecided);
+    if is_unanswered
+        || is_undecided
+        || !diff.not_scanned.is_empty()
+        || any(|it| !it.not_scanned.is_empty())
+    {
         Outcome::Incomplete
     } else if is_found {
         Outcome::Found

@@ -60,7 +60,7 @@ impl Drop for Spoke {
 }
 
 fn with(login: &Scratch, args: &[&str]) -> Output {
-    run(driftlock(args).env("ARGOCD_CONFIG_DIR", login.path()))
+    run(driftlock(args).env("ARGOCD_CONFIG_DIR", login.path()).env_remove("DRIFTLOCK_UNMANAGED"))
 }
 
 fn read_only() -> Scratch {
@@ -141,7 +141,12 @@ fn diff_adopt_and_fix_work_with_a_login_alone() {
     let count = || findings(&with(&reader, &["scan", "--app", name, "-o", "json"]).json()).len();
     wait_until("the four edits", || count() == 4);
 
+    spoke.kubectl(&application, "annotate deployment/web tuned=1 --field-manager=tuner");
+    wait_until("the program's field", || count() == 5);
     let diff = with(&reader, &["diff", name]).exits(1).stdout;
+    assert!(!diff.contains("tuned") && diff.contains("may be controllers"), "{diff}");
+    spoke.kubectl(&application, "annotate deployment/web tuned-");
+    wait_until("that field to go", || count() == 4);
     assert!(diff.starts_with("Via the Argo CD at") && diff.contains("env[name=DEBUG]"), "{diff}");
 
     let copy = Scratch::new();

@@ -90,6 +90,7 @@ fn argocd(shops: Vec<Shop>) -> Remote {
 fn command(argocd: &Remote, args: &[&str]) -> Command {
     let mut command = driftlock(args);
     command.envs([("ARGOCD_SERVER", argocd.url.as_str()), ("ARGOCD_AUTH_TOKEN", "token")]);
+    command.env_remove("DRIFTLOCK_UNMANAGED");
     command
 }
 
@@ -116,6 +117,7 @@ fn one_scan_covers_every_cluster_and_a_shared_edit_is_one_line() {
     assert!(text.contains("by kubectl-edit, on 2 clusters: eu, us)"), "{text}");
     assert!(text.contains("Application shop-za on cluster za"), "{text}");
     assert_eq!(text.matches("+ data.debug").count(), 2, "{text}");
+    assert!(text.contains("show no orphan monitoring: blog, shop"), "{text}");
     assert_eq!(text.matches("policies").count(), 1, "{text}");
 
     let found = scan(&argocd, &["-o", "json"]).exits(1).json();

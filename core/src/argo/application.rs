@@ -136,7 +136,7 @@ pub enum ComparisonFailure {
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
     pub group: String,
-    version: CompactString,
+    pub version: CompactString,
     pub kind: String,
     pub namespace: String,
     pub name: String,

@@ -45,6 +45,9 @@ pub struct ApplicationDiff {
     /// Whether the cluster's objects were looked at.
     #[serde(skip)]
     pub is_live: bool,
+    /// Whether `live_drift` leaves out the fields of programs that may be controllers.
+    #[serde(skip)]
+    pub is_undecided: bool,
     /// Whether the proposal does not build. `invalid` then says why.
     #[serde(skip)]
     pub is_broken: bool,
@@ -67,6 +70,7 @@ impl ApplicationDiff {
             is_broken: revisions.change.build_error.is_some(),
             invalid: Vec::new(),
             is_live: is_live && is_here && exists,
+            is_undecided: false,
             compared: revisions.compared.clone(),
             this_change: Vec::new(),
             not_yet_synced: Vec::new(),
@@ -93,11 +97,16 @@ impl ApplicationDiff {
         let mut has_disabled = false;
         while let Some((object, parts, gap)) = objects.next().await {
             has_disabled |= parts.is_disabled;
+            comparison.is_undecided |= parts.is_undecided;
             comparison.not_scanned.extend(gap);
             comparison.add(&object, parts);
         }
         if has_disabled {
             let warning = "live drift is not looked for in objects whose mode is disabled";
+            comparison.warnings.push(warning.to_owned());
+        }
+        if comparison.is_undecided {
+            let warning = "live drift leaves out the fields of programs that may be controllers: `driftlock scan` lists them";
             comparison.warnings.push(warning.to_owned());
         }
         if !comparison.live_drift.is_empty() {

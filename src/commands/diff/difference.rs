@@ -69,6 +69,8 @@ pub(super) struct ObjectDifferences {
     pub left_behind: Vec<Difference>,
     pub only_defaults: Vec<Difference>,
     pub is_disabled: bool,
+    /// It has fields of a program that may be a controller, which `live_drift` leaves out.
+    pub is_undecided: bool,
 }
 
 impl Difference {

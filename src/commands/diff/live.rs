@@ -13,7 +13,7 @@ use crate::commands::scan::shown;
 use crate::commands::sync_options::{SyncMode, SyncOptions};
 use crate::compare::{Change, Finding, Visibility, compare};
 use crate::json::{Document, Json};
-use crate::judge::{Disposition, Subject};
+use crate::judge::{Disposition, Inspection, Subject};
 use crate::kinds::Quirks;
 use crate::object::{ListKind, Lookup, Owners, Path, Segment, Shape, alias_of, resolve};
 use crate::render::Manifest;
@@ -44,7 +44,9 @@ impl LiveComparison<'_> {
         };
         parts.is_disabled = self.inspector.is_disabled(&live.subject, live.root());
         let git = Document::parse(synced.map_or("{}", |it| it.text.as_str()))?;
-        parts.live_drift = self.drift(&live, git.root(), &parts.not_yet_synced)?;
+        let mut inspection = self.inspector.inspect(&live)?;
+        parts.is_undecided = self.inspector.take_undecided(&live, &mut inspection);
+        parts.live_drift = Self::drift(&live, inspection, git.root(), &parts.not_yet_synced)?;
 
         if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
             live.argo.git = Fact::Known(desired(proposed, None));
@@ -91,12 +93,12 @@ impl LiveComparison<'_> {
     }
 
     fn drift(
-        &self,
         live: &Live,
+        mut inspection: Inspection,
         git: Json<'_>,
         merged: &[Difference],
     ) -> Result<Vec<Difference>, NotJudged> {
-        let (mut inspection, shape) = (self.inspector.inspect(live)?, live.shape()?);
+        let shape = live.shape()?;
         // managedFields keep no trace of a removal or an order, so these pass for pending changes.
         // A value that Argo CD wrote itself and no commit explains is a chart's random one.
         let is_by_hand = |finding: &Finding| {

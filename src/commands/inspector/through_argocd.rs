@@ -12,7 +12,7 @@ use crate::cluster::connection::Connection;
 use crate::commands::Error;
 use crate::commands::fleet::{ArgoReader, ComparedObject};
 use crate::json::Document;
-use crate::judge::{Structure, Subject, Writers};
+use crate::judge::{Disposition, Drift, Inspection, Structure, Subject, Writers};
 use crate::object::{Inferred, ObjectRef, Schema};
 use crate::render;
 
@@ -43,6 +43,20 @@ impl Inspector {
     /// Whether its live objects can be read.
     pub(in crate::commands) fn reaches(&self, application: &Application) -> bool {
         self.reads_through_argocd() || self.baselines.deploys_here(application)
+    }
+
+    /// Takes out the fields of programs whose rights are not known. Returns whether there were any.
+    pub(in crate::commands) fn take_undecided(
+        &self,
+        live: &Live,
+        inspection: &mut Inspection,
+    ) -> bool {
+        let count = inspection.drift.len();
+        if live.through.is_some() && self.inputs(live).policy.may_trust_controllers() {
+            let is_open = |it: &Drift| it.disposition == Disposition::Open;
+            inspection.drift.retain(|it| !(is_open(it) && it.author.is_program()));
+        }
+        inspection.drift.len() < count
     }
 
     /// One of `application`'s objects, with its subject if it has a mark. Through Argo CD, it is as
@@ -118,5 +132,5 @@ pub(super) async fn live(
 }
 
 pub(super) fn caveats() -> Vec<String> {
-    vec![format!("Argo CD does not tell of {}, nor {}", Unknown::Policies, Unknown::Controllers)]
+    vec![format!("Argo CD does not tell of {}", Unknown::Policies)]
 }
