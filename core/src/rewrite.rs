@@ -11,4 +11,4 @@ mod whole;
 pub use backup::{Backup, Conflict, Deleted, Saved};
 pub use fix::{exposed, repaired};
 pub use mutate::{may_mutate, mutate};
-pub use whole::saved_manifest;
+pub use whole::{saved_manifest, written_manifest};

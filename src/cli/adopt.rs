@@ -9,7 +9,7 @@ use super::output::{self, Format};
 use super::prompt;
 use super::scan_args::{ScanToChange, ScopeArgs, SetupArgs};
 use crate::commands::adopt::{
-    Adoption, ChosenEdits, Consent, NotAdopted, choose, unmatched_patterns,
+    Adoption, ChosenEdits, Consent, NotAdopted, choose, choose_objects, unmatched_patterns,
 };
 use crate::commands::scan::Scan;
 use crate::commands::{Inspector, Outcome};
@@ -20,7 +20,7 @@ use view::AdoptionReport;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  driftlock adopt -n shop --local .\n  driftlock adopt deployment/web -n shop --local . --path '**.image'\n\n\
+    after_help = "Examples:\n  driftlock adopt -n shop --local .\n  driftlock adopt configmap/flags -n shop --local .\n  driftlock adopt deployment/web -n shop --local . --path '**.image'\n\n\
     Exit status: 0 done, 1 some edit was not adopted, 2 an error or something not scanned."
 )]
 pub struct Args {
@@ -87,15 +87,20 @@ impl Consent for &WriteFlags {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     prompt::check_format(
         args.write_flags.output,
         args.write_flags.yes || args.write_flags.dry_run,
     )?;
+    let takes_objects = args.scope.names_objects() && args.paths.is_empty();
+    args.scope.with_unmanaged = takes_objects;
     let setup = (&args.setup, args.setup.setup()?);
-    let ScanToChange { inspector, mut scan, .. } =
+    let ScanToChange { inspector, mut scan, selection, .. } =
         args.scope.scan_to_change(&args.cluster, setup).await?;
-    let chosen = choose(&scan, Some(args.paths.as_slice()).filter(|it| !it.is_empty()));
+    let mut chosen = choose(&scan, Some(args.paths.as_slice()).filter(|it| !it.is_empty()));
+    if takes_objects && let Some(selection) = &selection {
+        choose_objects(&inspector, selection, &scan, &mut chosen).await;
+    }
     // A `fix` may follow, and remove what a misspelt pattern was meant to keep.
     scan.warnings = unmatched_patterns(&args.paths, &chosen);
     let outcome = if scan.warnings.is_empty() { Outcome::Clean } else { Outcome::Found };

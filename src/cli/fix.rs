@@ -119,7 +119,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         (inspector, Action::Restore, plan)
     } else {
         let inspector;
-        ScanToChange { inspector, scan, flags: cluster_flags } =
+        ScanToChange { inspector, scan, flags: cluster_flags, .. } =
             args.scope.scan_to_change(&args.cluster, (&args.setup, setup)).await?;
         so_far = args.choice.narrow(&mut scan);
         if args.to_git {

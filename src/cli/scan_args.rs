@@ -137,6 +137,8 @@ pub struct ScopeArgs {
 pub struct ScanToChange {
     pub inspector: Inspector,
     pub scan: Scan,
+    /// `None` through Argo CD.
+    pub selection: Option<Selection>,
     /// The flags that name its cluster in another command, each after a space.
     pub flags: String,
 }
@@ -161,6 +163,10 @@ impl ScopeArgs {
             _ if self.all_namespaces || !self.applications.is_empty() => "",
             _ => &connection.namespace,
         }
+    }
+
+    pub fn names_objects(&self) -> bool {
+        self.targets.iter().any(|it| it.contains('/'))
     }
 
     pub fn is_everywhere(&self) -> bool {
@@ -208,12 +214,12 @@ impl ScopeArgs {
             let (opened, scope) = self.open_fleet((args, setup)).await?;
             let (inspector, scan, name) = opened.scan_to_change(&scope, &progress_bar()).await?;
             let flags = format!(" --cluster={}{}", shell_word(&name), args.argocd_flags());
-            return Ok(ScanToChange { inspector, scan, flags });
+            return Ok(ScanToChange { inspector, scan, selection: None, flags });
         }
         let connection = cluster.connect().await?;
-        let (inspector, _, scan) =
+        let (inspector, selection, scan) =
             self.scan(&connection, (args, setup), &progress_bar(), Purpose::Fix).await?;
-        Ok(ScanToChange { inspector, scan, flags: cluster.flags() })
+        Ok(ScanToChange { inspector, scan, selection: Some(selection), flags: cluster.flags() })
     }
 
     pub async fn scan(

@@ -7,6 +7,7 @@ mod draft;
 mod error;
 mod manifest;
 mod neighbours;
+mod objects;
 mod patches;
 mod search;
 mod together;
@@ -28,6 +29,7 @@ pub use choice::{ChosenEdits, choose, unmatched_patterns};
 use draft::Draft;
 use error::AdoptError;
 use neighbours::Neighbours;
+pub use objects::choose_objects;
 pub use patches::{Patch, Patches};
 use search::RenderedApplication;
 
@@ -109,7 +111,14 @@ impl Adoption {
                     warnings.extend(target.fixed_revision(&copy).await.map(|revision| {
                         format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
                     }));
-                    adopter.application(&mut target, &neighbours, &wanted, &consent).await;
+                    let before = target.render.clone();
+                    let (whole, edited): (Vec<_>, Vec<_>) = wanted.into_iter().partition(ChosenEdits::is_whole_object);
+                    for it in &whole {
+                        adopter.whole_object(&mut target, &neighbours, it, &consent).await;
+                    }
+                    adopter.application(&mut target, &neighbours, &edited, &consent).await;
+                    let renders = [&before, &target.render];
+                    warnings.extend(objects::lacking_references(inspector, &objects, renders).await);
                 }
                 Err(cause) => {
                     adopter.is_incomplete |= matches!(cause, AdoptError::Render(_));

@@ -25,7 +25,7 @@ use crate::history::{History, object_hash};
 use crate::json::text::printable;
 use crate::json::{Document, Json, JsonError};
 use crate::judge::author::{Manager, status_writers};
-use crate::judge::unmanaged::{Cause, Unmanaged};
+use crate::judge::unmanaged::{Cause, Class, ObjectFacts, Unmanaged};
 use crate::judge::{
     self, Disposition, Drift, Facts, Inputs, Inspection, PastEdit, Subject, Unreadable, Unsure,
     Writers,
@@ -257,11 +257,22 @@ impl Inspector {
     }
 
     /// What the history has of the create of `object`, which has no mark.
-    pub(super) fn creation(&self, object: Json<'_>, name: &ObjectRef) -> Option<PastEdit> {
+    fn creation(&self, object: Json<'_>, name: &ObjectRef) -> Option<PastEdit> {
         let mut history = self.histories.get(&object_hash(name))?.clone();
         let uid = object.str_at(&["metadata", "uid"])?;
         sealing::open(&mut history, &uid);
         history.creation(&uid)
+    }
+
+    /// For an object without a mark.
+    pub(super) fn classify(&self, object: Json<'_>, name: &ObjectRef) -> Option<Class> {
+        let creation = self.creation(object, name);
+        let facts = ObjectFacts {
+            installation: &self.installation,
+            listed: self.baselines.listing(name),
+            creation: creation.as_ref(),
+        };
+        judge::unmanaged::classify(object, name, &facts)
     }
 
     /// See [`Unmanaged::apply_policy`]. It also notes what could not be read and might excuse `found`.

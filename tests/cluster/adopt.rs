@@ -2,6 +2,7 @@
 
 mod helm;
 mod kustomize;
+mod objects;
 
 use std::fs;
 

@@ -3,6 +3,7 @@
 //! Nothing here knows what a chart or a kustomization will make of a change. It only proposes, and
 //! the caller renders each proposal until [`proof`] accepts one.
 
+pub mod addition;
 pub mod credential;
 pub mod kustomization;
 pub mod operations;

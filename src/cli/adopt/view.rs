@@ -99,7 +99,7 @@ impl<'a> AdoptionReport<'a> {
                     None => "the working copy has it already".to_owned(),
                 };
                 for path in paths {
-                    section.line(' ', 1, path, &place);
+                    section.line(' ', 1, path_or_whole(path), &place);
                 }
                 for changed in follows {
                     section.line(
@@ -120,7 +120,7 @@ impl<'a> AdoptionReport<'a> {
             of_one.iter().take(1).for_each(|it| section.text(0, &it.object));
             for NotAdopted { paths, reason, by_hand, .. } in of_one {
                 for path in paths {
-                    section.line('!', 1, path, reason);
+                    section.line('!', 1, path_or_whole(path), reason);
                 }
                 if let Some(patch) = by_hand {
                     section.text(2, "By hand, have the source render this:");
@@ -146,4 +146,8 @@ impl<'a> AdoptionReport<'a> {
             count => format!("{first} {} not adopted.", counted(count, "edit")),
         }
     }
+}
+
+fn path_or_whole(path: &crate::object::Path) -> String {
+    if path.is_empty() { "the whole object".to_owned() } else { path.to_string() }
 }

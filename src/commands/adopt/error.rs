@@ -19,6 +19,12 @@ pub enum AdoptError {
         "no value, patch or document makes this edit: a chart may have no key for it, or the Application may override it"
     )]
     NoPlace,
+    #[error(
+        "no file, resource or value adds exactly this object: a chart may have no key for extra objects, or an overlay may rename it"
+    )]
+    NoPlaceForObject,
+    #[error("what adds this object also changes {}", listed(.0))]
+    AlsoWithObject(Vec<ObjectField>),
     #[error("what makes this edit also changes {}: to accept that, name it with --accept", listed(.0))]
     Also(Vec<ObjectField>),
     #[error("{}: {}", name(.0), .1)]
@@ -40,8 +46,8 @@ impl AdoptError {
     /// How near the candidate came.
     pub fn progress(&self) -> u8 {
         match self {
-            Self::Elsewhere | Self::Render(_) | Self::NoPlace => 0,
-            Self::Also(_) => 1,
+            Self::Elsewhere | Self::Render(_) | Self::NoPlace | Self::NoPlaceForObject => 0,
+            Self::Also(_) | Self::AlsoWithObject(_) => 1,
             Self::Uneditable(..) => 2,
             Self::Shared(..) => 3,
         }

@@ -75,3 +75,18 @@ pub fn find(application: &Application, draft: &Draft<'_>, file: &Path) -> Option
             .is_ok_and(|it| identity(&it) == identity(application))
     })
 }
+
+/// The source at `position` in the Application's own manifest, which is in `file`.
+pub fn source(
+    application: &Application,
+    draft: &Draft<'_>,
+    file: Option<&Path>,
+    position: usize,
+) -> Option<FilePosition> {
+    let manifest = find(application, draft, file?)?;
+    Some(if application.has_source_list() {
+        manifest.at(&format!("/spec/sources/{position}"))
+    } else {
+        manifest.at("/spec/source")
+    })
+}

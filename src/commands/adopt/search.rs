@@ -1,5 +1,7 @@
 //! Renders one candidate after another, until one makes exactly the edit.
 
+mod addition;
+
 use std::path::PathBuf;
 
 use super::candidates::{Alternatives, Candidates};
@@ -164,15 +166,7 @@ impl<'a> RenderedApplication<'a> {
         (object, edit): (&ObjectRef, &ManifestEdit<'_>),
     ) -> Result<Vec<Alternatives>, AdoptError> {
         let application = declared(&self.application, draft, self.declared_in.as_deref());
-        let manifest =
-            self.declared_in.as_ref().and_then(|it| manifest::find(&application, draft, it));
-        let source = manifest.map(|it| {
-            if application.has_source_list() {
-                it.at(&format!("/spec/sources/{position}"))
-            } else {
-                it.at("/spec/source")
-            }
-        });
+        let source = manifest::source(&application, draft, self.declared_in.as_deref(), position);
         let candidates = Candidates { draft, object, edit, source };
         let each_alone = |all: Vec<Candidate>| all.into_iter().map(|it| vec![it]).collect();
         let (value_files, chart_values) = match &layout.tool {

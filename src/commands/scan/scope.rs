@@ -115,6 +115,12 @@ impl Selection {
             && application.map_or(self.scope.applications.is_empty(), |it| self.scope.includes(it))
     }
 
+    pub fn named_objects(&self) -> Vec<ObjectRef> {
+        let named =
+            |part: &Part| Some(part.kind.object(&self.scope.namespace, part.name.as_ref()?));
+        self.parts.iter().filter_map(named).collect()
+    }
+
     /// Whether the user has asked for `object` by its name.
     pub fn names(&self, object: &ObjectRef) -> bool {
         self.parts.iter().any(|Part { kind, name }| {

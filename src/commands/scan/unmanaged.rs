@@ -21,7 +21,7 @@ use crate::cluster::{ApiKind, Pages};
 use crate::commands::inspector::{Live, NotJudged};
 use crate::commands::{Extent, Gap, Inspector};
 use crate::json::Json;
-use crate::judge::unmanaged::{self, Cause, Class, ObjectFacts, Relations, Unmanaged};
+use crate::judge::unmanaged::{self, Cause, Class, Relations, Unmanaged};
 use crate::judge::{Disposition, Subject};
 use crate::kinds::has_references;
 use crate::object::{GroupKind, ObjectRef};
@@ -69,7 +69,7 @@ impl<'a> UnmanagedSearch<'a> {
     /// Returns whether it is left from a deleted Application, and so has nothing to be compared with.
     pub async fn add_marked(&self, object: Json<'_>, subject: &Subject) -> bool {
         let scope = &self.selection.scope;
-        let is_left = scope.applications.is_empty()
+        let is_left = (scope.applications.is_empty() || self.selection.names(&subject.object))
             && self.deleted.has_left(object, Some(&subject.application)).await;
         let name = &subject.object;
         self.seen.lock().graph.add(object, name, !is_left);
@@ -95,7 +95,7 @@ impl<'a> UnmanagedSearch<'a> {
     /// Returns whether it is anything that the result may name.
     pub async fn add_unmarked(&self, item: Json<'_>, kind: &ApiKind) -> Result<bool, NotJudged> {
         let name = kind.object_of(item);
-        let mut class = self.classify(item, &name);
+        let mut class = self.inspector.classify(item, &name);
         let is_candidate = matches!(class, Some(Class::Unmanaged(_) | Class::UnknownMaker(_)));
         let depends_on_spec = name.is("", "Service") || kind.quirks().is_made_by_controllers;
         let whole = if is_candidate && depends_on_spec && item.get("spec").is_none() {
@@ -105,7 +105,7 @@ impl<'a> UnmanagedSearch<'a> {
         };
         let object = whole.as_ref().map_or(item, |it| it.root());
         if whole.is_some() {
-            class = self.classify(object, &name);
+            class = self.inspector.classify(object, &name);
         }
         self.seen.lock().graph.add(object, &name, false);
         if name.is_namespace() {
@@ -131,16 +131,6 @@ impl<'a> UnmanagedSearch<'a> {
             Some(Class::Bootstrap) => self.seen.lock().bootstrap.push(name),
         }
         Ok(true)
-    }
-
-    fn classify(&self, object: Json<'_>, name: &ObjectRef) -> Option<Class> {
-        let creation = self.inspector.creation(object, name);
-        let facts = ObjectFacts {
-            installation: self.inspector.installation(),
-            listed: self.inspector.baselines.listing(name),
-            creation: creation.as_ref(),
-        };
-        unmanaged::classify(object, name, &facts)
     }
 
     fn keep(&self, object: Json<'_>, found: Option<Unmanaged>) {

@@ -8,6 +8,7 @@ use super::coverage::Visited;
 use super::scope::Part;
 use super::unmanaged::UnmanagedSearch;
 use super::{Scan, Selection};
+use crate::argo::AppName;
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Pages};
 use crate::commands::inspector::NotJudged;
@@ -73,7 +74,16 @@ impl ClusterScan<'_> {
             search.recreated().iter().for_each(|it| visited.add(it));
         }
         scan.cover(self.selection, &inventories, &visited);
-        let absent = scope.applications.iter().find(|name| !visited.judged.contains_key(name));
+        // The kinds that were asked for may have only unmanaged objects.
+        let is_searched = |name: &AppName| {
+            search.is_some()
+                && !scope.targets.is_empty()
+                && inventories.iter().any(|it| it.is_here && it.name == *name)
+        };
+        let absent = scope
+            .applications
+            .iter()
+            .find(|name| !visited.judged.contains_key(name) && !is_searched(name));
         if let Some(name) = absent
             && scan.not_scanned.is_empty()
         {

@@ -74,7 +74,7 @@ impl<'a> Reach<'a> {
         let is_selected = |application: &AppName| scope.includes(application);
         match found.cause {
             Cause::Scaled | Cause::Recreated => found.application.as_ref().is_some_and(is_selected),
-            Cause::LeftBehind => scope.applications.is_empty(),
+            Cause::LeftBehind => scope.applications.is_empty() || self.selection.names(object),
             Cause::Edited if object.is_namespace() => self.has_namespace(&object.name),
             Cause::Created
                 if object.is_namespace() && self.created_namespaces.contains(&object.name) =>
