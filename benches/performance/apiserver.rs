@@ -28,9 +28,9 @@ fn register(cluster: &Cluster, endpoint: &Endpoint, namespace: &str) {
 }
 
 /// The chart's own configurations, which only leave out the peers' namespaces. Through a Service the
-/// API server speaks HTTP/1.1, as it does to the peers and in production. The namespace `edits_only`
-/// lacks the webhook for unmanaged objects.
-fn install(cluster: &Cluster, guard: &Guard, excluded: &[&str], edits_only: &str) {
+/// API server speaks HTTP/1.1, as it does to the peers and in production. The namespaces `edits_only`
+/// lack the webhook for unmanaged objects.
+fn install(cluster: &Cluster, guard: &Guard, excluded: &[&str], edits_only: &[&str]) {
     cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": "driftlock"}})).success();
     let port: u16 = guard.url.rsplit_once(':').unwrap().1.parse().unwrap();
     for mut object in helm_template(&[
@@ -44,7 +44,7 @@ fn install(cluster: &Cluster, guard: &Guard, excluded: &[&str], edits_only: &str
                 webhook["clientConfig"]["service"]["port"] = json!(port);
                 if webhook["name"] == "unmanaged.driftlock.dev" {
                     let names = &mut webhook["namespaceSelector"]["matchExpressions"][0]["values"];
-                    names.as_array_mut().unwrap().push(json!(edits_only));
+                    names.as_array_mut().unwrap().extend(edits_only.iter().map(|it| json!(it)));
                 }
             }
         } else {
@@ -116,9 +116,8 @@ pub fn run(cluster: &Cluster) {
     }
     Guard::install_crds(cluster);
     let guard = Guard::start(cluster, &[]);
-    let edits_only = Lane::new(cluster, "edits only", &json!({}));
     let excluded = peers.each_ref().map(|it| it.target.app.namespace.as_str());
-    install(cluster, &guard, &excluded, &edits_only.target.app.namespace);
+    install(cluster, &guard, &excluded, &[]);
     let (_, path, patch) = guarded[2].request(Write::Deployment(Edit::Addition));
     let alice = cluster.user(User::Alice);
     wait_until("an exposure", || {
@@ -153,37 +152,47 @@ pub fn run(cluster: &Cluster) {
             );
         }
     }
-    pod_creates(cluster, [&edits_only, &peers[0], &guarded[0]]);
 }
 
-/// A Deployment's Pod as its controller creates it. The first lane is the measure of the others.
-fn pod_creates(cluster: &Cluster, lanes: [&Lane; 3]) {
-    let account = "system:serviceaccount:kube-system:replicaset-controller";
-    let controller = cluster.impersonate(account, &["editors"]);
-    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1"});
-    let pod = json!({
-        "metadata": {"generateName": "web-1-", "labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]},
-        "spec": workload::usual()["spec"]["template"]["spec"],
+/// What the webhook for unmanaged objects adds to the create of a Pod.
+pub fn pod_creates(cluster: &Cluster) {
+    let lanes = ["edits only", "none", "audit"].map(|name| Lane::new(cluster, name, &json!({})));
+    let namespaces = lanes.each_ref().map(|it| it.target.app.namespace.as_str());
+    Guard::install_crds(cluster);
+    let guard = Guard::start(cluster, &["--unmanaged=record"]);
+    install(cluster, &guard, &namespaces[1..2], &namespaces[..1]);
+    let maps = format!("/api/v1/namespaces/{}/configmaps?dryRun=All", namespaces[2]);
+    wait_until("the registration", || {
+        cluster.post(&maps, &json!({"metadata": {"name": "probe"}})).success();
+        guard.metric("driftlock_requests_total", &[("webhook", "unmanaged")]) > 0.0
     });
-    let (mut turns, mut samples) = ([0, 1, 2], [Vec::new(), Vec::new(), Vec::new()]);
-    for _ in 0..PATCHES {
-        fastrand::shuffle(&mut turns);
-        for index in turns {
-            let namespace = &lanes[index].target.app.namespace;
-            let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
-            let start = Instant::now();
-            let reply = controller.post(&path, &pod);
-            samples[index].push(start.elapsed().as_secs_f64() * 1000.0);
-            reply.success();
+
+    table(&["Write", "Set-up", "p50 ms", "p99 ms", "p50 over", "Ratio"]);
+    for (title, account, labels) in [
+        ("A workload's Pod", "kube-system:replicaset-controller", json!({"pod-template-hash": "1"})),
+        ("An operator's Pod", "operators:database", json!({})),
+    ] {
+        let maker = cluster.impersonate(&format!("system:serviceaccount:{account}"), &["editors"]);
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1"});
+        let pod = json!({
+            "metadata": {"generateName": "web-1-", "labels": labels, "ownerReferences": [owner]},
+            "spec": workload::usual()["spec"]["template"]["spec"],
+        });
+        let (mut turns, mut samples) = ([0, 1, 2], [Vec::new(), Vec::new(), Vec::new()]);
+        for _ in 0..PATCHES {
+            fastrand::shuffle(&mut turns);
+            for index in turns {
+                let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", namespaces[index]);
+                let start = Instant::now();
+                let reply = maker.post(&path, &pod);
+                samples[index].push(start.elapsed().as_secs_f64() * 1000.0);
+                reply.success();
+            }
         }
-    }
-    let (over, floor) = (lanes[0].name, median(samples[0].clone()));
-    for (lane, samples) in lanes.iter().zip(samples) {
-        let (p50, p99) = (median(samples.clone()), percentile(samples, 99));
-        println!(
-            "| Pod's create | {} | {p50:.2} | {p99:.2} | {over} | {:.2} |",
-            lane.name,
-            p50 / floor
-        );
+        let (over, floor) = (lanes[0].name, median(samples[0].clone()));
+        for (lane, samples) in lanes.iter().zip(samples) {
+            let (p50, p99) = (median(samples.clone()), percentile(samples, 99));
+            println!("| {title} | {} | {p50:.2} | {p99:.2} | {over} | {:.2} |", lane.name, p50 / floor);
+        }
     }
 }

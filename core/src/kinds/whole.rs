@@ -19,11 +19,16 @@ pub fn severity_of_object(object: Json<'_>, name: &ObjectRef) -> Severity {
     let is_exposed = name.is("", "Service")
         && (object.str_at(&["spec", "type"]).is_some_and(|it| it != "ClusterIP")
             || object.at(&["spec", "externalIPs"]).is_some_and(|it| !it.is_empty()));
-    if is_route || is_exposed || pod_spec(group, kind).is_some() {
+    if is_route || is_exposed || is_workload(group, kind) {
         Severity::High
     } else {
         severity(name, &[], None)
     }
+}
+
+/// Whether it has a Pod's spec at a known place.
+pub fn is_workload(group: &str, kind: &str) -> bool {
+    pod_spec(group, kind).is_some()
 }
 
 /// Whether it asks for something to be done once, and so belongs in no repository.

@@ -1,6 +1,6 @@
 //! Deleting an unmanaged object, and creating it again from a backup.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
 use http::StatusCode;
@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::repair::ATTEMPTS;
 use super::{Choice, DRY_RUNS_AT_ONCE, Failure};
+use crate::cluster::Pages;
 use crate::cluster::api::{self, Verb};
 use crate::commands::Inspector;
 use crate::commands::inspector::NotJudged;
@@ -16,7 +17,7 @@ use crate::json::{Document, Json};
 use crate::judge::author::FIX_MANAGER;
 use crate::judge::unmanaged::{Cause, Kept, Unmanaged};
 use crate::judge::{Disposition, Unreadable};
-use crate::kinds::references;
+use crate::kinds::{may_refer_to, references};
 use crate::object::ObjectRef;
 use crate::rewrite::{Conflict, Deleted, saved_manifest};
 
@@ -116,6 +117,24 @@ impl<'a> WholeStep<'a> {
                     if it.is(StatusCode::CONFLICT) && attempts.next().is_some() => {}
                 outcome => return outcome,
             }
+        }
+    }
+}
+
+/// A scan reads only the metadata of Pods, and one that an operator made may mount what is to go.
+pub async fn read_pods(inspector: &Inspector, scan: &mut Scan) {
+    let (Some(relations), Some(pods)) = (&mut scan.relations, inspector.kinds.preferred("", "Pod")) else {
+        return;
+    };
+    let at_stake = scan.unmanaged.iter().filter(|it| it.may_be_deleted() && may_refer_to("", "Pod", &it.object));
+    let mut namespaces: BTreeSet<_> = at_stake.map(|it| it.object.namespace.as_str()).collect();
+    if namespaces.contains("") {
+        namespaces = [""].into();
+    }
+    for namespace in namespaces {
+        let pages = Pages::new(&inspector.client, &pods.collection(namespace), &[], api::JSON);
+        if pages.collect(|pod| relations.graph.add(pod, &pods.object_of(pod), false)).await.is_err() {
+            relations.unread_kinds.push(pods.group_kind());
         }
     }
 }

@@ -168,6 +168,7 @@ impl<'a> UnmanagedSearch<'a> {
         unread.retain(|it| !self.seen.lock().whole_kinds.contains(&it.group_kind()));
         // A cluster-scoped object hardly ever has an owner in a namespace.
         unread.retain(|it| it.namespaced || has_references(it.group(), &it.name));
+        let excluded = Vec::from_iter(unread.extract_if(.., |it| self.selection.scope.excludes(it)));
         let list = async |kind: &ApiKind| -> Result<(), ApiError> {
             let is_whole =
                 has_references(kind.group(), &kind.name) && !kind.quirks().is_made_by_controllers;
@@ -185,7 +186,7 @@ impl<'a> UnmanagedSearch<'a> {
             outcome.as_ref().is_err_and(|error| !error.is(StatusCode::NOT_FOUND))
         };
         let failed = lists.iter().filter(|(kind, outcome)| kind.namespaced && has_failed(outcome));
-        failed.map(|(kind, _)| kind.group_kind()).collect()
+        failed.map(|(kind, _)| *kind).chain(excluded).map(ApiKind::group_kind).collect()
     }
 
     /// Adds what was found to `scan`. `idle_gaps` are those in kinds that no Application deploys.

@@ -67,7 +67,7 @@ fn an_overlay_gains_a_resource_unless_it_would_change_the_object() {
     let project = Project::new(SyncMode::Client);
     let overlay = "namePrefix: prod-\ncommonAnnotations: {team: a}\nresources:\n- web.yaml\n";
     project.repo.commit(&[("app/web.yaml", WEB), ("app/kustomization.yaml", overlay)]);
-    project.sync(&[]);
+    project.sync(&from_yaml(WEB));
     project.kubectl("create configmap flags --from-literal=beta=on");
     project.refuses(&["configmap/flags", "-n", &project.app.namespace], "adds exactly this object");
 
@@ -94,7 +94,7 @@ fn a_chart_takes_it_under_its_key_for_extra_objects() {
     project.update_application(
         &json!({"spec": {"source": {"helm": {"valueFiles": ["production.yaml"]}}}}),
     );
-    project.sync(&[]);
+    project.sync(&from_yaml(WEB));
     project.kubectl("create configmap flags --from-literal=beta=on");
     project.kubectl("create deployment redis --image=redis:7");
     project.adopt_objects("configmap/flags deployment/redis", 0);

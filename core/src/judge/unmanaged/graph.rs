@@ -7,8 +7,8 @@ use foldhash::quality::FixedState;
 use serde::Serialize;
 
 use crate::json::Json;
-use crate::kinds::{autoscaled_by, has_finished, is_disposable, is_in_every_namespace, references};
-use crate::object::ObjectRef;
+use crate::kinds::{autoscaled_by, has_finished, is_disposable, is_in_every_namespace, is_workload, references};
+use crate::object::{ObjectRef, group_of};
 
 /// A cluster has many objects, so most are held only as hashes.
 #[derive(Default)]
@@ -60,10 +60,12 @@ impl ObjectGraph {
         self.present.insert(key(name));
         self.autoscaled.extend(autoscaled_by(object, name).as_ref().map(key));
         let uid = |of: Json<'_>| hash(&*of.str_at(&["uid"]).unwrap_or_default());
-        let mut is_owned = false;
+        let mut has_template = false;
         if let Some(metadata) = object.get("metadata") {
             for owner in metadata.items_of("ownerReferences") {
-                is_owned = true;
+                let version = owner.str_at(&["apiVersion"]).unwrap_or_default();
+                let kind = owner.str_at(&["kind"]).unwrap_or_default();
+                has_template |= is_workload(group_of(&version), &kind);
                 let dependent = if is_disposable(name) {
                     Dependent::Disposable(uid(metadata))
                 } else {
@@ -73,7 +75,7 @@ impl ObjectGraph {
             }
         }
         // The owner's template speaks for it.
-        if (is_owned && is_disposable(name)) || has_finished(object, name) {
+        if (has_template && is_disposable(name)) || has_finished(object, name) {
             return;
         }
         for reference in references(object, name) {
