@@ -87,7 +87,7 @@ soak: ## Judge thousands of random edits, and run ten minutes under churn
 fuzz: ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS (180)
 	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),180) $(TARGETS)
 
-bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver scan fleet via-argocd history
+bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver pods scan fleet via-argocd history
 	@PATH="$$(scripts/tools.sh etcd kube-apiserver kubectl helm opa $${ARGOCD_BIN:+kustomize git redis-server})" && export PATH && \
 	DRIFTLOCK_BENCH="$(PARTS)" cargo bench --locked --features bench --bench performance
 

@@ -169,11 +169,16 @@ pub fn pod_creates(cluster: &Cluster) {
 
     table(&["Write", "Set-up", "p50 ms", "p99 ms", "p50 over", "Ratio"]);
     for (title, account, labels) in [
-        ("A workload's Pod", "kube-system:replicaset-controller", json!({"pod-template-hash": "1"})),
+        (
+            "A workload's Pod",
+            "kube-system:replicaset-controller",
+            json!({"pod-template-hash": "1"}),
+        ),
         ("An operator's Pod", "operators:database", json!({})),
     ] {
         let maker = cluster.impersonate(&format!("system:serviceaccount:{account}"), &["editors"]);
-        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1"});
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1"});
         let pod = json!({
             "metadata": {"generateName": "web-1-", "labels": labels, "ownerReferences": [owner]},
             "spec": workload::usual()["spec"]["template"]["spec"],
@@ -192,7 +197,11 @@ pub fn pod_creates(cluster: &Cluster) {
         let (over, floor) = (lanes[0].name, median(samples[0].clone()));
         for (lane, samples) in lanes.iter().zip(samples) {
             let (p50, p99) = (median(samples.clone()), percentile(samples, 99));
-            println!("| {title} | {} | {p50:.2} | {p99:.2} | {over} | {:.2} |", lane.name, p50 / floor);
+            println!(
+                "| {title} | {} | {p50:.2} | {p99:.2} | {over} | {:.2} |",
+                lane.name,
+                p50 / floor
+            );
         }
     }
 }

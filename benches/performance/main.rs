@@ -31,10 +31,11 @@ use support::{Cluster, Options};
 
 type Part = (&'static str, fn(Cluster));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("judgement", judgement::run),
     ("https", |cluster| https::run(&cluster)),
     ("apiserver", |cluster| apiserver::run(&cluster)),
+    ("pods", |cluster| apiserver::pod_creates(&cluster)),
     ("scan", |cluster| scan::run(&cluster)),
     ("fleet", |cluster| fleet::run(&cluster)),
     ("via-argocd", |cluster| via_argocd::run(&cluster)),

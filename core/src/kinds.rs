@@ -20,8 +20,8 @@ pub use secret::{MASK, fold_string_data, is_masked, mask};
 pub use severity::{Severity, severity};
 pub use table::quirks;
 pub use whole::{
-    has_finished, holds_data, is_disposable, is_in_every_namespace, is_one_off, is_request, is_workload,
-    severity_of_object,
+    has_finished, holds_data, is_disposable, is_in_every_namespace, is_one_off, is_request,
+    is_workload, severity_of_object,
 };
 
 use crate::json::Json;

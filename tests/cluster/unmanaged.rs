@@ -171,8 +171,10 @@ fn fix_deletes_only_when_told_and_a_restore_brings_it_back() {
     site.kubectl("create configmap mounted --from-literal=a=1").success();
     let (cluster, namespace) = (site.project.cluster, &site.project.app.namespace);
     cluster.service_account(namespace, "default");
-    let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "1"});
-    let container = json!({"name": "db", "image": "db", "envFrom": [{"configMapRef": {"name": "mounted"}}]});
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "1"});
+    let container =
+        json!({"name": "db", "image": "db", "envFrom": [{"configMapRef": {"name": "mounted"}}]});
     let pod = json!({"metadata": {"name": "db", "ownerReferences": [owner]}, "spec": {"containers": [container]}});
     cluster.post(&format!("/api/v1/namespaces/{namespace}/pods"), &pod).success();
     let service = || site.kubectl("get service/redis -o=jsonpath={.spec}").success();
@@ -192,7 +194,11 @@ fn fix_deletes_only_when_told_and_a_restore_brings_it_back() {
     let folder = Scratch::new();
     let backup = folder.join("backup.json");
     site.run_as(&site.alice, "fix", &["--unmanaged", "--yes", "--backup", &backup]).exits(1);
-    let left = ["created ConfigMap/flags medium web", "created ConfigMap/mounted medium", "created Secret/token medium"];
+    let left = [
+        "created ConfigMap/flags medium web",
+        "created ConfigMap/mounted medium",
+        "created Secret/token medium",
+    ];
     assert_eq!(lines(&site.scan(&[], 1), "unmanaged"), left);
     assert!(!std::fs::read_to_string(&backup).unwrap().contains("token"));
 

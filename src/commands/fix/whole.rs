@@ -123,17 +123,22 @@ impl<'a> WholeStep<'a> {
 
 /// A scan reads only the metadata of Pods, and one that an operator made may mount what is to go.
 pub async fn read_pods(inspector: &Inspector, scan: &mut Scan) {
-    let (Some(relations), Some(pods)) = (&mut scan.relations, inspector.kinds.preferred("", "Pod")) else {
+    let (Some(relations), Some(pods)) = (&mut scan.relations, inspector.kinds.preferred("", "Pod"))
+    else {
         return;
     };
-    let at_stake = scan.unmanaged.iter().filter(|it| it.may_be_deleted() && may_refer_to("", "Pod", &it.object));
+    let at_stake = scan
+        .unmanaged
+        .iter()
+        .filter(|it| it.may_be_deleted() && may_refer_to("", "Pod", &it.object));
     let mut namespaces: BTreeSet<_> = at_stake.map(|it| it.object.namespace.as_str()).collect();
     if namespaces.contains("") {
         namespaces = [""].into();
     }
     for namespace in namespaces {
         let pages = Pages::new(&inspector.client, &pods.collection(namespace), &[], api::JSON);
-        if pages.collect(|pod| relations.graph.add(pod, &pods.object_of(pod), false)).await.is_err() {
+        if pages.collect(|pod| relations.graph.add(pod, &pods.object_of(pod), false)).await.is_err()
+        {
             relations.unread_kinds.push(pods.group_kind());
         }
     }

@@ -168,7 +168,8 @@ impl<'a> UnmanagedSearch<'a> {
         unread.retain(|it| !self.seen.lock().whole_kinds.contains(&it.group_kind()));
         // A cluster-scoped object hardly ever has an owner in a namespace.
         unread.retain(|it| it.namespaced || has_references(it.group(), &it.name));
-        let excluded = Vec::from_iter(unread.extract_if(.., |it| self.selection.scope.excludes(it)));
+        let excluded =
+            Vec::from_iter(unread.extract_if(.., |it| self.selection.scope.excludes(it)));
         let list = async |kind: &ApiKind| -> Result<(), ApiError> {
             let is_whole =
                 has_references(kind.group(), &kind.name) && !kind.quirks().is_made_by_controllers;

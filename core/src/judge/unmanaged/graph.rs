@@ -7,7 +7,9 @@ use foldhash::quality::FixedState;
 use serde::Serialize;
 
 use crate::json::Json;
-use crate::kinds::{autoscaled_by, has_finished, is_disposable, is_in_every_namespace, is_workload, references};
+use crate::kinds::{
+    autoscaled_by, has_finished, is_disposable, is_in_every_namespace, is_workload, references,
+};
 use crate::object::{ObjectRef, group_of};
 
 /// A cluster has many objects, so most are held only as hashes.
