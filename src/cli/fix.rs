@@ -17,7 +17,7 @@ use super::via_args::Via;
 use crate::baselines::Config;
 use crate::cluster::Discovery;
 use crate::cluster::api::who_and_when;
-use crate::commands::fix::{Action, Choice, Plan, files, read_pods};
+use crate::commands::fix::{Action, Choice, Plan, complete_relations, files};
 use crate::commands::scan::Scan;
 use crate::commands::{Error, Inspector, Outcome, Setup};
 use crate::json::text::{counted, printable, shell_word};
@@ -142,7 +142,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         } else {
             Action::Remove
         };
-        read_pods(&inspector, &mut scan).await;
+        complete_relations(&inspector, &mut scan).await;
         let plan = Plan::to_fix(&inspector, &scan, &action, &args.choice).await;
         (inspector, action, plan)
     };

@@ -15,7 +15,7 @@ use crate::rewrite::Backup;
 use crate::signals::uninterrupted;
 pub use choice::Choice;
 pub use repair::{Failure, Repair, Task};
-pub use whole::{WholePlan, WholeStep, read_pods};
+pub use whole::{WholePlan, WholeStep, complete_relations};
 
 const DRY_RUNS_AT_ONCE: usize = 8;
 

@@ -165,6 +165,7 @@ fn fix_deletes_only_when_told_and_a_restore_brings_it_back() {
         "create job once --image=tool",
         "create role reader --verb=get --resource=pods",
         "create rolebinding reader --role=reader --user=bob",
+        "create rolebinding own --clusterrole=view --group=editors",
     ] {
         site.kubectl(command).success();
     }
@@ -197,6 +198,7 @@ fn fix_deletes_only_when_told_and_a_restore_brings_it_back() {
     let left = [
         "created ConfigMap/flags medium web",
         "created ConfigMap/mounted medium",
+        "created RoleBinding/own high",
         "created Secret/token medium",
     ];
     assert_eq!(lines(&site.scan(&[], 1), "unmanaged"), left);

@@ -19,7 +19,7 @@ pub use self::graph::{Missing, ObjectGraph};
 pub use self::scaled::scaled_by_hand;
 use super::author::{self, Installer, Maker};
 use super::{Author, Decision, Disposition, PastEdit, Unsure};
-use crate::argo::{AppName, Installation, LAST_APPLIED, Listed, is_hook};
+use crate::argo::{AppName, Installation, LAST_APPLIED, Listed, TRACKING_ID, annotation, is_hook};
 use crate::json::Json;
 use crate::kinds::{
     Severity, has_finished, is_in_every_namespace, is_request, severity, severity_of_object,
@@ -106,9 +106,12 @@ pub fn classify(object: Json<'_>, name: &ObjectRef, facts: &ObjectFacts<'_>) -> 
         return Some(Class::Installed(installer));
     }
     let found = |cause| Unmanaged::new(object, name, cause, &maker);
+    // Argo CD also lists a copy that carries another object's mark, as something to prune.
+    let is_copy = annotation(object, TRACKING_ID).is_some();
+    let may_be_recreated = !is_copy && !name.is_namespace();
     match (maker.author, &facts.listed) {
         (Author::Kubernetes | Author::Controller | Author::Program, _) => None,
-        (Author::Person | Author::Unknown, Listed::By(application, _)) if !name.is_namespace() => {
+        (Author::Person | Author::Unknown, Listed::By(application, _)) if may_be_recreated => {
             let application = Some(application.clone());
             Some(Class::Unmanaged(Unmanaged { application, ..found(Cause::Recreated) }))
         }
@@ -119,6 +122,11 @@ pub fn classify(object: Json<'_>, name: &ObjectRef, facts: &ObjectFacts<'_>) -> 
             Some(Class::Unmanaged(Unmanaged { application, ..found(Cause::LeftBehind) }))
         }
         (Author::Sync, _) => None,
+        (Author::Person, Listed::By(..)) if is_copy => {
+            let mut copy = found(Cause::Created);
+            copy.unsure.push(Unsure::Listed);
+            Some(Class::Unmanaged(copy))
+        }
         (Author::Person, _) => Some(Class::Unmanaged(found(Cause::Created))),
         (Author::Unknown, _) => Some(Class::UnknownMaker(found(Cause::Created))),
     }

@@ -16,6 +16,8 @@ pub enum Unsure {
     LooksDeclared,
     UnreadGit,
     UnreadApplication,
+    /// An Application lists the object, which has the mark of another.
+    Listed,
     /// Of an object without a mark.
     UnreadApplications,
     UnreadSettings,
@@ -75,6 +77,7 @@ impl fmt::Display for Unsure {
             Self::UnreadGit => "its baseline could not be fetched, and Git may declare it: try again when the source answers",
             Self::UnreadApplication => "its Application could not be read, and may have ignoreDifferences for it: \
                 get the right to list Applications, or pass --argocd-namespace or --argocd-url",
+            Self::Listed => "an Application lists it, and so may declare it: a sync takes it over or prunes it",
             Self::UnreadApplications => "no Applications could be read, and one may declare it: get the right to list them, or pass --argocd-url",
             Self::UnreadSettings => "argocd-cm could not be read, and may have ignoreDifferences for it: \
                 get the right to read it, or pass --argocd-namespace or --argocd-url",

@@ -89,7 +89,7 @@ fn add_command(lines: &mut Lines, rows: &[&Row]) {
             }
         }
     }
-    if is_bulk {
+    if is_bulk && rows.iter().any(|it| !it.entry.finding.path.is_empty()) {
         lines.add(2, DIM, "Name an object to see each of its edits.");
     }
 }

@@ -121,12 +121,20 @@ impl<'a> WholeStep<'a> {
     }
 }
 
-/// A scan reads only the metadata of Pods, and one that an operator made may mount what is to go.
-pub async fn read_pods(inspector: &Inspector, scan: &mut Scan) {
+/// Adds what only a deletion needs to know: who the user is, and what Pods mount. A scan reads just
+/// their metadata, and nothing else speaks for a Pod that an operator made.
+pub async fn complete_relations(inspector: &Inspector, scan: &mut Scan) {
     let (Some(relations), Some(pods)) = (&mut scan.relations, inspector.kinds.preferred("", "Pod"))
     else {
         return;
     };
+    let reviews = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+    if let Ok(review) = api::write(&inspector.client, Verb::Create, reviews, &json!({})).await
+        && let Some(user) = review.root().at(&["status", "userInfo"])
+    {
+        let names = user.items_of("groups").chain(user.get("username"));
+        relations.own_names = names.filter_map(Json::as_str).map(String::from).collect();
+    }
     let at_stake = scan
         .unmanaged
         .iter()

@@ -217,8 +217,12 @@ impl<'a> UnmanagedSearch<'a> {
         }
         uncounted.not_searched.sort();
         scan.uncounted = uncounted;
-        scan.relations =
-            Some(Relations { graph: seen.graph, unread_kinds, namespaces: reach.namespaces });
+        scan.relations = Some(Relations {
+            graph: seen.graph,
+            unread_kinds,
+            namespaces: reach.namespaces,
+            ..Relations::default()
+        });
     }
 }
 

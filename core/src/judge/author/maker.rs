@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Author, Manager};
+use super::{Author, Manager, account};
 use crate::argo::annotation;
 use crate::json::Json;
 use crate::judge::PastEdit;
@@ -135,7 +135,9 @@ fn tool_of(manager: &str) -> Option<InstallerTool> {
 }
 
 fn is_platforms(object: Json<'_>, name: &ObjectRef) -> bool {
+    let user = || format!("system:serviceaccount:{}:{}", name.namespace, name.name);
     is_in_every_namespace(name)
+        || (name.is("", "ServiceAccount") && account::is_kubernetes(&user()))
         || name.name.starts_with("eks:")
         || PLATFORM_LABELS.iter().any(|key| object.at(&["metadata", "labels", key]).is_some())
 }

@@ -23,6 +23,8 @@ pub struct Relations {
     pub unread_kinds: Vec<GroupKind>,
     /// Those that the selected Applications deploy to.
     pub namespaces: HashSet<String>,
+    /// The name and the groups of whoever would delete. Empty if they are not known.
+    pub own_names: HashSet<String>,
 }
 
 /// Why an object is not deleted. Each reads as the reason, and then the way forward.
@@ -34,6 +36,8 @@ pub enum Kept {
     Owns(ObjectRef),
     Finalizer(String),
     NeededBy(ObjectRef),
+    /// Without it, the user might not even be able to restore it.
+    OwnRights,
     // The user can overrule the rest.
     Unsure(Unsure),
     LeftBehind,
@@ -56,6 +60,7 @@ impl Kept {
                 | Self::Owns(_)
                 | Self::Finalizer(_)
                 | Self::NeededBy(_)
+                | Self::OwnRights
         )
     }
 }
@@ -113,6 +118,18 @@ impl Relations {
         kept
     }
 
+    fn may_be_own(&self, subject: Json<'_>, binding: &ObjectRef) -> bool {
+        let mut name = subject.str_at(&["name"]).unwrap_or_default().into_owned();
+        if subject.get("kind").is_some_and(|it| it.is_str("ServiceAccount")) {
+            let namespace = subject.str_at(&["namespace"]);
+            name = format!(
+                "system:serviceaccount:{}:{name}",
+                namespace.as_deref().unwrap_or(&binding.namespace)
+            );
+        }
+        self.own_names.is_empty() || self.own_names.contains(&name)
+    }
+
     /// The final ones first.
     fn reasons(
         &self,
@@ -134,6 +151,11 @@ impl Relations {
         let finalizer =
             finalizers.filter_map(Json::as_str).find(|it| !HARMLESS_FINALIZERS.contains(&&**it));
         reasons.extend(finalizer.map(|it| Kept::Finalizer(it.into_owned())));
+        if name.group() == "rbac.authorization.k8s.io"
+            && object.items_of("subjects").any(|it| self.may_be_own(it, name))
+        {
+            reasons.push(Kept::OwnRights);
+        }
 
         reasons.extend(found.unsure.iter().cloned().map(Kept::Unsure));
         reasons.extend((found.cause == Cause::LeftBehind).then_some(Kept::LeftBehind));
@@ -177,6 +199,7 @@ impl fmt::Display for Kept {
             Self::Owns(other) => write!(f, "{other} would be deleted with it: adopt it, or delete it by hand"),
             Self::Finalizer(name) => write!(f, "its finalizer {} may delete data with it: adopt it, or delete it by hand", printable(name)),
             Self::NeededBy(other) => write!(f, "{other} needs it: adopt it"),
+            Self::OwnRights => f.write_str("you may have your own rights by it, and could then not restore it: adopt it, or delete it by hand"),
             Self::Unsure(reason) => reason.fmt(f),
             Self::LeftBehind => f.write_str("its Application may have been deleted so as to keep it"),
             Self::Policy => f.write_str("the guard and this command follow it"),

@@ -99,6 +99,8 @@ fn what_passes_by_itself_or_is_the_platforms_is_nothing() {
     ] {
         assert_eq!(class(&by_hand(kind, "a", &more)), None, "{kind} {more}");
     }
+    let in_system = json!({"metadata": {"namespace": "kube-system"}});
+    assert_eq!(class(&object("ServiceAccount", "job-controller", &[], &in_system)), None);
 }
 
 #[test]
@@ -157,6 +159,21 @@ fn a_listed_object_has_been_made_again_and_a_syncs_unlisted_one_may_be_left() {
     let hook = json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}});
     assert_eq!(class(&synced(hook)), None);
     assert_eq!(class_if(Listed::NobodyToAsk, &synced(json!({}))), None);
+}
+
+#[test]
+fn a_copy_that_argo_cd_lists_for_its_mark_is_still_its_makers() {
+    let mark = json!({"metadata": {"annotations": {TRACKING_ID: "shop:/Secret:shop/original"}}});
+    let copied_by = |manager| {
+        let copy = object("Secret", "copy", &[content(manager, CREATED)], &mark);
+        class_if(Listed::By(AppName::new("shop"), "shop".into()), &copy)
+    };
+    assert_eq!(copied_by("replicator"), None);
+    assert!(matches!(copied_by("OpenAPI-Generator"), Some(Class::UnknownMaker(_))));
+    let Some(Class::Unmanaged(found)) = copied_by("kubectl-create") else {
+        panic!("it is not counted")
+    };
+    assert_eq!((found.cause, found.unsure), (Cause::Created, vec![Unsure::Listed]));
 }
 
 fn graph(objects: &[(&Document<'_>, bool)]) -> ObjectGraph {
@@ -222,6 +239,14 @@ fn nothing_that_holds_data_or_is_needed_is_deleted() {
             "it serves ServiceAccount metrics/web",
         ),
         (by_hand(cluster_binding, "near", &binding("shop")), "Deployment shop/api runs with"),
+        (
+            by_hand(
+                cluster_binding,
+                "own",
+                &json!({"subjects": [{"kind": "Group", "name": "admins"}]}),
+            ),
+            "you may have your own",
+        ),
         (plain("ServiceAccount", "unused"), "you may not list RoleBinding"),
     ];
     let others = [
@@ -236,6 +261,7 @@ fn nothing_that_holds_data_or_is_needed_is_deleted() {
         graph: graph(&all),
         unread_kinds: vec![GroupKind::new("rbac.authorization.k8s.io", "RoleBinding")],
         namespaces: ["shop".to_owned()].into(),
+        own_names: ["admins".to_owned()].into(),
     };
     let found = Vec::from_iter(cases.iter().map(|it| found(&it.0)));
     let candidates = Vec::from_iter(found.iter().zip(cases.iter().map(|it| Some(it.0.root()))));
