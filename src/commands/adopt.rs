@@ -112,13 +112,15 @@ impl Adoption {
                         format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
                     }));
                     let before = target.render.clone();
-                    let (whole, edited): (Vec<_>, Vec<_>) = wanted.into_iter().partition(ChosenEdits::is_whole_object);
+                    let (whole, edited): (Vec<_>, Vec<_>) =
+                        wanted.into_iter().partition(ChosenEdits::is_whole_object);
                     for it in &whole {
                         adopter.whole_object(&mut target, &neighbours, it, &consent).await;
                     }
                     adopter.application(&mut target, &neighbours, &edited, &consent).await;
                     let renders = [&before, &target.render];
-                    warnings.extend(objects::lacking_references(inspector, &objects, renders).await);
+                    warnings
+                        .extend(objects::lacking_references(inspector, &objects, renders).await);
                 }
                 Err(cause) => {
                     adopter.is_incomplete |= matches!(cause, AdoptError::Render(_));

@@ -102,6 +102,9 @@ fn a_scan_lists_what_people_made_and_nothing_of_programs() {
     copy["metadata"]["name"] = json!("copy");
     cluster.with_user_agent("replicator").create(&copy).success();
     site.kubectl("label configmap/copy seen=1").success();
+    // Argo CD lists the copy for its mark.
+    let listed = [deployment("web"), deployment("api"), config_map("settings"), copy];
+    site.project.update_application(&listing(&app.namespace, &listed));
 
     let result = site.scan(&[], 1);
     let expected = [

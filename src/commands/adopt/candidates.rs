@@ -246,29 +246,32 @@ pub fn new_patch_file(
 }
 
 /// Where a guess can go: into a value file, or among the inline values of the Application's `source`.
-pub fn helm_places(draft: &Draft<'_>, source: Option<&FilePosition>, value_files: &[PathBuf], chart_values: Option<&PathBuf>) -> impl Fn(values::Guess) -> Alternatives {
-        let file = value_files.last().or(chart_values).map(|it| draft.first(it));
-        let has = |name| source.and_then(|it| it.value().pointer(name)).is_some();
-        let is_inline_first = has("/helm/valuesObject") || has("/helm/values");
-        let files = Vec::from_iter(value_files.iter().map(|it| draft.first(it)));
-        let inline_values = source.map(|source| {
-            let text = yaml::read_documents(source.text("/helm/values").as_bytes())
-                .unwrap_or_default()
-                .pop();
-            source.value().pointer("/helm/valuesObject").cloned().or(text).unwrap_or_default()
-        });
-        move |guess: values::Guess| {
-            // The file that sets the value now comes first, or it would be left without effect.
-            let is_inline = inline_values.as_ref().is_some_and(|it| guess.is_set_in(it));
-            let setter =
-                if is_inline { None } else { files.iter().rfind(|it| guess.is_set_in(it.value())) };
-            let in_setter = setter.map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
-            let in_file = file.as_ref().map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
-            let inline = source
-                .and_then(|it| Some(vec![(it.clone(), inline(it.value(), &guess)?)]));
-            let both = if is_inline_first { [inline, in_file] } else { [in_file, inline] };
-            in_setter.into_iter().chain(both.into_iter().flatten()).collect()
-        }
+pub fn helm_places(
+    draft: &Draft<'_>,
+    source: Option<&FilePosition>,
+    value_files: &[PathBuf],
+    chart_values: Option<&PathBuf>,
+) -> impl Fn(values::Guess) -> Alternatives {
+    let file = value_files.last().or(chart_values).map(|it| draft.first(it));
+    let has = |name| source.and_then(|it| it.value().pointer(name)).is_some();
+    let is_inline_first = has("/helm/valuesObject") || has("/helm/values");
+    let files = Vec::from_iter(value_files.iter().map(|it| draft.first(it)));
+    let inline_values = source.map(|source| {
+        let text =
+            yaml::read_documents(source.text("/helm/values").as_bytes()).unwrap_or_default().pop();
+        source.value().pointer("/helm/valuesObject").cloned().or(text).unwrap_or_default()
+    });
+    move |guess: values::Guess| {
+        // The file that sets the value now comes first, or it would be left without effect.
+        let is_inline = inline_values.as_ref().is_some_and(|it| guess.is_set_in(it));
+        let setter =
+            if is_inline { None } else { files.iter().rfind(|it| guess.is_set_in(it.value())) };
+        let in_setter = setter.map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
+        let in_file = file.as_ref().map(|it| vec![(it.clone(), guess.applied_to(it.value()))]);
+        let inline = source.and_then(|it| Some(vec![(it.clone(), inline(it.value(), &guess)?)]));
+        let both = if is_inline_first { [inline, in_file] } else { [in_file, inline] };
+        in_setter.into_iter().chain(both.into_iter().flatten()).collect()
+    }
 }
 
 /// `source` with the guess among its inline values, in the form that it has them in.

@@ -23,8 +23,8 @@ pub enum AdoptError {
         "no file, resource or value adds exactly this object: a chart may have no key for extra objects, or an overlay may rename it"
     )]
     NoPlaceForObject,
-    #[error("what adds this object also changes {}", listed(.0))]
-    AlsoWithObject(Vec<ObjectField>),
+    #[error("what adds this object also changes {0}")]
+    AlsoWithObject(ObjectField),
     #[error("what makes this edit also changes {}: to accept that, name it with --accept", listed(.0))]
     Also(Vec<ObjectField>),
     #[error("{}: {}", name(.0), .1)]

@@ -187,7 +187,9 @@ impl<'a> Adopter<'a> {
         if object.namespace == target.application.spec.destination.namespace {
             json_patch::merge(&mut manifest, &json!({"metadata": {"namespace": null}}));
         }
-        if credential::is_at(&[], &manifest) && !consent.to_credential(object, &Path::default()).await {
+        if credential::is_at(&[], &manifest)
+            && !consent.to_credential(object, &Path::default()).await
+        {
             return Err(left(
                 &"it seems to hold a credential: keep that in a Secret, or confirm it on a terminal",
             ));

@@ -16,6 +16,7 @@ use self::reach::Reach;
 pub use self::result::{Installed, Uncounted};
 use self::seen::Seen;
 use super::{Scan, Selection};
+use crate::argo::{Listed, TRACKING_ID, annotation};
 use crate::cluster::api::{self, ApiError};
 use crate::cluster::{ApiKind, Pages};
 use crate::commands::inspector::{Live, NotJudged};
@@ -81,11 +82,12 @@ impl<'a> UnmanagedSearch<'a> {
         is_left
     }
 
-    /// Those that an Application lists, and that have been made again without its mark.
-    pub fn recreated(&self) -> Vec<ObjectRef> {
+    /// What an Application may list, and is known not to be its object: what has been made again
+    /// without its mark, and copies that carry the mark of another.
+    pub fn explained(&self) -> Vec<ObjectRef> {
         let seen = self.seen.lock();
-        let all = seen.found.iter().filter(|(it, _)| it.cause == Cause::Recreated);
-        all.map(|(it, _)| it.object.clone()).collect()
+        let recreated = seen.found.iter().filter(|(it, _)| it.cause == Cause::Recreated);
+        recreated.map(|(it, _)| &it.object).chain(&seen.listed_copies).cloned().collect()
     }
 
     pub fn add_scaling(&self, live: &Live) {
@@ -108,6 +110,10 @@ impl<'a> UnmanagedSearch<'a> {
             class = self.inspector.classify(object, &name);
         }
         self.seen.lock().graph.add(object, &name, false);
+        let is_listed = || matches!(self.inspector.baselines.listing(&name), Listed::By(..));
+        if annotation(object, TRACKING_ID).is_some() && is_listed() {
+            self.seen.lock().listed_copies.push(name.clone());
+        }
         if name.is_namespace() {
             self.keep(object, unmanaged::edited_by_hand(object, &name));
         }

@@ -71,7 +71,7 @@ impl ClusterScan<'_> {
         scan.not_scanned.extend_from_slice(unavailable);
         let idle_gaps = scan.take_idle_gaps(self.selection, &inventories, &visited);
         if let Some(search) = &search {
-            search.recreated().iter().for_each(|it| visited.add(it));
+            search.explained().iter().for_each(|it| visited.add(it));
         }
         scan.cover(self.selection, &inventories, &visited);
         // The kinds that were asked for may have only unmanaged objects.

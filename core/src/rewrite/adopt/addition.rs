@@ -82,7 +82,7 @@ impl Addition<'_> {
                 && difference.path.iter().all(|it| matches!(it, Segment::Field(_)));
             let changed = ObjectField { object: self.object.clone(), path: difference.path };
             if !is_common {
-                return Err(Mismatch::Also(vec![changed]));
+                return Err(Mismatch::Also(changed));
             }
             follows.push(changed);
         }

@@ -22,6 +22,7 @@ pub(super) struct Seen {
     /// How many objects each has, by namespace.
     pub installed: BTreeMap<(Installer, String), usize>,
     pub bootstrap: Vec<ObjectRef>,
+    pub listed_copies: Vec<ObjectRef>,
     /// Those that managed objects of the selected Applications are in.
     pub namespaces: HashSet<String>,
     /// The kinds of which the graph has every object.
