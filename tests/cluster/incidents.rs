@@ -66,6 +66,7 @@ fn the_advice_works_for_someone_who_is_denied_in_argo_cds_ui() {
     let pause = || ui.merge_patch(&shop.web, &json!({"spec": {"paused": true}}));
     let denial = pause().denial();
     assert!(denial.contains("everyone who edits in Argo CD's UI"), "{denial}");
+    assert!(denial.contains("Ask someone who has a kubeconfig for this cluster"), "{denial}");
     assert!(
         follow_advice(&shop.alice, &denial)
             .contains("stands for everyone who edits in Argo CD's UI")

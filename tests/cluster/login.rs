@@ -137,6 +137,9 @@ fn of_several_logins_the_one_that_manages_this_cluster_is_used() {
     assert_eq!(ours.calls(""), 0);
     assert_uses(&mut shop.scan(&[]), address(&ours));
     assert_eq!(ours.calls("managed-resources"), 1);
+    let mut everywhere = shop.cluster.driftlock_command(&["scan", "-A", "--app", &shop.app.name]);
+    let text = run(everywhere.env("ARGOCD_CONFIG_DIR", shop.folder.path())).stdout;
+    assert!(text.lines().nth(1).unwrap().ends_with("pass --via argocd."), "{text}");
     let error = run(&mut shop.scan(&["--argocd-context=staging"])).exits(2).stderr;
     assert!(error.contains("no context named \"staging\""), "{error}");
 }

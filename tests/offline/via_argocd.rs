@@ -152,6 +152,7 @@ fn flags_select_and_a_name_that_matches_nothing_is_an_error() {
         (&["-n", "typo"], "has an object that these flags select"),
         (&["--exclude", "configmaps"], "has an object that these flags select"),
         (&["typo"], "no Application lists a kind called"),
+        (&["cm/settings", "cm/typo"], "no Application lists a ConfigMap called \"typo\""),
         (&["-l", "a b"], "is not a label selector"),
         (&["--via", "kubernetes", "--project", "shop"], "they need --via argocd"),
         (&["--via", "argocd", "--context", "eu"], "name a cluster with --cluster"),

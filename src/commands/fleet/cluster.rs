@@ -18,7 +18,7 @@ use crate::render::{Error, offload};
 
 /// Argo CD waits 30 seconds for a cluster that drops its packets.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
-/// An object may have been deleted, or be out of the user's reach.
+/// An object may have been deleted, be out of the user's reach, or be of an API that is down.
 const MAX_PROBES: usize = 3;
 
 pub struct FleetCluster {
@@ -83,14 +83,15 @@ impl FleetCluster {
         let probe = async || {
             let usable = self.applications.values().filter(|it| is_usable(it));
             let samples = usable.filter_map(|it| Some((it, sample(it)?.reference())));
+            let mut has_failed = false;
             for (application, object) in samples.take(MAX_PROBES) {
                 match timeout(PROBE_TIMEOUT, argocd.resource(application, &object)).await {
                     Ok(Ok(_)) => return false,
-                    Ok(Err(error)) if !shows_outage(&error) => {}
-                    Ok(Err(_)) | Err(_) => return true,
+                    Ok(Err(Error::TimedOut { .. })) | Err(_) => return true,
+                    Ok(Err(error)) => has_failed |= shows_outage(&error),
                 }
             }
-            false
+            has_failed
         };
         *self.is_away.get_or_init(probe).await
     }
@@ -124,13 +125,8 @@ fn sample(application: &Application) -> Option<&Resource> {
 
 /// The login has been checked, so a 401 is the cluster's answer to Argo CD's own credentials.
 fn shows_outage(error: &Error) -> bool {
-    match error {
-        Error::Refused { status, message } => {
-            *status == 401 || (*status >= 500 && !message.contains("cached app"))
-        }
-        Error::TimedOut { .. } => true,
-        _ => false,
-    }
+    let Error::Refused { status, message } = error else { return false };
+    *status == 401 || (*status >= 500 && !message.contains("cached app"))
 }
 
 /// After a failure the schemas are unknown, and the scan says so.

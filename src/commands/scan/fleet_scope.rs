@@ -77,7 +77,8 @@ impl FleetScope {
     pub(super) fn filter(&self, fleet: &Fleet, is_strict: bool) -> anyhow::Result<ObjectFilter> {
         let scope = &self.objects;
         let applications = fleet.clusters.values().flat_map(|it| it.applications.values());
-        let kinds = Discovery::of_listed(applications.flat_map(|it| &it.status.resources));
+        let resources = applications.flat_map(|it| &it.status.resources);
+        let kinds = Discovery::of_listed(resources.clone());
         if is_strict {
             scope.check_exclusions(&kinds).context("no Application lists it")?;
         }
@@ -87,6 +88,16 @@ impl FleetScope {
             }
             error => error.into(),
         })?;
+        for Target { kind, names } in &targets {
+            for name in names {
+                ensure!(
+                    resources.clone().any(|it| it.kind == kind.name && it.name == *name),
+                    "no Application lists a {} called {}",
+                    printable(&kind.name),
+                    quoted(name)
+                );
+            }
+        }
         let is_excluded = |kind: &&ApiKind| {
             let names_it = |word: &String| kind.is_called(word) || word == kind.group();
             scope.excluded.iter().any(|word| !word.is_empty() && names_it(word))

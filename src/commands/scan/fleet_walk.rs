@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use super::fleet_orphans::{self, Referrers};
 use super::fleet_scope::{FleetScope, ObjectFilter, SelectedApplication};
 use super::{ApplicationCoverage, Drifted, Scan};
-use crate::app_scan::{AppScan, Compared, ObjectScan, Unknown, read_answer};
+use crate::app_scan::{AppScan, Compared, NotScanned, ObjectScan, Unknown, read_answer};
 use crate::argo::{AppName, Application};
 use crate::commands::fleet::{Fleet, NoComparison};
 use crate::commands::{Extent, Gap};
@@ -84,6 +84,14 @@ impl FleetScan<'_> {
                     // Two Applications may hold one CRD.
                     found.objects.retain(|it| seen.insert((&cluster.name, it.object.clone())));
                     self.add(scan, found, listed);
+                }
+                // Without each one's time, thousands are one line.
+                Err(NoComparison::NotScanned(NotScanned::Stale(_))) => {
+                    let max_age = fleet.scanner.max_age;
+                    let reason = format!(
+                        "Argo CD's last comparison is stale: it is older than {max_age:#} (--max-age)"
+                    );
+                    add_gap(scan, name, Some(listed), &reason);
                 }
                 Err(reason) => add_gap(scan, name, Some(listed), &reason.to_string()),
             }
