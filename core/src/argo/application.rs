@@ -131,15 +131,15 @@ pub enum ComparisonFailure {
     Other,
 }
 
-/// An object that Git declares, or that awaits pruning.
+/// An object that Git declares, or that awaits pruning. A fleet has 100,000, so short names are inline.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
-    pub group: String,
+    pub group: CompactString,
     pub version: CompactString,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    pub kind: CompactString,
+    pub namespace: CompactString,
+    pub name: CompactString,
     pub hook: bool,
     pub requires_pruning: bool,
     status: CompactString,
@@ -150,7 +150,7 @@ impl Resource {
         let Self { group, version, kind, namespace, name, .. } = self.clone();
         let api_version =
             if group.is_empty() { version.into() } else { format!("{group}/{version}") };
-        ObjectRef { api_version, kind, namespace, name }
+        ObjectRef { api_version, kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
 
     /// Whether Argo CD itself shows that the cluster lacks it, or differs in it.

@@ -91,8 +91,9 @@ impl NamedTargets<'_> {
             match found {
                 _ if self.is_namespace_named => {}
                 Ok(application) => {
-                    namespaces
-                        .extend(application.status.resources.into_iter().map(|it| it.namespace));
+                    namespaces.extend(
+                        application.status.resources.into_iter().map(|it| it.namespace.into()),
+                    );
                     namespaces.insert(application.spec.destination.namespace);
                 }
                 Err(error @ render::Error::UnknownApplication(_)) => {

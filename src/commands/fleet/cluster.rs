@@ -105,7 +105,9 @@ impl FleetCluster {
     ) -> ClusterFacts {
         let mut facts = self.facts.clone();
         let groups: BTreeSet<_> = application.status.resources.iter().map(|it| &it.group).collect();
-        for holder in groups.into_iter().filter_map(|it| self.crd_holders.get(it)).flatten() {
+        for holder in
+            groups.into_iter().filter_map(|it| self.crd_holders.get(it.as_str())).flatten()
+        {
             let is_itself = std::ptr::eq(holder.application.as_ref(), application);
             if !is_itself && is_usable(&holder.application) {
                 let read =

@@ -43,7 +43,7 @@ impl<'a> UnmanagedSearch<'a> {
         let mut inventories = inspector.survey.inventories();
         inventories.retain(|it| it.is_here);
         let resources = inventories.iter().flat_map(|it| &it.resources);
-        let kinds = resources.map(|it| GroupKind::new(&it.group, &it.kind)).collect();
+        let kinds = resources.map(|it| GroupKind::new(&*it.group, &*it.kind)).collect();
         let are_known =
             !inventories.is_empty() && inventories.iter().all(|it| !it.resources.is_empty());
         Self {

@@ -41,7 +41,7 @@ impl<'a> Reach<'a> {
                 let is_namespace = it.group.is_empty() && it.kind == "Namespace";
                 reach
                     .namespaces
-                    .insert(if is_namespace { &it.name } else { &it.namespace }.clone());
+                    .insert(if is_namespace { &it.name } else { &it.namespace }.to_string());
                 if it.is_out_of_sync() {
                     let key = listing_key(&it.group, &it.kind, &it.namespace, &it.name);
                     reach.out_of_sync.insert(key);
