@@ -158,6 +158,7 @@ fn a_finding_has_its_origin_manager_and_time_in_every_format() {
         result,
         json!({"scanned": 2, "notScanned": [], "pending": [], "excepted": [], "exposed": [], "warnings": [],
             "controllers": [], "programs": [], "elsewhere": [], "clusters": [], "undecided": [], "notKnown": [],
+            "unmanaged": [], "unmanagedExcepted": [], "unknownMakers": [], "installed": [], "bootstrap": [], "missing": [], "notSearched": [],
             "applications": [{"name": app.name, "listed": 0, "judged": 2, "findings": 1, "oldestEdit": time,
                 "severities": {"high": 0, "medium": 1, "low": 0}}], "objects": [{
             "application": app.name,
