@@ -9,6 +9,7 @@ use anyhow::{Context as _, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::session::Session;
 use super::{api_url, port_forward};
@@ -66,6 +67,8 @@ pub struct Login {
     token: String,
     /// Where `token` can be renewed.
     session: Option<Arc<Session>>,
+    /// It is the one that `argocd` would use, or the one that was named.
+    is_chosen: bool,
     /// It is reached through a port forward, whatever address it is stored under.
     is_forwarded: bool,
     /// The flags of `ARGOCD_OPTS`, which only the login that `argocd` would use gets.
@@ -86,7 +89,11 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
         context.unwrap_or_default()
     );
     contexts.sort_by_key(|it| it.name != file.current_context);
-    let mut stored: Vec<_> = contexts.into_iter().filter_map(|it| file.login(it, &path)).collect();
+    let login = |it: &Context| {
+        let is_chosen = context.is_some() || it.name == file.current_context;
+        Some(Login { is_chosen, ..file.login(it, &path)? })
+    };
+    let mut stored: Vec<_> = contexts.into_iter().filter_map(login).collect();
     let setting = |flag: &str, name| options.get(flag).cloned().or_else(|| variable(name));
     let has_forward_flag = options.get("port-forward").is_some_and(|it| it == "true");
     let is_forwarded = has_forward_flag || options.contains_key("port-forward-namespace");
@@ -104,12 +111,13 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
     if let Some(address) = named {
         // `argocd` would send its current context's token there, whichever server issued that.
         let own = stored.into_iter().find(|it| it.server.address == address);
-        stored = vec![own.unwrap_or(Login {
-            server: Server { address, ..Server::default() },
-            ..Login::default()
-        })];
+        let server = Server { address, ..Server::default() };
+        let login = own.unwrap_or(Login { server, ..Login::default() });
+        stored = vec![Login { is_chosen: true, ..login }];
     }
-    if let Some(first) = stored.first_mut() {
+    if let Some(first) = stored.first_mut()
+        && first.is_chosen
+    {
         if let Some(token) = setting("auth-token", "ARGOCD_AUTH_TOKEN") {
             (first.token, first.session) = (token, None);
         }
@@ -167,14 +175,24 @@ fn read_file(path: &Path) -> anyhow::Result<File> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    let document = yaml::read_documents(&bytes)
-        .with_context(|| path.display().to_string())?
-        .into_iter()
-        .next();
+    let documents = yaml::read_documents(&bytes).with_context(|| path.display().to_string())?;
+    let document = documents.into_iter().next().map(without_nulls);
     // serde's own message may quote a token.
     document
         .map_or(Ok(File::default()), File::deserialize)
         .map_err(|_| anyhow!("{} is not a config file of argocd", path.display()))
+}
+
+/// For `argocd`, a key without a value is as if it were not there.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Object(fields) => {
+            let given = fields.into_iter().filter(|(_, it)| !it.is_null());
+            given.map(|(name, it)| (name, without_nulls(it))).collect()
+        }
+        other => other,
+    }
 }
 
 impl File {
@@ -197,6 +215,10 @@ impl Login {
     /// Its server, fit to print.
     pub fn title(&self) -> String {
         printable(self.server.address.rsplit('@').next().unwrap_or_default()).into_owned()
+    }
+
+    pub fn is_chosen(&self) -> bool {
+        self.is_chosen
     }
 
     /// Whether it is for the host and port of `config`.

@@ -4,7 +4,7 @@
 //! file, and none is spent unless that file can be written.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -92,16 +92,17 @@ impl Session {
         }
         let cannot_write = || format!("cannot write {}", printable(&file.to_string_lossy()));
         File::options().append(true).open(&file).with_context(cannot_write)?;
-        let mut replacement = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
+        let replacement = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
 
         let (token, refresh_token) = redeem(provider, &claims.iss, refresh_token).await?;
         let mut config = read(&file).unwrap_or(config);
         let user = self.entry(&mut config)?;
         user.insert("auth-token".to_owned(), token.clone().into());
         user.insert("refresh-token".to_owned(), refresh_token.into());
-        replacement.write_all(yaml::document(&config).as_bytes()).with_context(cannot_write)?;
-        replacement.as_file().sync_all().with_context(cannot_write)?;
-        replacement.persist(&file).with_context(cannot_write)?;
+        let text = yaml::document(&config);
+        // A file that is mounted into a container cannot be replaced, and the old token is spent.
+        (replace(&file, replacement, &text).or_else(|_| fs::write(&file, &text)))
+            .with_context(cannot_write)?;
         Ok(token)
     }
 
@@ -114,6 +115,20 @@ impl Session {
         let user = users.find(|it| it.get("name").is_some_and(|name| *name == self.user));
         user.context("argocd has been logged out")
     }
+}
+
+/// The file keeps its owner, who could not read one that root has made under `sudo`.
+fn replace(file: &Path, mut replacement: NamedTempFile, text: &str) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let old = fs::metadata(file)?;
+        fchown(replacement.as_file(), Some(old.uid()), Some(old.gid()))?;
+    }
+    replacement.write_all(text.as_bytes())?;
+    replacement.as_file().sync_all()?;
+    replacement.persist(file)?;
+    Ok(())
 }
 
 /// The folder is locked, since the file is replaced. Where that cannot be done, there is no lock.

@@ -96,6 +96,11 @@ impl BaselineRequest {
             SourceConfig::Applied if !self.only_applied => {
                 let logins = logins(self.argocd_context.as_deref())?;
                 let Some(login) = logins.first() else { return Ok(None) };
+                // Another context may be another Argo CD, and `fix` would write to its clusters.
+                anyhow::ensure!(
+                    login.is_chosen(),
+                    "argocd has no current context with an API to ask (a --core login has none): name another with --argocd-context"
+                );
                 let title = login.title();
                 let sentence =
                     format!("Via the Argo CD at {title}, by your argocd login. {BASELINE}");

@@ -1,6 +1,6 @@
 //! Logins that expire, hosts that pass only gRPC, and an Argo CD that asks for no login.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -42,8 +42,13 @@ fn scan_with(login: &Scratch, flags: &[&str]) -> Output {
 
 /// An Argo CD with its Dex, which accepts each refresh token once.
 fn with_single_sign_on() -> Remote {
+    single_sign_on_with(|| {})
+}
+
+fn single_sign_on_with(before_each_call: impl Fn() + Send + Sync + 'static) -> Remote {
     let (valid, shops) = (Arc::new(Mutex::new((1, String::new()))), [Shop::new("shop", "eu")]);
     Remote::start(None, move |call| {
+        before_each_call();
         let url = format!("http://{}", call.headers["host"].to_str().unwrap());
         let (number, current) = &mut *valid.lock().unwrap();
         let expected = format!(
@@ -74,6 +79,10 @@ fn an_expired_token_is_renewed_once_and_argocd_gets_the_new_refresh_token() {
     let expired = token(&format!("{}/api/dex", argocd.url), -60);
     let login = log_in(&argocd, &expired);
     let mut expected = stored(&login);
+    // Only root can give it away, as only root can take it away.
+    let _ = chown(login.join("config"), Some(4321), None);
+    let owner = || std::fs::metadata(login.join("config")).unwrap().uid();
+    let first_owner = owner();
     std::thread::scope(|scope| {
         for _ in 0..3 {
             scope.spawn(|| scan_with(&login, &[]).exits(0));
@@ -87,7 +96,7 @@ fn an_expired_token_is_renewed_once_and_argocd_gets_the_new_refresh_token() {
     assert_eq!(now, expected);
     // argocd refuses a file that others may read.
     let mode = std::fs::metadata(login.join("config")).unwrap().permissions().mode();
-    assert_eq!(mode & 0o777, 0o600);
+    assert_eq!((mode & 0o777, owner()), (0o600, first_owner));
 
     let spent = log_in(&argocd, &expired);
     let before = stored(&spent);
@@ -95,6 +104,41 @@ fn an_expired_token_is_renewed_once_and_argocd_gets_the_new_refresh_token() {
     assert!(error.contains("invalid_grant") && error.contains("argocd login --sso"), "{error}");
     assert!(!error.contains("refresh-1"));
     assert_eq!(stored(&spent), before);
+}
+
+#[test]
+fn a_config_file_that_cannot_be_replaced_still_gets_the_new_refresh_token() {
+    let login = Arc::new(Scratch::new());
+    let folder = Arc::clone(&login);
+    // Without the file that was to replace it, the renaming fails as it does on a mounted file.
+    let argocd = single_sign_on_with(move || {
+        let files = std::fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
+        files.filter(|it| !it.ends_with("config")).for_each(|it| std::fs::remove_file(it).unwrap());
+    });
+    let expired = log_in(&argocd, &token(&format!("{}/api/dex", argocd.url), -60));
+    login.write("config", stored(&expired).to_string());
+    scan_with(&login, &[]).exits(0);
+    assert_eq!(stored(&login)["users"][0]["refresh-token"], "refresh-2");
+}
+
+#[test]
+fn another_context_never_stands_in_for_the_current_one() {
+    let argocd = argocd(vec![Shop::new("shop", "eu")]);
+    let login = log_in(&argocd, "mine");
+    let mut config = stored(&login);
+    config["contexts"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "core", "server": "kubernetes"}));
+    config["servers"].as_array_mut().unwrap().push(json!({"server": "kubernetes", "core": true}));
+    for current in [json!("core"), json!("deleted"), Value::Null] {
+        config["current-context"] = current;
+        login.write("config", config.to_string());
+        let error = scan_with(&login, &[]).exits(2).stderr;
+        assert!(error.contains("name another with --argocd-context"), "{error}");
+    }
+    assert_eq!(argocd.calls("/api/v1"), 0);
+    scan_with(&login, &["--argocd-context", "hub"]).exits(0);
 }
 
 #[test]
