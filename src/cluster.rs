@@ -3,6 +3,7 @@
 mod access;
 pub mod api;
 pub mod connection;
+pub mod contexts;
 mod discovery;
 mod health;
 mod listed_policies;

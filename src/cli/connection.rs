@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, stream};
 
+use super::output;
 use crate::cluster::connection::{Connection, SelectedCluster};
-use crate::json::text::shell_word;
-
-const CONTEXTS_AT_ONCE: usize = 8;
+use crate::cluster::contexts::{self, CONTEXTS_AT_ONCE, ListedContext};
+use crate::json::text::{printable, shell_word};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct KubeconfigArg {
@@ -55,12 +55,14 @@ impl ContextArgs {
     }
 
     /// Runs `work` in each context, a few at a time. The results are sorted by the context's name.
+    /// `by_namespace` says whether the work depends on the context's namespace.
     pub async fn each<T>(
         &self,
+        by_namespace: bool,
         work: impl AsyncFn(ClusterArgs) -> T,
     ) -> anyhow::Result<Vec<(String, T)>> {
         let names = if self.all_contexts {
-            self.first().selected().all_contexts()?
+            self.distinct(by_namespace).await?
         } else {
             self.contexts.clone()
         };
@@ -72,6 +74,21 @@ impl ContextArgs {
         let mut results: Vec<_> = results.buffer_unordered(CONTEXTS_AT_ONCE).collect().await;
         results.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(results)
+    }
+
+    async fn distinct(&self, by_namespace: bool) -> anyhow::Result<Vec<String>> {
+        let (selected, mut names) = (self.first().selected(), Vec::new());
+        for ListedContext { name, same_as } in contexts::all(&selected, by_namespace).await? {
+            match same_as {
+                Some(first) => output::note(format_args!(
+                    "The context {} is left out: it leads to the same cluster as {}.",
+                    printable(&name),
+                    printable(&first)
+                )),
+                None => names.push(name),
+            }
+        }
+        Ok(names)
     }
 }
 

@@ -83,7 +83,9 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if args.contexts.are_several() {
         ensure!(args.files.is_empty(), "files are of one cluster: pass one --context");
         let read = async |cluster| args.in_cluster(&cluster, None, &filter).await;
-        let mut results = args.contexts.each(read).await?;
+        let by_namespace =
+            args.namespace.is_none() && !args.all_namespaces && args.applications.is_empty();
+        let mut results = args.contexts.each(by_namespace, read).await?;
         for log in results.iter_mut().flat_map(|(_, log)| log) {
             args.keep_states(log);
         }

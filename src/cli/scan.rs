@@ -148,7 +148,8 @@ impl Args {
             self.scan(cluster, setup, progress).await.unwrap_or_else(|it| Scanned::failed(&it))
         };
         let named = |(name, scanned)| (Place { context: Some(name), cluster: None }, scanned);
-        Ok(self.contexts.each(scan).await?.into_iter().map(named).collect())
+        let results = self.contexts.each(self.scope.uses_contexts_namespace(), scan).await?;
+        Ok(results.into_iter().map(named).collect())
     }
 
     async fn scan(

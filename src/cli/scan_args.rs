@@ -156,12 +156,17 @@ impl ScopeArgs {
     pub fn named_namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|it| !it.is_empty())
     }
+
+    pub fn uses_contexts_namespace(&self) -> bool {
+        self.named_namespace().is_none() && !self.all_namespaces && self.applications.is_empty()
+    }
+
     /// The namespace to scan, which is empty for the whole cluster.
     pub fn namespace<'a>(&'a self, connection: &'a Connection) -> &'a str {
-        match self.named_namespace() {
-            Some(namespace) => namespace,
-            _ if self.all_namespaces || !self.applications.is_empty() => "",
-            _ => &connection.namespace,
+        if self.uses_contexts_namespace() {
+            &connection.namespace
+        } else {
+            self.named_namespace().unwrap_or_default()
         }
     }
 

@@ -33,7 +33,7 @@ pub async fn run(args: &Args) -> anyhow::Result<Outcome> {
         Ok(status(&connection.client, namespace, namespace.unwrap_or(&connection.namespace)).await)
     };
     if args.contexts.are_several() {
-        let results = args.contexts.each(check).await?;
+        let results = args.contexts.each(false, check).await?;
         return contexts::print(args.output, &results, text, outcome);
     }
     let status = check(args.contexts.first()).await?;

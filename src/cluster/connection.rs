@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError, NamedCluster};
 use kube::{Client, Config};
@@ -11,7 +11,7 @@ use kube::{Client, Config};
 use super::proxy;
 use crate::cluster::api::root_cause;
 
-const TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Which cluster to talk to. By default it is that of the usual kubeconfig's current context.
 #[derive(Default)]
@@ -59,10 +59,8 @@ impl SelectedCluster {
         }
     }
 
-    pub fn all_contexts(&self) -> anyhow::Result<Vec<String>> {
-        let contexts = read_kubeconfig(self.kubeconfig.as_deref())?.unwrap_or_default().contexts;
-        ensure!(!contexts.is_empty(), "there is no kubeconfig with contexts: pass --kubeconfig");
-        Ok(contexts.into_iter().map(|it| it.name).collect())
+    pub(super) fn read(&self) -> anyhow::Result<Kubeconfig> {
+        Ok(read_kubeconfig(self.kubeconfig.as_deref())?.unwrap_or_default())
     }
 
     /// Loads the configuration, without contacting the cluster.
@@ -128,7 +126,10 @@ impl SelectedCluster {
     }
 }
 
-fn cluster_of<'a>(kubeconfig: &'a Kubeconfig, context: &str) -> Option<&'a NamedCluster> {
+pub(super) fn cluster_of<'a>(
+    kubeconfig: &'a Kubeconfig,
+    context: &str,
+) -> Option<&'a NamedCluster> {
     let context = kubeconfig.contexts.iter().find(|it| it.name == context)?.context.as_ref()?;
     kubeconfig.clusters.iter().find(|it| it.name == context.cluster)
 }

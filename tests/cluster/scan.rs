@@ -318,7 +318,11 @@ fn several_contexts_are_scanned_at_once_and_a_dead_one_is_named() {
         .as_array_mut()
         .unwrap()
         .push(json!({"name": "expired", "user": {"token": "expired"}}));
-    config["contexts"] = json!([{"name": "eu", "context": live}, {"name": "us", "context": live}, {"name": "old", "context": dead}]);
+    let mut second_user = config["users"][0].clone();
+    second_user["name"] = json!("second");
+    config["users"].as_array_mut().unwrap().push(second_user);
+    let twin = json!({"cluster": live["cluster"], "user": "second", "namespace": app.namespace});
+    config["contexts"] = json!([{"name": "eu", "context": live}, {"name": "us", "context": twin}, {"name": "old", "context": dead}]);
     let folder = Scratch::new();
     let file = folder.write("config", config.to_string());
 
@@ -336,12 +340,16 @@ fn several_contexts_are_scanned_at_once_and_a_dead_one_is_named() {
         let flags = ["--kubeconfig", &file, "--all-contexts", "-o", output];
         run(&mut driftlock(&[&[command, "-n", &app.namespace], &flags[..]].concat())).exits(2)
     };
-    assert_eq!(everywhere("scan", "json").json()["clusters"].as_array().unwrap().len(), 3);
-    let text = everywhere("scan", "text").stdout;
-    assert!(text.contains("on 2 clusters: eu, us"), "{text}");
+    let once = everywhere("scan", "json");
+    assert!(once.stderr.contains("us is left out: it leads to the same cluster as eu"), "{once:?}");
+    assert_eq!(once.json()["clusters"].as_array().unwrap().len(), 2);
+    assert_eq!(once.json()["objects"].as_array().unwrap().len(), 1);
+    // Without -n, each context stands for its own namespace.
+    let own = run(&mut driftlock(&["scan", "--kubeconfig", &file, "--all-contexts", "-o", "json"]));
+    assert_eq!(own.json()["objects"][0]["context"], "us");
     for command in ["log", "status"] {
         let contexts = everywhere(command, "json").json()["contexts"].take();
-        assert_eq!([0, 1, 2].map(|it| &contexts[it]["context"]), ["eu", "old", "us"]);
+        assert_eq!(json!([0, 1, 2].map(|it| &contexts[it]["context"])), json!(["eu", "old", null]));
         assert_eq!(contexts[1]["error"], reason);
     }
     let text = everywhere("status", "text").stdout;
