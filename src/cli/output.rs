@@ -47,7 +47,7 @@ impl Format {
     ) -> anyhow::Result<()> {
         match self {
             Self::Text | Self::Markdown | Self::Html => print(text()),
-            Self::Json => print(text::indented_json(data)?),
+            Self::Json => write(&text::indented_json(data)?),
             Self::Yaml => print(yaml::document(&serde_json::to_value(data)?)),
         }
     }
@@ -72,8 +72,12 @@ pub struct Closed;
 
 /// Prints `text` as it is, adding no newline. Styles are kept only on a terminal.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
+    write(&text.to_string())
+}
+
+fn write(text: &str) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
-    let written = stdout.write_all(text.to_string().as_bytes());
+    let written = stdout.write_all(text.as_bytes());
     match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         other => other.context("cannot write to stdout"),

@@ -48,6 +48,20 @@ pub struct ApiKind {
 }
 
 impl ApiKind {
+    /// As far as one object tells, where there is no discovery to ask.
+    pub fn of_object(object: &ObjectRef) -> Self {
+        let short_names = SHORT_NAMES.iter().filter(|(kind, _)| *kind == object.kind);
+        Self {
+            api_version: object.api_version.clone(),
+            name: object.kind.clone(),
+            plural: plural(&object.kind),
+            short_names: short_names.map(|(_, it)| (*it).to_owned()).collect(),
+            namespaced: !object.namespace.is_empty(),
+            writable: true,
+            watchable: false,
+        }
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
@@ -136,20 +150,8 @@ impl Discovery {
         for resource in resources {
             by_kind.entry((&resource.group, &resource.kind)).or_insert(resource);
         }
-        let kind = |resource: &Resource| {
-            let ObjectRef { api_version, kind: name, namespace, .. } = resource.reference();
-            let short_names = SHORT_NAMES.iter().filter(|(kind, _)| *kind == name);
-            ApiKind {
-                plural: plural(&name),
-                short_names: short_names.map(|(_, it)| (*it).to_owned()).collect(),
-                namespaced: !namespace.is_empty(),
-                writable: true,
-                watchable: false,
-                api_version,
-                name,
-            }
-        };
-        Self { served: by_kind.into_values().map(kind).collect(), unavailable: Vec::new() }
+        let served = by_kind.into_values().map(|it| ApiKind::of_object(&it.reference())).collect();
+        Self { served, unavailable: Vec::new() }
     }
 
     /// Takes in one item of an `APIGroupDiscoveryList`.

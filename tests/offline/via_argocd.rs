@@ -1,5 +1,6 @@
 //! `--via argocd` against a stand-in for Argo CD's API, with no kubeconfig.
 
+mod clusters;
 mod login;
 
 use std::process::Command;
@@ -128,6 +129,55 @@ fn one_scan_covers_every_cluster_and_a_shared_edit_is_one_line() {
     let page = scan(&argocd, &["-o", "html"]).exits(1).stdout;
     assert!(page.find("id=\"clusters\"").unwrap() < page.find("id=\"applications\"").unwrap());
     assert!(page.contains("on 3 clusters: eu, us, za"), "values are not on the page: {page}");
+    assert!(page.contains(r#"id="application-1">shop-us on cluster us<"#), "{page}");
+    assert!(page.contains("row application-0 application-1 application-2 "), "{page}");
+}
+
+#[test]
+fn the_lines_of_a_long_value_are_a_value_too() {
+    let edited = |cluster, password: &str| {
+        let text = format!("password={password}\n{}", "padding\n".repeat(600));
+        Shop::new("shop", cluster).edited("kubectl-edit", &text)
+    };
+    let several =
+        argocd(vec![edited("eu", "hunter2"), edited("us", "hunter2"), edited("za", "other")]);
+    let text = scan(&several, &[]).exits(1).stdout;
+    assert!(text.contains("on 2 clusters: eu, us)") && text.contains("hunter2"), "{text}");
+    for format in ["markdown", "html"] {
+        let shown = |flags: &[&str]| {
+            let flags = [&["--cluster", "eu", "-o", format], flags].concat();
+            scan(&several, &flags).exits(1).stdout.contains("hunter2")
+        };
+        assert!(!shown(&[]) && shown(&["--show-values"]), "{format}");
+    }
+}
+
+#[test]
+fn flags_select_among_orphans_too() {
+    let shops = [Shop::new("shop", "eu")];
+    let argocd = Remote::start(None, move |call| {
+        let orphan =
+            |kind| json!({"version": "v1", "kind": kind, "namespace": "shop", "name": "stray"});
+        if call.path.ends_with("resource-tree") {
+            let tree = json!({"orphanedNodes": [orphan("Secret"), orphan("ConfigMap")]});
+            return respond(200, tree.to_string());
+        }
+        if !call.query.contains("stray") {
+            return answer(&shops, &call);
+        }
+        let kind = if call.query.contains("Secret") { "Secret" } else { "ConfigMap" };
+        let made =
+            json!({"manager": "kubectl-create", "operation": "Update", "fieldsV1": {"f:data": {}}});
+        let live = json!({"apiVersion": "v1", "kind": kind, "data": {"a": "++++"}, "metadata": {
+            "namespace": "shop", "name": "stray", "labels": {"by": "hand"}, "managedFields": [made],
+        }});
+        respond(200, json!({"manifest": live.to_string()}).to_string())
+    });
+    let text = scan(&argocd, &["--exclude", "secrets"]).exits(1).stdout;
+    assert!(text.contains("ConfigMap shop/stray") && !text.contains("Secret"), "{text}");
+    assert_eq!(argocd.calls("kind=Secret"), 0);
+    let text = scan(&argocd, &["-l", "by=hand"]).exits(1).stdout;
+    assert!(text.contains("Secret shop/stray") && !text.contains("?     ?"), "{text}");
 }
 
 #[test]
@@ -151,6 +201,7 @@ fn flags_select_and_a_name_that_matches_nothing_is_an_error() {
         (&["--cluster", "typo"], "the clusters are eu, us"),
         (&["-n", "typo"], "has an object that these flags select"),
         (&["--exclude", "configmaps"], "has an object that these flags select"),
+        (&["-l", "team=typo"], "has an object that these flags select"),
         (&["typo"], "no Application lists a kind called"),
         (&["cm/settings", "cm/typo"], "no Application lists a ConfigMap called \"typo\""),
         (&["-l", "a b"], "is not a label selector"),

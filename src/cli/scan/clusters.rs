@@ -84,13 +84,13 @@ pub fn table(scans: &Scans) -> Section {
 pub struct SharedEdit<'a> {
     pub entry: &'a Drifted,
     pub found: &'a Found,
-    pub copies: Vec<(&'a str, &'a Drifted, &'a Found)>,
+    pub copies: Vec<(&'a Place, &'a Drifted, &'a Found)>,
 }
 
 impl SharedEdit<'_> {
     /// Such as `on 3 clusters: eu, us, asia`.
     pub fn places(&self) -> String {
-        let names = listed(self.copies.iter().map(|(cluster, ..)| *cluster));
+        let names = listed(self.copies.iter().filter_map(|(place, ..)| place.name()));
         format!("on {}: {names}", counted(self.copies.len(), "cluster"))
     }
 }
@@ -105,15 +105,16 @@ pub struct SharedEdits<'a> {
 impl<'a> SharedEdits<'a> {
     pub fn of(scans: &'a Scans) -> Self {
         let mut by_edit = BTreeMap::<(&ObjectRef, String, _, _), SharedEdit<'_>>::new();
-        for (place, scan) in scans {
-            let Some(cluster) = place.name() else { continue };
+        for (place, scan) in scans.iter().filter(|(place, _)| place.name().is_some()) {
             for entry in &scan.objects {
                 for found in entry.findings.iter().filter(|it| it.program().is_none()) {
                     let finding = &found.drift.finding;
-                    let value = found.live.as_ref().map(ToString::to_string);
+                    // Of a large value, only the lines that differ are kept.
+                    let lines = Vec::from_iter(found.lines.iter().map(|it| (it.line, &it.text)));
+                    let value = (found.live.as_ref().map(ToString::to_string), lines);
                     let key = (&entry.object, finding.path.to_string(), finding.change, value);
                     let first = SharedEdit { entry, found, copies: Vec::new() };
-                    by_edit.entry(key).or_insert(first).copies.push((cluster, entry, found));
+                    by_edit.entry(key).or_insert(first).copies.push((place, entry, found));
                 }
             }
         }
@@ -139,8 +140,12 @@ impl<'a> SharedEdits<'a> {
                 let tools = listed(copies.filter_map(|(.., it)| it.drift.manager.as_deref()));
                 let by = if tools.is_empty() { tools } else { format!(" by {tools},") };
                 let remark = format!("{},{by} {}", finding.severity.as_str(), edit.places());
-                let values = [None, edit.found.live.as_ref()];
-                section.change(finding.change, &finding.path, values, &remark);
+                let Found { live, lines, .. } = edit.found;
+                if lines.is_empty() {
+                    section.change(finding.change, &finding.path, [None, live.as_ref()], &remark);
+                } else {
+                    section.changed_lines(finding.change, &finding.path, lines, &remark);
+                }
             }
         }
         section

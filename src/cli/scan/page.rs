@@ -3,13 +3,14 @@
 //! The template escapes all text. Users' names reach the style sheet only as numbers.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Write};
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::clusters::{self, ClusterRow, SharedEdits};
+use super::place::Place;
 use super::unmanaged::{NO_APPLICATION, also_needed, missing_sentence, what_happened, who_needs};
 use super::view::Scans;
 use crate::cli::log::view as log;
@@ -35,37 +36,38 @@ struct Facet {
     choices: BTreeMap<String, usize>,
 }
 
-/// The Application, the severity and the user.
-struct Facets([Facet; 3]);
+struct Facets {
+    /// The Application, the severity and the user.
+    all: [Facet; 3],
+    /// Of one filter. Each choice is a rule that the browser tries on every row.
+    most_choices: usize,
+}
 
 impl Facets {
-    fn new() -> Self {
+    fn new(most_choices: usize) -> Self {
         let facet = |(id, label)| Facet { id, label, choices: BTreeMap::new() };
-        Self(
-            [("application", "Application"), ("severity", "Severity"), ("user", "User")].map(facet),
-        )
+        let all = [("application", "Application"), ("severity", "Severity"), ("user", "User")];
+        Self { all: all.map(facet), most_choices }
     }
 
-    /// The classes of a row with these values.
-    fn classes(&mut self, application: &str, severity: Severity, user: &str) -> String {
-        let mut classes = "row".to_owned();
-        for (facet, value) in self.0.iter_mut().zip([application, severity.as_str(), user]) {
-            let next = facet.choices.len();
-            if !value.is_empty() {
-                let _ = write!(
-                    classes,
-                    " {}-{}",
-                    facet.id,
-                    facet.choices.entry(value.to_owned()).or_insert(next)
-                );
+    /// The classes of a row that stands for each of these Applications, with its user.
+    fn classes(&mut self, severity: Severity, owners: &[(String, &str)]) -> String {
+        let mut classes = BTreeSet::new();
+        for (application, user) in owners {
+            for (facet, value) in self.all.iter_mut().zip([application, severity.as_str(), user]) {
+                let next = facet.choices.len();
+                if !value.is_empty() && next < self.most_choices {
+                    facet.choices.entry(value.to_owned()).or_insert(next);
+                }
+                classes.extend(facet.choices.get(value).map(|it| format!(" {}-{it}", facet.id)));
             }
         }
-        classes
+        format!("row{}", String::from_iter(classes))
     }
 
     fn rules(&self) -> String {
         let mut rules = String::new();
-        for Facet { id, choices, .. } in &self.0 {
+        for Facet { id, choices, .. } in &self.all {
             for number in choices.values() {
                 let _ = writeln!(
                     rules,
@@ -80,7 +82,7 @@ impl Facets {
         let rank = |name: &str| Severity::ALL.iter().position(|it| it.as_str() == name);
         html! {
             form autocomplete="off" {
-                @for Facet { id, label, choices } in &self.0 {
+                @for Facet { id, label, choices } in &self.all {
                     @let mut choices = Vec::from_iter(choices);
                     @let () = choices.sort_by_key(|(name, _)| rank(name));
                     label {
@@ -135,7 +137,7 @@ fn table(headings: &[&str], rows: &[Markup]) -> Markup {
 }
 
 pub fn page(scans: &Scans, now: Timestamp) -> String {
-    let mut facets = Facets::new();
+    let mut facets = Facets::new(if scans.is_fleet() { MAX_ROWS } else { usize::MAX });
     let (findings, history) = (findings(scans, &mut facets, now), history(scans, &mut facets, now));
     let unmanaged = unmanaged(scans, &mut facets, now);
     let uncounted = scans.0.iter().flat_map(|(_, scan)| {
@@ -294,11 +296,28 @@ fn application(name: &str, covered: &ApplicationCoverage, now: Timestamp) -> Mar
     }
 }
 
+/// One row of the findings.
+struct FindingRow<'a> {
+    /// Its Application, or else the clusters that share it.
+    label: String,
+    /// Each Application that has it, with the user who made it there.
+    owners: Vec<(String, &'a str)>,
+    entry: &'a Drifted,
+    found: &'a Found,
+    state: &'a str,
+}
+
+fn owner<'a>(place: &Place, entry: &Drifted, found: &'a Found) -> (String, &'a str) {
+    (format!("{}{place}", entry.application), found.drift.user.as_deref().unwrap_or("unknown"))
+}
+
 fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
-    let mut all = Vec::<(String, &Drifted, &Found, &str)>::new();
+    let mut all = Vec::new();
     let shared = SharedEdits::of(&scans.0);
     for edit in &shared.all {
-        all.push((edit.places(), edit.entry, edit.found, "live"));
+        let owners = edit.copies.iter().map(|(place, entry, it)| owner(place, entry, it)).collect();
+        let (label, entry, found) = (edit.places(), edit.entry, edit.found);
+        all.push(FindingRow { label, owners, entry, found, state: "live" });
     }
     for (context, scan) in &scans.0 {
         let lists = [
@@ -310,23 +329,21 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
         for (entry, state) in
             lists.into_iter().flat_map(|(list, state)| list.iter().map(move |it| (it, state)))
         {
-            let name = format!("{}{context}", entry.application);
-            let own = entry.findings.iter().filter(|it| !shared.contains(it));
-            all.extend(own.map(|found| (name.clone(), entry, found, state)));
+            for found in entry.findings.iter().filter(|it| !shared.contains(it)) {
+                let owner = owner(context, entry, found);
+                let label = owner.0.clone();
+                all.push(FindingRow { label, owners: vec![owner], entry, found, state });
+            }
         }
     }
-    all.sort_by_key(|(_, _, found, _)| Reverse(found.drift.finding.severity));
+    all.sort_by_key(|it| Reverse(it.found.drift.finding.severity));
     let more = if scans.is_fleet() { all.len().saturating_sub(MAX_ROWS) } else { 0 };
     all.truncate(all.len() - more);
-    let row = |(application, entry, Found { drift, live, lines }, state): (
-        String,
-        &Drifted,
-        &Found,
-        &str,
-    )| {
+    let row = |FindingRow { label, owners, entry, found, state }: FindingRow<'_>| {
+        let Found { drift, live, lines } = found;
         let finding = &drift.finding;
         html! {
-            tr class=(facets.classes(&application, finding.severity, drift.user.as_deref().unwrap_or("unknown"))) {
+            tr class=(facets.classes(finding.severity, &owners)) {
                 td { (badge(finding.severity)) }
                 td.edit {
                     b { (entry.object) }
@@ -336,7 +353,7 @@ fn findings(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
                     }
                     @if let (Some(value), []) = (live, lines.as_slice()) { code.quiet { (text(shortened(&value.to_string(), MAX_VALUE_BYTES))) } }
                 }
-                td data-label="Application" { (text(&application)) }
+                td data-label="Application" { (text(&label)) }
                 td data-label="Author" {
                     (text(drift.user.as_deref().unwrap_or("unknown")))
                     @if let Some(manager) = &drift.manager { small { "with " (text(manager)) } }
@@ -357,7 +374,7 @@ fn unmanaged(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> 
     let row = |(application, found): (String, &Unmanaged)| {
         let user = found.user.as_deref().unwrap_or("unknown");
         html! {
-            tr class=(facets.classes(&application, found.severity, user)) {
+            tr class=(facets.classes(found.severity, &[(application.clone(), user)])) {
                 td { (badge(found.severity)) }
                 td.edit {
                     b { (found.object) }
@@ -389,7 +406,7 @@ fn history(scans: &Scans, facets: &mut Facets, now: Timestamp) -> Vec<Markup> {
         let application =
             entry.application.as_ref().map(|it| format!("{it}{context}")).unwrap_or_default();
         html! {
-            tr class=(facets.classes(&application, entry.finding.severity, &entry.user)) {
+            tr class=(facets.classes(entry.finding.severity, &[(application.clone(), &entry.user)])) {
                 td { @if !entry.is_grant() { (badge(entry.finding.severity)) } }
                 td.edit { b { (entry.object) } (code(&log::edit(entry))) }
                 td data-label="Application" { (text(&application)) }

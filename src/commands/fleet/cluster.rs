@@ -22,11 +22,13 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_PROBES: usize = 3;
 
 pub struct FleetCluster {
-    /// Its name in Argo CD, or else its server's URL.
+    /// Its name in Argo CD, or its server's URL if that name is unknown or another's too.
     pub name: String,
     pub applications: BTreeMap<AppName, Arc<Application>>,
     /// By both names, as far as they are known.
     destination: Destination,
+    /// A server may be registered several times, as for different projects.
+    registered_names: Vec<String>,
     facts: ClusterFacts,
     /// By the API groups of their CRDs.
     crd_holders: HashMap<String, Vec<Arc<CrdHolder>>>,
@@ -44,14 +46,21 @@ impl FleetCluster {
         let is_its = |it: &&RegisteredCluster| {
             is_named(&destination, &it.server) || is_named(&destination, &it.name)
         };
-        if let Some(entry) = entries.iter().find(is_its) {
-            (destination.name, destination.server) = (entry.name.clone(), entry.server.clone());
+        // Only the URL tells one cluster from another: Argo CD lets two have the same name.
+        let server = entries.iter().find(is_its).map(|it| &it.server);
+        let (own, others): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|it| Some(&it.server) == server);
+        if let Some(entry) = own.first() {
+            let is_shared = others.iter().any(|it| it.name == entry.name);
+            destination.name = if is_shared { String::new() } else { entry.name.clone() };
+            destination.server.clone_from(&entry.server);
             facts.learn_api_versions(&entry.info.api_versions);
         } else if is_argos_own(&destination) {
             [destination.server, destination.name] = IN_CLUSTER.map(str::to_owned);
         }
         Self {
             name: destination.cluster().to_owned(),
+            registered_names: own.iter().map(|it| it.name.clone()).collect(),
             applications: BTreeMap::new(),
             crd_holders: HashMap::new(),
             is_away: OnceCell::new(),
@@ -74,7 +83,17 @@ impl FleetCluster {
 
     /// Whether `word` is its name or its server's URL.
     pub fn is_called(&self, word: &str) -> bool {
-        is_named(&self.destination, word)
+        is_named(&self.destination, word) || self.registered_names.iter().any(|it| it == word)
+    }
+
+    /// Whether one is known only by a name and the other only by a URL, so that they may be one.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let is_pair = |named: &Self, addressed: &Self| {
+            named.destination.server.is_empty()
+                && addressed.destination.name.is_empty()
+                && addressed.registered_names.is_empty()
+        };
+        is_pair(self, other) || is_pair(other, self)
     }
 
     /// When a cluster goes away, Argo CD keeps comparing with its last copy and says Synced. So
@@ -82,13 +101,16 @@ impl FleetCluster {
     pub async fn is_away(&self, argocd: &Argocd, is_usable: impl Fn(&Application) -> bool) -> bool {
         let probe = async || {
             let usable = self.applications.values().filter(|it| is_usable(it));
-            let samples = usable.filter_map(|it| Some((it, sample(it)?.reference())));
-            let mut has_failed = false;
-            for (application, object) in samples.take(MAX_PROBES) {
+            let mut samples = Vec::from_iter(usable.filter_map(|it| Some((it, sample(it)?))));
+            // Argo CD refuses to read an object that was never made, and does not ask the cluster.
+            samples.sort_by_key(|(_, it)| it.is_out_of_sync());
+            let (is_remote, mut has_failed) = (!is_argos_own(&self.destination), false);
+            for (application, listed) in samples.into_iter().take(MAX_PROBES) {
+                let object = listed.reference();
                 match timeout(PROBE_TIMEOUT, argocd.resource(application, &object)).await {
                     Ok(Ok(_)) => return false,
                     Ok(Err(Error::TimedOut { .. })) | Err(_) => return true,
-                    Ok(Err(error)) => has_failed |= shows_outage(&error),
+                    Ok(Err(error)) => has_failed |= shows_outage(&error, is_remote),
                 }
             }
             has_failed
@@ -126,9 +148,16 @@ fn sample(application: &Application) -> Option<&Resource> {
 }
 
 /// The login has been checked, so a 401 is the cluster's answer to Argo CD's own credentials.
-fn shows_outage(error: &Error) -> bool {
-    let Error::Refused { status, message } = error else { return false };
-    *status == 401 || (*status >= 500 && !message.contains("cached app"))
+/// A remote cluster is read and watched with one account, so what may not read cannot watch either.
+fn shows_outage(error: &Error, is_remote: bool) -> bool {
+    match error {
+        Error::Refused { status: 401, .. } => true,
+        Error::Refused { status: 403, message } => is_remote && message.contains(" is forbidden: "),
+        Error::Refused { status, message } => *status >= 500 && !message.contains("cached app"),
+        // A proxy may put a page of its own in the place of Argo CD's message.
+        Error::Status { status, .. } => *status >= 500,
+        _ => false,
+    }
 }
 
 /// After a failure the schemas are unknown, and the scan says so.
@@ -139,4 +168,20 @@ async fn read_schemas(
     let answer = argocd.managed_crds(holder).await?;
     offload(move || Ok(read_answer(&answer).iter().flatten().filter_map(crd_schema).collect()))
         .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_that_refuses_argo_cd_is_away_and_a_refusal_of_the_user_is_not() {
+        let refused = |status, message: &str| Error::Refused { status, message: message.into() };
+        let forbidden = r#"configmaps "a" is forbidden: User "argocd-manager" cannot get resource"#;
+        assert!(shows_outage(&refused(403, forbidden), true));
+        assert!(!shows_outage(&refused(403, forbidden), false));
+        assert!(!shows_outage(&refused(403, "permission denied"), true));
+        assert!(!shows_outage(&refused(404, "not found"), true));
+        assert!(shows_outage(&Error::Status { status: 500, hint: String::new() }, true));
+    }
 }

@@ -1,6 +1,5 @@
 //! Which Applications and objects a scan through Argo CD is about.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -13,7 +12,7 @@ use crate::commands::targets::{self, Target};
 use crate::commands::{Error, listed};
 use crate::json::Json;
 use crate::json::text::{printable, quoted};
-use crate::object::{GroupKind, LabelSelector, ObjectRef, labels_of};
+use crate::object::{LabelSelector, ObjectRef, labels_of};
 
 /// What the user asked for. An empty list stands for all.
 pub struct FleetScope {
@@ -27,7 +26,8 @@ pub(super) struct ObjectFilter {
     namespace: String,
     labels: LabelSelector,
     targets: Vec<Target>,
-    excluded: HashSet<GroupKind>,
+    /// As typed, since an orphan may be of a kind that no Application lists.
+    excluded: Vec<String>,
 }
 
 pub type SelectedApplication<'f> = (&'f FleetCluster, &'f AppName, &'f Arc<Application>);
@@ -65,12 +65,28 @@ impl FleetScope {
             let unknown = || crate::render::Error::UnknownApplication(name.clone());
             fleet.find(name).ok_or_else(unknown)?;
         }
-        let is_selected = |(cluster, name, application): &SelectedApplication<'_>| {
-            (self.clusters.is_empty() || self.clusters.iter().any(|it| cluster.is_called(it)))
-                && (self.projects.is_empty() || self.projects.contains(&application.spec.project))
+        Ok(clusters().filter(|it| self.includes(it)).flat_map(|it| self.on(it)).collect())
+    }
+
+    /// Those that `--cluster` leaves out, though they may deploy there under its other name.
+    pub(super) fn possibly_missed<'f>(&self, fleet: &'f Fleet) -> Vec<SelectedApplication<'f>> {
+        let (named, others): (Vec<_>, Vec<_>) =
+            fleet.clusters.values().partition(|it| self.includes(it));
+        let alike = others.into_iter().filter(|other| named.iter().any(|it| it.may_be(other)));
+        alike.flat_map(|it| self.on(it)).collect()
+    }
+
+    fn includes(&self, cluster: &FleetCluster) -> bool {
+        self.clusters.is_empty() || self.clusters.iter().any(|it| cluster.is_called(it))
+    }
+
+    /// The Applications of `cluster` that the other flags select.
+    fn on<'f>(&self, cluster: &'f FleetCluster) -> impl Iterator<Item = SelectedApplication<'f>> {
+        let all = cluster.applications.iter().map(move |(name, it)| (cluster, name, it));
+        all.filter(|(_, name, application)| {
+            (self.projects.is_empty() || self.projects.contains(&application.spec.project))
                 && self.objects.includes(name)
-        };
-        Ok(all().filter(is_selected).collect())
+        })
     }
 
     /// With `is_strict`, an exclusion that names nothing is an error.
@@ -98,14 +114,10 @@ impl FleetScope {
                 );
             }
         }
-        let is_excluded = |kind: &&ApiKind| {
-            let names_it = |word: &String| kind.is_called(word) || word == kind.group();
-            scope.excluded.iter().any(|word| !word.is_empty() && names_it(word))
-        };
         Ok(ObjectFilter {
             namespace: scope.namespace.clone(),
             labels: scope.labels.parse()?,
-            excluded: kinds.manageable().filter(is_excluded).map(ApiKind::group_kind).collect(),
+            excluded: scope.excluded.iter().filter(|word| !word.is_empty()).cloned().collect(),
             targets,
         })
     }
@@ -114,6 +126,16 @@ impl FleetScope {
 impl ObjectFilter {
     pub fn is_narrow(&self) -> bool {
         !self.namespace.is_empty() || !self.targets.is_empty() || !self.excluded.is_empty()
+    }
+
+    pub fn has_labels(&self) -> bool {
+        !self.labels.is_empty()
+    }
+
+    fn excludes(&self, object: &ObjectRef) -> bool {
+        let names_it =
+            |word: &String| word == object.group() || ApiKind::of_object(object).is_called(word);
+        self.excluded.iter().any(names_it)
     }
 
     /// The labels count only where `live` is at hand.
@@ -129,7 +151,7 @@ impl ObjectFilter {
             || (is_named && object.namespace.is_empty());
         is_in_namespace
             && (is_named || self.targets.is_empty())
-            && !self.excluded.contains(&object.group_kind())
+            && !self.excludes(object)
             && (self.labels.is_empty() || live.is_none_or(|it| self.labels.matches(&labels_of(it))))
     }
 }

@@ -19,6 +19,9 @@ use crate::render::offload;
 /// These calls go to different clusters, and one that is away takes long to say so.
 const PROBES_AT_ONCE: usize = 16;
 
+const POSSIBLY_MISSED: &str = "this may be the cluster that --cluster names. Only `clusters, get` \
+    tells which name goes with which URL: pass both, or select with --project or --app";
+
 pub struct FleetScan<'a> {
     pub fleet: &'a Fleet,
     pub scope: &'a FleetScope,
@@ -41,15 +44,11 @@ impl FleetScan<'_> {
         let namespace = &self.scope.objects.namespace;
         with_orphans
             .retain(|(.., it)| namespace.is_empty() || *namespace == it.spec.destination.namespace);
+        let mut possibly_missed = self.scope.possibly_missed(fleet);
         if filter.is_narrow() {
             selected.retain(|(_, _, it)| self.may_have_objects(it, &filter));
+            possibly_missed.retain(|(_, _, it)| self.may_have_objects(it, &filter));
         }
-        let unreadable = fleet.unreadable.iter().filter(|it| self.scope.objects.includes(it));
-        let unreadable = Vec::from_iter(unreadable);
-        ensure!(
-            !selected.is_empty() || !unreadable.is_empty(),
-            "no Application that you may read has an object that these flags select"
-        );
         self.progress.inc_length(selected.len() as u64);
         self.progress.set_message("clusters");
         let clusters = selected.chunk_by(|a, b| a.0.name == b.0.name).filter_map(<[_]>::first);
@@ -83,7 +82,9 @@ impl FleetScan<'_> {
                     }
                     // Two Applications may hold one CRD.
                     found.objects.retain(|it| seen.insert((&cluster.name, it.object.clone())));
-                    self.add(scan, found, listed);
+                    // The list has no labels, so it counts objects that were not asked for.
+                    let matching = found.scanned + found.not_scanned.len();
+                    self.add(scan, found, if filter.has_labels() { matching } else { listed });
                 }
                 // Without each one's time, thousands are one line.
                 Err(NoComparison::NotScanned(NotScanned::Stale(_))) => {
@@ -97,10 +98,19 @@ impl FleetScan<'_> {
             }
             self.progress.inc(1);
         }
-        for name in unreadable {
+        for (cluster, name, application) in possibly_missed {
+            let scan = scans.entry(cluster.name.clone()).or_default();
+            add_gap(scan, name, Some(listed(application, &filter)), POSSIBLY_MISSED);
+        }
+        for name in fleet.unreadable.iter().filter(|it| self.scope.objects.includes(it)) {
             let scan = scans.entry("(unknown)".to_owned()).or_default();
             add_gap(scan, name, None, "Argo CD's answer is not an Application");
         }
+        // Labels are known only now, and an orphan may be all that the flags select.
+        ensure!(
+            (!selected.is_empty() && !filter.has_labels()) || scans.values().any(has_anything),
+            "no Application that you may read has an object that these flags select"
+        );
         for (name, scan) in &mut scans {
             fleet_orphans::finish(scan, &referrers.remove(name).unwrap_or_default());
             scan.sort();
@@ -155,7 +165,7 @@ impl FleetScan<'_> {
             for (list, mut findings) in lists {
                 if !self.with_values {
                     for found in &mut findings {
-                        found.live = None;
+                        (found.live, found.lines) = (None, Vec::new());
                     }
                 }
                 list.extend(drifted(application, &object, findings));
@@ -178,6 +188,11 @@ impl FleetScan<'_> {
     }
 }
 
+fn has_anything(scan: &Scan) -> bool {
+    let orphans = scan.unmanaged.len() + scan.uncounted.unknown_makers.len();
+    scan.scanned + scan.not_scanned.len() + orphans > 0
+}
+
 fn listed(application: &Application, filter: &ObjectFilter) -> usize {
     let resources = application.status.resources.iter();
     resources.filter(|it| !it.hook && filter.includes(&it.reference(), None)).count()
@@ -188,7 +203,13 @@ fn add_gap(scan: &mut Scan, name: &AppName, listed: Option<usize>, reason: &str)
     scan.not_scanned.push(Gap::new(Extent::Application { application: name.clone() }, reason));
 }
 
-fn drifted<F>(application: &AppName, object: &ObjectScan, findings: Vec<F>) -> Option<Drifted<F>> {
+fn drifted<F>(
+    application: &AppName,
+    object: &ObjectScan,
+    mut findings: Vec<F>,
+) -> Option<Drifted<F>> {
+    // Most objects have one finding, a list starts with room for four, and thousands are kept.
+    findings.shrink_to_fit();
     (!findings.is_empty()).then(|| Drifted {
         application: application.clone(),
         object: object.object.clone(),
