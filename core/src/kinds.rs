@@ -3,6 +3,7 @@
 //! Defaults are not here but in `object::defaults`, since they belong to types such as `PodSpec`,
 //! which many kinds share.
 
+mod addresses;
 mod generated;
 mod references;
 mod removal;
@@ -13,15 +14,15 @@ mod whole;
 
 pub use references::{
     Reference, autoscaled_by, has_references, is_autoscaler, is_custom_group, may_refer_to,
-    references,
+    pod_labels, references,
 };
 pub use removal::Removal;
 pub use secret::{MASK, fold_string_data, is_masked, mask};
 pub use severity::{Severity, severity};
 pub use table::quirks;
 pub use whole::{
-    has_finished, holds_data, is_disposable, is_in_every_namespace, is_one_off, is_request,
-    is_workload, severity_of_object,
+    has_finished, holds_data, is_assigned, is_disposable, is_in_every_namespace, is_one_off,
+    is_request, is_workload, severity_of_object,
 };
 
 use crate::json::Json;

@@ -154,6 +154,10 @@ fn a_tenant_gets_a_complete_answer_for_what_they_may_make() {
     assert_eq!(lines(&result, "unmanaged"), ["created ConfigMap/flags medium web"]);
     assert!(result["notSearched"].as_array().unwrap().iter().any(|it| it["kind"] == "RoleBinding"));
 
+    // They may not list autoscalers, so a scaling is named and not counted.
+    site.kubectl("scale deployment/api --replicas=0").success();
+    assert_eq!(lines(&scan(1), "unknownMakers"), ["scaled Deployment/api high"]);
+
     cluster.grant(&user, namespace, &rule("", &["services"], &json!(["create"])));
     assert_eq!(scan(2)["notScanned"][0]["kind"], "Service");
 }
@@ -211,6 +215,33 @@ fn fix_deletes_only_when_told_and_a_restore_brings_it_back() {
     assert!(restore().contains("4 objects to restore."));
     assert_eq!((lines(&site.scan(&[], 1), "unmanaged"), service()), (before, spec));
     assert!(restore().contains("Nothing to restore."));
+}
+
+#[test]
+fn fix_keeps_a_tokens_account_and_restores_a_pod_that_was_debugged() {
+    let site = shop();
+    let (cluster, namespace) = (site.project.cluster, &site.project.app.namespace);
+    cluster.service_account(namespace, "default");
+    let create = |plural: &str, object: Value| {
+        let path = format!("/api/v1/namespaces/{namespace}/{plural}?fieldManager=kubectl-create");
+        site.alice.post(&path, &object).success();
+    };
+    create("serviceaccounts", json!({"metadata": {"name": "ci", "labels": {"team": "a"}}}));
+    let metadata =
+        json!({"name": "key", "annotations": {"kubernetes.io/service-account.name": "ci"}});
+    create("secrets", json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"}));
+    site.kubectl("run shell --image=tool").success();
+    site.kubectl("debug shell --image=tool --profile=general").success();
+
+    let folder = Scratch::new();
+    let backup = folder.join("backup.json");
+    let flags =
+        ["serviceaccounts,pods", "--unmanaged", "--include-unknown", "--yes", "--backup", &backup];
+    let text = site.run_as(&site.alice, "fix", &flags).exits(1).stdout;
+    assert!(text.contains("/key needs it") && text.contains("deletes 1 object"), "{text}");
+    site.kubectl("get pod/shell").failure();
+    site.alice.driftlock(&["fix", "--restore", &backup, "--yes"]).success();
+    site.kubectl("get pod/shell serviceaccount/ci").success();
 }
 
 #[test]

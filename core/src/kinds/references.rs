@@ -1,7 +1,8 @@
 //! Where an object names another that it depends on.
 
+use super::addresses::services_named_by;
 use crate::json::Json;
-use crate::object::ObjectRef;
+use crate::object::{Labels, ObjectRef};
 
 /// One object that another names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,6 +10,8 @@ pub struct Reference {
     pub target: ObjectRef,
     /// Whether the referrer fails without it.
     pub is_required: bool,
+    /// Whether the name may well mean something else, such as a host outside the cluster.
+    pub is_guess: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +38,7 @@ const VOLUME: TargetKind = cluster_scoped("v1", "PersistentVolume");
 const ROLE: TargetKind = namespaced("rbac.authorization.k8s.io/v1", "Role");
 const CLUSTER_ROLE: TargetKind = cluster_scoped("rbac.authorization.k8s.io/v1", "ClusterRole");
 const STORAGE_CLASS: TargetKind = cluster_scoped("storage.k8s.io/v1", "StorageClass");
+const CSI_DRIVER: TargetKind = cluster_scoped("storage.k8s.io/v1", "CSIDriver");
 const INGRESS_CLASS: TargetKind = cluster_scoped("networking.k8s.io/v1", "IngressClass");
 const PRIORITY_CLASS: TargetKind = cluster_scoped("scheduling.k8s.io/v1", "PriorityClass");
 const RUNTIME_CLASS: TargetKind = cluster_scoped("node.k8s.io/v1", "RuntimeClass");
@@ -52,8 +56,12 @@ enum Need {
     /// Unless it has `optional: true` beside it.
     Required,
     Optional,
+    Guess,
 }
-use Need::{Optional, Required};
+use Need::{Guess, Optional, Required};
+
+/// Kubernetes deletes a Secret with this annotation when the account that it names is deleted.
+const TOKEN_OF: &str = "kubernetes.io/service-account.name";
 
 /// The field names that lead to a name, through any lists on the way. A `kind` or a `namespace`
 /// beside the name counts.
@@ -69,6 +77,7 @@ const POD: &[Row] = &[
     ("volumes.projected.sources.configMap.name", CONFIG_MAP, Required),
     ("volumes.projected.sources.secret.name", SECRET, Required),
     ("volumes.persistentVolumeClaim.claimName", CLAIM, Required),
+    ("volumes.csi.driver", CSI_DRIVER, Guess),
     ("volumes.csi.nodePublishSecretRef.name", SECRET, Required),
     ("volumes.ephemeral.volumeClaimTemplate.spec.storageClassName", STORAGE_CLASS, Optional),
 ];
@@ -114,12 +123,20 @@ pub(super) fn pod_spec(group: &str, kind: &str) -> Option<&'static [&'static str
     }
 }
 
+/// The labels that the Pods of a workload get.
+pub fn pod_labels(object: Json<'_>, name: &ObjectRef) -> Option<Labels> {
+    let (_, template) = pod_spec(name.group(), &name.kind)?.split_last()?;
+    Some(object.strings_at(&[template, &["metadata", "labels"]].concat()))
+}
+
 #[rustfmt::skip]
 fn rows(group: &str, kind: &str) -> &'static [Row] {
     match (group, kind) {
         ("", "ServiceAccount") => &[("imagePullSecrets.name", SECRET, Optional), ("secrets.name", SECRET, Optional)],
         // A class may be just a name that a claim shares with its volume.
         ("", "PersistentVolumeClaim") => &[("spec.storageClassName", STORAGE_CLASS, Optional), ("spec.volumeName", VOLUME, Required)],
+        ("", "PersistentVolume") => &[("spec.csi.driver", CSI_DRIVER, Guess)],
+        ("storage.k8s.io", "StorageClass") => &[("provisioner", CSI_DRIVER, Guess)],
         ("apps", "StatefulSet") => &[
             ("spec.serviceName", SERVICE, Optional),
             ("spec.volumeClaimTemplates.spec.storageClassName", STORAGE_CLASS, Optional),
@@ -140,7 +157,9 @@ fn rows(group: &str, kind: &str) -> &'static [Row] {
         ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration") => {
             &[("webhooks.clientConfig.service.name", SERVICE, Required)]
         }
-        ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding") => &[("spec.policyName", ADMISSION_POLICY, Required)],
+        ("admissionregistration.k8s.io", "ValidatingAdmissionPolicyBinding") => &[
+            ("spec.policyName", ADMISSION_POLICY, Required), ("spec.paramRef.name", CONFIG_MAP, Guess),
+        ],
         ("apiregistration.k8s.io", "APIService") => &[("spec.service.name", SERVICE, Required)],
         ("cert-manager.io", "Certificate") => &[("spec.issuerRef.name", ISSUER, Required), ("spec.issuerRef.name", CLUSTER_ISSUER, Required)],
         ("external-secrets.io", "ExternalSecret") => &[("spec.secretStoreRef.name", STORE, Required), ("spec.secretStoreRef.name", CLUSTER_STORE, Required)],
@@ -157,16 +176,26 @@ pub fn is_custom_group(group: &str) -> bool {
     group.contains('.') && !group.ends_with(".k8s.io")
 }
 
-/// Whether an object of this kind can name any other.
+/// Whether an object of this kind can name or select any other, beyond its metadata.
 pub fn has_references(group: &str, kind: &str) -> bool {
     is_custom_group(group)
         || pod_spec(group, kind).is_some()
         || !rows(group, kind).is_empty()
         || is_autoscaler(group, kind)
+        || (group, kind) == ("", "Service")
 }
 
-/// Whether an object of this kind can name `target`.
+/// Whether an object of this kind can name or select `target`.
 pub fn may_refer_to(group: &str, kind: &str, target: &ObjectRef) -> bool {
+    match (group, kind) {
+        ("", "Secret") => return target.kind == ACCOUNT.kind,
+        ("", "Service") => {
+            return pod_spec(target.group(), &target.kind).is_some()
+                || matches!(target.kind.as_str(), "Endpoints" | "EndpointSlice");
+        }
+        _ if target.kind == SERVICE.kind && pod_spec(group, kind).is_some() => return true,
+        _ => {}
+    }
     let mut all = vec![rows(group, kind)];
     if pod_spec(group, kind).is_some() {
         all.extend([POD, CONTAINER]);
@@ -207,8 +236,14 @@ pub fn references(object: Json<'_>, name: &ObjectRef) -> Vec<Reference> {
     if let Some(path) = pod_spec(group, kind) {
         if let Some(pod) = object.at(path) {
             search.apply(pod, POD);
+            if pod.get("serviceAccountName").is_none_or(|it| it.is_str("")) {
+                search.add("default", pod, ACCOUNT, Optional);
+            }
             for container in pod.items_of("initContainers").chain(pod.items_of("containers")) {
                 search.apply(container, CONTAINER);
+                for target in services_named_by(container, &name.namespace) {
+                    search.found.push(Reference { target, is_required: false, is_guess: true });
+                }
             }
         }
     } else if is_custom_group(group)
@@ -216,8 +251,14 @@ pub fn references(object: Json<'_>, name: &ObjectRef) -> Vec<Reference> {
     {
         search.apply_everywhere(spec);
     }
-    let scaled = autoscaled_by(object, name);
-    search.found.extend(scaled.map(|target| Reference { target, is_required: false }));
+    if name.is("", "Secret")
+        && let Some(account) = object.str_at(&["metadata", "annotations", TOKEN_OF])
+    {
+        search.add(&account, object, ACCOUNT, Optional);
+    }
+    if let Some(target) = autoscaled_by(object, name) {
+        search.found.push(Reference { target, is_required: false, is_guess: false });
+    }
     search.found
 }
 
@@ -259,6 +300,8 @@ impl ReferenceSearch<'_> {
 
     fn add(&mut self, name: &str, beside: Json<'_>, target: TargetKind, need: Need) {
         let is_its_kind = match beside.str_at(&["kind"]) {
+            // That is the kind of the object itself.
+            _ if beside.get("metadata").is_some() => true,
             Some(kind) => kind == target.kind,
             None => !target.kind.starts_with("Cluster"),
         };
@@ -279,6 +322,7 @@ impl ReferenceSearch<'_> {
                 name: name.to_owned(),
             },
             is_required: need == Required && !is_optional,
+            is_guess: need == Guess,
         });
     }
 }

@@ -3,7 +3,7 @@
 use super::references::pod_spec;
 use super::{Quirks, Severity, severity};
 use crate::json::Json;
-use crate::object::ObjectRef;
+use crate::object::{ObjectRef, Segment};
 
 /// The severity of an object that Git lacks, by its effect.
 pub fn severity_of_object(object: Json<'_>, name: &ObjectRef) -> Severity {
@@ -87,6 +87,39 @@ pub fn is_disposable(name: &ObjectRef) -> bool {
             | ("batch", "Job")
             | ("discovery.k8s.io", "EndpointSlice")
     )
+}
+
+/// Whether the cluster has given `object` the value at `path`, whoever owns it. Who creates an object
+/// from an export or a backup owns all of it.
+pub fn is_assigned(object: Json<'_>, name: &ObjectRef, path: &[Segment]) -> bool {
+    let fields = Vec::from_iter(path.iter().filter_map(Segment::name));
+    match (name.group(), name.kind.as_str(), fields.as_slice()) {
+        ("", "Service", ["spec", "clusterIP"]) => {
+            !object.at(&["spec", "clusterIP"]).is_some_and(|it| it.is_str("None"))
+        }
+        ("", "Service", ["spec", "ipFamilies"]) => {
+            object.at(&["spec", "ipFamilyPolicy"]).is_none_or(|it| it.is_str("SingleStack"))
+        }
+        (
+            "",
+            "Service",
+            ["spec", "clusterIPs" | "healthCheckNodePort"] | ["spec", "ports", "nodePort"],
+        )
+        | ("", "PersistentVolume", ["spec", "claimRef", "resourceVersion" | "uid"])
+        | ("", "Pod", ["spec", "nodeName" | "priority"]) => true,
+        ("", "PersistentVolumeClaim", ["spec", "volumeName"]) => {
+            object.str_at(&["spec", "volumeName"]).is_some_and(|it| it.starts_with("pvc-"))
+        }
+        ("batch", "Job", ["spec", "selector"]) => {
+            object.at(&["spec", "manualSelector"]).and_then(Json::as_bool) != Some(true)
+        }
+        (_, _, ["metadata", "annotations", key]) => {
+            ["deployment.kubernetes.io/", "pv.kubernetes.io/", "volume.kubernetes.io/"]
+                .iter()
+                .any(|it| key.starts_with(it))
+        }
+        _ => false,
+    }
 }
 
 /// Whether Kubernetes puts one of this name into every namespace.

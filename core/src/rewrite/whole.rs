@@ -1,11 +1,11 @@
 //! A whole live object as a manifest from which it can be created again.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::argo::{INSTALLATION_ID, LAST_APPLIED, TRACKING_ID};
+use crate::argo::{INSTALLATION_ID, LAST_APPLIED, TRACKING_ID, annotation};
 use crate::json::{Document, Json, JsonError};
-use crate::judge::author::{self, Manager};
-use crate::kinds::Quirks;
+use crate::judge::author::{self, FIX_MANAGER, Manager};
+use crate::kinds::{Quirks, is_assigned};
 use crate::object::{
     Items, ObjectRef, Owner, Owners, Segment, Shape, as_written, starts_with_fields,
 };
@@ -13,6 +13,9 @@ use crate::object::{
 /// What the API server keeps in any object's metadata.
 const SERVERS: &[&str] =
     &["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+
+/// As in `strategy.rollingUpdate.maxSurge`.
+const DEPTH_OF_DEFAULTS: usize = 3;
 
 /// All of `object` that a create would take, allocated addresses and ports included.
 pub fn saved_manifest(object: Json<'_>, name: &ObjectRef) -> Value {
@@ -34,6 +37,12 @@ pub fn written_manifest(
                 Manager::Tool | Manager::Argo | Manager::Anonymous
             )
     };
+    // An entry for another API version names other fields, as with what `kubectl autoscale` made.
+    let has_other_version =
+        |it: &Owner<'_>| it.entry.get("apiVersion").is_some_and(|it| !it.is_str(&name.api_version));
+    let are_owners_known =
+        !owners.is_empty() && !owners.iter().any(|it| is_by_hand(it) && has_other_version(it));
+    let is_copy = maker.as_deref() == Some(FIX_MANAGER) || was_applied_from_export(object);
     let is_dropped = |path: &[Segment], value: Json<'_>| {
         let is_at = |names: &[&str]| path.len() == names.len() && starts_with_fields(path, names);
         let identity: [&[&str]; 5] = [
@@ -56,15 +65,30 @@ pub fn written_manifest(
         let mut writers = owners.of_path(path, shape).peekable();
         let is_added = match writers.peek() {
             Some(_) => !writers.any(is_by_hand),
-            None => !owners.is_empty() && !is_at(&["spec", "replicas"]),
+            None => are_owners_known && !is_at(&["spec", "replicas"]),
         };
-        is_bookkeeping || is_added || is_servers(object, name, path, value)
+        is_bookkeeping
+            || is_added
+            || is_servers(object, name, path, value)
+            || (is_copy && is_assigned(object, name, path))
     };
-    let written =
-        Document::from_value(&without(object, Some(shape), &mut Vec::new(), &is_dropped))?;
-    // A second pass drops the maps that the first has emptied of defaults.
-    let written = Document::from_value(&as_written(written.root(), shape))?;
-    Ok(as_written(written.root(), shape))
+    let mut written = without(object, Some(shape), &mut Vec::new(), &is_dropped);
+    // Each pass drops the maps that the one before has emptied of defaults.
+    for _ in 0..DEPTH_OF_DEFAULTS {
+        written = as_written(Document::from_value(&written)?.root(), shape);
+    }
+    // A claim's are defaults, for the sake of a StatefulSet's templates.
+    json_patch::merge(&mut written, &json!({"apiVersion": name.api_version, "kind": name.kind}));
+    Ok(written)
+}
+
+/// Whether what was applied came from `kubectl get`, and so has what the cluster had filled in.
+fn was_applied_from_export(object: Json<'_>) -> bool {
+    let applied = annotation(object, LAST_APPLIED).and_then(|it| Document::parse(it).ok());
+    applied.is_some_and(|it| {
+        it.root().at(&["metadata", "uid"]).is_some()
+            || it.root().at(&["spec", "clusterIPs"]).is_some()
+    })
 }
 
 fn is_servers(object: Json<'_>, name: &ObjectRef, path: &[Segment], value: Json<'_>) -> bool {
@@ -73,6 +97,8 @@ fn is_servers(object: Json<'_>, name: &ObjectRef, path: &[Segment], value: Json<
         [Segment::Field(metadata), Segment::Field(field)] if metadata == "metadata" => {
             SERVERS.contains(&field.as_str())
         }
+        // `kubectl debug` adds them, and no create may have any.
+        [_, Segment::Field(field)] if field == "ephemeralContainers" => name.is("", "Pod"),
         _ => (Quirks::of(name).is_generated)(object, path, value),
     }
 }

@@ -170,10 +170,14 @@ pub fn also_needed(scan: &Scan) -> Vec<String> {
         lines.push(format!("{}, {} under an exception", found.object, what_happened(found)));
     }
     let (edited, made): (Vec<_>, Vec<_>) =
-        uncounted.unknown_makers.iter().partition(|it| it.cause == Cause::Edited);
+        uncounted.unknown_makers.iter().partition(|it| !it.paths.is_empty());
     for found in edited {
         let paths = Vec::from_iter(found.paths.iter().map(ToString::to_string)).join(", ");
-        lines.push(format!("Perhaps, since its writer is not known: {paths} of {}", found.object));
+        let unknown = if found.cause == Cause::Scaled { "autoscaler" } else { "writer" };
+        lines.push(format!(
+            "Perhaps, since its {unknown} is not known: {paths} of {}",
+            found.object
+        ));
     }
     let (needed, others): (Vec<_>, Vec<_>) =
         made.into_iter().partition(|it| !it.needed_by.is_empty());

@@ -227,11 +227,11 @@ pub async fn lacking_references(
     let mut warnings = Vec::new();
     for object in BTreeSet::from_iter(objects) {
         let targets = |manifest: Option<Json<'_>>| {
-            BTreeSet::from_iter(
-                manifest.into_iter().flat_map(|it| references(it, object)).map(|it| it.target),
-            )
+            let all = manifest.into_iter().flat_map(|it| references(it, object));
+            BTreeSet::from_iter(all.map(|it| (it.target, it.is_guess)))
         };
-        for target in targets(after.manifest(object)).difference(&targets(before.manifest(object)))
+        for (target, is_guess) in
+            targets(after.manifest(object)).difference(&targets(before.manifest(object)))
         {
             let is_in_git = after.manifest(target).is_some()
                 || matches!(inspector.baselines.listing(target), Listed::By(..));
@@ -245,6 +245,7 @@ pub async fn lacking_references(
                 // A program or an installer makes it again.
                 Ok(None | Some(Class::Installed(_) | Class::Bootstrap)) => continue,
                 Ok(Some(Class::Unmanaged(_))) => "was made by hand and is not in Git",
+                Err(_) if *is_guess => continue,
                 Err(NotJudged::Absent) => "does not exist",
                 Ok(Some(Class::UnknownMaker(_))) | Err(_) => "is not in Git",
             };

@@ -48,6 +48,39 @@ fn an_object_becomes_a_file_without_defaults_or_allocated_values() {
 }
 
 #[test]
+fn what_managed_fields_say_neither_adds_allocated_values_nor_drops_written_ones() {
+    let project = Project::with_directory();
+    let namespace = &project.app.namespace;
+    let create = |api: &str, plural: &str, manager: &str, name: &str, spec: &Value| {
+        let path = format!("{api}/namespaces/{namespace}/{plural}?fieldManager={manager}");
+        project.cluster.post(&path, &json!({"metadata": {"name": name}, "spec": spec})).success();
+    };
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let old =
+        json!({"scaleTargetRef": target, "maxReplicas": 3, "targetCPUUtilizationPercentage": 50});
+    create("/apis/autoscaling/v1", "horizontalpodautoscalers", "kubectl-autoscale", "web", &old);
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    create("/api/v1", "persistentvolumeclaims", "kubectl-create", "data", &claim);
+    // As a restore makes it again.
+    let service = json!({"type": "NodePort", "ports": [{"port": 80}]});
+    create("/api/v1", "services", "kubectl-create", "back", &service);
+    let live = project.cluster.get(&format!("/api/v1/namespaces/{namespace}/services/back")).json();
+    project.kubectl("delete service/back");
+    create("/api/v1", "services", "driftlock-fix", "back", &live["spec"]);
+    project.kubectl("create deployment redis --image=redis:7");
+
+    project.adopt_objects("hpa/web pvc/data service/back deployment/redis", 0);
+    let spec =
+        |file: &str| from_yaml(&project.file(&format!("app/{file}.yaml")))[0]["spec"].clone();
+    let autoscaler = spec("web-horizontalpodautoscaler");
+    assert_eq!(autoscaler["scaleTargetRef"], target);
+    assert_eq!(autoscaler["metrics"][0]["resource"]["target"]["averageUtilization"], 50);
+    assert_eq!((spec("data-persistentvolumeclaim"), spec("back-service")), (claim, service));
+    assert_eq!(spec("redis-deployment").get("strategy"), None);
+}
+
+#[test]
 fn a_secret_is_never_written_and_a_reference_to_one_is_told() {
     let project = Project::with_directory();
     project.kubectl("create secret generic database --from-literal=url=hunter2");

@@ -157,23 +157,21 @@ fn first_entry<'o, 'j>(
     owners: &'o Owners<'j>,
     created_at: Option<Timestamp>,
 ) -> Option<&'o Owner<'j>> {
-    if let Some(entry) = owners.iter().find(|it| CREATORS.contains(&&*it.manager)) {
-        return Some(entry);
-    }
     let may_have_created =
         |it: &&Owner<'_>| it.entry.get("subresource").is_none() && !EDITORS.contains(&&*it.manager);
     let candidates = owners.iter().filter(may_have_created);
+    if let Some(entry) = candidates.clone().find(|it| CREATORS.contains(&&*it.manager)) {
+        return Some(entry);
+    }
     let size = |it: &&Owner<'_>| (content_size(it), it.raw_fields().map_or(0, |it| it.raw().len()));
     // The two times come from two looks at the clock.
     let is_from_create = |it: &&Owner<'_>| {
         it.time().zip(created_at).is_some_and(|(it, at)| it.as_second() - at.as_second() <= 1)
     };
-    // A program may fill what a person has made. A person who applies again loses the early time,
-    // which a controller's finalizer then has.
-    match candidates.clone().filter(is_from_create).max_by_key(size) {
-        Some(entry) if Manager::of(&entry.manager) == Manager::Tool => Some(entry),
-        _ => candidates.max_by_key(size),
-    }
+    // A program may fill what a person has made, and do so at once. A person who applies again
+    // loses the early time, which a controller's finalizer then has.
+    let tools = candidates.clone().filter(|it| Manager::of(&it.manager) == Manager::Tool);
+    tools.filter(is_from_create).max_by_key(size).or_else(|| candidates.max_by_key(size))
 }
 
 /// How much it owns beside metadata and status.

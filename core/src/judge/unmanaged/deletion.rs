@@ -15,6 +15,11 @@ use crate::policy::spec;
 const HARMLESS_FINALIZERS: &[&str] =
     &["batch.kubernetes.io/job-tracking", "service.kubernetes.io/load-balancer-cleanup"];
 
+/// Kubernetes and its platform read objects here by their names, such as EKS's list of users.
+const SYSTEM_NAMESPACES: &[&str] = &["kube-public", "kube-system"];
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
 /// What a scan has learned of the objects around the unmanaged ones.
 #[derive(Default)]
 pub struct Relations {
@@ -42,12 +47,20 @@ pub enum Kept {
     Unsure(Unsure),
     LeftBehind,
     Policy,
-    /// It came with a CRD or a Namespace.
+    /// Its operator may answer the delete by deleting data, with no finalizer and no owner to show it.
+    CustomResource,
+    /// It is in, or leads into, this namespace of Kubernetes' own.
+    System(String),
+    /// It came with a CRD, a Namespace, or something that serves a program.
     PartOfInstall,
     /// It leads to this object, where no Application deploys.
     Serves(ObjectRef),
     /// It gives rights to the account of this workload.
     Authorizes(ObjectRef),
+    /// It gives rights to this user or group, whose name Kubernetes gives to programs.
+    AuthorizesPrograms(String),
+    /// This Service sends traffic to it.
+    Backs(ObjectRef),
     UnreadKind(GroupKind),
 }
 
@@ -73,14 +86,13 @@ impl Relations {
         candidates: &[(&Unmanaged, Option<Json<'_>>)],
         overrules_doubts: bool,
     ) -> Vec<Option<Kept>> {
-        let starts_install = |it: &Unmanaged| {
-            it.object.is_namespace() || it.object.group() == "apiextensions.k8s.io"
+        let starts_install = |(it, object): &&(&Unmanaged, Option<Json<'_>>)| {
+            it.object.is_namespace()
+                || it.object.group() == "apiextensions.k8s.io"
+                || object.is_some_and(|object| self.leads_outside(object, &it.object).is_some())
         };
-        let installs: HashSet<_> = candidates
-            .iter()
-            .filter(|(it, _)| starts_install(it))
-            .map(|(it, _)| it.group)
-            .collect();
+        let installs: HashSet<_> =
+            candidates.iter().filter(starts_install).map(|(it, _)| it.group).collect();
         let positions: HashMap<_, _> =
             candidates.iter().map(|(it, _)| &it.object).zip(0..).collect();
         let own_reason = |&(found, object): &(&Unmanaged, Option<Json<'_>>)| {
@@ -101,6 +113,10 @@ impl Relations {
                     None => *reason = Some(Kept::NeededBy(referrer)),
                 }
             }
+            let users = object.iter().flat_map(|it| self.likely_users(*it, &found.object));
+            for &user in users.filter_map(|it| positions.get(&it)) {
+                needs.entry(user).or_default().push(position);
+            }
             if reason.is_some() || object.is_none() {
                 staying.push(position);
             }
@@ -116,6 +132,30 @@ impl Relations {
             }
         }
         kept
+    }
+
+    /// The workloads that run with a binding's rights, or the Services before any other object.
+    fn likely_users(&self, object: Json<'_>, name: &ObjectRef) -> Vec<ObjectRef> {
+        if name.group() != RBAC {
+            return self.graph.services_before(object, name);
+        }
+        let targets = references(object, name).into_iter().map(|it| it.target);
+        let accounts = targets.filter(|it| it.is("", "ServiceAccount"));
+        accounts.flat_map(|it| self.graph.referrers(&it)).filter(|it| it.group() != RBAC).collect()
+    }
+
+    /// Why `object` may belong to a program that no Application deploys.
+    fn leads_outside(&self, object: Json<'_>, name: &ObjectRef) -> Option<Kept> {
+        let certain = references(object, name).into_iter().filter(|it| !it.is_guess);
+        certain.map(|it| it.target).find_map(|target| {
+            if SYSTEM_NAMESPACES.contains(&&*target.namespace) {
+                return Some(Kept::System(target.namespace));
+            }
+            let is_elsewhere = !target.namespace.is_empty()
+                && target.namespace != name.namespace
+                && !self.namespaces.contains(&target.namespace);
+            is_elsewhere.then_some(Kept::Serves(target))
+        })
     }
 
     fn may_be_own(&self, subject: Json<'_>, binding: &ObjectRef) -> bool {
@@ -147,34 +187,34 @@ impl Relations {
         };
         let mut reasons =
             Vec::from_iter(self.graph.lasting_dependent(&found.uid).cloned().map(Kept::Owns));
+        reasons.extend(self.graph.written_endpoints(object, name).map(Kept::Owns));
         let finalizers = object.at(&["metadata", "finalizers"]).into_iter().flat_map(Json::items);
         let finalizer =
             finalizers.filter_map(Json::as_str).find(|it| !HARMLESS_FINALIZERS.contains(&&**it));
         reasons.extend(finalizer.map(|it| Kept::Finalizer(it.into_owned())));
-        if name.group() == "rbac.authorization.k8s.io"
-            && object.items_of("subjects").any(|it| self.may_be_own(it, name))
-        {
+        if name.group() == RBAC && object.items_of("subjects").any(|it| self.may_be_own(it, name)) {
             reasons.push(Kept::OwnRights);
         }
 
         reasons.extend(found.unsure.iter().cloned().map(Kept::Unsure));
         reasons.extend((found.cause == Cause::LeftBehind).then_some(Kept::LeftBehind));
         reasons.extend((name.group() == spec::GROUP).then_some(Kept::Policy));
-        for target in references(object, name).into_iter().map(|it| it.target) {
-            let is_elsewhere = !target.namespace.is_empty()
-                && target.namespace != name.namespace
-                && !self.namespaces.contains(&target.namespace);
-            if is_elsewhere {
-                reasons.push(Kept::Serves(target));
-            } else if name.group() == "rbac.authorization.k8s.io" && target.is("", "ServiceAccount")
-            {
-                let mut users = self.graph.referrers(&target).into_iter();
-                let workload = users.find(|it| it.group() != name.group() && !is_candidate(it));
-                reasons.extend(workload.map(Kept::Authorizes));
-            }
+        reasons.extend(is_custom_group(name.group()).then_some(Kept::CustomResource));
+        if SYSTEM_NAMESPACES.contains(&&*name.namespace) {
+            reasons.push(Kept::System(name.namespace.clone()));
         }
-        // A custom resource or a StatefulSet may own anything.
-        let may_own = is_custom_group(name.group()) || name.is("apps", "StatefulSet");
+        reasons.extend(self.leads_outside(object, name));
+        let user = self.likely_users(object, name).into_iter().find(|it| !is_candidate(it));
+        if name.group() == RBAC {
+            reasons.extend(user.map(Kept::Authorizes));
+            let mut subjects = object.items_of("subjects").filter_map(|it| it.str_at(&["name"]));
+            let programs = subjects.find(|it| it.starts_with("system:"));
+            reasons.extend(programs.map(|it| Kept::AuthorizesPrograms(it.into_owned())));
+        } else {
+            reasons.extend(user.map(Kept::Backs));
+        }
+        // It may own claims.
+        let may_own = name.is("apps", "StatefulSet");
         let unread =
             self.unread_kinds.iter().find(|it| may_own || may_refer_to(&it.group, &it.kind, name));
         reasons.extend(unread.cloned().map(Kept::UnreadKind));
@@ -203,9 +243,13 @@ impl fmt::Display for Kept {
             Self::Unsure(reason) => reason.fmt(f),
             Self::LeftBehind => f.write_str("its Application may have been deleted so as to keep it"),
             Self::Policy => f.write_str("the guard and this command follow it"),
-            Self::PartOfInstall => f.write_str("it came with a CRD or a Namespace, and so may be a part of a running program"),
+            Self::CustomResource => f.write_str("its operator may need it, or delete data with it"),
+            Self::System(namespace) => write!(f, "what runs in {namespace} may depend on it"),
+            Self::PartOfInstall => f.write_str("it came with parts of a program, which may be running"),
             Self::Serves(other) => write!(f, "it serves {other}, where no Application deploys"),
             Self::Authorizes(other) => write!(f, "{other} runs with the rights that it gives"),
+            Self::AuthorizesPrograms(name) => write!(f, "programs may run as {}, with the rights that it gives", printable(name)),
+            Self::Backs(service) => write!(f, "{service} sends traffic to it"),
             Self::UnreadKind(kind) => write!(f, "you may not list {kind}, which might depend on it"),
         }
     }

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use crate::json::Json;
 use crate::kinds::{
-    autoscaled_by, has_finished, is_disposable, is_in_every_namespace, is_workload, references,
+    autoscaled_by, has_finished, is_disposable, is_in_every_namespace, is_workload, pod_labels,
+    references,
 };
-use crate::object::{ObjectRef, group_of};
+use crate::object::{Labels, ObjectRef, group_of};
 
 /// A cluster has many objects, so most are held only as hashes.
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub struct ObjectGraph {
     present: HashSet<u64>,
     autoscaled: HashSet<u64>,
     referred_to: HashMap<u64, Referred>,
+    /// Services with their selectors, by the namespace and the first label that each asks for.
+    selectors: HashMap<u64, Vec<(ObjectRef, Labels)>>,
     /// By the owner's uid.
     dependents: HashMap<u64, Vec<Dependent>>,
 }
@@ -61,6 +64,13 @@ impl ObjectGraph {
     pub fn add(&mut self, object: Json<'_>, name: &ObjectRef, is_managed: bool) {
         self.present.insert(key(name));
         self.autoscaled.extend(autoscaled_by(object, name).as_ref().map(key));
+        if name.is("", "Service") {
+            let selector = object.strings_at(&["spec", "selector"]);
+            if let Some(first) = selector.first_key_value() {
+                let services = self.selectors.entry(hash((&name.namespace, first))).or_default();
+                services.push((name.clone(), selector));
+            }
+        }
         let uid = |of: Json<'_>| hash(&*of.str_at(&["uid"]).unwrap_or_default());
         let mut has_template = false;
         if let Some(metadata) = object.get("metadata") {
@@ -107,6 +117,42 @@ impl ObjectGraph {
     /// All that do, whoever made them.
     pub fn referrers(&self, target: &ObjectRef) -> Vec<ObjectRef> {
         self.referrers_where(target, |_| true)
+    }
+
+    /// The Services that send their traffic to `object`, which is a workload or a list of endpoints.
+    pub fn services_before(&self, object: Json<'_>, name: &ObjectRef) -> Vec<ObjectRef> {
+        let service = match (name.group(), name.kind.as_str()) {
+            ("", "Endpoints") => Some(name.name.as_str().into()),
+            ("discovery.k8s.io", "EndpointSlice") => {
+                object.str_at(&["metadata", "labels", "kubernetes.io/service-name"])
+            }
+            _ => None,
+        };
+        if let Some(service) = service {
+            return Vec::from_iter(self.existing("Service", &name.namespace, &service));
+        }
+        let labels = pod_labels(object, name).unwrap_or_default();
+        let near = labels.iter().filter_map(|it| self.selectors.get(&hash((&name.namespace, it))));
+        let selects = |selector: &Labels| selector.iter().all(|(k, v)| labels.get(k) == Some(v));
+        near.flatten().filter(|(_, selector)| selects(selector)).map(|it| it.0.clone()).collect()
+    }
+
+    /// Kubernetes deletes a Service's Endpoints with it, and makes them only from a selector.
+    pub fn written_endpoints(&self, object: Json<'_>, name: &ObjectRef) -> Option<ObjectRef> {
+        if !name.is("", "Service") || !object.strings_at(&["spec", "selector"]).is_empty() {
+            return None;
+        }
+        self.existing("Endpoints", &name.namespace, &name.name)
+    }
+
+    fn existing(&self, core_kind: &str, namespace: &str, name: &str) -> Option<ObjectRef> {
+        let object = ObjectRef {
+            api_version: "v1".to_owned(),
+            kind: core_kind.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        };
+        self.present.contains(&key(&object)).then_some(object)
     }
 
     pub fn is_autoscaled(&self, workload: &ObjectRef) -> bool {

@@ -60,11 +60,15 @@ fn found(object: &Document<'_>) -> Unmanaged {
 fn the_maker_is_not_whoever_wrote_last() {
     let finalizer = entry("operator", CREATED, &json!({"f:metadata": {"f:finalizers": {}}}));
     let filled = entry("operator", LATER, &json!({"f:data": {"f:a": {}, "f:b": {}, "f:c": {}}}));
+    let mut debugged = content("kubectl-debug", LATER);
+    debugged["subresource"] = json!("ephemeralcontainers");
     let apply = "kubectl-client-side-apply";
     for (entries, expected) in [
         (vec![content(apply, CREATED)], "person"),
         (vec![finalizer, content(apply, LATER)], "person"),
         (vec![content(apply, CREATED), filled], "person"),
+        (vec![label(apply, CREATED), content("kube-controller-manager", CREATED)], "person"),
+        (vec![content("operator", CREATED), debugged], "nobody"),
         (vec![content("operator", CREATED), label("kubectl-label", LATER)], "nobody"),
         (vec![content("operator", LATER), label("k9s", LATER)], "nobody"),
         (vec![label("operator", CREATED), content("kubectl-edit", LATER)], "nobody"),
@@ -274,6 +278,136 @@ fn nothing_that_holds_data_or_is_needed_is_deleted() {
         );
         assert_eq!(overruled.is_some(), careful.as_ref().is_some_and(Kept::is_final), "{expected}");
     }
+}
+
+/// Why each of `candidates` stays beside `others`, with `""` for none. One command made each slice.
+fn reasons(commands: &[&[Document<'_>]], others: &[Document<'_>]) -> Vec<String> {
+    let objects = Vec::from_iter(commands.iter().flat_map(|it| it.iter()));
+    let all = Vec::from_iter(objects.iter().copied().chain(others).map(|it| (it, false)));
+    let relations = Relations {
+        graph: graph(&all),
+        namespaces: ["shop", "kube-system"].map(String::from).into(),
+        own_names: ["admins".to_owned()].into(),
+        ..Relations::default()
+    };
+    let numbered = commands.iter().enumerate().flat_map(|(group, objects)| {
+        objects.iter().map(move |it| Unmanaged { group, ..found(it) })
+    });
+    let found = Vec::from_iter(numbered);
+    let candidates = Vec::from_iter(found.iter().zip(objects.iter().map(|it| Some(it.root()))));
+    let kept = relations.reasons_to_keep(&candidates, false);
+    kept.iter().map(|it| it.as_ref().map(Kept::to_string).unwrap_or_default()).collect()
+}
+
+#[track_caller]
+fn assert_reasons(reasons: &[String], expected: &[&str]) {
+    assert_eq!(reasons.len(), expected.len());
+    for (reason, start) in reasons.iter().zip(expected) {
+        assert!(reason.starts_with(start) && reason.is_empty() == start.is_empty(), "{reasons:#?}");
+    }
+}
+
+#[test]
+fn what_kubernetes_or_an_operator_would_delete_with_it_keeps_an_object() {
+    let token = json!({"metadata": {"annotations": {"kubernetes.io/service-account.name": "ci"}}});
+    let plain = |kind, name| by_hand(kind, name, &json!({}));
+    let candidates = [
+        plain("ServiceAccount", "ci"),
+        plain("Service", "legacy"),
+        plain("acid.zalan.do/v1 postgresql", "db"),
+        by_hand("Service", "debug", &json!({"spec": {"selector": {"app": "web"}}})),
+    ];
+    let others = [
+        by_hand("Secret", "key", &token),
+        plain("Endpoints", "legacy"),
+        plain("Endpoints", "debug"),
+    ];
+    assert_reasons(
+        &reasons(&[&candidates], &others),
+        &["Secret shop/key needs it", "Endpoints shop/legacy would be", "its operator may", ""],
+    );
+}
+
+#[test]
+fn what_takes_the_traffic_of_something_that_stays_is_kept() {
+    let labels = |app| json!({"app": app, "tier": "a"});
+    let service = |name, app| by_hand("Service", name, &json!({"spec": {"selector": labels(app)}}));
+    let deployment = |name, labels: Value| {
+        let template = json!({"spec": {"template": {"metadata": {"labels": labels}}}});
+        by_hand("apps/v1 Deployment", name, &template)
+    };
+    let candidates = [
+        deployment("search", labels("search")),
+        deployment("other-tier", json!({"app": "search"})),
+        service("cache", "redis"),
+        deployment("redis", labels("redis")),
+        service("trial", "trial"),
+        deployment("trial", labels("trial")),
+        by_hand("Endpoints", "legacy", &json!({})),
+    ];
+    let others = [
+        service("search", "search"),
+        by_hand("Service", "legacy", &json!({})),
+        workload("web", &json!({"containers": [{"args": ["--cache=cache:6379"]}]})),
+    ];
+    let expected = [
+        "Service shop/search sends traffic",
+        "",
+        "Deployment shop/web needs it",
+        "Service shop/cache needs it",
+        "",
+        "",
+        "Service shop/legacy sends traffic",
+    ];
+    assert_reasons(&reasons(&[&candidates], &others), &expected);
+}
+
+#[test]
+fn the_rights_of_programs_and_the_parts_of_the_platform_are_kept() {
+    let binding = |kind: &str, name, subject: Value| {
+        by_hand(
+            &format!("rbac.authorization.k8s.io/v1 {kind}"),
+            name,
+            &json!({"subjects": [subject]}),
+        )
+    };
+    let account =
+        |namespace, name| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
+    let mut finalized = workload("kept", &json!({"serviceAccountName": "kept"})).root().to_value();
+    finalized["metadata"]["finalizers"] = json!(["a/b"]);
+    let single = [
+        binding("RoleBinding", "default", account("shop", "default")),
+        binding(
+            "RoleBinding",
+            "all",
+            json!({"kind": "Group", "name": "system:serviceaccounts:shop"}),
+        ),
+        binding("RoleBinding", "bob", json!({"kind": "User", "name": "bob"})),
+        binding("RoleBinding", "kept", account("shop", "kept")),
+        Document::from_value(&finalized).unwrap(),
+        by_hand("ConfigMap", "aws-auth", &json!({"metadata": {"namespace": "kube-system"}})),
+        by_hand("storage.k8s.io/v1 CSIDriver", "disk", &json!({})),
+    ];
+    let install = [
+        binding("ClusterRoleBinding", "metrics", account("kube-system", "metrics")),
+        by_hand("rbac.authorization.k8s.io/v1 ClusterRole", "aggregated", &json!({})),
+    ];
+    let others = [
+        workload("web", &json!({"containers": []})),
+        by_hand("storage.k8s.io/v1 StorageClass", "fast", &json!({"provisioner": "disk"})),
+    ];
+    let expected = [
+        "Deployment shop/web runs with",
+        "programs may run as system:serviceaccounts:shop",
+        "",
+        "Deployment shop/kept needs it",
+        "its finalizer",
+        "what runs in kube-system",
+        "StorageClass fast needs it",
+        "what runs in kube-system",
+        "it came with parts of a program",
+    ];
+    assert_reasons(&reasons(&[&single, &install], &others), &expected);
 }
 
 #[test]

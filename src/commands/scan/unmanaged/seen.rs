@@ -44,10 +44,11 @@ impl Seen {
                 Cause::Scaled => {
                     let is_shown_by_argo = found.unsure.contains(&Unsure::NoValues)
                         && reach.is_out_of_sync(&found.object);
-                    if is_shown_by_argo
-                        || may_be_autoscaled
-                        || self.graph.is_autoscaled(&found.object)
-                    {
+                    if is_shown_by_argo || self.graph.is_autoscaled(&found.object) {
+                        continue;
+                    }
+                    if may_be_autoscaled {
+                        self.unknown_makers.push(found);
                         continue;
                     }
                 }
