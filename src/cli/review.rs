@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::argo_args::ArgoArgs;
 use super::output::{self, DIM, Format, GREEN, RED, YELLOW};
-use super::policy_args::PolicyArgs;
+use super::policy_args::{PolicyArgs, UnmanagedArg};
 use crate::admission::{DenialAdvice, Review};
 use crate::commands::Outcome;
 use crate::commands::review::{Files, Judged, Sources, input, pair};
@@ -46,6 +46,9 @@ pub struct Args {
 
     #[command(flatten)]
     settings: PolicyArgs,
+
+    #[command(flatten)]
+    unmanaged: UnmanagedArg,
 }
 
 /// The answer to one request.
@@ -73,7 +76,8 @@ struct ReviewResults {
 
 pub fn run(args: &Args) -> anyhow::Result<Outcome> {
     let installation = args.argo.installation();
-    let settings = args.settings.settings(&installation)?;
+    let mut settings = args.settings.settings(&installation)?;
+    settings.unmanaged = args.unmanaged.unmanaged;
     let mut known = Files::load(&args.sources, installation, settings)?;
     let files =
         args.files.iter().map(|path| input::File::read(path)).collect::<Result<Vec<_>, _>>()?;
@@ -137,7 +141,7 @@ fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Resu
         text: String::new(),
         object,
         allowed: true,
-        managed: judged.subject.is_some(),
+        managed: judged.is_managed,
         message: None,
         warnings: Vec::new(),
         record: None,
@@ -176,6 +180,7 @@ fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Resu
     {
         let kind = match finding.visibility {
             _ if finding.routine => "routine",
+            _ if finding.unmanaged => "not in Git",
             _ if finding.advisory => "may be no drift",
             Visibility::Hidden => "hidden",
             Visibility::Visible => "visible to Argo CD",

@@ -19,6 +19,7 @@ use crate::argo::{
 use crate::json::text::wildcard_matches;
 use crate::json::{Document, Json};
 use crate::judge::author::{self, PodLookup};
+use crate::judge::unmanaged::{is_made_by_hand, judge_create};
 use crate::judge::{self, Author, Facts, Inputs, Request, Structure, Subject, Verdict, Writers};
 use crate::kinds::Quirks;
 use crate::object::{GroupKind, KindSchema, Labels, ObjectRef, Schema, Shape, implied_labels};
@@ -81,7 +82,8 @@ pub struct Files {
 }
 
 pub struct Judged {
-    /// `None` if Argo CD does not manage the object.
+    pub is_managed: bool,
+    /// `None` if the guard would not look at the object.
     pub subject: Option<Subject>,
     pub verdict: Option<Verdict>,
     /// Whether the guard would ask the API server about the writer's Pod, of which nothing was given.
@@ -273,12 +275,10 @@ impl Files {
         let subject = subject_for(&self.installation)
             .or_else(|| subject_for(self.has_own_marks.then_some(&plain)?));
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
-            return Ok(Judged { subject: None, verdict: None, lacks_rights: false });
+            let (subject, verdict) = self.judge_unmarked(request).unzip();
+            return Ok(Judged { is_managed: false, subject, verdict, lacks_rights: false });
         };
-        let mut labels =
-            self.namespaces.get(&subject.policy_namespace).cloned().unwrap_or_default();
-        labels.extend(implied_labels(&subject.policy_namespace));
-        labels.extend(self.mode.map(|mode| (MODE_LABEL.to_owned(), mode.to_string())));
+        let labels = self.namespace_labels(&subject);
         let pod = if self.is_controller(&request.user) {
             PodLookup::Controller
         } else if self.is_program(&request.user) {
@@ -304,7 +304,32 @@ impl Files {
         };
         let lacks_rights =
             pod == PodLookup::OneOff && verdict.is_some() && requester.needs_lookup();
-        Ok(Judged { subject: Some(subject), verdict, lacks_rights })
+        Ok(Judged { is_managed: true, subject: Some(subject), verdict, lacks_rights })
+    }
+
+    /// Every namespace counts as one that an Application deploys to.
+    fn judge_unmarked(&self, request: &Request<'_>) -> Option<(Subject, Verdict)> {
+        let (object, name) = (request.object?, request.reference());
+        if !is_made_by_hand(request, &self.installation) {
+            return None;
+        }
+        let listed = match self.baselines.get(&name) {
+            Some(_) => Listed::By(AppName::new(Self::APPLICATION), name.namespace.clone()),
+            None => Listed::NobodyToAsk,
+        };
+        let subject = Subject::unmanaged(object, name, listed);
+        let labels = self.namespace_labels(&subject);
+        let policy = subject.policy(object, &self.policies, Some(&labels), self.now);
+        let verdict = judge_create(request, &subject, &policy).verdict?;
+        Some((subject, verdict))
+    }
+
+    fn namespace_labels(&self, subject: &Subject) -> Labels {
+        let mut labels =
+            self.namespaces.get(&subject.policy_namespace).cloned().unwrap_or_default();
+        labels.extend(implied_labels(&subject.policy_namespace));
+        labels.extend(self.mode.map(|mode| (MODE_LABEL.to_owned(), mode.to_string())));
+        labels
     }
 
     fn parent(&self, request: &Request<'_>) -> Option<Json<'_>> {

@@ -54,6 +54,21 @@ fn an_addition_between_two_manifests_is_denied_in_enforce_and_recorded_by_defaul
 }
 
 #[test]
+fn a_new_object_is_judged_as_the_guard_judges_an_unmanaged_one() {
+    let new = format!("{GIT}---\n{}\n", manifests::config_map("flags"));
+    let files = [("old.yaml", GIT), ("new.yaml", &new)];
+    let with = |more: &[&str]| {
+        review(&files, &[&["--mode=enforce", "old.yaml", "new.yaml"], more].concat())
+    };
+    assert!(with(&["--unmanaged=record"]).success().contains("warned ConfigMap default/flags"));
+    let denied = with(&["--unmanaged=judge", "-o=json"]).exits(1).json();
+    assert_eq!(denied["reviews"][1]["managed"], false);
+    assert!(denied["reviews"][1]["message"].as_str().unwrap().contains("flags is not in Git"));
+    // Git declares it, so it is a managed object that is made again.
+    with(&["--unmanaged=judge", "--baseline=new.yaml"]).success();
+}
+
+#[test]
 fn files_are_read_as_people_save_them() {
     let windows =
         format!("\u{feff}---\n# saved on Windows\n{GIT}---\n{}\n", manifests::config_map("a"))
