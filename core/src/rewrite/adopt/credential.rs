@@ -16,8 +16,11 @@ static NAME: LazyLock<RegexSet> = LazyLock::new(|| set(&[&format!("(?i){WORDS}")
 static POINTER: LazyLock<RegexSet> = LazyLock::new(|| set(&["(?i)(name|ref|file|path|dir)$"]));
 static TEXT: LazyLock<RegexSet> = LazyLock::new(|| {
     let assignment = format!(r#"(?i)(?:{WORDS})[\w.-]*["']?[ \t]*[=:][ \t]*\S"#);
+    let flag = format!(r"(?i)(?:^|\s)--?[\w-]*(?:{WORDS})[ \t]+[^\s-]");
     set(&[
         &assignment,
+        &flag,
+        r"(?:^|\s)(?:-u|--user)[ =][^\s:]+:\D",
         // A password may hold a slash, though a URL should escape it.
         r"://[^/\s:@]*:\S+@",
         // As the drivers of MySQL and Oracle take it: `user:password@tcp(db)/shop`, `user/password@db`.
@@ -35,6 +38,10 @@ static TEXT: LazyLock<RegexSet> = LazyLock::new(|| {
 static DIGEST: LazyLock<RegexSet> = LazyLock::new(|| {
     set(&["(?i)image$|checksum|digest|hash$|sha(?:256)?$|commit|revision|version|uid$"])
 });
+
+/// A name such as `CONVERSION_DB` only resembles one of those, so the value has to fit too.
+static DIGEST_TEXT: LazyLock<RegexSet> =
+    LazyLock::new(|| set(&[r"^[\w.+/:-]*(?:@sha\d+:[0-9a-f]+)?$"]));
 
 /// A shorter run of letters and digits may well be a name.
 const RANDOM_LENGTH: usize = 16;
@@ -57,7 +64,11 @@ pub fn is_at(path: &[Segment], value: &Value) -> bool {
 fn is_in(name: &str, value: &Value) -> bool {
     match value {
         Value::String(text) if is_switch_or_count(text) => false,
-        Value::String(_) if !is_name(name) && DIGEST.is_match(name) => false,
+        Value::String(text)
+            if !is_name(name) && DIGEST.is_match(name) && DIGEST_TEXT.is_match(text) =>
+        {
+            false
+        }
         Value::String(text) => is_name(name) || TEXT.is_match(text) || looks_random(text),
         Value::Array(items) => {
             let is_flag =

@@ -2,6 +2,7 @@
 //! reordering what the base has.
 
 use serde_json::{Value, json};
+use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::patch::merge_key;
 use super::{ManifestEdit, unit};
@@ -34,30 +35,44 @@ pub fn of(edit: &ManifestEdit<'_>) -> Option<Value> {
     let mut all = Vec::new();
     for place in places {
         let path = pointer(&before, place, &mut all)?;
-        let operation = |op, path: &str, value| json!({"op": op, "path": path, "value": value});
         match edit.at(place) {
-            [None, Some(new)] => all.push(operation("add", &path, new)),
+            [None, Some(new)] => all.push(operation("add", &path, &new)),
             [Some(_), None] => all.push(json!({"op": "remove", "path": path})),
             [Some(Value::Array(old)), Some(Value::Array(new))] => {
-                let changed =
-                    Vec::from_iter((0..old.len()).filter(|&at| old.get(at) != new.get(at)));
-                if let [at] = changed[..] {
-                    let item = format!("{path}/{at}");
-                    all.push(operation("test", &item, old.get(at)?.clone()));
-                    all.push(match new.get(at) {
-                        Some(new) => operation("replace", &item, new.clone()),
-                        None => json!({"op": "remove", "path": item}),
-                    });
-                } else if !changed.is_empty() {
-                    return None;
-                }
-                let end = format!("{path}/-");
-                all.extend(new.into_iter().skip(old.len()).map(|it| operation("add", &end, it)));
+                all.extend(on_list(&path, &old, &new));
             }
-            [_, new] => all.push(operation("replace", &path, new?)),
+            [_, new] => all.push(operation("replace", &path, &new?)),
         }
     }
     Some(all.into())
+}
+
+fn operation(op: &str, path: &str, value: &Value) -> Value {
+    json!({"op": op, "path": path, "value": value})
+}
+
+/// The last change comes first, so that each position is still the base's.
+fn on_list(path: &str, old: &[Value], new: &[Value]) -> Vec<Value> {
+    let [old_texts, new_texts] =
+        [old, new].map(|it| Vec::from_iter(it.iter().map(Value::to_string)));
+    let steps = capture_diff_slices(Algorithm::Myers, &old_texts, &new_texts);
+    let (mut all, item) = (Vec::new(), |at: usize| format!("{path}/{at}"));
+    for step in steps.iter().rev().filter(|it| it.tag() != DiffTag::Equal) {
+        let (gone, added) = (step.old_range(), new.get(step.new_range()).unwrap_or_default());
+        // An item that only comes between two others is tied to the one after it.
+        let tested = old.iter().enumerate().skip(gone.start).take(gone.len().max(1));
+        all.extend(tested.map(|(at, it)| operation("test", &item(at), it)));
+        for (at, value) in (gone.start..).zip(added) {
+            all.push(match at {
+                _ if gone.contains(&at) => operation("replace", &item(at), value),
+                _ if gone.end == old.len() => operation("add", &format!("{path}/-"), value),
+                _ => operation("add", &item(at), value),
+            });
+        }
+        let removed = (gone.start + added.len()..gone.end).rev();
+        all.extend(removed.map(|at| json!({"op": "remove", "path": item(at)})));
+    }
+    all
 }
 
 /// The JSON pointer of `place`, where a new list item goes last. Adds the tests that it needs.

@@ -119,6 +119,10 @@ fn credentials_are_told_by_name_and_by_form() {
         ("data.a", json!("shop:made-up@tcp(db:3306)/shop"), true),
         ("data.a", json!("jdbc:oracle:thin:shop/made-up@db:1521/shop"), true),
         ("data.a", json!("eyJhbGciOiJub25lIn0.e30."), true),
+        ("env[name=CONVERSION_DB]", variable("CONVERSION_DB", "postgres://u:made-up@db"), true),
+        ("command", json!(["sh", "-c", "migrate --db-password made-up"]), true),
+        ("command", json!(["sh", "-c", "curl -u me:made-up example.com"]), true),
+        ("command", json!(["sh", "-c", "run --token-file /run/a --user 1000:1000"]), false),
         ("data.a", json!("ghp_madeupmadeup"), true),
         ("data.a", json!("level: 1\nx: 9f86d081884c7d659a2feaa0\n"), true),
         ("data.a", json!("qTzXkLmWpRvNbYcHdJsG"), true),
@@ -168,4 +172,21 @@ fn an_item_joins_a_list_without_keys_by_an_operation() {
         {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "b"},
     ]);
     assert_eq!(operations::of(&edit), Some(expected));
+}
+
+#[test]
+fn any_edit_of_a_list_without_keys_leaves_the_bases_other_items_alone() {
+    let shape = Schema::builtin().kind("apps/v1", "Deployment").unwrap().shape();
+    let with =
+        |args: &str| deployment(&json!({"args": Vec::from_iter(args.split(' '))}), &json!({}));
+    for new in ["a c kept", "x a b c kept", "x b y kept", "a x y z c kept w", "kept", "x kept"] {
+        let [git, live] = ["a b c kept", new].map(|it| Document::from_value(&with(it)).unwrap());
+        let paths = vec![format!("{WEB}.args").parse().unwrap()];
+        let edit = ManifestEdit::new(git.root(), live.root(), shape, paths).unwrap();
+        let patch: json_patch::Patch =
+            serde_json::from_value(operations::of(&edit).unwrap()).unwrap();
+        let mut later = with("a b c changed");
+        json_patch::patch(&mut later, &patch).unwrap();
+        assert_eq!(later, with(&new.replace("kept", "changed")));
+    }
 }
