@@ -23,8 +23,8 @@ build: ## Build target/debug/driftlock
 crds: ## Regenerate the chart's CRDs from the Rust types
 	DRIFTLOCK_REGENERATE=1 cargo test --locked --package driftlock-core --lib policy::crds
 
-schemas: ## Add what the API server at hand serves to the tables of built-in kinds
-	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas::
+schemas: ## Add what the API server at hand serves to the tables of built-in kinds, and Argo CD's kinds from ARGOCD_SRC
+	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster schemas:: -- $${ARGOCD_SRC:+--include-ignored}
 
 edits: ## Record the requests of tests/fixtures/edits.yaml, which the offline tests replay
 	@$(WITH_TOOLS) DRIFTLOCK_REGENERATE=1 cargo test --locked --test cluster enforce::every_edit
@@ -52,7 +52,7 @@ test: ## Run all tests, those on a real control plane included
 
 test-outputs: ## Test the HTML page in Chromium, and the alerts with promtool
 	@PATH="$$(scripts/tools.sh $(PROGRAMS) chromium promtool)" && export PATH && \
-	cargo test --locked --test cluster -- --ignored --skip production::image:: --skip production::upgrade::
+	cargo test --locked --test cluster -- --ignored --skip schemas:: --skip production::image:: --skip production::upgrade::
 
 image: ## Write the image to target/image/driftlock.tar, as an OCI archive
 	packaging/rootfs.sh $(PROFILE) target/image/rootfs

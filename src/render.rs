@@ -37,6 +37,7 @@ use crate::argo::{Installation, Snapshot, Tracking, TrackingMethod};
 use arc_swap::{ArcSwap, ArcSwapOption};
 pub use clusters::{ClusterApis, RegisteredCluster};
 pub use error::Error;
+pub use failure::collect_strings;
 pub use layout::{Layout, Tool};
 pub use local::{LOCAL_REVISION, git_repository, host_and_path};
 pub use manifest::{Manifest, Manifests};

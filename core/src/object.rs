@@ -18,7 +18,7 @@ mod scanner;
 mod schema;
 
 pub use as_written::{alias_of, as_written, is_in_template};
-pub use conformance::nonconformities;
+pub use conformance::{UNKNOWN_FIELD, nonconformities};
 pub use defaults::{Implied, NAMESPACE_NAME_LABEL, may_have_newer_default};
 pub use equality::equal;
 pub use field_set::FieldSet;

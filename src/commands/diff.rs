@@ -13,6 +13,8 @@ mod manifests;
 mod namespace;
 mod proposal;
 mod revisions;
+mod secret_values;
+mod undeployed;
 mod validity;
 
 pub use application_sets::SetChange;

@@ -1,6 +1,7 @@
 //! Whether the API server would take a manifest: by its schema, and by a dry run where the user may.
 
 mod dry_run;
+mod rules;
 mod schemas;
 
 use std::rc::Rc;
@@ -15,14 +16,13 @@ use crate::cluster::ApiKind;
 use crate::cluster::api::Cause;
 use crate::json::Json;
 use crate::kinds::Quirks;
-use crate::object::{ObjectRef, nonconformities};
+use crate::object::{ObjectRef, UNKNOWN_FIELD, nonconformities};
 use schemas::{FoundSchema, SchemaFinder};
 
 /// How the API server's own validation words it.
 const IMMUTABLE: [&str; 5] =
     ["immutable", "Forbidden: updates to", "may not change", "cannot change", "may not be changed"];
 const CANNOT_CHANGE: &str = "it cannot be changed once the object exists";
-const UNKNOWN_FIELD: &str = "there is no such field";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Violation {
@@ -111,21 +111,23 @@ impl<'a> Validator<'a> {
         let (mut problems, mut unchecked) = match self.schemas.find(&object, self.application).await
         {
             FoundSchema::Known { schema, components, is_behind } => {
-                let found = nonconformities(&manifest, &schema, &components).into_iter();
-                let mut problems = Vec::from_iter(
-                    found.map(|(path, reason)| Violation { field: path.to_string(), reason }),
-                );
-                let unknown = problems.iter().find(|it| is_behind && it.reason == UNKNOWN_FIELD);
-                let unchecked = unknown.map(|it| {
-                    format!("{} may be newer than the schemas that driftlock carries", it.field)
-                });
-                if is_behind || options.has("Validate=false") {
-                    problems.retain(|it| it.reason != UNKNOWN_FIELD);
+                let mut found = nonconformities(&manifest, &schema, &components);
+                if options.has("Validate=false") {
+                    found.retain(|it| it.reason != UNKNOWN_FIELD);
                 }
-                (problems, unchecked)
+                let (newer, wrong): (Vec<_>, Vec<_>) =
+                    found.into_iter().partition(|it| is_behind && it.may_be_new);
+                let unchecked = newer.first().map(|it| {
+                    format!("{} may be newer than the schemas that driftlock carries", it.path)
+                });
+                let problems =
+                    wrong.iter().map(|it| Violation::new(&it.path.to_string(), &it.reason));
+                (problems.collect(), unchecked)
             }
             // The user has said that something else installs its CRD.
-            _ if options.has("SkipDryRunOnMissingResource=true") && !object.is_builtin() => {
+            _ if options.has("SkipDryRunOnMissingResource=true")
+                && !self.schemas.is_of_kubernetes(&object) =>
+            {
                 (Vec::new(), None)
             }
             FoundSchema::NotServed(reason) => {
@@ -135,8 +137,11 @@ impl<'a> Validator<'a> {
                 (Vec::new(), Some("no schema of its kind can be had".to_owned()))
             }
         };
-        let Some(kind) = self.kind_to_dry_run(&object) else { return (problems, unchecked) };
-        match dry_run::create(self.inspector, kind, &object, manifest).await {
+        let Some(kind) = self.kind_to_dry_run(&object) else {
+            rules::add_problems(&object, &manifest, &mut problems);
+            return (problems, unchecked);
+        };
+        match dry_run::create(self.inspector, kind, &object, manifest.clone()).await {
             Ok(causes) => {
                 // The schema names the field of a value that cannot be decoded, and the API server does not.
                 let is_known = |it: &Cause| {
@@ -146,7 +151,9 @@ impl<'a> Validator<'a> {
                 problems.extend(more.into_iter().map(|cause| violation(&object, cause)));
             }
             // The user may not write there, or a webhook refuses this user.
-            Err(error) if error.is_client_error() => {}
+            Err(error) if error.is_client_error() => {
+                rules::add_problems(&object, &manifest, &mut problems);
+            }
             Err(error) => unchecked = Some(dry_run::failure(&error)),
         }
         (problems, unchecked)
@@ -162,7 +169,10 @@ impl<'a> Validator<'a> {
         new: Json<'_>,
     ) -> Result<Vec<Violation>, String> {
         let options = self.options(new);
-        if options.has("Force=true") {
+        // Before a client-side apply, Argo CD makes a binding again if its role has changed.
+        let is_reconciled =
+            object.group() == "rbac.authorization.k8s.io" && options.mode() == SyncMode::ClientSide;
+        if options.has("Force=true") || is_reconciled {
             return Ok(Vec::new());
         }
         if let Some(kind) = self.kind_to_dry_run(object) {
@@ -192,37 +202,12 @@ impl<'a> Validator<'a> {
             }
         }
         Ok(match (synced, old) {
-            (Some(_), Some(old)) => known_update_problems(object, options.mode(), old, new),
+            (Some(synced), Some(old)) => {
+                rules::update_problems(object, options.mode(), [synced, old], new)
+            }
             _ => Vec::new(),
         })
     }
-}
-
-/// What a dry run would find most often, for users who may not send one.
-fn known_update_problems(
-    object: &ObjectRef,
-    mode: SyncMode,
-    old: Json<'_>,
-    new: Json<'_>,
-) -> Vec<Violation> {
-    let (old, new, mut problems) = (old.to_value(), new.to_value(), Vec::new());
-    if Quirks::of(object).restarts_pods && old["spec"]["selector"] != new["spec"]["selector"] {
-        problems.push(Violation::new("spec.selector", CANNOT_CHANGE));
-    }
-    let (was, is) = (&old["spec"]["strategy"], &new["spec"]["strategy"]);
-    // The API server has filled these in, so that they have no owner and an apply leaves them.
-    let has_defaults = was["type"] != "Recreate"
-        && ["maxSurge", "maxUnavailable"].iter().any(|it| was["rollingUpdate"].get(it).is_none());
-    if mode == SyncMode::ServerSide
-        && object.is("apps", "Deployment")
-        && has_defaults
-        && is["type"] == "Recreate"
-    {
-        let reason =
-            "a server-side apply leaves the live object's defaults here, which Recreate forbids";
-        problems.push(Violation::new("spec.strategy.rollingUpdate", reason));
-    }
-    problems
 }
 
 /// The message of an update may quote the live object.

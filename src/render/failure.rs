@@ -43,6 +43,11 @@ pub fn message(stderr: &str, root: &Path, values: &BTreeSet<String>) -> String {
     for value in values {
         text = without_word(&text, value);
     }
+    // To YAML, an unquoted password that starts with `*` is an alias.
+    if let Some((before, rest)) = text.split_once("unknown anchor '") {
+        let after = rest.rsplit_once("' referenced").map_or("", |(_, after)| after);
+        text = format!("{before}a value starts with * and names no anchor{after}");
+    }
     if let Some(start) = QUOTE_STARTS.iter().filter_map(|it| text.find(it)).min() {
         text.replace_range(start.., "...");
     }
@@ -100,6 +105,10 @@ mod tests {
             (
                 "Error: execution error at (shop/templates/s.yaml:3:4): bad hunter2\n\nUse --debug flag",
                 "execution error at (shop/templates/s.yaml:3:4): bad ***",
+            ),
+            (
+                "Error: yaml: unknown anchor 'hunter3' referenced in File: a.yaml",
+                "yaml: a value starts with * and names no anchor in File: a.yaml",
             ),
             ("Error: bad object {password: hunter3}", "bad object ..."),
             ("Error: loading KV pairs: literal sources [hunter3]", "loading KV pairs: ..."),

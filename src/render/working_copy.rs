@@ -122,6 +122,11 @@ impl WorkingCopy {
         path.is_file().then(|| self.copy.tree.read(&path)).transpose()
     }
 
+    pub async fn read_at(&self, commit: &str, file: &Path) -> Result<Vec<u8>, Error> {
+        let git = Subprocess::new("git cat-file blob", &self.root, self.timeout);
+        git.args([format!("{commit}:{}", file.display())]).output().await
+    }
+
     /// The files that differ from `commit`, uncommitted and new ones included.
     pub async fn changed_since(&self, commit: &str) -> Result<Vec<PathBuf>, Error> {
         let git = |what| Subprocess::new(what, &self.root, self.timeout);

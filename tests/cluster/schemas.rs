@@ -8,11 +8,13 @@ use std::fs;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
+use crate::support::manifests::from_yaml;
 use crate::support::{Cluster, Scratch, openapi, repository};
 
 const TABLE: &str = "core/src/object/schema/builtin.json";
 const SETTLED: &str = "core/src/object/defaults/settled_fields.txt";
 const FIELDS: &str = "src/commands/validation/builtin_fields.json";
+const ARGOCD_FIELDS: &str = "src/commands/validation/argocd_fields.json";
 /// The minor version whose word counts where versions disagree about a field.
 const NEWEST: u32 = 37;
 
@@ -111,8 +113,8 @@ fn names_and_types(node: &Value) -> Value {
                     |it: &&Value| node["properties"][it.as_str().unwrap()].get("default").is_none();
                 value.as_array().unwrap().iter().filter(has_no_default).cloned().collect()
             }
-            "format" if value == "int-or-string" => value.clone(),
-            "type" | "x-kubernetes-preserve-unknown-fields" => value.clone(),
+            "format" if value == "int-or-string" || value == "byte" => value.clone(),
+            "type" | "enum" | "x-kubernetes-preserve-unknown-fields" => value.clone(),
             "x-kubernetes-group-version-kind" if node["properties"].get("metadata").is_some() => {
                 value.clone()
             }
@@ -141,6 +143,46 @@ fn the_fields_that_diff_validates_without_a_cluster_are_those_of_the_newest_api_
         FIELDS,
         &format!("{{\"minorVersion\":{minor},\"schemas\":{{\n{}\n}}}}\n", lines.join(",\n")),
     );
+}
+
+/// Moves each struct below `node` into `types`, once. A set's CRD repeats its template many times.
+fn move_structs(node: &mut Value, name: &str, types: &mut BTreeMap<String, Value>) {
+    let mut move_out = |name: &str, child: &mut Value| {
+        move_structs(child, name, types);
+        if child.get("properties").is_some() {
+            let known = types.iter().find(|(_, it)| *it == child).map(|(name, _)| name.clone());
+            let name = known.unwrap_or_else(|| format!("{name}.{}", types.len()));
+            types.insert(name.clone(), std::mem::replace(child, json!({"$ref": name})));
+        }
+    };
+    for (key, child) in node.as_object_mut().unwrap() {
+        match key.as_str() {
+            "properties" => {
+                child.as_object_mut().unwrap().iter_mut().for_each(|(name, it)| move_out(name, it));
+            }
+            "items" | "additionalProperties" => move_out(name, child),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Argo CD's source: set ARGOCD_SRC and run `make schemas`"]
+fn the_fields_of_argo_cds_kinds_are_those_of_its_crds() {
+    let (source, mut types) = (std::env::var("ARGOCD_SRC").unwrap(), BTreeMap::new());
+    for kind in ["Application", "ApplicationSet", "AppProject"] {
+        let file = format!("{source}/manifests/crds/{}-crd.yaml", kind.to_lowercase());
+        let crd = from_yaml(&fs::read_to_string(file).unwrap()).remove(0);
+        let version = &crd["spec"]["versions"][0];
+        let mut root = names_and_types(&version["schema"]["openAPIV3Schema"]);
+        root["properties"]["status"] = json!({});
+        root["x-kubernetes-group-version-kind"] =
+            json!([{"group": "argoproj.io", "version": version["name"], "kind": kind}]);
+        move_structs(&mut root, kind, &mut types);
+        types.insert(kind.to_owned(), root);
+    }
+    let lines = Vec::from_iter(types.iter().map(|(name, it)| format!("{}:{it}", json!(name))));
+    check_shipped(ARGOCD_FIELDS, &format!("{{\n{}\n}}\n", lines.join(",\n")));
 }
 
 #[test]

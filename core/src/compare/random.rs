@@ -1,5 +1,7 @@
 //! Tells a change from what differs in every render, such as a chart's random password.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
@@ -34,7 +36,7 @@ pub fn without_random_changes(old: [&Value; 2], new: [&Value; 2]) -> Value {
     }
 }
 
-/// A file can have a random line and a changed one. `None` unless all four are such files.
+/// A text can have a random part and a changed one. `None` unless all four are such texts.
 fn by_line(all: [&Value; 4]) -> Option<Value> {
     let texts: Vec<_> = all.iter().map(|it| it.as_str()).collect::<Option<_>>()?;
     let decode = |text: &&str| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok();
@@ -42,7 +44,7 @@ fn by_line(all: [&Value; 4]) -> Option<Value> {
     let is_encoded = decoded.is_some();
     let texts = decoded.unwrap_or_else(|| texts.iter().map(|it| (*it).to_owned()).collect());
     // A new key or certificate has some lines of an earlier one, by chance.
-    if texts.iter().any(|it| !it.contains('\n') || it.starts_with("-----BEGIN")) {
+    if texts.iter().any(|it| it.starts_with("-----BEGIN")) {
         return None;
     }
     let lines = Vec::from_iter(texts.iter().map(|it| Value::from_iter(it.split_inclusive('\n'))));
@@ -55,9 +57,50 @@ fn by_line(all: [&Value; 4]) -> Option<Value> {
     for at in 0..length(new)? {
         let is_random =
             old[at] != old_again[at] && (new[at] != new_again[at] || new[at] == old_again[at]);
-        text.push_str(if is_random { old[at].as_str()? } else { new[at].as_str()? });
+        let [was, was_again, is, is_again] =
+            [old, old_again, new, new_again].map(|it| it[at].as_str().unwrap_or_default());
+        let is_same = is_random && !differ_beside_chance([was, was_again], [is, is_again]);
+        text.push_str(if is_same { was } else { is });
     }
     Some(if is_encoded { BASE64_STANDARD.encode(text) } else { text }.into())
+}
+
+/// Whether a line differs in more than its random words, as a URL with a password and a new host does.
+fn differ_beside_chance(old: [&str; 2], new: [&str; 2]) -> bool {
+    // Shorter words and parts of a UUID recur by chance, and a key's length varies a little.
+    const ENOUGH: usize = 4;
+    let all = || old.into_iter().chain(new);
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    if all().all(|it| it.trim().chars().all(is_base64)) {
+        let is_fixed = |[one, again]: [&str; 2]| one.len() == again.len();
+        return is_fixed(old) && is_fixed(new) && old[0].len().abs_diff(new[0].len()) > 2 * ENOUGH;
+    }
+    let [old, new] = [old, new].map(|side| side.map(words));
+    let has_own_word = |[one, again]: &[Vec<&str>; 2], other: &[Vec<&str>; 2]| {
+        let again = HashSet::<_>::from_iter(again);
+        let other = HashSet::<_>::from_iter(other.iter().flatten());
+        let is_telling =
+            |it: &str| it.len() >= ENOUGH && !it.chars().all(|c| c.is_ascii_hexdigit());
+        one.iter().any(|it| is_telling(it) && again.contains(it) && !other.contains(it))
+    };
+    let differs_at = |from_end: bool| {
+        let [a, b, c, d] = [&old[0], &old[1], &new[0], &new[1]].map(|words| {
+            let mut words = words.clone();
+            if from_end {
+                words.reverse();
+            }
+            words
+        });
+        let is_aligned = [&b, &c, &d].iter().all(|it| it.len() == a.len());
+        (a.iter().zip(&b).zip(c.iter().zip(&d)))
+            .take_while(|((a, b), (c, d))| is_aligned || (a == b && c == d))
+            .any(|((a, b), (c, d))| a == b && c == d && a != c)
+    };
+    has_own_word(&old, &new) || has_own_word(&new, &old) || differs_at(false) || differs_at(true)
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -81,6 +124,12 @@ mod tests {
             plain(["fixed", "fixed", "y", "z", "y"]),
             plain(["12:00", "12:01", "12:01", "12:01", "12:00"]),
             plain(file),
+            plain(["u:w@db:80", "u:x@db:80", "u:y@db:80", "u:z@db:80", "u:w@db:80"]),
+            plain(["u:w@db:80", "u:x@db:80", "u:y@db:81", "u:z@db:81", "u:y@db:81"]),
+            plain(["w,a,w", "x,a,x", "y,b,y", "z,b,z", "y,b,y"]),
+            plain(["p=w;", "p=x;", "p=y;sslmode", "p=z;sslmode", "p=y;sslmode"]),
+            plain(["w", "x", "yyyyyyyyyyyy", "zzzzzzzzzzzz", "yyyyyyyyyyyy"]),
+            encoded(["u:w@eu", "u:x@eu", "u:y@us", "u:z@us", "u:y@us"]),
             encoded(file),
             [
                 variables(&["P"], "w"),

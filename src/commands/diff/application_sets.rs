@@ -52,6 +52,10 @@ impl SetSpecs {
         Self { object, before: Some(set.clone()), after: Some(set) }
     }
 
+    pub fn manifest(&self) -> Option<&Value> {
+        self.after.as_ref()
+    }
+
     pub fn is_redeclared(&self) -> bool {
         self.before.as_ref().map(|it| &it["spec"]) != self.after.as_ref().map(|it| &it["spec"])
     }

@@ -113,15 +113,58 @@ impl<'a> ProposedBranches<'a> {
         if let Some(known) = self.local_moves.lock().get(&key(source)) {
             return Ok(known.clone());
         }
-        let is_for_it = self.into.is_none_or(|it| may_be_same_branch(it, &source.revision));
-        let moved =
-            if is_for_it && copy.is_clone_of(source.repository()) && !copy.is_fixed(source).await {
-                Some(self.since_fork(copy, application, source).await?)
-            } else {
-                None
-            };
+        let moved = if copy.is_clone_of(source.repository())
+            && self.is_for(application, source).await
+            && !copy.is_fixed(source).await
+        {
+            Some(self.since_fork(copy, application, source).await?)
+        } else {
+            None
+        };
         self.local_moves.lock().insert(key(source), moved.clone());
         Ok(moved)
+    }
+
+    /// Whether the change is for the branch of `source`. `HEAD` is the branch that has its commit.
+    async fn is_for(&self, application: &Application, source: &AppSource) -> bool {
+        let Some(into) = self.into else { return true };
+        if !is_head(into) && !is_head(&source.revision) {
+            return may_be_same_branch(into, &source.revision);
+        }
+        let are_same = async {
+            let (renderer, plan) = self.inspector.sources.renderer(application).await?;
+            let commit = async |revision: &str| {
+                let mut source = source.clone();
+                revision.clone_into(&mut source.revision);
+                renderer.pin(&plan, &mut source).await.map(|()| source.revision)
+            };
+            let (own, other) = (commit(&source.revision).await?, commit(into).await?);
+            // A merge may have moved the branch between the two looks.
+            Ok::<_, Error>(own == other || commit(&source.revision).await? != own)
+        };
+        are_same.await.unwrap_or_else(|_| may_be_same_branch(into, &source.revision))
+    }
+
+    /// Whether one of `sources` follows the branch that the change is for. In doubt it does.
+    pub async fn is_any_for_it(&self, sources: &[AppSource]) -> bool {
+        for source in sources {
+            if !matches!(self.move_of(&Application::default(), source).await, Ok(None)) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The base and the changed files of the first of `sources` of which they are known.
+    pub async fn changed_files(&self, sources: &[AppSource]) -> Option<(String, Rc<Vec<PathBuf>>)> {
+        for source in sources {
+            if let Ok(Some(BranchMove { base, changed_files: Some(files), .. })) =
+                self.move_of(&Application::default(), source).await
+            {
+                return Some((base, files));
+            }
+        }
+        None
     }
 
     async fn since_fork(
@@ -213,10 +256,13 @@ fn key(source: &AppSource) -> SourceKey {
     [source.repository(), source.chart(), &source.revision].map(str::to_owned)
 }
 
+fn is_head(revision: &str) -> bool {
+    revision.is_empty() || revision == "HEAD"
+}
+
 /// `HEAD` is taken for the other, unless that is named like a release.
-pub fn may_be_same_branch(a: &str, b: &str) -> bool {
+fn may_be_same_branch(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|it| it.trim_start_matches("refs/heads/"));
-    let is_head = |it: &str| it.is_empty() || it == "HEAD";
     let is_version =
         |it: &str| it.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
     a == b || (is_head(a) && !is_version(b)) || (is_head(b) && !is_version(a))

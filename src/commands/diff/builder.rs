@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use serde::Serialize;
 
 use super::application_sets::{SetChange, SetSpecs, set_reference};
-use super::branches::{ProposedBranches, may_be_same_branch};
+use super::branches::ProposedBranches;
 use super::changes;
 use super::children::ApplicationSpecs;
 use super::comparison::ApplicationDiff;
 use super::difference::ChangedObject;
 use super::proposal::{ProposedChange, ProposedManifests};
 use super::revisions::Revisions;
+use super::secret_values::SecretValues;
+use super::undeployed::{self, ChangedManifest};
 use super::validity::{self, ComparedApplication};
 use crate::argo::{AppName, Application};
 use crate::commands::{Error, Extent, Gap, Inspector};
@@ -56,6 +58,9 @@ struct DiffBuilder<'a> {
     waiting: VecDeque<ApplicationSpecs>,
     waiting_sets: VecDeque<SetSpecs>,
     compared: Vec<ComparedApplication>,
+    /// The kind and the name of each Application and set among the rendered manifests.
+    declared: HashSet<[String; 2]>,
+    secrets: SecretValues,
     diff: Diff,
 }
 
@@ -67,7 +72,7 @@ impl Diff {
         }
         let knows_destinations = inspector.sources.learn_destinations().await;
         let branches = ProposedBranches::new(inspector, request.proposal, request.into, &named);
-        let (listed, waiting, waiting_sets, compared, diff) = Default::default();
+        let (listed, waiting, waiting_sets, compared, declared, secrets, diff) = Default::default();
         let mut builder = DiffBuilder {
             inspector,
             request,
@@ -76,21 +81,32 @@ impl Diff {
             waiting,
             waiting_sets,
             compared,
+            declared,
+            secrets,
             diff,
         };
         for application in &named {
             builder.start_from_named(application).await?;
         }
+        let mut written = Vec::new();
         if named.is_empty()
             && let Some(copy) = branches.working_copy().await?
         {
-            builder.start_from_files(copy).await?;
+            written = builder.start_from_files(copy).await?;
         }
         Box::pin(builder.follow()).await;
+        builder.queue_undeployed(written);
+        Box::pin(builder.follow()).await;
 
-        let DiffBuilder { mut compared, mut diff, .. } = builder;
+        let DiffBuilder { mut compared, secrets, mut diff, .. } = builder;
         validity::check(inspector, &mut compared, request.is_live, request.skipped_kinds).await;
         diff.applications = compared.into_iter().map(|it| it.diff).collect();
+        let generated = diff.application_sets.iter_mut().flat_map(|it| &mut it.this_change);
+        for entry in
+            diff.applications.iter_mut().flat_map(ApplicationDiff::entries).chain(generated)
+        {
+            entry.hide_inline_secrets(&secrets);
+        }
         diff.warnings.append(&mut branches.warnings.lock());
         Ok(Self { knows_destinations, ..diff })
     }
@@ -150,8 +166,12 @@ impl DiffBuilder<'_> {
         Ok(Revisions::read(self.inspector, Some(application), change).await?)
     }
 
-    /// Starts from each Application and set that reads the working copy's repository.
-    async fn start_from_files(&mut self, copy: &WorkingCopy) -> Result<(), Error> {
+    /// Starts from each Application and set that reads the working copy's repository. Returns the
+    /// manifests of such in the changed files, unless an Application is known to deploy them.
+    async fn start_from_files(
+        &mut self,
+        copy: &WorkingCopy,
+    ) -> Result<Vec<ChangedManifest>, Error> {
         let (all, home) = (self.inspector.sources.all_applications().await?, self.home());
         let sets = match self.inspector.sources.application_sets().await {
             Ok(sets) => Vec::from_iter(sets.into_iter().map(SetSpecs::unchanged)),
@@ -168,12 +188,6 @@ impl DiffBuilder<'_> {
                 printable(&copy.root.to_string_lossy()).into_owned(),
             ));
         }
-        if let Some(branch) = self.request.into
-            && !sources.iter().any(|it| may_be_same_branch(branch, &it.revision))
-        {
-            return Err(Error::UnfollowedBranch(printable(branch).into_owned()));
-        }
-
         let mut seen_sets = HashSet::<_>::from_iter(sets.iter().map(|it| it.object.clone()));
         for application in &all {
             if self.branches.affect(application).await {
@@ -190,9 +204,44 @@ impl DiffBuilder<'_> {
                 }
             }
         }
+        if let Some(branch) = self.request.into
+            && !self.branches.is_any_for_it(&sources).await
+        {
+            return Err(Error::UnfollowedBranch(printable(branch).into_owned()));
+        }
+        let written = undeployed::manifests(copy, self.branches, &sources, (&all, &sets)).await;
         self.waiting_sets.extend(sets);
         self.listed = Some(all.into_iter().map(|it| (it.name(&home), it)).collect());
-        Ok(())
+        Ok(written)
+    }
+
+    /// A set or a root Application is often applied by hand, from a file that no Application reads.
+    fn queue_undeployed(&mut self, written: Vec<ChangedManifest>) {
+        let is_all_built =
+            self.diff.not_scanned.is_empty() && self.compared.iter().all(|it| !it.diff.is_broken);
+        for ChangedManifest { object, sides } in written {
+            if self.declared.contains(&[object.kind.clone(), object.name.clone()])
+                || self.is_skipped(&object.name)
+            {
+                continue;
+            }
+            let Some([before, after]) = &sides else {
+                if is_all_built {
+                    self.diff.warnings.push(format!(
+                        "{object} is not compared: no Application deploys its manifest, and Argo CD has none like it"
+                    ));
+                }
+                continue;
+            };
+            self.diff.warnings.push(format!(
+                "no Application deploys the manifest of {object}, so its change takes effect only when it is applied"
+            ));
+            if object.kind == "Application" {
+                self.queue(&object, [Some(before), Some(after)], None, None);
+            } else {
+                self.waiting_sets.push_back(SetSpecs::of(&object, [Some(before), Some(after)]));
+            }
+        }
     }
 
     /// What is first met with its old spec is looked at again if a parent or a set changes that. An
@@ -311,9 +360,11 @@ impl DiffBuilder<'_> {
         }
     }
 
-    /// Queues the Applications and sets among the manifests of `parent`.
+    /// Queues the Applications and sets among the manifests of `parent`, and notes its Secrets.
     fn follow_declared(&mut self, parent: &ApplicationSpecs, revisions: &Revisions) {
+        self.secrets.add(revisions);
         for versions in revisions.objects().filter(|it| it.object.group() == "argoproj.io") {
+            self.declared.insert([versions.object.kind.clone(), versions.object.name.clone()]);
             let sides = [versions.base, versions.proposed];
             match versions.object.kind.as_str() {
                 _ if sides.iter().all(Option::is_none) => {}

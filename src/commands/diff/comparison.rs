@@ -128,10 +128,14 @@ impl ApplicationDiff {
         comparison
     }
 
+    pub(super) fn entries(&mut self) -> impl Iterator<Item = &mut ChangedObject> {
+        let Self { this_change, not_yet_synced, live_drift, left_behind, only_defaults, .. } = self;
+        [this_change, not_yet_synced, live_drift, left_behind, only_defaults].into_iter().flatten()
+    }
+
     /// Hides the cluster's values, and the inline settings of Applications and sets.
     pub fn hide_live_values(&mut self) {
-        let parts = [&mut self.this_change, &mut self.not_yet_synced, &mut self.live_drift];
-        parts.into_iter().flatten().for_each(ChangedObject::hide_inline_settings);
+        self.entries().for_each(ChangedObject::hide_inline_settings);
         let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];
         for difference in parts.into_iter().flatten().flat_map(|it| &mut it.differences) {
             difference.to = None;

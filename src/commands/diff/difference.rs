@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use super::secret_values::SecretValues;
 use crate::app_scan::ChangedLine;
 use crate::commands::validation::Violation;
 use crate::compare::{Change, Visibility};
@@ -87,27 +88,43 @@ impl Difference {
             remark: None,
         }
     }
-}
-impl ChangedObject {
-    /// These settings of an Application or a set are input to a render, which may make a Secret of them.
-    pub fn hide_inline_settings(&mut self) {
+
+    fn is_of_inline_setting(&self) -> bool {
         const INLINE: [&str; 6] =
             ["helm", "patches", "plugin", "jsonnet", "templatePatch", "generators"];
-        if self.object.group() != "argoproj.io" {
-            return;
+        let mut texts =
+            Vec::from_iter([&self.from, &self.to].into_iter().flatten().map(Value::to_string));
+        texts.extend(self.lines.iter().map(|it| it.text.clone()));
+        INLINE.iter().any(|name| {
+            self.path.iter().any(|it| it.name() == Some(name))
+                || texts.iter().any(|it| it.contains(&format!("\"{name}\":")))
+        })
+    }
+}
+
+impl ChangedObject {
+    /// These settings of an Application or a set are input to a render, which may make a Secret of them.
+    fn inline_settings(&mut self) -> impl Iterator<Item = &mut Difference> {
+        let is_argos = self.object.group() == "argoproj.io";
+        self.differences.iter_mut().filter(move |it| is_argos && it.is_of_inline_setting())
+    }
+
+    pub fn hide_inline_settings(&mut self) {
+        for difference in self.inline_settings() {
+            (difference.from, difference.to) = (None, None);
+            difference.lines.clear();
         }
-        for difference in &mut self.differences {
-            let mut texts = Vec::from_iter(
-                [&difference.from, &difference.to].into_iter().flatten().map(Value::to_string),
-            );
-            texts.extend(difference.lines.iter().map(|it| it.text.clone()));
-            let is_inline = |name: &&str| {
-                difference.path.iter().any(|it| it.name() == Some(name))
-                    || texts.iter().any(|it| it.contains(&format!("\"{name}\":")))
-            };
-            if INLINE.iter().any(is_inline) {
-                (difference.from, difference.to) = (None, None);
-                difference.lines.clear();
+    }
+
+    pub(super) fn hide_inline_secrets(&mut self, secrets: &SecretValues) {
+        for Difference { path, from, to, lines, .. } in self.inline_settings() {
+            if [&*from, &*to].into_iter().flatten().any(|it| secrets.may_be_in(path, it)) {
+                (*from, *to) = (None, None);
+            }
+            for line in lines {
+                if secrets.may_be_in(path, &line.text.as_str().into()) {
+                    "***".clone_into(&mut line.text);
+                }
             }
         }
     }

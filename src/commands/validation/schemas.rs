@@ -15,6 +15,8 @@ use crate::object::{ObjectRef, Schema};
 
 /// The names and types of the fields of the built-in kinds. `make schemas` regenerates it.
 const CARRIED: &str = include_str!("builtin_fields.json");
+/// The same of Argo CD's kinds, whose CRDs its API does not give.
+const CARRIED_OF_ARGO: &str = include_str!("argocd_fields.json");
 
 const CRD: &str = "CustomResourceDefinition";
 
@@ -23,7 +25,7 @@ pub enum FoundSchema {
         schema: Value,
         /// The schemas that it refers to.
         components: Rc<Value>,
-        /// Whether the destination is newer, and so may know more fields.
+        /// Whether the destination may be newer, and so know more fields.
         is_behind: bool,
     },
     NotServed(&'static str),
@@ -34,6 +36,7 @@ pub struct SchemaFinder<'a> {
     inspector: &'a Inspector,
     changed_crds: Vec<Value>,
     carried: Rc<Value>,
+    carried_of_argo: Rc<Value>,
     /// The minor version of Kubernetes that `carried` is of.
     carried_version: u64,
     /// By API version.
@@ -53,6 +56,7 @@ impl<'a> SchemaFinder<'a> {
             inspector,
             changed_crds,
             carried,
+            carried_of_argo: Rc::new(serde_json::from_str(CARRIED_OF_ARGO).unwrap_or_default()),
             carried_version,
             served,
             applications,
@@ -83,7 +87,7 @@ impl<'a> SchemaFinder<'a> {
                 Some(FoundSchema::Known { schema, components, is_behind })
             };
             let minor = apis.and_then(|it| minor_version(&it.server_version));
-            let is_behind = minor.is_some_and(|it| it > self.carried_version);
+            let is_behind = minor.is_none_or(|it| it > self.carried_version);
             let in_cluster = self.in_cluster(object).await.and_then(|it| known(it, false));
             if let Some(found) = in_cluster.or_else(|| known(Rc::clone(&self.carried), is_behind)) {
                 return found;
@@ -93,6 +97,12 @@ impl<'a> SchemaFinder<'a> {
             && let Some(found) = self.in_other_application(object, application).await
         {
             return found;
+        }
+        if is_served != Some(false)
+            && let Some(schema) = schema_of(&self.carried_of_argo, object)
+        {
+            let (schema, components) = (schema.clone(), Rc::clone(&self.carried_of_argo));
+            return FoundSchema::Known { schema, components, is_behind: true };
         }
         match is_served {
             Some(false) => FoundSchema::NotServed("the cluster has no such kind in this version"),
@@ -117,15 +127,24 @@ impl<'a> SchemaFinder<'a> {
         can_tell.then(|| kinds.exactly(&object.api_version, &object.kind).is_some())
     }
 
+    /// Whether its API group is one of Kubernetes' own, which no CRD adds to.
+    pub fn is_of_kubernetes(&self, object: &ObjectRef) -> bool {
+        object.is_builtin() || !self.carried_kinds(object.group()).is_empty()
+    }
+
+    fn carried_kinds(&self, group: &str) -> Vec<&Value> {
+        let all = self.carried.as_object().into_iter().flatten();
+        let kinds =
+            all.filter_map(|(_, it)| it["x-kubernetes-group-version-kind"].as_array()).flatten();
+        kinds.filter(|it| it["group"] == group).collect()
+    }
+
     /// Whether no cluster can serve a kind that the carried schemas lack.
     fn is_in_no_kubernetes(&self, object: &ObjectRef) -> bool {
         if Schema::builtin().kind(&object.api_version, &object.kind).is_some() {
             return false;
         }
-        let all = self.carried.as_object().into_iter().flatten();
-        let kinds =
-            all.filter_map(|(_, it)| it["x-kubernetes-group-version-kind"].as_array()).flatten();
-        let of_group = Vec::from_iter(kinds.filter(|it| it["group"] == object.group()));
+        let of_group = self.carried_kinds(object.group());
         // The group of a CRD has a dot. A kind that is not stable yet may be switched on.
         let may_be_switched_on = ["alpha", "beta"].iter().any(|it| object.api_version.contains(it))
             && of_group.iter().all(|it| it["kind"] != object.kind);

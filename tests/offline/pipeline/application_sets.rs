@@ -114,9 +114,7 @@ fn a_set_among_the_manifests_is_expanded_with_its_new_spec_and_policy() {
     ] {
         pipeline.origin.commit(&[("root/set.json", &listing("eu", &policy))]);
         pipeline.propose(&[("root/set.json", &listing("us", &policy))]);
-        let found = changes(
-            &pipeline.diff(&["--skip-validation=ApplicationSet", "-o=json"]).exits(0).json(),
-        );
+        let found = changes(&pipeline.diff(&["-o=json"]).exits(0).json());
         assert_eq!(found.last().unwrap(), "us: a created .");
         assert_eq!(found[0] == "eu: a deleted .", deletes, "{found:?}");
     }
@@ -169,4 +167,34 @@ fn a_named_application_gets_the_spec_that_its_set_would_give_it() {
             ["eu: new-a created .", "eu: old-a deleted ."]
         );
     }
+}
+
+#[test]
+fn a_set_or_an_application_that_is_applied_by_hand_is_compared() {
+    let pipeline = repository();
+    let listing = |env: &str| {
+        let list = json!({"list": {"elements": [{"env": env}]}});
+        set(&pipeline, &list, ["{{env}}", "envs/{{env}}"], &json!({}))
+    };
+    let source = |path: &str| json!({"spec": {"source": {"path": path}}});
+    let root = |path: &str| pipeline.manifest("root", &source(path)).to_string();
+    pipeline.origin.commit(&[
+        ("setup/set.json", &listing("eu").to_string()),
+        ("setup/root.json", &root("base")),
+        ("elsewhere/set.json", &listing("us").to_string()),
+    ]);
+    pipeline.list("applicationsets", listing("eu"));
+    add_generated(&pipeline, "eu");
+    pipeline.add_application("root", &source("base"));
+
+    for proposal in
+        [("setup/set.json", listing("asai").to_string()), ("setup/root.json", root("envs/asai"))]
+    {
+        pipeline.propose(&[(proposal.0, &proposal.1)]);
+        let result = pipeline.json(1);
+        assert_says(&reasons(&result, "invalid"), r#"no directory "envs/asai""#);
+        assert_says(&result["warnings"].to_string(), "only when it is applied");
+    }
+    pipeline.propose(&[("elsewhere/set.json", &listing("asai").to_string())]);
+    assert_says(&pipeline.json(0)["warnings"].to_string(), "is not compared");
 }

@@ -201,9 +201,7 @@ fn a_secret_in_a_childs_inline_patch_is_never_shown() {
         pipeline.origin.commit(&[("root/shop.json", &child("hunter2", count))]);
         pipeline.propose(&[("root/shop.json", &child("hunter3", 2))]);
         for format in ["-o=text", "-o=json", "-o=markdown"] {
-            let shown = pipeline
-                .diff(&[format, "--show-values", "--skip-validation=Application"])
-                .success();
+            let shown = pipeline.diff(&[format, "--show-values"]).success();
             assert!(
                 shown.contains("kustomize")
                     && shown.contains("data.a")
@@ -212,4 +210,55 @@ fn a_secret_in_a_childs_inline_patch_is_never_shown() {
             );
         }
     }
+}
+
+#[test]
+fn an_inline_value_that_a_chart_puts_into_a_secret_is_never_shown() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\ndata: {url: {{ printf \"db://%s@db\" .Values.word | b64enc }} }\n";
+    let pipeline = Pipeline::new(&[("shop/Chart.yaml", CHART), ("shop/templates/a.yaml", secret)]);
+    pipeline.add_application("root", &json!({}));
+    let forms: [fn(&str, &str) -> serde_json::Value; 3] = [
+        |word, level| json!({"valuesObject": {"word": word, "level": level}}),
+        |word, level| json!({"values": format!("word: {word}\nlevel: {level}\n")}),
+        |word, level| json!({"parameters": [{"name": "word", "value": word}, {"name": "level", "value": level}]}),
+    ];
+    for form in forms {
+        let child = |word, level| {
+            pipeline
+                .manifest("shop", &json!({"spec": {"source": {"helm": form(word, level)}}}))
+                .to_string()
+        };
+        pipeline.origin.commit(&[("root/shop.json", &child("hunter2", "quiet"))]);
+        pipeline.propose(&[("root/shop.json", &child("hunter3", "verbose"))]);
+        for format in ["-o=text", "-o=json"] {
+            let shown = pipeline.diff(&[format]).success();
+            assert!(shown.contains("verbose") && !shown.contains("hunter"), "{shown}");
+        }
+    }
+}
+
+#[test]
+fn a_change_beside_a_random_value_is_seen() {
+    let url = config_map("a", "db://me:{{ randAlphaNum 20 }}@{{ .Values.host }}/shop");
+    let pipeline = Pipeline::new(&[
+        ("shop/Chart.yaml", CHART),
+        ("shop/values.yaml", "host: eu\n"),
+        ("shop/templates/a.yaml", &url),
+    ]);
+    pipeline.add_application("shop", &json!({}));
+    pipeline.propose(&[("shop/values.yaml", "host: eu # A comment.\n")]);
+    assert_eq!(changes(&pipeline.json(0)), NOTHING);
+    pipeline.propose(&[("shop/values.yaml", "host: us\n")]);
+    assert_eq!(changes(&pipeline.json(0)), ["shop: a changed data.a"]);
+}
+
+#[test]
+fn a_change_for_another_branch_is_not_for_an_application_that_follows_head() {
+    let pipeline = Pipeline::new(&[("shop/a.yaml", &config_map("a", "1"))]);
+    pipeline.add_application("shop", &json!({"spec": {"source": {"targetRevision": "HEAD"}}}));
+    pipeline.propose(&[("shop/a.yaml", &config_map("a", "2"))]);
+    let result = pipeline.diff(&["--into=main", "-o=json"]).exits(0).json();
+    assert_eq!(changes(&result), ["shop: a changed data.a"]);
+    // A second pull request, on top of the first.
+    assert_says(&pipeline.diff(&["--into=proposal"]).exits(2).stderr, "follows");
 }

@@ -124,3 +124,131 @@ fn recreate_fails_on_a_running_deployment_only_under_server_side_apply() {
         assert_eq!(found.starts_with("spec.strategy.rollingUpdate"), status == 1, "{found}");
     }
 }
+
+fn with_container(name: &str, fields: &Value) -> String {
+    let mut container = json!({"name": "web", "image": "web:1"});
+    json_patch::merge(&mut container, fields);
+    with(deployment(name), &json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
+}
+
+#[test]
+fn values_that_the_api_server_refuses_need_no_cluster() {
+    let labels = |labels: Value| json!({"spec": {"template": {"metadata": {"labels": labels}}}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"a": "hunter2"}});
+    let mistakes = [
+        (deployment("My_App").to_string(), "metadata.name it has to be at most 253"),
+        (
+            with(deployment("a"), &json!({"spec": {"selector": {"matchLabels": {"b": "c"}}}})),
+            "the selector does not match",
+        ),
+        (
+            with(deployment("b"), &labels(json!({"chart": "1.0+2"}))),
+            "labels.chart it has to be at most 63",
+        ),
+        (
+            with(deployment("c"), &json!({"metadata": {"namespace": "{{env}}"}})),
+            "metadata.namespace",
+        ),
+        (
+            with_container("d", &json!({"resources": {"limits": {"memory": "1GB"}}})),
+            "it has to be a quantity",
+        ),
+        (
+            with_container(
+                "e",
+                &json!({"resources": {"limits": {"cpu": 1}, "requests": {"cpu": "1100m"}}}),
+            ),
+            "above its limit",
+        ),
+        (
+            with_container("f", &json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]})),
+            "no such volume",
+        ),
+        (
+            with_container("g", &json!({"imagePullPolicy": "always"})),
+            "one of Always, IfNotPresent, Never",
+        ),
+        (with_container("h", &json!({"image": null})), "image it is required"),
+        (with_container("i", &json!({"volumes": []})), "volumes there is no such field"),
+        (secret.to_string(), "data.a it has to be base64"),
+    ];
+    let pipeline = shop();
+    pipeline
+        .propose(&[("shop/b.json", &Vec::from_iter(mistakes.iter().map(|it| &*it.0)).join("\n"))]);
+    let found = reasons(&pipeline.json(1), "invalid");
+    for (_, reason) in mistakes {
+        assert_says(&found, reason);
+    }
+}
+
+#[test]
+fn a_field_that_may_be_newer_than_the_schemas_is_not_validated() {
+    let pipeline = shop();
+    pipeline.propose(&[("shop/b.json", &with_container("web", &json!({"laterInvention": 1})))]);
+    assert_says(&reasons(&pipeline.json(2), "notValidated"), "laterInvention may be newer");
+    let apis =
+        json!({"serverVersion": "1.34", "apiVersions": ["v1/ConfigMap", "apps/v1/Deployment"]});
+    pipeline.list("clusters", json!({"name": "in-cluster", "server": SERVER, "info": apis}));
+    assert_says(&reasons(&pipeline.json(1), "invalid"), "laterInvention there is no such field");
+}
+
+#[test]
+fn waiting_for_a_crd_does_not_excuse_a_version_that_kubernetes_has_dropped() {
+    let pipeline = shop();
+    let metadata = json!({"name": "a", "annotations": {"argocd.argoproj.io/sync-options": "SkipDryRunOnMissingResource=true"}});
+    let ingress =
+        json!({"apiVersion": "networking.k8s.io/v1beta1", "kind": "Ingress", "metadata": metadata});
+    pipeline.propose(&[("shop/b.json", &ingress.to_string())]);
+    assert_says(&reasons(&pipeline.json(1), "invalid"), "no such kind in this version");
+}
+
+#[test]
+fn argo_cds_own_kinds_need_no_cluster() {
+    let pipeline = shop();
+    pipeline.add_application("root", &json!({}));
+    pipeline.origin.commit(&[("root/a.yaml", &config_map("b", "1"))]);
+    for (policy, expected) in
+        [("automated", ""), ("automatd", "spec.syncPolicy.automatd there is no such field")]
+    {
+        let child =
+            pipeline.manifest("shop", &json!({"spec": {"syncPolicy": {policy: {"prune": true}}}}));
+        pipeline.propose(&[("root/shop.json", &child.to_string())]);
+        assert_eq!(reasons(&pipeline.json((!expected.is_empty()).into()), "invalid"), expected);
+    }
+}
+
+#[test]
+fn a_field_that_cannot_change_is_found_without_a_cluster() {
+    let set = |size: &str, mode: Option<&str>| {
+        let claim = json!({"metadata": {"name": "data"}, "spec": {"volumeMode": mode, "resources": {"requests": {"storage": size}}}});
+        with(
+            deployment("db"),
+            &json!({"kind": "StatefulSet", "spec": {"serviceName": "db", "volumeClaimTemplates": [claim]}}),
+        )
+    };
+    let pipeline = Pipeline::new(&[("shop/db.json", &set("1Gi", None))]);
+    pipeline.add_synced("shop", &[set("1Gi", None).parse().unwrap()], &json!({}));
+    pipeline.propose(&[("shop/db.json", &set("1024Mi", Some("Filesystem")))]);
+    pipeline.json(0);
+    pipeline.propose(&[("shop/db.json", &set("2Gi", None))]);
+    assert_says(
+        &reasons(&pipeline.json(1), "invalid"),
+        "spec.volumeClaimTemplates it cannot be changed",
+    );
+}
+
+#[test]
+fn a_binding_can_get_another_role_unless_it_is_applied_server_side() {
+    let binding = |role: &str| {
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "a:B"}, "roleRef": role})
+    };
+    for (options, status) in [(json!([]), 0), (json!(["ServerSideApply=true"]), 1)] {
+        let pipeline = Pipeline::new(&[("shop/a.json", &binding("view").to_string())]);
+        let policy = json!({"spec": {"syncPolicy": {"syncOptions": options}}});
+        pipeline.add_synced("shop", &[binding("view")], &policy);
+        pipeline.propose(&[("shop/a.json", &binding("edit").to_string())]);
+        let found = reasons(&pipeline.json(status), "invalid");
+        assert_eq!(found.starts_with("roleRef it cannot be changed"), status == 1, "{found}");
+    }
+}
