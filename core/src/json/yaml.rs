@@ -112,12 +112,25 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) {
     }
 }
 
+/// UTF-8, or UTF-16 after its byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed && let Some(offset) = text.find(char::REPLACEMENT_CHARACTER) {
-        return Err(Problem::Encoding.at(line_at(text.as_bytes(), offset)));
+    // `Encoding::decode` would link the tables of every encoding, a tenth of the UI extension.
+    let (units, unit): (_, fn([u8; 2]) -> u16) = match bytes {
+        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
+        _ => {
+            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+            let text = str::from_utf8(bytes).map(Cow::Borrowed);
+            return text.map_err(|it| Problem::Encoding.at(line_at(bytes, it.valid_up_to())));
+        }
+    };
+    let (pairs, odd_byte) = units.as_chunks();
+    let malformed = |read: &str| Problem::Encoding.at(line_at(read.as_bytes(), read.len()));
+    let mut text = String::new();
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(decoded.map_err(|_| malformed(&text))?);
     }
-    Ok(text)
+    if odd_byte.is_empty() { Ok(Cow::Owned(text)) } else { Err(malformed(&text)) }
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {
