@@ -36,7 +36,7 @@ use crate::argo::{AppName, ArgoFacts, Fact, Installation, Listed, Source};
 use crate::object::ObjectRef;
 use crate::render::Error;
 pub use application::{Inventory, listing_key};
-pub use config::{Config, IN_CLUSTER, SourceConfig, is_argos_own, is_named};
+pub use config::{Config, SourceConfig};
 pub use follower::Follower;
 pub use in_cluster::{application_in_cluster, installation_in_cluster};
 pub use locate::{Located, locate};

@@ -36,7 +36,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::answer::{ANSWER_FIELDS, ManagedResource, read_answer};
 pub use self::changed_lines::{ChangedLine, changed_lines, declared_manifest};
-pub use self::cluster::{ClusterFacts, crd_schema};
+pub use self::cluster::{ClusterFacts, crd_groups, crd_schema, is_outage, probe_object};
 pub use self::compared::Compared;
 pub use self::orphans::read_orphans;
 pub use self::result::{AppScan, Found, NotScanned, ObjectScan, Skipped, Unknown, shown};

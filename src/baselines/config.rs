@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use crate::argo::application::Destination;
-use crate::argo::{Flags, Source};
+use crate::argo::{Flags, Source, is_argos_own, is_named};
 use crate::argocd::ArgocdConfig;
 use crate::render::GitConfig;
-
-/// What Argo CD calls the cluster that it runs in.
-pub const IN_CLUSTER: [&str; 2] = ["https://kubernetes.default.svc", "in-cluster"];
 
 #[derive(Clone)]
 pub struct Config {
@@ -49,18 +46,6 @@ impl SourceConfig {
             Self::Git(_) => Source::Git,
         }
     }
-}
-
-/// Whether `destination` is the cluster with this name or server URL.
-pub fn is_named(destination: &Destination, cluster: &str) -> bool {
-    let plain = |url: &str| url.trim_end_matches('/').trim_end_matches(":443").to_ascii_lowercase();
-    !cluster.is_empty()
-        && (destination.name == cluster || plain(&destination.server) == plain(cluster))
-}
-
-/// Whether `destination` is the cluster that Argo CD runs in.
-pub fn is_argos_own(destination: &Destination) -> bool {
-    IN_CLUSTER.iter().any(|name| is_named(destination, name))
 }
 
 impl Config {

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use kube::Client;
 
-use super::config::{IN_CLUSTER, is_argos_own, is_named};
 use super::in_cluster::{APPLICATIONS, GROUP, VERSION};
-use crate::argo::Application;
+use crate::argo::{Application, IN_CLUSTER, is_argos_own, is_named};
 use crate::argocd::Argocd;
 use crate::argocd::ArgocdConfig;
 use crate::cluster::{Discovery, api};

@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use super::baseline::{BaselineRequest, Chosen, ThisCluster, VIA_KUBERNETES};
 use super::scan::{ClusterScan, Scan, Scope, Selection};
 use super::{Error, Inspector, Setup, place};
-use crate::baselines::is_named;
+use crate::argo::is_named;
 use crate::cluster::Discovery;
 use crate::cluster::connection::Connection;
 

@@ -1,9 +1,11 @@
 //! What is known of an Application's cluster from elsewhere in Argo CD's API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::ManagedResource;
+use crate::argo::Application;
+use crate::argo::application::Resource;
 use crate::object::{GroupKind, Schema};
 
 /// By default nothing is known.
@@ -32,4 +34,29 @@ pub fn crd_schema(resource: &ManagedResource) -> Option<(GroupKind, Arc<Schema>)
     let kind =
         GroupKind::new(crd.str_at(&["spec", "group"])?, crd.str_at(&["spec", "names", "kind"])?);
     Some((kind, Arc::new(Schema::from_crd(crd).ok()?)))
+}
+
+/// The API groups of the CRDs that `application` holds.
+pub fn crd_groups(application: &Application) -> BTreeSet<&str> {
+    let resources = application.status.resources.iter();
+    let crds = resources.filter(|it| it.kind == "CustomResourceDefinition");
+    crds.filter_map(|it| Some(it.name.split_once('.')?.1)).collect()
+}
+
+/// The object to read through Argo CD, to learn whether the cluster answers. No Secret is read
+/// without need, and a built-in kind is served by the API server itself.
+pub fn probe_object(application: &Application) -> Option<&Resource> {
+    let listed = application.status.resources.iter().filter(|it| !it.hook);
+    listed.min_by_key(|it| (it.is_out_of_sync(), it.kind == "Secret", it.group.contains('.')))
+}
+
+/// Whether this refusal of that read means that the cluster is away. The login has been checked, so
+/// a 401 is the cluster's answer to Argo CD's own credentials.
+/// A remote cluster is read and watched with one account, so what may not read cannot watch either.
+pub fn is_outage(status: u16, message: &str, is_remote: bool) -> bool {
+    match status {
+        401 => true,
+        403 => is_remote && message.contains(" is forbidden: "),
+        _ => status >= 500 && !message.contains("cached app"),
+    }
 }

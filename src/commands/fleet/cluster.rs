@@ -7,11 +7,10 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::app_scan::{ClusterFacts, crd_schema, read_answer};
-use crate::argo::application::{Destination, Resource};
-use crate::argo::{AppName, Application};
+use crate::app_scan::{ClusterFacts, crd_groups, crd_schema, is_outage, probe_object, read_answer};
+use crate::argo::application::Destination;
+use crate::argo::{AppName, Application, identify, is_argos_own, is_named};
 use crate::argocd::Argocd;
-use crate::baselines::{IN_CLUSTER, is_argos_own, is_named};
 use crate::object::{GroupKind, Schema};
 use crate::render::RegisteredCluster;
 use crate::render::{Error, offload};
@@ -42,21 +41,11 @@ struct CrdHolder {
 
 impl FleetCluster {
     pub(super) fn of(destination: &Destination, entries: &[RegisteredCluster]) -> Self {
-        let (mut destination, mut facts) = (destination.clone(), ClusterFacts::default());
-        let is_its = |it: &&RegisteredCluster| {
-            is_named(&destination, &it.server) || is_named(&destination, &it.name)
-        };
-        // Only the URL tells one cluster from another: Argo CD lets two have the same name.
-        let server = entries.iter().find(is_its).map(|it| &it.server);
-        let (own, others): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|it| Some(&it.server) == server);
+        let names = Vec::from_iter(entries.iter().map(|it| [&*it.name, &*it.server]));
+        let (destination, mut facts) = (identify(destination, &names), ClusterFacts::default());
+        let own = Vec::from_iter(entries.iter().filter(|it| it.server == destination.server));
         if let Some(entry) = own.first() {
-            let is_shared = others.iter().any(|it| it.name == entry.name);
-            destination.name = if is_shared { String::new() } else { entry.name.clone() };
-            destination.server.clone_from(&entry.server);
             facts.learn_api_versions(&entry.info.api_versions);
-        } else if is_argos_own(&destination) {
-            [destination.server, destination.name] = IN_CLUSTER.map(str::to_owned);
         }
         Self {
             name: destination.cluster().to_owned(),
@@ -70,12 +59,9 @@ impl FleetCluster {
     }
 
     pub(super) fn add(&mut self, name: AppName, application: Arc<Application>) {
-        let crds = application.status.resources.iter();
-        let crds = crds.filter(|it| it.kind == "CustomResourceDefinition");
-        let groups: BTreeSet<_> = crds.filter_map(|it| Some(it.name.split_once('.')?.1)).collect();
         let holder =
             Arc::new(CrdHolder { application: Arc::clone(&application), schemas: OnceCell::new() });
-        for group in groups {
+        for group in crd_groups(&application) {
             self.crd_holders.entry(group.to_owned()).or_default().push(Arc::clone(&holder));
         }
         self.applications.insert(name, application);
@@ -101,7 +87,7 @@ impl FleetCluster {
     pub async fn is_away(&self, argocd: &Argocd, is_usable: impl Fn(&Application) -> bool) -> bool {
         let probe = async || {
             let usable = self.applications.values().filter(|it| is_usable(it));
-            let mut samples = Vec::from_iter(usable.filter_map(|it| Some((it, sample(it)?))));
+            let mut samples = Vec::from_iter(usable.filter_map(|it| Some((it, probe_object(it)?))));
             // Argo CD refuses to read an object that was never made, and does not ask the cluster.
             samples.sort_by_key(|(_, it)| it.is_out_of_sync());
             let (is_remote, mut has_failed) = (!is_argos_own(&self.destination), false);
@@ -141,19 +127,9 @@ impl FleetCluster {
     }
 }
 
-/// No Secret is read without need, and a built-in kind is served by the API server itself.
-fn sample(application: &Application) -> Option<&Resource> {
-    let listed = application.status.resources.iter().filter(|it| !it.hook);
-    listed.min_by_key(|it| (it.is_out_of_sync(), it.kind == "Secret", it.group.contains('.')))
-}
-
-/// The login has been checked, so a 401 is the cluster's answer to Argo CD's own credentials.
-/// A remote cluster is read and watched with one account, so what may not read cannot watch either.
 fn shows_outage(error: &Error, is_remote: bool) -> bool {
     match error {
-        Error::Refused { status: 401, .. } => true,
-        Error::Refused { status: 403, message } => is_remote && message.contains(" is forbidden: "),
-        Error::Refused { status, message } => *status >= 500 && !message.contains("cached app"),
+        Error::Refused { status, message } => is_outage(*status, message, is_remote),
         // A proxy may put a page of its own in the place of Argo CD's message.
         Error::Status { status, .. } => *status >= 500,
         _ => false,

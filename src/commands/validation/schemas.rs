@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::argo::Application;
-use crate::baselines::{At, is_argos_own};
+use crate::argo::{Application, is_argos_own};
+use crate::baselines::At;
 use crate::cluster::api;
 use crate::commands::Inspector;
 use crate::object::{ObjectRef, Schema};
