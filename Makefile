@@ -1,10 +1,12 @@
 .DEFAULT_GOAL := help
 .PHONY: help build crds schemas edits docs manifests tools check wasm test test-outputs soak fuzz bench interop lint stage demo playground
-.PHONY: image test-image archive dist test-dist test-upgrade
+.PHONY: image test-image archive dist test-dist test-upgrade extension test-extension
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 TEST_PROGRAMS := $(PROGRAMS) prometheus jq
 WITH_TOOLS := PATH="$$(scripts/tools.sh $(TEST_PROGRAMS))" && export PATH &&
+WITH_NODE := PATH="$$(scripts/tools.sh node)" && export PATH &&
+WASM := $(or $(CARGO_TARGET_DIR),target)/wasm/wasm32-unknown-unknown/extension/driftlock_extension.wasm
 
 # The commit of the last release.
 RELEASED := 81f4cb3
@@ -44,8 +46,19 @@ check: ## Run the lints and the tests that need no cluster
 	@PATH="$$(scripts/tools.sh git helm jq kustomize kubectl openssl)" && export PATH && \
 	cargo test --locked --no-fail-fast --lib --test offline
 
-wasm: ## Build the core for WebAssembly, which shows that it does no I/O
-	scripts/wasm-cargo.sh build --locked --package driftlock-core
+wasm: ## Build the core for WebAssembly, with the calls that the UI extension makes
+	scripts/wasm-cargo.sh build --locked --package driftlock-extension --profile extension
+
+extension/node_modules: extension/package-lock.json
+	@$(WITH_NODE) cd extension && npm ci && touch node_modules
+
+extension: wasm extension/node_modules ## Write the extension for Argo CD's UI to target/extension
+	@$(WITH_NODE) node extension/build.js $(WASM) target/extension/extension-driftlock.js
+
+test-extension: extension build ## Test it in Chromium, against recorded answers of Argo CD
+	cargo test --locked --workspace --lib --quiet
+	@PATH="$$(scripts/tools.sh node chromium)" && export PATH && \
+	cd extension && npx playwright test --project=react-16 --project=react-19
 
 test: ## Run all tests, those on a real control plane included
 	@$(WITH_TOOLS) cargo test --locked --no-fail-fast
@@ -66,7 +79,8 @@ archive: ## Write this platform's archive of the program, and its SBOM, to targe
 	rm -rf target/dist
 	@PATH="$$(scripts/tools.sh jq)" && packaging/archive.sh $(PROFILE) target/dist
 
-dist: archive ## Add the chart, the manifests, a Krew manifest and checksums to target/dist
+dist: archive extension ## Add the UI extension, the chart, the manifests, a Krew manifest and checksums to target/dist
+	packaging/extension.sh target/dist
 	@PATH="$$(scripts/tools.sh helm kustomize openssl)" && packaging/dist.sh target/dist $(IMAGE) $(DOWNLOAD_URL)
 
 test-dist: dist ## Test those files
@@ -92,13 +106,15 @@ bench: ## Run the benchmarks, or the PARTS named: judgement https apiserver pods
 	DRIFTLOCK_BENCH="$(PARTS)" cargo bench --locked --features bench --bench performance
 
 interop: ## Run the tests against the real Argo CD that ARGOCD_BIN names
-	@test -n "$$ARGOCD_BIN" || { echo "Set ARGOCD_BIN to an argocd program to run these tests." >&2; exit 1; }; \
-	PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server)" && export PATH && \
+	@test -n "$$ARGOCD_BIN" || { echo "Set ARGOCD_BIN to an argocd program to run these tests." >&2; exit 1; }
+	$(MAKE) extension
+	@PATH="$$(scripts/tools.sh $(PROGRAMS) redis-server node chromium)" && export PATH && \
 	cargo test --locked --test interop -- --include-ignored
 
-lint: ## Check formatting, clippy's lints, the dependencies, the scripts, the workflows and the Rego
-	cargo fmt --check
-	cargo clippy --locked --all-targets --all-features -- -D warnings
+lint: extension/node_modules ## Check formatting, clippy's lints, the TypeScript, the dependencies, the scripts, the workflows and the Rego
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	@$(WITH_NODE) cd extension && npm run lint
 	@PATH="$$(scripts/tools.sh shellcheck)" && git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 	@PATH="$$(scripts/tools.sh cargo-deny)" && cargo deny --locked check licenses bans sources
 	@PATH="$$(scripts/tools.sh actionlint shellcheck)" && actionlint && \

@@ -17,6 +17,7 @@ packages_of() {
     kube-apiserver | kube-controller-manager) echo kubernetes-server=1.34 ;;
     kubectl) echo kubernetes-client=1.34 ;;
     helm) echo kubernetes-helm ;;
+    node) echo nodejs ;;
     bwrap) echo bubblewrap ;;
     buildah) echo buildah netavark ;;
     *) echo "$1" ;;

@@ -36,6 +36,8 @@ jobs:
       - run: packaging/check-tag.sh "$GITHUB_REF_NAME"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
       - run: make archive
+      - if: matrix.os == 'linux' && matrix.arch == 'amd64'
+        run: make extension && packaging/extension.sh target/dist
       - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ matrix.os }}-${{ matrix.arch }}

@@ -87,9 +87,9 @@ impl<'a> Application<'a> {
         argo.cluster.create(&application).success();
         Self {
             home: application["metadata"]["namespace"].as_str().unwrap().to_owned(),
+            name: application["metadata"]["name"].as_str().unwrap().to_owned(),
             namespace: namespace.to_owned(),
             argo,
-            name,
             mode,
         }
     }

@@ -23,10 +23,10 @@ const ROOT_PATH: &str = "/argo";
 pub struct Argo<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a str,
-    url: String,
+    pub url: String,
     http: reqwest::Client,
     admin_password: String,
-    admin_token: String,
+    pub admin_token: String,
     /// The flags that give driftlock the read-only account of docs/sources.md.
     api_flags: Vec<String>,
     repo_server: u16,

@@ -15,6 +15,7 @@ mod baselines;
 mod chart;
 mod enforce;
 mod expose;
+mod extension;
 mod leftovers;
 mod pull_request;
 mod setups;

@@ -75,6 +75,17 @@ fn the_unpacked_program_runs_and_has_its_completions_and_licences() {
 
 #[test]
 #[ignore = "needs the files: run `make test-dist`"]
+fn the_extension_lies_where_its_installer_looks() {
+    let scratch = Scratch::new();
+    run_in(scratch.path(), "tar", &["-xf", &built(&format!("extension-{VERSION}.tar"))]).success();
+    let read = |file| fs::read_to_string(scratch.path().join(file)).unwrap();
+    let extension = read("resources/extension-driftlock.js/extension-driftlock.js");
+    assert!(extension.contains("registerStatusPanelExtension") && extension.len() < 1 << 20);
+    assert!(read("THIRD-PARTY").contains("======== lzma1"));
+}
+
+#[test]
+#[ignore = "needs the files: run `make test-dist`"]
 fn the_krew_manifest_installs_a_plugin_from_the_archive() {
     let (scratch, plugins) = (Scratch::new(), Scratch::new());
     unpack(&scratch);

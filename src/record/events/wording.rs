@@ -1,4 +1,4 @@
-//! What an Event says about a verdict.
+//! What an Event says about a verdict. `extension/judge/src/people.rs` reads the user and the paths from it.
 
 use std::cmp::Reverse;
 use std::fmt::Write;

@@ -1,0 +1,97 @@
+// Checks one Application: fetches what the judge needs, and has it judged.
+import { now } from "./api";
+import {
+  isAway,
+  type Orphan,
+  planFor,
+  readComparison,
+  readCrds,
+  readHub,
+  readOrphans,
+  readTree,
+} from "./argocd";
+import type { Application } from "./host";
+import { judge, NotScanned, type Report } from "./judge";
+
+export interface Checked {
+  state: "checked";
+  report: Report;
+  /** The Application's resourceVersion and the uids of its orphans. */
+  version: string;
+  /** Argo CD had seen a write that its comparison did not have yet. */
+  isBehind: boolean;
+}
+
+export type Outcome =
+  | Checked
+  | { state: "loading" }
+  | { state: "notChecked"; reason: string; code: string }
+  | { state: "error"; reason: string };
+
+interface Tree {
+  nodes?: { uid?: string; resourceVersion?: string }[];
+  orphanedNodes?: { uid: string; group?: string; kind: string; namespace?: string; name: string }[];
+}
+
+/** It never fails. It returns `previous` if nothing has changed since, which takes one small call. */
+export async function check(
+  application: Application,
+  signal: AbortSignal,
+  previous?: Checked,
+): Promise<Outcome> {
+  try {
+    return await fetchAndJudge(application, signal, previous);
+  } catch (error) {
+    return failure(error);
+  }
+}
+
+export function failure(error: unknown): Outcome {
+  if (error instanceof NotScanned) return { state: "notChecked", reason: error.message, code: error.code };
+  return { state: "error", reason: error instanceof Error ? error.message : String(error) };
+}
+
+async function fetchAndJudge(
+  application: Application,
+  signal: AbortSignal,
+  previous?: Checked,
+): Promise<Checked> {
+  const plan = await planFor(application, signal);
+  const [treeText, away] = await Promise.all([
+    readTree(application, signal),
+    isAway(application, plan, signal),
+  ]);
+  if (away) {
+    throw new NotScanned("clusterAway", "Argo CD cannot reach its cluster, and has only an old copy of it");
+  }
+  const listed = await judge("orphans", { tree: treeText });
+  const tree: Tree = JSON.parse(treeText);
+  const uids = new Map(
+    tree.orphanedNodes?.map((it) => [[it.group, it.kind, it.namespace, it.name].join("/"), it.uid]),
+  );
+  const orphans: Orphan[] | undefined = listed?.map((it) => ({ ...it, uid: uids.get(it.key) ?? "" }));
+
+  // A hidden edit changes nothing in the Application. Only the tree shows that there was a write.
+  const version = [application.metadata.resourceVersion, orphans?.map((it) => it.uid).sort()].join();
+  if (previous?.version === version && !isBehind(previous.report, tree)) return previous;
+
+  const [hub, answer, crds, manifests] = await Promise.all([
+    readHub(signal),
+    readComparison(application, signal),
+    readCrds(application, plan, signal),
+    orphans ? readOrphans(application, plan, orphans, signal) : null,
+  ]);
+  const report = await judge("report", {
+    hub,
+    application: JSON.stringify(application),
+    answer,
+    crds,
+    orphans: manifests,
+    now: now().toISOString(),
+  });
+  return { state: "checked", report, version, isBehind: isBehind(report, tree) };
+}
+
+function isBehind({ versions }: Report, { nodes = [] }: Tree): boolean {
+  return nodes.some(({ uid = "", resourceVersion }) => uid in versions && versions[uid] !== resourceVersion);
+}
