@@ -2,16 +2,16 @@
 import { get, now, Refused, TimedOut } from "./api";
 import { Cache } from "./cache";
 import { type Application, groupAndVersion } from "./host";
-import { type Edit, type Hub, judge, type Listing, type Named, type Plan } from "./judge";
+import { type Edit, type Hub, judge, type Listing, type Named, type Plan, type Report } from "./judge";
 
 const MINUTE_MS = 60_000;
 /** Argo CD waits 30 seconds for a cluster that drops its packets. */
 const PROBE_TIMEOUT_MS = 20_000;
 
 const hubs = new Cache<Hub>(5 * MINUTE_MS);
-const indexes = new Cache<Listing[]>(5 * MINUTE_MS);
-const crds = new Cache<string>(5 * MINUTE_MS);
-const orphans = new Cache<string | null>(5 * MINUTE_MS);
+const indexes = new Cache<Listing[]>(15 * MINUTE_MS);
+const crds = new Cache<string>(15 * MINUTE_MS);
+const orphans = new Cache<string | null>(15 * MINUTE_MS);
 const outages = new Cache<boolean>(MINUTE_MS);
 
 /** The project spares Argo CD a guess. */
@@ -138,14 +138,19 @@ export interface Orphan extends Named {
   uid: string;
 }
 
-/** Their manifests. Each is one call to the cluster, so they are kept by their uid. */
+export interface ReadOrphans {
+  manifests: string[];
+  unread: Report["notScanned"];
+}
+
+/** Each is one call to the cluster, so they are kept by their uid. */
 export async function readOrphans(
   application: Application,
   plan: Plan,
   listed: Orphan[],
   signal: AbortSignal,
-): Promise<string[]> {
-  if (listed.length === 0) return [];
+): Promise<ReadOrphans> {
+  if (listed.length === 0) return { manifests: [], unread: [] };
   // Argo CD calls an object without a mark an orphan even if another Application lists it.
   const neighbours = (await readIndex(signal)).filter((it) => it.cluster === plan.cluster);
   const declared = new Set(neighbours.flatMap((it) => it.objects));
@@ -159,8 +164,15 @@ export async function readOrphans(
         throw error;
       }
     });
-  const manifests = await Promise.all(listed.filter((it) => !declared.has(it.key)).map(read));
-  return manifests.filter((it) => it !== null);
+  // One that cannot be read must not hide the findings.
+  const unread: ReadOrphans["unread"] = [];
+  const readOrNote = (object: Orphan) =>
+    read(object).catch((error: Error) => {
+      unread.push({ object, reason: error.message });
+      return null;
+    });
+  const manifests = await Promise.all(listed.filter((it) => !declared.has(it.key)).map(readOrNote));
+  return { manifests: manifests.filter((it) => it !== null), unread };
 }
 
 /** For each edit of one object, the person that the guard's Events name. */

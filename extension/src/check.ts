@@ -75,7 +75,7 @@ async function fetchAndJudge(
   const version = [application.metadata.resourceVersion, orphans?.map((it) => it.uid).sort()].join();
   if (previous?.version === version && !isBehind(previous.report, tree)) return previous;
 
-  const [hub, answer, crds, manifests] = await Promise.all([
+  const [hub, answer, crds, read] = await Promise.all([
     readHub(signal),
     readComparison(application, signal),
     readCrds(application, plan, signal),
@@ -86,9 +86,10 @@ async function fetchAndJudge(
     application: JSON.stringify(application),
     answer,
     crds,
-    orphans: manifests,
+    orphans: read?.manifests ?? null,
     now: now().toISOString(),
   });
+  report.notScanned.push(...(read?.unread ?? []));
   return { state: "checked", report, version, isBehind: isBehind(report, tree) };
 }
 

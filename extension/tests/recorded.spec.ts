@@ -215,6 +215,13 @@ test("loading, an error and each kind of not knowing differ from clean", async (
   await expectStatus("error", "not a list of managed resources");
 });
 
+test("an orphan that cannot be read is named, and hides no finding", async ({ page, standIn }) => {
+  standIn.intercept = (_, query) => (query.get("resourceName") === "debug" ? 403 : undefined);
+  await page.goto(standIn.url + SHOP + FLYOUT);
+  await expect(status(page)).toContainText("5 hidden edits, 1 high1 object not checked");
+  await expect(panel(page)).toContainText("Service shop/debug: Argo CD does not let you read this");
+});
+
 test("a fault in a view, or a policy against workers, leaves Argo CD's page standing", async ({
   page,
   standIn,

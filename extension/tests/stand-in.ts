@@ -53,7 +53,8 @@ export class StandIn {
   mostAtOnce = 0;
   contentSecurityPolicy = "frame-ancestors 'self';";
   /** It may hold a call back, and may return a status to refuse it with. */
-  intercept: (route: string) => Promise<number | undefined> | number | undefined = () => undefined;
+  intercept: (route: string, query: URLSearchParams) => Promise<number | undefined> | number | undefined =
+    () => undefined;
   private running = 0;
 
   constructor(
@@ -91,7 +92,7 @@ export class StandIn {
     const route = path.slice("api/v1/".length);
     this.calls.push(`${request.method} ${route}`);
     this.mostAtOnce = Math.max(this.mostAtOnce, ++this.running);
-    const refusal = await this.intercept(route);
+    const refusal = await this.intercept(route, url.searchParams);
     this.running--;
     const answer = refusal ? undefined : this.answer(route, url.searchParams);
     const error = { message: "helm template --set password=hunter2 failed" };
