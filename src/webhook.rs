@@ -12,6 +12,7 @@ mod replica_health;
 mod routes;
 pub mod scope;
 pub mod tls;
+pub mod tokens;
 mod unmanaged;
 
 use std::io;
@@ -30,7 +31,9 @@ pub use self::configurations::{Configuration, Configurations, Registered};
 use self::listener::Listener;
 use self::refusal::Refusal;
 use self::replica_health::ReplicaHealth;
+use self::routes::Judges;
 use self::tls::Tls;
+use self::tokens::{KnownPaths, keep_tokens};
 use crate::cluster::Watches;
 
 const MAX_METRICS_CONNECTIONS: usize = 64;
@@ -59,6 +62,8 @@ impl Server {
     /// The API server's calls run on `calls`, and all else where this does.
     pub async fn run(self, calls: &Handle, stop: impl Future<Output = ()>) -> io::Result<()> {
         let (admission, shutdown) = (Arc::new(self.admission), Shutdown::default());
+        keep_tokens(self.configurations.clone(), self.watches.client(), &self.tls);
+        let paths = KnownPaths::follow(self.configurations.clone(), &self.tls);
         let replica_health =
             Arc::new(ReplicaHealth::new(&admission, self.watches, &self.tls, &shutdown));
         admission.rules.start_writer(self.configurations, &admission.caches, &self.tls);
@@ -68,8 +73,17 @@ impl Server {
             metrics.register(|registry| registry.register(name, help, counter.clone()));
             counter
         };
+        let judges = Judges {
+            paths,
+            for_api_server: Arc::clone(&admission),
+            for_strangers: admission.for_strangers()?,
+            strangers: counter(
+                "unknown_caller_requests",
+                "Reviews that did not come from the API server, and were not recorded",
+            ),
+        };
         let webhook = Listener {
-            router: routes::webhook(&admission, &replica_health),
+            router: routes::webhook(judges, &replica_health),
             tls: Some(self.tls),
             callers: Callers::new(self.max_connections),
             shutdown: shutdown.clone(),

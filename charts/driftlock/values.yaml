@@ -72,6 +72,10 @@ webhook:
   # The base64 of the PEM certificates that the API server trusts for the guard. Leave it empty
   # when the replicas or cert-manager write it.
   caBundle: ""
+  # The end of the webhooks' paths, by which the guard knows the API server from any other caller.
+  # auto: the replicas write and renew it. Or give your own, of 32 or more lower-case letters and digits.
+  # none: whoever can connect is believed.
+  token: auto
 
 history:
   # Keeps who changed what in a DriftHistory in each namespace, for `driftlock log`.

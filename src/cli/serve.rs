@@ -39,8 +39,8 @@ pub struct Args {
     #[arg(default_value = "0.0.0.0:8080")]
     metrics_listen: SocketAddr,
 
-    /// The webhook configurations in which to keep the mutating rules and, with --tls-secret, the
-    /// CA [default: for the rules, those that trust the certificate]
+    /// The webhook configurations in which to keep the token, the mutating rules and, with --tls-secret, the
+    /// CA [default: those that trust the certificate]
     #[arg(long, env = "DRIFTLOCK_WEBHOOK_CONFIGURATION", value_name = "NAME")]
     webhook_configuration: Option<String>,
 
@@ -125,9 +125,10 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             baselines,
             recorder,
             metrics,
-            follower,
+            follower: Arc::new(follower),
             rules: Arc::default(),
             denial_help: args.denial_help.unwrap_or_default(),
+            is_for_strangers: false,
         },
         webhook_socket,
         metrics_socket,

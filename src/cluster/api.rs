@@ -18,6 +18,7 @@ use crate::json::Document;
 use crate::json::text::{printable, shortened};
 use crate::policy::ResourceKind;
 
+pub const FIELD_MANAGER: &str = "driftlock";
 pub const JSON: &str = "application/json";
 /// Asks for an object's metadata alone, or for a watch of such.
 pub const METADATA: &str =
@@ -222,10 +223,14 @@ fn write_request(verb: Verb, path: &str, body: &Value) -> http::Result<Request<V
         Verb::Apply => (Method::PATCH, "application/apply-patch+yaml"),
         Verb::Delete => (Method::DELETE, JSON),
     };
-    let manager = if path.contains('?') { "" } else { "?fieldManager=driftlock" };
+    let uri = if path.contains('?') {
+        path.to_owned()
+    } else {
+        format!("{path}?fieldManager={FIELD_MANAGER}")
+    };
     Request::builder()
         .method(method)
-        .uri([path, manager].concat())
+        .uri(uri)
         .header(ACCEPT, JSON)
         .header(CONTENT_TYPE, content_type)
         .body(body.to_string().into_bytes())

@@ -1,7 +1,7 @@
 //! One admission request: the steps of the judgement, with the look-ups between them.
 
-use std::mem;
 use std::sync::Arc;
+use std::{io, mem};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -27,11 +27,14 @@ use crate::rewrite;
 pub struct Admission {
     pub caches: Arc<Caches>,
     pub baselines: Baselines,
-    pub follower: Follower,
+    pub follower: Arc<Follower>,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
     pub rules: Arc<RulesStatus>,
     pub denial_help: String,
+    /// Then it notes nothing in an exception, and reads neither Git's manifests nor a stored object,
+    /// whose values a verdict would let the caller guess.
+    pub is_for_strangers: bool,
 }
 
 /// An AdmissionReview for the API server.
@@ -73,6 +76,21 @@ impl AdmissionReply {
 }
 
 impl Admission {
+    /// The same judge with no way to any output: no record, Event, metric, history or exception.
+    pub(super) fn for_strangers(&self) -> io::Result<Self> {
+        let metrics = Arc::new(Metrics::default());
+        Ok(Self {
+            caches: Arc::clone(&self.caches),
+            baselines: self.baselines.clone(),
+            follower: Arc::clone(&self.follower),
+            recorder: Recorder::start(String::new(), io::sink(), None, Arc::clone(&metrics))?,
+            metrics,
+            rules: Arc::clone(&self.rules),
+            denial_help: self.denial_help.clone(),
+            is_for_strangers: true,
+        })
+    }
+
     /// Until then, a verdict could lack a policy, a schema or an ignore rule.
     pub(super) fn is_loaded(&self) -> bool {
         self.caches.are_loaded() && !self.follower.is_starting()
@@ -112,7 +130,8 @@ impl Admission {
         now: Timestamp,
     ) -> Result<AdmissionReply, Refusal> {
         let is_sync = requester.author == Author::Sync;
-        let parent = if request.is_scale() && !is_sync && webhook == Webhook::Validate {
+        let needs_parent = request.is_scale() && !is_sync && webhook == Webhook::Validate;
+        let parent = if needs_parent && !self.is_for_strangers {
             (self.parent(request, deadline).await).map_err(Refusal::UnknownParent)?
         } else {
             None
@@ -248,7 +267,7 @@ impl Admission {
         }
         let is_sync = looked_up.requester.author == Author::Sync;
         let past = if is_sync { None } else { self.recorder.gits_fields(subject) };
-        let argo = if is_sync {
+        let argo = if is_sync || self.is_for_strangers {
             self.baselines.settings(&subject.application, object)
         } else {
             self.baselines.facts(&subject.application, object)
@@ -288,7 +307,7 @@ impl Admission {
         let mut edits = verdict.as_mut().map(|it| mem::take(&mut it.excepted)).unwrap_or_default();
         self.recorder.remember(request, subject, judgement, &looked_up.requester, now);
         edits.retain(|(name, path)| inputs.policy.lacks_edit(name, object, path));
-        if edits.is_empty() || request.dry_run || !answer.allowed {
+        if edits.is_empty() || request.dry_run || !answer.allowed || self.is_for_strangers {
             return Step::AdmissionReply(answer);
         }
         Step::NoteEdits(answer, edits)

@@ -9,8 +9,9 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Client;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::argo::SYNC_MANAGER;
 use crate::cluster::{ApiError, Mirror, Watched, Watches, api};
 
 const GROUP: &str = "admissionregistration.k8s.io";
@@ -24,9 +25,10 @@ pub struct Configuration {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
+    pub managed_fields: Vec<Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +45,10 @@ pub struct Registered {
 impl Configuration {
     pub fn webhook(&self, name: &str) -> Option<&Registered> {
         self.webhooks.iter().find(|it| it.name == name)
+    }
+
+    pub fn is_synced_by_argo(&self) -> bool {
+        self.metadata.managed_fields.iter().any(|it| it["manager"] == SYNC_MANAGER)
     }
 }
 
@@ -102,12 +108,54 @@ impl Configurations {
     pub fn both(&self) -> [&Kind; 2] {
         [&self.validating, &self.mutating]
     }
+
+    pub fn are_absent(&self) -> bool {
+        self.both().iter().all(|it| it.mirror.latest.borrow().is_empty())
+    }
+
+    /// This guard's configurations of one kind, each with its name and version. Without a name,
+    /// they are those with a host and a CA bundle by which its certificate `is_accepted`.
+    pub fn own(
+        &self,
+        kind: &Kind,
+        is_accepted: impl Fn(&str, &[u8]) -> bool,
+    ) -> Vec<(String, String, Configuration)> {
+        let calls_here = |webhook: &Registered| {
+            webhook.name.ends_with(".driftlock.dev")
+                && webhook.host().is_some_and(|host| is_accepted(&host, webhook.ca_bundle()))
+        };
+        let mut own = Vec::new();
+        for (name, (version, configuration)) in kind.mirror.latest.borrow().iter() {
+            if self.name.is_some() || configuration.webhooks.first().is_some_and(calls_here) {
+                own.push((name.clone(), version.clone(), configuration.clone()));
+            }
+        }
+        own
+    }
 }
 
 impl Kind {
     pub async fn patch(&self, name: &str, change: &Value) -> Result<bool, ApiError> {
         let path = api::member(&api::collection(GROUP, "v1", "", self.plural), name);
         patch(&self.client, &path, change).await
+    }
+
+    /// Helm 4 refuses to set a field that another manager owns, such as the `caBundle` when the user
+    /// brings a certificate, or the path in a rollback. So the guard owns nothing that it writes.
+    pub async fn give_up_ownership(
+        &self,
+        name: &str,
+        version: &str,
+        configuration: &Configuration,
+    ) -> Result<(), ApiError> {
+        let all = &configuration.metadata.managed_fields;
+        let others = Vec::from_iter(all.iter().filter(|it| it["manager"] != api::FIELD_MANAGER));
+        // The API server takes an empty list for no change.
+        if others.len() < all.len() && !others.is_empty() {
+            let change = json!({"metadata": {"resourceVersion": version, "managedFields": others}});
+            self.patch(name, &change).await?;
+        }
+        Ok(())
     }
 }
 

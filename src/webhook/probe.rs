@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::tokens::Caller;
 use crate::argo::{Flags, TRACKING_ID};
 use crate::json::text::shortened;
 use crate::judge::{Operation, Request};
@@ -41,6 +42,8 @@ pub fn is_probe(request: &Request<'_>) -> bool {
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
     pub version: String,
+    /// What it took the API server for.
+    pub caller: Option<Caller>,
     pub default_mode: Mode,
     /// That of the probe's namespace, with the policy that sets it. The caller may not see policies.
     pub mode: Option<(Mode, Option<String>)>,

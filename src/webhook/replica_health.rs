@@ -7,6 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::probe::Report;
+use super::tokens::Caller;
 use super::{Admission, Shutdown, Tls};
 use crate::argo::Flags;
 use crate::cluster::Watches;
@@ -69,7 +70,11 @@ impl ReplicaHealth {
         metrics.encode()
     }
 
-    pub fn report(&self, namespace: &str) -> Report {
+    pub fn report(&self, namespace: &str, caller: Caller) -> Report {
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        if caller == Caller::Stranger {
+            return Report { version, caller: Some(caller), ..Report::default() };
+        }
         let admission = &self.admission;
         let policies = admission.caches.policies.snapshot();
         let (labels, now) = (admission.caches.namespaces.at_hand(namespace), Timestamp::now());
@@ -83,12 +88,13 @@ impl ReplicaHealth {
             admission.caches.pods.failure().or_else(|| admission.caches.access.failure());
         Report {
             mode,
+            caller: Some(caller),
             is_rewritten: labels
                 .is_some_and(|it| policies.rewrites(now)(namespace, &it) != Rewrites::None),
             rules_failure: Vec::from_iter(admission.rules.failure()),
             access_review_failure: Vec::from_iter(lookup_failure.map(|it| it.to_string())),
             history_failure: Vec::from_iter(admission.recorder.history_failure()),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
+            version,
             default_mode: policies.settings().default_mode,
             max_exception: policies.settings().max_exception,
             argocd_namespaces: found.map(|it| it.namespace.clone()).collect(),

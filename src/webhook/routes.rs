@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
+use prometheus_client::metrics::counter::Counter;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -17,6 +18,7 @@ use tracing::debug;
 
 use super::admission::AdmissionReply;
 use super::callers::Connection;
+use super::tokens::{Caller, KnownPaths};
 use super::{Admission, Refusal, ReplicaHealth, body, probe};
 use crate::admission::Review;
 use crate::record::{Metrics, Outcome, Webhook};
@@ -32,27 +34,47 @@ const HUGE_AT_ONCE: usize = 2;
 /// The chart's liveness probe waits five seconds.
 const STUCK_AFTER: Duration = Duration::from_secs(4);
 
+/// Who judges a review, by who has sent it.
+pub struct Judges {
+    pub paths: KnownPaths,
+    pub for_api_server: Arc<Admission>,
+    pub for_strangers: Admission,
+    pub strangers: Counter,
+}
+
 struct Route {
     webhook: Webhook,
-    admission: Arc<Admission>,
+    judges: Arc<Judges>,
     replica_health: Arc<ReplicaHealth>,
     turns: Arc<[Semaphore; 2]>,
 }
 
-pub fn webhook(admission: &Arc<Admission>, replica_health: &Arc<ReplicaHealth>) -> Router {
+pub fn webhook(judges: Judges, replica_health: &Arc<ReplicaHealth>) -> Router {
+    let judges = Arc::new(judges);
     let turns = Arc::new([HEAVY_AT_ONCE, HUGE_AT_ONCE].map(Semaphore::new));
     let route = |webhook| {
         post(admit).with_state(Arc::new(Route {
             webhook,
-            admission: Arc::clone(admission),
+            judges: Arc::clone(&judges),
             replica_health: Arc::clone(replica_health),
             turns: Arc::clone(&turns),
         }))
     };
     Router::new()
+        // The chart names no path, so calls come here until a replica has written one.
+        .route("/", route(Webhook::Validate))
         .route("/validate", route(Webhook::Validate))
+        .route("/validate/{token}", route(Webhook::Validate))
         .route("/unmanaged", route(Webhook::Unmanaged))
+        .route("/unmanaged/{token}", route(Webhook::Unmanaged))
         .route("/mutate", route(Webhook::Mutate))
+        .route("/mutate/{token}", route(Webhook::Mutate))
+}
+
+impl Judges {
+    fn of(&self, caller: Caller) -> &Admission {
+        if caller == Caller::Stranger { &self.for_strangers } else { &self.for_api_server }
+    }
 }
 
 pub fn operations(replica_health: Arc<ReplicaHealth>, calls: Handle) -> Router {
@@ -84,13 +106,17 @@ async fn metrics(State(replica_health): State<Arc<ReplicaHealth>>) -> impl IntoR
 
 async fn admit(State(route): State<Arc<Route>>, request: Request) -> Response {
     let started = Instant::now();
-    let answer = route.answer(request, started).await;
+    let caller = route.judges.paths.caller(request.uri().path()).await;
+    if caller == Caller::Stranger {
+        route.judges.strangers.inc();
+    }
+    let answer = route.answer(caller, request, started).await;
     let outcome = match &answer {
         Ok(answer) if answer.allowed => Outcome::Allowed,
         Ok(_) => Outcome::Denied,
         Err(_) => Outcome::Error,
     };
-    (route.admission.metrics).count_request(route.webhook, outcome, started.elapsed());
+    route.judges.of(caller).metrics.count_request(route.webhook, outcome, started.elapsed());
     match answer {
         Ok(answer) => {
             let mut response = Response::new(answer.body.into());
@@ -106,12 +132,17 @@ async fn admit(State(route): State<Arc<Route>>, request: Request) -> Response {
 }
 
 impl Route {
-    async fn answer(&self, request: Request, started: Instant) -> Result<AdmissionReply, Refusal> {
+    async fn answer(
+        &self,
+        caller: Caller,
+        request: Request,
+        started: Instant,
+    ) -> Result<AdmissionReply, Refusal> {
         let (head, body) = request.into_parts();
         let connection = head.extensions.get::<Arc<Connection>>();
         let connection = connection.ok_or(Refusal::Interrupted)?;
         let (body, _room) = body::read(body, connection).await?;
-        let judging = self.judge(&body, started + lookup_time(head.uri.query()));
+        let judging = self.judge(caller, &body, started + lookup_time(head.uri.query()));
         let answer = if body.len() < HEAVY_BYTES {
             judging.await?
         } else {
@@ -124,17 +155,24 @@ impl Route {
         Ok(answer)
     }
 
-    async fn judge(&self, body: &[u8], deadline: Instant) -> Result<AdmissionReply, Refusal> {
+    async fn judge(
+        &self,
+        caller: Caller,
+        body: &[u8],
+        deadline: Instant,
+    ) -> Result<AdmissionReply, Refusal> {
         let review = Review::parse(body)?;
         let request = review.request()?;
+        let admission = self.judges.of(caller);
         if self.webhook == Webhook::Unmanaged {
-            return Box::pin(self.admission.answer_unmanaged(&request, deadline)).await;
+            return Box::pin(admission.answer_unmanaged(&request, deadline)).await;
         }
         if probe::is_probe(&request) {
-            let warning = self.replica_health.report(&request.namespace).to_warning(self.webhook);
+            let warning =
+                self.replica_health.report(&request.namespace, caller).to_warning(self.webhook);
             return Ok(AdmissionReply::warning(&request, &warning));
         }
-        self.admission.answer(self.webhook, &request, deadline).await
+        admission.answer(self.webhook, &request, deadline).await
     }
 }
 

@@ -112,7 +112,8 @@ impl RulesWriter {
 
     /// Returns whether it wrote, or tried to.
     async fn step(&mut self) -> bool {
-        let own = self.own_configurations();
+        let mutating = &self.configurations.mutating;
+        let own = self.configurations.own(mutating, |host, ca| self.tls.is_accepted(host, ca));
         let (mut failure, mut has_written) = (None, false);
         for (name, version, configuration) in own {
             match self.update(&name, &version, &configuration).await {
@@ -127,20 +128,6 @@ impl RulesWriter {
             warn!(error, "cannot write the rules of the mutating webhooks");
         }
         has_written || failure.is_some()
-    }
-
-    /// Without a name, a configuration is this guard's if its calls would accept its certificate.
-    fn own_configurations(&self) -> Vec<(String, String, Configuration)> {
-        let is_own = |configuration: &Configuration| {
-            configuration.webhook(MUTATE).is_some_and(|webhook| {
-                self.configurations.name.is_some()
-                    || (webhook.host())
-                        .is_some_and(|host| self.tls.is_accepted(&host, webhook.ca_bundle()))
-            })
-        };
-        let all = self.configurations.mutating.mirror.latest.borrow();
-        let own = all.iter().filter(|(_, (_, configuration))| is_own(configuration));
-        own.map(|(name, (version, it))| (name.clone(), version.clone(), it.clone())).collect()
     }
 
     /// Returns whether it wrote.

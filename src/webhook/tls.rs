@@ -11,6 +11,7 @@ mod tests;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use jiff::Timestamp;
@@ -113,6 +114,7 @@ pub struct Tls {
     config: ArcSwap<ServerConfig>,
     /// The common names that a client certificate may have. Empty lets any.
     client_names: Vec<String>,
+    requires_client_certificate: AtomicBool,
     /// Why the API server does not trust the certificate, where that can be known.
     distrust: Mutex<Option<String>>,
 }
@@ -125,6 +127,7 @@ impl Tls {
             config: ArcSwap::new(config(&serving, WebPkiClientVerifier::no_client_auth())?),
             serving,
             client_names,
+            requires_client_certificate: AtomicBool::new(false),
             distrust: Mutex::default(),
         })
     }
@@ -167,6 +170,10 @@ impl Tls {
         has_name && (bundle.is_empty() || chain.iter().any(is_trusted))
     }
 
+    pub fn requires_client_certificate(&self) -> bool {
+        self.requires_client_certificate.load(Ordering::Relaxed)
+    }
+
     /// Why the API server's calls would fail, if so.
     pub fn problem(&self, now: Timestamp) -> Option<String> {
         let problem = match self.expires_at() {
@@ -193,6 +200,7 @@ impl Tls {
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build();
         let verifier = verifier.map_err(|_| TlsError::NoCertificate)?;
         self.config.store(config(&self.serving, verifier)?);
+        self.requires_client_certificate.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

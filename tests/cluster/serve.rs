@@ -19,7 +19,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::support::shop::Shop;
-use crate::support::{Client, Guard, wait_until};
+use crate::support::{Client, Guard, TOKEN, wait_until};
 
 fn set_mode(cluster: &Client, namespace: &str, mode: &str) {
     let label = json!({"metadata": {"labels": {"driftlock.dev/mode": mode}}});
@@ -34,7 +34,7 @@ fn enforcing(stem: &str) -> Shop {
 }
 
 /// What the API server would send for an update by Alice.
-fn review(old: &Value, new: &Value) -> String {
+pub fn review(old: &Value, new: &Value) -> String {
     let (api_version, kind) = (old["apiVersion"].as_str().unwrap(), old["kind"].as_str().unwrap());
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let request = json!({
@@ -70,7 +70,7 @@ impl OpenCall {
         let mut stream =
             StreamOwned::new(connection.unwrap(), TcpStream::connect(address(guard)).unwrap());
         let head = format!(
-            "POST /validate HTTP/1.1\r\nhost: guard\r\nconnection: close\r\n\
+            "POST /validate/{TOKEN} HTTP/1.1\r\nhost: guard\r\nconnection: close\r\n\
              expect: 100-continue\r\ncontent-length: {length}\r\n\r\n"
         );
         stream.write_all(head.as_bytes()).unwrap();

@@ -95,7 +95,8 @@ impl Soak {
 
     /// Whether the edit is denied, which must then be for `path`.
     fn denies(&self, user: User, old: &Value, new: &Value, path: &str) -> bool {
-        let request = self.http.post(format!("{}/validate", self.guard.url));
+        let request =
+            self.http.post(format!("{}/validate/{}", self.guard.url, crate::support::TOKEN));
         let request = request.header("content-type", "application/json");
         let answer = Reply::to(request.body(reviews::update(user, "soak", old, new))).success();
         self.requests.fetch_add(1, Ordering::Relaxed);

@@ -46,15 +46,21 @@ fn written(application: &Application<'_>) -> [Value; 3] {
 
 #[test]
 #[ignore = "needs a real Argo CD: set ARGOCD_BIN and run `make interop`"]
-fn it_stays_synced_after_the_guard_has_written_its_ca_bundle_and_its_rules() {
+fn it_stays_synced_after_the_guard_has_written_its_ca_bundle_its_token_and_its_rules() {
     let (cluster, repo, port) = (Argo::shared().cluster, Repo::new(), free_port());
     let mut copy = Command::new("cp");
     run(copy.arg("-R").arg(repository("charts/driftlock")).arg(repo.folder.path())).success();
+    // No Pod runs, so the Service has to lead to this machine.
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: driftlock}, \
+        spec: {type: ExternalName, externalName: localhost}}";
+    repo.folder.write("driftlock/templates/service.yaml", service);
+    let webhooks = "driftlock/templates/_webhooks.tpl";
+    let template = std::fs::read_to_string(repo.folder.join(webhooks)).unwrap();
+    repo.folder.write(webhooks, template.replace("port: 443", &format!("port: {port}")));
     repo.commit(&[]);
     let guarded = cluster.namespace_in_mode("guarded", "enforce");
     let only_this_test = format!("request.?namespace.orValue('') == '{guarded}'");
     let fields = json!({"spec": {"source": {"helm": {"releaseName": NAME, "valuesObject": {"webhook": {
-        "url": format!("https://127.0.0.1:{port}"),
         "matchConditions": [{"name": "only-this-test", "expression": only_this_test}],
     }}}}}});
     let namespace = cluster.namespace("chart");
@@ -71,7 +77,11 @@ fn it_stays_synced_after_the_guard_has_written_its_ca_bundle_and_its_rules() {
         application.refresh();
         ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"]
             .iter()
-            .all(|kind| application.diff(kind)[0].contains("caBundle"))
+            .map(|kind| application.diff(kind)[0].clone())
+            .all(|live| {
+                live.contains("caBundle")
+                    && (live.contains("/validate/") || live.contains("/mutate/"))
+            })
     });
     let has_rules =
         |text: &str| text.contains("\"UPDATE\"") && text.contains(&format!("\"{guarded}\""));

@@ -13,6 +13,9 @@ use super::{
     tool, wait_for, wait_until,
 };
 
+/// What ends the paths of a registered guard, so that a test can also call as the API server.
+pub const TOKEN: &str = "thetokenofthetests0123456789abcdef";
+
 /// The chart's objects, CRDs included, for the release `driftlock` in the namespace `driftlock`.
 /// Each of `values` is given to `--set`.
 pub fn helm_template(values: &[&str]) -> Vec<Value> {
@@ -115,7 +118,8 @@ impl Guard {
         let ca = format!("webhook.caBundle={}", BASE64_STANDARD.encode(&self.certificate.pem));
         // On a busy machine, a call would otherwise time out and pass unjudged.
         let patience = "webhook.timeoutSeconds=30";
-        let mut configurations = helm_template(&[&[&url, &ca, patience], values].concat());
+        let token = format!("webhook.token={TOKEN}");
+        let mut configurations = helm_template(&[&[&url, &ca, patience, &token], values].concat());
         configurations.retain(|object| text(&object["kind"]).ends_with("WebhookConfiguration"));
         assert!(!configurations.is_empty(), "the chart registers no webhook");
         for mut configuration in configurations {
@@ -154,6 +158,11 @@ impl Guard {
     pub fn post(&self, route: &str, body: impl Into<reqwest::Body>) -> Reply {
         let request = self.certificate.client().post(format!("{}{route}", self.url));
         Reply::to(request.header("content-type", "application/json").body(body))
+    }
+
+    /// Posts a review as the API server would.
+    pub fn validate(&self, body: impl Into<reqwest::Body>) -> Reply {
+        self.post(&format!("/validate/{TOKEN}"), body)
     }
 
     /// The records written so far. They lag behind the answers: see [`Self::record`].

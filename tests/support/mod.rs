@@ -36,7 +36,7 @@ use std::time::{Duration, Instant};
 pub use app::{App, SyncMode, TRACKING_ID};
 pub use client::{Client, Reply, http_get};
 pub use cluster::{Cluster, Options, User};
-pub use guard::{Guard, await_rewrites, helm_template};
+pub use guard::{Guard, TOKEN, await_rewrites, helm_template};
 pub use hub::Hub;
 pub use process::{
     Daemon, Output, Scratch, driftlock, free_port, on_a_terminal, run, run_with_input, tool,

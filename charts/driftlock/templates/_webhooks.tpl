@@ -2,6 +2,12 @@
 {{- define "driftlock.configurationMetadata" -}}
 {{- $root := first . -}}
 {{- $annotations := merge (deepCopy $root.Values.webhook.annotations) (dict "admissions.enforcer/disabled" "true") (last .) -}}
+{{- if eq (include "driftlock.token" $root) "auto" -}}
+{{- $_ := set $annotations "driftlock.dev/managed-token" (printf "%s/%s" $root.Release.Namespace (include "driftlock.fullname" $root)) -}}
+{{- end -}}
+{{- if ne $root.Values.tls.source "self" -}}
+{{- $_ := set $annotations "driftlock.dev/tls-source" $root.Values.tls.source -}}
+{{- end -}}
 {{- if eq $root.Values.tls.source "cert-manager" -}}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $root.Release.Namespace (include "driftlock.fullname" $root)) -}}
 {{- end -}}
@@ -10,10 +16,43 @@ annotations:
   {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
+{{/* auto, none, or the token itself. A client certificate proves more than a token. */}}
+{{- define "driftlock.token" -}}
+{{- if .Values.tls.clientCaSecret.name }}none{{ else }}{{ .Values.webhook.token | default "auto" }}{{ end -}}
+{{- end -}}
+
+{{/* Takes the root and the route. It is empty where the guard writes the path, so that Argo CD stays Synced. */}}
+{{- define "driftlock.path" -}}
+{{- $root := first . -}}
+{{- $token := include "driftlock.token" $root -}}
+{{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" (include "driftlock.fullname" $root) -}}
+{{- /* Replicas of 0.2.0 may be running, and they serve no other path. */ -}}
+{{- $isPlain := eq (dig "clientConfig" "service" "path" "" (first ($live.webhooks | default (list dict)))) "/validate" -}}
+{{- if not (has $token (list "auto" "none")) -}}
+/{{ last . }}/{{ $token }}
+{{- else if or (eq $token "none") $root.Values.webhook.url $isPlain -}}
+/{{ last . }}
+{{- end -}}
+{{- end -}}
+
+{{/* While replicas with their own certificate are being replaced, their CA stays in the bundle. */}}
+{{- define "driftlock.caBundle" -}}
+{{- $own := dict -}}
+{{- if and .Values.webhook.caBundle (ne .Values.tls.source "self") -}}
+{{- $own = lookup "v1" "Secret" .Release.Namespace (printf "%s-certificates" (include "driftlock.fullname" .)) -}}
+{{- end -}}
+{{- with dig "data" "ca.crt" "" $own -}}
+{{- printf "%s\n%s" (b64dec $.Values.webhook.caBundle | trim) (b64dec .) | b64enc -}}
+{{- else -}}
+{{- .Values.webhook.caBundle -}}
+{{- end -}}
+{{- end -}}
+
 {{/* What all webhooks have in common. Takes the root, the name and the route. */}}
 {{- define "driftlock.webhook" -}}
 {{- $root := first . -}}
 {{- $webhook := $root.Values.webhook -}}
+{{- $path := include "driftlock.path" (list $root (last .)) -}}
 name: {{ index . 1 }}.driftlock.dev
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
@@ -21,15 +60,17 @@ matchPolicy: Equivalent
 timeoutSeconds: {{ $webhook.timeoutSeconds }}
 clientConfig:
   {{- if $webhook.url }}
-  url: {{ printf "%s/%s" (trimSuffix "/" $webhook.url) (last .) | quote }}
+  url: {{ print (trimSuffix "/" $webhook.url) $path | quote }}
   {{- else }}
   service:
     namespace: {{ $root.Release.Namespace }}
     name: {{ include "driftlock.fullname" $root }}
-    path: /{{ last . }}
+    {{- with $path }}
+    path: {{ . }}
+    {{- end }}
     port: 443
   {{- end }}
-  {{- with $webhook.caBundle }}
+  {{- with include "driftlock.caBundle" $root }}
   caBundle: {{ . | quote }}
   {{- end }}
 matchConditions:
@@ -60,6 +101,16 @@ matchConditions:
         object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
         object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
         object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])) &&
+  {{- end }}
+  {{- /* The upgrade that mends a dead guard has to get through. */}}
+  {{- if and (eq (last .) "validate") (eq $webhook.failurePolicy "Fail") }}
+  {{- $name := include "driftlock.fullname" $root }}
+      !(request.resource.group == 'apiextensions.k8s.io' && request.?name.orValue('').endsWith('.driftlock.dev')) &&
+      !(request.resource.group == 'rbac.authorization.k8s.io' && request.?namespace.orValue('') + '/' + request.?name.orValue('') in [
+        {{- range list "" "-exception-taker" "-history-viewer" "-policy-editor" "-scan" "-scan-view" "-viewer" }}
+        '/{{ $name }}{{ . }}',
+        {{- end }}
+        '{{ $root.Values.argocd.namespace | default "argocd" }}/{{ $name }}-repositories']) &&
   {{- end }}
   {{- /* CRDs and Scales carry no mark. A mark that names another kind is inherited, as on a ReplicaSet,
   and a new object with another's mark is a copy. A dead guard must not hold up a copy, nor a new CRD.

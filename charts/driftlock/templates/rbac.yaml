@@ -65,7 +65,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]
-    verbs: [list, watch{{ if eq .Values.tls.source "self" }}, patch{{ end }}]
+    verbs: [list, watch{{ if or (eq .Values.tls.source "self") (eq (include "driftlock.token" .) "auto") }}, patch{{ end }}]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]

@@ -11,6 +11,7 @@ use crate::cluster::{ApiError, api};
 use crate::commands::histories::Histories;
 use crate::record::Webhook;
 use crate::webhook::probe::{self, Report};
+use crate::webhook::tokens::Caller;
 
 /// Renewals come earlier than this, so one that is still due has failed.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -70,6 +71,11 @@ pub async fn probe(
             "its report cannot be read",
             remedy,
         ));
+        return None;
+    }
+    checks.extend(report.caller.map(check_caller));
+    // A stranger is told nothing more.
+    if report.caller == Some(Caller::Stranger) {
         return None;
     }
     Some(report)
@@ -133,6 +139,22 @@ pub async fn check_report(
     checks.extend(
         (report.baseline_notes.iter()).map(|note| Check::warning("baselines", note, remedy)),
     );
+}
+
+fn check_caller(caller: Caller) -> Check {
+    match caller {
+        Caller::ApiServer => Check::ok("callers", "only the API server's reviews are recorded"),
+        Caller::Unproven => Check::warning(
+            "callers",
+            "whoever can connect to the guard can have a made-up review recorded",
+            "The guard's log says why it has written no token. See docs/reference/guard.md.",
+        ),
+        Caller::Stranger => Check::problem(
+            "callers",
+            "the API server's calls arrive by another path than the registered one, so nothing is recorded",
+            "Let a proxy pass on the path from /validate on, and name this configuration with --webhook-configuration.",
+        ),
+    }
 }
 
 /// Whether the histories can be read and written.

@@ -20,6 +20,10 @@ use crate::webhook::configurations::{Configuration, Configurations, Kind, patch}
 
 const TICK: Duration = Duration::from_secs(1);
 
+/// The chart sets this annotation when the certificate comes from elsewhere. The replicas that are
+/// on their way out must then leave the new `caBundle` alone.
+const OTHER_SOURCE: &str = "driftlock.dev/tls-source";
+
 /// Where the certificates are kept, and who has to trust them.
 pub struct Shared {
     pub namespace: String,
@@ -131,8 +135,11 @@ impl CertificateRotator {
         let client = json!({"caBundle": BASE64_STANDARD.encode(bundle)});
         let mut was_everywhere = self.configurations().all(|(_, it)| it.mirror.health.is_current());
         for (name, kind) in Vec::from_iter(self.configurations()) {
-            let (version, Configuration { webhooks, .. }) =
+            let (version, Configuration { metadata, webhooks }) =
                 kind.mirror.get(name).unwrap_or_default();
+            if metadata.annotations.contains_key(OTHER_SOURCE) {
+                return Ok(false);
+            }
             if webhooks.iter().any(|it| it.ca_bundle() != bundle.as_bytes()) {
                 was_everywhere = false;
                 // All of them, since a patch that names only some would reorder them.

@@ -2,11 +2,14 @@
 
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::release::{CONFIGURATIONS, FAIL_CLOSED, Release, SECRET};
 use crate::support::shop::{ready, resource};
-use crate::support::{Scratch, helm_template, manifests, repository, run, wait_until};
+use crate::support::{
+    App, Certificate, Scratch, SyncMode, helm_template, manifests, repository, run, wait_until,
+};
 
 fn failed_open(release: &Release) -> bool {
     let series = "apiserver_admission_webhook_fail_open_count{name=\"validate.driftlock.dev\"";
@@ -69,6 +72,46 @@ fn helm_installs_upgrades_and_uninstalls_and_a_dead_guard_stops_no_write() {
     assert_eq!(release.cluster.get(SECRET).status, 404);
     assert!(release.cluster.get(crd).succeeded(), "policies outlive the release");
     release.helm_deploy("install", &[]);
+}
+
+#[test]
+fn helm_upgrades_past_a_dead_guard_that_fails_closed_and_then_changes_the_certificate() {
+    let release = Release::prepare();
+    release.set_mode("enforce");
+    let values = [&FAIL_CLOSED[..], &["scan.enabled=true"]].concat();
+    release.helm_deploy("install", &values);
+    let replica = release.start(&[]);
+    release.await_denial();
+    drop(replica);
+    wait_until("calls to fail", || release.try_hidden_edit().text.contains("failed calling"));
+    release.helm_deploy_from(next_chart().path(), "upgrade", &values);
+
+    // Argo CD's sync of the chart gets through too, whatever the object.
+    let argo = App::new(&release.cluster, "driftlock", SyncMode::Server);
+    let mut chart = helm_template(&values);
+    chart.retain(|it| !it["kind"].as_str().unwrap().ends_with("WebhookConfiguration"));
+    for object in &chart {
+        let path = format!(
+            "{}?dryRun=All&force=true&fieldManager=argocd-controller",
+            argo.path_of(object)
+        );
+        let body = ("application/apply-patch+yaml", &argo.marked(object));
+        argo.client.call("PATCH", &path, Some(body)).success();
+    }
+
+    let own = release.start(&[]);
+    release.await_denial();
+    let folder = Scratch::new();
+    let certificate = Certificate::new(&folder);
+    let bundle = format!("webhook.caBundle={}", BASE64_STANDARD.encode(&certificate.pem));
+    let secret = ["tls.source=secret", "tls.secretName=mine", bundle.as_str()];
+    release.helm_deploy("upgrade", &[&values[..], &secret].concat());
+    release.await_denial();
+    let files = ["--tls-cert", &certificate.file, "--tls-key", &certificate.key_file];
+    let _mounted = release.start(&files);
+    drop(own);
+    release.await_denial();
+    assert!(release.bundles().iter().all(|it| it.starts_with(certificate.pem.trim())));
 }
 
 /// The patches of the `kubectl patch` commands below `heading` in the operations manual.

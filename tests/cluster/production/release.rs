@@ -93,7 +93,8 @@ impl Release {
         self.cluster.service_account("driftlock", "driftlock")
     }
 
-    /// Runs the Deployment's command line as its service account. Only the addresses differ.
+    /// Runs the Deployment's command line as its service account. Only the addresses differ, and
+    /// `flags` have to name what it would mount.
     pub fn spawn(&self, flags: &[&str]) -> Replica {
         self.spawn_with(Client::driftlock_command, flags)
     }
@@ -103,7 +104,9 @@ impl Release {
         let deployment = self.cluster.get(path).success();
         let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array();
         let args = args.unwrap().iter().map(|arg| arg.as_str().unwrap());
-        let args: Vec<_> = args.filter(|arg| !arg.contains("listen=")).collect();
+        let args: Vec<_> = args
+            .filter(|arg| !arg.contains("listen=") && !arg.contains("=/etc/driftlock/tls/"))
+            .collect();
         let (port, metrics_port) = (free_port(), free_port());
         let mut serve = program(&self.account(), &args);
         serve.arg(format!("--listen=127.0.0.1:{port}"));

@@ -54,7 +54,7 @@ pub fn policies() -> [Value; 2] {
 }
 
 /// Stores `object` as it was, but for what only the API server may choose.
-fn recreate(cluster: &Cluster, object: &Value) -> Value {
+pub fn recreate(cluster: &Cluster, object: &Value) -> Value {
     let mut new = object.clone();
     new["metadata"]["resourceVersion"].take();
     let path = format!("{}?fieldValidation=Strict", cluster.collection_of(&new));

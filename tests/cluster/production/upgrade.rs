@@ -8,8 +8,8 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use super::release::{FAIL_CLOSED, Release, Replica, SECRET, is_denial};
-use super::stored;
+use super::release::{CONFIGURATIONS, FAIL_CLOSED, Release, Replica, SECRET, is_denial};
+use super::{stored, stored_0_2};
 use crate::support::{
     App, Client, Output, Scratch, SyncMode, manifests, repository, run, wait_until,
 };
@@ -76,6 +76,17 @@ fn under_syncs_and_edits(release: &Release, exposing: &App, change: impl FnOnce(
     });
 }
 
+/// Says what the Deployment's controller would: one of `replicas` is new.
+fn report_rollout(release: &Release, replicas: u32) {
+    let path = "/apis/apps/v1/namespaces/driftlock/deployments/driftlock/status";
+    let status = json!({"status": {"replicas": replicas, "updatedReplicas": 1}});
+    release.cluster.merge_patch(path, &status).success();
+}
+
+fn has_token(release: &Release) -> bool {
+    release.cluster.get(&format!("{}/driftlock", CONFIGURATIONS[0])).text.contains("/validate/")
+}
+
 fn judged(replica: &Replica) -> usize {
     replica.process.stdout().matches(r#""decision":"denied""#).count()
 }
@@ -108,11 +119,15 @@ fn helm_upgrades_with_the_old_values_while_old_and_new_replicas_answer_side_by_s
     under_syncs_and_edits(&release, &exposing, || {
         let chart = repository("charts/driftlock").display().to_string();
         release.helm(&["upgrade", "driftlock", &chart, "--reuse-values"]).success();
+        report_rollout(&release, 2);
         let new = release.start(&[]);
         let so_far = judged(&old);
         wait_until("both to answer", || judged(&new) > 2 && judged(&old) > so_far + 2);
         assert!(before == certificates(), "the old replica and the new agree on the certificates");
         stop(old);
+        assert!(!has_token(&release), "the old replica would not have served a token");
+        report_rollout(&release, 1);
+        wait_until("a token", || has_token(&release));
         let so_far = judged(&new);
         wait_until("more calls", || judged(&new) > so_far + 3);
         replicas.push(new);
@@ -188,6 +203,53 @@ fn the_release_stores_what_the_fixtures_hold() {
     for (name, text) in made {
         let stored = keys(&fs::read_to_string(stored::file(name)).unwrap());
         assert_eq!(Vec::from_iter(stored.difference(&keys(&text))), [""; 0], "{name}");
+    }
+}
+
+/// `DRIFTLOCK_REGENERATE=1` writes the fixtures of [`stored_0_2`].
+#[test]
+#[ignore = "needs the last release: run `make test-upgrade`"]
+fn the_release_stores_the_histories_and_exposures_that_the_fixtures_hold() {
+    let release = Release::prepare();
+    let Release { cluster, alice, .. } = &release;
+    release.helm_deploy_from(&released("charts/driftlock"), "install", &FAIL_CLOSED);
+    let replica = start_released(&release, &[]);
+    let (app, git) = (stored::shop(cluster), stored_0_2::git());
+    app.sync(&git);
+    let add = |object: &Value, key: &str, query: &str| {
+        let path = format!("{}?fieldManager=kubectl-edit{query}", app.path_of(object));
+        alice.merge_patch(&path, &json!({"data": {key: "1"}}))
+    };
+    let [web, empty] = &git;
+    add(web, "older", "").success();
+    add(empty, "debug", "").success();
+    let expose = ["fix", "-n", "shop", "configmap/empty", "--expose", "--yes", "--include-unknown"];
+    run_released(alice, &expose).success();
+    let enforce = json!({"metadata": {"labels": {"driftlock.dev/mode": "enforce"}}});
+    cluster.merge_patch("/api/v1/namespaces/shop", &enforce).success();
+    wait_until("the mode", || !add(web, "no", "&dryRun=All").succeeded());
+    add(web, "no", "").denial();
+    let allow = ["allow", "configmap/web", "-n", "shop", "--path=data.excused", "--reason=INC-7"];
+    run_released(alice, &allow).success();
+    add(web, "excused", "").success();
+    stop(replica);
+
+    for (name, what) in [
+        ("histories.json", "drifthistories"),
+        ("exceptions.json", "driftexceptions"),
+        ("objects.json", "configmaps"),
+        ("mutating.json", "mutatingwebhookconfigurations"),
+    ] {
+        let list = cluster.kubectl(&["get", what, "-n=shop", "-o=json", "--show-managed-fields"]);
+        let made = format!("{:#}\n", list.json());
+        if std::env::var_os("DRIFTLOCK_REGENERATE").is_some() {
+            fs::write(stored_0_2::file(name), &made).unwrap();
+        }
+        assert_eq!(
+            keys(&fs::read_to_string(stored_0_2::file(name)).unwrap()),
+            keys(&made),
+            "{name}"
+        );
     }
 }
 

@@ -97,7 +97,7 @@ fn the_chart_exempts_nobody_whom_the_guard_would_judge() {
     new["metadata"]["annotations"].take();
     let passes = |user: &str| {
         let body = review(&old, &new).replace("\"alice\"", &format!("\"{user}\""));
-        shop.guard.post("/validate", body).success()["response"]["allowed"] == true
+        shop.guard.validate(body).success()["response"]["allowed"] == true
     };
     assert!(!passes("system:serviceaccount:kube-system:some-add-on"));
 

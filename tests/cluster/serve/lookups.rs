@@ -35,14 +35,14 @@ fn a_failed_look_up_is_never_taken_for_an_answer() {
     let mut new = old.clone();
     new["spec"]["paused"] = json!(true);
     let elsewhere = review(&old, &new).replace(&namespace, "not-in-the-cache");
-    let reply = guard.post("/validate", elsewhere.clone());
+    let reply = guard.validate(elsewhere.clone());
     assert!(
         reply.status == 500 && reply.text.contains("cannot tell the namespace's mode"),
         "{reply:#?}"
     );
     assert!(guard.metric("driftlock_unknown_namespace_requests_total", &[]) > 0.0);
     role(&["get", "list", "watch"]);
-    wait_until("the look-up", || guard.post("/validate", elsewhere.clone()).succeeded());
+    wait_until("the look-up", || guard.validate(elsewhere.clone()).succeeded());
 
     let scale = format!("{}/scale", app.path_of(&web));
     let scaled = cluster.user(User::Alice).merge_patch(&scale, &json!({"spec": {"replicas": 5}}));

@@ -140,7 +140,7 @@ fn no_value_reaches_an_answer_a_record_an_event_or_the_log_at_any_level() {
         &format!("{{\"a\": {VALUE}}}"),
         VALUE,
     ] {
-        let reply = guard.post("/validate", body.to_owned());
+        let reply = guard.validate(body.to_owned());
         assert_eq!(reply.status, 400);
         said.push(reply.text);
     }
@@ -173,7 +173,7 @@ fn an_object_that_cannot_be_judged_is_denied_and_never_silently_allowed() {
     let mut edited = broken.clone();
     edited["spec"]["paused"] = json!(true);
     for body in [nested(500), nested(600), nested(100_000), review(&broken, &edited)] {
-        let response = shop.guard.post("/validate", body).success()["response"].take();
+        let response = shop.guard.validate(body).success()["response"].take();
         assert_eq!(response["uid"], "the-uid");
         assert_eq!(response["status"]["code"], 403, "{response}");
         assert!(response["status"]["message"].to_string().contains("is managed by Argo CD"));

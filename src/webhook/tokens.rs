@@ -1,0 +1,13 @@
+//! How the guard knows the API server from any Pod that can connect.
+//!
+//! The API server calls the path that a webhook configuration names, and the replicas end that path
+//! with a random token. A call by any other path gets its verdict, and leaves no trace.
+
+mod known;
+mod plan;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use self::known::{Caller, KnownPaths};
+pub use self::writer::keep_tokens;
