@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help build crds schemas edits docs manifests tools check wasm test test-outputs soak fuzz bench interop lint stage demo playground
-.PHONY: image test-image archive dist test-dist test-upgrade extension test-extension
+.PHONY: image test-image archive dist test-dist released test-upgrade test-node extension test-extension
 
 PROGRAMS := etcd kube-apiserver kube-controller-manager kubectl helm kustomize git openssl
 TEST_PROGRAMS := $(PROGRAMS) prometheus jq
@@ -10,6 +10,8 @@ WASM := $(or $(CARGO_TARGET_DIR),target)/wasm/wasm32-unknown-unknown/extension/d
 
 # The commit of the last release.
 RELEASED := 81f4cb3
+# Its build shares the compiled dependencies, and keeps its program apart.
+IN_RELEASED := cd target/released && PATH="$$PATH:$(CURDIR)/.tools/bin" CARGO_TARGET_DIR=target CARGO_BUILD_BUILD_DIR="$(CURDIR)/target"
 
 # What `make image` and `make dist` build. See docs/releases.md.
 PROFILE ?= release
@@ -65,7 +67,7 @@ test: ## Run all tests, those on a real control plane included
 
 test-outputs: ## Test the HTML page in Chromium, and the alerts with promtool
 	@PATH="$$(scripts/tools.sh $(PROGRAMS) chromium promtool)" && export PATH && \
-	cargo test --locked --test cluster -- --ignored --skip schemas:: --skip production::image:: --skip production::upgrade::
+	cargo test --locked --test cluster -- --ignored --skip schemas:: --skip production::image:: --skip production::upgrade:: --skip node::
 
 image: ## Write the image to target/image/driftlock.tar, as an OCI archive
 	packaging/rootfs.sh $(PROFILE) target/image/rootfs
@@ -86,10 +88,16 @@ dist: archive extension ## Add the UI extension, the chart, the manifests, a Kre
 test-dist: dist ## Test those files
 	@$(WITH_TOOLS) cargo test --locked --test offline -- --ignored dist::
 
-test-upgrade: ## Upgrade from the last release, which it builds from Git's history
+released:
 	test -d target/released || { mkdir -p target && git archive --prefix=released/ $(RELEASED) | tar -x -C target; }
-	cd target/released && CARGO_TARGET_DIR=target cargo build --locked
+
+test-upgrade: released ## Upgrade from the last release, which it builds from Git's history
+	$(IN_RELEASED) cargo build --locked
 	@$(WITH_TOOLS) cargo test --locked --test cluster -- --ignored production::upgrade::
+
+test-node: image released ## Run the image and the chart under a real kubelet: see docs/releases.md
+	$(IN_RELEASED) $(MAKE) image IMAGE=docker.io/library/driftlock
+	scripts/node/test.sh target/image/driftlock.tar target/released/target/image/driftlock.tar
 
 soak: export DRIFTLOCK_EDITS ?= 5000
 soak: export DRIFTLOCK_ROUNDS ?= 120

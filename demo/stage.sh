@@ -41,9 +41,9 @@ start() {
   daemons+=($!)
 }
 
-# wait_for WHAT COMMAND...
+# wait_for WHAT COMMAND...: for `patience` seconds at most.
 wait_for() {
-  local deadline=$((SECONDS + 120)) daemon
+  local deadline=$((SECONDS + ${patience:-120})) daemon
   until "${@:2}" >/dev/null 2>&1; do
     for daemon in "${daemons[@]}"; do
       if ! kill -0 "$daemon" 2>/dev/null || ((SECONDS > deadline)); then
@@ -70,10 +70,16 @@ users: [{name: $1, user: {token: "$token"}}]
 END
 }
 
+# start_control_plane [ADDRESS]: with an address, a node can join there.
 start_control_plane() {
+  local names=IP:127.0.0.1 reach=(--bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none)
+  if (($#)); then
+    names=$names,IP:$1,IP:10.96.0.1
+    reach=(--advertise-address "$1" --kubelet-preferred-address-types InternalIP)
+  fi
   local clients=http://127.0.0.1:$first_port peers=http://127.0.0.1:$((first_port + 1))
   printf '%s\n' '[req]' 'distinguished_name=name' 'x509_extensions=server' '[name]' \
-    '[server]' 'subjectAltName=IP:127.0.0.1' 'basicConstraints=critical,CA:FALSE' >"$stage/openssl.cnf"
+    '[server]' "subjectAltName=$names" 'basicConstraints=critical,CA:FALSE' >"$stage/openssl.cnf"
   openssl req -x509 -config "$stage/openssl.cnf" -newkey rsa:2048 -nodes -days 30 -subj /CN=demo \
     -keyout "$stage/tls.key" -out "$stage/tls.crt" 2>"$stage/openssl.log" || fail "$(cat "$stage/openssl.log")"
   add_user alice alice@example.com
@@ -81,8 +87,7 @@ start_control_plane() {
 
   start etcd etcd --data-dir "$stage/etcd" --listen-client-urls "$clients" --advertise-client-urls "$clients" \
     --listen-peer-urls "$peers" --initial-advertise-peer-urls "$peers" --initial-cluster "default=$peers"
-  start apiserver kube-apiserver --etcd-servers "$clients" --secure-port $((first_port + 2)) \
-    --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
+  start apiserver kube-apiserver --etcd-servers "$clients" --secure-port $((first_port + 2)) "${reach[@]}" \
     --tls-cert-file "$stage/tls.crt" --tls-private-key-file "$stage/tls.key" \
     --token-auth-file "$stage/tokens.csv" --authorization-mode RBAC --allow-privileged \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16 \

@@ -11,6 +11,13 @@ usage='usage: packaging/image.sh ROOTFS IMAGE ARCHIVE'
 version=$(packaging/version.sh)
 rootfs=${1:?$usage} image=${2:?$usage}:$version archive=${3:?$usage}
 
+# A kubelet completes a name without a registry in this way, and `ctr images import` does not.
+if [[ $image != */* ]]; then
+  image=docker.io/library/$image
+elif [[ ${image%%/*} != *[.:]* && ${image%%/*} != localhost ]]; then
+  image=docker.io/$image
+fi
+
 working_engine() {
   local engine
   for engine in docker podman; do

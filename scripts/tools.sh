@@ -14,7 +14,8 @@ PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$prefix/bin:$debian/usr/bi
 
 packages_of() {
   case $1 in
-    kube-apiserver | kube-controller-manager) echo kubernetes-server=1.34 ;;
+    kube-apiserver | kube-controller-manager | kube-scheduler) echo kubernetes-server=1.34 ;;
+    kubelet | kube-proxy) echo kubernetes-node=1.34 ;;
     kubectl) echo kubernetes-client=1.34 ;;
     helm) echo kubernetes-helm ;;
     node) echo nodejs ;;
@@ -29,9 +30,20 @@ give_up() {
   exit 1
 }
 
-# conda-forge has neither of these, so they come from Debian.
-install_chromium() {
-  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium
+# conda-forge has none of these, so they come from Debian.
+debian_package_of() {
+  case $1 in
+    chromium | mmdebstrap) echo "$1" ;;
+    promtool) echo prometheus ;;
+    qemu-system-x86_64) echo qemu-system-x86 ;;
+    busybox) echo busybox-static ;;
+    mke2fs) echo e2fsprogs ;;
+    ip) echo iproute2 ;;
+  esac
+}
+
+install_from_debian() {
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$1"
 }
 
 # Installing its package would also start a server.
@@ -42,9 +54,10 @@ install_promtool() (
 )
 
 for program in "$@"; do
-  if [[ $program =~ ^(chromium|promtool)$ ]] && ! command -v "$program" >/dev/null; then
+  package=$(debian_package_of "$program")
+  if [[ -n $package ]] && ! command -v "$program" >/dev/null; then
     echo "Installing $program with apt-get" >&2
-    if [[ $program == chromium ]]; then install_chromium; else install_promtool; fi >&2 || {
+    if [[ $program == promtool ]]; then install_promtool; else install_from_debian "$package"; fi >&2 || {
       echo "Install $program, and put it on PATH." >&2
       exit 1
     }

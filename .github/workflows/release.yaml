@@ -19,10 +19,9 @@ jobs:
   build:
     strategy:
       matrix:
-        # The program needs the glibc that it was built with, so these are the oldest Ubuntu runners.
         include:
-          - {os: linux, arch: amd64, runner: ubuntu-22.04}
-          - {os: linux, arch: arm64, runner: ubuntu-22.04-arm}
+          - {os: linux, arch: amd64, runner: ubuntu-24.04}
+          - {os: linux, arch: arm64, runner: ubuntu-24.04-arm}
           - {os: darwin, arch: amd64, runner: macos-15-intel}
           - {os: darwin, arch: arm64, runner: macos-15}
     runs-on: ${{ matrix.runner }}
@@ -35,14 +34,6 @@ jobs:
           persist-credentials: false
       - run: packaging/check-tag.sh "$GITHUB_REF_NAME"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
-      - run: make archive
-      - if: matrix.os == 'linux' && matrix.arch == 'amd64'
-        run: make extension && packaging/extension.sh target/dist
-      - uses: actions/upload-artifact@v6
-        with:
-          name: dist-${{ matrix.os }}-${{ matrix.arch }}
-          path: target/dist
-          if-no-files-found: error
       - if: matrix.os == 'linux'
         name: Build the image, and start it
         run: |
@@ -53,6 +44,20 @@ jobs:
         with:
           name: image-${{ matrix.arch }}
           path: target/image/driftlock.tar
+          if-no-files-found: error
+      - if: matrix.os == 'linux'
+        name: Build the archive on Debian 12, since the program needs the glibc that it was built with
+        run: >-
+          docker run --rm --volume "$PWD:/src" --workdir /src --env SOURCE_URL --env CARGO_TARGET_DIR=/tmp/target
+          "rust:$RUSTUP_TOOLCHAIN-bookworm" sh -c 'apt-get update && apt-get install --yes jq && make archive'
+      - if: matrix.os == 'darwin'
+        run: make archive
+      - if: matrix.os == 'linux' && matrix.arch == 'amd64'
+        run: sudo chown -R "$USER" target/dist && make extension && packaging/extension.sh target/dist
+      - uses: actions/upload-artifact@v6
+        with:
+          name: dist-${{ matrix.os }}-${{ matrix.arch }}
+          path: target/dist
           if-no-files-found: error
 
   publish:

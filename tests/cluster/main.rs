@@ -21,6 +21,7 @@ mod judgement;
 mod login;
 mod manual;
 mod monitoring;
+mod node;
 mod policy;
 mod production;
 mod project;

@@ -6,7 +6,7 @@ use crate::scan::app;
 use crate::support::manifests::config_map;
 use crate::support::{Cluster, Options, SyncMode, run, wait_until};
 
-fn report_crd(kind: &str, scope: &str) -> Value {
+pub fn report_crd(kind: &str, scope: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
