@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: driftlock/templates/certificates.yaml
 apiVersion: v1
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 type: Opaque
 
 ---
@@ -53,7 +53,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: clusterdriftexceptions.driftlock.dev
 spec:
   group: driftlock.dev
@@ -270,7 +270,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: clusterdrifthistories.driftlock.dev
 spec:
   group: driftlock.dev
@@ -322,7 +322,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: clusterdriftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -641,7 +641,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: driftexceptions.driftlock.dev
 spec:
   group: driftlock.dev
@@ -858,7 +858,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: drifthistories.driftlock.dev
 spec:
   group: driftlock.dev
@@ -910,7 +910,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: driftlock
     app.kubernetes.io/name: driftlock
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: driftpolicies.driftlock.dev
 spec:
   group: driftlock.dev
@@ -1184,7 +1184,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [driftlock.dev]
@@ -1199,7 +1199,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -1300,7 +1300,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies, driftpolicies, clusterdriftexceptions, driftexceptions, clusterdrifthistories, drifthistories]
@@ -1314,7 +1314,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftpolicies, driftpolicies]
@@ -1328,7 +1328,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [driftlock.dev]
     resources: [clusterdriftexceptions, driftexceptions]
@@ -1343,7 +1343,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1362,7 +1362,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -1378,7 +1378,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1398,7 +1398,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     app.kubernetes.io/component: webhook
 spec:
   selector:
@@ -1425,7 +1425,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -1499,7 +1499,7 @@ spec:
             requests:
               cpu: 50m
               memory: 64Mi
-          image: "driftlock:0.2.0"
+          image: "driftlock:0.3.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -1530,10 +1530,11 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
     driftlock.dev/managed-rules: "true"
+    driftlock.dev/managed-token: driftlock/driftlock
 webhooks:
   - name: mutate.driftlock.dev
     admissionReviewVersions: [v1]
@@ -1544,7 +1545,6 @@ webhooks:
       service:
         namespace: driftlock
         name: driftlock
-        path: /mutate
         port: 443
     matchConditions:
       - name: may-be-drift
@@ -1584,7 +1584,6 @@ webhooks:
       service:
         namespace: driftlock
         name: driftlock
-        path: /mutate
         port: 443
     matchConditions:
       - name: may-be-drift
@@ -1624,7 +1623,6 @@ webhooks:
       service:
         namespace: driftlock
         name: driftlock
-        path: /mutate
         port: 443
     matchConditions:
       - name: may-be-drift
@@ -1668,9 +1666,10 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
+    driftlock.dev/managed-token: driftlock/driftlock
 webhooks:
   - name: validate.driftlock.dev
     admissionReviewVersions: [v1]
@@ -1681,7 +1680,6 @@ webhooks:
       service:
         namespace: driftlock
         name: driftlock
-        path: /validate
         port: 443
     matchConditions:
       - name: may-be-drift
@@ -1782,7 +1780,6 @@ webhooks:
       service:
         namespace: driftlock
         name: driftlock
-        path: /unmanaged
         port: 443
     matchConditions:
       - name: may-be-unmanaged
@@ -1820,7 +1817,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1845,7 +1842,7 @@ metadata:
   labels:
     app.kubernetes.io/name: driftlock
     app.kubernetes.io/instance: driftlock
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: driftlock-history
   validationActions: [Deny]
