@@ -70,10 +70,10 @@ users: [{name: $1, user: {token: "$token"}}]
 END
 }
 
-# start_control_plane [ADDRESS]: with an address, a node can join there.
+# start_control_plane ADDRESS: at any but 127.0.0.1, a node can join.
 start_control_plane() {
   local names=IP:127.0.0.1 reach=(--bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none)
-  if (($#)); then
+  if [[ $1 != 127.0.0.1 ]]; then
     names=$names,IP:$1,IP:10.96.0.1
     reach=(--advertise-address "$1" --kubelet-preferred-address-types InternalIP)
   fi
@@ -189,7 +189,7 @@ start_guard() {
 
 set_the_stage() {
   echo "Starting etcd, kube-apiserver and driftlock on loopback..."
-  start_control_plane
+  start_control_plane 127.0.0.1
   deploy_shop
   start_guard
 }
