@@ -11,7 +11,7 @@ const PROBE_TIMEOUT_MS = 20_000;
 const hubs = new Cache<Hub>(5 * MINUTE_MS);
 const indexes = new Cache<Listing[]>(15 * MINUTE_MS);
 const crds = new Cache<string>(15 * MINUTE_MS);
-const orphans = new Cache<string | null>(15 * MINUTE_MS);
+const orphans = new Cache<string>(15 * MINUTE_MS);
 const outages = new Cache<boolean>(MINUTE_MS);
 
 /** The project spares Argo CD a guess. */
@@ -24,6 +24,15 @@ function about(
 ): Promise<string> {
   const naming = { appNamespace: metadata.namespace ?? "", project: spec.project };
   return get(["applications", metadata.name, route], { ...naming, ...query }, signal, timeoutMs);
+}
+
+/** A proxy may answer with its sign-in page, and the parser's own error would quote that. */
+function parse(answer: string, expected: string) {
+  try {
+    return JSON.parse(answer) ?? {};
+  } catch {
+    throw new Error(`Argo CD's answer is not ${expected}`);
+  }
 }
 
 export function readHub(signal: AbortSignal): Promise<Hub> {
@@ -57,7 +66,8 @@ export async function readApplication(
   { name, namespace }: Listing,
   signal: AbortSignal,
 ): Promise<Application> {
-  const list = JSON.parse(await get(["applications"], { name, appNamespace: namespace }, signal));
+  const answer = await get(["applications"], { name, appNamespace: namespace }, signal);
+  const list = parse(answer, "a list of Applications");
   const found = (list.items as Application[] | null)?.find((it) => it.metadata.namespace === namespace);
   if (!found) throw new Error("Argo CD no longer lists it");
   return found;
@@ -136,6 +146,7 @@ export async function readCrds(application: Application, plan: Plan, signal: Abo
 
 export interface Orphan extends Named {
   uid: string;
+  resourceVersion: string;
 }
 
 export interface ReadOrphans {
@@ -143,7 +154,7 @@ export interface ReadOrphans {
   unread: Report["notScanned"];
 }
 
-/** Each is one call to the cluster, so they are kept by their uid. */
+/** Each is one call to the cluster, so they are kept until they change. */
 export async function readOrphans(
   application: Application,
   plan: Plan,
@@ -155,20 +166,18 @@ export async function readOrphans(
   const neighbours = (await readIndex(signal)).filter((it) => it.cluster === plan.cluster);
   const declared = new Set(neighbours.flatMap((it) => it.objects));
   const read = (orphan: Orphan) =>
-    orphans.get(`${plan.cluster} ${orphan.key} ${orphan.uid}`, signal, async () => {
-      try {
-        return JSON.parse(await readObject(application, orphan, signal)).manifest as string;
-      } catch (error) {
-        const isDeleted = error instanceof Refused && [400, 404].includes(error.status);
-        if (isDeleted) return null;
-        throw error;
-      }
+    orphans.get(`${plan.cluster} ${orphan.key} ${orphan.uid} ${orphan.resourceVersion}`, signal, async () => {
+      const { manifest } = parse(await readObject(application, orphan, signal), "an object");
+      if (typeof manifest !== "string") throw new Error("Argo CD's answer is not an object");
+      return manifest;
     });
   // One that cannot be read must not hide the findings.
   const unread: ReadOrphans["unread"] = [];
   const readOrNote = (object: Orphan) =>
     read(object).catch((error: Error) => {
-      unread.push({ object, reason: error.message });
+      // This is not kept, since Argo CD says the same while it makes the tree anew.
+      const isDeleted = error instanceof Refused && [400, 404].includes(error.status);
+      if (!isDeleted) unread.push({ object, reason: error.message });
       return null;
     });
   const manifests = await Promise.all(listed.filter((it) => !declared.has(it.key)).map(readOrNote));

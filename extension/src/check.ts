@@ -20,6 +20,8 @@ export interface Checked {
   version: string;
   /** Argo CD had seen a write that its comparison did not have yet. */
   isBehind: boolean;
+  /** The check that should have confirmed it has not ended yet. */
+  isOverdue?: boolean;
 }
 
 export type Outcome =
@@ -28,9 +30,14 @@ export type Outcome =
   | { state: "notChecked"; reason: string; code: string }
   | { state: "error"; reason: string };
 
+interface TreeNode {
+  uid?: string;
+  resourceVersion?: string;
+}
+
 interface Tree {
-  nodes?: { uid?: string; resourceVersion?: string }[];
-  orphanedNodes?: { uid: string; group?: string; kind: string; namespace?: string; name: string }[];
+  nodes?: TreeNode[];
+  orphanedNodes?: (TreeNode & { group?: string; kind: string; namespace?: string; name: string })[];
 }
 
 /** It never fails. It returns `previous` if nothing has changed since, which takes one small call. */
@@ -66,10 +73,13 @@ async function fetchAndJudge(
   }
   const listed = await judge("orphans", { tree: treeText });
   const tree: Tree = JSON.parse(treeText);
-  const uids = new Map(
-    tree.orphanedNodes?.map((it) => [[it.group, it.kind, it.namespace, it.name].join("/"), it.uid]),
+  const nodes = new Map(
+    tree.orphanedNodes?.map((it) => [[it.group, it.kind, it.namespace, it.name].join("/"), it]),
   );
-  const orphans: Orphan[] | undefined = listed?.map((it) => ({ ...it, uid: uids.get(it.key) ?? "" }));
+  const orphans = listed?.map((it): Orphan => {
+    const { uid = "", resourceVersion = "" } = nodes.get(it.key) ?? {};
+    return { ...it, uid, resourceVersion };
+  });
 
   // A hidden edit changes nothing in the Application. Only the tree shows that there was a write.
   const version = [application.metadata.resourceVersion, orphans?.map((it) => it.uid).sort()].join();
@@ -93,6 +103,8 @@ async function fetchAndJudge(
   return { state: "checked", report, version, isBehind: isBehind(report, tree) };
 }
 
-function isBehind({ versions }: Report, { nodes = [] }: Tree): boolean {
-  return nodes.some(({ uid = "", resourceVersion }) => uid in versions && versions[uid] !== resourceVersion);
+/** An object that the tree lacks counts too: after `kubectl replace --force`, it has another uid. */
+function isBehind({ versions }: Report, { nodes }: Tree): boolean {
+  const current = new Map(nodes?.map((it) => [it.uid, it.resourceVersion]));
+  return Object.entries(versions).some(([uid, version]) => current.get(uid) !== version);
 }

@@ -1,6 +1,6 @@
 // Goes through many Applications, a few at a time, and keeps only a summary of each.
 import { readApplication } from "./argocd";
-import { check, failure } from "./check";
+import { check, failure, type Outcome } from "./check";
 import type { Listing } from "./judge";
 import { type Summary, summarize } from "./summary";
 
@@ -12,13 +12,33 @@ const LIFETIME_MS = 5 * 60_000;
 
 const known = new Map<string, { summary: Summary; at: number }>();
 
+interface Name {
+  name: string;
+  namespace?: string;
+}
+
+const keyOf = ({ namespace, name }: Name) => `${namespace}/${name}`;
+
 export function summaryOf(listing: Listing): Summary | undefined {
-  return known.get(listing.label)?.summary;
+  return known.get(keyOf(listing))?.summary;
+}
+
+/** An open Application calls this too, so that its row never says less than its own page did. */
+export function remember(application: Name, outcome: Outcome): void {
+  known.set(keyOf(application), { summary: summarize(outcome), at: Date.now() });
+}
+
+/** When the oldest of their summaries was made. */
+export function knownSince(listings: Listing[]): Date {
+  return new Date(
+    listings.reduce((oldest, it) => Math.min(oldest, known.get(keyOf(it))?.at ?? oldest), Date.now()),
+  );
 }
 
 export function forgetSummaries(olderThanMs = LIFETIME_MS): void {
-  for (const [label, { at }] of known) {
-    if (Date.now() - at >= olderThanMs) known.delete(label);
+  for (const [key, { summary, at }] of known) {
+    // A failure is tried again on the next visit.
+    if (summary.tone === "error" || Date.now() - at >= olderThanMs) known.delete(key);
   }
 }
 
@@ -28,7 +48,7 @@ export async function checkAll(
   signal: AbortSignal,
   onProgress: () => void,
 ): Promise<void> {
-  const remaining = listings.filter((it) => !known.has(it.label)).values();
+  const remaining = listings.filter((it) => !known.has(keyOf(it))).values();
   let failures = 0;
   const checkOne = async (listing: Listing) => {
     if (failures >= MAX_FAILURES) {
@@ -42,11 +62,7 @@ export async function checkAll(
     for (const listing of remaining) {
       const outcome = await checkOne(listing);
       if (signal.aborted) return;
-      // A failure is tried again on the next visit.
-      known.set(listing.label, {
-        summary: summarize(outcome),
-        at: outcome.state === "error" ? 0 : Date.now(),
-      });
+      remember(listing, outcome);
       onProgress();
     }
   };

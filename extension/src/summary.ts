@@ -28,8 +28,10 @@ export function summarize(outcome: Outcome): Summary {
       return { tone: "error", headline: "Check failed", details: [outcome.reason] };
     case "notChecked":
       return { tone: "unknown", headline: "Not checked", details: [outcome.reason] };
-    case "checked":
-      return summarizeReport(outcome.report);
+    case "checked": {
+      const summary = summarizeReport(outcome.report);
+      return summary.tone === "clean" && outcome.isOverdue ? summarize({ state: "loading" }) : summary;
+    }
   }
 }
 

@@ -2,21 +2,25 @@
 import * as React from "react";
 import { Cache } from "./cache";
 import { check, type Outcome } from "./check";
+import { remember } from "./fleet";
 import type { Application, ApplicationProps } from "./host";
 
 /** The least pause between two checks. A slow check gets a longer one. */
 const PAUSE_MS = 1500;
 /** With no sign of a change, this notices that a comparison has gone stale or a cluster away. */
 const IDLE_MS = 30_000;
+/** How long the last outcome stands while Argo CD does not answer. */
+const PATIENCE_MS = 10_000;
 
 class Watch {
   outcome: Outcome = { state: "loading" };
   readonly listeners = new Set<() => void>();
   private abort = new AbortController();
   private timer: number | undefined;
-  private isRunning = false;
+  private running: AbortController | undefined;
   private isDue = false;
   private notBefore = 0;
+  private checkedAt = 0;
 
   constructor(private application: Application) {
     const { signal } = this.abort;
@@ -26,10 +30,12 @@ class Watch {
   nudge(application: Application): void {
     this.application = application;
     this.isDue = true;
-    if (!this.isRunning) this.schedule(this.notBefore - performance.now());
+    if (!this.running) this.schedule(this.notBefore - performance.now());
   }
 
   checkAgain(): void {
+    // A check that is under way may rest on what is cleared here.
+    this.cancel();
     Cache.clearAll();
     this.show({ state: "loading" });
     this.notBefore = 0;
@@ -38,6 +44,12 @@ class Watch {
 
   stop(): void {
     this.abort.abort();
+    this.cancel();
+  }
+
+  private cancel(): void {
+    this.running?.abort();
+    this.running = undefined;
     clearTimeout(this.timer);
   }
 
@@ -56,11 +68,23 @@ class Watch {
     if (document.hidden) return;
     const started = performance.now();
     const previous = this.outcome.state === "checked" ? this.outcome : undefined;
-    this.isRunning = true;
+    this.running = new AbortController();
     this.isDue = false;
-    const outcome = await check(this.application, this.abort.signal, previous);
-    this.isRunning = false;
-    if (this.abort.signal.aborted) return;
+    if (previous) {
+      // As after the browser's tab was hidden, or the computer asleep.
+      const isOld = Date.now() - this.checkedAt > 3 * IDLE_MS;
+      this.timer = window.setTimeout(
+        () => this.show({ ...previous, isOverdue: true }),
+        isOld ? 0 : PATIENCE_MS,
+      );
+    }
+    const { signal } = this.running;
+    const outcome = await check(this.application, signal, previous);
+    if (signal.aborted) return;
+    // After one call has failed, the others are of no use.
+    this.cancel();
+    this.checkedAt = Date.now();
+    remember(this.application.metadata, outcome);
 
     const pause = Math.min(Math.max(PAUSE_MS, 2 * (performance.now() - started)), IDLE_MS);
     this.notBefore = performance.now() + pause;

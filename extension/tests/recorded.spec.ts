@@ -60,11 +60,11 @@ function findingsOfScan(scan: Json): string[] {
 }
 
 /** Adds a key to the one object of an Application, as Argo CD would then report it. */
-function addKey(standIn: StandIn, name: string): void {
+function addKey(standIn: StandIn, name: string, key = "debug"): void {
   const { managed, tree } = standIn.answers(name);
   const live = JSON.parse(managed.items[0].liveState);
-  live.data.debug = "1";
-  const fieldsV1 = { "f:data": { "f:debug": {} } };
+  live.data[key] = "1";
+  const fieldsV1 = { "f:data": { [`f:${key}`]: {} } };
   live.metadata.managedFields.push({ manager: "kubectl-edit", operation: "Update", fieldsV1 });
   live.metadata.resourceVersion += "1";
   managed.items[0].liveState = JSON.stringify(live);
@@ -167,6 +167,110 @@ test("it follows an edit that only the tree shows, and fetches no comparison in 
   addKey(standIn, "billing");
   await draw(page);
   await expect(status(page)).toContainText("1 hidden edit");
+});
+
+test("it follows an object that was deleted and made anew with an edit", async ({ page, standIn }) => {
+  await page.goto(standIn.url + BILLING);
+  await expect(status(page)).toContainText("No hidden drift");
+  addKey(standIn, "billing");
+  const { managed, tree } = standIn.answers("billing");
+  managed.items[0].liveState = managed.items[0].liveState.replace(tree.nodes[0].uid, "another");
+  tree.nodes[0].uid = "another";
+  await draw(page);
+  await expect(status(page)).toContainText("1 hidden edit");
+});
+
+/** Holds the calls of one route back, until the result's `release`. */
+function hold(standIn: StandIn, route: string) {
+  const held: (() => void)[] = [];
+  standIn.intercept = (it) =>
+    it.endsWith(route) ? new Promise((resolve) => held.push(() => resolve(undefined))) : undefined;
+  const release = () => {
+    standIn.intercept = () => undefined;
+    for (const proceed of held) proceed();
+  };
+  return { reached: () => expect.poll(() => held.length).toBeGreaterThan(0), release };
+}
+
+test("clean is withdrawn while Argo CD does not answer, and when the session has ended", async ({
+  page,
+  standIn,
+}) => {
+  await page.clock.install();
+  await page.goto(standIn.url + BILLING);
+  await expect(status(page)).toContainText("No hidden drift");
+  const tree = hold(standIn, "resource-tree");
+  await draw(page);
+  await tree.reached();
+  await page.clock.fastForward(11_000);
+  await expect(status(page)).toContainText("Checking…");
+  tree.release();
+  await expect(status(page)).toContainText("No hidden drift");
+
+  standIn.intercept = () => 401;
+  await page.clock.fastForward(31_000);
+  await expect(status(page)).toContainText("Check failedYour session with Argo CD has ended");
+});
+
+test("Check again is not answered by a check that was already under way", async ({ page, standIn }) => {
+  await page.goto(standIn.url + BILLING + FLYOUT);
+  await expect(status(page)).toContainText("No hidden drift");
+  const tree = hold(standIn, "resource-tree");
+  await draw(page);
+  await tree.reached();
+  // The tree does not show this edit, so only a new comparison can.
+  const answers = standIn.answers("billing");
+  const unchanged = structuredClone(answers.tree);
+  addKey(standIn, "billing");
+  answers.tree = unchanged;
+  await page.getByRole("button", { name: "Check again" }).click();
+  tree.release();
+  await expect(status(page)).toContainText("1 hidden edit");
+});
+
+test("an orphan is read again after a refusal, an answer that is no object, or a change", async ({
+  page,
+  standIn,
+}) => {
+  const { application, objects, tree } = standIn.answers("shop");
+  const orphan = objects["Service/debug"];
+  const compareAgain = () => {
+    application.metadata.resourceVersion += "1";
+    return draw(page);
+  };
+  delete objects["Service/debug"];
+  await page.goto(standIn.url + SHOP);
+  await expect(status(page)).toContainText("5 hidden edits");
+  await expect(status(page)).not.toContainText("unmanaged");
+
+  objects["Service/debug"] = { html: "a proxy's page" };
+  await compareAgain();
+  await expect(status(page)).toContainText("5 hidden edits, 1 high1 object not checked");
+
+  objects["Service/debug"] = { manifest: orphan.manifest.replace("kubectl-expose", "some-operator") };
+  await compareAgain();
+  await expect(status(page)).not.toContainText("not checked");
+  await expect(status(page)).not.toContainText("unmanaged");
+
+  objects["Service/debug"] = orphan;
+  tree.orphanedNodes[0].resourceVersion += "1";
+  await compareAgain();
+  await expect(status(page)).toContainText("1 unmanaged object");
+});
+
+test("a command is copied as it is without the clipboard's API, whatever its path holds", async ({
+  page,
+  standIn,
+}) => {
+  addKey(standIn, "billing", "a --b --b --b  '$(id)");
+  await page.goto(standIn.url + BILLING + FLYOUT);
+  await page.getByText("Keep or remove").click();
+  await page.evaluate("navigator.clipboard.writeText = undefined");
+  await page.getByRole("button", { name: "Copy: the fix command" }).click();
+  await expect(page.getByRole("button", { name: "Copied: the fix command" })).toBeVisible();
+  expect(await page.evaluate(() => navigator.clipboard.readText())).toBe(
+    String.raw`driftlock fix configmap/settings -n billing --via argocd --app team/billing --path 'data["a --b --b --b  '\''$(id)"]'`,
+  );
 });
 
 test("loading, an error and each kind of not knowing differ from clean", async ({ page, standIn }) => {
@@ -272,7 +376,7 @@ test("an Application of 500 objects is judged in a worker, and drawn a page at a
 
 test("the overview has the worst first, filters, and links to the findings", async ({ page, standIn }) => {
   await page.goto(`${standIn.url}hidden-drift`);
-  await expect(page.getByRole("status")).toHaveText(
+  await expect(page.getByRole("status")).toContainText(
     "Hidden drift in 2 ApplicationsChecked 5 Applications · 1 not known to be clean",
   );
   await expect(rows(page)).toHaveText(["shop", "search", "broken", "platform", "team/billing"]);
@@ -287,6 +391,32 @@ test("the overview has the worst first, filters, and links to the findings", asy
   await expect(panel(page)).toContainText("5 hidden edits");
   await page.goBack();
   await expect(rows(page)).toHaveText(["shop"]);
+});
+
+test("the overview says how old it is, and learns what an Application's own page has found", async ({
+  page,
+  standIn,
+}) => {
+  await page.clock.setFixedTime("2030-05-06T07:08:00Z");
+  await page.goto(`${standIn.url}hidden-drift`);
+  await expect(page.getByRole("status")).toContainText("Checked 5 Applications");
+  const billing = page.getByRole("row", { name: "team/billing" });
+  await expect(billing).toContainText("No hidden drift");
+  await page.clock.setFixedTime("2030-05-06T07:10:00Z");
+  addKey(standIn, "billing");
+  await billing.getByRole("link").click();
+  await expect(status(page)).toContainText("1 hidden edit");
+  await page.goBack();
+  await expect(billing).toContainText("1 hidden edit");
+  await expect(page.getByRole("status")).toContainText("As of 6 May 2030, 07:08");
+});
+
+test("the overview does not quote a proxy's sign-in page", async ({ page, standIn }) => {
+  await page.route(/api\/v1\/applications\?name=/, (route) => route.fulfill({ body: "<html>Sign in" }));
+  await page.goto(`${standIn.url}hidden-drift`);
+  await expect(page.getByRole("row", { name: "team/billing" })).toContainText(
+    "Check failedArgo CD's answer is not a list of Applications",
+  );
 });
 
 function addApplications(standIn: StandIn, count: number): void {
@@ -325,7 +455,7 @@ test("the overview stops asking an Argo CD that keeps failing", async ({ page, s
   addApplications(standIn, 60);
   standIn.intercept = (route) => (route.endsWith("resource-tree") ? 500 : undefined);
   await page.goto(`${standIn.url}hidden-drift`);
-  await expect(page.getByRole("status")).toHaveText(
+  await expect(page.getByRole("status")).toContainText(
     "Not fully checkedChecked 65 Applications · 65 not known to be clean",
   );
   expect(standIn.calls.filter((it) => it.endsWith("resource-tree")).length).toBeLessThan(20);

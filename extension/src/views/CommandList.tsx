@@ -33,8 +33,9 @@ function Command({ purpose, name, text }: { purpose: string; name: string; text:
     <div className="driftlock-command">
       <span>{purpose}</span>
       <code ref={code}>
-        {text.split(/(?<= )(?=--)/).map((flag) => (
-          <span key={flag}>{flag}</span>
+        {text.split(/(?<= )(?=--)/).map((flag, position) => (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a user's path may hold the same words twice.
+          <span key={position}>{flag}</span>
         ))}
       </code>
       <button

@@ -3,11 +3,11 @@ import * as React from "react";
 import { readIndex } from "../argocd";
 import { Cache } from "../cache";
 import { failure, type Outcome } from "../check";
-import { checkAll, forgetSummaries, summaryOf } from "../fleet";
+import { checkAll, forgetSummaries, knownSince, summaryOf } from "../fleet";
 import { applicationUrl, FLYOUT_ID, follow } from "../host";
 import type { Listing } from "../judge";
 import { counted, SEVERITIES, type Summary, summarize, TONES } from "../summary";
-import { Header, Icon, usePage } from "./parts";
+import { dateAndTime, Header, Icon, usePage } from "./parts";
 
 const ROWS_PER_PAGE = 100;
 /** Thousands of rows are sorted for each drawing. */
@@ -127,6 +127,8 @@ function summarizeRows(rows: Row[], done: number): Summary {
   const all = counted(rows.length, "Application");
   const details = [done < rows.length ? `Checked ${done} of ${all}` : `Checked ${all}`];
   if (unsure > 0) details.push(`${unsure} not known to be clean`);
+  // The page may stay open for days, and does not check again by itself.
+  if (done > 0) details.push(`As of ${dateAndTime(knownSince(rows.map((it) => it.listing)))}`);
   const tone = rows[0]?.summary.tone;
   if (!tone) return { tone: "unknown", headline: "No Applications to check", details: [] };
   if (drifted > 0) return { tone, headline: `Hidden drift in ${counted(drifted, "Application")}`, details };

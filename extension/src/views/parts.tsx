@@ -31,6 +31,10 @@ const UNITS: [Intl.RelativeTimeFormatUnit, number][] = [
   ["minute", 60],
 ];
 
+export function dateAndTime(date: Date): string {
+  return date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}
+
 export function Time({ time }: { time: string }) {
   const date = new Date(time);
   const age = (now().getTime() - date.getTime()) / 1000;
@@ -39,7 +43,7 @@ export function Time({ time }: { time: string }) {
     unit && seconds ? new Intl.RelativeTimeFormat("en").format(-Math.floor(age / seconds), unit) : "just now";
   return (
     <time dateTime={time}>
-      {ago} ({date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })})
+      {ago} ({dateAndTime(date)})
     </time>
   );
 }
