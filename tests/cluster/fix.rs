@@ -175,11 +175,31 @@ fn kustomize_turns_the_patches_into_manifests_that_adopt_the_recorded_edits() {
     }
 }
 
+#[test]
+fn a_patch_has_the_variables_that_a_new_one_uses_before_it() {
+    let cluster = Cluster::shared();
+    let (app, alice) = (app(cluster, SyncMode::Client), cluster.user(User::Alice));
+    app.sync(&[crate::support::manifests::deployment("web")]);
+    let set = ["set", "env", "deployment/web", "NAME=web-$(MODE)", "-n", &app.namespace];
+    alice.kubectl(&set).success();
+    let patch = from_yaml(&fix(cluster, &app, &["--to-git"]).success()).remove(0);
+    assert_eq!(
+        patch["spec"]["template"]["spec"]["containers"][0]["env"],
+        json!([{"name": "MODE"}, {"name": "NAME", "value": "web-$(MODE)"}])
+    );
+}
+
 /// An object without what the cluster or the sync gave it.
 fn content(mut object: Value) -> Value {
     let metadata = object["metadata"].take();
     object["metadata"] =
         json!([metadata["name"], metadata["labels"], metadata["annotations"]["example.com/note"]]);
+    // Kustomize puts a patch's variables first.
+    if let Some(Value::Array(variables)) =
+        object.pointer_mut("/spec/template/spec/containers/0/env")
+    {
+        variables.sort_by_key(|it| it["name"].to_string());
+    }
     for assigned in
         ["/spec/clusterIP", "/spec/clusterIPs", "/spec/ports/0/nodePort", "/spec/ports/1/nodePort"]
     {

@@ -64,6 +64,7 @@ impl<'a> Patches<'a> {
         };
         // Kustomize matches a namespace against the manifest's own, which most leave out.
         let target = ObjectRef { namespace: String::new(), ..entry.object.clone() };
+        let paths = patch::with_earlier_items(live.root(), live.shape()?, &paths);
         let paths = Vec::from_iter(paths.iter().map(Path::segments));
         let content = patch::patch(&target, (live.root(), live.shape()?), &paths);
         Ok(Patch { content, built_with: Err(reason) })

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::json::Json;
 use crate::object::{
-    Branches, Fields, Items, ListKind, ObjectRef, Segment, Shape, as_written, branches,
+    Branches, Fields, Items, ListKind, Lookup, ObjectRef, Path, Segment, Shape, as_written,
+    branches,
 };
 
 /// A patch for `target` that sets `paths` as `wanted` has them. It names no other list
@@ -21,6 +22,37 @@ pub fn patch(
     }
     merge_keeping_nulls(&mut patch, excerpt(Some(wanted), shape, paths));
     patch
+}
+
+/// `paths`, and the name of each list item that has to stay before an edited one, since Kustomize
+/// puts a patch's items first. That is any container, and a variable that is used as `$(NAME)`.
+pub fn with_earlier_items(wanted: Json<'_>, shape: Shape<'_>, paths: &[Path]) -> Vec<Path> {
+    let lookup = Lookup::new(wanted, shape);
+    let mut all = paths.to_vec();
+    for path in paths {
+        for (depth, pair) in path.windows(2).enumerate() {
+            let [field, edited] = pair else { continue };
+            let is_containers = matches!(field.name(), Some("containers" | "initContainers"));
+            if !is_containers && field.name() != Some("env") {
+                continue;
+            }
+            let list = path.prefix(depth + 1);
+            let items = Items::of(lookup.get(list), shape.at(list));
+            let mut named: Vec<Json<'_>> = Vec::new();
+            for item in Vec::from_iter(items.iter()).into_iter().rev() {
+                let reference = format!("$({})", item.value.str_at(&["name"]).unwrap_or_default());
+                let needs_it = |later: &Json<'_>| is_containers || later.raw().contains(&reference);
+                if item.segment == *edited {
+                    named.push(item.value);
+                } else if named.iter().any(needs_it) {
+                    named.push(item.value);
+                    let name = [item.segment.clone(), Segment::field("name")];
+                    all.push(Path::from(&[list, &name].concat()[..]));
+                }
+            }
+        }
+    }
+    all
 }
 
 /// One patch that does what `base` and then `top` do.
