@@ -1,4 +1,4 @@
-# Installs the chart through Argo CD. It needs no ignoreDifferences: Git leaves out the caBundle
+# Installs the chart through Argo CD. It needs no ignoreDifferences: Git leaves out the webhooks' caBundle and paths,
 # and the certificate Secret's data, which the guard fills in.
 apiVersion: argoproj.io/v1alpha1
 kind: Application

@@ -82,8 +82,10 @@ impl Consent for &WriteFlags {
             return true;
         }
         let lines = Vec::from_iter(fields.iter().map(|it| format!("  {it}\n"))).concat();
-        self.confirm(format!("What makes the edit of {object} also changes:\n{lines}Accept that?"))
-            .await
+        self.confirm(format!(
+            "Adopting this edit of {object} would also change:\n{lines}Accept that?"
+        ))
+        .await
     }
 }
 

@@ -87,7 +87,7 @@ impl SetupArgs {
     }
 }
 
-/// Which objects are.
+/// Which objects are scanned.
 #[derive(clap::Args)]
 pub struct ScopeArgs {
     /// Only these kinds or objects, named as for kubectl [default: every kind]

@@ -32,8 +32,8 @@ pub struct Admission {
     pub metrics: Arc<Metrics>,
     pub rules: Arc<RulesStatus>,
     pub denial_help: String,
-    /// Then it notes nothing in an exception, and reads neither Git's manifests nor a stored object,
-    /// whose values a verdict would let the caller guess.
+    /// Then it asks and tells the API server nothing, and reads no manifest from Git, whose values a
+    /// verdict would let the caller guess.
     pub is_for_strangers: bool,
 }
 
@@ -174,6 +174,9 @@ impl Admission {
     }
 
     async fn pod(&self, request: &Request<'_>, object: &ObjectRef, deadline: Instant) -> PodLookup {
+        if self.is_for_strangers {
+            return PodLookup::OneOff;
+        }
         self.look_up_pod(request, object, deadline).await.unwrap_or_else(|error| {
             let so_far = self.metrics.failed_access_reviews.inc() + 1;
             if so_far.is_power_of_two() {
@@ -229,18 +232,18 @@ impl Admission {
         requester: Requester,
         deadline: Instant,
     ) -> Result<LookedUp, Refusal> {
-        let is_sync = requester.author == Author::Sync;
+        let may_not_ask = requester.author == Author::Sync || self.is_for_strangers;
         let Caches { namespaces, schemas, lookups, .. } = &*self.caches;
         let (object, namespace) = (&subject.object, &subject.policy_namespace);
         let labels = if object.is_namespace() {
             None
-        } else if is_sync {
+        } else if may_not_ask {
             Some((namespaces.at_hand(namespace)).ok_or(Refusal::UnseenNamespace)?)
         } else {
             let labels = namespaces.labels(namespace, lookups, deadline).await;
             Some(labels.map_err(Refusal::UnknownNamespace)?)
         };
-        let schema = if is_sync {
+        let schema = if may_not_ask {
             schemas.cached(object, &request.resource.name)
         } else {
             schemas.find(object, &request.resource.name, lookups, deadline).await
@@ -329,7 +332,7 @@ impl Admission {
         if matches!(refusal, Refusal::UnknownNamespace(_) | Refusal::UnseenNamespace) {
             self.metrics.unknown_namespace.inc();
         }
-        if self.metrics.unjudged.get().is_power_of_two() {
+        if self.metrics.unjudged.get().is_power_of_two() && !self.is_for_strangers {
             let so_far = self.metrics.unjudged.get();
             warn!(object = %request.reference(), so_far, reason = %refusal, "a request was not judged");
         }

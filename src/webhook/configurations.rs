@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::argo::SYNC_MANAGER;
 use crate::cluster::{ApiError, Mirror, Watched, Watches, api};
+use crate::json::Document;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 
@@ -135,9 +136,15 @@ impl Configurations {
 }
 
 impl Kind {
+    /// Returns false if somebody else came first.
     pub async fn patch(&self, name: &str, change: &Value) -> Result<bool, ApiError> {
-        let path = api::member(&api::collection(GROUP, "v1", "", self.plural), name);
-        patch(&self.client, &path, change).await
+        let Some(written) = patch(&self.client, &self.path(name), change).await? else {
+            return Ok(false);
+        };
+        let version = written.root().str_at(&["metadata", "resourceVersion"]).unwrap_or_default();
+        let configuration = serde_json::from_str(written.root().raw()).unwrap_or_default();
+        self.give_up_ownership(name, &version, &configuration).await?;
+        Ok(true)
     }
 
     /// Helm 4 refuses to set a field that another manager owns, such as the `caBundle` when the user
@@ -153,18 +160,24 @@ impl Kind {
         // The API server takes an empty list for no change.
         if others.len() < all.len() && !others.is_empty() {
             let change = json!({"metadata": {"resourceVersion": version, "managedFields": others}});
-            self.patch(name, &change).await?;
+            patch(&self.client, &self.path(name), &change).await?;
         }
         Ok(())
     }
+
+    fn path(&self, name: &str) -> String {
+        api::member(&api::collection(GROUP, "v1", "", self.plural), name)
+    }
 }
 
-/// `change` names the version that it replaces. Returns false if somebody else came first.
-pub async fn patch(client: &Client, path: &str, change: &Value) -> Result<bool, ApiError> {
+/// `change` names the version that it replaces. Returns the result, unless somebody else came first.
+pub async fn patch(
+    client: &Client,
+    path: &str,
+    change: &Value,
+) -> Result<Option<Document<'static>>, ApiError> {
     match api::write(client, api::Verb::StrategicPatch, path, change).await {
-        Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => {
-            Ok(false)
-        }
-        outcome => outcome.map(|_| true),
+        Err(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

@@ -60,6 +60,9 @@ impl Admission {
 
         let labels = if subject.object.is_namespace() {
             None
+        } else if self.is_for_strangers {
+            let labels = self.caches.namespaces.at_hand(&subject.policy_namespace);
+            Some(labels.ok_or(Refusal::UnseenNamespace)?)
         } else {
             let (caches, namespace) = (&self.caches, &subject.policy_namespace);
             let labels = caches.namespaces.labels(namespace, &caches.lookups, deadline).await;

@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: driftlock could not judge some requests.
           description: Its log names the object and the look-up that failed.
+      - alert: DriftlockUnknownCallers
+        expr: sum(increase(driftlock_unknown_caller_requests_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: driftlock got reviews without its token, and did not record them.
+          description: A Pod has posted them, or a replica's watch was behind. Run driftlock status and driftlock scan -A.
       - alert: DriftlockBaselinesStale
         expr: max(driftlock_baseline_age_seconds) > 900
         for: 5m

@@ -1,5 +1,6 @@
 //! Hands edits to Argo CD, so that its diff shows them and its next sync removes them.
 //!
+//! An object's bookkeeping is its last-applied annotation, its managedFields and the exposed annotation.
 //! The new bookkeeping is a function of the old bookkeeping and the new content. The mutating
 //! webhook writes it; the validating one computes it again, and accepts nothing else. Whatever is
 //! handed over is named in the annotation and subtracted from the baseline, so imitating the
@@ -46,8 +47,9 @@ pub fn check_writer(
     }
     match author {
         Author::Person => Ok(()),
-        // A program comes this far only under `controllers: Judge`.
+        // Neither a known person nor a known program.
         _ if !author.is_program() => Err(Obstacle::MayBeProgram),
+        // A program comes this far only under `controllers: Judge`.
         _ if case.inputs.lacks_application() => Err(Obstacle::NoApplication),
         _ => Ok(()),
     }

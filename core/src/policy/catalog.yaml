@@ -62,7 +62,7 @@
       shared: true
       paths: ['data["*.crt"]', 'data["*.key"]']
     - kinds: [MutatingWebhookConfiguration.admissionregistration.k8s.io, ValidatingWebhookConfiguration.admissionregistration.k8s.io]
-      paths: ["webhooks[*].clientConfig.caBundle"]
+      paths: ["webhooks[*].clientConfig.caBundle", 'webhooks[name="*.driftlock.dev"].clientConfig.service.path']
     - kinds: [MutatingWebhookConfiguration.admissionregistration.k8s.io]
       paths:
         - 'metadata.annotations["driftlock.dev/exposed-in"]'

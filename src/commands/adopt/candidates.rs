@@ -10,7 +10,7 @@ use crate::object::{self, Lookup, ObjectRef};
 use crate::render::Layout;
 use crate::rewrite::adopt::{ManifestEdit, kustomization, operations, patch, values};
 
-/// One change in several places. If it renders wrong in one, it would in the others.
+/// One new value, with each file that it could go into. If it renders wrongly in one, the rest are skipped.
 pub type Alternatives = Vec<Candidate>;
 
 pub struct Candidates<'a> {
@@ -43,6 +43,7 @@ impl Candidates<'_> {
         let one = |place: &FilePosition, value| vec![(place.clone(), value)];
         let needs_operations = operations::are_needed(self.edit);
         let mut all = Vec::new();
+        // First choice: the manifest or patch that has the field.
         for document in documents.iter().filter(|it| !self.edit.is_overridden_in(it.value())) {
             // A patch that lacks the list would gain a copy of the base's.
             if needs_operations && !self.has_edited_lists(document) {
@@ -54,6 +55,7 @@ impl Candidates<'_> {
             all.push(one(document, patch::merged(document.value(), &top, self.edit.shape)));
         }
         all.extend(self.in_settings(&kustomizations, layout));
+        // Next, a file or the literals that a ConfigMap is generated from.
         if self.object.is("", "ConfigMap") {
             for text in layout.inputs.iter().filter_map(|it| self.draft.whole_text(it)) {
                 let new = kustomization::generator_file(text.text(""), self.edit);
@@ -68,6 +70,7 @@ impl Candidates<'_> {
             let new = kustomization::with_literals(overlay.value(), target, self.edit);
             all.extend(new.map(|it| one(&overlay, it)));
         }
+        // Last, a new patch file: JSON operations (true) or a strategic merge (false), the fitter first.
         let forms = if needs_operations { [true, false] } else { [false, true] };
         for as_operations in forms {
             for target in &targets {
@@ -88,8 +91,8 @@ impl Candidates<'_> {
         all
     }
 
-    /// `None` unless something else than a document gives the edited image. Any other image in a
-    /// document would escape the entry of `images`, which then silently does nothing.
+    /// The candidates for an image that `images` or a patch sets, or `None` if a manifest sets it.
+    /// A new image in the manifest would escape the entry of `images`, which then silently does nothing.
     fn for_transformed_image(
         &self,
         kustomizations: &[FilePosition],

@@ -61,7 +61,7 @@ pub async fn between(
     items
 }
 
-/// Items without names are compared by position, so that one new item would change all after it.
+/// Compares lists without keys again, by content, so that one new item shows as one change.
 fn align_lists(object: &ObjectRef, items: &mut Vec<Difference>, sides: [&Lookup<'_, '_>; 2]) {
     let list_of = |item: &Difference| {
         let named = item.path.iter().take_while(|it| !matches!(it, Segment::Index(_))).count();

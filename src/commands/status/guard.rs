@@ -147,7 +147,7 @@ fn check_caller(caller: Caller) -> Check {
         Caller::Unproven => Check::warning(
             "callers",
             "whoever can connect to the guard can have a made-up review recorded",
-            "The guard's log says why it has written no token. See docs/reference/guard.md.",
+            "Let the guard's rollout end, let it patch both webhook configurations, or set webhook.token. See docs/reference/guard.md.",
         ),
         Caller::Stranger => Check::problem(
             "callers",
@@ -164,7 +164,7 @@ pub async fn check_history(client: &Client, report: &Report) -> Vec<Check> {
         problems.extend(histories.unwritten(client, "").await.unwrap_or_default());
         problems.extend(histories.unreadable);
     }
-    // Only the replica that answered has this, but it needs no right to list.
+    // Fall back on the replica's own report, which works even if we may not list histories.
     if problems.is_empty() {
         problems.clone_from(&report.history_failure);
     }

@@ -106,6 +106,11 @@ fn check(title: &'static str, configuration: &str, webhook: &Registered, now: Ti
             "Remove that condition: see docs/guides/operations.md.",
         );
     }
+    if webhook.client_config.service.as_ref().is_some_and(|it| it.path.is_none()) {
+        let detail = format!("{configuration} has no paths, so its webhooks cannot be told apart");
+        let remedy = "Check that the guard runs and may patch it, or set webhook.token.";
+        return Check::problem(title, detail, remedy);
+    }
     let remedy = "The guard's log says why it has not written one. With your own certificate, set webhook.caBundle.";
     match last_expiry(webhook.ca_bundle()) {
         // Behind a URL there may be a certificate that the API server's system roots trust.

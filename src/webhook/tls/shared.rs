@@ -117,7 +117,7 @@ impl CertificateRotator {
             let change = json!({"metadata": {"resourceVersion": version}, "data": next.to_data()});
             let secrets = api::collection("", "v1", &self.shared.namespace, "secrets");
             let path = api::member(&secrets, &self.shared.secret);
-            if patch(&self.client, &path, &change).await.map_err(Failure::Secret)? {
+            if patch(&self.client, &path, &change).await.map_err(Failure::Secret)?.is_some() {
                 info!("took a step in the rotation of the certificates");
             }
         }

@@ -74,7 +74,8 @@ impl TokenWriter {
     async fn step(&mut self, kind: &Kind) -> Result<(), ApiError> {
         let own = self.configurations.own(kind, |host, ca| self.tls.is_accepted(host, ca));
         for (name, version, configuration) in own {
-            let now = Timestamp::now();
+            // A clock that was set back would make each new token too old.
+            let now = Timestamp::now().max(self.started);
             if needs_token(&configuration, self.started, now)
                 && !self.may_have_older_replicas(&configuration).await?
                 && let Some(token) = Token::new(now)

@@ -25,6 +25,18 @@ fn every_kind_of_write_succeeds(release: &Release, name: &str) {
     alice.delete(&app.path_of(&config_map)).success();
 }
 
+/// The guard owns what it has written for a moment, in which Helm would find a conflict.
+fn await_token(release: &Release) {
+    wait_until("a token that nobody owns", || {
+        CONFIGURATIONS.iter().all(|path| {
+            let live = release.cluster.get(&format!("{path}/driftlock")).success();
+            let owners = live["metadata"]["managedFields"].as_array().unwrap();
+            let url = live["webhooks"][0]["clientConfig"]["url"].as_str().unwrap();
+            url.contains('-') && owners.iter().all(|it| it["manager"] != "driftlock")
+        })
+    });
+}
+
 /// The chart as a later version, in which a CRD has changed.
 fn next_chart() -> Scratch {
     let folder = Scratch::new();
@@ -82,6 +94,7 @@ fn helm_upgrades_past_a_dead_guard_that_fails_closed_and_then_changes_the_certif
     release.helm_deploy("install", &values);
     let replica = release.start(&[]);
     release.await_denial();
+    await_token(&release);
     drop(replica);
     wait_until("calls to fail", || release.try_hidden_edit().text.contains("failed calling"));
     release.helm_deploy_from(next_chart().path(), "upgrade", &values);
@@ -101,6 +114,7 @@ fn helm_upgrades_past_a_dead_guard_that_fails_closed_and_then_changes_the_certif
 
     let own = release.start(&[]);
     release.await_denial();
+    await_token(&release);
     let folder = Scratch::new();
     let certificate = Certificate::new(&folder);
     let bundle = format!("webhook.caBundle={}", BASE64_STANDARD.encode(&certificate.pem));

@@ -1,4 +1,4 @@
-//! What the walk has met, and what is left of that once all objects are known.
+//! Collects the objects that may be made by hand during a scan, and filters them once all are listed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
@@ -12,25 +12,28 @@ use crate::judge::unmanaged::{Cause, ObjectGraph, Unmanaged, group_by_command};
 use crate::kinds::is_autoscaler;
 use crate::object::{GroupKind, ObjectRef};
 
-/// Which namespaces count is known only at the end, since the marks tell of some.
+/// Which namespaces count is known only at the end, since tracking annotations reveal more of them.
+/// The methods are told the outcome as a [`Reach`]: the namespaces and objects that the scan covers.
 #[derive(Default)]
 pub(super) struct Seen {
     pub graph: ObjectGraph,
     /// Each with whether an exception covers it.
     pub found: Vec<(Unmanaged, bool)>,
     pub unknown_makers: Vec<Unmanaged>,
-    /// How many objects each has, by namespace.
+    /// The number of objects for each installer, such as a Helm release, and namespace.
     pub installed: BTreeMap<(Installer, String), usize>,
+    /// What starts Argo CD itself.
     pub bootstrap: Vec<ObjectRef>,
+    /// Objects that an Application lists only because they carry another object's mark.
     pub listed_copies: Vec<ObjectRef>,
-    /// Those that managed objects of the selected Applications are in.
+    /// The namespaces that managed objects of the selected Applications are in.
     pub namespaces: HashSet<String>,
     /// The kinds of which the graph has every object.
     pub whole_kinds: HashSet<GroupKind>,
 }
 
 impl Seen {
-    /// Those that count, and those under an exception.
+    /// Returns the findings that count, and those under an exception.
     pub fn take_findings(
         &mut self,
         reach: &Reach<'_>,
