@@ -147,6 +147,12 @@ fn each_generator_and_syntax_gives_the_controllers_applications() {
         let values = it["spec"]["source"]["helm"]["valuesObject"].clone();
         theirs.insert(it["metadata"]["name"].as_str().unwrap().to_owned(), values);
     }
+    // Other tests share this Argo CD, and the repository is about to go.
+    for name in theirs.keys() {
+        let path = format!("/apis/argoproj.io/v1alpha1/namespaces/argocd/applications/{name}");
+        cluster.merge_patch(&path, &json!({"metadata": {"finalizers": null}})).success();
+        cluster.delete(&path).success();
+    }
     assert_eq!(ours, theirs);
     assert!(ours.len() >= 17, "{ours:#?}");
 }

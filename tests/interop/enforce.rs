@@ -44,7 +44,11 @@ fn syncs_pass_and_a_ui_edit_is_denied(cluster: &str, flags: &[&str], ui: User) {
     sync(&applications);
     let commit = commit(true);
     sync(&applications);
-    assert_eq!(guard.records(), [] as [Value; 0]);
+    // Where the UI shares the account, a prune is only presumed to be a sync's, and so is recorded.
+    for record in guard.records() {
+        assert!(record["author"] == "sync" && record["notes"] == json!(["presumed"]), "{record}");
+        assert_ne!(record["user"], crate::support::User::Argo.name());
+    }
 
     wait_for_baselines(&guard);
     for application in &applications {

@@ -66,7 +66,9 @@ fn a_sync_and_self_heal_remove_what_is_exposed(cluster: &str, flags: &[&str]) {
         for kind in KINDS {
             let [live, predicted] = application.diff(kind);
             let told = format!("{kind} of {}:\n{live}\n{predicted}", application.name);
-            for shown in [r#""stray""#, EXPOSED] {
+            // The label of that name is not handed over. The guard takes it off during the sync.
+            let annotation = format!(r#""{EXPOSED}":"+"#);
+            for shown in [r#""stray""#, &annotation] {
                 assert!(live.contains(shown) && !predicted.contains(shown), "{told}");
             }
         }
@@ -92,8 +94,14 @@ fn a_sync_and_self_heal_remove_what_is_exposed(cluster: &str, flags: &[&str]) {
     assert_eq!(applications.each_ref().map(activity), settled);
 
     let edits = applications.len() * 4 * 2;
-    wait_until("a record of each edit", || guard.records().len() >= edits);
-    let records = guard.records();
+    // Where the UI shares the account, a replace is only presumed to be a sync's, and so is recorded.
+    let of_edits = || {
+        let mut records = guard.records();
+        records.retain(|it| it["notes"] != json!(["presumed"]));
+        records
+    };
+    wait_until("a record of each edit", || of_edits().len() >= edits);
+    let records = of_edits();
     assert!(records.iter().all(|it| it["decision"] == "exposed"), "{records:#?}");
     assert_eq!(records.len(), edits);
 }
