@@ -53,7 +53,15 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
     if !text.is_empty() && text.chars().all(is_safe) {
         return Cow::Borrowed(text);
     }
-    Cow::Owned(format!("'{}'", printable(text).replace('\'', r"'\''")))
+    let mut word = String::from("'");
+    for c in printable(text).chars() {
+        match c {
+            // In fish a backslash escapes even within single quotes, so it too stands outside them.
+            '\'' | '\\' => word.extend(['\'', '\\', c, '\'']),
+            _ => word.push(c),
+        }
+    }
+    Cow::Owned(word + "'")
 }
 
 /// At most `limit` bytes of `text`, ending in `...` if it was cut.
@@ -110,7 +118,8 @@ mod tests {
     #[test]
     fn a_shell_word_is_quoted_only_when_it_must_be() {
         assert_eq!(shell_word("deployment/web"), "deployment/web");
-        assert_eq!(shell_word("$(id)'\n"), r"'$(id)'\''\n'");
+        assert_eq!(shell_word("$(id)'\n"), r"'$(id)'\'''\\'n'");
+        assert_eq!(shell_word(r"a\"), r"'a'\\''");
     }
 
     #[test]
