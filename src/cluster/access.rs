@@ -1,4 +1,4 @@
-//! Asks the API server whether a service account has the rights of a controller.
+//! Asks the API server about an account's rights.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -92,6 +92,17 @@ impl AccessReviews {
             }
         }
         Ok(false)
+    }
+
+    /// Whoever runs the guard may do this, and a tenant may not.
+    pub async fn may_list_webhooks(&self, account: Account<'_>, deadline: Instant) -> bool {
+        let right = Right {
+            verb: "list",
+            group: "admissionregistration.k8s.io",
+            resource: "validatingwebhookconfigurations",
+            ..ANYTHING
+        };
+        self.may(account, right, deadline).await.unwrap_or(false)
     }
 
     async fn may(

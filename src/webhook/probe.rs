@@ -16,6 +16,7 @@ use crate::policy::Mode;
 use crate::record::Webhook;
 
 const NAME: &str = "driftlock-probe";
+const WITHHELD: &str = "(shown only to whoever may list webhook configurations)";
 
 /// A ConfigMap with both kinds of mark, so that it passes the same conditions as a real edit.
 pub fn config_map(namespace: &str, tracking_label: &str) -> Value {
@@ -84,6 +85,24 @@ impl Report {
             &mut self.baseline_problems,
             &mut self.baseline_notes,
         ]
+    }
+
+    /// The lists that can name other tenants' users, Applications and repositories.
+    fn private_lists(&mut self) -> [&mut Vec<String>; 3] {
+        [&mut self.suspected_argocd_users, &mut self.baseline_problems, &mut self.baseline_notes]
+    }
+
+    pub fn has_private_details(&self) -> bool {
+        !(self.suspected_argocd_users.is_empty()
+            && self.baseline_problems.is_empty()
+            && self.baseline_notes.is_empty())
+    }
+
+    /// Leaves only the fact that something is wrong.
+    pub fn withhold_private_details(&mut self) {
+        for list in self.private_lists().into_iter().filter(|it| !it.is_empty()) {
+            *list = vec![WITHHELD.to_owned()];
+        }
     }
 
     pub fn to_warning(&self, webhook: Webhook) -> String {

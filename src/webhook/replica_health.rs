@@ -5,12 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::Instant;
 
 use super::probe::Report;
 use super::tokens::Caller;
 use super::{Admission, Shutdown, Tls};
 use crate::argo::Flags;
-use crate::cluster::Watches;
+use crate::cluster::{Account, Watches};
+use crate::judge::Request;
 use crate::policy::Rewrites;
 
 pub struct ReplicaHealth {
@@ -70,7 +72,18 @@ impl ReplicaHealth {
         metrics.encode()
     }
 
-    pub fn report(&self, namespace: &str, caller: Caller) -> Report {
+    /// The answer to a probe, with no more than its sender may know.
+    pub async fn report(&self, probe: &Request<'_>, caller: Caller, deadline: Instant) -> Report {
+        let mut report = self.full_report(&probe.namespace, caller);
+        let sender = Account { user: &probe.user, groups: &probe.groups };
+        let access = &self.admission.caches.access;
+        if report.has_private_details() && !access.may_list_webhooks(sender, deadline).await {
+            report.withhold_private_details();
+        }
+        report
+    }
+
+    fn full_report(&self, namespace: &str, caller: Caller) -> Report {
         let version = env!("CARGO_PKG_VERSION").to_owned();
         if caller == Caller::Stranger {
             return Report { version, caller: Some(caller), ..Report::default() };

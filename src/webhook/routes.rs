@@ -168,9 +168,8 @@ impl Route {
             return Box::pin(admission.answer_unmanaged(&request, deadline)).await;
         }
         if probe::is_probe(&request) {
-            let warning =
-                self.replica_health.report(&request.namespace, caller).to_warning(self.webhook);
-            return Ok(AdmissionReply::warning(&request, &warning));
+            let report = Box::pin(self.replica_health.report(&request, caller, deadline)).await;
+            return Ok(AdmissionReply::warning(&request, &report.to_warning(self.webhook)));
         }
         admission.answer(self.webhook, &request, deadline).await
     }

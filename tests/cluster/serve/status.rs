@@ -68,6 +68,12 @@ fn status_names_each_fault_with_its_remedy() {
         cluster.impersonate("hub", &["editors"]).merge_patch(&path, &json!({"data": {"b": "2"}}));
     assert!(edit.denial().contains("--argocd-user"));
     assert_eq!(await_check(&cluster, "problem", "argocd-users", "hub").0, 1);
+    let binding =
+        ["create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant"];
+    cluster.kubectl(&binding).success();
+    let tenant = cluster.impersonate("tenant", &["system:authenticated"]);
+    let (_, status) = await_check(&tenant, "problem", "argocd-users", "shown only to");
+    assert!(!status.to_string().contains(r#"\"hub\""#), "{status:#}");
 
     set_mode(&cluster, &shop, "strict");
     await_check(&cluster, "problem", "modes", "strict");
