@@ -50,8 +50,10 @@ pub use working_copy::{FileContents, WorkingCopy};
 /// How long a command that uses Argo CD's API waits for Git to name a commit.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Gives each render the settings of its Argo CD and its destination, for Git and chart repositories.
 pub struct Git {
     installation: Arc<ArcSwap<Installation>>,
+    /// Reads render settings from the cluster. Without a cluster, the defaults are used.
     settings: Option<SettingsCache>,
     renderer: Renderer,
     /// `kustomize.buildOptions`, as Argo CD's API tells them to users who may not read `argocd-cm`.
@@ -78,12 +80,14 @@ impl Git {
 
     /// For one piece of work, with the cluster's APIs and the configuration of `plan`'s Argo CD as they are now.
     pub async fn renderer(&self, plan: &Plan) -> Result<Renderer, Error> {
+        // `plan.home` is the namespace of the Argo CD that has the Application.
         let mut tracking: Tracking = self
             .installation
             .load()
             .instance(&plan.home)
             .map(|it| it.tracking.clone())
             .unwrap_or_default();
+        // Argo CD 2 tracks by label unless it is configured otherwise.
         tracking.method =
             tracking.method.or(plan.is_for_version_2.then_some(TrackingMethod::Label));
         let mut setting = match &self.settings {
@@ -107,7 +111,7 @@ impl Git {
         (!apis.api_versions.is_empty()).then(|| apis.clone())
     }
 
-    /// Replaces each branch, tag and version range with what it stands for now.
+    /// Replaces each branch, tag and version range in the sources of `snapshot` with what it stands for now.
     pub async fn resolve(&self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {
         if snapshot.is_pinned() {
             return Ok(snapshot);
@@ -115,14 +119,14 @@ impl Git {
         self.renderer(plan).await?.resolve(plan, snapshot).await
     }
 
-    /// The same, for a user who may have no access to the repository.
+    /// The same, but a failure leaves `snapshot` as it is, since the user may not reach the repository.
     pub async fn try_to_resolve(&self, plan: &Plan, snapshot: Snapshot) -> Snapshot {
         let resolved = tokio::time::timeout(RESOLVE_TIMEOUT, self.resolve(plan, snapshot.clone()));
         resolved.await.ok().and_then(Result::ok).unwrap_or(snapshot)
     }
 }
 
-/// Stands in for names and texts. Its key is random, so nobody can aim for a collision.
+/// A hash to keep in place of a name or text. Its key is random, so nobody can aim for a collision.
 pub fn fingerprint(value: impl Hash) -> u64 {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     HASHER.hash_one(value)

@@ -1,4 +1,7 @@
-//! The `driftlock.dev/exposed` annotation: the edits that were handed to Argo CD, one a line.
+//! The `driftlock.dev/exposed` annotation: the edits that mode `expose` has shown to Argo CD, one a line.
+//!
+//! To expose an addition, the guard writes it into last-applied or managedFields as if Argo CD had applied
+//! it. Argo CD's diff then shows it, and the next sync removes it. See `judge::expose`.
 //!
 //! ```text
 //! + spec.template.spec.containers[name=web].env[name=DEBUG] by "alice@example.com" at 2027-01-05T17:02:11Z
@@ -22,7 +25,8 @@ pub const EXPOSED: &str = "driftlock.dev/exposed";
 /// Gives `object` the label if it has the annotation, and takes it away otherwise. The API server
 /// can select by a label, and so calls the guard for such an object's sync in any namespace.
 ///
-/// Argo CD is not told of the label: if Git has no labels, its sync would delete them all.
+/// The label is not recorded as applied by Argo CD. If it were, and Git had no labels, the next sync
+/// would delete all of the object's labels.
 pub fn label_if_exposed(object: &mut Value) {
     let Some(metadata) = object.get_mut("metadata") else {
         return;
@@ -36,7 +40,8 @@ pub fn label_if_exposed(object: &mut Value) {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExposedKind {
-    /// Git lacks the path. Argo CD's bookkeeping has it, and the `applied` baseline subtracts it.
+    /// Git lacks the path, but the guard recorded it as applied by Argo CD. A baseline that is read from
+    /// that record leaves the path out, so that the edit does not pass for Git's.
     Addition,
     /// Git declares the path, and Argo CD's diff misses the change. Only the annotation tells of it.
     Alteration,
@@ -61,6 +66,7 @@ impl ExposedPath {
         };
         let path = Path::scan(&mut scanner).ok().filter(|path| !path.is_empty())?;
         scanner.eat(" by ").then_some(())?;
+        // No bare character is allowed, so the user has to be a quoted string.
         let user = scanner.word(|_| false, "a user").ok()?;
         scanner.eat(" at ").then_some(())?;
         let time = scanner.run(|c| c != ' ').parse().ok()?;

@@ -1,6 +1,9 @@
 //! The `driftlock.dev/v1alpha1` resources as people write them.
 //!
 //! The CRDs are generated from these types, so the comments are what `kubectl explain` prints.
+//!
+//! A tracking mark is the annotation or label by which Argo CD knows its objects. The other terms are in
+//! `docs/reference/glossary.md`.
 
 use std::collections::BTreeMap;
 
@@ -223,6 +226,7 @@ pub struct DriftExceptionSpec {
 )]
 #[serde(transparent)]
 pub struct ClusterDriftExceptionSpec {
+    // Each kind needs a spec type of its own. This one is transparent, so both kinds have the same fields.
     pub exception: DriftExceptionSpec,
 }
 

@@ -1,4 +1,8 @@
 //! Takes out of a sync what Argo CD's own patch leaves in: leftovers, and exposed edits.
+//!
+//! A leftover is a field that was deleted in Git and that Kubernetes keeps. It goes only if the policy says
+//! so. An exposed edit is one that mode `expose` showed to Argo CD, and it goes whatever the policy says.
+//! This runs in the mutating webhook: `old` is the stored object, and `new` the result of Argo CD's patch.
 
 use std::collections::HashSet;
 
@@ -16,7 +20,8 @@ use crate::judge::{Decision, Request, Unsure, Verdict};
 use crate::object::{Ancestors, Lookup, Path, PathSet, overlay, starts_with_fields, twins_on};
 use crate::policy::{Leftovers, Strictness};
 
-/// `new` without what the policy says to remove, and the verdict on that.
+/// `new` without its leftovers and exposed edits, and the verdict that records the removed leftovers.
+/// `None` means that the sync passes unchanged.
 pub fn clean(
     case: &Case<'_>,
     request: &Request<'_>,
@@ -24,9 +29,11 @@ pub fn clean(
     new: Json<'_>,
 ) -> Option<(Value, Option<Verdict>)> {
     let inputs = case.inputs;
+    // A sync ends an exposure by deleting the annotation. One that Argo CD does not own is deleted here.
     let ends_exposure = annotation(old, EXPOSED).is_some()
         && (annotation(new, EXPOSED).is_none() || is_annotation_stale(new));
-    // Only the `applied` source is meant to work without the Applications.
+    // An unread Application may have an `ignoreDifferences` rule for a leftover, so none is removed.
+    // This holds only if Git is unread too, since the `applied` source has to work without Applications.
     let may_be_ignored = inputs.lacks_application() && inputs.unread.contains(&Unsure::UnreadGit);
     let removes = inputs.policy.strictest().leftovers == Leftovers::Remove && !may_be_ignored;
     if !(ends_exposure || removes) || !request.declares_anew(old, new) {
@@ -41,10 +48,12 @@ pub fn clean(
     let mut leftovers = if removes { sync.leftovers(&drift) } else { Vec::new() };
     leftovers.retain(|(_, strictness)| strictness.leftovers == Leftovers::Remove);
     keep_unsure(&mut leftovers, &drift);
+    // Whether Kubernetes accepts one removal can depend on what else is removed with it.
     let candidates: Vec<Path> =
         leftovers.iter().map(|(leaf, _)| leaf.reported_path().into()).collect();
     let candidates = candidates.iter().collect();
     leftovers.retain(|(leaf, _)| {
+        // Without the kind's schema, a field outside metadata may be required, and the sync would fail.
         let is_known = inputs.schema.is_some() || starts_with_fields(&leaf.path, &["metadata"]);
         is_known && case.removal(new).is_safe(leaf.reported_path(), &candidates)
     });
@@ -58,11 +67,13 @@ pub fn clean(
         cleaned = end_exposure(&sync, &cleaned, &exposure)?;
     }
 
+    // Argo CD's diffs send dry runs. They get the same object as a sync, but are not recorded.
     let verdict = if request.dry_run { None } else { verdict(&leftovers, Decision::Cleaned) };
     Some((cleaned, verdict))
 }
 
-/// Takes out of `leftovers` those that a rule may protect, or that hold more than leftovers.
+/// Keeps doubtful leftovers in the object, by taking them out of `leftovers`. One is doubtful if it may be
+/// no drift at all (it has an `advisory`), or if the subtree to be removed also holds other drift.
 fn keep_unsure(leftovers: &mut Vec<(Leaf, Strictness<'_>)>, drift: &[Leaf]) {
     let certain: HashSet<_> = (leftovers.iter().map(|(leaf, _)| leaf))
         .filter(|leaf| leaf.advisory.is_none())
@@ -73,7 +84,8 @@ fn keep_unsure(leftovers: &mut Vec<(Leaf, Strictness<'_>)>, drift: &[Leaf]) {
     leftovers.retain(|(leaf, _)| !others.contains(leaf.reported_path()));
 }
 
-/// `cleaned` without the bookkeeping of `exposure`, and with what the sync deleted beside it.
+/// `cleaned` without the annotation of `exposure` and its field ownership. A client-side sync may delete an
+/// exposed field's whole parent, so the other writers' fields that went with it are put back.
 fn end_exposure(sync: &Sync<'_>, cleaned: &Value, exposure: &Exposure) -> Option<Value> {
     let (case, cleaned) = (sync.case, Document::from_value(cleaned).ok()?);
     let before = ExposePatch::new(case, Some(sync.old), sync.old);
@@ -83,6 +95,7 @@ fn end_exposure(sync: &Sync<'_>, cleaned: &Value, exposure: &Exposure) -> Option
     let lost: Vec<_> = lost.iter().map(Path::segments).collect();
     let mut object = overlay(cleaned.root(), Some(sync.old), case.shape(), &lost);
 
+    // The guard's own field manager gives up the exposed additions, and their aliases too.
     let names = |path: &Path| [Some(case.shape().ownable(path).into()), case.alias_of(path)];
     let held: Vec<_> = exposure.additions().flat_map(names).flatten().collect();
     let owners = Some(release_holder(sync.new, &held)).filter(|it| !it.is_empty());
@@ -91,8 +104,8 @@ fn end_exposure(sync: &Sync<'_>, cleaned: &Value, exposure: &Exposure) -> Option
     Some(object)
 }
 
-/// What is left of the exposed edits. A patch for one of two items with the same merge key
-/// lands on the other, so both are looked at.
+/// The exposed edits that Argo CD's patch did not remove, and that can be removed here. A patch for one of
+/// two list items with the same merge key (twins) can change the other, so both are looked at.
 fn surviving(sync: &Sync<'_>, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> {
     let (case, git) = (sync.case, sync.now.root());
     let listed = || exposure.iter().map(|line| &line.path);
@@ -100,6 +113,7 @@ fn surviving(sync: &Sync<'_>, exposure: &Exposure, drift: &[Leaf]) -> Vec<Leaf> 
     let places: PathSet = listed().chain(&twins).collect();
     let survives = |leaf: &&Leaf| {
         leaf.is_hidden()
+                // The cluster may have picked such a value itself, as it does a cluster IP.
                 && leaf.kind != LeafKind::Assigned
                 && places.covers(&leaf.path)
                 && !case.removal(sync.new).is_immutable(&leaf.path)

@@ -16,7 +16,7 @@ use crate::object::Path;
 
 const MAX_VALUE_BYTES: usize = 200;
 
-/// Of one value. JSON has them all.
+/// The most changed lines that are shown for one value. JSON output has them all.
 pub const MOST_LINES: usize = 40;
 
 /// GitHub takes comments of up to 65,536 characters.
@@ -59,7 +59,8 @@ impl OutputArgs {
     }
 }
 
-/// Titles and the summary are our own words. Everything else may be a user's, and is kept inert.
+/// Titles and the summary are our own words. Everything else may be a user's, so it is escaped
+/// and cannot act as Markdown or as a terminal's control sequence.
 pub struct Listing {
     sections: Vec<Section>,
     pub summary: String,
@@ -272,6 +273,7 @@ impl Section {
         }
     }
 
+    /// Like `change`, with the old and the new value on the path's own line.
     pub fn change_on_one_line(
         &mut self,
         change: Change,

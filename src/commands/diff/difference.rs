@@ -1,4 +1,4 @@
-//! What a comparison lists.
+//! The differences that `driftlock diff` reports for an object, and how their secret values are hidden.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -41,13 +41,16 @@ pub struct Difference {
     pub remark: Option<Explanation>,
 }
 
-/// What there is to know about a difference beyond its values.
+/// What there is to know about a difference beyond its values. The variants from `NotArgos` on
+/// say why a field would stay in the cluster after a sync.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Explanation {
     /// One side spells out what the API server fills in on the other.
     OnlyDefault,
+    /// This part of the proposed change makes some live drift go away.
     ResolvesDrift,
+    /// This live drift goes away with the proposed change.
     ResolvedByThisChange,
     /// A sync touches only what Argo CD wrote.
     NotArgos,
@@ -61,7 +64,7 @@ pub enum Explanation {
     NoLastApplied,
 }
 
-/// The differences of one object, by part.
+/// The differences of one object, by part of the report. `ApplicationDiff` describes each part.
 #[derive(Default)]
 pub(super) struct ObjectDifferences {
     pub this_change: Vec<Difference>,
@@ -69,6 +72,7 @@ pub(super) struct ObjectDifferences {
     pub live_drift: Vec<Difference>,
     pub left_behind: Vec<Difference>,
     pub only_defaults: Vec<Difference>,
+    /// The object's mode is `disabled`.
     pub is_disabled: bool,
     /// It has fields of a program that may be a controller, which `live_drift` leaves out.
     pub is_undecided: bool,
@@ -89,6 +93,8 @@ impl Difference {
         }
     }
 
+    /// Whether it touches render input that is written in the Application itself, such as Helm values.
+    /// The values are searched too, since a difference may hold a whole source.
     fn is_of_inline_setting(&self) -> bool {
         const INLINE: [&str; 6] =
             ["helm", "patches", "plugin", "jsonnet", "templatePatch", "generators"];
@@ -103,12 +109,13 @@ impl Difference {
 }
 
 impl ChangedObject {
-    /// These settings of an Application or a set are input to a render, which may make a Secret of them.
+    /// These settings of an Application or ApplicationSet go into a render, which may make a Secret of them.
     fn inline_settings(&mut self) -> impl Iterator<Item = &mut Difference> {
         let is_argos = self.object.group() == "argoproj.io";
         self.differences.iter_mut().filter(move |it| is_argos && it.is_of_inline_setting())
     }
 
+    /// Hides the values of all inline settings, since not every reader of the output may read the cluster.
     pub fn hide_inline_settings(&mut self) {
         for difference in self.inline_settings() {
             (difference.from, difference.to) = (None, None);
@@ -116,6 +123,7 @@ impl ChangedObject {
         }
     }
 
+    /// Hides only the values that may hold one of `secrets`. This applies to every output format.
     pub(super) fn hide_inline_secrets(&mut self, secrets: &SecretValues) {
         for Difference { path, from, to, lines, .. } in self.inline_settings() {
             if [&*from, &*to].into_iter().flatten().any(|it| secrets.may_be_in(path, it)) {

@@ -1,4 +1,6 @@
 //! Goes through the Applications of one Argo CD, a few at a time, and keeps only their findings.
+//!
+//! An orphan is Argo CD's word for an object of no Application. Unmanaged objects are found among those.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -28,9 +30,10 @@ pub struct FleetScan<'a> {
     pub progress: &'a ProgressBar,
     /// Whether findings carry their live values.
     pub with_values: bool,
-    /// `fix` and `adopt` go on from it, and need more than a report does.
+    /// Whether the scan is for `fix` or `adopt`, which also need the drift that Argo CD shows itself.
     pub is_for_change: bool,
-    /// Whether a program's fields are findings whatever its rights.
+    /// Whether a program's fields are findings. Otherwise they are undecided, since only its rights
+    /// would tell whether it is a controller, and Argo CD's API does not show those.
     pub counts_programs: bool,
 }
 
@@ -45,12 +48,14 @@ impl FleetScan<'_> {
         with_orphans
             .retain(|(.., it)| namespace.is_empty() || *namespace == it.spec.destination.namespace);
         let mut possibly_missed = self.scope.possibly_missed(fleet);
+        // The flags select only some objects, so Applications that have none of them are skipped.
         if filter.is_narrow() {
             selected.retain(|(_, _, it)| self.may_have_objects(it, &filter));
             possibly_missed.retain(|(_, _, it)| self.may_have_objects(it, &filter));
         }
         self.progress.inc_length(selected.len() as u64);
         self.progress.set_message("clusters");
+        // Each cluster remembers whether it is away, so asking them all now saves waiting for each later.
         let clusters = selected.chunk_by(|a, b| a.0.name == b.0.name).filter_map(<[_]>::first);
         let probe = async |(cluster, ..): &SelectedApplication<'_>| {
             cluster.is_away(&fleet.argocd, |it| fleet.check(it).is_ok()).await;
@@ -62,6 +67,8 @@ impl FleetScan<'_> {
             self.progress.set_message("orphans");
             fleet_orphans::search(fleet, &with_orphans, &filter, &mut scans).await;
         }
+        // The report says which managed objects refer to each unmanaged one. That is collected during
+        // the walk, by a hash of the unmanaged object's identity, since live objects are not kept.
         let unmanaged =
             scans.values().flat_map(|it| it.unmanaged.iter().chain(&it.uncounted.unknown_makers));
         let unmanaged = Arc::new(unmanaged.map(|it| fleet_orphans::key(&it.object)).collect());
@@ -82,11 +89,11 @@ impl FleetScan<'_> {
                     }
                     // Two Applications may hold one CRD.
                     found.objects.retain(|it| seen.insert((&cluster.name, it.object.clone())));
-                    // The list has no labels, so it counts objects that were not asked for.
+                    // The Application's status has no labels, so `listed` is too high with a selector.
                     let matching = found.scanned + found.not_scanned.len();
                     self.add(scan, found, if filter.has_labels() { matching } else { listed });
                 }
-                // Without each one's time, thousands are one line.
+                // The reason leaves out each Application's own time, so that equal gaps print as one line.
                 Err(NoComparison::NotScanned(NotScanned::Stale(_))) => {
                     let max_age = fleet.scanner.max_age;
                     let reason = format!(
@@ -126,6 +133,7 @@ impl FleetScan<'_> {
         listed(application, filter) > 0 || (is_in_reach && self.fleet.check(application).is_err())
     }
 
+    /// Scans one Application, and notes which of its objects refer to those in `unmanaged`.
     async fn one(
         &self,
         (cluster, _, application): SelectedApplication<'_>,
@@ -193,6 +201,7 @@ fn has_anything(scan: &Scan) -> bool {
     scan.scanned + scan.not_scanned.len() + orphans > 0
 }
 
+/// How many selected objects the Application's status lists, without hooks.
 fn listed(application: &Application, filter: &ObjectFilter) -> usize {
     let resources = application.status.resources.iter();
     resources.filter(|it| !it.hook && filter.includes(&it.reference(), None)).count()

@@ -13,12 +13,15 @@ use serde_json::{Value, json};
 pub struct AppSource {
     /// A commit or chart version, or a branch, tag or range that stands for one.
     pub revision: String,
+    /// The revision as the Application names it. It stays the same when `revision` is resolved.
     target_revision: Arc<str>,
     repository: Arc<str>,
     chart: Arc<str>,
+    /// The whole source as JSON text, without `targetRevision` and without empty values.
     recipe: Arc<str>,
 }
 
+/// Equal sources render the same manifests, so two names for one commit are usually equal.
 /// Only `$ARGOCD_APP_SOURCE_TARGET_REVISION` lets the name of a revision show in a manifest.
 impl PartialEq for AppSource {
     fn eq(&self, other: &Self) -> bool {
@@ -43,11 +46,13 @@ impl From<Value> for AppSource {
     }
 }
 
-/// The status repeats a source after a round trip through Go, which loses these.
+/// Argo CD's Go types omit null, false and empty fields when they copy a source into the status.
+/// They are dropped here too, so that the copy compares equal to the source in the spec.
 fn drop_zero_values(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_zero_values),
         Value::Object(fields) => fields.retain(|name, field| {
+            // These hold the user's own keys, where an empty value has a meaning and Go keeps it.
             let is_users_own = ["valuesObject", "commonLabels", "commonAnnotations", "options"];
             if !is_users_own.contains(&name.as_str()) {
                 drop_zero_values(field);
@@ -101,7 +106,7 @@ impl AppSource {
     /// Whether the revision is a commit, a digest or one chart version.
     pub fn is_pinned(&self) -> bool {
         let revision = &self.revision;
-        // For an `oci://` source Argo CD resolves even a chart's version to a digest.
+        // Argo CD resolves an `oci://` chart's version to a digest, which is checked below like a commit.
         if self.is_chart() && !revision.starts_with("sha256:") {
             let release = revision.split(['-', '+']).next().unwrap_or_default();
             let is_number = |part: &str| part.parse::<u64>().is_ok();
@@ -121,7 +126,7 @@ impl AppSource {
         self.recipe == other.recipe
     }
 
-    /// Whether both resolve to the same revision.
+    /// Whether both name the same revision of the same repository and chart, whatever their other settings.
     pub(super) fn follows(&self, other: &Self) -> bool {
         (&self.repository, &self.chart, &self.revision)
             == (&other.repository, &other.chart, &other.revision)

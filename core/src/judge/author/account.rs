@@ -1,4 +1,7 @@
 //! What a user's name says about it: Kubernetes itself, its platform, or an interface for people.
+//!
+//! The edits of Kubernetes pass. Those of a platform pass too, but are recorded, since the name is only
+//! a hint. Those of an interface are judged as a person's, although it runs as a long-lived workload.
 
 use super::manager::is_named_as_operator;
 use crate::argo::service_account;
@@ -73,7 +76,7 @@ const CONTROLLER_ACCOUNTS: &[&str] = &[
 const PLATFORM_USERS: &[&str] =
     &["aksService", "eks:*", "gardener.cloud:system:*", "hcpService", "system:*"];
 
-/// Names among those that are logins of people, or of nobody in particular.
+/// Exceptions to `PLATFORM_USERS`: these are logins of people, or of nobody in particular.
 const PLATFORM_LOGINS: &[&str] =
     &["*admin*", "system:anonymous", "system:bootstrap:*", "system:unsecured"];
 
@@ -117,7 +120,8 @@ pub(super) fn is_platform(user: &str) -> bool {
     PLATFORM_USERS.iter().any(matches) && !PLATFORM_LOGINS.iter().any(matches)
 }
 
-/// Whether the service account or the Pod called `name` writes for people.
+/// Whether the service account or the Pod called `name` writes for people. An interface's operator,
+/// such as `jenkins-operator`, does not.
 pub fn is_interface(name: &str) -> bool {
     let padded = format!("-{name}-");
     let has_words = |words: &&str| padded.contains(&format!("-{words}-"));

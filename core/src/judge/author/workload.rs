@@ -1,4 +1,7 @@
-//! Which Pods are programs: those that are there to stay, and those that Git asked for.
+//! Which Pods count as programs, such as operators, whose edits the guard lets pass by default.
+//!
+//! A Pod counts if it belongs to a long-running workload, or to a Job that Argo CD deployed. Any other Pod
+//! may be running a person's commands, so its edits are judged.
 
 use crate::argo::{TRACKING_ID, annotation, is_argo_manager};
 use crate::json::Json;
@@ -7,10 +10,11 @@ use crate::object::Owners;
 /// What owns a Pod or a Job.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Workload {
-    /// A Deployment's ReplicaSet, a StatefulSet or a DaemonSet.
+    /// A ReplicaSet, a ReplicationController, a StatefulSet or a DaemonSet.
     Lasting,
     /// The Job of this name. Its Pods are programs if Argo CD deployed it or its CronJob.
     Job(String),
+    /// The CronJob of this name, which owns a Job.
     CronJob(String),
     /// Nothing, or something that runs people's commands, as a pipeline's task does.
     Other,
