@@ -1,4 +1,7 @@
 //! What Argo CD leaves on an object, who it writes as, and what Git declares.
+//!
+//! What Argo CD leaves on an object is its tracking mark (the annotation or label that names the
+//! Application), its entries in managedFields, and the last-applied annotation of a client-side apply.
 
 mod api_settings;
 pub mod application;
@@ -46,13 +49,14 @@ pub const INSTALLATION_ID: &str = "argocd.argoproj.io/installation-id";
 /// The field manager of Argo CD's applies, client-side and server-side.
 pub const SYNC_MANAGER: &str = "argocd-controller";
 
-/// The field manager of its replaces and RBAC reconciles, which name none and get the binary's name.
+/// The field manager of its replaces and RBAC reconciles. They name none, so the API server uses the name of
+/// Argo CD's binary.
 pub const REPLACE_MANAGER: &str = "argocd-application-controller";
 
 /// The field manager of edits made in its UI or through its API.
 pub const UI_MANAGER: &str = "argocd-server";
 
-/// The field manager that holds the exposed fields which the guard itself takes out of the next sync.
+/// In mode `expose`, the field manager of the edits that the guard itself removes during the next sync.
 pub const EXPOSED_MANAGER: &str = "driftlock-exposed";
 
 /// Whether `manager` is a name that syncs write under. Any client can borrow it.

@@ -43,34 +43,36 @@ impl FieldPaths {
     }
 }
 
+/// What is special about one kind.
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Quirks {
-    /// Only for `review`, which has no cluster to ask. A test compares it with the API server's.
+    /// Only for `driftlock review`, which has no cluster to ask. A test compares it with the API server's.
     pub is_cluster_scoped: bool,
     /// Argo CD leaves it out whatever its settings, or only the guard writes it.
     pub is_never_managed: bool,
     /// Such objects are many and hardly ever in Git, so a scan lists their metadata first.
     pub is_made_by_controllers: bool,
-    /// Argo CD gives it no mark.
+    /// Argo CD gives it no tracking annotation or label.
     pub is_unmarked: bool,
-    /// Its values are never printed or stored, and a baseline may have masks in their place.
+    /// Its values are never printed or stored, and Git's manifest may be known only with masks in their
+    /// place.
     pub is_confidential: bool,
     /// A writer may give the keys of `data` under `stringData`, and then owns them there.
     pub has_string_data: bool,
     /// A change to `spec.template` restarts its Pods.
     pub restarts_pods: bool,
-    /// Edits that are part of running it, and are not worth a record.
+    /// Paths that change in normal operation, so that the guard does not record their edits.
     pub housekeeping: FieldPaths,
     /// Edits that only stamp a time to restart or refresh it, beside the annotation of
     /// `kubectl rollout restart`. Argo CD's built-in actions make them (its `resource_customizations`).
     pub restart: FieldPaths,
-    /// What Argo CD's UI writes before it rolls it back.
+    /// What Argo CD's UI writes to such an object before a rollback.
     pub rollback: FieldPaths,
     /// What a manifest must have to create it. One that lacks any is only a part of its object.
     pub required: FieldPaths,
     /// What cannot be unset. Some of it can be set only by creating the object anew.
     pub immutable: FieldPaths,
-    /// What a sync can do without, so that a leftover there may be removed.
+    /// Where a leftover, a field that was deleted in Git, can be removed without making the sync fail.
     removable: Removable,
     /// Whether the API server derives this value at this path from the object itself.
     pub is_generated: fn(Json<'_>, &[Segment], Json<'_>) -> bool,

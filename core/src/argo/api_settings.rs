@@ -18,7 +18,7 @@ pub struct ApiSettings {
 pub enum SettingsError {
     #[error("the answer is not Argo CD's settings")]
     NotSettings,
-    /// The route answers 200 to a bad token, and only leaves fields out.
+    /// The route answers 200 even to a bad token. Only the missing fields show that the login failed.
     #[error("Argo CD shows its ignoreDifferences only after a login")]
     LoggedOut,
 }

@@ -1,4 +1,7 @@
 //! The fields of an Argo CD Application that say what it deploys, from where, and at which revision.
+//!
+//! Argo CD compares the cluster with one revision (the target), and may have last synced another. With its
+//! source hydrator, it renders a "dry" source into a branch of plain manifests, and syncs that branch.
 
 mod source;
 #[cfg(test)]
@@ -131,7 +134,8 @@ pub enum ComparisonFailure {
     Other,
 }
 
-/// An object that Git declares, or that awaits pruning. A fleet has 100,000, so short names are inline.
+/// An object that Git declares, or that awaits pruning. One Argo CD may list 100,000 of them, so short
+/// strings are stored without an allocation.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
@@ -160,7 +164,7 @@ impl Resource {
 }
 
 impl Destination {
-    /// As the Application writes it.
+    /// The cluster's name if the Application gives one, and otherwise its URL.
     pub fn cluster(&self) -> &str {
         if self.name.is_empty() { &self.server } else { &self.name }
     }
@@ -177,6 +181,7 @@ struct Comparison {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+/// Sources and their revisions, as the status records them for a sync or a comparison.
 struct Synced {
     managed_namespace_metadata: Option<NamespaceMetadata>,
     source: Option<AppSource>,
@@ -235,7 +240,7 @@ impl Snapshot {
 }
 
 impl Application {
-    /// The name in its marks, for an Argo CD that lives in `argocd_namespace`.
+    /// Its name in the tracking annotation or label, for an Argo CD that lives in `argocd_namespace`.
     pub fn name(&self, argocd_namespace: &str) -> AppName {
         AppName::qualified(&self.metadata.namespace, &self.metadata.name, argocd_namespace)
     }
@@ -263,7 +268,8 @@ impl Application {
         self.status.resource_health_source == "appTree"
     }
 
-    /// The manifests that `managedNamespaceMetadata` stands for: in the spec, and at the last sync.
+    /// The Namespace that Argo CD applies for `managedNamespaceMetadata`: as the spec has it now, and as the
+    /// last sync had it.
     pub fn namespace_manifests(&self) -> Option<[String; 2]> {
         if !self.has_sync_option("CreateNamespace=true") {
             return None;
@@ -338,7 +344,8 @@ impl Application {
         self.status.sync.status == "Unknown"
     }
 
-    /// Also where Argo CD has kept the status of an earlier comparison.
+    /// Why the last comparison failed, if it did. The conditions are read too, since Argo CD may keep the
+    /// sync status of an earlier comparison.
     pub fn comparison_failure(&self) -> Option<ComparisonFailure> {
         let is_error =
             |it: &&Condition| matches!(&*it.r#type, "ComparisonError" | "InvalidSpecError");

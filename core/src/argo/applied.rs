@@ -1,4 +1,8 @@
-//! Git's state as Argo CD last wrote it on an object: last-applied, else its managedFields entries.
+//! Reads Git's manifest back from what Argo CD's last sync left on an object.
+//!
+//! A client-side apply stores the manifest in the last-applied annotation. Otherwise it is rebuilt from Argo
+//! CD's entries in managedFields. Mode `expose` adds people's edits to both places so that Argo CD shows
+//! them. These exposed edits are not Git's, and are left out.
 
 mod projection;
 
@@ -23,8 +27,8 @@ pub enum Evidence {
     LastApplied,
     /// The paths of a server-side apply, less those that others have changed since.
     ApplyEntry,
-    /// Likewise of a replace, or of a client-side apply whose last-applied someone rewrote. They
-    /// include defaults.
+    /// The paths of a replace, or of a client-side apply whose last-applied someone rewrote. They include
+    /// defaults.
     UpdateEntry,
     Nothing,
 }
@@ -54,8 +58,8 @@ impl Applied {
     /// What the last sync alone declared. After a switch to server-side apply, Argo CD's Update
     /// entry lingers with fields that Git may have dropped.
     ///
-    /// An apply that changes no value, such as the dry run of a server-side diff, gets no time in its
-    /// entry. It shows against `earlier`, the object before that sync: nothing else adds to the entry.
+    /// An apply that changes no value, such as the dry run of a server-side diff, gets no time in its entry.
+    /// It is recognized by the paths that the entry has gained since `earlier`, the object before that sync.
     pub fn of_last_sync(
         object: Json<'_>,
         earlier: Json<'_>,
@@ -76,8 +80,8 @@ impl Applied {
         reader.read(evidence, |owner| owner.is_apply || evidence != Evidence::ApplyEntry)
     }
 
-    /// The last-applied that a new object brings along, as a restored one does. kubectl fills it
-    /// with its own input, which says nothing of Git.
+    /// The manifest in the last-applied of a new object, such as one restored from a backup. `None` if
+    /// kubectl wrote the annotation, since it then holds kubectl's input and says nothing of Git.
     pub fn of_copy(object: Json<'_>, shape: Shape<'_>) -> Option<Self> {
         let reader = Reader::new(object, shape);
         let is_by_hand = |owner: &Owner<'_>| {
@@ -119,7 +123,8 @@ impl<'a> Reader<'a> {
 
     /// Whether an Apply entry holds more than what driftlock moved into it.
     fn declares_anything(&self, entry: &Owner<'_>) -> bool {
-        // A real apply has the mark. Without it, the entry is what a client-side sync left of an exposure.
+        // A real apply owns the tracking annotation. If another entry of Argo CD's has that, this one is only
+        // what remains of exposed edits after a client-side sync.
         let has_mark = |owner: &Owner<'_>| owner.owns_annotation(TRACKING_ID);
         if !has_mark(entry) && self.argo_entries().any(has_mark) {
             return false;
@@ -134,6 +139,7 @@ impl<'a> Reader<'a> {
         !own.is_empty()
     }
 
+    /// Which record is that of the latest sync. An object may have several after a change of sync options.
     fn evidence(&self) -> Evidence {
         let entries = self.argo_entries();
         let server_side = entries.clone().find(|it| it.is_apply && self.declares_anything(it));
@@ -143,7 +149,8 @@ impl<'a> Reader<'a> {
             (Some(client_side), Some(server_side)) => client_side.time() > server_side.time(),
             (Some(_), None) => true,
             (None, Some(_)) => false,
-            // Without managedFields, nothing speaks against it.
+            // Last-applied is trusted if there are no managedFields to show another author, or if its owner
+            // took it over from Argo CD.
             (None, None) => {
                 self.owners.is_empty() || self.owners.iter().any(has_inherited_last_applied)
             }

@@ -8,11 +8,13 @@ use crate::kinds::fold_string_data;
 use crate::object::ObjectRef;
 
 pub struct Baseline<'a> {
-    /// At the revision that Argo CD compares with, or the last synced one if that lacks the object.
+    /// The manifest at the revision that Argo CD compares with. If that revision lacks the object, it is the
+    /// manifest at the last synced one.
     pub target: Document<'a>,
-    /// At the last synced revision, where that differs.
+    /// The manifest at the last synced revision, if it differs from `target`.
     pub synced: Option<Document<'a>>,
-    /// What it was read from, if that is the object itself.
+    /// Which record of Argo CD's on the live object it was read from. `None` if it came from Git or from Argo
+    /// CD's API.
     pub evidence: Option<Evidence>,
 }
 

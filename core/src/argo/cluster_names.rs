@@ -17,12 +17,12 @@ pub fn is_argos_own(destination: &Destination) -> bool {
     IN_CLUSTER.iter().any(|name| is_named(destination, name))
 }
 
-/// `destination` with both of its names, as far as `entries` tell: the name and the URL of each of
-/// Argo CD's clusters. A name that two clusters share is left out.
+/// `destination` with both its name and its URL filled in. `entries` has the name and the URL of each of Argo
+/// CD's clusters. A name that two clusters share is left out.
 pub fn identify(destination: &Destination, entries: &[[&str; 2]]) -> Destination {
     let mut identified = destination.clone();
     let named = entries.iter().find(|names| names.iter().any(|it| is_named(destination, it)));
-    // Only the URL tells one cluster from another.
+    // One URL may be registered under several names. The first is taken, so that they all agree.
     let first = named.and_then(|[_, url]| entries.iter().find(|[_, server]| server == url));
     if let Some(&[name, server]) = first {
         let is_shared = entries.iter().any(|&[other, url]| other == name && url != server);

@@ -1,4 +1,6 @@
-//! What a source says that Git declares for one object, and where it learned that.
+//! The manifests that Git declares for one object, and where driftlock got them.
+//!
+//! The target is the revision that Argo CD compares the cluster with. The last sync may have been of another.
 
 use std::fmt;
 
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json::text::printable;
 
-/// Where a baseline comes from.
+/// Where driftlock gets the baseline, which is what it knows of Git's manifest for an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
@@ -28,12 +30,12 @@ impl Source {
     }
 }
 
-/// What a verdict was measured against.
+/// The source and the revisions that an object was compared with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Provenance {
     pub source: Source,
-    /// The target's, one for each source of the Application.
+    /// The target revisions, one for each entry in the Application's `sources`.
     pub revisions: Vec<String>,
     /// Those of the last sync, where they differ from the target's.
     #[serde(skip_serializing_if = "Vec::is_empty")]

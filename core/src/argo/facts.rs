@@ -42,9 +42,9 @@ impl<T> Fact<T> {
 pub struct AppFacts {
     /// Its `ignoreDifferences` that match the object.
     pub ignores: Ignores,
-    /// Its last sync was not of the revision or the parameters that it compares with now.
+    /// Its last sync used another revision or other parameters than Argo CD compares with now.
     pub is_ahead_of_last_sync: bool,
-    /// `Validate=false`, which a manifest that is only a part of its object needs.
+    /// It has the sync option `Validate=false`, which a manifest needs that declares only part of an object.
     pub skips_validation: bool,
     /// Since when its syncs are known to give every object the tracking annotation.
     pub annotates_since: Option<Timestamp>,
@@ -55,7 +55,8 @@ pub struct ArgoFacts {
     pub application: Fact<AppFacts>,
     /// The `ignoreDifferences` of `argocd-cm` that match the object.
     pub system_ignores: Fact<Ignores>,
-    /// Absent where no source is configured, and the baseline is `applied`.
+    /// Git's manifests. Absent if neither Git nor Argo CD's API is configured as a source, so that only what
+    /// Argo CD last applied is known.
     pub git: Fact<Desired>,
 }
 

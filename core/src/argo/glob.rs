@@ -26,14 +26,14 @@ impl Glob {
         if pattern.len() > MAX_PATTERN_BYTES || pattern.matches('{').count() > MAX_ALTERNATIONS {
             return Self::Nothing;
         }
-        // To globset, `**/` may also stand for nothing at all.
+        // Argo CD reads `**` like `*`, but globset would let `**/` also match nothing at all.
         let mut single_stars = pattern.to_owned();
         while single_stars.contains("**") {
             single_stars = single_stars.replace("**", "*");
         }
         let mut builder = GlobBuilder::new(&single_stars);
         builder.empty_alternates(true).backslash_escape(true);
-        // A set, because building one reports the errors on which a single matcher panics.
+        // A set of one glob is built, because that returns an error where a single matcher would panic.
         let set = builder.build().and_then(|glob| GlobSet::new([glob]));
         set.map_or(Self::Nothing, |set| Self::Pattern(Box::new(set)))
     }

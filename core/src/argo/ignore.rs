@@ -50,7 +50,7 @@ struct Rule {
     pointers: Vec<Vec<String>>,
     expressions: Vec<jq::Expression>,
     managers: Vec<String>,
-    /// Some of it cannot be run here, and Argo CD may well run it.
+    /// Part of the rule cannot be run here. Argo CD may run it, so it may ignore more than is known.
     is_incomplete: bool,
 }
 
@@ -70,7 +70,8 @@ impl IgnoreRules {
 
     fn add(&mut self, entry: &IgnoreDifference) {
         let (mut pointers, refused) = (Vec::new(), self.unusable.len());
-        // Argo CD adds `/status` for every kind. It is never judged, and would make every object pay for a rule.
+        // Argo CD ignores `/status` for every kind. driftlock never looks at the status, and keeping the
+        // pointer would give every object a rule to evaluate.
         for pointer in entry.json_pointers.iter().filter(|p| *p != "/status") {
             match tokens(pointer) {
                 Some(tokens) => pointers.push(tokens),
@@ -156,7 +157,7 @@ pub struct Selected {
 }
 
 impl Ignores {
-    /// An Application's rules and the system's add up.
+    /// An Application's rules and those of `argocd-cm` add up.
     pub fn and(mut self, other: Self) -> Self {
         self.rules.extend(other.rules);
         self
@@ -166,8 +167,8 @@ impl Ignores {
         self.rules.is_empty()
     }
 
-    /// As in Argo CD, an expression that fails on this object selects nothing. All expressions share
-    /// one budget.
+    /// As in Argo CD, a jq expression that fails on this object selects nothing. All expressions share one
+    /// limit on their steps, since they may run while the API server waits.
     pub fn select(&self, object: Json<'_>) -> Selected {
         let mut budget = jq::Budget::default();
         let mut locations = Vec::new();

@@ -1,4 +1,7 @@
 //! How the Argo CDs that deploy to this cluster mark their objects, and who they write as.
+//!
+//! Argo CD marks each object with a tracking annotation or label. Its syncs pass the guard, so they have to
+//! be told from other writes by the user's name. A hub is an Argo CD that deploys here from another cluster.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,7 +37,7 @@ pub struct Instance {
     pub configured_at: Option<Timestamp>,
     /// Its API names no tracking method, as Argo CD 2's does by default.
     pub may_be_version_2: bool,
-    /// Patterns of user names, beside the usual ones.
+    /// Patterns of the user names that were found for it in the cluster, beside the well-known ones.
     pub users: Vec<(Identity, String)>,
 }
 
@@ -85,20 +88,22 @@ impl TrackingMethod {
 pub enum Identity {
     /// The application controller's own account: whatever it writes is a sync.
     Controller,
-    /// It has that account's name where a vendor puts it, and no Argo CD was found there.
+    /// It has the controller's name in one of `VENDOR_NAMESPACES`, but no Argo CD was found there.
     PresumedController,
     /// One account for syncs and for the UI, as on a remote cluster.
     Shared,
-    /// An account that Argo CD borrows, and that others may use too.
+    /// An account that Argo CD impersonates, or a cloud role that is named after it. Others may use it too.
     Borrowed,
     /// Argo CD's API server, which edits for the UI and also sends server-side diffs.
     Server,
 }
 
-/// Where Akuity's agent and OpenShift `GitOps` run. An agent has no AppProjects to be found by.
+/// Where Akuity's agent and OpenShift `GitOps` run. They are listed because Argo CD is found by its
+/// AppProjects, and an agent has none.
 const VENDOR_NAMESPACES: [&str; 2] = ["akuity", "openshift-gitops"];
 
-/// Helm and the operator put the release's name in front. The second is of Bitnami's chart.
+/// How the names of the controller's service account end, since Helm and the operator put the release's name
+/// in front. Bitnami's chart uses the second.
 const CONTROLLER_ACCOUNTS: [&str; 2] = ["argocd-application-controller", "argocd-app-controller"];
 
 /// The label that Argo CD's Helm chart has it track by.
@@ -108,7 +113,7 @@ impl Installation {
     pub const DEFAULT_NAMESPACE: &str = "argocd";
     pub const DEFAULT_LABEL: &str = "app.kubernetes.io/instance";
 
-    /// `found` has the one that names Applications first.
+    /// The first of `found` is the main instance, relative to whose namespace Applications are named.
     pub fn new(flags: Flags, mut found: Vec<Instance>) -> Self {
         if found.is_empty() {
             let namespace = flags.namespace.as_deref().unwrap_or(Self::DEFAULT_NAMESPACE);
@@ -177,8 +182,8 @@ impl Installation {
         self.flags.users.iter().any(|it| wildcard_matches(it, user) || is_same_role(it))
     }
 
-    /// The name of the cloud identity that `user` is, if a hub may sync as it. People's roles in
-    /// AWS's single sign-on are none, and naming Argo CD's users ends the guessing.
+    /// The name of the cloud identity that `user` is, if a hub may sync as it. Roles of AWS's single sign-on
+    /// do not count, since they are people's. Nothing is guessed once `--argocd-user` is given.
     pub fn cloud_role<'u>(&self, user: &'u str) -> Option<&'u str> {
         if !self.flags.users.is_empty() {
             return None;

@@ -1,4 +1,8 @@
 //! Argo CD's tracking marks, and which objects they make managed.
+//!
+//! A mark is the annotation `argocd.argoproj.io/tracking-id`, or a label that holds the Application's name.
+//! The annotation counts if it names the very object that has it. Charts set the label too, so it counts only
+//! if an Application lists the object or, where none can be read, if Argo CD wrote the object.
 
 use std::fmt;
 
@@ -86,7 +90,8 @@ pub struct Mark {
     pub destination: String,
     /// The key of the label that is the mark, where the annotation is not.
     pub label: Option<String>,
-    /// False for a Namespace of which only `managedNamespaceMetadata` is Argo CD's. It never diffs that.
+    /// Whether Argo CD diffs the object. It never does for a Namespace that it manages only through
+    /// `managedNamespaceMetadata`.
     pub is_compared: bool,
 }
 
@@ -94,8 +99,8 @@ impl Mark {
     /// Who manages `object`, whose name is `reference`. Hooks are not managed, nor are objects
     /// that only inherited a mark.
     ///
-    /// Unless a flag names the method, each object shows its own: a cluster that changes its method
-    /// has both kinds for a long time.
+    /// Unless a flag names the tracking method, both the annotation and the label are accepted: a cluster
+    /// that changes its method has objects of both sorts for a long time.
     pub fn of(
         object: Json<'_>,
         reference: &ObjectRef,
@@ -139,7 +144,8 @@ impl Mark {
         let has_only_metadata =
             reference.is_namespace() && label.is_none() && has_managed_metadata(object);
         let is_candidate = is_unmarked_kind || has_only_metadata || label.is_some();
-        // A Namespace that a sync merely created has nothing of Git's.
+        // An object that a sync wrote may be tracked by a label whose key is not known here. A Namespace is
+        // left out, since a sync may create one that Git does not declare.
         let may_have_other_label = || {
             told.method.is_none()
                 && id.is_none()
@@ -151,7 +157,9 @@ impl Mark {
         }
         let (application, destination) = match listing(reference) {
             Listed::By(application, destination) => (application, destination),
-            // The controller writes to every Application, and a removed mark may be meant.
+            // With no Applications to ask, Argo CD's field manager decides. On Argo CD's own kinds only an
+            // apply counts, since the controller updates every Application. If last-applied still has the
+            // annotation, someone may have removed the mark on purpose.
             Listed::NobodyToAsk
                 if was_written_by(object, |it| {
                     it == SYNC_MANAGER
@@ -235,7 +243,7 @@ impl Mark {
     }
 }
 
-/// Argo CD never runs such a hook.
+/// Whether `object` is a Helm test hook, which Argo CD never runs.
 pub fn is_helm_test(object: Json<'_>) -> bool {
     annotation(object, HELM_HOOK).is_some_and(|phase| phase.starts_with("test"))
 }
@@ -261,7 +269,8 @@ pub fn label_value(instance: &str) -> &str {
         .map_or(instance, |it| it.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()))
 }
 
-/// Argo CD has a Namespace with `managedNamespaceMetadata` applied server-side, by this annotation.
+/// Whether Argo CD applied `managedNamespaceMetadata` to `namespace`. It does that server-side, and adds the
+/// sync-options annotation.
 fn has_managed_metadata(namespace: Json<'_>) -> bool {
     let owners = Owners::of(Some(namespace));
     owners
@@ -269,7 +278,8 @@ fn has_managed_metadata(namespace: Json<'_>) -> bool {
         .any(|it| it.manager == SYNC_MANAGER && it.is_apply && it.owns_annotation(SYNC_OPTIONS))
 }
 
-/// Argo CD's entry is mostly the oldest, and so the first that the API server merges with others.
+/// The API server merges the oldest entries of managedFields under `MERGED_MANAGER`, and Argo CD's entry is
+/// usually the oldest.
 fn may_be_argos(manager: &str) -> bool {
     is_argo_manager(manager) || manager == MERGED_MANAGER
 }

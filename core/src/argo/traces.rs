@@ -1,4 +1,6 @@
 //! Works out the [`Installation`] from what Argo CD leaves in the cluster that it runs in.
+//!
+//! That is which namespaces have an Argo CD, how each one marks its objects, and which users it writes as.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,14 +13,15 @@ use crate::object::{Owner, Owners};
 /// The label of all of Argo CD's workloads.
 pub const PART_OF_ARGOCD: &str = "app.kubernetes.io/part-of=argocd";
 
-/// Each by its namespace.
+/// What was found in the cluster, keyed by namespace.
 #[derive(Default)]
 pub struct Traces {
     pub settings: BTreeMap<String, Settings>,
     /// The accounts that each namespace's AppProjects let Argo CD impersonate.
     pub projects: BTreeMap<String, Vec<String>>,
+    /// The users that Argo CD's controller and API server run as.
     pub components: BTreeMap<String, Vec<(Identity, String)>>,
-    /// Those whose Argo CD has taken on an Application.
+    /// The namespaces whose Argo CD has taken on an Application.
     pub with_applications: BTreeSet<String>,
 }
 
@@ -92,6 +95,7 @@ impl Traces {
         let age = |name: &String| {
             self.settings.get(name).and_then(|it| it.created_at).unwrap_or(Timestamp::MAX)
         };
+        // Applications are named relative to the first: `argocd` if it is there, or else the oldest.
         namespaces.sort_by_key(|name| (*name != Installation::DEFAULT_NAMESPACE, age(name)));
         Installation::new(
             flags.clone(),
@@ -99,9 +103,9 @@ impl Traces {
         )
     }
 
-    /// Whoever is taken for Argo CD may write anything, and any tenant can name a ConfigMap
-    /// `argocd-cm`. So only the best kind of evidence in the cluster counts: tenants may create no
-    /// AppProject, and few may create an Application.
+    /// The namespaces in which an Argo CD runs. Its writes pass the guard, and any tenant can name a
+    /// ConfigMap `argocd-cm`. So only the strongest kind of evidence in the cluster counts: tenants may
+    /// create no AppProject, and few may create an Application.
     fn homes(&self) -> Vec<&String> {
         let is_configured = |name: &&String| self.settings.contains_key(*name);
         let usual = self.settings.keys().filter(|it| *it == Installation::DEFAULT_NAMESPACE);

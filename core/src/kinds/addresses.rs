@@ -6,7 +6,7 @@ use crate::object::ObjectRef;
 /// A variable whose name ends so holds an address, even if that is one bare word.
 const ADDRESS_NAMES: &[&str] = &["ADDR", "ADDRESS", "ENDPOINT", "HOST", "HOSTNAME", "SERVER"];
 
-/// `container` runs in `namespace`. Some of the result may be hosts outside the cluster.
+/// The Services that `container`, which runs in `namespace`, may name. Some may be hosts outside the cluster.
 pub(super) fn services_named_by(container: Json<'_>, namespace: &str) -> Vec<ObjectRef> {
     let mut found = Vec::new();
     let mut search = |text: &str, is_address: bool| {
@@ -24,12 +24,15 @@ pub(super) fn services_named_by(container: Json<'_>, namespace: &str) -> Vec<Obj
     found
 }
 
+/// The Service that `word` names as a host. A name without `.svc` counts only if it is known to be an
+/// address: by `is_address`, a scheme or a port.
 fn service_at(word: &str, is_address: bool, own_namespace: &str) -> Option<ObjectRef> {
     let after_scheme = word.split_once("://").map(|(_, rest)| rest);
     let authority = after_scheme.unwrap_or(word).rsplit('@').next()?.split('/').next()?;
     let (host, port) = authority.split_once(':').unwrap_or((authority, ""));
     let is_address = is_address || after_scheme.is_some() || port.parse::<u16>().is_ok();
     let (name, namespace) = match Vec::from_iter(host.split('.'))[..] {
+        // The second form is one Pod of a headless Service, as in `db-0.db.shop.svc`.
         [name, namespace, "svc", ..] | [_, name, namespace, "svc", ..] => (name, namespace),
         [name, namespace] if is_address => (name, namespace),
         [name] if is_address => (name, own_namespace),

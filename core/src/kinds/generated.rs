@@ -1,5 +1,8 @@
-//! Values that the API server derives from the object itself. Each function takes the object, a
-//! path, and the value there.
+//! Recognizes values that the API server derives from the object itself, so that they are not taken for
+//! edits.
+//!
+//! Each public function is for one kind. It takes the object, a path and the value there, and says whether
+//! that value is derived.
 
 use crate::json::Json;
 use crate::object::{NAMESPACE_NAME_LABEL, Segment, child_of, starts_with_fields};
@@ -53,8 +56,8 @@ pub fn in_pod(pod: Json<'_>, path: &[Segment], value: Json<'_>) -> bool {
             .is_some_and(|source| source.same_scalar(value))
 }
 
-/// In a Pod, and not in a template, a request falls back on its limit, and on the host's network a
-/// host port on the container's.
+/// The path from which the API server copies the default for `path`. A request defaults to its limit, and
+/// with `hostNetwork` a host port defaults to the container's. It does that in Pods, and not in templates.
 fn copied_from(pod: Json<'_>, path: &[Segment]) -> Option<Vec<Segment>> {
     let on_host = || pod.at(&["spec", "hostNetwork"]).and_then(Json::as_bool) == Some(true);
     match path {

@@ -63,8 +63,8 @@ use Need::{Guess, Optional, Required};
 /// Kubernetes deletes a Secret with this annotation when the account that it names is deleted.
 const TOKEN_OF: &str = "kubernetes.io/service-account.name";
 
-/// The field names that lead to a name, through any lists on the way. A `kind` or a `namespace`
-/// beside the name counts.
+/// One kind of reference: the dotted path to the target's name, through any lists on the way. A `kind` beside
+/// the name has to match the target's, and a `namespace` there replaces the referrer's.
 type Row = (&'static str, TargetKind, Need);
 
 const POD: &[Row] = &[
@@ -133,7 +133,7 @@ pub fn pod_labels(object: Json<'_>, name: &ObjectRef) -> Option<Labels> {
 fn rows(group: &str, kind: &str) -> &'static [Row] {
     match (group, kind) {
         ("", "ServiceAccount") => &[("imagePullSecrets.name", SECRET, Optional), ("secrets.name", SECRET, Optional)],
-        // A class may be just a name that a claim shares with its volume.
+        // The class need not exist: it may be only a name that a claim shares with its volume.
         ("", "PersistentVolumeClaim") => &[("spec.storageClassName", STORAGE_CLASS, Optional), ("spec.volumeName", VOLUME, Required)],
         ("", "PersistentVolume") => &[("spec.csi.driver", CSI_DRIVER, Guess)],
         ("storage.k8s.io", "StorageClass") => &[("provisioner", CSI_DRIVER, Guess)],
@@ -300,9 +300,10 @@ impl ReferenceSearch<'_> {
 
     fn add(&mut self, name: &str, beside: Json<'_>, target: TargetKind, need: Need) {
         let is_its_kind = match beside.str_at(&["kind"]) {
-            // That is the kind of the object itself.
+            // `beside` is a whole object, so its `kind` is its own and not the target's.
             _ if beside.get("metadata").is_some() => true,
             Some(kind) => kind == target.kind,
+            // Without a `kind`, a reference means the namespaced sort, such as Issuer.
             None => !target.kind.starts_with("Cluster"),
         };
         if name.is_empty() || !is_its_kind {

@@ -1,5 +1,7 @@
-//! What can be taken out of an object without the API server refusing it. A sync must never fail
-//! because of driftlock, so in doubt the field stays.
+//! What can be taken out of an object without the API server refusing it.
+//!
+//! The guard removes some fields inside Argo CD's own sync request. A sync must never fail because of that,
+//! so in doubt the field stays.
 
 use std::collections::HashSet;
 
@@ -24,7 +26,7 @@ const FREE_POD_FIELDS: &[&str] = &[
 const FREE_CONTAINER_FIELDS: &[&str] =
     &["args", "command", "env", "envFrom", "ports", "volumeDevices", "volumeMounts"];
 
-/// Answers for one object.
+/// One object, with what is special about its kind (`quirks`) and its schema (`shape`).
 #[derive(Clone, Copy)]
 pub struct Removal<'a> {
     pub object: Json<'a>,
@@ -44,7 +46,7 @@ impl<'a> Removal<'a> {
                 || (is_frozen && !starts_with_fields(path, &["metadata"])))
     }
 
-    /// Whether a CRD has a rule that removing `path` might break. Rules cannot see metadata.
+    /// Whether a CRD has a validation rule that removing `path` might break. Rules cannot see metadata.
     pub fn is_under_a_rule(self, path: &[Segment]) -> bool {
         !self.shape.is_builtin()
             && !starts_with_fields(path, &["metadata"])
@@ -74,7 +76,8 @@ impl<'a> Removal<'a> {
         }
     }
 
-    /// Labels stay, since the selector may need them.
+    /// Whether the path `inside` can be removed from the Pod template at `template`. A volume can go only if
+    /// all of its mounts are `going` too. Labels stay, since the selector may need them.
     fn can_leave_template(
         self,
         template: &[Segment],

@@ -1,4 +1,4 @@
-//! Secrets: their two spellings of `data`, and masks in place of their values.
+//! A Secret's `stringData` and `data`, and the masks that stand in place of its values.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
@@ -50,7 +50,7 @@ pub fn is_masked(value: Json<'_>) -> bool {
     text.starts_with(MASK) && text.bytes().all(|byte| byte == b'+')
 }
 
-/// Leaves of a Secret what Argo CD's API does: its keys, all under `data`.
+/// Replaces each value of a Secret with `MASK` and puts all keys under `data`, as Argo CD's API does.
 pub fn mask(secret: &mut Map<String, Value>) {
     let mut data = Map::new();
     for field in ["data", "stringData"] {

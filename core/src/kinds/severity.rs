@@ -41,7 +41,7 @@ fn is_sensitive_field(name: &str) -> bool {
     )
 }
 
-/// Beginnings of the labels and annotations that do the same.
+/// Prefixes of the labels and annotations that change privileges or stop work.
 const SENSITIVE_KEYS: &[&str] = &[
     "pod-security.kubernetes.io/",
     "container.apparmor.security.beta.kubernetes.io/",
@@ -54,7 +54,7 @@ const SENSITIVE_KEYS: &[&str] = &[
 
 const CONTAINER_LISTS: &[&str] = &["containers", "initContainers", "ephemeralContainers"];
 
-/// The fields of one kind that change privileges or exposure.
+/// The fields of one kind that change privileges or network exposure. An empty path is the whole object.
 #[rustfmt::skip]
 fn sensitive_paths(object: &ObjectRef) -> FieldPaths {
     FieldPaths(match (object.group(), object.kind.as_str()) {
@@ -72,7 +72,8 @@ fn sensitive_paths(object: &ObjectRef) -> FieldPaths {
     })
 }
 
-/// The severity of a difference at `path`. `added` is the subtree that came with it, if one did.
+/// The severity of a difference at `path`. If it is part of an added subtree, such as a new container,
+/// `added` is the path of that subtree.
 pub fn severity(object: &ObjectRef, path: &[Segment], added: Option<&[Segment]>) -> Severity {
     let high_if = |is_high, otherwise| if is_high { Severity::High } else { otherwise };
     if let Some(key) = label_or_annotation(path) {

@@ -1,4 +1,9 @@
-//! One entry for each kind that needs one.
+//! What is special about each kind, such as its immutable fields. A kind without an entry is `PLAIN`.
+//!
+//! `removable` says where a field can be taken out of a sync without making it fail. Edits under
+//! `housekeeping` are not recorded. Those under `restart` only stamp a time, and those under `rollback` come
+//! from the Rollback button of Argo CD's UI. `is_unmarked` means that Argo CD gives the kind no tracking
+//! annotation or label.
 
 use super::{FieldPaths, Quirks, Removable, generated};
 use crate::object::starts_with_fields;

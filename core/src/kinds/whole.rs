@@ -1,4 +1,5 @@
-//! What it means that a whole object of a kind exists, or goes.
+//! Facts about whole objects, by kind, for judging objects that Git lacks: how much one matters, whether it
+//! belongs in Git, and what deleting it loses.
 
 use super::references::pod_spec;
 use super::{Quirks, Severity, severity};
@@ -46,7 +47,7 @@ pub fn is_request(name: &ObjectRef) -> bool {
         )
 }
 
-/// Whether it runs to an end, as what `kubectl run`, `debug` and `create job` make.
+/// Whether it is a Pod or a Job, such as `kubectl run`, `kubectl debug` and `kubectl create job` make.
 pub fn is_one_off(name: &ObjectRef) -> bool {
     name.is("", "Pod") || name.is("batch", "Job")
 }
@@ -89,8 +90,8 @@ pub fn is_disposable(name: &ObjectRef) -> bool {
     )
 }
 
-/// Whether the cluster has given `object` the value at `path`, whoever owns it. Who creates an object
-/// from an export or a backup owns all of it.
+/// Whether the cluster picked the value at `path`, such as a cluster IP. managedFields cannot tell, since
+/// whoever creates an object from an export or a backup owns all of it.
 pub fn is_assigned(object: Json<'_>, name: &ObjectRef, path: &[Segment]) -> bool {
     let fields = Vec::from_iter(path.iter().filter_map(Segment::name));
     match (name.group(), name.kind.as_str(), fields.as_slice()) {

@@ -1,4 +1,7 @@
 //! Tells what people write from what the API server fills in.
+//!
+//! A `Shape` is the schema at one place in an object. `Implied` is what the server puts into an omitted
+//! field, and a mirror is a field that it copies from another.
 
 use serde_json::{Map, Value};
 
@@ -12,7 +15,7 @@ pub fn alias_of(parent: Shape<'_>, name: &str) -> Option<&'static str> {
     (name == "serviceAccountName").then_some("serviceAccount").filter(is_mirror)
 }
 
-/// Whether `path` leads into a template, where the cluster [assigns](Implied::Assigned) nothing.
+/// Whether `path` leads into a template, where the cluster assigns no values such as a Pod's `nodeName`.
 pub fn is_in_template(path: &[Segment]) -> bool {
     (path.iter().filter_map(Segment::name))
         .any(|name| matches!(name, "template" | "volumeClaimTemplates"))

@@ -12,7 +12,8 @@ pub struct Nonconformity {
     pub path: Path,
     /// It quotes no value of the manifest.
     pub reason: String,
-    /// Whether a later version of the schema may allow it. A misspelt or misplaced name is never new.
+    /// Whether a later version of the schema may allow it. That is not assumed of a name that is close to a
+    /// known one, or that another type has: it is taken for a mistake.
     pub may_be_new: bool,
 }
 
@@ -115,7 +116,7 @@ impl<'a> Check<'a> {
             let own = known.and_then(|it| it.get(name)).or(others);
             let is_head = is_resource && ["apiVersion", "kind", "metadata"].contains(&&**name);
             self.below(Segment::field(name), |check| match own {
-                // A CRD may describe a part of the metadata, and cannot rule out the rest.
+                // A CRD may describe only a part of `metadata`, and the other fields are still valid.
                 Some(own) if is_head && own.get("properties").is_some() => {}
                 Some(own) => check.value(field, own),
                 None if is_closed && !is_head => check.unknown_field(name, known),
@@ -124,7 +125,7 @@ impl<'a> Check<'a> {
         }
         let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
         for name in required.filter_map(Value::as_str).filter(|it| value.get(it).is_none()) {
-            // A built-in field has the zero value for its default, and may well be left out.
+            // A required field with a default may be left out. Built-in kinds give many a zero default.
             if known.and_then(|it| it.get(name)?.get("default")).is_none() {
                 self.below(Segment::field(name), |check| check.report("it is required"));
             }
@@ -138,7 +139,7 @@ fn is_misspelling(written: &str, known: &str) -> bool {
         && strsim::osa_distance(&written.to_lowercase(), &known.to_lowercase()) <= most
 }
 
-/// What `value`, which has the right type, lacks.
+/// The limit that `value` breaks, as the end of the sentence "it has to ...". Its type is already checked.
 fn unmet_limit(value: &Value, schema: &Value) -> Option<String> {
     let count = |count: usize| Value::from(count).as_f64();
     let (size, [least, most], verb, unit) = match value {
@@ -166,7 +167,7 @@ fn unmet_limit(value: &Value, schema: &Value) -> Option<String> {
     (!pattern.is_match(text)).then(|| format!("match {pattern}"))
 }
 
-/// Go passes over line ends, and over spare bits in the last character.
+/// As lenient as the API server's Go decoder, which ignores line ends and spare bits in the last character.
 fn is_base64(text: &str) -> bool {
     let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
     matches!(decoded, Ok(_) | Err(base64::DecodeError::InvalidLastSymbol(..)))

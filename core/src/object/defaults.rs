@@ -21,7 +21,7 @@ pub enum Implied {
     Computed(fn(Json<'_>) -> Option<Value>),
     /// Whatever the cluster picks, such as a cluster IP.
     Assigned,
-    /// A copy of another field, which speaks for both.
+    /// A copy of another field, as `serviceAccount` is of `serviceAccountName`. Only the other one counts.
     Mirror,
 }
 
@@ -68,7 +68,7 @@ pub(super) fn presence_matters(name: &str) -> bool {
         || table::MEANINGFUL_WHEN_EMPTY.iter().any(|short| names_type(name, short))
 }
 
-/// The list of this built-in type that conversion between versions reorders.
+/// The field of this built-in type whose list the API server reorders when it converts between versions.
 pub(super) fn reordered_list(name: &str) -> Option<&'static str> {
     names_type(name, "HorizontalPodAutoscalerSpec").then_some("metrics")
 }

@@ -1,4 +1,7 @@
-//! Whether two values mean the same to Kubernetes. Defaults are no part of it.
+//! Whether two values mean the same to Kubernetes, as `1000m` and `1` do. Defaults are not filled in.
+//!
+//! A `Shape` is the schema at one place in an object. It says what type is there and what an empty value
+//! means.
 
 use jiff::SignedDuration;
 
@@ -22,6 +25,7 @@ pub fn equal(left: Option<Json<'_>>, right: Option<Json<'_>>, shape: Shape<'_>) 
     }
 }
 
+/// Whether `value` says no more than its absence would, as `labels: {}` does.
 fn is_void(value: Json<'_>, shape: Shape<'_>) -> bool {
     if value.is_object() {
         let mut fields = value.entries();
@@ -64,7 +68,7 @@ fn equal_scalars(left: Json<'_>, right: Json<'_>, shape: Shape<'_>) -> bool {
         let nanos = quantity::nanos(&value.as_text()?)?;
         Some((nanos < 0, nanos.unsigned_abs().div_ceil(shape.quantity_step())))
     };
-    // Go's decoder passes over line ends, which Kustomize puts into long values.
+    // The API server's base64 decoder ignores line ends, which Kustomize puts into long values.
     let unwrapped = |value: Json<'_>| Some(value.as_str()?.replace(['\n', '\r'], ""));
     let duration = |value: Json<'_>| value.as_str()?.parse::<SignedDuration>().ok();
     left.same_scalar(right)

@@ -1,4 +1,7 @@
 //! A set of paths, as `fieldsV1` of a managedFields entry holds it.
+//!
+//! In `fieldsV1`, `f:NAME` is a field, `k:{...}` a list item by its keys, `v:VALUE` an item of a set and
+//! `i:N` an item by position. A node is a member if it is `{}` or has the key `.`.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +17,7 @@ use crate::json::{Document, Json};
 pub struct FieldSet {
     is_member: bool,
     children: BTreeMap<Segment, FieldSet>,
-    /// A list item's key as it was read: a segment does not tell `53` from `"53"`.
+    /// A list item's `fieldsV1` key, kept for writing it back: a `Segment` does not tell `53` from `"53"`.
     spelling: Option<Box<str>>,
 }
 
@@ -156,8 +159,8 @@ impl FieldSet {
         }
     }
 
-    /// Moves out the members at and below `path`. Parents that are left childless go too, from
-    /// `keep_parents` levels down.
+    /// Moves out the members at and below `path`. A parent that is left childless is removed too, unless it
+    /// is a member itself and within the first `keep_parents` levels.
     pub fn take(&mut self, path: &[Segment], keep_parents: usize) -> Self {
         let Some((segment, rest)) = path.split_first() else {
             return std::mem::take(self);

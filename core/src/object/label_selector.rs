@@ -1,4 +1,4 @@
-//! kubectl's `-l`, for where no API server applies it.
+//! Label selectors as kubectl's `-l` takes them, for objects that no API server has filtered.
 
 use std::str::FromStr;
 use std::sync::LazyLock;

@@ -1,4 +1,8 @@
 //! Finds the fields of objects and the items of lists, with an index where there are many look-ups.
+//!
+//! A path names an item of a keyed list by its keys, as in `env[name=DEBUG]`, an item of a set by its value,
+//! and any other by its position. The list's `Shape`, which is its schema, says which. Client-side apply goes
+//! by only one of the keys, the merge key. Items that differ only in the other keys are twins.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -20,7 +24,7 @@ pub enum Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// Up to here a search costs less than a hash.
+    /// Up to this many fields, a linear search is cheaper than building a hash map.
     const FEW: usize = 32;
 
     pub fn of(object: Option<Json<'a>>) -> Self {
@@ -76,8 +80,8 @@ impl<'a> Items<'a> {
         Self::among(list, shape, |_| true)
     }
 
-    /// The items of three lists, less those that play no part in how the first two differ. Naming
-    /// an item costs far more than passing over it.
+    /// The items of the old, the new and a third version of a list, without those whose keys play no part in
+    /// how the first two differ. Building an item's `Segment` costs far more than skipping the item.
     pub fn of_changes(lists: [Option<Json<'a>>; 3], shape: Shape<'_>) -> [Self; 3] {
         let ListKind::Keyed { keys, merge_key } = shape.list_kind() else {
             return lists.map(|list| Self::of(list, shape));
@@ -91,7 +95,8 @@ impl<'a> Items<'a> {
         let [old, new] = [&old, &new].map(|items| items.get(head..).unwrap_or_default());
         let tail = old.iter().rev().zip(new.iter().rev()).take_while(is_same).count();
         let changed = [old, new].into_iter().flat_map(|items| items.iter().rev().skip(tail));
-        // An item that omits its key may have it by default, and so be any other's namesake.
+        // An item that omits its key gets a default, which may be any other item's key. So it is always kept,
+        // and if it has changed, all items are.
         let changed: Option<BTreeSet<_>> = changed.map(|item| key_of(*item)).collect();
         let matters = |item| {
             (changed.as_ref().zip(key_of(item))).is_none_or(|(keys, key)| keys.contains(&key))
@@ -280,7 +285,7 @@ impl<'a, 's> Lookup<'a, 's> {
         Some(path.iter().try_fold((self.root, self.shape), step)?.0)
     }
 
-    /// Those of the value at `path`.
+    /// The fields or items of the value at `path`.
     pub fn members(&self, path: &[Segment]) -> Option<Rc<Members<'a>>> {
         Some(self.index(self.get(path)?, self.shape.at(path)))
     }

@@ -1,4 +1,7 @@
-//! Edits by path: one object, with some of its places as another object has them.
+//! Copies an object, with the values at some paths taken from another object or removed.
+//!
+//! `Shape` is the schema, which says how list items are matched. `Branches` groups paths by their first
+//! segment.
 
 use serde_json::{Map, Value};
 
@@ -7,8 +10,8 @@ use crate::json::Json;
 
 /// `base`, with each of `paths` set to what `source` has there, or removed if it has nothing.
 ///
-/// Missing parents are made, list items with their keys. A parent that is left empty goes too,
-/// unless being there says something, or `source` has it empty.
+/// Missing parents are created, and a new list item gets its keys. A parent that is left empty is removed
+/// too, unless `{}` has a meaning there, or `source` has it empty.
 pub fn overlay(
     base: Json<'_>,
     source: Option<Json<'_>>,

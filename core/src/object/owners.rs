@@ -1,4 +1,7 @@
 //! An object's managedFields: who wrote which paths.
+//!
+//! A `Shape` is the schema at one place in an object. An atomic value, such as the list `args`, is owned as a
+//! whole, so managedFields have no paths below it.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -71,13 +74,15 @@ impl<'a> Owner<'a> {
         for segment in path {
             let alias = || owned.child(&Segment::field(alias_of(shape, segment.name()?)?));
             let Some(child) = owned.child(segment).or_else(alias) else {
-                // What was written empty or null is owned without what came into it later. A custom
-                // resource's keyed list may have been atomic when it was written.
+                // The entry ends above `path`, so it owns `path` only if it owns this value as a whole. A
+                // field that it wrote empty or null does not give it what others put there later. A custom
+                // resource's keyed list counts as whole, since it may have been atomic when written.
                 let is_keyed = shape.is_builtin() && shape.is_collection();
                 let is_whole = shape.is_atomic()
                     || shape.is_element()
                     || (segment.name().is_none() && !is_keyed);
-                // Server-side apply refuses an item that lacks its keys.
+                // An item without keys is owned with its list. An apply cannot have put one into a keyed
+                // list, since the API server refuses that.
                 let is_positional =
                     matches!(segment, Segment::Index(_)) && !(is_keyed && self.is_apply);
                 return is_positional || (owned.is_member() && owned.is_leaf() && is_whole);
@@ -137,7 +142,7 @@ impl<'a> Owners<'a> {
         })
     }
 
-    /// The entry that stands here for `owner` of another version of the object.
+    /// The entry in this list that matches `owner`, which is from an earlier or later state of the object.
     pub fn counterpart(&self, owner: &Owner<'_>) -> Option<&Owner<'a>> {
         self.iter().find(|other| other.is_same_entry(owner))
     }

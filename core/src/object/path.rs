@@ -15,14 +15,14 @@ use crate::json::text::quoted;
 /// A key of a list item, and its value.
 pub type KeyPair = (CompactString, CompactString);
 
-/// One step into a value. A walk makes many, and most names fit inline.
+/// One step into a value. A comparison makes many, so short names are stored without an allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Segment {
     /// A field of a struct, or a key of a map.
     Field(CompactString),
     /// An item of a keyed list: its keys and their values, sorted by key.
     Item(Vec<KeyPair>),
-    /// An item of an atomic list.
+    /// An item of an atomic list, which has no keys and is replaced as a whole, such as `args`.
     Index(usize),
 }
 
@@ -140,7 +140,7 @@ fn scan_brackets(
     }
 }
 
-/// What remains of some paths below each of their first segments.
+/// Paths grouped by their first segment, each without that segment.
 pub type Branches<'p> = BTreeMap<&'p Segment, Vec<&'p [Segment]>>;
 
 pub fn branches<'p>(paths: &[&'p [Segment]]) -> Branches<'p> {
@@ -166,7 +166,7 @@ pub fn before_index(path: &[Segment]) -> &[Segment] {
 pub struct PathSet<'a>(HashSet<&'a [Segment]>);
 
 impl<'a> PathSet<'a> {
-    /// The outermost place that `path` lies in.
+    /// The shortest path in the set that `path` is at or below.
     pub fn around(&self, path: &[Segment]) -> Option<&'a [Segment]> {
         if self.0.is_empty() {
             return None;

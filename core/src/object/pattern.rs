@@ -23,8 +23,8 @@ pub struct Pattern {
 impl Pattern {
     /// Whether `path` matches, or lies below a path that does.
     ///
-    /// Each run is taken at its first place, which leaves the most room for the next. So nothing
-    /// is ever taken back, and the time is at most the product of the two lengths.
+    /// Each run is matched as early as possible, which leaves the most room for the next. So there is no
+    /// backtracking, and the time is at most the product of the two lengths.
     pub fn covers(&self, path: &[Segment]) -> bool {
         let anchored = after(&self.start, path);
         let found = self.runs.iter().fold(anchored, |rest, run| {

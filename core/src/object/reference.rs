@@ -74,7 +74,7 @@ impl ObjectRef {
             || Schema::builtin().kind(&self.api_version, &self.kind).is_some()
     }
 
-    /// A Namespace is its own namespace, for policies and for modes.
+    /// Whether it is a Namespace. Callers ask because a Namespace falls under its own policies and mode.
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
     }

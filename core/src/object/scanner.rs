@@ -1,4 +1,4 @@
-//! The words and punctuation that paths and patterns share.
+//! Reads the words and punctuation of a path, such as `spec.containers[name=web]`, or of a path pattern.
 
 use crate::json::Document;
 use crate::json::text::printable;

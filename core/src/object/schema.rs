@@ -45,7 +45,8 @@ enum Dialect {
     Builtin,
     /// As they were sent.
     Custom,
-    /// Argo CD's Application, which Argo CD rewrites from Go types on every click of Sync.
+    /// Argo CD's Application. Argo CD rewrites it from Go types on every click of Sync, which drops zero
+    /// values.
     Application,
 }
 
@@ -71,6 +72,7 @@ struct Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct TypeId(usize);
 
+// These are positions in `Schema::types`, in the order in which `Schema::new` adds them.
 impl TypeId {
     const ANY: Self = Self(0);
     const QUANTITY: Self = Self(1);
@@ -87,6 +89,7 @@ struct Type {
     atomic: bool,
     /// It also takes fields that it does not name.
     is_open: bool,
+    /// The fields that a CRD's validation rules at this place look at.
     rules: rules::Reads,
     /// For a built-in struct: `{}` says something that its absence does not.
     presence_matters: bool,
@@ -111,14 +114,14 @@ enum Form {
 pub enum ListKind {
     /// By position. The list is replaced as a whole.
     Atomic,
-    /// Likewise, but the server may reorder it.
+    /// The list is replaced as a whole, and the server may reorder it.
     Unordered,
     /// By their own values.
     Set,
     Keyed {
         /// Sorted.
         keys: Vec<Box<str>>,
-        /// The one key that client-side apply goes by, which items can share.
+        /// The one key that client-side apply matches items by. Items can share it, as 53/TCP and 53/UDP do.
         merge_key: Option<Box<str>>,
     },
 }

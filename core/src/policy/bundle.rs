@@ -11,8 +11,10 @@ use super::selector::Selector;
 #[derive(Debug)]
 pub(super) struct Bundle {
     selector: Selector,
-    /// The few policies that are in some field stricter than all before them.
+    /// The policies that can decide a setting. One is left out if an earlier one is at least as strict in
+    /// every field.
     pub decisive: Vec<Arc<Policy>>,
+    /// The allow rules of all the policies, decisive or not.
     pub rules: Rules,
 }
 

@@ -1,4 +1,7 @@
 //! The allow rules for well-known controllers, read from `catalog.yaml`.
+//!
+//! An allow rule says that some writers may edit some paths. The guard knows a writer by its user name. A
+//! scan sees no users, and knows it by its field manager. The top of `catalog.yaml` describes each key.
 
 use std::sync::{Arc, LazyLock};
 
@@ -26,7 +29,8 @@ pub(super) struct Entry {
     pub namespaces: Vec<String>,
     /// Why the entry ships switched off.
     pub opt_in: Option<String>,
-    /// Empty for a controller that admission knows by its rights.
+    /// Empty for a controller that the guard recognizes by its RBAC rights, so that only scans need the
+    /// entry.
     #[serde(default)]
     pub users: Vec<String>,
     managers: Vec<String>,
@@ -46,6 +50,7 @@ pub(super) struct EntryRule {
     /// Only for objects in the controller's own namespace.
     #[serde(default)]
     at_home: bool,
+    /// Git often declares these paths too, so a field here that was deleted in Git still counts as left over.
     #[serde(default)]
     shared: bool,
     paths: Vec<String>,
@@ -182,7 +187,7 @@ impl Switches {
         }
         for (name, namespace) in &self.moves {
             find(name)?;
-            // A `*` would unpin the entry: any tenant could then borrow the account's name.
+            // A `*` would match every namespace, so any tenant could create an account of that name.
             let plain = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
             if namespace.is_empty() || !namespace.chars().all(plain) {
                 return Err(Error::Namespace(namespace.clone()));

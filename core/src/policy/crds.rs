@@ -43,7 +43,7 @@ fn columns(kind: ResourceKind) -> Value {
     }
 }
 
-/// Unwraps the comments' lines, and drops the `null`s that stand for Rust's `None`.
+/// Joins the lines of each description, and drops the `null`s that stand for Rust's `None`.
 fn tidy(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {

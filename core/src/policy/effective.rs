@@ -1,4 +1,9 @@
 //! The policy of one object, and its ruling on each path.
+//!
+//! The platform's settings come from the flags, the namespace's label and the cluster policies. A tenant's
+//! policy is a DriftPolicy in the object's namespace, which can only make them stricter. The catalog holds
+//! the built-in allow rules for well-known controllers. An exception lets named users edit for a limited
+//! time.
 
 use jiff::Timestamp;
 
@@ -9,10 +14,11 @@ use super::selector::Object;
 use super::{Catalog, Controllers, Grant, Leftovers, Mode, Scope, UnmanagedAction, Who};
 use crate::object::{ObjectRef, Segment};
 
-/// Keeps an exception far below the API server's limit on an object.
+/// The most edited paths that the guard notes in an exception's status. This keeps the exception far below
+/// the API server's limit on an object's size.
 pub const MAX_NOTED_EDITS: usize = 500;
 
-/// How strictly a path is held.
+/// The settings that apply to a path. In each, a greater value is stricter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Strictness<'a> {
     pub mode: Mode,
@@ -39,7 +45,8 @@ impl<'a> Strictness<'a> {
             unmanaged: self.unmanaged.max(policy.unmanaged.unwrap_or(self.unmanaged)),
             policy: self.policy,
         };
-        // The policy that set the mode is the one to name; any other, only for want of it.
+        // The policy that raised the mode is named. One that raised another setting is named only if no
+        // policy is named yet.
         if raised.mode > self.mode || (raised != self && self.policy.is_none()) {
             return Self { policy: Some(&policy.title), ..raised };
         }
@@ -85,7 +92,7 @@ impl<'a> Effective<'a> {
         self.tenants.iter().copied().fold(self.platform, Strictness::raised_by)
     }
 
-    /// Rules on one leaf. The empty path is the whole object, as in a delete.
+    /// Rules on an edit of `path` by `who`. The empty path is the whole object, as in a delete.
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
         let object = &self.object;
         let catalog = self.catalog.map(|it| &*it.allow);
@@ -96,6 +103,7 @@ impl<'a> Effective<'a> {
         {
             return Ruling::Allowed;
         }
+        // A tenant's allow rule only cancels what that tenant's own policy raised.
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
         let strictness =
             self.tenants.iter().copied().filter(raises).fold(self.platform, Strictness::raised_by);
@@ -119,7 +127,8 @@ impl<'a> Effective<'a> {
         self.catalog.is_some_and(|it| it.controllers.allow(&self.object, path, who))
     }
 
-    /// `written_at` is the last write of the field's managers, of this field or of any other.
+    /// Whether the live field at `path` was written under an exception. managedFields have no time for one
+    /// field, so `written_at` is the last write of its managers to any field.
     pub fn exception_match(
         &self,
         object: &ObjectRef,
@@ -149,7 +158,8 @@ impl<'a> Effective<'a> {
         self.exceptions.iter().map(|it| &it.grant).find(|it| it.name == name)
     }
 
-    /// Whether a rule for `path` may allow a user whom it does not name: by a group, or were it valid.
+    /// Whether a user's name is too little to tell if a rule allows `path`. That is so if a rule for the path
+    /// names groups, is invalid, or is a tenant's.
     pub fn needs_more_than_user(&self, path: &[Segment]) -> bool {
         let tenants = self.tenants.iter().flat_map(|policy| &policy.allow);
         let mut rules = self.allow.iter().flat_map(|rules| rules.iter());
@@ -168,7 +178,7 @@ impl<'a> Effective<'a> {
             .is_none_or(|edits| !edits.cover(object, path) && edits.count() < MAX_NOTED_EDITS)
     }
 
-    /// For a live field that is not [allowed](Ruling::Allowed): the rule that may be meant for it.
+    /// For a live field that no rule is known to allow: why a rule may have allowed its edit all the same.
     pub fn unproven(&self, path: &[Segment], managers: &[&str]) -> Option<Unproven> {
         let fits = |rule: &Rule| rule.may_allow(&self.object, path, managers);
         let mut tenants = self.tenants.iter().flat_map(|policy| &policy.allow);

@@ -1,4 +1,4 @@
-//! Finds the few selectors, among thousands, that may select an object.
+//! Finds the few policies and exceptions, among thousands, whose selectors may select an object.
 //!
 //! A selector's requirements must all hold, so it is filed under one only: the one that it shares
 //! with the fewest others. A look-up then costs a few hash probes, however many there are.
@@ -37,6 +37,7 @@ impl Names {
     }
 }
 
+/// What a requirement of a selector is about. A label is one of the object's namespace.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Facet<'a> {
     Application,
@@ -45,7 +46,7 @@ enum Facet<'a> {
     Label(&'a str),
 }
 
-/// Each requirement that can be looked up, as the keys of which a selected object has one.
+/// The requirements of `selector` that can be looked up. A selected object matches one of the keys of each.
 fn requirements(selector: &Selector) -> impl Iterator<Item = (Facet<'_>, Vec<Key<'_>>)> {
     let lists: [(Facet, Vec<Key>); 3] = [
         (Facet::Application, selector.applications.iter().map(Wildcard::key).collect()),
@@ -73,6 +74,7 @@ pub(super) trait Selective {
 #[derive(Debug)]
 pub(super) struct Index<T> {
     items: Vec<T>,
+    /// The items with no requirement that can be looked up. They are checked for every object.
     unfiled: Vec<usize>,
     applications: Names,
     kinds: Names,
@@ -82,6 +84,7 @@ pub(super) struct Index<T> {
 
 impl<T: Selective> Index<T> {
     pub fn new(items: Vec<T>) -> Self {
+        // How many selectors have each key, so that each can be filed under its rarest requirement.
         let mut crowds = HashMap::<(Facet, Key), usize>::new();
         for (facet, keys) in items.iter().flat_map(|item| requirements(item.selector())) {
             for key in keys {

@@ -1,4 +1,7 @@
 //! The settings of a policy, each ordered from weakest to strictest.
+//!
+//! A finding is a path at which an edit differs from Git. It is in scope if Argo CD's diff would miss it, or
+//! always with `Scope::All`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -110,7 +113,7 @@ words! {
 }
 
 impl Mode {
-    /// The mode that a namespace's labels ask for. Resolution counts an unknown word as unset.
+    /// The mode that a namespace's labels ask for. `Policies::resolve` treats an unknown word as no label.
     pub fn of_namespace(labels: &BTreeMap<String, String>) -> Result<Option<Self>, UnknownWord> {
         labels.get(MODE_LABEL).map(|word| word.parse()).transpose()
     }

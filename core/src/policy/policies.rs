@@ -1,4 +1,7 @@
 //! An immutable snapshot of all policies and exceptions.
+//!
+//! The platform's settings come from the flags, the namespace's mode label and the cluster policies. A
+//! tenant's policy is a DriftPolicy in one namespace, which can only make them stricter.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use super::selector::{Invalid, Object};
 use super::{ManifestError, Mode, Resource, Scope, Settings, Target};
 use crate::object::{GroupKind, Labels};
 
-/// Whether a resource is in force. An invalid policy is, as far as it can be read.
+/// Whether a resource is in force. The readable parts of an invalid policy still apply.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Readiness {
     #[error("in force")]
@@ -65,7 +68,7 @@ pub struct Policies {
     resources: Vec<Resource>,
     cluster: Index<Bundle>,
     tenants: ByNamespace<Arc<Policy>>,
-    /// The cluster's are under the empty name.
+    /// Cluster exceptions are under the empty namespace.
     exceptions: ByNamespace<Arc<Exception>>,
 }
 
@@ -81,7 +84,8 @@ impl Policies {
         resources: impl IntoIterator<Item = Resource>,
     ) -> Self {
         let mut resources = Vec::from_iter(resources);
-        // Of equally strict policies, every replica then names the same one.
+        // The order is fixed, so that every replica of the guard names the same of two equally strict
+        // policies.
         resources
             .sort_by(|a, b| (a.kind, &a.namespace, &a.name).cmp(&(b.kind, &b.namespace, &b.name)));
         let cluster = resources.iter().filter(|it| !it.kind.is_namespaced());
@@ -142,7 +146,8 @@ impl Policies {
             allow.push(&bundle.rules);
             cluster.extend(bundle.decisive.iter().map(Arc::as_ref));
         }
-        // A tenant's exception must not reach a ClusterRole just because its mark names the tenant.
+        // A cluster-scoped object follows the policy of its Application's destination namespace. An exception
+        // in that namespace must not reach it, or a tenant could edit a ClusterRole.
         let home = if target.cluster_scoped { "" } else { target.namespace };
         let exceptions = self.exceptions.select(home, target).map(Arc::as_ref);
         Effective {
@@ -179,6 +184,7 @@ impl Policies {
 
     /// For each field the strictest among the label and the cluster policies, else the flag.
     fn platform_strictness<'a>(&self, target: &Target, cluster: &[&'a Policy]) -> Strictness<'a> {
+        // An invalid policy must not replace a stricter flag, so it only takes part in the last step.
         let valid = || cluster.iter().filter(|policy| !policy.only_tightens);
         let label = Mode::of_namespace(target.namespace_labels).ok().flatten();
         let mode = valid().filter_map(|policy| policy.mode).chain(label).max();

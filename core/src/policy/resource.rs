@@ -1,4 +1,7 @@
 //! One policy or exception, checked and compiled from its manifest.
+//!
+//! A policy sets modes and allows some writers. An exception lets named users edit for a limited time, and
+//! the guard notes the paths that they edit in its status.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -91,7 +94,7 @@ pub struct Grant {
 
 #[derive(Debug, Default)]
 pub(super) struct Policy {
-    /// `ClusterDriftPolicy/prod`.
+    /// How messages name it, such as `ClusterDriftPolicy/prod`.
     pub title: String,
     pub selector: Selector,
     pub mode: Option<Mode>,
@@ -100,7 +103,8 @@ pub(super) struct Policy {
     pub controllers: Option<Controllers>,
     pub unmanaged: Option<UnmanagedAction>,
     pub allow: Vec<Rule>,
-    /// Set for what remains of a policy that is invalid outside its rules.
+    /// The policy is invalid outside its allow rules. What could be read of it may only make settings
+    /// stricter.
     pub only_tightens: bool,
 }
 
@@ -216,6 +220,7 @@ impl Resource {
     fn compile(&mut self, manifest: &Value, metadata: ObjectMeta) -> Result<(), Invalid> {
         let spec = &manifest["spec"];
         if self.kind.is_exception() {
+            // Only a guard writes the Ready condition, so without one nobody has been noting edits.
             let edits = self.ready.is_some().then(|| Edits::of(&manifest["status"]));
             self.exception =
                 Some(Arc::new(Exception { edits, ..self.compile_exception(spec, metadata)? }));
@@ -223,8 +228,8 @@ impl Resource {
         }
         let mut spec = spec.as_object().cloned().ok_or(Invalid::new("spec", "is missing"))?;
         let (policy, invalid) = self.compile_policy(spec.clone()).unwrap_or_else(|invalid| {
-            // Dropping the whole policy would let a typing error end enforcement. `leftovers`
-            // goes, since it could delete what the lost rules were to protect.
+            // Dropping the whole policy would let a typing error end enforcement. `leftovers` is dropped,
+            // since it lets syncs delete fields, which the lost allow rules may have protected.
             let kept = ["namespaceSelector", "match", "mode", "scope", "controllers", "unmanaged"];
             spec.retain(|key, _| kept.contains(&&**key));
             let remains = self.compile_policy(spec).map(|(policy, _)| policy);
@@ -239,7 +244,8 @@ impl Resource {
         invalid.map_or(Ok(()), Err)
     }
 
-    /// A bad rule costs only itself. The first is returned beside the policy.
+    /// An invalid allow rule leaves the rest of the policy in force. The first such error is returned with
+    /// it.
     fn compile_policy(
         &self,
         mut spec: Map<String, Value>,
@@ -278,7 +284,7 @@ impl Resource {
         if metadata.deletion_timestamp.is_some() {
             return Err(Invalid::new("metadata", "the exception is being deleted"));
         }
-        // The CRD refuses a change. This holds even where the CRD has lost that rule.
+        // The CRD refuses a change to the spec. This check covers a CRD from which that rule was removed.
         if metadata.generation.is_some_and(|generation| generation > 1) {
             return Err(Invalid::new("spec", "was changed after the exception was created"));
         }

@@ -1,4 +1,7 @@
 //! Which requests in a namespace may need the mutating webhook.
+//!
+//! That webhook changes a request for two reasons: to expose an edit, so that Argo CD's diff shows it, and to
+//! remove leftovers, which are fields that were deleted in Git and that Kubernetes keeps.
 
 use std::collections::HashMap;
 
@@ -11,7 +14,7 @@ use crate::object::Labels;
 pub enum Rewrites {
     #[default]
     None,
-    /// Enforce never denies a create, and exposes it instead.
+    /// Only creates. Mode `enforce` exposes the create of a managed object instead of denying it.
     Creates,
     All,
 }
@@ -29,6 +32,8 @@ impl Rewrites {
 impl Policies {
     /// Tells from a namespace's name and labels the most that any object in it may need.
     pub fn rewrites(&self, now: Timestamp) -> impl Fn(&str, &Labels) -> Rewrites {
+        // `platform` below covers only cluster policies for whole namespaces. The others are collected here:
+        // each namespace's own, and cluster policies that select some objects.
         let (mut tenants, mut for_some_objects) = (HashMap::<&str, Rewrites>::new(), Vec::new());
         for resource in self.resources() {
             let Some(policy) = &resource.policy else { continue };

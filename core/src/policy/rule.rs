@@ -11,7 +11,8 @@ pub enum Who<'a> {
     User { name: &'a str, groups: &'a [String] },
     /// The managers that own a field of a live object. Any exception in force counts for them.
     Managers(&'a [&'a str]),
-    /// Nobody in particular: is the path set aside for some writer?
+    /// No writer in particular. This asks whether the path is reserved for some writer, in which case a field
+    /// there is not treated as a leftover (a field that was deleted in Git and that Kubernetes keeps).
     Anyone,
 }
 
@@ -20,8 +21,9 @@ pub enum Who<'a> {
 pub enum Unproven {
     /// It names users or groups, and an object names only field managers.
     ForUsers,
+    /// It is invalid, so what it was meant to allow is unknown.
     Broken,
-    /// A namespace's own rule, which cannot overrule the platform's mode.
+    /// It is in a namespace's own policy, which cannot loosen the mode that is set for the cluster.
     OfTenant,
 }
 
@@ -40,8 +42,8 @@ pub(super) struct Rule {
     pub writers: Option<Writers>,
     /// Empty is the whole object.
     paths: Vec<Pattern>,
-    /// Whether Git commonly declares these paths too, as it does a Secret's `data`. Such a rule
-    /// sets nothing aside: it would otherwise shield every leftover key of every Secret.
+    /// Whether Git commonly declares these paths too, as it does a Secret's `data`. Such a rule reserves
+    /// nothing for `Who::Anyone`. Otherwise no key of any Secret would ever count as a leftover.
     pub shares_paths: bool,
     /// It did not compile. It allows nothing, and may have been meant to allow any path.
     is_broken: bool,
@@ -94,6 +96,7 @@ impl Rule {
     }
 
     pub fn allows(&self, object: &Object, path: &[Segment], who: Who) -> bool {
+        // A broken rule still reserves its paths, so that nothing it was meant to protect is removed.
         (!self.is_broken || matches!(who, Who::Anyone))
             && self.is_for(who)
             && self.selector.selects_object(object)

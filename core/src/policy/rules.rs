@@ -1,4 +1,4 @@
-//! Allow rules, found by their writer.
+//! Allow rules, each of which lets some writers edit some paths, indexed by user, group and field manager.
 
 use super::Who;
 use super::index::Names;
@@ -6,10 +6,11 @@ use super::rule::Rule;
 use super::selector::Object;
 use crate::object::Segment;
 
-/// A set of allow rules that costs a request little, however many other writers have one.
+/// A set of allow rules. A look-up for one writer skips the rules that name only others.
 #[derive(Debug, Default)]
 pub(super) struct Rules {
     all: Vec<Rule>,
+    /// The positions in `all` of the rules that name no writer. The indexes below hold positions too.
     for_everyone: Vec<usize>,
     users: Names,
     groups: Names,

@@ -10,7 +10,8 @@ use crate::object::GroupKind;
 #[derive(Clone, Copy, Debug)]
 pub struct Target<'a> {
     pub kind: &'a GroupKind,
-    /// The namespace whose policy applies: for a cluster-scoped object, the one in its mark.
+    /// The namespace whose policy applies. For a cluster-scoped object, it is the one in Argo CD's tracking
+    /// annotation, which is the Application's destination.
     pub namespace: &'a str,
     pub cluster_scoped: bool,
     pub name: &'a str,
@@ -63,7 +64,7 @@ pub(super) fn parse_list<T, E: ToString>(
         .collect()
 }
 
-/// What a name can be looked up by.
+/// What an index files a `Wildcard` under: the whole name, or the text before its first `*`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Key<'a> {
     Whole(&'a str),
@@ -92,7 +93,8 @@ impl Wildcard {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Selector {
     pub labels: Vec<LabelRequirement>,
-    /// Only the catalog's rules have one.
+    /// Only the built-in rules for well-known controllers have one, to keep a controller to its own
+    /// namespace.
     pub namespace: Option<String>,
     pub applications: Vec<Wildcard>,
     pub kinds: Vec<KindPattern>,

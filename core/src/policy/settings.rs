@@ -10,11 +10,12 @@ use crate::argo::Installation;
 pub struct Settings {
     /// The mode where neither a label nor a cluster policy sets one.
     pub default_mode: Mode,
-    /// The way with leftovers where no cluster policy sets one.
+    /// What happens to fields that were deleted in Git and that Kubernetes keeps, unless a cluster policy
+    /// says.
     pub leftovers: Leftovers,
-    /// The way with controllers where no cluster policy sets one.
+    /// Whether the edits of controllers pass, unless a cluster policy says.
     pub controllers: Controllers,
-    /// The way with unmanaged objects where no cluster policy sets one.
+    /// What happens when a person creates an object of no Application, unless a cluster policy says.
     pub unmanaged: UnmanagedAction,
     /// An exception that expires later than this after its creation grants nothing.
     pub max_exception: SignedDuration,

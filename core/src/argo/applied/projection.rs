@@ -1,4 +1,8 @@
-//! A manifest made from managedFields, which hold paths and no values: the object supplies those.
+//! Rebuilds Git's manifest from Argo CD's entries in managedFields. They hold only paths, so the values come
+//! from the live object.
+//!
+//! An Apply entry lists only what the manifest declared. An Update entry also lists the defaults that the API
+//! server filled in. An atomic value, such as the list `args`, is owned as a whole.
 
 use serde_json::{Map, Value, json};
 
@@ -26,7 +30,8 @@ pub fn manifest(object: Json<'_>, shape: Shape<'_>, entries: &[&Owner<'_>]) -> V
     manifest.into()
 }
 
-/// Argo CD goes on owning `stringData.KEY` when someone changes `data.KEY`, so the value is unknown.
+/// Declares each key of a Secret's `stringData` with a mask for its value. Argo CD goes on owning
+/// `stringData.KEY` when someone changes `data.KEY`, so the live value may not be Git's.
 fn declare_string_data(manifest: &mut Map<String, Value>, entries: &[&Owner<'_>]) {
     let string_data = Segment::field("stringData");
     let declared = entries.iter().filter_map(|entry| entry.fields().child(&string_data));
@@ -98,9 +103,9 @@ fn project_fields(object: Json<'_>, shape: Shape<'_>, owned: &Owned<'_>) -> Map<
     if computed.is_empty() {
         return fields;
     }
-    // A default is computed from Git's values. If Argo CD has lost those, the field may be one,
-    // so it has to differ from what the owned values give, and from what the live ones do, if they
-    // give any.
+    // These defaults depend on sibling fields, as `imagePullPolicy` does on `image`, and someone may have
+    // taken a sibling from Argo CD. So a field is kept only if it differs from the default that the owned
+    // siblings give and from the one that the live siblings give, or if neither gives one.
     let declared = Document::from_value(&fields.clone().into()).ok();
     for (name, value, shape, owned, implied) in computed {
         let is_default = |parent| {

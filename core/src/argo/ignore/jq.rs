@@ -1,8 +1,8 @@
-//! `jqPathExpressions`: the part of jq that selects fields.
+//! Runs the `jqPathExpressions` of Argo CD's `ignoreDifferences`, in the subset of jq that selects fields.
 //!
-//! Whoever writes an Application writes these, and they run during admission. So jaq only parses
-//! them. The language that remains has no loops, definitions, input or output, runs on the request's
-//! own bytes, and pays for each step from a [`Budget`].
+//! Anyone who can write an Application can write these, and they run while the API server waits. So the jaq
+//! library only parses them, and this module runs them. The subset has no loops, definitions, input or
+//! output, reads the request's JSON in place, and pays for each step from a `Budget`.
 
 mod compile;
 mod data;
@@ -75,6 +75,7 @@ enum Operator {
 }
 
 #[derive(Clone, Copy, Debug)]
+/// jq's functions that take no argument.
 enum Nullary {
     Not,
     Length,
@@ -89,6 +90,7 @@ enum Nullary {
 }
 
 #[derive(Clone, Copy, Debug)]
+/// jq's functions that take one argument.
 enum Unary {
     Has,
     StartsWith,
@@ -116,7 +118,8 @@ impl Budget {
         self.0 == 0
     }
 
-    /// For what jq can do and this cannot: the outcome is as unknown as if the steps had run out.
+    /// Stops at an operation that jq has and this subset lacks. The budget is emptied, so that the caller
+    /// treats the result as unknown.
     fn give_up(&mut self) -> Stop {
         self.0 = 0;
         Stop::Exhausted

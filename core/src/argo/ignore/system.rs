@@ -1,4 +1,6 @@
-//! The rules that hold for every Application (`GetResourceOverrides` in Argo CD's `util/settings`).
+//! The `ignoreDifferences` that hold for every Application, from Argo CD's own settings.
+//!
+//! This follows `GetResourceOverrides` in Argo CD's `util/settings`.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +52,8 @@ impl IgnoreRules {
                 continue;
             };
             let entry = entry.unwrap_or_default();
-            // Argo CD looks managers up by the exact key, so neither a glob nor a bare kind finds any.
+            // Argo CD looks `managedFieldsManagers` up by the exact `group/kind` or by `*/*`, so they have no
+            // effect under another glob or a bare kind.
             let is_exact = key.contains('/') && !key.contains(['*', '?', '[', '{']);
             let has_managers = is_exact || key == "*/*";
             self.add(&IgnoreDifference {

@@ -1,7 +1,7 @@
 //! The defaults of built-in types, beyond those in their OpenAPI.
 //!
-//! A default that depends on a sibling, such as `externalTrafficPolicy` on `type`, is listed
-//! plainly where validation refuses the field without that sibling.
+//! Some defaults apply only with a certain sibling, as `externalTrafficPolicy` does with some values of
+//! `type`. They are listed without that condition if the API server refuses the field in the other cases.
 
 use serde_json::{Value, json};
 
@@ -9,12 +9,16 @@ use self::Rule::{Assigned, Computed, Is, Mirror, Text};
 use super::Implied;
 use crate::json::Json;
 
+/// What the API server puts into a field that its writer omitted.
 pub enum Rule {
     Text(&'static str),
     /// Any other value, as JSON.
     Is(&'static str),
+    /// A value that depends on the struct that holds the field. The function is given that struct.
     Computed(fn(Json<'_>) -> Option<Value>),
+    /// Whatever the cluster picks, such as a cluster IP.
     Assigned,
+    /// A copy of another field.
     Mirror,
 }
 
@@ -30,6 +34,7 @@ impl Rule {
     }
 }
 
+/// Types for which `{}` differs from an absent field. An empty label selector selects everything.
 pub const MEANINGFUL_WHEN_EMPTY: &[&str] =
     &["CustomResourceSubresourceStatus", "JSONSchemaProps", "LabelSelector", "SleepAction"];
 
@@ -171,7 +176,7 @@ pub const DEFAULTS: &[Row] = &[
         ("default", Computed(|item| limit_range_default(item, &["max"]))),
         ("defaultRequest", Computed(|item| limit_range_default(item, &["min", "max", "default"]))),
     ]),
-    // The first three are those of a StatefulSet's claim templates.
+    // The API server fills in `apiVersion`, `kind` and `phase` in a StatefulSet's claim templates.
     (&["PersistentVolumeClaim"], &[("apiVersion", Text("v1")), ("kind", Text("PersistentVolumeClaim"))]),
     (&["PersistentVolumeClaimStatus"], &[("phase", Text("Pending"))]),
     (&["PersistentVolumeClaimSpec"], &[

@@ -1,4 +1,6 @@
-//! A stand-in for a schema that is not at hand: managedFields name the keys of every keyed list.
+//! Infers a schema from an object's managedFields, for a kind whose real schema is not available.
+//!
+//! That works for lists, since managedFields name each item by its keys, as in `k:{"name":"web"}`.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +12,7 @@ use crate::object::{FieldSet, ObjectRef, Segment};
 pub struct Inferred(Schema, Kind);
 
 impl Inferred {
-    /// From what the managers of `object`, in any of its versions, own.
+    /// `owned` has the paths of each managedFields entry, from any states of `object`.
     pub fn new(object: &ObjectRef, owned: &[&FieldSet]) -> Self {
         let mut schema = Schema::new();
         let metadata = schema.add_object_meta();
@@ -40,6 +42,7 @@ impl Schema {
                 Segment::Field(name) => fields.entry(name).or_default().push(child),
                 Segment::Item(item_keys) => {
                     items.push(child);
+                    // An item may omit a key, so the longest set of keys is taken.
                     if item_keys.len() > keys.len() {
                         keys = item_keys.iter().map(|(key, _)| key.as_str().into()).collect();
                     }

@@ -56,7 +56,7 @@ impl Schema {
         Ok(schema)
     }
 
-    /// The kinds in one document of `/openapi/v3`, with the defaults that it lacks.
+    /// The kinds in one document of `/openapi/v3`. Built-in kinds also get the defaults that it omits.
     pub fn from_openapi(document: &[u8]) -> Result<Self, SchemaError> {
         let text = std::str::from_utf8(document).map_err(|_| SchemaError::NotUtf8)?;
         let document = Document::parse(text)?;
@@ -145,7 +145,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         let id = self.schema.add(Type::default());
         self.resolved.insert(name.to_owned(), id);
         let is_kind = definition.get("x-kubernetes-group-version-kind").is_some();
-        // A claim's status is also part of a StatefulSet's spec.
+        // A kind's `status` is never compared, so it is skipped. A claim's is kept, since it also appears in
+        // the claim templates in a StatefulSet's spec.
         let mut ty = self.read(definition, is_kind && !name.ends_with(".PersistentVolumeClaim"));
         ty.presence_matters = defaults::presence_matters(name);
         for (field, implied) in defaults::of_type(name) {
@@ -223,11 +224,11 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    /// Nothing for a plain scalar.
+    /// `None` for an optional scalar without a default, which is left out to keep the schema small.
     fn field(&mut self, parent: Json<'_>, name: &str, property: Json<'_>) -> Option<Field> {
         let is_builtin = !self.definitions.is_empty();
-        // On a built-in kind `{}` only marks a struct that is no pointer. The other zero values
-        // there are no defaults either, but they are what an omitted field reads back as.
+        // On a built-in kind, `default: {}` only marks a Go struct that is not a pointer, so it is dropped. A
+        // zero default there is kept, since it is what an omitted field reads back as.
         let default = (property.get("default")).filter(|d| !(is_builtin && d.is_empty()));
         let mut required = parent.items_of("required");
         let field = Field {
@@ -248,7 +249,8 @@ fn reference(node: Json<'_>) -> Option<Cow<'_, str>> {
     node.str_at(&["$ref"]).or_else(wrapped)
 }
 
-/// A list is keyed if either kind of apply takes it so: an addition is then hidden from that one.
+/// A list is keyed if client-side or server-side apply matches its items by key. That apply leaves an added
+/// item alone, so Argo CD may miss it.
 fn list_kind(node: Json<'_>) -> ListKind {
     let merge_key = node.str_at(&["x-kubernetes-patch-merge-key"]).map(Box::from);
     let keys = node.get("x-kubernetes-list-map-keys");

@@ -1,4 +1,4 @@
-//! Which fields the validation rules of a CRD look at. Taking one of those out might be refused.
+//! Which fields the validation rules of a CRD look at. The API server may refuse the removal of such a field.
 
 use std::sync::LazyLock;
 
@@ -10,12 +10,14 @@ use crate::object::Segment;
 /// Constraints that may concern anything inside the value.
 const STRUCTURAL: &[&str] = &["allOf", "anyOf", "minItems", "minProperties", "not", "oneOf"];
 
-/// The chains of field names that the rules at one place follow from there.
+/// The fields that the rules of one schema node read, each as a chain of names from that node. An empty chain
+/// stands for everything inside it.
 #[derive(Debug, Default)]
 pub struct Reads(Box<[Box<[Box<str>]>]>);
 
 impl Reads {
     pub fn of(node: Json<'_>) -> Self {
+        // An int-or-string has an `anyOf` that only gives its two types.
         let is_scalar = node.get("x-kubernetes-int-or-string").is_some();
         let is_structural = !is_scalar && STRUCTURAL.iter().any(|it| node.get(it).is_some());
         let mut chains = Vec::from_iter(is_structural.then(Box::default));
@@ -38,7 +40,8 @@ impl Reads {
     }
 }
 
-/// `self.a.b.size()` reads `a.b`. A name that CEL escapes ends its chain, which then covers more.
+/// The fields that a CEL rule reads: `self.a.b.size()` reads `a.b`. A chain ends before a name that CEL
+/// escapes with `__`, and so covers more than the rule reads.
 fn chains_in(rule: &str) -> Vec<Box<[Box<str>]>> {
     static CHAIN: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?-u)\b(?:self|oldSelf)\b[.?\w]*\(?").ok());

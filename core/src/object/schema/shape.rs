@@ -1,4 +1,8 @@
 //! What a schema says about one place in an object.
+//!
+//! Much of it is about whether `{}`, null, `0`, `false` or `""` differs from an absent field. That depends on
+//! the `Dialect`: built-in kinds pass through Go types, which drop most such values, custom resources are
+//! stored as sent, and Argo CD rewrites its Applications from Go types. No schema says it, so names decide.
 
 use super::{Dialect, Form, ListKind, Schema, Type, TypeId};
 use crate::json::Json;
@@ -46,7 +50,7 @@ fn keeps_zero(name: &str) -> bool {
     )
 }
 
-/// More of them, whose names custom resources also give to plain values.
+/// More such fields, for built-in kinds only. Custom resources also use these names for plain values.
 const BUILTIN_KEEPS_ZERO: &[&str] = &["immutable", "optional", "partition", "suspend"];
 
 /// Structs of custom resources that say nothing when empty. A controller that writes the object
@@ -71,10 +75,11 @@ const INERT_WHEN_EMPTY: &[&str] = &[
 const APPLICATION_SWITCHES: &[&str] =
     &["automated", "managedNamespaceMetadata", "plugin", "valuesObject"];
 
-/// Switches of custom resources that are off unless set, so that resuming is no addition.
+/// Switches of custom resources that are off unless set. Setting one to `false` is then no added field.
 const OFF_BY_DEFAULT: &[&str] = &["paused", "suspend"];
 
-/// CRDs have no mark for `metav1.Duration`, which turns `48h` into `48h0m0s`: names have to tell.
+/// A controller rewrites a `metav1.Duration` of `48h` as `48h0m0s`. CRDs do not mark that type, so it is
+/// guessed from these words in a field's name.
 const DURATION_WORDS: &[&str] =
     &["after", "before", "delay", "duration", "interval", "period", "timeout", "ttl"];
 
@@ -178,7 +183,7 @@ impl<'s> Shape<'s> {
         let is_unnamed =
             role == Role::FreeKey || (field.is_none() && self.ty().is_some_and(|it| it.is_open));
         Self {
-            // Go writes a null for the time of every embedded object.
+            // Go writes `creationTimestamp: null` into embedded objects, and that null means nothing.
             is_free_form: is_unnamed
                 && dialect != Dialect::Builtin
                 && zero != Zero::Absent
@@ -192,7 +197,7 @@ impl<'s> Shape<'s> {
         }
     }
 
-    /// Whether this is a struct that only field ownership revealed.
+    /// Whether this is a struct that is known only from managedFields, for want of a real schema.
     fn is_inferred(self) -> bool {
         matches!(self.form(), Form::Any) && self.ty().is_some_and(|ty| !ty.fields.is_empty())
     }
@@ -236,7 +241,8 @@ impl<'s> Shape<'s> {
         matches!(self.form(), Form::Quantity)
     }
 
-    /// The billionths to which the API server rounds a quantity up: thousandths, in a resource list.
+    /// The step, in billionths, to which the API server rounds a quantity up. In a map of resources, such as
+    /// `limits`, it is a thousandth.
     pub fn quantity_step(self) -> u128 {
         if self.is_builtin() && self.role == Role::MapKey { 1_000_000 } else { 1 }
     }
@@ -302,7 +308,7 @@ impl<'s> Shape<'s> {
         let has_rule = self.ty().is_some_and(|ty| ty.rules.overlap(path));
         match path.split_first() {
             Some((first, rest)) => has_rule || self.child(first).has_rule_about(rest),
-            // A value's own rules run only while it is there, as its default would be.
+            // A removed value's own rules no longer run, unless a default takes its place.
             None => has_rule && self.implied.is_some(),
         }
     }

@@ -1,4 +1,7 @@
-//! From jq's syntax to a [`Filter`], refusing by name whatever is not on the list.
+//! Compiles a jq expression of Argo CD's `ignoreDifferences` to a `Filter`.
+//!
+//! Anyone who can write an Application can write one, so its size is limited and only a subset of jq is
+//! accepted. A refusal names the construct that is not supported.
 
 use std::borrow::Cow;
 
@@ -14,6 +17,7 @@ use super::{Data, Filter, Nullary, Operator, Step, Unary};
 // The lexer recurses on brackets and the parser on tokens, so these two bound the stack.
 const MAX_BRACKETS: usize = 48;
 const MAX_TOKENS: usize = 256;
+/// The parser recurses on these without a bracket, so each counts as `PREFIX_TOKENS` more tokens.
 const PREFIXES: [&str; 8] = ["-", "try", "if", "def", "label", "reduce", "foreach", "as"];
 const PREFIX_TOKENS: usize = 10;
 const MAX_BYTES: usize = 4096;
@@ -44,13 +48,14 @@ pub fn filter(text: &str) -> Result<Filter, Refusal> {
     lower(&term.map_err(|_| Refusal::Syntax)?)
 }
 
+/// How much `token` and all that it contains count toward `MAX_TOKENS`.
 fn size(token: &Token<&str>) -> usize {
     let part_size = |part: &StrPart<&str, Token<&str>>| match part {
         StrPart::Term(token) => PREFIX_TOKENS + size(token),
         _ => 0,
     };
     1 + match &token.1 {
-        // Each of these nests the rest without a bracket, at a far larger frame than an operator's.
+        // Parsing one of these takes far more stack than parsing an operator.
         _ if PREFIXES.contains(&token.0) => PREFIX_TOKENS,
         Tok::Block(tokens) => tokens.iter().map(size).sum(),
         Tok::Str(parts) => parts.iter().map(part_size).sum(),
@@ -190,7 +195,8 @@ fn test(pattern: &str, flags: &str) -> Result<Filter, Refusal> {
     if flags.contains(|flag| !"gim".contains(flag)) {
         return Err(Refusal::Regex);
     }
-    // Go's classes are ASCII, and Unicode ones would not fit the limit.
+    // Argo CD uses Go's regular expressions, where `\w` and `\d` are ASCII. Rust's Unicode classes would also
+    // exceed the size limit. Escaped backslashes go first, so that `\\w` is not taken for a class.
     let pattern =
         (pattern.replace(r"\\", r"\x5c")).replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]");
     let regex = RegexBuilder::new(&pattern)

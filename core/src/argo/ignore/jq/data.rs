@@ -1,4 +1,7 @@
 //! jq's values, and the functions on them.
+//!
+//! They serve the jq expressions of Argo CD's `ignoreDifferences`. All work is paid for in steps from a
+//! `Budget`, so that no expression can hold up a request. `Stop::Error` is an error that jq would raise too.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -146,6 +149,7 @@ impl<'a> Data<'a> {
         Self::Number(u32::try_from(count).unwrap_or(u32::MAX).into())
     }
 
+    /// jq's order: by type first, and objects by their sorted keys before their values.
     pub fn compare(&self, other: &Self, budget: &mut Budget) -> Result<Ordering, Stop> {
         budget.spend(self.weight())?;
         Ok(match (self, other) {

@@ -1,4 +1,7 @@
-//! Runs a [`Filter`], keeping track of where in the object each value was found.
+//! Runs a compiled jq expression of Argo CD's `ignoreDifferences`, to find the paths that it selects.
+//!
+//! Each value carries the place in the object where it was found. All work is paid for in steps from a
+//! `Budget`, so that no expression can hold up a request.
 
 use std::borrow::Cow;
 
@@ -8,6 +11,7 @@ use crate::json::Json;
 /// What one token of a reported path costs, since each is allocated and then matched against findings.
 const STEPS_A_TOKEN: usize = 4;
 
+/// The paths that jq's `del(filter)` would delete from `object`, each as the tokens of a JSON pointer.
 pub fn paths<'a>(
     filter: &'a Filter,
     object: Json<'a>,
@@ -36,7 +40,7 @@ struct Found<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Location {
     Root,
-    /// This entry of the trail.
+    /// The place that this index of `Interpreter::trail` describes.
     Below(usize),
     /// Some items of the list at this entry, from `start` on.
     Slice {
@@ -149,7 +153,8 @@ impl<'a> Interpreter<'a, '_> {
         Ok(())
     }
 
-    /// A variable is a path only where it holds the very input.
+    /// The value of `$name`. It keeps its place in the object only if that is the place of `input`. Otherwise
+    /// it counts as a computed value, which cannot be deleted.
     fn variable(&mut self, name: &str, input: &Found<'a>) -> Result<Found<'a>, Stop> {
         let bound = self.variables.iter().rfind(|(it, _)| *it == name);
         let (_, found) = bound.ok_or(Stop::Error)?;
@@ -255,7 +260,8 @@ impl<'a> Interpreter<'a, '_> {
             Data::Null => Vec::new(),
             _ => from.data.items(self.budget)?,
         };
-        // Past the end of a slice its list goes on, so a missing item gets a place that none has.
+        // An index past the end of a slice could name a real item of the whole list. So a missing item gets a
+        // position that no list has.
         let position = position(index, items.len()).filter(|it| *it < items.len());
         let position = position.unwrap_or(usize::MAX);
         let data = items.into_iter().nth(position).unwrap_or(Data::Null);
@@ -326,6 +332,7 @@ impl<'a> Interpreter<'a, '_> {
         Found { data, place }
     }
 
+    /// The keys that lead from the root to `place`. It fails for a value that is not part of the object.
     fn spell(&mut self, mut place: Location) -> Result<Vec<String>, Stop> {
         let mut tokens = Vec::new();
         while let Location::Below(entry) = place {
@@ -349,6 +356,7 @@ fn position(index: i64, length: usize) -> Option<usize> {
     if index < 0 { length.checked_sub(distance) } else { Some(distance) }
 }
 
+/// Drops one of jq's own errors, as `?` does. A spent budget still stops the run.
 fn caught(result: Result<(), Stop>) -> Result<(), Stop> {
     result.or_else(|stop| if stop == Stop::Error { Ok(()) } else { Err(stop) })
 }
