@@ -49,7 +49,7 @@ pub enum Outcome {
     Incomplete = 2,
 }
 
-/// Why there is no answer at all. What only makes one incomplete is a [`Gap`].
+/// Why a command has no result at all. What only makes a result incomplete is a `Gap`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot ask the cluster for its kinds: {0}")]

@@ -1,4 +1,7 @@
-//! `driftlock adopt`: writes live edits into a working copy, each proved by a render.
+//! `driftlock adopt`: writes live edits into a working copy, which is the user's clone of the repository.
+//!
+//! Each change to a file is first made in memory, in a draft. It is kept if the Application, rendered from
+//! that draft, then has the edit. Only `Adoption::save` writes the files.
 
 mod adopter;
 mod candidates;
@@ -52,7 +55,7 @@ pub struct Adopted {
     pub paths: Vec<Path>,
     /// Empty if the working copy has it already.
     pub files: Vec<PathBuf>,
-    /// What else changes in the render because of it.
+    /// What else changes in the render because of it, such as a checksum or an accepted side effect.
     pub follows: Vec<ObjectField>,
 }
 
@@ -78,6 +81,7 @@ pub trait Consent {
 }
 
 impl Adoption {
+    /// Works out the changes for `wanted`. `left` has the edits that were already refused when choosing.
     pub async fn plan(
         inspector: &Inspector,
         directory: &FilePath,
@@ -112,6 +116,7 @@ impl Adoption {
                         format!("{name} follows {revision}: the edit is drift until it follows a revision with this change")
                     }));
                     let before = target.render.clone();
+                    // A whole object is an unmanaged one, which gets a new manifest.
                     let (whole, edited): (Vec<_>, Vec<_>) =
                         wanted.into_iter().partition(ChosenEdits::is_whole_object);
                     for it in &whole {

@@ -1,4 +1,7 @@
 //! `driftlock allow`: takes a time-limited exception, and waits until the guard has confirmed it.
+//!
+//! An exception is a `DriftException` or `ClusterDriftException`, which lets named users edit some objects.
+//! The guard confirms it by writing its `Ready` condition.
 
 mod named;
 mod scope;
@@ -50,7 +53,7 @@ pub struct ExceptionTerms {
 }
 
 impl ExceptionTerms {
-    /// Without its `match`.
+    /// The exception's spec without its `match`, which selects the objects. `manifest` adds that.
     pub async fn spec(&self, client: &Client) -> anyhow::Result<DriftExceptionSpec> {
         ensure!(!self.reason.trim().is_empty(), "--reason is empty");
         ensure!(self.lasts.as_secs() > 0, "--for must be at least a second");

@@ -1,4 +1,7 @@
 //! Chooses a command's source of baselines: the one that flags name, or else the user's own login.
+//!
+//! A baseline is what driftlock knows of Git's manifest for an object. It comes from Argo CD's API, from a
+//! local render of Git, or from what Argo CD last applied to the object. The login is that of `argocd login`.
 
 use std::time::Duration;
 
@@ -10,7 +13,7 @@ use crate::cluster::connection::Connection;
 use crate::commands::listed;
 use crate::json::text::printable;
 
-/// For a login that nobody asked for by name: its server may be behind a VPN that is down.
+/// Limits the wait for a login that no flag has asked for, since its server may be behind a VPN that is down.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub const VIA_KUBERNETES: &str = "Via Kubernetes.";
@@ -42,6 +45,7 @@ impl ThisCluster<'_> {
 
 /// Which baseline is in use.
 pub struct Chosen {
+    /// Names the baseline at the top of the command's output.
     pub sentence: String,
     /// Why the user's login gave none. The sentence says that too.
     pub login_failure: Option<String>,
@@ -79,6 +83,7 @@ impl BaselineRequest {
                 }
                 Ok(format!("Baseline: Git, from the Argo CD at {}.", argocd.url.authority()).into())
             }
+            // This is the default, so no flag has named a source.
             SourceConfig::Applied => self.use_login(config, here).await,
         }
     }
@@ -145,6 +150,7 @@ impl BaselineRequest {
         Ok(())
     }
 
+    /// Takes the first login that fits, or else stays with what Argo CD last applied.
     async fn use_login(
         &self,
         config: &mut Config,
@@ -178,6 +184,7 @@ impl BaselineRequest {
     }
 }
 
+/// Makes `login` the source in `config` if its Argo CD deploys to this cluster, or if any login will do.
 async fn try_login(
     login: &Login,
     config: &mut Config,
@@ -190,6 +197,7 @@ async fn try_login(
     }
     let Located { here: mut found, others } =
         here.locate(&argocd, LOGIN_TIMEOUT.min(config.timeout)).await?;
+    // The user has named this cluster with `--argocd-cluster`, so Argo CD only has to know that name.
     if !config.clusters.is_empty() {
         let is_there = |name: &String| found.contains(name) || others.contains(name);
         found =

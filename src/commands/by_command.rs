@@ -1,4 +1,6 @@
 //! Which edits came from one command, such as a `helm upgrade`.
+//!
+//! Nothing records the command, so edits count as one command's if one writer made them in quick succession.
 
 use std::collections::HashSet;
 

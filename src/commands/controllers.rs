@@ -1,4 +1,8 @@
 //! Finds the workloads behind a field manager's name, and asks whether one has a controller's rights.
+//!
+//! A controller is a long-running workload, such as an operator, whose RBAC rights show that it is meant to
+//! write an object. Its fields are not drift. A live object shows only its field managers' names, so those
+//! are matched with the names, images and commands of workloads.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -34,6 +38,7 @@ type Accounts = HashMap<String, BTreeSet<(String, String)>>;
 pub struct Controllers {
     client: Client,
     access: AccessReviews,
+    /// Those of `TEMPLATED` and those of `PODS`, each listed when first needed.
     accounts: [OnceCell<Result<Accounts, ApiError>>; 2],
 }
 
@@ -46,7 +51,8 @@ impl Controllers {
         }
     }
 
-    /// False also where that cannot be found out, and then [`Self::failure`] says why.
+    /// Whether `manager` is a controller of the object `written`. False also where that cannot be found out,
+    /// and then `failure` says why.
     pub async fn includes(&self, manager: &str, written: Written<'_>) -> bool {
         for (cell, workloads) in self.accounts.iter().zip([TEMPLATED, PODS]) {
             let Ok(accounts) = cell.get_or_init(|| self.list(workloads)).await else {
@@ -89,6 +95,7 @@ impl Controllers {
 fn add(accounts: &mut Accounts, workload: Json<'_>, plural: &str, pod: &[&str]) {
     let Some(pod) = workload.at(pod) else { return };
     let account = pod.str_at(&["serviceAccountName"]).unwrap_or("default".into());
+    // An interface, such as Jenkins or a dashboard, writes for people and is never a controller.
     if is_interface(&account) || !is_program(workload, plural) {
         return;
     }
@@ -102,7 +109,8 @@ fn add(accounts: &mut Accounts, workload: Json<'_>, plural: &str, pod: &[&str]) 
     }
 }
 
-/// Whether the Pods of `workload` are programs.
+/// Whether the Pods of `workload` are long-running or a Job's that Argo CD deployed. Others may be running a
+/// person's commands.
 fn is_program(workload: Json<'_>, plural: &str) -> bool {
     match plural {
         "pods" => Workload::owning(workload) == Workload::Lasting,

@@ -1,4 +1,7 @@
 //! `driftlock fix`: works out what to remove, expose or restore, and tries each write as a dry run.
+//!
+//! To expose a hidden edit is to make Argo CD's diff show it, so that the next sync removes it. To restore is
+//! to undo an earlier fix from its backup.
 
 mod choice;
 pub mod files;
@@ -21,7 +24,7 @@ const DRY_RUNS_AT_ONCE: usize = 8;
 
 pub enum Action {
     Remove,
-    /// In this user's name.
+    /// The edits are marked as exposed by this user.
     Expose(String),
     Restore,
 }
@@ -30,6 +33,7 @@ pub struct Plan<'a> {
     pub steps: Vec<Step<'a>>,
     /// The objects to delete, or to create again.
     pub whole: Vec<WholeStep<'a>>,
+    /// Whether the scan could check everything that it was asked to.
     is_scan_whole: bool,
 }
 
@@ -56,6 +60,7 @@ impl<'a> Step<'a> {
             dry_run: None,
         };
         for found in &entry.findings {
+            // Argo CD's API masks a Secret's values, so there would be no backup of them.
             let is_masked = inspector.reads_through_argocd()
                 && through_argocd::may_be_masked(&entry.object, &found.drift.finding.path);
             let masked = is_masked.then(|| through_argocd::MASKED.to_owned());
@@ -143,7 +148,8 @@ impl<'a> Plan<'a> {
             .with_deleted(self.whole.iter().filter_map(WholeStep::write).cloned().collect())
     }
 
-    /// Whether a write that had no dry run was stored otherwise than planned.
+    /// Whether a write was stored otherwise than planned. Argo CD's API has no dry run, so a write through it
+    /// shows the API server's defaults only afterwards.
     pub fn has_outdated_backup(&self) -> bool {
         self.repairs().any(|repair| *repair.written() != repair.saved)
     }

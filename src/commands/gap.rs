@@ -10,7 +10,7 @@ use crate::cluster::{ApiError, ApiKind};
 use crate::json::text::printable;
 use crate::object::{ObjectRef, group_of};
 
-/// One entry of `notScanned`.
+/// Something that was not checked, and why. JSON output lists these under `notScanned`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Gap {
     #[serde(flatten)]

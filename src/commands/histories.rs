@@ -1,4 +1,7 @@
 //! Reads the histories that the guard keeps, and finds out where it has failed to.
+//!
+//! A history is a custom resource with the recent edits and what became of them. There is one for each
+//! namespace, and one for the cluster.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,6 +23,7 @@ pub struct Histories<T> {
     pub read: Vec<(String, T)>,
     /// A sentence for each that cannot be read.
     pub unreadable: Vec<String>,
+    /// When each namespace's history was last written, by its managedFields.
     written_at: HashMap<String, Timestamp>,
 }
 
@@ -31,6 +35,7 @@ impl<T> Histories<T> {
         namespace: &str,
         keep: impl Fn(History) -> T,
     ) -> Result<Self, ApiError> {
+        // Any name but the empty one gives the namespaced resource.
         let mut plurals = vec![kind_and_plural("*").1];
         if namespace.is_empty() {
             plurals.push(kind_and_plural("").1);
@@ -52,6 +57,7 @@ impl<T> Histories<T> {
         }
         match History::read(stored) {
             Ok(mut history) => {
+                // This encrypts the names of a Secret's keys where the history has them in the clear.
                 sealing::seal(&mut history);
                 self.read.push((namespace, keep(history)));
             }
@@ -83,6 +89,7 @@ impl<T> Histories<T> {
         failures.sort();
         let mut latest = BTreeMap::new();
         for (time, namespace, cause) in failures {
+            // A failure counts only if the history has not been written since.
             let written_at = self.written_at.get(&namespace);
             if written_at.is_none_or(|it| it.as_second() <= time.as_second()) {
                 latest.insert(namespace, cause);
@@ -95,8 +102,8 @@ impl<T> Histories<T> {
     }
 }
 
-/// What a scan needs of the histories, by [`crate::history::object_hash`]. Without them, a
-/// judgement is only unsure more often.
+/// What a scan needs of the histories, by the hash of each object's identity. A failure to read them is
+/// ignored, since the scan is then only unsure of more findings.
 pub async fn by_object(client: &Client, namespace: &str) -> HashMap<u64, History> {
     let histories = Histories::read(client, namespace, |it| it.by_object()).await;
     histories.into_iter().flat_map(|it| it.read).flat_map(|(_, objects)| objects).collect()

@@ -1,4 +1,7 @@
 //! `driftlock log`: who changed what, and whether it is still there.
+//!
+//! It reads the histories, which are the custom resources in which the guard stores recent edits. An entry is
+//! sealed while the name of a Secret's key in it is encrypted, with a key from the Secret's uid.
 
 mod from_records;
 
@@ -36,7 +39,7 @@ pub struct Log {
 
 pub struct Row {
     pub entry: Entry,
-    /// Whether this command has held it against the live object.
+    /// Whether this command has compared it with the live object.
     pub is_checked: bool,
 }
 
@@ -49,7 +52,7 @@ pub struct DroppedEdits {
     pub dropped: Dropped,
 }
 
-/// Beside the selection of objects.
+/// Which entries to show, by user and time. The objects are chosen by a `Selection`.
 #[derive(Default)]
 pub struct Filter {
     /// Empty for everybody.
@@ -63,9 +66,11 @@ impl Filter {
     }
 
     pub fn includes(&self, entry: &Entry) -> bool {
+        // Unless it is known what ended an edit, the end's time says only when that was noticed.
         let last =
             entry.ended.as_ref().filter(|it| it.by.is_some()).map_or(entry.time, |it| it.time);
-        // What a rule allows is no finding, and is stored only for the sake of scans.
+        // An edit that a policy allows is stored only for scans. `via` is Argo CD's account, if the user
+        // edited in its UI.
         entry.decision != Decision::Allowed
             && (self.has_user(&entry.user)
                 || entry.via.as_ref().is_some_and(|it| self.has_user(it)))
@@ -112,8 +117,8 @@ impl Log {
         Ok(Self { dropped, warnings, ..Self::of(all) })
     }
 
-    /// Holds each entry that may be live against its object, as far as the user may read that.
-    /// The names of a Secret's keys are shown only to a user who may.
+    /// Compares each entry that may be live with its object, as far as the user may read that. The names of a
+    /// Secret's keys are shown only to a user who may read the Secret.
     pub async fn check(&mut self, inspector: &Inspector) {
         let mut by_object = BTreeMap::<_, Vec<_>>::new();
         for row in
@@ -207,6 +212,7 @@ impl Serialize for Row {
             finding: &entry.finding,
             decision: entry.decision,
             count: entry.count,
+            // `Attempted` means that nobody has seen the edit stored, so its state is shown as unknown.
             state: Some(entry.state).filter(|it| *it != State::Attempted),
             checked: self.is_checked,
             exception: entry.exception.as_ref(),

@@ -1,4 +1,7 @@
 //! The first steps of the commands that read a cluster: its kinds, the baseline, the policies.
+//!
+//! The baseline is what driftlock knows of Git's manifests. The `Inspector` that is built from all three
+//! reads live objects and compares them with it.
 
 use indicatif::ProgressBar;
 
@@ -80,6 +83,7 @@ impl Opened {
         scan.login_failure = baseline.login_failure;
         scan.place =
             format!("It covers {} at {}.", place(&selection.scope.namespace), connection.server);
+        // These deploy to other clusters. The report names the kubeconfig context that would scan each.
         for application in &mut scan.elsewhere {
             let is_its =
                 |names: &&Vec<String>| names.iter().any(|it| is_named(&application.cluster, it));

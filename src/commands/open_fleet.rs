@@ -1,4 +1,7 @@
 //! The first steps of the commands that read through Argo CD.
+//!
+//! A fleet is all the Applications of one Argo CD, on all of its clusters. It is read through Argo CD's API,
+//! with no kubeconfig. An `Inspector` then reads single live objects in the same way.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -18,14 +21,15 @@ use crate::policy::Controllers;
 
 pub struct OpenedFleet {
     pub fleet: Fleet,
-    /// Which Argo CD it is.
+    /// The line of output that says which Argo CD it is.
     pub sentence: String,
     login: ArgocdConfig,
     setup: Setup,
 }
 
 impl OpenedFleet {
-    /// `None` if there is no login.
+    /// `None` if there is no login. An Application that Argo CD last compared over `max_age` ago is not
+    /// scanned.
     pub async fn open(
         request: &BaselineRequest,
         setup: Setup,
@@ -46,6 +50,7 @@ impl OpenedFleet {
         progress: &ProgressBar,
         with_values: bool,
     ) -> anyhow::Result<BTreeMap<String, Scan>> {
+        // The fields of programs, such as operators, are findings only if the settings say to judge those.
         let counts_programs = self.setup.settings.controllers == Controllers::Judge;
         let fleet = &self.fleet;
         let is_for_change = false;
@@ -73,6 +78,7 @@ impl OpenedFleet {
             Vec::from_iter(scans.iter().filter(|(_, it)| has(it)).map(|(name, _)| name.clone()))
         };
         let mut drifted = with(|it| !it.objects.is_empty() || !it.exposed.is_empty());
+        // Drift that Argo CD shows itself picks the cluster only if none has hidden or exposed edits.
         if drifted.is_empty() {
             drifted = with(|it| !it.visible.is_empty());
         }
@@ -122,6 +128,7 @@ impl OpenedFleet {
         self.inspector(owners).await
     }
 
+    /// `owners` has each object's Application, since Argo CD's API reaches an object only through that.
     pub async fn inspector(self, owners: HashMap<ObjectRef, AppName>) -> anyhow::Result<Inspector> {
         let reader = ArgoReader::new(self.fleet, owners);
         Ok(Inspector::through_argocd(reader, self.login, self.setup).await?)

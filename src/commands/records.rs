@@ -1,4 +1,7 @@
-//! Picks the records out of a log, whatever else is in it.
+//! Picks the guard's records out of a log, whatever else is in it.
+//!
+//! A record is the JSON line that the guard prints for a request with a finding, which is a path at which the
+//! edit differs from Git.
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
@@ -20,7 +23,7 @@ const MAX_FAILURES_A_LINE: usize = 64;
 /// The key that tells a record from other JSON.
 const KEY: &str = "schemaVersion";
 
-/// What is read of a record. Words are kept as text, since later versions may add some.
+/// What is read of a record. Values such as `decision` stay text, since later versions may add new ones.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -49,10 +52,13 @@ pub struct Finding {
     pub change: String,
     pub visibility: String,
     pub severity: Option<String>,
+    /// Such as a restart or a scaling, which is never held against anyone.
     #[serde(default)]
     pub routine: bool,
+    /// It may be no drift at all, as when it restores what Git declares.
     #[serde(default)]
     pub advisory: bool,
+    /// It is about an object that belongs to no Application.
     #[serde(default)]
     pub unmanaged: bool,
 }
@@ -118,9 +124,10 @@ fn read_line(input: &mut impl BufRead, text: &mut Vec<u8>) -> io::Result<bool> {
     Ok(length > 0)
 }
 
-/// Takes the records in `text`, which log stores put behind a prefix, into a string or into CSV.
-/// False if it holds something that was meant to be one.
+/// Takes the records in `text`, which log stores put behind a prefix, into a string or into CSV. False if it
+/// holds a damaged record. The two functions below return the same.
 fn take_records(text: &str, each: &mut impl FnMut(Record)) -> bool {
+    // CSV doubles the quotes inside a field.
     let is_csv = text.contains(r#"""schemaVersion"""#);
     if !is_csv {
         return take_values(text, each);
@@ -140,6 +147,7 @@ fn take_values(mut text: &str, each: &mut impl FnMut(Record)) -> bool {
     let mut is_whole = true;
     let mut failures = 0;
     while failures < MAX_FAILURES_A_LINE {
+        // A record inside a JSON string is parsed from the opening quote, so that its escapes are undone.
         let is_quoted = |at: &usize| text.get(*at..).is_some_and(|it| it.starts_with(r#""{\"#));
         let start = text.find('{').map(|at| at.checked_sub(1).filter(is_quoted).unwrap_or(at));
         let Some((prefix, json)) = start.and_then(|at| text.split_at_checked(at)) else { break };

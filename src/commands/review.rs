@@ -1,4 +1,8 @@
 //! `driftlock review`: the guard's judgement, with files in place of a cluster.
+//!
+//! The mark is the annotation or label by which Argo CD tracks an object, and a baseline is Git's manifest
+//! for it. A program is a long-running workload, and a controller is one whose rights show that it is meant
+//! to write the object. The guard asks the cluster about both, and here flags tell.
 
 pub mod input;
 pub mod pair;
@@ -62,6 +66,7 @@ pub struct Sources {
     at: Option<Timestamp>,
 }
 
+/// What the guard would read from the cluster, as loaded from the flags' files.
 pub struct Files {
     pub now: Timestamp,
     installation: Installation,
@@ -73,11 +78,13 @@ pub struct Files {
     schemas: Vec<Schema>,
     cluster_scoped: HashSet<GroupKind>,
     applications: BTreeMap<AppName, IgnoreRules>,
+    /// The `ignoreDifferences` rules of `argocd-cm`, which hold for all Applications.
     system_ignores: Option<IgnoreRules>,
     baselines: ByName<String>,
     /// By name.
     live: HashMap<String, Vec<Document<'static>>>,
-    /// Whether the baselines are the old manifests, which are marked here and not by an Argo CD.
+    /// Whether old manifests serve as baselines. `review` may then have marked them itself, in the default
+    /// way and whatever the installation's tracking settings are.
     has_own_marks: bool,
 }
 
@@ -307,7 +314,8 @@ impl Files {
         Ok(Judged { is_managed: true, subject: Some(subject), verdict, lacks_rights })
     }
 
-    /// Every namespace counts as one that an Application deploys to.
+    /// Judges a person's creation of an object without a mark. With no cluster to ask, every namespace counts
+    /// as one that an Application deploys to.
     fn judge_unmarked(&self, request: &Request<'_>) -> Option<(Subject, Verdict)> {
         let (object, name) = (request.object?, request.reference());
         if !is_made_by_hand(request, &self.installation) {
@@ -332,6 +340,7 @@ impl Files {
         labels
     }
 
+    /// The object of `--live` whose `/scale` the request writes.
     fn parent(&self, request: &Request<'_>) -> Option<Json<'_>> {
         let is_parent = |object: &Json<'_>| {
             let it = ObjectRef::of(*object);

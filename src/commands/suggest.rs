@@ -1,4 +1,8 @@
-//! `driftlock suggest`: which writers get a rule, and what enforce would deny even so.
+//! `driftlock suggest`: proposes a policy with allow rules from the guard's records, and lists what mode
+//! `enforce` would deny even with it.
+//!
+//! Only controllers get rules. Here that means a service account that does not write for people, or a user
+//! that `--controller` names.
 
 pub mod tally;
 
@@ -47,6 +51,7 @@ pub struct Proposal {
     pub unreadable: usize,
     /// Null if no rule is needed.
     pub policy: Value,
+    /// Users that write as Argo CD's syncs do, and that are not known to be its accounts.
     pub argocd_users: Vec<String>,
     pub still_denied: Vec<Denial>,
     #[serde(skip)]
@@ -70,7 +75,8 @@ impl Proposal {
             if is_unknown_sync && !user.contains('*') {
                 proposal.argocd_users.push(user.clone());
             }
-            // A person who borrows the manager's name is listed among the denied as well.
+            // Argo CD's own account needs no rule. A person may use its field manager's name too, and is then
+            // listed among the denied as well.
             if !is_unknown_sync || role != Role::Controller {
                 for (kind, paths) in writer.edits {
                     proposal.add(&user, role, &kind, paths);
@@ -78,7 +84,8 @@ impl Proposal {
             }
         }
         if !proposal.rules.is_empty() {
-            // Allowed edits leave no records, so a later run under the same name would drop them.
+            // Allowed edits leave no records, so a later run lacks these rules. The date in the name keeps
+            // its policy from replacing this one.
             let dated =
                 period.map(|(_, last)| last.strftime("suggested-%Y%m%d-%H%M%S").to_string());
             let kind = ResourceKind::ClusterDriftPolicy.api_resource();
@@ -135,7 +142,7 @@ impl Rule {
         let example = &paths.first()?.1.example;
         let count = paths.iter().map(|(_, edits)| edits.count).sum();
         let managers: BTreeSet<_> = paths.iter().flat_map(|(_, edits)| &edits.managers).collect();
-        // In a rule, the name of a tool would hide hand edits from every scan.
+        // In a rule, the name of a tool such as kubectl would hide hand edits from every scan.
         let (tools, own): (Vec<_>, Vec<_>) = managers
             .into_iter()
             .cloned()

@@ -1,4 +1,6 @@
 //! Whether the API server would take a manifest: by its schema, and by a dry run where the user may.
+//!
+//! `diff` and `adopt` use it. Where no dry run can be sent, the checks in `rules` stand in for it.
 
 mod dry_run;
 mod rules;
@@ -19,7 +21,7 @@ use crate::kinds::Quirks;
 use crate::object::{ObjectRef, UNKNOWN_FIELD, nonconformities};
 use schemas::{FoundSchema, SchemaFinder};
 
-/// How the API server's own validation words it.
+/// The phrases by which the API server says that a field cannot be changed.
 const IMMUTABLE: [&str; 5] =
     ["immutable", "Forbidden: updates to", "may not change", "cannot change", "may not be changed"];
 const CANNOT_CHANGE: &str = "it cannot be changed once the object exists";
@@ -91,7 +93,8 @@ impl<'a> Validator<'a> {
             && !problems.is_empty()
         {
             let (known, _) = self.problems(object, old).await;
-            // Of a kind that is not served, nothing else has been looked at.
+            // An API version that is not served is reported even if `old` had it, since nothing else of the
+            // manifest could be checked.
             problems.retain(|it| !known.contains(it) || it.field == "apiVersion");
         }
         (problems, unchecked)
@@ -115,6 +118,7 @@ impl<'a> Validator<'a> {
                 if options.has("Validate=false") {
                     found.retain(|it| it.reason != UNKNOWN_FIELD);
                 }
+                // If the cluster may be newer than the schema, a field that the schema lacks may be valid.
                 let (newer, wrong): (Vec<_>, Vec<_>) =
                     found.into_iter().partition(|it| is_behind && it.may_be_new);
                 let unchecked = newer.first().map(|it| {
@@ -170,6 +174,7 @@ impl<'a> Validator<'a> {
     ) -> Result<Vec<Violation>, String> {
         let options = self.options(new);
         // Before a client-side apply, Argo CD makes a binding again if its role has changed.
+        // With `Force=true`, it deletes and creates any object that cannot be updated.
         let is_reconciled =
             object.group() == "rbac.authorization.k8s.io" && options.mode() == SyncMode::ClientSide;
         if options.has("Force=true") || is_reconciled {
@@ -210,7 +215,7 @@ impl<'a> Validator<'a> {
     }
 }
 
-/// The message of an update may quote the live object.
+/// The message of an update may quote the live object, which not every reader of the output may see.
 fn without_live_value(Cause { field, message }: Cause) -> Cause {
     let message = if IMMUTABLE.iter().any(|word| message.contains(word)) {
         CANNOT_CHANGE.to_owned()

@@ -1,4 +1,8 @@
-//! Takes one object's edits through the checks, in groups that a single change can make.
+//! Adopts an Application's edits: checks each one, and looks for a change to the files that makes it.
+//!
+//! A unit is the paths that are adopted together or not at all, such as the fields of one new list item. A
+//! group is the units that are tried in one change. Accepted changes collect in the draft, which is the
+//! working copy in memory. The other edits go into `left`, each with the reason.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,12 +22,12 @@ use crate::object::{Lookup, ObjectRef, Path, Segment, as_written, before_index};
 use crate::rewrite::adopt::proof::{ObjectField, RenderDifferences, differences};
 use crate::rewrite::adopt::{ManifestEdit, credential, unit};
 
-/// More are no edits by hand, and editing a file takes a search for each.
+/// An object with more edits was hardly edited by hand, and each edit costs a search of the files.
 const MOST_EDITS: usize = 500;
 /// Entries of one map or list that fail together are tried in halves, up to so many times.
 const MOST_RETRIES: usize = 64;
 
-/// Paths that are adopted together or not at all.
+/// The paths of one unit.
 type PathGroup = Vec<Path>;
 
 pub struct Adopter<'a> {
@@ -75,6 +79,7 @@ impl<'a> Adopter<'a> {
             .zip(&whole)
             .filter_map(|(it, edit)| Some((&it.wanted.object, edit.as_ref()?)));
         let edits = Vec::from_iter(edits.filter(|(_, edit)| changes_something(edit)));
+        // One render for many objects is faster. Those that it does not adopt are then tried one by one.
         let mut done = together::adopt(target, &mut self.draft, neighbours, &edits).await;
         for object in &all {
             match done.remove(&object.wanted.object) {
@@ -155,6 +160,8 @@ impl<'a> Adopter<'a> {
         groups
     }
 
+    /// Adopts one object's groups. If the adopted part is invalid without a refused one, it starts again with
+    /// fewer edits.
     async fn object(
         &mut self,
         target: &mut RenderedApplication<'a>,
@@ -187,6 +194,8 @@ impl<'a> Adopter<'a> {
         }
     }
 
+    /// Adopts `units` in one change, or else in halves. The user is asked to accept side effects only when no
+    /// further split is possible.
     async fn group(
         &mut self,
         target: &mut RenderedApplication<'a>,
@@ -259,6 +268,7 @@ impl<'a> Adopter<'a> {
             let path = &pick.finding.path;
             let [old, new] = [&declared, &stored]
                 .map(|it| it.get(path).map(|it| as_written(it, shape.at(path))));
+            // The user has not named this addition, so it must not overwrite a value in the working copy.
             let is_new = pick.finding.change == Change::Added && !pick.is_named;
             // In a list of arguments, the item before may say that this one is a password.
             let list = before_index(path);
@@ -285,7 +295,7 @@ impl<'a> Adopter<'a> {
                 None => units.entry(unit(&declared, path)).or_default().push(path.clone()),
             }
         }
-        // In the order of the live object, so that each new list item finds those before it.
+        // Each new list item needs those before it, so units are sorted by their place in the live JSON text.
         let mut units = Vec::from_iter(units);
         units.sort_by_key(|(place, _)| stored.get(place).map(|it| it.raw().as_ptr()));
         let collection = |place: &[Segment]| {

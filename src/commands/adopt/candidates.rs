@@ -1,4 +1,8 @@
 //! The changes to a source's files that might make an edit, the most fitting first.
+//!
+//! The edit is what `driftlock adopt` wants in one object's rendered manifest. A candidate is a list of new
+//! values for places in files. It is only a guess, which the caller tests with a render. A `Layout` has the
+//! files that one source reads, and the overlay is the kustomization that the source points to.
 
 use std::path::{Path, PathBuf};
 
@@ -50,6 +54,7 @@ impl Candidates<'_> {
                 continue;
             }
             all.extend(self.edit.applied_to(document.value()).map(|it| one(document, it)));
+            // The second form merges the edit as a patch, under the name that the document has.
             let own = json!({"metadata": {"name": document.text("/metadata/name")}});
             let top = patch::merged(&self.edit.patch(&self.unnamed()), &own, self.edit.shape);
             all.push(one(document, patch::merged(document.value(), &top, self.edit.shape)));
@@ -194,10 +199,12 @@ impl Candidates<'_> {
         parameters.map(|it| vec![it]).chain(guesses.map(places)).collect()
     }
 
+    /// The object without its namespace, which most manifests leave out.
     fn unnamed(&self) -> ObjectRef {
         ObjectRef { namespace: String::new(), ..self.object.clone() }
     }
 
+    /// A candidate for each place in `settings` that holds the edit's old value.
     fn substitutions(&self, settings: &FilePosition) -> Vec<Candidate> {
         let found = self.edit.substitutions(settings.value()).into_iter();
         found.map(|(pointer, value)| vec![(settings.at(&pointer), value)]).collect()
@@ -218,6 +225,7 @@ impl Candidates<'_> {
         documents
     }
 
+    /// The name and namespace of each `configMapGenerator` entry that may make the object.
     fn generators(&self, layout: &Layout) -> Vec<(String, String)> {
         if !self.object.is("", "ConfigMap") {
             return Vec::new();
@@ -227,6 +235,7 @@ impl Candidates<'_> {
         names.filter(|it| self.may_be_called(it.0)).map(|it| (it.0.into(), it.1.into())).collect()
     }
 
+    /// Whether `name` may become the object's name once Kustomize has added a prefix, suffix or hash.
     fn may_be_called(&self, name: &str) -> bool {
         !name.is_empty() && self.object.name.contains(name)
     }
@@ -248,7 +257,8 @@ pub fn new_patch_file(
     (name, place)
 }
 
-/// Where a guess can go: into a value file, or among the inline values of the Application's `source`.
+/// Where a guess, which is a key of the Helm values with a new value, can go: into a value file, or among the
+/// inline values of the Application's `source`.
 pub fn helm_places(
     draft: &Draft<'_>,
     source: Option<&FilePosition>,

@@ -1,4 +1,5 @@
-//! Which of a scan's findings `adopt` takes.
+//! Which of a scan's findings `adopt` writes into Git, and why it leaves the others. A finding is one path at
+//! which a live object differs from Git.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -22,7 +23,7 @@ pub struct ChosenEdits {
 
 pub(super) struct ChosenEdit {
     pub finding: Finding,
-    /// Whether the user asked for this very edit.
+    /// Whether the user asked for this very edit, as with `--path`.
     pub is_named: bool,
 }
 
@@ -37,7 +38,8 @@ impl ChosenEdits {
     }
 }
 
-/// Without `patterns`, the hidden edits that people made. With them, whatever they match.
+/// Without `patterns`, takes the hidden edits that people made. With them, takes whatever they match, even
+/// edits that Argo CD shows itself. Also returns the edits that are left out.
 pub fn choose(scan: &Scan, patterns: Option<&[Pattern]>) -> (Vec<ChosenEdits>, Vec<NotAdopted>) {
     let hidden = [&scan.objects, &scan.excepted, &scan.exposed].into_iter().flatten();
     let hidden = hidden.flat_map(|entry| {
@@ -84,6 +86,7 @@ pub fn unmatched_patterns(
     PathFilter(patterns).unmatched(&paths)
 }
 
+/// Why the finding cannot be adopted, even with `--path`.
 fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
     match finding.change {
         _ if Quirks::of(object).is_confidential => {
@@ -95,6 +98,7 @@ fn obstacle(object: &ObjectRef, finding: &Finding) -> Option<&'static str> {
     }
 }
 
+/// Why the finding may not be a person's edit, so that only `--path` takes it.
 fn reason_unsure(found: &Found) -> Option<String> {
     let drift = &found.drift;
     match (drift.author, &drift.manager) {

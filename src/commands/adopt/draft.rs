@@ -1,4 +1,5 @@
-//! A working copy with the changes that have been accepted so far, none of which is written yet.
+//! The draft of `driftlock adopt`: the user's clone with the changes that have been accepted so far. They
+//! stay in memory, so that each can be tested with a render before any file is written.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use crate::rewrite::adopt::proof::RenderedObjects;
 #[derive(Clone)]
 pub struct Draft<'a> {
     pub copy: &'a WorkingCopy,
+    /// The new content of each changed file. All other files are read from `copy`.
     pub files: FileContents,
 }
 
@@ -27,10 +29,11 @@ pub struct FilePosition {
     /// Which of its YAML documents. `None` for the whole file as a string.
     index: Option<usize>,
     document: Rc<Value>,
+    /// A JSON pointer into `document`.
     pointer: String,
 }
 
-/// New values for some places.
+/// One change to try: new values for some places.
 pub type Candidate = Vec<(FilePosition, Value)>;
 
 impl FilePosition {
@@ -75,7 +78,7 @@ impl<'a> Draft<'a> {
 
     /// The manifests of this kind in `file`, those in a `List` too.
     pub fn manifests(&self, file: &Path, kind: &str) -> Vec<FilePosition> {
-        // UTF-16 has a zero in every ASCII character.
+        // Only files that mention the kind are parsed. The search would miss it in UTF-16, which has zeros.
         let may_have =
             |it: &Vec<u8>| memmem::find(it, kind.as_bytes()).is_some() || it.contains(&0);
         let documents =
@@ -121,7 +124,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// What `application` renders from `draft`. Generated objects keep the names that they have in `known`.
+/// What `application` renders from `draft`. A generated object whose name has a new hash gets back its name
+/// from `known`, so that two renders can be compared.
 pub async fn rendered(
     inspector: &Inspector,
     application: &Application,

@@ -43,7 +43,7 @@ fn listed(fields: &[ObjectField]) -> String {
 }
 
 impl AdoptError {
-    /// How near the candidate came.
+    /// How near a tried change came to being accepted. Of several failures, the user is told the nearest.
     pub fn progress(&self) -> u8 {
         match self {
             Self::Elsewhere | Self::Render(_) | Self::NoPlace | Self::NoPlaceForObject => 0,

@@ -1,4 +1,7 @@
 //! An Application's own manifest in the working copy, where inline values can be edited.
+//!
+//! `driftlock adopt` may write an edit there, as into Helm values in the Application's source. The draft is
+//! the working copy with the changes that it has accepted so far.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +13,9 @@ use crate::argo::Application;
 use crate::argo::application::AppSource;
 use crate::render::Error;
 
-/// The one file that declares `application` just as Argo CD has it, or with more inline values from
-/// an earlier adoption. Of one that a template or a patch changes on its way, a render proves nothing.
+/// The one file that declares `application` just as Argo CD has it, or with more inline values from an
+/// earlier adoption. If a template or a patch changes the manifest before Argo CD gets it, a render from that
+/// file would prove nothing, so the file does not count.
 pub fn file_of(application: &Application, draft: &Draft<'_>) -> Result<Option<PathBuf>, Error> {
     let is_template = |file: &Path| {
         let mut templates = file.ancestors().filter(|it| it.ends_with("templates"));
@@ -29,6 +33,7 @@ pub fn file_of(application: &Application, draft: &Draft<'_>) -> Result<Option<Pa
     Ok(if files.len() == 1 { files.pop() } else { None })
 }
 
+/// Whether both are the same source, except that `written` may have more inline Helm values.
 fn agree(live: &AppSource, written: &AppSource) -> bool {
     let split = |source: &AppSource| {
         let mut settings = source.to_value();
@@ -64,7 +69,8 @@ pub fn declared(application: &Application, draft: &Draft<'_>, file: Option<&Path
     Application { spec: spec.unwrap_or_else(|| application.spec.clone()), ..application.clone() }
 }
 
-/// Each cluster's Applications may have the same names, so the destination must agree too.
+/// The manifest of `application` in `file`. Each cluster's Applications may have the same names, so the
+/// destination must agree too.
 pub fn find(application: &Application, draft: &Draft<'_>, file: &Path) -> Option<FilePosition> {
     let identity = |it: &Application| {
         let (sources, cluster) = (it.editable(), it.spec.destination.cluster().to_owned());

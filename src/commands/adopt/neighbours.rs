@@ -1,4 +1,7 @@
 //! Keeps an adoption from reaching other Applications, or overlays, that read the same files.
+//!
+//! A draft is the working copy with the changes of `driftlock adopt` so far. A `Layout` has the files that
+//! one source of an Application reads.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,7 +53,8 @@ impl<'a> Neighbours<'a> {
         Ok(())
     }
 
-    /// An overlay may be deployed by an Argo CD that this user cannot see.
+    /// Refuses a file that another kustomization reads too, even if no known Application uses that one. It
+    /// may be deployed by an Argo CD that this user cannot see.
     fn check_overlays(&self, own_layouts: &[Layout], files: &[PathBuf]) -> Result<(), AdoptError> {
         let built = own_layouts.iter().filter(|it| matches!(it.tool, Tool::Kustomize { .. }));
         let is_own = |file: &PathBuf| built.clone().any(|it| it.reads(file));
@@ -88,10 +92,11 @@ impl<'a> Neighbours<'a> {
     ) -> Result<bool, Error> {
         let render = async |draft| {
             let mut render = rendered(self.inspector, other, draft, &[]).await?;
-            // Its parent is meant to deploy the changed Application.
+            // If `other` deploys the manifest of `own`, a change to that manifest is intended.
             render.forget("Application", &own.metadata.name);
             Ok::<_, Error>(render)
         };
+        // Two renders of the same files show which fields are random, and those do not count as changes.
         let (old, again, new) =
             (render(before).await?, render(before).await?, render(after).await?);
         Ok(old.prove(&new, None, (&old.random(&again), false)).is_ok_and(|it| it.is_empty()))

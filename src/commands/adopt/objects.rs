@@ -1,4 +1,7 @@
 //! Adopting whole objects, and telling when what is adopted refers to something that Git lacks.
+//!
+//! A whole object is an unmanaged one: Git has no manifest for it, so `driftlock adopt` adds one. `Class`
+//! says where an object without Argo CD's tracking mark came from.
 
 use std::collections::BTreeSet;
 
@@ -54,8 +57,9 @@ pub async fn choose_objects(
             ));
             continue;
         }
+        // Such an object's Application was deleted. It may keep its tracking mark, and then has no class.
         let is_left_behind = found.is_some_and(|it| it.cause == Cause::LeftBehind);
-        // The scan has told of one that cannot be read, and of a program's.
+        // An object that is managed, a program's or unreadable is skipped, and left to the scan's report.
         let class = match class_of(inspector, &object).await {
             Ok(Some(class)) => Some(class),
             _ if is_left_behind => None,
@@ -96,7 +100,8 @@ async fn class_of(inspector: &Inspector, object: &ObjectRef) -> Result<Option<Cl
     Ok(inspector.classify(document.root(), object))
 }
 
-/// The one that `--app` names, or else the one that needs the object, or else the one of its namespace.
+/// The Application to add `object` to: the one that `--app` names, or else the one whose objects refer to it,
+/// or else the one of its namespace.
 fn application_for(
     inspector: &Inspector,
     selection: &Selection,
@@ -173,6 +178,7 @@ impl<'a> Adopter<'a> {
             files: Vec::new(),
             follows: Vec::new(),
         };
+        // The working copy declares it already, so there is nothing to write.
         if target.render.manifest(object).is_some() {
             return Ok(adopted);
         }
@@ -184,6 +190,7 @@ impl<'a> Adopter<'a> {
         let shape = live.shape().map_err(|cause| left(&cause))?;
         let mut manifest =
             written_manifest(live.root(), object, shape).map_err(|cause| left(&cause))?;
+        // Argo CD fills in the destination's namespace, so the manifest leaves it out.
         if object.namespace == target.application.spec.destination.namespace {
             json_patch::merge(&mut manifest, &json!({"metadata": {"namespace": null}}));
         }
@@ -245,6 +252,7 @@ pub async fn lacking_references(
                 // A program or an installer makes it again.
                 Ok(None | Some(Class::Installed(_) | Class::Bootstrap)) => continue,
                 Ok(Some(Class::Unmanaged(_))) => "was made by hand and is not in Git",
+                // The name may mean something else, such as a host outside the cluster.
                 Err(_) if *is_guess => continue,
                 Err(NotJudged::Absent) => "does not exist",
                 Ok(Some(Class::UnknownMaker(_))) | Err(_) => "is not in Git",

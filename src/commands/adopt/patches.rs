@@ -1,4 +1,7 @@
 //! `fix --to-git`: drift as patches, under the names that the Application's kustomization knows.
+//!
+//! An overlay may change an object's name and namespace, so each possible target is tested with a render. If
+//! none works, the patch has the live object's name, and is returned with the reason.
 
 use std::path::PathBuf;
 
@@ -64,12 +67,14 @@ impl<'a> Patches<'a> {
         };
         // Kustomize matches a namespace against the manifest's own, which most leave out.
         let target = ObjectRef { namespace: String::new(), ..entry.object.clone() };
+        // Kustomize puts a patch's items first, so it also names those that have to stay ahead of them.
         let paths = patch::with_earlier_items(live.root(), live.shape()?, &paths);
         let paths = Vec::from_iter(paths.iter().map(Path::segments));
         let content = patch::patch(&target, (live.root(), live.shape()?), &paths);
         Ok(Patch { content, built_with: Err(reason) })
     }
 
+    /// A patch that a render shows to make exactly the edit, and the kustomization that it is for.
     async fn built(&self, live: &Live, paths: &[Path]) -> Result<(Value, PathBuf), String> {
         let (draft, object) = (Draft::new(self.copy.as_ref()?), &live.subject.object);
         let target = async {

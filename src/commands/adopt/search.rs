@@ -1,4 +1,8 @@
 //! Renders one candidate after another, until one makes exactly the edit.
+//!
+//! A candidate is a change to files that might put a live edit into the manifests. It is tried on a draft,
+//! which is the working copy in memory. What else it changes in the render either follows from the edit, as a
+//! checksum does, or is a side effect.
 
 mod addition;
 
@@ -34,8 +38,10 @@ pub struct RenderedApplication<'a> {
     pub application: Application,
     /// The file with its own manifest.
     declared_in: Option<PathBuf>,
+    /// For each source, its tool and the files that it reads.
     pub layouts: Vec<Layout>,
     pub render: RenderedObjects,
+    /// The fields that differ between two renders of the same files. Comparisons leave them out.
     random: RandomFields,
 }
 
@@ -78,6 +84,7 @@ impl<'a> RenderedApplication<'a> {
     ) -> Result<RenderedChange<'a>, AdoptError> {
         let (mut nearest, mut best) = (AdoptError::NoPlace, None::<RenderedChange<'a>>);
         for (position, layout) in self.layouts.iter().enumerate() {
+            // Kustomize and Helm order list items themselves, so a harmless other order is accepted.
             let has_own_order = !matches!(layout.tool, Tool::Directory { .. });
             for alternatives in self.candidates(draft, position, layout, edit).await? {
                 for candidate in alternatives {
@@ -107,6 +114,7 @@ impl<'a> RenderedApplication<'a> {
                             continue;
                         }
                     }
+                    // The other alternatives put the same value into other files, so they are skipped.
                     break;
                 }
             }

@@ -1,5 +1,8 @@
-//! Adopts the plain edits of many objects with one render, since a render each takes quadratic time.
-//! What this leaves is then searched for one object at a time.
+//! Adopts the plain edits of many objects with one render, since one render for each takes quadratic time.
+//! The caller searches for the remaining edits one object at a time.
+//!
+//! Changes go into the draft, which is the working copy in memory. The overlay is the kustomization that the
+//! Application points to. A field follows from an edit if it changes with it, as a checksum does.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -47,6 +50,7 @@ pub async fn adopt<'a>(
     adopted
 }
 
+/// Tries all edits of `open` at once: in their own documents, or as new patches if there is an `overlay`.
 async fn adopt_in<'a>(
     target: &mut RenderedApplication<'a>,
     draft: &mut Draft<'a>,
@@ -55,6 +59,8 @@ async fn adopt_in<'a>(
     overlay: Option<&Path>,
 ) -> Option<AdoptedTogether> {
     if overlay.is_some() {
+        // These patches are strategic merges that pick their target by kind and name. Edits that need a JSON
+        // patch, and later objects of the same kind and name, are left out.
         let mut names = HashSet::new();
         open.retain(|((object, edit), document)| {
             !operations::are_needed(edit)
@@ -172,7 +178,7 @@ fn own_documents<'e>(
             }
             by_name
         });
-        // An overlay may have added a prefix and a suffix.
+        // An overlay may have added a prefix and a suffix, so the longest name within the object's is taken.
         let mut lengths = (1..=object.name.len()).rev();
         let namesakes = lengths.find_map(|length| {
             (0..=object.name.len() - length)
@@ -182,6 +188,7 @@ fn own_documents<'e>(
         if documents.len() > 1 && !is_kustomize {
             documents.retain(|it| it.text("/metadata/namespace") == object.namespace);
         }
+        // A kustomization's `images` may set the image, and then the document is the wrong place for it.
         let may_be_transformed = is_kustomize && edit.image().is_some();
         if let [only] = documents[..]
             && !may_be_transformed

@@ -1,4 +1,5 @@
-//! The objects that `allow` is asked to cover, as the exceptions that it takes for them.
+//! Turns the objects that `driftlock allow` is asked to cover into scopes. Each scope becomes one exception,
+//! which lets users edit those objects for a limited time.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +27,8 @@ pub struct NamedTargets<'a> {
 }
 
 impl NamedTargets<'_> {
-    /// One for each kind and namespace, since an exception's names hold for all of its kinds.
+    /// One scope for each kind and namespace, since an exception's names hold for all of its kinds. Also
+    /// collects in `self_heal` the warnings that Argo CD may revert the edits.
     pub async fn scopes(
         &self,
         client: &Client,
@@ -76,7 +78,8 @@ impl NamedTargets<'_> {
         Ok(named.into_iter().map(scope_of).collect())
     }
 
-    /// Without `-n`, those that the Applications have objects in. Named objects are in the context's.
+    /// The namespaces that get an exception: the one of `-n`, or else those that the Applications have
+    /// objects in. Objects that are given by name are in `self.namespace`.
     async fn namespaces(
         &self,
         client: &Client,
@@ -97,6 +100,7 @@ impl NamedTargets<'_> {
                     namespaces.insert(application.spec.destination.namespace);
                 }
                 Err(error @ render::Error::UnknownApplication(_)) => {
+                    // A hub is an Argo CD in another cluster, whose Applications cannot be read here.
                     bail!("{error}. If it is on a hub, pass -n")
                 }
                 Err(_) if names_objects => {}

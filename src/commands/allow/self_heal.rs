@@ -1,4 +1,5 @@
-//! Warns that an exception stops driftlock, and not Argo CD's self-heal.
+//! Warns that Argo CD's self-heal may still revert an edit that `driftlock allow` has permitted. An exception
+//! only makes the guard let the edit pass.
 
 use std::collections::BTreeSet;
 
@@ -22,8 +23,8 @@ pub struct SelfHeal {
 }
 
 impl SelfHeal {
-    /// Only a missing object is an error: in an incident, the right to read an Application must not
-    /// stand between a responder and an exception.
+    /// Adds the warnings for the objects of `scope`. Only a missing object is an error: in an incident, a
+    /// user who may not read an Application must still get the exception.
     pub(super) async fn check(
         &mut self,
         client: &Client,

@@ -1,4 +1,6 @@
 //! The Applications that an ApplicationSet makes before and with the proposed change.
+//!
+//! "Set" is short for ApplicationSet. To expand one is to run its generators and its template locally.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -56,6 +58,7 @@ impl SetSpecs {
         self.after.as_ref()
     }
 
+    /// Whether the change alters the set's own spec.
     pub fn is_redeclared(&self) -> bool {
         self.before.as_ref().map(|it| &it["spec"]) != self.after.as_ref().map(|it| &it["spec"])
     }
@@ -65,13 +68,15 @@ impl SetSpecs {
         self.after.iter().flat_map(git_generators).map(source_of).collect()
     }
 
-    /// Whether the change may alter what it makes. That can be told of sets that cannot be expanded.
+    /// Whether the change may alter what it makes. This looks only at the spec and at what the Git generators
+    /// find, so it works even for a set that cannot be expanded.
     pub async fn may_change(&self, inspector: &Inspector, branches: &ProposedBranches<'_>) -> bool {
         let (false, Some(set)) = (self.is_redeclared(), &self.after) else { return true };
         let [before, after] =
             [When::Before, When::After].map(|when| SetInputs::new(inspector, branches, set, when));
         for generator in git_generators(set) {
             let source = source_of(generator);
+            // The repository is a template, so it may be the changed one.
             if source.repository().contains("{{") {
                 return true;
             }
@@ -85,7 +90,8 @@ impl SetSpecs {
         false
     }
 
-    /// `owned` are the Applications that it has in Argo CD. Also returns a warning.
+    /// `owned` are the Applications that it has in Argo CD. Also returns a warning if the set fails to expand
+    /// before the change.
     pub async fn expand(
         &self,
         inspector: &Inspector,
@@ -101,7 +107,7 @@ impl SetSpecs {
         };
         let mut after = expanded(&self.after, When::After).await?;
         let (before, warning) = match expanded(&self.before, When::Before).await {
-            // The change is what mends it.
+            // The set was invalid and the change mends it, so all of its Applications count as new.
             Err(Error::Invalid(cause)) => (
                 BTreeMap::new(),
                 Some(format!("{} fails without this change: {cause}", self.object)),
@@ -158,7 +164,7 @@ struct SetInputs<'a> {
     inspector: &'a Inspector,
     branches: &'a ProposedBranches<'a>,
     when: When,
-    /// It stands for the set where a repository's login depends on the project.
+    /// An empty Application in the set's project, since the project decides which repository login is used.
     owner: Application,
     owned: &'a [&'a Application],
 }
@@ -193,7 +199,8 @@ impl GeneratorInputs for SetInputs<'_> {
         }
     }
 
-    /// Argo CD lists only the clusters that the token may get, and does not say so.
+    /// Argo CD silently lists only the clusters that the token may get. An empty list, or one that lacks the
+    /// cluster of an owned Application, is therefore taken to be incomplete.
     async fn clusters(&self) -> Result<Vec<RegisteredCluster>, Error> {
         let clusters = self.inspector.sources.clusters().await?;
         let is_listed = |it: &&Application| {

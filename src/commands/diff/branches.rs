@@ -1,4 +1,7 @@
 //! Where each branch stands before and with the proposed change, and which files that changes.
+//!
+//! For `driftlock diff`, a change moves a branch from its base, the commit at which the change left it, to
+//! the proposed revision or the working copy. A named Application is one on the command line.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -72,6 +75,7 @@ impl<'a> ProposedBranches<'a> {
             let mut urls =
                 Vec::from_iter(application.editable().sources.iter().filter_map(git_repository));
             urls.dedup();
+            // With one Git repository, the working copy is taken for it, whatever its remotes are.
             if let [only] = urls.as_slice() {
                 copy.add_remote(only);
             }
@@ -125,7 +129,7 @@ impl<'a> ProposedBranches<'a> {
         Ok(moved)
     }
 
-    /// Whether the change is for the branch of `source`. `HEAD` is the branch that has its commit.
+    /// Whether the change is for the branch of `source`. If either is `HEAD`, their commits are compared.
     async fn is_for(&self, application: &Application, source: &AppSource) -> bool {
         let Some(into) = self.into else { return true };
         if !is_head(into) && !is_head(&source.revision) {
@@ -167,6 +171,7 @@ impl<'a> ProposedBranches<'a> {
         None
     }
 
+    /// The move from the commit at which the working copy left the branch, or else from the branch's head.
     async fn since_fork(
         &self,
         copy: &WorkingCopy,
@@ -245,7 +250,7 @@ impl<'a> ProposedBranches<'a> {
         let (Some(copy), Some(_)) = (self.copy.get(), changed.peek()) else { return false };
         let plan = self.inspector.sources.plan(application);
         let Ok(layouts) = copy.layouts(&plan, &application.editable()) else { return true };
-        // A layout knows only where its links lead, and not the links themselves.
+        // A layout lists a source's files with symbolic links resolved, so any changed link may matter.
         changed.any(|file| {
             copy.root.join(file).is_symlink() || layouts.iter().any(|it| it.may_read(file))
         })
@@ -260,7 +265,7 @@ fn is_head(revision: &str) -> bool {
     revision.is_empty() || revision == "HEAD"
 }
 
-/// `HEAD` is taken for the other, unless that is named like a release.
+/// Guesses by name alone. `HEAD` may be any branch, but not a name that looks like a version.
 fn may_be_same_branch(a: &str, b: &str) -> bool {
     let [a, b] = [a, b].map(|it| it.trim_start_matches("refs/heads/"));
     let is_version =

@@ -1,4 +1,8 @@
-//! Follows a change from the Applications and sets that it touches to all that they declare.
+//! Builds the result of `driftlock diff`. It follows a change from the Applications and `ApplicationSets`
+//! ("sets") that it touches to all the others that they declare.
+//!
+//! It starts from the Applications that the user has named, or else from those that read a changed file. One
+//! is redeclared if the change alters its own spec. A gap is something that could not be compared.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
@@ -113,6 +117,7 @@ impl Diff {
 }
 
 impl DiffBuilder<'_> {
+    /// Argo CD's namespace.
     fn home(&self) -> String {
         self.inspector.baselines.installation().namespace.clone()
     }
@@ -166,8 +171,8 @@ impl DiffBuilder<'_> {
         Ok(Revisions::read(self.inspector, Some(application), change).await?)
     }
 
-    /// Starts from each Application and set that reads the working copy's repository. Returns the
-    /// manifests of such in the changed files, unless an Application is known to deploy them.
+    /// Starts from each Application and set that reads the working copy's repository. Returns the manifests
+    /// of Applications and sets in the changed files, unless an Application is known to deploy them.
     async fn start_from_files(
         &mut self,
         copy: &WorkingCopy,
@@ -226,6 +231,7 @@ impl DiffBuilder<'_> {
                 continue;
             }
             let Some([before, after]) = &sides else {
+                // Otherwise an Application that could not be rendered may be the one that deploys it.
                 if is_all_built {
                     self.diff.warnings.push(format!(
                         "{object} is not compared: no Application deploys its manifest, and Argo CD has none like it"
@@ -244,8 +250,8 @@ impl DiffBuilder<'_> {
         }
     }
 
-    /// What is first met with its old spec is looked at again if a parent or a set changes that. An
-    /// Application may declare itself, so nothing is looked at a third time.
+    /// Works through both queues. What is first met with its old spec is looked at again if a parent or a set
+    /// changes that. An Application may declare itself, so nothing is looked at a third time.
     async fn follow(&mut self) {
         let (mut seen, mut seen_sets) = (HashSet::new(), HashSet::new());
         loop {
@@ -317,6 +323,7 @@ impl DiffBuilder<'_> {
             return Ok(());
         }
         let change = specs.render(self.inspector, self.branches).await?;
+        // It is not reported, but the change may still reach the Applications that it declares.
         if change.changes_nothing() && !self.request.names.contains(&specs.name) {
             self.follow_declared(
                 specs,

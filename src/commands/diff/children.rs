@@ -1,4 +1,5 @@
-//! An Application's spec before and with the proposed change, as a parent or a set declares it.
+//! An Application's spec before and with the change that `driftlock diff` is given, as a parent Application
+//! or an ApplicationSet declares it.
 
 use serde_json::Value;
 
@@ -33,7 +34,8 @@ impl ApplicationSpecs {
         }
     }
 
-    /// `home` is Argo CD's namespace. `None` if the proposed manifest is no Application.
+    /// `sides` are its manifests before and with the change, and `home` is Argo CD's namespace. `None` if the
+    /// proposed manifest cannot be read as an Application.
     pub fn of(object: &ObjectRef, sides: [Option<&Manifest>; 2], home: &str) -> Option<Self> {
         let read = |manifest: &Manifest| {
             let mut value: Value = serde_json::from_str(&manifest.text).ok()?;
@@ -51,7 +53,7 @@ impl ApplicationSpecs {
         Some(Self { name, parent: None, set: None, before: sides[0].and_then(read), after })
     }
 
-    /// Whether the change alters what it renders from, and how.
+    /// Whether the change alters its sources, their settings or its destination namespace.
     pub fn is_redeclared(&self) -> bool {
         self.before.as_ref().map(Application::editable)
             != self.after.as_ref().map(Application::editable)
@@ -91,7 +93,7 @@ impl ApplicationSpecs {
     }
 }
 
-/// The API server does so too. Among Helm's values a null says something.
+/// Drops null fields, as the API server does. In Helm's values a null deletes a default, so it stays.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),

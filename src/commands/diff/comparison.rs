@@ -1,5 +1,5 @@
-//! One Application at several points of its history and in the cluster, with each difference put
-//! down to its own cause.
+//! One Application's part of `driftlock diff`. It compares the last sync, the branch's head, the proposed
+//! change and the cluster, and lists each difference under its cause.
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -30,7 +30,7 @@ pub struct ApplicationDiff {
     pub this_change: Vec<ChangedObject>,
     /// What the API server would refuse of that revision, and not of the one before.
     pub invalid: Vec<InvalidField>,
-    /// The changed objects of which that could not be told.
+    /// The changed objects that could not be validated, each with the reason.
     pub not_validated: Vec<Gap>,
     /// From the last sync to the branch's head.
     pub not_yet_synced: Vec<ChangedObject>,
@@ -45,7 +45,8 @@ pub struct ApplicationDiff {
     /// Whether the cluster's objects were looked at.
     #[serde(skip)]
     pub is_live: bool,
-    /// Whether `live_drift` leaves out the fields of programs that may be controllers.
+    /// Whether `live_drift` leaves out the fields of programs whose rights are not known. Such a program may
+    /// be a controller, which is meant to write them.
     #[serde(skip)]
     pub is_undecided: bool,
     /// Whether the proposal does not build. `invalid` then says why.
@@ -112,6 +113,7 @@ impl ApplicationDiff {
         if !comparison.live_drift.is_empty() {
             comparison.warnings.extend(inspector.caveats());
         }
+        // A Namespace that no manifest declares may still get labels from `managedNamespaceMetadata`.
         let declares_namespace = |it: Versions<'_>| {
             it.object.is_namespace() && it.object.name == application.spec.destination.namespace
         };
@@ -133,7 +135,8 @@ impl ApplicationDiff {
         [this_change, not_yet_synced, live_drift, left_behind, only_defaults].into_iter().flatten()
     }
 
-    /// Hides the cluster's values, and the inline settings of Applications and sets.
+    /// Hides the cluster's values, and render settings such as Helm values in Applications and
+    /// `ApplicationSets`. Not every reader of the output may read the cluster.
     pub fn hide_live_values(&mut self) {
         self.entries().for_each(ChangedObject::hide_inline_settings);
         let parts = [&mut self.live_drift, &mut self.left_behind, &mut self.only_defaults];

@@ -1,4 +1,7 @@
 //! The cluster's part in a comparison: its drift, and what no sync will take away.
+//!
+//! This is for one object in `driftlock diff`. Its manifest has the versions `synced` (at the last sync),
+//! `head` (on the branch now) and `proposed`. The mark is the annotation or label by which Argo CD tracks it.
 
 use super::difference::{Difference, Explanation, ObjectDifferences};
 use super::revisions::Versions;
@@ -48,6 +51,7 @@ impl LiveComparison<'_> {
         parts.is_undecided = self.inspector.take_undecided(&live, &mut inspection);
         parts.live_drift = Self::drift(&live, inspection, git.root(), &parts.not_yet_synced)?;
 
+        // A second inspection, against the proposed manifest, shows which drift the change resolves.
         if proposed.is_some() && !parts.live_drift.is_empty() && !parts.this_change.is_empty() {
             live.argo.git = Fact::Known(desired(proposed, None));
             let after = self.inspector.inspect(&live)?;
@@ -61,6 +65,7 @@ impl LiveComparison<'_> {
         }
         let options = self.sync_options();
         let mode = options.mode();
+        // Nothing stays behind in an object that a sync replaces or deletes.
         let is_going = |part: &[Difference]| part.iter().any(|item| item.change == Change::Deleted);
         if mode != SyncMode::Replace
             && !is_going(&parts.this_change)
@@ -68,6 +73,7 @@ impl LiveComparison<'_> {
         {
             parts.left_behind = left_behind(parts, &live, git.root(), &options)?;
         }
+        // These defaults are listed to explain an OutOfSync status. With no status, the sync mode decides.
         let status = self.application.sync_status(&live.subject.object);
         if synced.is_some() && status.map_or(mode == SyncMode::ServerSide, |it| it == "OutOfSync") {
             parts.only_defaults = defaults_in_atomic_lists(&live, git.root())?;
@@ -99,8 +105,9 @@ impl LiveComparison<'_> {
         merged: &[Difference],
     ) -> Result<Vec<Difference>, NotJudged> {
         let shape = live.shape()?;
-        // managedFields keep no trace of a removal or an order, so these pass for pending changes.
-        // A value that Argo CD wrote itself and no commit explains is a chart's random one.
+        // A pending finding is one that seems only to await a sync. managedFields keep no trace of a removal
+        // or an order, so those seem pending too, and are drift unless a merged commit explains them. A value
+        // that Argo CD wrote itself and no commit explains is a chart's random one.
         let is_by_hand = |finding: &Finding| {
             matches!(finding.change, Change::Removed | Change::Reordered)
                 && !merged.iter().any(|change| change.path.overlaps(&finding.path))
@@ -116,6 +123,7 @@ impl LiveComparison<'_> {
         };
         let hidden = inspection.drift.into_iter().filter_map(|drift| {
             let (visibility, exception) = match drift.disposition {
+                // A controller wrote it, so it is no drift.
                 Disposition::Trusted => return None,
                 Disposition::Open => (Visibility::Hidden, None),
                 Disposition::Exposed => (Visibility::Visible, None),
@@ -153,7 +161,8 @@ fn desired(target: Option<&Manifest>, synced: Option<&Manifest>) -> Desired {
 /// Pairs up the drift that the proposed manifest no longer has with the changes that adopt it.
 fn mark_resolved(parts: &mut ObjectDifferences, remaining: &[Finding]) {
     for drift in &mut parts.live_drift {
-        // `kubectl set env` and a patch put a new item in different places.
+        // `kubectl set env` and a patch put a new item in different places, so a list's other order does not
+        // keep the item from counting as resolved.
         let is_about_it = |finding: &Finding| {
             drift.path.overlaps(&finding.path)
                 && (finding.change != Change::Reordered || finding.path == drift.path)
@@ -170,6 +179,7 @@ fn mark_resolved(parts: &mut ObjectDifferences, remaining: &[Finding]) {
     }
 }
 
+/// What would outlast the next sync: hidden edits, and fields that Git drops and Kubernetes keeps.
 fn left_behind(
     parts: &ObjectDifferences,
     live: &Live,
@@ -177,8 +187,8 @@ fn left_behind(
     options: &SyncOptions,
 ) -> Result<Vec<Difference>, NotJudged> {
     let (shape, mode) = (live.shape()?, options.mode());
-    // A `kubectl apply` by hand has put these into last-applied, so a sync takes them for Git's own.
-    // Before a server-side apply, Argo CD takes over kubectl's fields to the same effect.
+    // A field that a `kubectl apply` by hand has put into last-applied passes for Git's own, so a sync
+    // removes it. Before a server-side apply, Argo CD takes over kubectl's fields to the same effect.
     let last_applied = annotation(live.root(), LAST_APPLIED).and_then(|it| read_manifest(it).ok());
     let owners = Owners::of(Some(live.root()));
     let is_taken_for_gits = |path: &Path| {
@@ -286,7 +296,8 @@ fn survival(
     is_shared.then_some(Explanation::CoOwned)
 }
 
-/// Argo CD compares such a list as a whole, with the defaults on one side only.
+/// The API server's defaults inside lists without keys. Argo CD compares such a list as a whole, and only the
+/// live side has the defaults.
 fn defaults_in_atomic_lists(live: &Live, git: Json<'_>) -> Result<Vec<Difference>, NotJudged> {
     let stored = Lookup::new(live.root(), live.shape()?);
     let mut differences = compare(git, live.root(), live.shape()?);

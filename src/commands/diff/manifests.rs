@@ -1,4 +1,7 @@
 //! An Application's manifests at one revision, and how to render two revisions alike.
+//!
+//! A chart may render random values, such as a password. They are found by rendering each side twice, so that
+//! `driftlock diff` does not list them as changes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -32,8 +35,8 @@ pub enum LocalFiles<'a> {
     Directory(&'a Path),
 }
 
-/// One side of a comparison. It is always rendered here, since Argo CD leaves out hooks and
-/// excluded kinds, masks Secrets, and may know more of the cluster.
+/// One side of a comparison. It is always rendered locally, so that both sides are alike: Argo CD's render
+/// leaves out hooks and excluded kinds, masks Secrets, and may know more of the cluster.
 pub struct ComparedSide<'a> {
     pub application: &'a Application,
     /// With every revision resolved.
@@ -63,6 +66,7 @@ impl Revision {
                 Some(kind) => !kind.namespaced,
                 None => Quirks::of(object).is_cluster_scoped,
             };
+            // A manifest may give such an object a namespace, which must not become part of its key.
             if is_cluster_scoped {
                 object.namespace.clear();
             }
@@ -102,6 +106,7 @@ impl Revision {
     }
 }
 
+/// `new`, with the values and names of `old` where they differ by chance. Each side is given as two renders.
 fn settled([old, old_again]: [&ByKey; 2], [new, new_again]: [&ByKey; 2]) -> ByKey {
     let others = [(old, old_again), (old_again, old), (new_again, new)].map(by_lasting_key);
     let value = |it: &Manifest| serde_json::from_str::<Value>(&it.text).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! The labels and annotations that `managedNamespaceMetadata` declares, and the Namespace lacks.
+//! The labels and annotations that an Application's `managedNamespaceMetadata` declares, and that its live
+//! Namespace lacks. `driftlock diff` lists them.
 
 use serde_json::Value;
 
@@ -34,6 +35,7 @@ pub async fn differences(
                 continue;
             }
             let path = Path::of_fields(&["metadata", map, key]);
+            // The last sync wrote this value, so the Namespace has been edited since.
             if was == Some(wanted) && application.last_synced().is_some() {
                 let change = if found.is_some() { Change::Changed } else { Change::Removed };
                 parts.live_drift.push(Difference {

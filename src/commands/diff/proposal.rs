@@ -1,4 +1,7 @@
 //! One Application's manifests before and with the proposed change.
+//!
+//! The base is where the change left the Application's branch. `driftlock diff` compares with that, and not
+//! with the branch's head, so that commits merged since do not count as part of the change.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,7 +13,7 @@ use crate::render::{Error, git_repository};
 
 #[derive(Clone, Copy)]
 pub enum ProposedChange<'a> {
-    /// A branch, tag, commit or chart version, and the source that it is for.
+    /// A branch, tag, commit or chart version, and the position of the source that it is for, from 1.
     Revision(&'a str, Option<usize>),
     /// A working copy, or a directory in one.
     Local(&'a Path),
@@ -75,7 +78,7 @@ impl ProposedManifests {
         let (mut all, mut is_base_broken) = (Self::default(), false);
         if let Some(old) = old {
             all.base = Some(match old.render(inspector).await {
-                // The change may be what mends it.
+                // Argo CD could not build the base either. The change may mend that, so it is no error.
                 Err(cause) if cause.is_fault_of_sources() => {
                     all.warnings.push(format!("it does not build without this change: {cause}"));
                     is_base_broken = true;

@@ -1,4 +1,7 @@
 //! An Application's manifests at each revision that a comparison needs.
+//!
+//! For `driftlock diff` those are the last sync, the branch's head, and the proposed change with its base. A
+//! snapshot is the Application's sources, each at one revision.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -47,7 +50,7 @@ pub struct Revisions {
 /// One object's manifest at each revision that has it.
 #[derive(Clone, Copy)]
 pub struct Versions<'a> {
-    /// In the version of the oldest, which is the nearest to the live object.
+    /// With the API version of the oldest revision that has it, which is the nearest to the live object.
     pub object: &'a ObjectRef,
     pub synced: Option<&'a Manifest>,
     pub head: Option<&'a Manifest>,
@@ -117,7 +120,8 @@ impl RevisionReader<'_> {
         }
     }
 
-    /// `None` if one of the two cannot be rendered here.
+    /// Renders both again locally and without random changes, since either may have come from Argo CD, which
+    /// renders differently. `None` if one of the two cannot be rendered here.
     async fn alike(&self, revisions: [&Revision; 2]) -> Option<[Revision; 2]> {
         let (inspector, application) = (self.inspector, self.application);
         let [old_side, new_side] = revisions.map(|it| ComparedSide {

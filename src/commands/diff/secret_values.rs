@@ -1,4 +1,7 @@
-//! What the rendered Secrets hold, to keep it out of the inline settings that it came from.
+//! What the rendered Secrets hold, so that `driftlock diff` does not print it.
+//!
+//! Such a value may come from an inline setting, such as the Helm values in an Application's manifest. A
+//! difference in that manifest would otherwise show it.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +37,8 @@ impl SecretValues {
         }
     }
 
-    /// What looks like a credential counts too, since the Secret may be one that was not rendered.
+    /// Whether `value` may hold a Secret's value or a part of one. What looks like a credential counts too,
+    /// since the Secret may be one that was not rendered.
     pub fn may_be_in(&self, path: &Path, value: &Value) -> bool {
         let mut lines = BTreeSet::new();
         collect_strings(value, &mut lines);

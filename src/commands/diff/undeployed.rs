@@ -1,4 +1,6 @@
-//! The Applications and sets in changed files, where no Application is known to deploy them.
+//! The Applications and `ApplicationSets` in changed files, where no Application is known to deploy them.
+//!
+//! Such manifests are often applied by hand. No render has them, so `driftlock diff` reads the files.
 
 use std::collections::HashSet;
 
@@ -63,7 +65,8 @@ pub async fn manifests(
     found
 }
 
-/// Without patches, and without a chart's templates that happen to be YAML.
+/// The Applications and `ApplicationSets` in a file, without patches, and without a chart's templates that
+/// happen to be YAML.
 fn whole_manifests(content: &[u8]) -> Vec<Value> {
     let mut all = yaml::read_objects(content).unwrap_or_default();
     all.retain(|it| {
@@ -112,7 +115,8 @@ fn namespace_in_argocd<'a>(
     Some(&applications.iter().find(is_it)?.metadata.namespace)
 }
 
-/// Argo CD's API leaves out some empty fields, and adds others.
+/// Whether `stored` has all that is `written`. Equality would be too strict, since Argo CD's API leaves out
+/// some empty fields, and adds others.
 fn is_within(written: &Value, stored: &Value) -> bool {
     match written {
         Value::Object(fields) => fields.iter().all(|(name, it)| is_within(it, &stored[name])),

@@ -1,4 +1,4 @@
-//! Validates the manifests that a proposal changes.
+//! Finds what the API server would refuse of the manifests that the change in `driftlock diff` alters.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,8 @@ pub struct ComparedApplication {
     pub revisions: Revisions,
 }
 
-/// This comes last, since one Application may bring the CRD of another's object.
+/// Fills in `invalid` and `not_validated` of each diff. It runs once all Applications are rendered, since one
+/// may bring the CRD of another's object.
 pub async fn check(
     inspector: &Inspector,
     all: &mut [ComparedApplication],
@@ -58,7 +59,7 @@ pub async fn check(
             }
             let (old, new) = (old.as_ref().map(Document::root), new.root());
             let (mut problems, mut unchecked) = validator.new_problems(object, old, new).await;
-            // A hook is deleted and made again.
+            // Argo CD deletes a hook and creates it again, so the limits on updates do not apply to it.
             if problems.is_empty() && !versions.is_hook {
                 let synced = synced.as_ref().map(Document::root);
                 match validator.update_problems(object, synced, old, new).await {

@@ -1,4 +1,7 @@
 //! Which findings `fix` takes.
+//!
+//! A finding is one path at which a live object differs from Git. driftlock is unsure of one that may not be
+//! a person's edit, or that may be allowed. Flags overrule such a reason unless it is final.
 
 use std::fmt::Display;
 
@@ -53,6 +56,7 @@ impl Choice {
 
     pub fn reason_to_leave(&self, found: &Found) -> Option<String> {
         let is_overruled = |reason: &&Unsure| match reason {
+            // The manager is no known tool of people, but the user has named it with `--manager`.
             Unsure::NoTool(manager) if self.managers.contains(manager) => true,
             reason => self.include_unknown && !reason.is_final(),
         };

@@ -1,4 +1,4 @@
-//! Backups on disk. They may hold a Secret's value, so only their owner can read them.
+//! The backups of `driftlock fix`. They may hold a Secret's value, so only their owner can read the files.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};

@@ -1,4 +1,7 @@
 //! Changing a live object: tried as a dry run first, and written only as it was tried.
+//!
+//! `driftlock fix` works out each write again from the object as it is by then, and gives up if that differs
+//! from the plan. A `Saved` lists what a write changes, and goes into the backup.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
@@ -19,7 +22,7 @@ use crate::kinds::Quirks;
 use crate::object::{ObjectRef, Path, starts_with_fields};
 use crate::rewrite::{self, Conflict, Saved};
 
-/// A controller that writes `status` makes a write conflict without changing anything of ours.
+/// A write that conflicts is tried again, since the cause may be only a controller's update of `status`.
 pub(super) const ATTEMPTS: usize = 5;
 
 /// A finding, with the reasons to be unsure of it that the user has overruled.
@@ -28,7 +31,7 @@ pub type Planned = (Finding, BTreeSet<Unsure>);
 /// What to do to one object.
 pub enum Task {
     Remove(Vec<Planned>),
-    /// Hand these to Argo CD, in this user's name.
+    /// Make Argo CD's diff show these, so that its next sync removes them. The text is the user's name.
     Expose(Vec<Planned>, String),
     Restore(Saved),
 }
@@ -105,6 +108,7 @@ impl Repair {
                 }
                 stored => stored?,
             };
+            // The write went through Argo CD, which has no dry run, so its real effect shows only now.
             if live.through.is_some() {
                 let object = self.saved.object.clone();
                 let mut saved = Saved::between(live.root(), stored.root(), object, live.shape()?);
@@ -143,7 +147,7 @@ impl Task {
         if !matches!(self, Self::Restore(_)) {
             return inspector.fetch(object).await;
         }
-        // A backup knows its object by the uid, whatever its mark and the tracking flags say.
+        // A backup knows its object by the uid, so it is read whether or not Argo CD tracks it.
         let subject = Subject::unmarked(object, AppName::new(""));
         inspector.live(inspector.read(object).await?, subject).await
     }
@@ -153,6 +157,7 @@ impl Task {
         let (root, subject, shape) = (live.root(), &live.subject, live.shape()?);
         if let Self::Remove(planned) | Self::Expose(planned, _) = self {
             let drift = inspector.inspect(live)?.drift;
+            // Open drift is neither exposed, nor under an exception, nor a controller's.
             let open = drift.iter().filter(|it| it.disposition == Disposition::Open);
             let unsure: HashMap<_, _> = open.map(|it| (&it.finding, &it.unsure)).collect();
             // Another writer may have taken a field over since.
@@ -178,6 +183,7 @@ impl Task {
     }
 }
 
+/// `more` is added to the query. It is empty except in a dry run.
 async fn put(
     inspector: &Inspector,
     live: &Live,
@@ -203,8 +209,8 @@ async fn put(
     })
 }
 
-/// The API server gives whatever a write changes to the writer, whatever managedFields it was sent.
-/// Only a write that changes nothing else is taken at its word.
+/// Writes the managedFields of `wanted` in a second request. The API server gives whatever a write changes to
+/// the writer, and stores managedFields as they were sent only if nothing else changes.
 async fn settle_ownership(
     inspector: &Inspector,
     live: &Live,

@@ -20,8 +20,8 @@ pub fn may_be_masked(object: &ObjectRef, path: &Path) -> bool {
     Quirks::of(object).is_confidential && !starts_with_fields(path, &["metadata"])
 }
 
-/// Argo CD has no dry run, so that only works out the patch. A conflict is reported as the API
-/// server would report it.
+/// Turns the live object into `wanted`. Argo CD has no dry run, so with `is_dry_run` the patch is only worked
+/// out. A conflict is reported as the API server would report it, so that the caller retries.
 pub async fn write(
     reader: &ArgoReader,
     (live, through): (&Live, &ReadThrough),
@@ -40,7 +40,8 @@ pub async fn write(
         Ok(stored) => return Ok(stored),
         Err(error) => error,
     };
-    // A failed test has no status of its own, and for a Secret Argo CD drops the reason.
+    // A failed `test` in the patch has no status of its own, and for a Secret Argo CD drops the reason. So
+    // the object is read again, to see whether it has changed.
     let now = argocd.resource(application, object).await;
     let version =
         |it: &Document<'_>| it.root().str_at(&["metadata", "resourceVersion"]).map(String::from);

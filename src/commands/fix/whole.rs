@@ -1,4 +1,7 @@
 //! Deleting an unmanaged object, and creating it again from a backup.
+//!
+//! An unmanaged object is one that belongs to no Application and has no owner. `driftlock fix --unmanaged`
+//! deletes it, unless the scan's relations, such as what refers to it, give a reason to keep it.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -73,7 +76,8 @@ impl<'a> WholeStep<'a> {
         for deleted in all {
             let manifest = Document::from_value(&deleted.manifest).ok();
             let targets = manifest.iter().flat_map(|it| references(it.root(), &deleted.object));
-            // The API server refuses a Pod without its account, and may a binding without its role.
+            // The API server refuses a Pod without its account, and may refuse a binding without its role. So
+            // an object that refers to another of the backup comes later, and gets no dry run.
             let awaits_other = targets.into_iter().any(|it| names.contains(&it.target));
             let object = deleted.object.clone();
             let plan = match try_restore(inspector, &deleted, awaits_other).await {
@@ -106,7 +110,8 @@ impl<'a> WholeStep<'a> {
         loop {
             let document = inspector.read(&self.object).await?;
             let live = document.root();
-            // A sync may have taken it on, or somebody an exception for it.
+            // Since the plan was made, a sync may have taken it over, or an exception may have come to cover
+            // it.
             let is_as_planned = saved_manifest(live, &self.object) == deleted.manifest
                 && inspector.apply_policy(&mut found.clone(), live) == Some(Disposition::Open);
             if !is_as_planned {
@@ -121,8 +126,8 @@ impl<'a> WholeStep<'a> {
     }
 }
 
-/// Adds what only a deletion needs to know: who the user is, and what Pods mount. A scan reads just
-/// their metadata, and nothing else speaks for a Pod that an operator made.
+/// Adds what only a deletion needs to know: who the user is, so that their own rights are kept, and what Pods
+/// refer to. A scan reads only the metadata of Pods, and an operator's Pod has no template to read.
 pub async fn complete_relations(inspector: &Inspector, scan: &mut Scan) {
     let (Some(relations), Some(pods)) = (&mut scan.relations, inspector.kinds.preferred("", "Pod"))
     else {
@@ -140,6 +145,7 @@ pub async fn complete_relations(inspector: &Inspector, scan: &mut Scan) {
         .iter()
         .filter(|it| it.may_be_deleted() && may_refer_to("", "Pod", &it.object));
     let mut namespaces: BTreeSet<_> = at_stake.map(|it| it.object.namespace.as_str()).collect();
+    // Pods of any namespace may refer to a cluster-scoped object, so all are listed.
     if namespaces.contains("") {
         namespaces = [""].into();
     }
@@ -161,6 +167,7 @@ async fn try_deletion(
     if live.is_too_deep() {
         return Err(NotJudged::Unreadable(Unreadable::TooDeep).into());
     }
+    // With Argo CD's tracking mark or an owner, it is no longer unmanaged.
     let has_gained_mark = found.cause == Cause::Created
         && inspector.subject(live, inspector.kind_of(&object)?).is_some();
     if has_gained_mark || live.at(&["metadata", "ownerReferences"]).is_some_and(|it| !it.is_empty())
@@ -223,7 +230,8 @@ async fn create(inspector: &Inspector, deleted: &Deleted, more: &str) -> Result<
     Ok(())
 }
 
-/// That of its namespace, or of kube-system, tells one cluster from another.
+/// The uid of the object's namespace, or else of kube-system. It keeps a backup from being restored to
+/// another cluster.
 async fn namespace_uid(inspector: &Inspector, object: &ObjectRef) -> Option<String> {
     let name = if object.namespace.is_empty() { "kube-system" } else { &object.namespace };
     let path = api::member("/api/v1/namespaces", name);

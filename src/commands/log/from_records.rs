@@ -1,4 +1,7 @@
-//! A history made from the guard's records. They show attempts, and not what became of them.
+//! The entries of `driftlock log -f`, made from the guard's records instead of its stored history.
+//!
+//! A record is the JSON line that the guard prints for a request. It shows the attempt, and not what became
+//! of it.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +23,7 @@ pub struct FromRecords {
     pub records: usize,
 }
 
+/// Reads the name of an enum's variant. `None` if this version does not know it.
 fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
     T::deserialize(Value::from(text)).ok()
 }
@@ -28,16 +32,18 @@ impl FromRecords {
     /// Keeps those of its entries that are `wanted`.
     pub fn add(&mut self, record: &Record, wanted: impl Fn(&Entry) -> bool) {
         self.records += 1;
+        // A routine finding, such as a restart or a scaling, is never held against anyone.
         let findings = record
             .findings
             .iter()
             .filter(|it| !it.routine)
             .filter_map(|it| finding(&record.object, it));
+        // This decision records a new exception, which gets an entry for the whole object.
         let grant = (record.decision == "granted")
             .then(|| Finding::new(Path::default(), Change::Created, Visibility::Visible));
         let entries = findings.chain(grant).filter_map(|it| entry(record, it));
         self.history.entries.extend(entries.filter(|it| !record.dry_run && wanted(it)));
-        // A log of a million repeats then takes the memory of a few.
+        // Repeats are merged whenever the list has doubled, so that a long log of them takes little memory.
         if self.history.entries.len() > 2 * self.merged {
             self.merge();
         }

@@ -47,7 +47,7 @@ impl File {
     }
 }
 
-/// One byte past the limit is enough to be refused.
+/// Reads at most one byte past the size limit, which is enough for the parser to refuse the file.
 fn bounded(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;

@@ -1,4 +1,7 @@
 //! The AdmissionReviews that an API server would send if the old manifests became the new ones.
+//!
+//! `driftlock review` passes them to the guard's code. The guard compares only objects that have Argo CD's
+//! tracking mark, so an old manifest without one is given a mark and stands for Git's.
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
@@ -103,7 +106,8 @@ fn objects(file: &File) -> anyhow::Result<(Objects, ByName<usize>)> {
     Ok((objects, positions))
 }
 
-/// Git's manifest has no bookkeeping to compare, so both objects get the same: a mark, and no more.
+/// Gives `object` a tracking mark, and drops managedFields and bookkeeping annotations such as last-applied.
+/// Git's manifest has none of these, so they must not differ between the old and the new object.
 fn mark_afresh(object: &mut Value, reference: &ObjectRef) {
     let ObjectRef { kind, namespace, name, .. } = reference;
     let mut annotations: serde_json::Map<_, _> =
@@ -116,7 +120,8 @@ fn mark_afresh(object: &mut Value, reference: &ObjectRef) {
     );
 }
 
-/// No API server has seen the new object, so its managedFields do not yet say that the edit is the user's.
+/// Adds a managedFields entry for the user, unless `new` has managedFields of its own. No API server has seen
+/// the new object, so nothing else says that the edit is the user's.
 fn keep_ownership(
     old: &Value,
     new: &mut Value,
@@ -170,6 +175,7 @@ impl Editor {
         } else {
             self.placed(reference).namespace
         };
+        // A program is a long-running workload, and the guard knows one by the Pod that its token names.
         let extra = files.is_program(&self.user).then(|| json!({POD_NAME: ["review"]}));
         let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "review",

@@ -1,4 +1,6 @@
-//! The edits that enforce would deny, by writer, kind and path.
+//! Counts the edits that mode `enforce` would deny, by user, kind and path, for `driftlock suggest`.
+//!
+//! They come from the guard's records: one JSON line for each request, with a finding for each path.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +18,8 @@ pub struct Edits {
     /// The last object that was edited so.
     pub example: ObjectRef,
     pub managers: BTreeSet<String>,
-    /// Whether it is an edit of content, as opposed to a delete or tampering.
+    /// Whether a rule may allow it: it edits content and needed no exception. A delete does not count, nor
+    /// does tampering with what Argo CD or driftlock has recorded on the object.
     pub is_ordinary: bool,
 }
 
@@ -48,7 +51,7 @@ impl Tally {
             let (first, last) = self.period.unwrap_or((time, time));
             self.period = Some((first.min(time), last.max(time)));
         }
-        // Argo CD's own syncs are recorded only for their leftovers.
+        // Argo CD's own syncs are recorded only for leftovers: fields that Git dropped and Kubernetes keeps.
         record.findings.retain(|finding| finding.change != "leftover");
         if record.author.as_deref() == Some("sync") {
             return;
@@ -57,7 +60,8 @@ impl Tally {
             || (!record.findings.is_empty()
                 && record.manager.as_deref().is_some_and(is_argo_manager));
         record.findings.retain(|finding| self.would_deny(finding));
-        // Neither a create nor a program that passed needs a rule, and a dry run shows no need to write.
+        // Neither a create nor an operator that passed, as `trusted` or as a program, needs a rule. A dry run
+        // shows no need to write.
         let has_passed_as_program =
             record.decision == "recorded" && record.author.as_deref() == Some("program");
         if record.dry_run
@@ -90,6 +94,7 @@ impl Tally {
     }
 
     fn would_deny(&self, finding: &Finding) -> bool {
+        // An advisory finding may be no drift at all. A routine one, such as a restart, is never denied.
         let is_hidden = finding.visibility != "visible" && !finding.advisory;
         !finding.routine && (is_hidden || self.scope == Scope::All)
     }

@@ -25,29 +25,29 @@ pub async fn create(
     object: &ObjectRef,
     mut manifest: Value,
 ) -> Result<Vec<Cause>, ApiError> {
-    // Without its mark, the guard does not take this for somebody's edit.
+    // Without Argo CD's tracking annotation, the guard does not take this for somebody's edit.
     json_patch::merge(&mut manifest, &json!({"metadata": {"annotations": {TRACKING_ID: null}}}));
     let send = async |namespace: &str, manifest: &Value| {
         let path = format!("{}{DRY_RUN}driftlock", kind.collection(namespace));
         api::causes(&inspector.client, Verb::Create, &path, manifest).await
     };
     let mut created = send(&object.namespace, &manifest).await;
-    // The sync may be what creates its namespace.
+    // The sync may be what creates its namespace, so the object is tried in `default` instead.
     if created.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
         json_patch::merge(&mut manifest, &json!({"metadata": {"namespace": null}}));
         created = send("default", &manifest).await;
     }
     let mut causes = match created {
-        // An object is validated before its name is looked up.
+        // An object is validated before its name is looked up, so one that exists already has passed.
         Err(error) if error.is(StatusCode::CONFLICT) => Vec::new(),
         causes => causes?,
     };
-    // The live Service holds its own ports and addresses.
+    // A Service's node ports and addresses are taken by the live Service itself, which is no fault.
     causes.retain(|it| !it.message.contains("already allocated"));
     Ok(causes)
 }
 
-/// What it has against writing `manifest` over the live object, which was last given `previous`.
+/// What the API server has against writing `manifest` over the live object, last given `previous`.
 pub async fn update(
     inspector: &Inspector,
     kind: &ApiKind,
@@ -82,7 +82,7 @@ pub async fn update(
     api::causes(&inspector.client, verb, &format!("{path}{DRY_RUN}{manager}"), &body).await
 }
 
-/// `live`, with what differs from `previous` as `manifest` has it.
+/// What a client-side apply would store: `live`, with the changes from `previous` to `manifest`.
 async fn merged_client_side(
     inspector: &Inspector,
     object: &ObjectRef,
@@ -96,7 +96,7 @@ async fn merged_client_side(
     let differences = compare(previous, manifest, shape);
     let mut paths = Vec::new();
     for (finding, _) in &differences {
-        // kubectl clears whatever else the live strategy has.
+        // kubectl clears whatever else the live strategy has, so that is replaced as a whole.
         let is_strategy = object.is("apps", "Deployment")
             && starts_with_fields(&finding.path, &["spec", "strategy"]);
         paths.push(if is_strategy { finding.path.prefix(2) } else { before_index(&finding.path) });

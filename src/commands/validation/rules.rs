@@ -1,4 +1,5 @@
-//! What a dry run would find most often and no schema tells, for users who may not send one.
+//! The API server's most common objections to a manifest that its OpenAPI schema does not show. They are
+//! checked here when no dry run can be sent, as for a user who may not write.
 
 use std::collections::HashSet;
 
@@ -182,7 +183,8 @@ fn fixed_fields(object: &ObjectRef, old: &Value) -> &'static [&'static [&'static
     }
 }
 
-/// What goes wrong when `new` is written over `synced`, and would not with `old`.
+/// What goes wrong when `new` is written over `synced`, and would not with `old`. `synced` is the manifest of
+/// the last sync, and `old` the one before the proposed change.
 pub fn update_problems(
     object: &ObjectRef,
     mode: SyncMode,

@@ -1,4 +1,6 @@
-//! Finds the OpenAPI schema of a kind: in the change, in the cluster, in the program, or in Git.
+//! Finds the OpenAPI schema of a kind, to validate a manifest with. It looks in the CRDs of the proposed
+//! change, in the cluster, in the schemas that are compiled in ("carried"), and in the CRDs that Applications
+//! deploy.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -113,7 +115,8 @@ impl<'a> SchemaFinder<'a> {
         }
     }
 
-    /// Another cluster than the destination tells only of the API groups that it has.
+    /// Whether the cluster at hand serves the kind, or `None` if it cannot tell. If it is not the
+    /// destination, it tells only of the API groups that it has.
     fn is_served_here(
         &self,
         object: &ObjectRef,
@@ -151,7 +154,7 @@ impl<'a> SchemaFinder<'a> {
         if of_group.is_empty() { !object.group().contains('.') } else { !may_be_switched_on }
     }
 
-    /// Every user may read these.
+    /// The cluster's OpenAPI schemas for the object's API version. Every user may read these.
     async fn in_cluster(&self, object: &ObjectRef) -> Option<Rc<Value>> {
         self.inspector.kinds.exactly(&object.api_version, &object.kind)?;
         if let Some(known) = self.served.lock().get(&object.api_version) {

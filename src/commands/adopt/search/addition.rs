@@ -1,4 +1,7 @@
 //! Renders one place for a new object after another, until one adds exactly that object.
+//!
+//! `driftlock adopt` adds an unmanaged object to Git in this way. A candidate is a change to files, and is
+//! tried on a draft, which is the working copy in memory.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +18,7 @@ use crate::rewrite::adopt::addition::Addition;
 use crate::rewrite::adopt::proof::{Mismatch, ObjectField, RenderedObjects};
 
 impl<'a> RenderedApplication<'a> {
-    /// Puts the object into `draft`. Returns the files that it took, and what follows from it.
+    /// Puts the object into `draft`. Returns the files that change, and the other fields that change with it.
     pub async fn add(
         &mut self,
         draft: &mut Draft<'a>,
@@ -37,6 +40,7 @@ impl<'a> RenderedApplication<'a> {
                         (*draft, self.render) = (new, render);
                         return Ok((files, follows));
                     }
+                    // The user is told why the candidate that came nearest has failed.
                     Err(refusal) if refusal.progress() > nearest.progress() => nearest = refusal,
                     Err(_) => {}
                 }
@@ -64,6 +68,8 @@ impl<'a> RenderedApplication<'a> {
         }
     }
 
+    /// The candidates in the source at `position`: a new file, a new resource of the kustomization, or for a
+    /// chart a value that takes further objects and then a new template.
     async fn places(
         &self,
         draft: &Draft<'_>,
