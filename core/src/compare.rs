@@ -1,7 +1,7 @@
-//! The one walk behind every judgement, and what it finds.
+//! Compares versions of an object field by field. The guard and every command use this one comparison.
 //!
-//! A [`Walk`] yields [`Leaf`]s, the smallest differences, which rules are matched against. They are
-//! then grouped into [`Finding`]s, which is what every message, record and command shows.
+//! A [`Walk`] yields [`Leaf`]s, the smallest differences, which rules are matched against. They are then
+//! grouped into [`Finding`]s, which is what every message, record and command shows.
 
 mod finding;
 mod leaf;

@@ -1,7 +1,7 @@
-//! The judgement: pure functions from [`Inputs`] to what should be said of a request or a live object.
+//! Decides what to say of a request or a live object. All of it is pure functions of [`Inputs`].
 //!
-//! [`validate`] judges a request and [`inspect`] a live object. Both walk the object, [`filter`] the
-//! leaves and ask the policy, so admission and the scan cannot disagree.
+//! [`validate`] judges a request and [`inspect`] a live object. Both compare the object with Git, [`filter`]
+//! the single differences (leaves) and ask the policy, so admission and the scan cannot disagree.
 
 pub mod author;
 pub mod case;

@@ -38,7 +38,7 @@ impl Change {
         }
     }
 
-    /// Tampering blinds Argo CD, wherever it is.
+    /// Tampering can keep Argo CD from seeing other edits, so it is severe at any path.
     pub fn least_severity(self) -> Option<Severity> {
         (self == Self::Tampered).then_some(Severity::High)
     }
@@ -64,7 +64,8 @@ pub enum Visibility {
     Hidden,
 }
 
-/// It holds no value but list keys, so it is safe in any answer or record.
+/// One path at which an edit or a live object differs from Git. It holds no value but list keys, so it is
+/// safe in any answer or record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finding {
     pub path: Path,
@@ -72,13 +73,15 @@ pub struct Finding {
     pub visibility: Visibility,
     #[serde(default)]
     pub severity: Severity,
-    /// A restart, a scaling, or a create whose differences are findings of their own. It is recorded and never held against anyone.
+    /// A restart, a scaling, or a create whose differences are findings of their own. It is recorded, and
+    /// never warned of or denied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
-    /// It may restore what Git declares, or lie under an ignore rule that cannot be run.
+    /// It may be no drift: it may restore what Git declares, or lie under an `ignoreDifferences` rule that
+    /// cannot be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub advisory: bool,
-    /// It is the create of an object without a mark.
+    /// It is the create of an object without Argo CD's tracking annotation or label.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unmanaged: bool,
 }

@@ -1,4 +1,7 @@
-//! One smallest difference. Rules are matched against these, and findings are made of them.
+//! A leaf is one smallest difference between two objects, such as a single field's.
+//!
+//! Rules are matched against leaves, and people are shown findings. An added container has a leaf for each of
+//! its fields, and all of them are reported as one finding, at the path of the container.
 
 use std::collections::HashSet;
 
@@ -26,7 +29,7 @@ pub struct Leaf {
     /// What happened to the subtree that it is reported with.
     pub change: Change,
     pub visibility: Visibility,
-    /// The worst in that subtree.
+    /// The worst severity in that subtree.
     pub severity: Severity,
     /// The length of that subtree's path.
     pub reported_depth: usize,
@@ -41,7 +44,7 @@ pub struct Leaf {
 /// Why a leaf may be no drift at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Advisory {
-    /// The baseline has no values, and this field may be Git's.
+    /// Git is known only by the fields that Argo CD still owns, and this one may have been taken from it.
     MayBeDeclared,
     /// An `ignoreDifferences` rule for the object cannot be run.
     MayBeIgnored,
@@ -65,6 +68,7 @@ impl Leaf {
         }
     }
 
+    /// The path of the finding that this leaf is a part of.
     pub fn reported_path(&self) -> &[Segment] {
         self.path.prefix(self.reported_depth)
     }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-/// The first of `new`, with the first of `old` wherever that differs only by chance. Each side has
-/// been rendered twice, in the order old, new, old, new, so that the time of day counts as chance.
+/// The first render in `new`, with the values of the first in `old` wherever they differ only by chance. Each
+/// side has been rendered twice, in the order old, new, old, new, so that the time of day counts as chance.
 pub fn without_random_changes(old: [&Value; 2], new: [&Value; 2]) -> Value {
     let ([old, old_again], [new, new_again]) = (old, new);
     if old == old_again {
@@ -29,6 +29,7 @@ pub fn without_random_changes(old: [&Value; 2], new: [&Value; 2]) -> Value {
             };
             items.iter().enumerate().map(settled).collect()
         }
+        // The old side gave this value too, as two renders in the same second do for a timestamp.
         _ if new == old_again => old.clone(),
         // The change has given it a fixed value.
         _ if new == new_again => new.clone(),
@@ -36,7 +37,8 @@ pub fn without_random_changes(old: [&Value; 2], new: [&Value; 2]) -> Value {
     }
 }
 
-/// A text can have a random part and a changed one. `None` unless all four are such texts.
+/// Settles a text line by line, since it can have a random part and a changed one. `all` are two old renders
+/// and then two new ones. `None` if any is no text, or is in PEM format.
 fn by_line(all: [&Value; 4]) -> Option<Value> {
     let texts: Vec<_> = all.iter().map(|it| it.as_str()).collect::<Option<_>>()?;
     let decode = |text: &&str| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok();
@@ -50,6 +52,7 @@ fn by_line(all: [&Value; 4]) -> Option<Value> {
     let lines = Vec::from_iter(texts.iter().map(|it| Value::from_iter(it.split_inclusive('\n'))));
     let [old, old_again, new, new_again] = lines.as_slice() else { return None };
     let length = |lines: &Value| lines.as_array().map(Vec::len);
+    // Another number of lines is taken for a real change.
     if length(old) != length(new) {
         return Some(all[2].clone());
     }
@@ -71,11 +74,13 @@ fn differ_beside_chance(old: [&str; 2], new: [&str; 2]) -> bool {
     const ENOUGH: usize = 4;
     let all = || old.into_iter().chain(new);
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+    // A line that is all base64 has no words to compare, so only a clear change of its length counts.
     if all().all(|it| it.trim().chars().all(is_base64)) {
         let is_fixed = |[one, again]: [&str; 2]| one.len() == again.len();
         return is_fixed(old) && is_fixed(new) && old[0].len().abs_diff(new[0].len()) > 2 * ENOUGH;
     }
     let [old, new] = [old, new].map(|side| side.map(words));
+    // A word that both renders of one side have, and neither of the other, is no chance.
     let has_own_word = |[one, again]: &[Vec<&str>; 2], other: &[Vec<&str>; 2]| {
         let again = HashSet::<_>::from_iter(again);
         let other = HashSet::<_>::from_iter(other.iter().flatten());
@@ -83,6 +88,8 @@ fn differ_beside_chance(old: [&str; 2], new: [&str; 2]) -> bool {
             |it: &str| it.len() >= ENOUGH && !it.chars().all(|c| c.is_ascii_hexdigit());
         one.iter().any(|it| is_telling(it) && again.contains(it) && !other.contains(it))
     };
+    // Nor is a position at which each side keeps a word of its own. If the numbers of words differ, positions
+    // are comparable only up to the first random word, counted from either end.
     let differs_at = |from_end: bool| {
         let [a, b, c, d] = [&old[0], &old[1], &new[0], &new[1]].map(|words| {
             let mut words = words.clone();

@@ -1,6 +1,7 @@
-//! Finds what changed from an old object to a new one, unless it
-//! changed toward Git, and whether Argo CD would see it.
+//! Finds what changed from an old object to a new one, unless it changed toward Git, and whether Argo CD
+//! would see it.
 //!
+//! Each smallest difference is a `Leaf`. A `Shape` is the schema at one place: its list keys and defaults.
 //! Subtrees with equal text are passed over unread, so the cost follows the edit, not the object.
 
 mod list;
@@ -13,7 +14,8 @@ use crate::json::{Document, Json};
 use crate::kinds::{Quirks, is_masked, severity};
 use crate::object::{Fields, Implied, ObjectRef, Segment, Shape, alias_of, equal, is_in_template};
 
-/// The annotations that are no content. A change to them is tampering.
+/// The annotations in which Argo CD and the guard keep their records. The walk skips them, since a change to
+/// them is judged separately, as tampering.
 pub const BOOKKEEPING: [&str; 4] = [TRACKING_ID, INSTALLATION_ID, LAST_APPLIED, EXPOSED];
 
 /// The most segments that the paths of all leaves may add up to. Each leaf copies its path, so a
@@ -38,12 +40,14 @@ pub struct TooManyDifferences;
 
 pub struct Walk<'a> {
     object: &'a ObjectRef,
+    /// The special cases of the object's kind.
     quirks: &'static Quirks,
     root: Shape<'a>,
     pass: Pass,
     is_baseline_partial: bool,
     path: Vec<Segment>,
     leaves: Vec<Leaf>,
+    /// The size of the leaves so far, to be held against `MAX_SEGMENTS`.
     segments: usize,
     /// How many values were passed over as the server's own work.
     generated: usize,
@@ -61,8 +65,9 @@ struct Position<'a> {
     new_root: Json<'a>,
     /// Set where a list around this place decides for all that it holds.
     visibility: Option<Visibility>,
-    /// Set inside a subtree that is reported as one finding.
+    /// Set inside a subtree that is reported as one finding: the length of its path, and what happened to it.
     reported: Option<(usize, Change)>,
+    /// How many segments of the path Git has.
     declared_depth: usize,
     kind: LeafKind,
 }
@@ -97,7 +102,8 @@ impl<'w> Walk<'w> {
         }
     }
 
-    /// Says that Git may declare more than the baseline has, so that an absence there proves nothing.
+    /// Says that Git may declare more than the `git` given to `run` has, so that an absence there proves
+    /// nothing.
     pub fn with_partial_baseline(mut self, is_partial: bool) -> Self {
         self.is_baseline_partial = is_partial;
         self
@@ -202,6 +208,7 @@ impl<'w> Walk<'w> {
         let is_explained = self.finds_any(|walk| walk.fields(place)) || self.generated > generated;
         let exists = place.new.is_some();
         let came_or_went = exists != place.old.is_some() && exists != place.git.is_some();
+        // A struct with nothing inside to report can still mean something, as `namespaceSelector: {}` does.
         if came_or_went && !is_explained && place.shape.presence_matters() {
             if place.default.is_some() {
                 place.kind = LeafKind::Default;
@@ -250,7 +257,8 @@ impl<'w> Walk<'w> {
         if place.needs_no_look() || !self.is_content(name) {
             return;
         }
-        // A sync writes only the alias, which loses against any value here.
+        // Git has only the field's deprecated alias, such as `serviceAccount`. A sync writes just that, and
+        // the API server prefers any value in this field, so the sync would not undo the edit.
         if declared.is_none() && place.git.is_some() && new.is_some() {
             place.visibility = place.visibility.or(Some(Visibility::Hidden));
         }
@@ -268,6 +276,8 @@ impl<'w> Walk<'w> {
         let inherited =
             if inherits { parent.default.and_then(|default| default.get(name)) } else { None };
         let default_within = |parent| place.shape.implied()?.within(parent);
+        // A default can depend on sibling fields, which a partial baseline may lack. It then counts only if
+        // the new object's fields give the same default.
         let is_certain = |default: &Cow<'_, Document<'_>>| {
             !self.is_baseline_partial
                 || default_within(parent.new)
@@ -297,6 +307,7 @@ impl<'w> Walk<'w> {
         let Position { old, new, git, default, shape, .. } = place;
         let is_unknown =
             |value: Option<Json<'_>>| self.quirks.is_confidential && value.is_some_and(is_masked);
+        // A manifest may have masks in place of a Secret's values.
         let cannot_compare = self.pass != Pass::Edit
             && old.and(new).is_some()
             && (is_unknown(git) || is_unknown(new));
@@ -326,8 +337,9 @@ impl<'w> Walk<'w> {
         self.emit(place, change, is_declared);
     }
 
-    /// Go's types lose a `false` or `0` unless the field is a pointer, and Argo CD's server-side
-    /// modes then miss a change to it. An old object that holds the zero shows that it is one.
+    /// Whether Argo CD's diff compares Git's value here. Go's types lose a `false` or `0` unless the field is
+    /// a pointer, and Argo CD's server-side modes then miss a change to it. An old object that holds the zero
+    /// shows that the field is a pointer.
     fn is_declared(&self, place: Position<'_>) -> bool {
         let Some(git) = place.git else {
             return false;

@@ -3,6 +3,9 @@
 //! [`of_request`] answers for a write, by its user, its Pod and its field manager. [`Authors`]
 //! answers for the fields of a live object, by its managedFields and the history, and [`of_object`]
 //! for who made it.
+//!
+//! A field manager is the name under which managedFields list a client's fields. The history is the guard's
+//! stored list of recent edits.
 
 mod account;
 mod field;
@@ -26,8 +29,8 @@ pub use request::{Requester, of_request};
 pub use sync::is_whole_sync;
 pub use workload::{Workload, is_deployed_by_argo};
 
-/// The kinds of writer. A wrong guess must be cheap, so a program is never denied, and only a
-/// person's field is ever exposed or removed by default.
+/// The kinds of writer. The kind is often a guess, and a wrong one must not cause an outage. So by default a
+/// program is never denied, and only a person's field is exposed or removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Author {
@@ -37,7 +40,7 @@ pub enum Author {
     Kubernetes,
     /// A program that has a controller's rights on the object, or writes its status.
     Controller,
-    /// The Pod of a lasting workload, writing with no person's tool.
+    /// The Pod of a long-running workload, or of a Job that Argo CD deployed, writing with no person's tool.
     Program,
     /// A user, or a tool or interface that people edit with.
     Person,

@@ -1,4 +1,7 @@
 //! One object under judgement: its structure, and the baseline that it is compared with.
+//!
+//! The baseline is what driftlock knows of Git's manifest. It comes from a source (Argo CD's API or Git
+//! itself), or else from what the last sync left on the object: the last-applied annotation or managedFields.
 
 use super::Inputs;
 use crate::argo::{Applied, Baseline, Evidence};
@@ -58,6 +61,7 @@ impl<'a> Structure<'a> {
 /// One object under judgement.
 pub struct Case<'a> {
     pub object: &'a ObjectRef,
+    /// The special cases of the object's kind.
     pub quirks: &'static Quirks,
     pub inputs: &'a Inputs<'a>,
     pub structure: Structure<'a>,
@@ -78,6 +82,7 @@ impl<'a> Case<'a> {
         self.structure.kind().shape()
     }
 
+    /// The other path under which a writer may set `path`: a deprecated field, or a Secret's `stringData`.
     pub fn alias_of(&self, path: &[Segment]) -> Option<Path> {
         alias_path(self.object, self.shape(), path)
     }
@@ -96,6 +101,7 @@ impl<'a> Case<'a> {
         owners.iter().rev().filter(owns).collect()
     }
 
+    /// Answers which fields Kubernetes would let go from `object`.
     pub fn removal<'o>(&'o self, object: Json<'o>) -> Removal<'o> {
         Removal { object, quirks: self.quirks, shape: self.shape() }
     }
@@ -115,13 +121,14 @@ impl<'a> Case<'a> {
         Ok(baseline.map_err(Unreadable::Manifest)?.flatten())
     }
 
+    /// The baseline that the last sync left on `object`.
     pub fn applied(&self, object: Json<'_>) -> Result<Baseline<'a>, Unreadable> {
         (Applied::of(object, self.shape()).and_then(Baseline::of_applied))
             .map_err(Unreadable::LastApplied)
     }
 
-    /// What the last sync applied, as `object` tells it, where a source has another revision and not
-    /// that one.
+    /// The manifest in the last-applied of `object`. It is returned only if Git has moved on since the last
+    /// sync, and `baseline` comes from a source that has the newer revision but not the synced one.
     pub fn last_sync_from_object(
         &self,
         baseline: &Baseline<'_>,

@@ -1,7 +1,8 @@
-//! Checksums, by which the history tells whether a field is still as somebody wrote it.
+//! Checksums, by which the history tells whether a field is still as somebody wrote it. The history is the
+//! guard's stored list of recent edits.
 //!
-//! They are stored, so their definition is part of the history's format. Sixteen bits are enough
-//! to notice a change, and too few to give a value away. A Secret has none even so.
+//! They are stored, so their definition is part of the history's format. Sixteen bits are enough to notice a
+//! change, and too few to give a value away. A Secret has none even so.
 
 use std::hash::Hasher;
 
@@ -11,8 +12,9 @@ use crate::compare::Leaf;
 use crate::json::Json;
 use crate::object::{Lookup, Path, Segment, before_index};
 
-/// The checksum of `leaf` in `object`. An item that Git lacks in an atomic list moves when others
-/// come and go, so its leaves all have the checksum of the whole item, without its position.
+/// The checksum of the differing field `leaf` in `object`. In a list without keys, an item that Git lacks
+/// moves when others come and go. So its leaves all have the checksum of the whole item, without its
+/// position.
 pub fn checksum(case: &Case<'_>, object: &Lookup<'_, '_>, leaf: &Leaf) -> Option<Checksum> {
     let list = before_index(&leaf.path);
     if list.len() < leaf.path.len() && leaf.declared_depth <= list.len() {
@@ -22,7 +24,7 @@ pub fn checksum(case: &Case<'_>, object: &Lookup<'_, '_>, leaf: &Leaf) -> Option
     }
 }
 
-/// FNV-1a of the path and of the value's JSON with sorted keys, folded.
+/// FNV-1a of the path and of the value's JSON with sorted keys, folded to 16 bits.
 pub fn checksum_at(case: &Case<'_>, path: &[Segment], value: Option<Json<'_>>) -> Option<Checksum> {
     if case.quirks.is_confidential {
         return None;

@@ -1,4 +1,5 @@
-//! From leaves to a verdict: the policy rules on each, and the strictest outcome stands.
+//! Turns a request's leaves, the single fields that it makes differ from Git, into a verdict. The policy
+//! rules on each leaf, and the strictest outcome stands.
 
 use std::cmp::Reverse;
 
@@ -12,6 +13,7 @@ use crate::policy::{Controllers, Grant, Mode, Ruling, Scope, Strictness, Unprove
 pub struct LeafDecision<'a> {
     pub decision: Decision,
     strictness: Strictness<'a>,
+    /// The time-limited exception that let the leaf pass.
     grant: Option<&'a Grant>,
 }
 
@@ -21,7 +23,8 @@ impl<'a> LeafDecision<'a> {
     }
 }
 
-/// The leaves that are findings. [`Decision::Exposed`] here means that the leaf should be.
+/// The decision on each leaf that the policy looks at and does not allow. [`Decision::Exposed`] here means
+/// only that the leaf should be exposed.
 pub fn decisions<'l, 'a>(
     leaves: &'l [Leaf],
     request: &Request<'_>,
@@ -35,6 +38,7 @@ pub fn decisions<'l, 'a>(
             Ruling::Excepted(grant, strictness) => (Some(grant), strictness),
             Ruling::Finding(strictness) => (None, strictness),
         };
+        // A leaf out of scope is at most recorded. `advisory` says why a leaf may be no drift at all.
         let is_in_scope = match leaf.advisory {
             _ if leaf.kind == LeafKind::Routine => false,
             Some(Advisory::MayBeIgnored) => false,
@@ -46,11 +50,12 @@ pub fn decisions<'l, 'a>(
             || (author.is_program() && strictness.controllers == Controllers::Trust);
         let decision = match strictness.mode {
             Mode::Disabled => return None,
+            // A plain program passes too, but is recorded, since nothing shows that it is meant to write.
             _ if passes && author != Author::Program && !is_tampering => Decision::Trusted,
             _ if passes || !is_in_scope => Decision::Recorded,
             _ if grant.is_some() => Decision::Excepted,
             Mode::Audit => Decision::Recorded,
-            // `kubectl diff` rewrites last-applied and drops the mark, and stores neither.
+            // `kubectl diff` rewrites last-applied and drops Argo CD's tracking mark, and stores neither.
             _ if is_tampering && request.dry_run => Decision::Warned,
             // After `kubectl replace --force` the delete has happened, so a create is never denied.
             Mode::Enforce if request.operation != Operation::Create => Decision::Denied,
@@ -65,7 +70,8 @@ pub fn decisions<'l, 'a>(
     leaves.iter().filter_map(decided).collect()
 }
 
-/// The findings that only a rule for this user allows. A scan cannot tell that from the object.
+/// The findings that only a rule for this user allows. They are kept in the guard's history, since a scan
+/// cannot tell the user from the object.
 pub fn allowed_for_user(
     leaves: &[Leaf],
     request: &Request<'_>,

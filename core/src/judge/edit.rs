@@ -1,4 +1,8 @@
-//! What an out-of-band create or update does to an object's content.
+//! What a create or update that is not a known sync does to an object's content.
+//!
+//! The result is leaves: the single fields that the request makes differ from the baseline, which is what
+//! driftlock knows of Git's manifest. After a server-side sync or a replace, the baseline may have only the
+//! fields that Argo CD still owns in managedFields. A routine leaf is a restart or a scaling.
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
@@ -29,6 +33,7 @@ pub struct Edit {
     pub notes: Vec<Note>,
     /// Where the request leads toward Git.
     pub undone: Vec<Path>,
+    /// The fields that it takes from other field managers.
     pub takeovers: Takeovers,
 }
 
@@ -85,9 +90,11 @@ impl Edit {
         }
         let mut baseline = case.baseline(old)?;
         let takeovers = Takeovers::of(case, request, [old, new], &baseline, &changes);
+        // The history may know of Git's fields that earlier edits took from Argo CD.
         let mut unlike_git = recall_gits_fields(case, &mut baseline, new);
         let walk = || case.walk(Pass::Edit).with_partial_baseline(baseline.has_owned_fields_only());
         let mut leaves = against(&baseline, |git| Ok(walk().run(old, new, git)?))?;
+        // Going back to what was last synced is no drift either, even if Git has moved on.
         if let Some(applied) = case.last_sync_from_object(&baseline, old)
             && !leaves.is_empty()
         {
@@ -107,6 +114,8 @@ impl Edit {
             Filter(case).drop_by_ignored_managers(&mut changes, Some(new));
             leaves = across_versions(leaves, changes);
         } else {
+            // Ownership tells the writer's fields from a webhook's, but not through a subresource, in a
+            // Secret, or on an object without managedFields.
             let trusts_ownership = request.sub_resource.is_empty()
                 && !case.quirks.has_string_data
                 && !Owners::of(Some(old)).is_empty();
@@ -118,7 +127,8 @@ impl Edit {
                 mark_may_be_declared(case, &mut leaves, old);
             }
         }
-        // Without the defaults, an Update entry does not tell what Git declares.
+        // Argo CD's Update entry in managedFields also lists defaults. Without the schema they cannot be told
+        // from Git's fields, so no edit is known to be visible.
         if case.inputs.schema.is_none() && baseline.evidence == Some(Evidence::UpdateEntry) {
             hide(&mut leaves);
         }
@@ -156,7 +166,8 @@ impl Edit {
     }
 }
 
-/// The leaves against the target, but for those that lead toward the last synced revision.
+/// The leaves against the revision that Argo CD compares with, but for those that lead toward the last synced
+/// one.
 fn against(
     baseline: &Baseline<'_>,
     walk: impl Fn(Json<'_>) -> Result<Vec<Leaf>, Unreadable>,
@@ -192,8 +203,8 @@ fn keep_shared(leaves: &mut Vec<Leaf>, others: &[Leaf]) {
     leaves.retain(|leaf| paths.contains(&leaf.path));
 }
 
-/// Git's paths may mean something else in this version, so outside `metadata` every change counts,
-/// and nothing is known to be visible.
+/// For a request in another API version than Git's. Git's paths may mean something else there, so outside
+/// `metadata` every change counts, and nothing is known to be visible.
 fn across_versions(against_git: Vec<Leaf>, changes: Vec<Leaf>) -> Vec<Leaf> {
     let is_metadata = |leaf: &Leaf| starts_with_fields(&leaf.path, &["metadata"]);
     let mut leaves: Vec<_> = (against_git.into_iter())
@@ -217,6 +228,7 @@ fn hide(leaves: &mut [Leaf]) {
 /// webhook added it.
 fn drop_unowned(case: &Case<'_>, leaves: &mut Vec<Leaf>, new: Json<'_>, trusts_ownership: bool) {
     let owners = Owners::of(Some(new));
+    // The API server cannot update managedFields while a list item lacks its keys.
     let is_outdated = LazyCell::new(|| has_keyless_item(new, case.shape()));
     leaves.retain(|leaf| {
         let may_be_anothers = match leaf.kind {
@@ -258,14 +270,16 @@ fn drop_changed_by_webhooks(
         let mut owners = owners.of_path(&leaf.path, case.shape());
         is_scalar(before.get(&leaf.path))
             && is_scalar(after.get(&leaf.path))
-            // What people own may have been written twice in one second, which leaves no trace.
+            // Only Argo CD's fields qualify. A person's second write within one second leaves no trace in
+            // managedFields, and would pass for a webhook's.
             && owners.all(|it| is_argo_manager(&it.manager) && !writers.contains(&it.manager))
     };
     leaves.retain(|leaf| writers.is_empty() || !is_candidate(leaf) || !is_webhooks(leaf));
 }
 
-/// Whoever changes one of Git's values takes the field from Argo CD. Without values in the
-/// baseline, the next change to it cannot be told from a change to an addition.
+/// Marks the changes that may be to a field of Git's. Whoever changes one of Git's values takes the field
+/// from Argo CD. In a baseline of owned fields only, the next change to it cannot be told from a change to an
+/// addition.
 fn mark_may_be_declared(case: &Case<'_>, leaves: &mut [Leaf], old: Json<'_>) {
     let (owners, before) = (Owners::of(Some(old)), Lookup::new(old, case.shape()));
     let syncs = owners.iter().filter(|it| is_argo_manager(&it.manager));
@@ -303,7 +317,8 @@ fn is_in_merged_sync(case: &Case<'_>, owners: &Owners<'_>, path: &Path) -> bool 
     owners.any(|it| it.manager == MERGED_MANAGER && it.owns_annotation(TRACKING_ID))
 }
 
-/// The Rollback button first switches auto-sync off. A scan reports that for as long as it lasts.
+/// The Rollback button of Argo CD's UI first switches an Application's auto-sync off, so that edit is only
+/// advisory. A scan still reports it for as long as it lasts.
 fn mark_rollback(case: &Case<'_>, leaves: &mut [Leaf], request: &Request<'_>) {
     for leaf in leaves.iter_mut().filter(|it| case.quirks.rollback.cover(&it.path)) {
         if request.managers().iter().any(|it| it == UI_MANAGER) {

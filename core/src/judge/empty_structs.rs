@@ -1,4 +1,6 @@
 //! The empty structs that a Go client adds to a custom resource when it writes it back.
+//!
+//! Go encodes an unset struct as `{}`, as in `spec.tls: {}`. That is an accident of encoding, and no edit.
 
 use std::collections::HashSet;
 
@@ -7,7 +9,8 @@ use crate::compare::{Change, Leaf};
 use crate::json::Json;
 use crate::object::{Lookup, Segment};
 
-/// `is_from_program` says whose leaf it is: a person's `automated: {}` switches something on.
+/// Drops the differences (`leaves`) that only add such a struct. `is_from_program` limits that to a
+/// program's, since a person's `automated: {}` switches something on.
 pub(super) fn drop_empty_structs(
     case: &Case<'_>,
     leaves: &mut Vec<Leaf>,
@@ -28,6 +31,7 @@ pub(super) fn drop_empty_structs(
                 .get(&leaf.path)
                 .is_some_and(|it| it.is_object() || it.is_null() || it.is_str(""))
     };
+    // A new struct with any real content stays whole, with its empty fields.
     let filled: HashSet<_> =
         leaves.iter().filter(|it| !is_zero(it)).map(Leaf::reported_path).collect();
     let kept: Vec<_> = leaves

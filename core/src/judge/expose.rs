@@ -1,10 +1,13 @@
-//! Hands edits to Argo CD, so that its diff shows them and its next sync removes them.
+//! Mode `expose`: records an edit as if Argo CD had applied it, so that its diff shows the edit and its next
+//! sync removes it.
 //!
-//! An object's bookkeeping is its last-applied annotation, its managedFields and the exposed annotation.
-//! The new bookkeeping is a function of the old bookkeeping and the new content. The mutating
-//! webhook writes it; the validating one computes it again, and accepts nothing else. Whatever is
-//! handed over is named in the annotation and subtracted from the baseline, so imitating the
-//! rewrite gains nothing.
+//! An object's bookkeeping is its last-applied annotation, its managedFields and the annotation
+//! `driftlock.dev/exposed`, which lists the exposed paths (the exposure). The new bookkeeping is a function
+//! of the old bookkeeping and the new content. The mutating webhook writes it; the validating one computes it
+//! again, and accepts nothing else.
+//!
+//! Whatever is exposed is named in the annotation and subtracted from the baseline, which is what driftlock
+//! takes for Git's manifest. So a user who imitates the rewrite gains nothing.
 
 mod deferred;
 mod last_applied;
@@ -32,7 +35,7 @@ pub use ownership::release_holder;
 /// The most that the API server lets an object's annotations hold.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
-/// Nobody reads a longer annotation.
+/// The most paths that can be exposed on one object. The annotation has a line for each.
 const MAX_LINES: usize = 500;
 
 /// Whether the writer of `request` is one whose edits may be exposed.
@@ -71,6 +74,7 @@ pub fn exposure_in_force(case: &Case<'_>, object: Json<'_>) -> Exposure {
         .unwrap_or_default()
 }
 
+/// Works out the bookkeeping for one write, from the stored object `old` to `new`.
 pub struct ExposePatch<'a> {
     case: &'a Case<'a>,
     old: Option<Json<'a>>,
@@ -79,6 +83,7 @@ pub struct ExposePatch<'a> {
     applied: Applied,
     /// Where `new` differs from that.
     drift: Vec<Leaf>,
+    /// Drift from before this write that is not exposed, and that a sync must not come to remove.
     older_drift: OnceCell<BTreeMap<Path, ExposedKind>>,
 }
 
@@ -102,7 +107,8 @@ impl<'a> ExposePatch<'a> {
         Ok(Self { case, old, new, applied, drift, older_drift: OnceCell::new() })
     }
 
-    /// The object's own bookkeeping is preferred to a source, since every replica reads it alike.
+    /// The object's own bookkeeping is preferred to a fetched manifest, since every replica of the guard
+    /// reads it alike.
     fn applied(case: &Case<'_>, old: Option<Json<'_>>, new: Json<'_>) -> Option<Applied> {
         if let Some(old) = old {
             let applied = Applied::of(old, case.shape()).ok()?;
@@ -120,8 +126,8 @@ impl<'a> ExposePatch<'a> {
         }
     }
 
-    /// The new object with the bookkeeping for `exposure`. Marks that the request altered, as a
-    /// `kubectl apply` by hand does, are put back: without them Argo CD would not look.
+    /// The new object with the bookkeeping for `exposure`. Tracking marks that the request altered, as a
+    /// `kubectl apply` by hand does, are put back: without them Argo CD would not look at the object.
     pub fn rewrite(&self, exposure: &Exposure) -> Result<Value, Obstacle> {
         if exposure.0.len() > MAX_LINES {
             return Err(Obstacle::TooManyFields);

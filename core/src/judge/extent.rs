@@ -1,7 +1,7 @@
-//! How much of an object goes with a leaf when it is removed or handed to Argo CD.
+//! How much of an object goes with a leaf, one field that differs from Git, when that is removed or exposed.
 //!
-//! A leaf alone is often too little: a probe without its handler is invalid, and a sync that tried
-//! to leave one would fail.
+//! A leaf alone is often too little: a probe without its handler is invalid, and a sync that tried to leave
+//! one would fail.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,12 +17,13 @@ use crate::object::{Path, Segment, Shape, overlay, starts_with_fields};
 pub enum Purpose {
     /// What was not chosen stays, unless it lies in an item or key that goes whole.
     Removal,
-    /// Argo CD is told of a whole item or struct, or the baseline would keep its shell.
+    /// For mode `expose`. A whole item or struct is recorded as Argo CD's, or its empty remainder would later
+    /// pass for a part of Git's manifest.
     Expose,
 }
 
-/// The outermost places that Git lacks around the chosen of `leaves`, which are all the differences
-/// of an object from Git. Where Git has the place, it is the finding's own.
+/// The outermost places that Git lacks around the chosen of `leaves`, which are all the differences of an
+/// object from Git. For a leaf that Git declares, the place is the path at which it is reported.
 pub fn extents(
     leaves: &[Leaf],
     is_chosen: impl Fn(&Leaf) -> bool,
@@ -37,6 +38,8 @@ pub fn extents(
         if leaf.is_declared() || leaf.kind == LeafKind::Repeat {
             return (leaf.reported_path().into(), ExposedKind::Alteration);
         }
+        // Whether the prefix of this length goes whole. A map or keyed list never does, since its entries are
+        // independent.
         let is_unit = |&length: &usize| {
             let (prefix, shape) = (leaf.path.prefix(length), root.at(leaf.path.prefix(length)));
             let is_indivisible = match purpose {

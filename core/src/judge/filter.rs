@@ -1,5 +1,8 @@
 //! The differences that are no drift whoever makes them: routine edits, and what Argo CD is told
 //! to ignore.
+//!
+//! A leaf is one such difference, at a single field. Restarts and scalings are kept but marked as routine, so
+//! that they are recorded and never denied.
 
 use std::collections::HashMap;
 
@@ -22,19 +25,21 @@ const MANAGED_BY: &[&str] = &["metadata", "labels", "app.kubernetes.io/managed-b
 pub struct Filter<'a>(pub &'a Case<'a>);
 
 impl Filter<'_> {
-    /// Drops housekeeping and ignored leaves, and marks restarts, scalings and what may be ignored. The last of
-    /// `versions` is the object that the leaves lead to.
+    /// Drops housekeeping and ignored leaves, and marks restarts, scalings and what may be ignored. The last
+    /// of `versions` is the object that the leaves lead to.
     pub fn apply(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
         leaves.retain(|leaf| !is_helms_mark(leaf, versions.last().copied()));
         self.apply_by_path(leaves, versions);
         self.drop_by_ignored_managers(leaves, versions.last().copied());
     }
 
-    /// The part of [`Self::apply`] that drops nothing for being declared, and so needs no baseline.
+    /// The part of [`Self::apply`] that can run without Git's manifest, since it drops nothing for being
+    /// declared there.
     pub fn apply_by_path(&self, leaves: &mut Vec<Leaf>, versions: &[Json<'_>]) {
         leaves.retain(|leaf| {
             !self.is_housekeeping(&leaf.path) && !self.is_tracking_label(leaf, versions)
         });
+        // Argo CD never diffs this object, so it sees no edit at all.
         if !self.0.inputs.subject.is_compared {
             for leaf in &mut *leaves {
                 leaf.visibility = Visibility::Hidden;
@@ -57,6 +62,7 @@ impl Filter<'_> {
         }
         let ignored: PathSet = paths.iter().collect();
         leaves.retain(|leaf| !ignored.covers(&leaf.path));
+        // A rule that could not be run might cover any of the rest.
         if is_incomplete {
             for leaf in &mut *leaves {
                 leaf.advisory = Some(Advisory::MayBeIgnored);
@@ -64,7 +70,8 @@ impl Filter<'_> {
         }
     }
 
-    /// As in Argo CD, a manager's name counts only for fields that Git declares.
+    /// Applies `managedFieldsManagers` of `ignoreDifferences`. As in Argo CD, a manager's name counts only
+    /// for fields that Git declares.
     pub fn drop_by_ignored_managers(&self, leaves: &mut Vec<Leaf>, object: Option<Json<'_>>) {
         let names = || self.0.inputs.ignores.managers();
         if leaves.is_empty() || names().next().is_none() {
@@ -102,6 +109,7 @@ impl Filter<'_> {
         starts_with_fields(&leaf.path, RESTART) || self.0.quirks.restart.cover(&leaf.path)
     }
 
+    /// Whether it changes the replicas where Git omits them.
     fn is_free_scaling(&self, leaf: &Leaf) -> bool {
         !leaf.is_declared() && self.0.structure.kind().is_replicas(&leaf.path)
     }

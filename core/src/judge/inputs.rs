@@ -1,4 +1,7 @@
 //! All that a judgement knows beside the object. Every command builds it here, from the same facts.
+//!
+//! A command collects `Facts`, and `Inputs::new` resolves them for one object. A fact that could not be read
+//! is noted in `unread`, so that `fix` does not remove what that fact might have excused.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -31,7 +34,7 @@ pub struct Writers {
     pub pod: PodLookup,
     /// The field managers of a live object that are controllers.
     pub controllers: BTreeSet<String>,
-    /// From the history.
+    /// The object's earlier edits, from the history that the guard stores.
     pub past: Option<Arc<PastEdits>>,
 }
 
@@ -51,12 +54,17 @@ pub struct Inputs<'a> {
     /// The stored object, or the new one in a create. For `/scale`, the object being scaled.
     pub object: Json<'a>,
     pub schema: Option<KindSchema<'a>>,
-    /// Git's state from a source. Without it, the baseline is `applied`.
+    /// Git's manifest, from Argo CD's API or from Git itself. Without it, the object is compared with what
+    /// the last sync left on it.
     pub desired: Option<Desired>,
+    /// The `ignoreDifferences` rules of the Application and of Argo CD's settings.
     pub ignores: Ignores,
     pub policy: Effective<'a>,
+    /// The Application's last sync was not of the revision or the parameters that it compares with now.
     pub is_ahead_of_last_sync: bool,
+    /// The Application has `Validate=false`, which suggests that a manifest is only a part of its object.
     pub skips_validation: bool,
+    /// Since when the Application's syncs are known to give every object the tracking annotation.
     pub annotates_since: Option<Timestamp>,
     /// What could not be read, and might excuse a finding.
     pub unread: Vec<Unsure>,
@@ -89,7 +97,7 @@ impl<'a> Inputs<'a> {
         self.unread.contains(&Unsure::UnreadApplication)
     }
 
-    /// Where the baseline comes from, without reading it.
+    /// Where the manifest to compare with comes from, without reading it.
     pub fn provenance(&self) -> Provenance {
         match &self.desired {
             Some(desired) if desired.target.is_some() || desired.synced.is_some() => {

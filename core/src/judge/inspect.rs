@@ -1,4 +1,8 @@
 //! The judgement of a live object: how it differs from Git, and how that came about.
+//!
+//! The baseline is what driftlock knows of Git's manifest, and a leaf is one field that differs from it. The
+//! mark is the annotation or label by which Argo CD tracks an object. The history is the guard's stored list
+//! of recent edits.
 
 mod attribution;
 mod edit_state;
@@ -84,12 +88,15 @@ pub enum Origin {
     Unknown,
 }
 
+/// Whether a finding still needs attention.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Disposition {
+    /// Nothing excuses it.
     Open,
     /// Argo CD has been told, and its next sync removes it.
     Exposed,
+    /// It was made under this time-limited exception.
     Excepted(Grant),
     /// A controller wrote it.
     Trusted,
@@ -152,6 +159,7 @@ fn has_lost_mark(case: &Case<'_>, live: Json<'_>) -> bool {
     {
         return false;
     }
+    // The last-applied annotation shows whether the last sync wrote a mark.
     if Applied::of(live, case.shape()).is_ok_and(|it| it.evidence == Evidence::LastApplied) {
         return Mark::as_last_applied(live, case.object, inputs.installation).is_some();
     }
@@ -167,8 +175,8 @@ fn has_tracking_label(live: Json<'_>, inputs: &Inputs<'_>) -> bool {
 }
 
 impl Inspection {
-    /// Argo CD takes the instance label for the mark of an earlier tracking method, and then does
-    /// not miss the annotation.
+    /// The lost annotation is hidden only if the tracking label is still there. Argo CD takes that for the
+    /// mark of an earlier tracking method, and then does not report the annotation as missing.
     fn add_lost_mark(&mut self, live: Json<'_>, inputs: &Inputs<'_>) {
         let finding = |it| Finding::new(Path::of_annotation(TRACKING_ID), Change::Tampered, it);
         if !has_tracking_label(live, inputs) {
@@ -189,6 +197,7 @@ impl Inspection {
     }
 }
 
+/// The baseline of `live`, and every leaf in which it differs from that, before any filter or policy.
 pub fn differences<'a>(
     case: &Case<'a>,
     live: Json<'_>,
@@ -209,14 +218,15 @@ pub fn differences<'a>(
     Ok((baseline, leaves))
 }
 
-/// Sets apart the leaves that agree with the last sync, as the source or the object tells of it.
+/// Splits `leaves` into those that only await a sync, since they agree with the last one, and the rest.
 fn split_pending(
     case: &Case<'_>,
     live: Json<'_>,
     baseline: &Baseline<'_>,
     leaves: Vec<Leaf>,
 ) -> Result<(Vec<Leaf>, Vec<Leaf>), Unreadable> {
-    // An Update entry proves nothing: it also holds whatever was written under a borrowed name.
+    // Argo CD's Update entry in managedFields is not used: it also holds whatever others wrote under Argo
+    // CD's name.
     let applied = baseline
         .evidence
         .is_none()

@@ -1,6 +1,8 @@
-//! Leftovers: fields that a sync drops from Git, and that Kubernetes keeps.
+//! Leftovers: fields that a sync drops from Git, and that Kubernetes keeps, such as a key that is deleted
+//! from a Secret's `stringData`.
 //!
-//! The request itself says what Git declares. A source may lag behind it, so none is asked.
+//! The sync's own request says what Git declares, in the last-applied annotation or in managedFields. A
+//! manifest from Argo CD's API or from Git may lag behind it, so none is used.
 
 use super::case::Case;
 use super::decide::{self, LeafDecision};
@@ -12,7 +14,8 @@ use crate::json::{Document, Json};
 use crate::object::{Lookup, Owners, Path, PathSet};
 use crate::policy::{Ruling, Strictness, Who};
 
-/// The verdict on a sync that leaves something behind. Dry runs come with every diff, and have none.
+/// The verdict on a sync that leaves something behind. A dry run gets none, since Argo CD's diffs send them
+/// all the time.
 pub fn record<'a>(request: &Request<'_>, case: impl FnOnce() -> Case<'a>) -> Option<Verdict> {
     let (Some(old), new) = request.versions()? else {
         return None;
@@ -76,7 +79,8 @@ impl<'a> Sync<'a> {
         self.case.drift(self.new, self.now.root()).ok()
     }
 
-    /// Declared before, not declared now, still there, and nobody's to keep.
+    /// The fields in `drift` that were declared before and are not now, and that no rule, exception or known
+    /// controller has a claim to. Each comes with the policy's settings for it.
     pub fn leftovers(&self, drift: &[Leaf]) -> Vec<(Leaf, Strictness<'a>)> {
         let (case, shape) = (self.case, self.case.shape());
         let dropped: PathSet = self.dropped.iter().collect();
@@ -103,6 +107,7 @@ impl<'a> Sync<'a> {
         let held = |leaf: Leaf| {
             let managers: Vec<_> =
                 owners.of_path(&leaf.path, shape).map(|owner| &*owner.manager).collect();
+            // The catalog is driftlock's list of the fields that well-known controllers write.
             let is_controllers =
                 case.inputs.policy.catalog_names(&leaf.path, Who::Managers(&managers));
             let ruling = |who| case.inputs.policy.ruling(&leaf.path, who);

@@ -1,4 +1,6 @@
 //! Manifests that are only a part of their object, which something else created.
+//!
+//! Git may hold only a Deployment's `replicas`, for example. The rest of the object is then no drift.
 
 use super::author::Manager;
 use super::case::Case;
@@ -21,7 +23,8 @@ fn is_partial(case: &Case<'_>, baseline: &Baseline<'_>) -> bool {
     if !baseline.has_owned_fields_only() {
         return required.any_missing(git) || lacks_required(git, case.shape());
     }
-    // An edit can take any field from Argo CD but the selector, which cannot change.
+    // Here Git is known only by the fields that Argo CD still owns, so a missing one may have been taken by
+    // an edit. Only a missing selector proves anything, since that cannot change.
     required.cover(&Path::of_fields(SELECTOR))
         && git.at(SELECTOR).is_none()
         && Owners::of(Some(case.inputs.object)).iter().any(is_argos_apply)
@@ -36,7 +39,8 @@ pub fn may_be_partial(case: &Case<'_>, owners: &Owners<'_>, git: Json<'_>) -> bo
     let options = annotation(object, SYNC_OPTIONS).unwrap_or_default();
     let created = object.str_at(&["metadata", "creationTimestamp"]);
     let created = created.and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    // An update owns the maps that it made, and so shows who was there before Git's entries.
+    // An update owns the maps that it made. Whoever made one that Git fills, such as `spec`, was there before
+    // Git.
     let made_parent = |owner: &Owner<'_>| {
         let mut parents = git
             .entries()

@@ -1,4 +1,8 @@
-//! What the history knows of one live object. Unlike managedFields, it names users.
+//! What the history, the guard's stored list of recent edits, knows of one live object. Unlike managedFields,
+//! it names users.
+//!
+//! It keeps checksums in place of values. An atomic value is a list or map that managedFields give whole to
+//! its last writer, so only the checksums of its parts tell who wrote which.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -14,10 +18,10 @@ use crate::object::{Owner, Path, Segment, before_index};
 pub type Checksum = u16;
 pub type Checksums = BTreeSet<Checksum>;
 
-/// The most that are stored for one path.
+/// The most checksums that are stored for one path.
 pub const MAX_CHECKSUMS: usize = 64;
 
-/// The fields that one manager has lost on one object.
+/// The fields of one object that other writers have taken from one field manager.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Takeover {
@@ -46,7 +50,7 @@ pub struct PastEdit {
     pub decision: Decision,
     /// The name of the exception that let it pass.
     pub exception: Option<String>,
-    /// Those of the leaves that it wrote. Without them, only its `manager_times` vouch for it.
+    /// Those of the values that it wrote. Without them, only `manager_times` tell whether it still stands.
     pub checksums: Option<Checksums>,
     pub manager_times: ManagerTimes,
 }
@@ -75,7 +79,7 @@ impl PastEdit {
     }
 }
 
-/// Fractions put the requests in order, and are of no use to a reader.
+/// `time` without its fraction, which serves to order requests and is of no use to a reader.
 pub fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
@@ -139,13 +143,15 @@ impl PastEdits {
         self.around(path).into_iter().take_while(stands).collect()
     }
 
-    /// Many people share one manager, so any write of it that the guard missed may be of any field.
+    /// Whether the guard saw every write of the edit's manager since the edit, and no other editor owns the
+    /// field. Many people share one manager, so a write that it missed may be anybody's, and of any field.
     fn saw_every_write_since(&self, edit: &PastEdit, owners: &[&Owner<'_>]) -> bool {
         let Some(manager) = &edit.manager else {
             return false;
         };
         let mut seen_until = edit.manager_times.after;
         for later in self.edits.iter().filter(|it| it.manager == edit.manager) {
+            // A write that starts from a later time than the last one seen shows that one was missed.
             if later.manager_times.before.is_none_or(|before| before <= seen_until) {
                 seen_until = seen_until.max(later.manager_times.after);
             }
@@ -176,7 +182,7 @@ impl PastEdits {
     /// A writer other than a person that the plain field at `path` came from.
     pub fn other_writer(&self, path: &[Segment]) -> Option<&str> {
         let edits = self.around(path);
-        // A restore writes again what somebody else had written.
+        // Restoring a backup writes again what somebody else had written.
         let is_copy = |edit: &PastEdit| {
             let mut written = edit.checksums.iter().flatten().copied();
             written

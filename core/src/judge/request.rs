@@ -1,4 +1,6 @@
 //! One write to an object, as the API server describes it.
+//!
+//! The mark is the annotation or label by which Argo CD tracks the objects that it manages.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -85,8 +87,9 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Whether the mutating webhook has exposed an edit of it. That moves the edit to Argo CD's
-    /// manager, and leaves a line of the annotation as the only trace of a person.
+    /// Whether the mutating webhook has exposed an edit of this request (mode `expose`). That moves the edit
+    /// to Argo CD's field manager, and leaves a new line in `driftlock.dev/exposed` as the only trace of a
+    /// person.
     pub fn was_exposed(&self) -> bool {
         let Some(new) = self.object.filter(|it| annotation(*it, EXPOSED).is_some()) else {
             return false;

@@ -1,4 +1,5 @@
-//! Writes to `/scale`, which name only a number: the rest is in the parent.
+//! Judges writes to `/scale`. They name only a number, so the rest is read from the parent, which is the
+//! workload being scaled.
 
 use super::Request;
 use super::case::{Case, Unreadable};
@@ -8,6 +9,7 @@ use crate::compare::{Change, Leaf, Visibility};
 use crate::json::Json;
 use crate::object::resolve;
 
+/// The write as an edit of the parent's replicas. It is empty if the number stays, or becomes Git's.
 pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> {
     let parent = case.inputs.object;
     let (Some(old), Some(new)) = (request.old_object, request.object) else {
@@ -22,9 +24,11 @@ pub fn edit(case: &Case<'_>, request: &Request<'_>) -> Result<Edit, Unreadable> 
     }
     let path = case.structure.kind().replicas_path();
     let baseline = case.baseline(parent)?;
+    // Git's number counts both at the revision that Argo CD compares with and at the last synced one.
     let revisions = [Some(&baseline.target), baseline.synced.as_ref()];
     let [target, synced] = revisions.map(|manifest| resolve(manifest?.root(), case.shape(), &path));
     let manager = request.manager.as_deref();
+    // As in Argo CD, `ignoreDifferences` for a field manager covers only a field that Git declares.
     let is_ignored_manager =
         target.is_some() && case.inputs.ignores.managers().any(|name| Some(name) == manager);
     if is_ignored_manager || [target, synced].into_iter().flatten().any(|git| git.raw() == wanted) {

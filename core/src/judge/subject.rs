@@ -1,4 +1,7 @@
 //! The managed object that a request or a scan is about.
+//!
+//! An object is managed if it has a mark: the annotation or label by which Argo CD tracks its objects. The
+//! `listing` arguments tell which Application, if any, lists an object in its status.
 
 use std::borrow::Cow;
 
@@ -22,7 +25,7 @@ pub struct Subject {
     pub policy_namespace: String,
     /// The key of the label that is its mark, where the annotation is not.
     pub mark_label: Option<String>,
-    /// Whether Argo CD diffs it at all.
+    /// Whether Argo CD diffs it at all. It does not for a Namespace that has only its managed metadata.
     pub is_compared: bool,
 }
 

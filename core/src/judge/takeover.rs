@@ -1,8 +1,10 @@
-//! Fields that a write takes from another manager. The object forgets that at once, so the guard
-//! notes it in the history.
+//! Fields that a write takes from another field manager. managedFields forget the earlier owner at once, so
+//! the guard notes it in the history, its stored list of recent edits.
 //!
-//! A field taken from Argo CD is one that Git declares, which matters where the baseline has only
-//! what Argo CD still owns. A field taken from a program is one that `fix` must not remove.
+//! A field taken from Argo CD is one that Git declares. That matters where the baseline, driftlock's view of
+//! Git's manifest, has only what Argo CD still owns. A field taken from a program is one that `fix` must not
+//! remove. An atomic value is a list or map that changes owners as a whole, so its parts are remembered by
+//! their checksums.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +33,7 @@ pub struct Takeovers {
 }
 
 impl Takeovers {
-    /// `changes` are the leaves between the two versions.
+    /// `changes` are the single fields (leaves) that differ between the two versions.
     pub fn of(
         case: &Case<'_>,
         request: &Request<'_>,
@@ -77,7 +79,7 @@ impl Takeovers {
             let Some(former) = formers.first().map(|it| &it.manager) else {
                 continue;
             };
-            // Many people share a tool's name, so a tool takes a list even from itself.
+            // Many people share a tool's name, so a second write under it may be somebody else's.
             let is_tool = Manager::of(former) == Manager::Tool;
             let changes_hands = is_tool || !writers.contains(former);
             let is_programs_key = !is_tool && !is_gits && after.get(path).is_some();

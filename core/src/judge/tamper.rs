@@ -1,4 +1,9 @@
-//! Changes to the bookkeeping that Argo CD's diff and the `applied` baseline rest on.
+//! Finds tampering: changes to what Argo CD and the guard have recorded about a sync on the object.
+//!
+//! That bookkeeping is the tracking annotation or label, the last-applied annotation,
+//! `driftlock.dev/exposed`, and Argo CD's entries in managedFields. Argo CD's diff rests on it, and so does
+//! driftlock where it cannot read Git. The guard itself rewrites some of it in mode `expose`, which is no
+//! tampering.
 
 use super::case::Case;
 use crate::argo::{EXPOSED, Exposure, LAST_APPLIED, is_argo_manager};
@@ -43,6 +48,7 @@ impl<'a> TamperCheck<'a> {
         paths.into_iter().map(leaf).collect()
     }
 
+    /// Whether Argo CD's entries gain fields, or lose some that an ordinary write would not take.
     fn is_ownership_altered(&self, is_rewrite: bool) -> bool {
         let is_argos = |owner: &&Owner<'_>| is_argo_manager(&owner.manager);
         if self.after.is_empty() {
@@ -79,6 +85,8 @@ impl<'a> TamperCheck<'a> {
         paths
     }
 
+    /// Whether the API server itself took `lost` from `entry`, by merging old entries or because the values
+    /// changed.
     fn is_loss_explained(&self, entry: &Owner<'_>, lost: &FieldSet) -> bool {
         let updates = self.after.iter().filter(|owner| !owner.is_apply);
         let is_merged = updates.clone().count() >= MOST_UPDATE_ENTRIES
@@ -92,8 +100,8 @@ impl<'a> TamperCheck<'a> {
         self.has_all_changed(lost, versions, self.case.shape(), &appliers, true)
     }
 
-    /// Whether each of `lost` names a value that this request changed: only then does the API server
-    /// take a path from its owner.
+    /// Whether each of `lost` names a value that this request changed: only then does the API server take a
+    /// path from its owner. `appliers` are what other managers have applied server-side at this place.
     fn has_all_changed(
         &self,
         lost: &FieldSet,
@@ -117,6 +125,7 @@ impl<'a> TamperCheck<'a> {
             let appliers: Vec<_> = appliers.iter().filter_map(|set| set.child(segment)).collect();
             let is_string_data =
                 is_root && self.case.quirks.has_string_data && segment.name() == Some("stringData");
+            // A Secret's key may be owned under `stringData`, but its value is stored under `data`.
             let stored = if is_string_data && appliers.is_empty() { &data } else { segment };
             // A repeated key makes the server own the item as one value.
             members.iter().any(|members| members.is_repeated(stored))

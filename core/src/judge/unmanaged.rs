@@ -2,6 +2,9 @@
 //!
 //! [`classify`] answers for one live object. [`ObjectGraph`] knows what the objects need and own,
 //! and [`judge_create`] is the guard's verdict on a new one.
+//!
+//! The mark is the annotation or label by which Argo CD tracks its objects. The history is the guard's stored
+//! list of recent edits.
 
 mod create;
 mod deletion;
@@ -47,7 +50,7 @@ pub struct Unmanaged {
     /// The fields, where it is not the whole object that Git lacks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<Path>,
-    /// The same number for all that one command made.
+    /// The same number for all that one command, such as a `kubectl apply`, made.
     pub group: usize,
     #[serde(skip)]
     pub uid: String,
@@ -78,6 +81,7 @@ pub enum Class {
     Unmanaged(Unmanaged),
     /// Nothing says whether a person or a program made it.
     UnknownMaker(Unmanaged),
+    /// A tool such as Helm installed it, and can do so again.
     Installed(Installer),
     /// Argo CD needs it before it can deploy anything.
     Bootstrap,
@@ -87,11 +91,11 @@ pub enum Class {
 pub struct ObjectFacts<'a> {
     pub installation: &'a Installation,
     pub listed: Listed,
-    /// From the history.
+    /// The object's create, if the history has it.
     pub creation: Option<&'a PastEdit>,
 }
 
-/// `object` is called `name`, and has no mark of its own. It is `None` if it has an owner or a
+/// `object` is called `name`, and has no mark of its own. The result is `None` if it has an owner or a
 /// program made it. Only a Pod, a Job and a Service need more than their metadata.
 pub fn classify(object: Json<'_>, name: &ObjectRef, facts: &ObjectFacts<'_>) -> Option<Class> {
     if is_passing(object, name) {
@@ -186,7 +190,7 @@ fn editable_places(object: Json<'_>, name: &ObjectRef) -> Vec<Path> {
     places
 }
 
-/// Whether it goes with something else or by itself, and so needs no rebuilding.
+/// Whether it is transient: it goes with its owner or ends by itself, and so needs no rebuilding.
 fn is_passing(object: Json<'_>, name: &ObjectRef) -> bool {
     object.at(&["metadata", "ownerReferences"]).is_some_and(|it| !it.is_empty())
         || object.at(&["metadata", "deletionTimestamp"]).is_some()
@@ -272,6 +276,7 @@ impl Unmanaged {
         }
 
         let rule = policy.unproven(&[], &managers);
+        // A rule for named users leaves no doubt once the history says who the user was.
         let is_ruled_out = rule == Some(Unproven::ForUsers)
             && creation.is_some()
             && !policy.needs_more_than_user(&[]);
@@ -294,7 +299,8 @@ impl Unmanaged {
 /// What is written within this many seconds of the last, by the same writer, is one command's.
 pub const COMMAND_GAP_SECONDS: i64 = 2;
 
-/// Numbers the commands, and sorts by them: the worst first, and in each its worst object first.
+/// Gives the objects that one command made the same `group`, and sorts by groups: the most severe first, and
+/// in each its most severe object first.
 pub fn group_by_command(all: &mut [Unmanaged]) {
     let writer =
         |it: &Unmanaged| (it.cause, it.application.clone(), it.user.clone(), it.manager.clone());

@@ -1,11 +1,15 @@
 //! Why a finding on a live object may be something that should stay.
+//!
+//! `fix` leaves such a finding alone by default. The baseline is what driftlock knows of Git's manifest, and
+//! the mark is the annotation or label by which Argo CD tracks an object.
 
 use std::fmt;
 
 use crate::json::text::{printable, shell_word};
 use crate::policy::{ResourceKind, Unproven};
 
-/// Each reads as the reason, and then the way forward. The weightier come first.
+/// The message of each gives the reason, and then what to do. The order matters: the weightier come first,
+/// and JSON output has only the first that applies.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unsure {
     /// The finding is the missing mark, which only a sync can put back.
@@ -18,7 +22,7 @@ pub enum Unsure {
     UnreadApplication,
     /// An Application lists the object, which has the mark of another.
     Listed,
-    /// Of an object without a mark.
+    /// No Applications could be read, and one may declare this object, which has no mark.
     UnreadApplications,
     UnreadSettings,
     UnreadNamespace,
@@ -39,7 +43,7 @@ pub enum Unsure {
     OnceWrittenBy(String),
     /// A person made the object, and this program writes its content too.
     AlsoWrittenBy(String),
-    /// It is one of several parts of an atomic list or map, all of which its last writer owns.
+    /// It is one of several parts of a list or map that Kubernetes gives whole to its last writer.
     SharedValue,
     UnknownOrigin,
     NoValues,

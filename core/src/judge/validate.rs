@@ -1,4 +1,7 @@
 //! The validating webhook's verdict on one request.
+//!
+//! A leaf is one field that the request makes differ from Git. An edit is exposed if the mutating webhook,
+//! which runs first, has recorded it as Argo CD's, so that the next sync removes it.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
@@ -21,7 +24,7 @@ use crate::kinds::severity;
 use crate::object::{Lookup, Path};
 use crate::policy::Mode;
 
-/// All that there is to say of a request.
+/// The verdict on a request, and what the guard keeps of it in its history of edits for later scans.
 #[derive(Default)]
 pub struct Judgement {
     /// `None` if it has no findings.
@@ -30,10 +33,11 @@ pub struct Judgement {
     pub allowed: Vec<Finding>,
     /// Where it leads toward Git.
     pub undone: Vec<Path>,
-    /// The checksums of the drift that it takes out of atomic lists.
+    /// The checksums of the drift that it takes out of lists without keys, such as `tolerations`.
     pub removed_parts: Checksums,
-    /// Those of what it writes, by the path of each finding that has them.
+    /// The checksums of what it writes, by the path of each finding that has them.
     pub checksums: HashMap<Path, Checksums>,
+    /// The fields that it takes from other field managers.
     pub takeovers: Vec<Takeover>,
 }
 
@@ -127,8 +131,8 @@ fn explain(
     }
 }
 
-/// The record of what passes for a sync without proof. Its findings are routine, since they most
-/// likely come from Git. Dry runs come with every diff, and have none.
+/// The record of what passes for a sync without proof. Its findings are marked routine, and so never denied,
+/// since they most likely come from Git. A dry run gets none, since Argo CD's diffs send them all the time.
 fn presumed_sync(case: &Case<'_>, request: &Request<'_>) -> Option<Verdict> {
     if request.dry_run {
         return None;
@@ -136,7 +140,7 @@ fn presumed_sync(case: &Case<'_>, request: &Request<'_>) -> Option<Verdict> {
     let mut leaves = match request.versions() {
         Some((old, new)) => {
             let mut leaves = Edit::of(case, request, Author::Sync, old, new).leaves;
-            // Every sync rewrites the bookkeeping, so that is told only where nothing else is.
+            // Every sync rewrites last-applied or managedFields, so that is reported only if nothing else is.
             if let Some(old) = old
                 && leaves.is_empty()
             {
@@ -190,6 +194,7 @@ fn write(
     let involves_exposure =
         [old, Some(new)].into_iter().flatten().any(|it| annotation(it, EXPOSED).is_some());
     let patch = LazyCell::new(|| ExposePatch::new(case, old, new));
+    // The bookkeeping is the mutating webhook's work only if computing it again gives the same.
     let is_rewrite = involves_exposure
         && request.sub_resource.is_empty()
         && patch.as_ref().is_ok_and(|patch| patch.is_done(&request.user));
@@ -229,7 +234,8 @@ fn write(
     }
 }
 
-/// The checksums of `leaves` by finding, but for the `earlier` parts of lists, which have only moved.
+/// The checksums of `leaves` by finding. Those in `earlier` are left out: they are of list items that were
+/// there before, and that this write has at most moved.
 fn checksums(
     case: &Case<'_>,
     leaves: &[Leaf],

@@ -1,4 +1,7 @@
 //! What the judgement concludes about one request.
+//!
+//! To expose an edit, or hand it to Argo CD, is to record it as applied by Argo CD, so that the next sync
+//! removes it. The history is the guard's stored list of recent edits, which `driftlock log` shows.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,12 +19,12 @@ pub enum Decision {
     Granted,
     /// Only in the history: a rule allows it for this user.
     Allowed,
-    /// A controller made it.
+    /// A controller made it: a program that is evidently meant to write the object.
     Trusted,
     Recorded,
-    /// It would have been held against its author, but for an exception.
+    /// A time-limited exception let it pass.
     Excepted,
-    /// Leftovers were taken out of a sync.
+    /// Leftovers, fields that were deleted in Git and that Kubernetes keeps, were taken out of a sync.
     Cleaned,
     Exposed,
     Warned,
@@ -48,11 +51,12 @@ impl Decision {
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub decision: Decision,
-    /// `None` if a Pod made only routine edits, which are not worth looking it up.
+    /// `None` if a Pod made only routine edits, such as a restart, which are not worth looking it up.
     pub author: Option<Author>,
     pub mode: Mode,
     /// The policy that set the mode, such as `ClusterDriftPolicy/prod`.
     pub policy: Option<String>,
+    /// Where the manifest that the request was compared with came from.
     pub baseline: Provenance,
     /// Those that led to the decision come first.
     pub findings: Vec<Finding>,

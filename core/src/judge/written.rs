@@ -15,7 +15,8 @@ impl<'a> Request<'a> {
         self.manager.as_deref() == Some(SYNC_MANAGER)
     }
 
-    /// Whether it is an apply with another manifest than the last. A replace leaves nothing behind.
+    /// Whether it is an apply as Argo CD, with another manifest than the last. Only that can leave dropped
+    /// fields behind, since a replace overwrites the whole object.
     pub fn declares_anew(&self, old: Json<'_>, new: Json<'_>) -> bool {
         self.operation == Operation::Update
             && self.sub_resource.is_empty()
@@ -45,7 +46,8 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The text of last-applied, and of Argo CD's Apply entry.
+/// Where a sync records its manifest: the text of the last-applied annotation, and that of Argo CD's Apply
+/// entry in managedFields.
 fn declarations(object: Json<'_>) -> [Option<&str>; 2] {
     let owners = Owners::of(Some(object));
     let entry = owners.iter().find(|owner| owner.is_apply && owner.manager == SYNC_MANAGER);
@@ -61,6 +63,7 @@ fn has_new_value(entry: &Owner<'_>, owners: &Owners<'_>, [old, new]: [Json<'_>; 
     owns_a_change(entry.fields(), &argos, [old, new], structure.kind().shape())
 }
 
+/// The same for one place in the object. `argo` has what each of Argo CD's entries owns there.
 fn owns_a_change(
     owned: &FieldSet,
     argo: &[&FieldSet],

@@ -1,7 +1,8 @@
-//! Ways to write a live edit into a source, and the proof that one of them is right.
+//! For `driftlock adopt`: ways to write a live edit into an Application's source files, and the proof that
+//! one of them is right.
 //!
-//! Nothing here knows what a chart or a kustomization will make of a change. It only proposes, and
-//! the caller renders each proposal until [`proof`] accepts one.
+//! Nothing here knows what a chart or a kustomization will make of a change. It only proposes, and the caller
+//! renders each proposal until [`proof`] accepts one.
 
 pub mod addition;
 pub mod credential;
@@ -52,7 +53,7 @@ impl<'a> ManifestEdit<'a> {
             .map(|it| resolve(it.root(), self.shape, path).map(Json::to_value))
     }
 
-    /// The object's own document, with the edit.
+    /// `document`, which is the object as a source file has it, with the edit.
     pub fn applied_to(&self, document: &Value) -> Option<Value> {
         let document = Document::from_value(document).ok()?;
         Some(overlay(document.root(), Some(self.after.root()), self.shape, &self.segments()))
@@ -82,8 +83,8 @@ impl<'a> ManifestEdit<'a> {
         }
     }
 
-    /// If the edit changes one scalar: each place in `settings` that may be where it comes from, with
-    /// its new value. A tag or a `KEY=value` counts too.
+    /// If the edit changes one scalar: the JSON pointer of each place in `settings`, such as Helm values,
+    /// that it may come from, with the new value for that place. An image's tag or a `KEY=value` counts too.
     pub fn substitutions(&self, settings: &Value) -> Vec<(String, Value)> {
         let mut found = Vec::new();
         if let [path] = self.paths.as_slice()
@@ -95,8 +96,8 @@ impl<'a> ManifestEdit<'a> {
     }
 }
 
-/// The paths that have to be adopted together share this: the outermost place that the manifest
-/// lacks, or a list whose items have no names.
+/// The prefix of `path` that has to be adopted as a whole: the outermost place that the manifest lacks, or a
+/// list whose items have no names.
 pub fn unit<'p>(manifest: &Lookup<'_, '_>, path: &'p Path) -> &'p [Segment] {
     let ends = |length: &usize| {
         matches!(path.get(*length), Some(Segment::Index(_)))
@@ -124,6 +125,7 @@ fn substitute(
     }
 }
 
+/// What `setting` must become for a field to go from `old` to `new`, if the field may be made from it.
 fn substituted(setting: &Value, [old, new]: [&Value; 2]) -> Option<Value> {
     if setting == old {
         return Some(new.clone());
@@ -138,6 +140,7 @@ fn substituted(setting: &Value, [old, new]: [&Value; 2]) -> Option<Value> {
     {
         return Some(format!("{start}{new}").into());
     }
+    // The setting may be one word of the field, as a tag is of an image.
     let (start, end) = old.rsplit_once(&setting)?;
     let is_word = |edge: Option<char>| edge.is_none_or(|it| ":/@= ".contains(it));
     let part = new.strip_prefix(start)?.strip_suffix(end)?;

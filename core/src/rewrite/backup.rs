@@ -17,7 +17,8 @@ use crate::object::{
     starts_with_fields,
 };
 
-/// Raised when a reader of the earlier format would misread the file. Unknown keys are ignored.
+/// The format's version. It goes up when a reader of the earlier one would misread the file. Unknown keys are
+/// ignored.
 const VERSION: u64 = 2;
 /// A backup without deleted objects is still written in this version, which 0.2.0 reads.
 const FIRST_VERSION: u64 = 1;
@@ -48,13 +49,15 @@ pub struct Backup {
 #[serde(rename_all = "camelCase")]
 pub struct Deleted {
     pub object: ObjectRef,
-    /// That of its namespace, or of kube-system. It keeps the backup from reaching another cluster.
+    /// The uid of its namespace, or of kube-system. It keeps the backup from being restored in another
+    /// cluster.
     pub namespace_uid: Option<String>,
     pub manifest: Value,
 }
 
 impl Deleted {
-    /// Whether `live` has its content. Controllers annotate an object as soon as it exists.
+    /// Whether `live` has its content. Metadata is left out, since controllers annotate an object as soon as
+    /// it exists.
     pub fn is_back_as(&self, live: Json<'_>) -> bool {
         let content = |mut manifest: Value| {
             manifest.as_object_mut().map(|it| it.remove("metadata"));
@@ -88,7 +91,7 @@ impl Backup {
         let [document] = <[Value; 1]>::try_from(yaml::read_documents(bytes)?)
             .map_err(|_| BackupError::Foreign)?;
         match document.get("backupVersion").and_then(Value::as_u64) {
-            // serde's own message may quote a value.
+            // serde's own message is dropped, since it may quote a Secret's value.
             Some(FIRST_VERSION | VERSION) => {
                 serde_json::from_value(document).map_err(|_| BackupError::Foreign)
             }
@@ -107,6 +110,7 @@ pub struct Saved {
     pub changes: Vec<Alteration>,
 }
 
+/// One place that a fix changed. `before` or `after` is `None` where the place did not exist.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alteration {
     pub path: Path,
@@ -122,7 +126,7 @@ pub struct Alteration {
     incidental: bool,
 }
 
-/// In free-form JSON a null is a value.
+/// Reads a null as `Some`, since in free-form JSON a null is a value.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)
 }
@@ -169,6 +173,7 @@ impl Saved {
     }
 }
 
+/// Collects the places in which two versions of an object differ.
 #[derive(Default)]
 struct Search {
     path: Vec<Segment>,
@@ -188,7 +193,7 @@ impl Search {
         {
             return;
         }
-        // A map or a list that went is saved by its members, since others may start it again.
+        // A map or a list that went is saved by its members, since others may create it again with their own.
         let is_emptied =
             after.is_none() && position.is_none() && before.is_some_and(|it| !it.is_empty());
         let both =

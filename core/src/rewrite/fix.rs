@@ -1,4 +1,7 @@
 //! A live object as `fix` writes it back.
+//!
+//! `fix` either removes the drift itself, or with `--expose` records it as applied by Argo CD, so that the
+//! next sync removes it.
 
 use serde_json::Value;
 
@@ -22,7 +25,7 @@ pub fn repaired(findings: &[Finding], inputs: &Inputs<'_>) -> Result<Value, Unre
     if Exposure::of(live).is_empty() {
         return Ok(repaired);
     }
-    // What is gone is no longer exposed.
+    // What is gone is no longer exposed, so the object's record of exposed edits is written anew.
     let settled = Document::from_value(&repaired).ok().and_then(|repaired| {
         let patch = ExposePatch::new(&case, Some(live), repaired.root()).ok()?;
         patch.rewrite(&patch.exposure(&PathSet::default(), "")).ok()
@@ -41,6 +44,7 @@ pub fn exposed(findings: &[Finding], user: &str, inputs: &Inputs<'_>) -> Result<
     let listed: Ancestors = exposure.iter().map(|line| &line.path).collect();
     let places = exposure.places();
     let is_related = |it: &Finding| listed.contains(&it.path) || places.covers(&it.path);
+    // If any of the findings cannot be exposed, none is.
     match findings.iter().find(|finding| !is_related(finding)) {
         Some(finding) if case.removal(live).is_immutable(&finding.path) => Err(Obstacle::Immutable),
         Some(_) => Err(Obstacle::NotAnAddition),

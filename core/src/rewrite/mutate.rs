@@ -1,4 +1,8 @@
-//! The mutating webhook's patch: edits handed to Argo CD, and leftovers taken out of its syncs.
+//! The mutating webhook's patch.
+//!
+//! It exposes an edit by recording it as applied by Argo CD, so that the next sync removes it. From a sync it
+//! takes out exposed edits and leftovers, which are fields that were deleted in Git and that Kubernetes
+//! keeps.
 
 use json_patch::Patch;
 use serde_json::Value;
@@ -17,8 +21,8 @@ pub struct Mutation {
     pub verdict: Option<Verdict>,
 }
 
-/// Whether [`mutate`] may have anything to do. `fix --expose` works in any mode, so a sync may
-/// have an exposure to end in any.
+/// Whether [`mutate`] may have anything to do. `fix --expose` works in any mode, so even in `audit` a sync
+/// may have exposed edits to remove.
 pub fn may_mutate(request: &Request<'_>, policy: &Effective<'_>) -> bool {
     let strictness = policy.strictest();
     let may_end_exposure = || {
@@ -31,6 +35,7 @@ pub fn may_mutate(request: &Request<'_>, policy: &Effective<'_>) -> bool {
 
 /// `None` if the request stays as it is.
 pub fn mutate(request: &Request<'_>, inputs: &Inputs<'_>) -> Option<Mutation> {
+    // This includes `enforce`, which exposes a create since it never denies one.
     let exposes = inputs.policy.strictest().mode >= Mode::Expose;
     if !may_mutate(request, &inputs.policy) {
         return None;
@@ -67,7 +72,7 @@ fn expose(
     match check_writer(case, request, author) {
         Ok(()) => {}
         Err(Obstacle::LooksLikeSync) => return None,
-        // Earlier exposed paths still have to give way to what it writes.
+        // This writer's edits are not exposed. But a field that it overwrites must stop being exposed.
         Err(_) => fresh.clear(),
     }
     let patch = ExposePatch::new(case, old, new).ok()?;

@@ -1,4 +1,6 @@
 //! A whole live object as a manifest from which it can be created again.
+//!
+//! `fix` saves one as the backup of an object that it deletes, and `adopt` writes one into Git.
 
 use serde_json::{Map, Value, json};
 
@@ -14,7 +16,7 @@ use crate::object::{
 const SERVERS: &[&str] =
     &["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
-/// As in `strategy.rollingUpdate.maxSurge`.
+/// How deep defaults are nested, as in `strategy.rollingUpdate.maxSurge`.
 const DEPTH_OF_DEFAULTS: usize = 3;
 
 /// All of `object` that a create would take, allocated addresses and ports included.
@@ -42,6 +44,7 @@ pub fn written_manifest(
         |it: &Owner<'_>| it.entry.get("apiVersion").is_some_and(|it| !it.is_str(&name.api_version));
     let are_owners_known =
         !owners.is_empty() && !owners.iter().any(|it| is_by_hand(it) && has_other_version(it));
+    // The maker of a restored or exported object also owns what the cluster had assigned to the original.
     let is_copy = maker.as_deref() == Some(FIX_MANAGER) || was_applied_from_export(object);
     let is_dropped = |path: &[Segment], value: Json<'_>| {
         let is_at = |names: &[&str]| path.len() == names.len() && starts_with_fields(path, names);
@@ -77,7 +80,8 @@ pub fn written_manifest(
     for _ in 0..DEPTH_OF_DEFAULTS {
         written = as_written(Document::from_value(&written)?.root(), shape);
     }
-    // A claim's are defaults, for the sake of a StatefulSet's templates.
+    // A volume claim's `apiVersion` and `kind` count as defaults, for the sake of a StatefulSet's templates.
+    // They were dropped above, and are put back.
     json_patch::merge(&mut written, &json!({"apiVersion": name.api_version, "kind": name.kind}));
     Ok(written)
 }
@@ -91,6 +95,7 @@ fn was_applied_from_export(object: Json<'_>) -> bool {
     })
 }
 
+/// Whether the value at `path` is the cluster's own, which a create should not bring along.
 fn is_servers(object: Json<'_>, name: &ObjectRef, path: &[Segment], value: Json<'_>) -> bool {
     match path {
         [Segment::Field(field)] => field == "status",

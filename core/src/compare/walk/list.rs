@@ -1,4 +1,8 @@
-//! The walk through lists, where most of Argo CD's blind spots are.
+//! The comparison of lists, where most of Argo CD's blind spots are.
+//!
+//! The items of a keyed list have a key, as those of `env` have a `name`. An atomic list, such as `args`, has
+//! none and is replaced as a whole. A `Position` holds one place in the old object, the new one and Git. The
+//! last argument of `emit` says whether Argo CD sees the difference.
 
 use super::Position;
 use crate::compare::{Change, LeafKind, Pass, Visibility, Walk};
@@ -39,6 +43,7 @@ impl Walk<'_> {
             if place.needs_no_look() {
                 continue;
             }
+            // Argo CD's patch cannot tell such items apart, as with port 53 for both TCP and UDP.
             if ambiguous.contains(segment) {
                 place.visibility = place.visibility.or(Some(Visibility::Hidden));
             }
@@ -50,6 +55,8 @@ impl Walk<'_> {
         self.order(list, [old, new, git]);
     }
 
+    /// Reports a new order. Argo CD sees it if the items that Git declares have moved, and misses it if only
+    /// others have. A move back to Git's order is not reported.
     fn order(&mut self, list: Position<'_>, [old, new, git]: [&Items<'_>; 3]) {
         let position =
             |items: &Items<'_>, item: &Item<'_>| items.position(&item.segment, item.repeat);
@@ -83,6 +90,7 @@ impl Walk<'_> {
             return;
         }
         let first = new.or(old).and_then(|list| list.items().next());
+        // A list of scalars, such as `args`, is reported as one finding.
         if place.reported.is_none() && first.is_some_and(|item| !item.is_object()) {
             place.reported = Some((self.path.len(), place.change()));
         }
@@ -92,7 +100,8 @@ impl Walk<'_> {
         if self.is_compared_whole(shape) || length(new) != length(git) {
             place.visibility = place.visibility.or(Some(Visibility::Visible));
         } else if length(old) != length(git) {
-            // Its length gave the old list away. All that differs from Git now goes unseen.
+            // Argo CD saw the old list by its wrong length. The new one has Git's length, so all in it that
+            // differs from Git counts as this edit's.
             place.old = git;
         }
         if self.pass == Pass::Manifests
@@ -113,6 +122,7 @@ impl Walk<'_> {
             && !matches!(group, "apiextensions.k8s.io" | "apiregistration.k8s.io")
     }
 
+    /// For an atomic list that Git omits or leaves empty. Taking items out of it usually leads toward Git.
     fn undeclared_list(&mut self, mut place: Position<'_>) {
         // A custom resource's list that Argo CD no longer owns may be on its way to Git's length.
         let may_be_gits = self.is_baseline_partial
@@ -131,7 +141,8 @@ impl Walk<'_> {
             place.kind = LeafKind::Default;
             self.emit(place, place.change(), false);
         } else if !self.finds_any(|walk| walk.items(place)) {
-            // Less can say more here: a toleration without its key tolerates everything.
+            // The items only lost fields, which can still widen their effect: a toleration without its key
+            // tolerates everything.
             self.emit(place, place.change(), false);
         }
     }

@@ -1,7 +1,8 @@
-//! Who wrote a field of a live object.
+//! Who wrote a field of a live object. A leaf is one field in which the object differs from Git.
 //!
-//! managedFields name only the manager that wrote last, and give it all of an atomic list or map.
-//! The history knows more, but it counts only where the field is still as the guard saw it.
+//! managedFields name only the manager that wrote last, and give it all of an atomic list or map, which is
+//! one that is replaced as a whole. The history, the guard's stored list of recent edits, knows more. But it
+//! counts only where the field is still as the guard saw it, which a checksum tells.
 
 use std::collections::{HashMap, HashSet};
 
@@ -89,10 +90,11 @@ impl<'a> Authors<'a> {
             Some(author) => author,
             None => by_name,
         };
+        // The doubts so far only question whether a person's field is that person's alone.
         if found.author != Author::Person {
             found.unsure.clear();
         }
-        // The history makes `fix` more careful, and never less so.
+        // Even if the history names a person, `fix` is unsure of a manager that is no known tool.
         for name in &found.managers {
             if matches!(Manager::of(name), Manager::Program | Manager::Library) {
                 found.unsure.push(Unsure::NoTool((*name).to_owned()));
@@ -114,7 +116,8 @@ impl<'a> Authors<'a> {
         checksum: Option<Checksum>,
         found: &mut FieldAuthor<'a>,
     ) {
-        // These hold a field for whoever wrote it: an exposed edit, or one that the API server merged.
+        // These managers only stand in for the writer. Mode `expose` moves a field to Argo CD or the guard,
+        // and the API server merges old entries under a name of its own.
         let names_no_writer = |name: &&str| {
             matches!(Manager::of(name), Manager::Argo | Manager::Anonymous)
                 || *name == EXPOSED_MANAGER
@@ -124,7 +127,7 @@ impl<'a> Authors<'a> {
             is_unnamed || edit.manager.as_deref().is_some_and(|it| found.managers.contains(&it))
         };
         let edits = self.past.edits_that_stand(&leaf.path, checksum, owners);
-        // A restore gives a person's field a new owner, which must not hide it.
+        // Restoring a backup gives a person's field a new owner. The person stays its author.
         let by_person = edits.iter().copied().find(|it| it.author == Some(Author::Person));
         found.edit = by_person.or(edits.iter().copied().find(is_owner));
         if let Some(manager) = found.edit.and_then(|it| it.manager.as_deref())
@@ -139,7 +142,8 @@ impl<'a> Authors<'a> {
         found.unsure.extend(former.map(|it| Unsure::OnceWrittenBy(it.to_owned())));
     }
 
-    /// A program that owns the map around the leaf and none of its keys has lost one to somebody.
+    /// A program that owns the map around the leaf and none of its keys. It has lost a key to another writer,
+    /// so it may have added this one.
     fn maker_of_emptied_map(&self, leaf: &Leaf) -> Option<&'a str> {
         let (_, map) = leaf.path.split_last()?;
         if !self.case.shape().at(&leaf.path).is_element() {
@@ -170,10 +174,11 @@ impl<'a> Authors<'a> {
             found.managers = vec![manager];
             parts == 1
         } else {
-            // Its owner has changed something in it, but who knows which part.
+            // The owner wrote some part of the value. That is surely this one only if no other is
+            // unexplained.
             value.is_none_or(|it| it.unexplained.len() <= 1)
         };
-        // `fix` comes to own what it leaves of a list.
+        // `fix` owns a list after it has removed an item, so its name says nothing about the other items.
         if !is_one_writers || (found.edit.is_none() && found.managers.contains(&FIX_MANAGER)) {
             found.unsure.push(Unsure::SharedValue);
         }

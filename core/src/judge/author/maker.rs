@@ -1,7 +1,8 @@
 //! Who made a whole object.
 //!
-//! The history knows, if the guard saw the create. managedFields do not say which entry was the
-//! first, and have only the time of each manager's last write, so the rest is by weight of evidence.
+//! The history, the guard's stored list of recent edits, knows if the guard saw the create. Otherwise the
+//! maker is a guess, since managedFields do not say which entry was the first, and have only the time of each
+//! manager's last write.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -39,7 +40,7 @@ const PLATFORM_LABELS: &[&str] = &[
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Maker {
     pub author: Author,
-    /// Only the history knows it.
+    /// Only the history knows the user.
     pub user: Option<String>,
     pub manager: Option<String>,
     pub time: Option<Timestamp>,
@@ -134,6 +135,7 @@ fn tool_of(manager: &str) -> Option<InstallerTool> {
     }
 }
 
+/// Whether Kubernetes or a managed platform made the object, going by its name and labels.
 fn is_platforms(object: Json<'_>, name: &ObjectRef) -> bool {
     let user = || format!("system:serviceaccount:{}:{}", name.namespace, name.name);
     is_in_every_namespace(name)
@@ -164,12 +166,13 @@ fn first_entry<'o, 'j>(
         return Some(entry);
     }
     let size = |it: &&Owner<'_>| (content_size(it), it.raw_fields().map_or(0, |it| it.raw().len()));
-    // The two times come from two looks at the clock.
+    // The API server reads the clock separately for the two times, so they can be a second apart.
     let is_from_create = |it: &&Owner<'_>| {
         it.time().zip(created_at).is_some_and(|(it, at)| it.as_second() - at.as_second() <= 1)
     };
-    // A program may fill what a person has made, and do so at once. A person who applies again
-    // loses the early time, which a controller's finalizer then has.
+    // A person's tool from the time of the create wins even over a larger entry, since a program may fill the
+    // object at once. Otherwise size decides and not time: a person who applies again loses the early time,
+    // and a controller that added a finalizer would then seem to be first.
     let tools = candidates.clone().filter(|it| Manager::of(&it.manager) == Manager::Tool);
     tools.filter(is_from_create).max_by_key(size).or_else(|| candidates.max_by_key(size))
 }

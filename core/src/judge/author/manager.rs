@@ -1,4 +1,7 @@
-//! What a field manager's name suggests. Any client can borrow one, so none alone lets a request pass.
+//! What a field manager's name suggests about a writer.
+//!
+//! It is the name under which `metadata.managedFields` lists a client's fields. Any client can choose any
+//! name, so none alone lets a request pass.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

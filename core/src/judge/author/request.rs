@@ -1,4 +1,8 @@
-//! Who is making a request.
+//! Who is making a request: Argo CD, Kubernetes, a person or a program.
+//!
+//! The user's name decides first, then the field manager, and last the Pod that the token is bound to. A
+//! program is a long-running workload, and a controller is one whose rights or status writes show that it is
+//! meant to write the object. An interface, such as a dashboard, writes for people and counts as one.
 
 use super::{Author, Manager, PodLookup, Reason, account, status_writers, sync};
 use crate::argo::{Identity, Installation, service_account};
@@ -13,7 +17,7 @@ pub struct Requester {
 }
 
 impl Requester {
-    /// Whether nothing is held against it and nothing is recorded, as for a sync that is known as one.
+    /// Whether the account is certainly Argo CD's or Kubernetes' own, so that its edits are not judged.
     pub fn is_known_account(&self) -> bool {
         self.reason == Reason::KnownAccount
     }
@@ -75,6 +79,7 @@ pub fn of_request(request: &Request<'_>, installation: &Installation, pod: PodLo
     {
         return is(Author::Person, Reason::Tool(Some(tool.to_string())));
     }
+    // Exposing an edit takes it from the tool's field manager, so the test above can miss it.
     if request.was_exposed() {
         return is(Author::Person, Reason::Tool(None));
     }
@@ -85,7 +90,8 @@ pub fn of_request(request: &Request<'_>, installation: &Installation, pod: PodLo
         return is(Author::Unknown, Reason::NoPod);
     }
 
-    // A delete and a Scale do not show which tool sent them, so they are never trusted.
+    // A delete or a write to `/scale` that names no manager does not show which tool sent it. Rights alone
+    // then do not make its author a controller.
     let shows_tool = request.manager.is_some()
         || (request.operation != Operation::Delete && !request.is_scale());
     let writes_status = || {

@@ -1,4 +1,10 @@
 //! Whether a request is one of Argo CD's syncs, and whether that is known or only presumed.
+//!
+//! Both pass, but a presumed sync is recorded. The user alone does not always tell: on a remote cluster the
+//! syncs and Argo CD's UI share an account, so the field managers and the object are looked at too.
+//!
+//! The mark is Argo CD's tracking annotation or label. Last-applied is the annotation in which a client-side
+//! apply stores its manifest.
 
 use super::{Manager, Reason};
 use crate::argo::{
@@ -11,6 +17,7 @@ use crate::object::{Owner, Owners};
 
 /// Why `request` is taken for a sync, if it is.
 pub(super) fn recognise(request: &Request<'_>, installation: &Installation) -> Option<Reason> {
+    // An Argo CD in another cluster may sync under a cloud identity, such as an AWS role.
     let is_cloud = installation.cloud_role(&request.user).is_some();
     let (is_sync, is_known) = match installation.identify(&request.user) {
         None if !is_cloud => return None,
@@ -24,7 +31,7 @@ pub(super) fn recognise(request: &Request<'_>, installation: &Installation) -> O
         // A sync writes no subresource.
         _ if !request.sub_resource.is_empty() => return None,
         Some(Identity::Shared) => (may_be_sync(request, installation), is_whole_sync(request)),
-        // A Pod's token is the account's own use of it.
+        // Argo CD only impersonates such an account, so a token bound to a Pod is somebody else's.
         Some(Identity::Borrowed) if request.pod.is_some() => return None,
         Some(Identity::Borrowed) => {
             let is_argos = request.managers().iter().all(|it| is_argo_manager(it));
@@ -64,6 +71,7 @@ fn may_be_sync(request: &Request<'_>, installation: &Installation) -> bool {
     }
 }
 
+/// Whether the request shows a tool that people edit with, or has had an edit exposed.
 fn is_by_tool(request: &Request<'_>) -> bool {
     if request.names_sync_manager() {
         return false;

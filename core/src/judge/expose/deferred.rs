@@ -1,8 +1,9 @@
-//! The exposed fields that Argo CD is not told of, because its way to remove them would take more.
+//! The exposed fields that the guard removes itself, because Argo CD would remove more with them.
 //!
-//! A client-side sync deletes a map, list or struct that Git lacks as a whole, with whatever other
-//! writers have put into it by then. For such a field Argo CD gets only the annotation, and the
-//! guard takes the field out of the sync. If the guard is down then, drift stays and nothing is lost.
+//! A field is usually exposed by recording it as applied by Argo CD, whose next sync then removes it. But a
+//! client-side sync deletes a map, list or struct that Git lacks as a whole, with whatever other writers have
+//! put into it by then. Such a field is deferred: Argo CD gets only the annotation `driftlock.dev/exposed`,
+//! and the guard takes the field out of the sync. If the guard is down then, drift stays and nothing is lost.
 
 use std::collections::HashSet;
 
@@ -20,12 +21,13 @@ impl ExposePatch<'_> {
         let in_secret = |path: &Path| self.is_secret_key(path);
         let (git, shape) = (self.applied.manifest.root(), self.case.shape());
         if self.applied.evidence == Evidence::ApplyEntry {
-            // Keys that came through `stringData` have no owner, and would go with `data`.
+            // The last sync was server-side, so only a Secret needs care. Keys that came through `stringData`
+            // have no owner in `data`, and would be deleted with it.
             let mut values = git.get("data").into_iter().flat_map(Json::entries);
             let declares_data = values.any(|(_, value)| !is_masked(value));
             return exposure.additions().filter(|it| in_secret(it) && !declares_data).collect();
         }
-        // A patch that deletes 53/UDP would take 53/TCP with it.
+        // Twins are list items that a patch cannot tell apart: deleting port 53/UDP would delete 53/TCP too.
         let twins = twins_on(&[self.new, git], shape, exposure.additions());
         let twins: PathSet = twins.iter().collect();
         let [git, new] = [git, self.new].map(|it| Lookup::new(it, shape));
@@ -39,7 +41,8 @@ impl ExposePatch<'_> {
                 && (!in_secret(path) || self.applied.evidence == Evidence::LastApplied)
         };
         let mut deferred: Deferred = exposure.additions().filter(|it| !goes_alone(it)).collect();
-        // A sync that removed a volume and left its mount would fail.
+        // A sync that removed a volume and left its mount would fail. So the fields that may depend on each
+        // other are deferred together.
         if deferred.iter().any(|it| !is_self_contained(it)) {
             deferred.extend(exposure.additions().filter(|it| !is_self_contained(it)));
         }

@@ -1,4 +1,8 @@
-//! Last-applied with the exposed fields in it, which is what a client-side sync goes by.
+//! Writes exposed edits into last-applied, the annotation in which a client-side apply stores its manifest.
+//!
+//! Argo CD then takes them for fields that it applied and that Git has dropped, so its diff shows them and a
+//! sync removes them. Deferred fields are those that the guard removes itself. They are left out, except for
+//! a Secret's keys.
 
 use std::fmt::Write;
 
@@ -11,13 +15,15 @@ use crate::kinds::Quirks;
 use crate::object::{Fields, Path, overlay, starts_with_fields};
 
 impl ExposePatch<'_> {
-    /// `note` is the text of the annotation, which is handed over too.
+    /// The new last-applied, or `None` if the object is to have none. `note` is the text of the annotation
+    /// `driftlock.dev/exposed`, which is written into it so that the sync removes that too.
     pub(super) fn last_applied(
         &self,
         exposure: &Exposure,
         deferred: &Deferred<'_>,
         note: Option<&str>,
     ) -> Option<String> {
+        // Whether last-applied has to be made up, because the last sync left no usable one.
         let is_built = match self.applied.evidence {
             Evidence::ApplyEntry if !self.hands_over_last_applied() => {
                 return annotation(self.old?, LAST_APPLIED).map(String::from);
@@ -31,6 +37,7 @@ impl ExposePatch<'_> {
             .additions()
             .filter(|path| !deferred.contains(path) || self.is_secret_key(path))
             .collect();
+        // A deprecated alias, such as `serviceAccount`, has to go too, or it would bring the field back.
         let mut aliases = Vec::new();
         if !Quirks::of(object).has_string_data {
             aliases.extend(added.iter().filter_map(|path| self.case.alias_of(path)));

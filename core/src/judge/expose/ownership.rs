@@ -1,5 +1,8 @@
-//! managedFields with the exposed fields moved to Argo CD, which is what server-side apply and diff
-//! go by. A copy would not do: any other owner keeps a field alive.
+//! Moves exposed edits to Argo CD's entry in managedFields, which is what server-side apply and diff go by.
+//!
+//! Argo CD then takes them for fields that it applied and that Git has dropped, so a sync removes them. A
+//! copy would not do: any other owner keeps a field alive. Deferred fields, which the guard takes out of the
+//! sync itself, go to the guard's own manager, `EXPOSED_MANAGER`.
 
 use serde_json::{Value, json};
 
@@ -12,7 +15,7 @@ use crate::compare::BOOKKEEPING;
 use crate::json::Json;
 use crate::object::{FieldSet, Owner, Owners, Path, Segment};
 
-/// An entry being edited.
+/// An entry of managedFields that is being edited.
 struct Entry<'o> {
     manager: &'o str,
     /// `None` for an Apply entry that is new.
@@ -59,6 +62,7 @@ impl ExposePatch<'_> {
             self.restore_marks(&mut entries, &before);
         }
         self.take_back_earlier(&mut entries);
+        // The annotations that the guard writes go to Argo CD too, so that the sync removes them.
         let notes = [Some(EXPOSED), self.hands_over_last_applied().then_some(LAST_APPLIED)];
         let notes = notes.into_iter().flatten();
         let fields = exposure.additions().flat_map(|path| self.with_alias(path));
@@ -89,8 +93,8 @@ impl ExposePatch<'_> {
         FieldSet::of_value(self.new, self.case.shape(), &paths)
     }
 
-    /// What was exposed, and no longer is, still needs an owner: a scan takes a field without one
-    /// for another webhook's.
+    /// Moves earlier exposed fields from Argo CD to the guard's manager. One that is no longer exposed still
+    /// needs an owner, since a scan takes a field without one for another webhook's.
     fn take_back_earlier(&self, entries: &mut Vec<Entry<'_>>) {
         let earlier = self.old.map(Exposure::of).unwrap_or_default();
         let mut taken = FieldSet::default();
@@ -103,7 +107,8 @@ impl ExposePatch<'_> {
         give(entries, EXPOSED_MANAGER, taken.without(&gone));
     }
 
-    /// Gives the marks back to those of Argo CD's entries that had them.
+    /// Gives the tracking marks and last-applied back to those of Argo CD's entries that had them. A
+    /// `kubectl apply` by hand takes them away.
     fn restore_marks<'o>(&self, entries: &mut Vec<Entry<'o>>, before: &'o Owners<'o>) {
         let annotations = BOOKKEEPING
             .into_iter()

@@ -1,4 +1,8 @@
 //! Which places of an object are exposed, and in whose name.
+//!
+//! An exposed place is shown to Argo CD, and the next sync removes it, so it must hold nothing that another
+//! writer needs. A leaf is one field that differs from Git. An atomic value is a list or map that is owned
+//! and replaced as a whole. Each exposed path is one line of an annotation, with a user and a time.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -12,6 +16,7 @@ use crate::judge::filter::Filter;
 use crate::object::{Ancestors, Lookup, Owners, Path, PathSet, Segment};
 use crate::policy::{Ruling, Who};
 
+/// The places that a sync would undo as a whole, such as the list item around a leaf.
 type Extents = BTreeMap<Path, ExposedKind>;
 
 /// What lies under these names can go without anything else having to.
@@ -30,7 +35,7 @@ pub(super) fn is_self_contained(path: &[Segment]) -> bool {
     (path.iter().filter_map(Segment::name)).any(|name| SELF_CONTAINED.contains(&name))
 }
 
-/// An order is nothing that Argo CD can be told to undo.
+/// Only a change of content can be exposed. Argo CD cannot be told to undo a new order, for example.
 pub(super) fn can_be_exposed(leaf: &Leaf) -> bool {
     matches!(leaf.change, Change::Added | Change::Changed | Change::Removed)
 }
@@ -49,8 +54,8 @@ impl ExposePatch<'_> {
             .collect()
     }
 
-    /// The earlier paths that are still exposed, those that `user` offers in the new object, and one by
-    /// `user` for whatever drifts in `fresh`.
+    /// The lines of the new annotation: the earlier paths that are still exposed, those that the new object
+    /// already lists in the name of `user`, and one by `user` for whatever drifts in `fresh`.
     pub fn exposure(&self, fresh: &PathSet<'_>, user: &str) -> Exposure {
         let earlier = self.old.map(Exposure::of).unwrap_or_default();
         let mut offered = Exposure::of(self.new);
@@ -61,7 +66,8 @@ impl ExposePatch<'_> {
         let chosen = self.extents(|leaf| {
             fresh.covers(&leaf.path) || (listed.covers(&leaf.path) && is_untouched(leaf))
         });
-        // A whole item takes in its other leaves, which can free a parent that they held back.
+        // A chosen list item includes its other leaves. With those, its parent may be able to go whole too,
+        // so the places are worked out a second time.
         let chosen: PathSet = chosen.keys().collect();
         let mut extents = self.extents(|leaf| chosen.covers(&leaf.path));
         self.keep_needed_volumes(&mut extents);
@@ -80,7 +86,8 @@ impl ExposePatch<'_> {
         Exposure(extents.iter().map(line).collect())
     }
 
-    /// The earlier exposed path whose user and time each of `extents` keeps, unless it has a fresh edit.
+    /// For each of `extents`, the earlier line whose user and time it keeps. One with a fresh edit keeps
+    /// none.
     fn inherited<'e>(
         &self,
         extents: &'e Extents,
@@ -129,13 +136,15 @@ impl ExposePatch<'_> {
         }
     }
 
+    /// The places to expose for the chosen leaves, less those that a sync could not or must not remove.
     fn extents(&self, is_chosen: impl Fn(&Leaf) -> bool) -> Extents {
         let is_chosen = |leaf: &Leaf| leaf.is_hidden() && is_chosen(leaf) && !self.would_stay(leaf);
         let mut extents = extents(&self.drift, is_chosen, self.case.shape(), Purpose::Expose);
         let others = self.drift.iter().filter(|it| it.is_hidden() && !is_chosen(it));
         self.keep_shared_values(&mut extents, others.collect());
-        // Where Git has only the alias, a server-side sync tells the guard no value to restore.
-        // It restores Git's by itself if it has to drop the field that overrides the alias.
+        // Git may have only a field's deprecated alias, such as `serviceAccount`, and a server-side sync then
+        // tells the guard no value to restore. As an addition the field is dropped by the sync, and the alias
+        // restores Git's value.
         if self.applied.evidence == Evidence::ApplyEntry {
             for (path, kind) in &mut extents {
                 if !self.case.quirks.has_string_data && self.case.alias_of(path).is_some() {
@@ -252,6 +261,7 @@ impl ExposePatch<'_> {
         extents.retain(|path, _| !needed.contains(path.segments()));
     }
 
+    /// The path of the Pod spec, if `path` is one of its volumes.
     pub(super) fn pod_of_volume(&self, path: &[Segment]) -> Option<Vec<Segment>> {
         match path {
             [pod @ .., Segment::Field(list), Segment::Item(_)]

@@ -1,4 +1,8 @@
 //! Where a live object's drift came from, as far as its managedFields and the history tell.
+//!
+//! A leaf is one field that differs from Git, and the history is the guard's stored list of recent edits. An
+//! editor is any field manager but Argo CD's and Kubernetes' own. An exposed edit has been recorded as Argo
+//! CD's, so that the next sync removes it. A leftover was deleted in Git and stayed in the cluster.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -25,6 +29,7 @@ pub(super) struct Attribution<'a> {
     half_exposed: HashMap<Path, Timestamp>,
     /// Whether a field that Argo CD owns counts as Git's, for want of a manifest or of the defaults.
     trusts_argo: bool,
+    /// The API server cannot update managedFields while a list item lacks its keys.
     are_owners_outdated: bool,
 }
 
@@ -46,6 +51,7 @@ impl<'a> Attribution<'a> {
     ) -> Self {
         let live = case.inputs.object;
         let synced_at = last_sync_time(owners);
+        // `fix --expose` owns the annotation until its second write hands that to Argo CD.
         let is_cut_off = owners.iter().any(|it| {
             it.owns_annotation(EXPOSED) && !is_argo_manager(&it.manager) && it.time() >= synced_at
         });
@@ -69,7 +75,8 @@ impl<'a> Attribution<'a> {
         self.authors.of(leaf)
     }
 
-    /// The rule that may be meant for the leaf, although nothing shows that it is.
+    /// The allow rule that may be meant for the leaf, although nothing shows that it is. A rule for named
+    /// users is ruled out once the history says who the user was.
     pub fn unproven(&self, leaf: &Leaf, author: &FieldAuthor<'_>) -> Option<Unproven> {
         let policy = &self.case.inputs.policy;
         let rule = policy.unproven(&leaf.path, &author.managers)?;
@@ -150,7 +157,8 @@ impl<'a> Attribution<'a> {
             return Some(drift);
         }
         let owners = self.case.owners_of(self.owners, &leaf.path);
-        // Only the CRD itself names the field behind `/scale`, and a tenant may not read that.
+        // A platform's write is no drift, and nor is a scaling. That is known here by its owner, since only
+        // the CRD names the field behind `/scale`, and the user may not be allowed to read the CRD.
         let is_platforms = author.author == Author::Kubernetes && author.edit.is_some();
         if is_platforms || owners.iter().any(|it| it.is_by_scaling()) {
             return None;
@@ -200,6 +208,7 @@ impl<'a> Attribution<'a> {
         }
     }
 
+    /// Whether a Kubernetes that is newer than driftlock's tables may have filled the field in by default.
     fn may_be_newer_default(&self, leaf: &Leaf) -> bool {
         let is_new_field = |at: usize| {
             let (parents, rest) = leaf.path.split_at(at);
@@ -212,7 +221,8 @@ impl<'a> Attribution<'a> {
         self.case.shape().is_builtin() && (leaf.declared_depth..leaf.path.len()).any(is_new_field)
     }
 
-    /// A field that nobody owns is another webhook's, unless it was written under another name.
+    /// A field that nobody owns is another webhook's, and so no drift. But one with an alias, as a Secret's
+    /// key has in `stringData`, was owned under that name, and is a leftover.
     fn origin_of_unowned(&self, leaf: &Leaf) -> Option<Origin> {
         let is_untracked = self.owners.is_empty() || self.are_owners_outdated;
         if is_untracked || leaf.change == Change::Removed || leaf.kind == LeafKind::Repeat {

@@ -1,4 +1,8 @@
 //! What has become of earlier edits, as far as the live object shows.
+//!
+//! The edits come from the history that the guard stores. It keeps checksums of the values that an edit
+//! wrote, and those decide first. Otherwise the kind of change, the field's owners and the time of the last
+//! sync do.
 
 use jiff::Timestamp;
 
@@ -62,6 +66,7 @@ pub fn edit_states(
         let Finding { path, change, .. } = edit.finding;
         let owners = case.owners_of(&owners, path);
         let written_at = owners.iter().filter_map(|it| it.time()).max();
+        // The state of an edit that no comparison can show, and that is assumed to be still there.
         let unseen = EditState::Live { is_drift: true, written_at: None };
         let is_synced_since = synced_at.is_some_and(|it| it > edit.time) || edit.is_of_predecessor;
         let exists = values.get(path).is_some();
@@ -95,7 +100,7 @@ pub fn edit_states(
             Change::Added | Change::Leftover if !exists => EditState::Gone,
             Change::Removed if exists => EditState::Gone,
             _ if differs(path) => EditState::Live { is_drift: is_drift(path), written_at },
-            // Such a baseline lost the field along with the object.
+            // Git is known only by the fields that Argo CD owns, and the removal took this one off that list.
             Change::Removed if baseline.has_owned_fields_only() && !is_synced_since => unseen,
             Change::Added | Change::Leftover | Change::Removed => EditState::InGit,
             // A sync that changes a value takes the field from whoever had it.

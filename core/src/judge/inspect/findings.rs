@@ -1,4 +1,5 @@
-//! From leaves to findings, each with the reasons why it may have to stay.
+//! Groups a live object's leaves, the single fields that differ from Git, into findings. Each gets the
+//! reasons (`Unsure`) why `fix` may have to leave it alone.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -19,8 +20,9 @@ pub(super) struct FindingBuilder<'a> {
     case: &'a Case<'a>,
     attribution: &'a Attribution<'a>,
     live: Lookup<'a, 'a>,
+    /// Whether Git's values are known, and not only which fields Argo CD still owns.
     has_values: bool,
-    /// Those that hold for every finding of the object.
+    /// The reasons that hold for every finding of the object.
     general: BTreeSet<Unsure>,
 }
 
@@ -76,6 +78,7 @@ impl<'a> FindingBuilder<'a> {
                 found.push(drift);
             }
         }
+        // Removing a finding would also remove the allowed, ignored or excepted fields inside it.
         let excused: Ancestors = (all.iter())
             .filter(|leaf| leaf.is_hidden() && !unexcused.contains(&leaf.path))
             .map(|leaf| &leaf.path)
@@ -124,6 +127,7 @@ impl<'a> FindingBuilder<'a> {
     }
 
     /// Whether the field at `path`, which Argo CD does not own, was more likely taken from it than added.
+    /// Whoever changes one of Git's values becomes its owner, so without those values the two look alike.
     fn looks_taken_over(&self, path: &[Segment]) -> bool {
         let Some((last, parent)) = path.split_last() else {
             return true;
@@ -147,8 +151,8 @@ impl<'a> FindingBuilder<'a> {
     }
 }
 
-/// Of the leaves of one finding, the heaviest speaks for it. So a person's edit inside a program's
-/// item is not counted as the program's, and a user is named only if every leaf has one.
+/// The leaf with the greatest weight gives a finding its author, user and time. So a person's edit inside a
+/// program's item is not counted as the program's, and a user is named only if every leaf has one.
 fn weight(drift: &Drift) -> (bool, bool, bool, Option<Timestamp>) {
     let is_counted = drift.disposition != Disposition::Trusted;
     (is_counted, !drift.author.is_program(), drift.user.is_none(), drift.time)

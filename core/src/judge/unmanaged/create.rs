@@ -1,4 +1,5 @@
-//! The guard's verdict on a person's create of an object without a mark.
+//! The guard's verdict when a person creates an unmanaged object: one without the annotation or label by
+//! which Argo CD tracks its own.
 
 use super::{is_passing, starts_argo};
 use crate::argo::{Installation, Provenance, Source};
@@ -9,7 +10,7 @@ use crate::kinds::{is_in_every_namespace, is_one_off, severity_of_object};
 use crate::object::Path;
 use crate::policy::{Effective, Mode, Ruling, UnmanagedAction, Unproven, Who};
 
-/// Whether `request` makes something that a scan would count, wherever that is.
+/// Whether `request` makes something that a scan would count as unmanaged, in whichever namespace.
 pub fn is_made_by_hand(request: &Request<'_>, installation: &Installation) -> bool {
     let (Operation::Create, Some(object)) = (request.operation, request.object) else {
         return false;
@@ -36,7 +37,7 @@ pub fn judge_create(request: &Request<'_>, subject: &Subject, policy: &Effective
     };
     let who = Who::User { name: &request.user, groups: &request.groups };
     let (grant, strictness) = match policy.ruling(&[], who) {
-        // A scan cannot tell from the object that a rule for this user allows it.
+        // A scan cannot tell from the object that a rule for this user allows it, so that is noted.
         Ruling::Allowed if policy.unproven(&[], &[]) == Some(Unproven::ForUsers) => {
             return Judgement { allowed: vec![finding], ..Judgement::default() };
         }
@@ -44,7 +45,8 @@ pub fn judge_create(request: &Request<'_>, subject: &Subject, policy: &Effective
         Ruling::Excepted(grant, strictness) => (Some(grant), strictness),
         Ruling::Finding(strictness) => (None, strictness),
     };
-    // After `kubectl replace --force` the delete has happened, so a denial would leave nothing.
+    // An object that an Application lists may be coming back in `kubectl replace --force`. The delete has
+    // then happened, so a denial would leave nothing.
     let may_deny = strictness.unmanaged == UnmanagedAction::Judge && !subject.has_application();
     let decision = match strictness.mode {
         Mode::Disabled => return Judgement::default(),
@@ -53,7 +55,7 @@ pub fn judge_create(request: &Request<'_>, subject: &Subject, policy: &Effective
         _ if grant.is_some() => Decision::Excepted,
         Mode::Audit => Decision::Recorded,
         Mode::Enforce if may_deny => Decision::Denied,
-        // Exposing it would hand it to a prune.
+        // Mode `expose` only warns here: shown to Argo CD, the whole object would be pruned.
         Mode::Warn | Mode::Expose | Mode::Enforce => Decision::Warned,
     };
     Judgement::from(Some(Verdict {

@@ -1,4 +1,7 @@
-//! Which unmanaged objects may be deleted.
+//! Which unmanaged objects `fix --unmanaged` may delete. Those are objects that Git would not rebuild.
+//!
+//! An object is kept if deleting it could lose data or break something else. Some reasons are final, and the
+//! rest are doubts that the user can overrule.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -26,13 +29,13 @@ pub struct Relations {
     pub graph: ObjectGraph,
     /// The kinds of which the graph may lack objects.
     pub unread_kinds: Vec<GroupKind>,
-    /// Those that the selected Applications deploy to.
+    /// The namespaces that the selected Applications deploy to.
     pub namespaces: HashSet<String>,
     /// The name and the groups of whoever would delete. Empty if they are not known.
     pub own_names: HashSet<String>,
 }
 
-/// Why an object is not deleted. Each reads as the reason, and then the way forward.
+/// Why an object is not deleted. The message of a final reason also says what to do instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kept {
     /// Git declares it, or a rebuild makes it.
@@ -41,11 +44,13 @@ pub enum Kept {
     Owns(ObjectRef),
     Finalizer(String),
     NeededBy(ObjectRef),
-    /// Without it, the user might not even be able to restore it.
+    /// It may give the user their own rights, without which they could not even restore it.
     OwnRights,
     // The user can overrule the rest.
     Unsure(Unsure),
+    /// Its Application was deleted, perhaps in order to keep it.
     LeftBehind,
+    /// It is one of driftlock's own policies or exceptions.
     Policy,
     /// Its operator may answer the delete by deleting data, with no finalizer and no owner to show it.
     CustomResource,
@@ -61,6 +66,7 @@ pub enum Kept {
     AuthorizesPrograms(String),
     /// This Service sends traffic to it.
     Backs(ObjectRef),
+    /// Objects of this kind could not be listed, and one may depend on it.
     UnreadKind(GroupKind),
 }
 
@@ -86,6 +92,8 @@ impl Relations {
         candidates: &[(&Unmanaged, Option<Json<'_>>)],
         overrules_doubts: bool,
     ) -> Vec<Option<Kept>> {
+        // A group is what one command made. If any member looks like a part of a program's install, the
+        // group's cluster-scoped members are kept.
         let starts_install = |(it, object): &&(&Unmanaged, Option<Json<'_>>)| {
             it.object.is_namespace()
                 || it.object.group() == "apiextensions.k8s.io"
@@ -134,7 +142,8 @@ impl Relations {
         kept
     }
 
-    /// The workloads that run with a binding's rights, or the Services before any other object.
+    /// For a binding, the workloads that run with its rights. For any other object, the Services that send
+    /// traffic to it.
     fn likely_users(&self, object: Json<'_>, name: &ObjectRef) -> Vec<ObjectRef> {
         if name.group() != RBAC {
             return self.graph.services_before(object, name);
@@ -158,6 +167,7 @@ impl Relations {
         })
     }
 
+    /// Whether this subject of `binding` may be the user who would delete it.
     fn may_be_own(&self, subject: Json<'_>, binding: &ObjectRef) -> bool {
         let mut name = subject.str_at(&["name"]).unwrap_or_default().into_owned();
         if subject.get("kind").is_some_and(|it| it.is_str("ServiceAccount")) {
@@ -170,7 +180,7 @@ impl Relations {
         self.own_names.is_empty() || self.own_names.contains(&name)
     }
 
-    /// The final ones first.
+    /// The reasons to keep `found`, the final ones first.
     fn reasons(
         &self,
         found: &Unmanaged,
@@ -213,7 +223,7 @@ impl Relations {
         } else {
             reasons.extend(user.map(Kept::Backs));
         }
-        // It may own claims.
+        // A StatefulSet may own volume claims, so any unread kind may hold something that would go with it.
         let may_own = name.is("apps", "StatefulSet");
         let unread =
             self.unread_kinds.iter().find(|it| may_own || may_refer_to(&it.group, &it.kind, name));
@@ -223,7 +233,7 @@ impl Relations {
 }
 
 impl Unmanaged {
-    /// Whether anything but its kind and its cause can keep it.
+    /// Whether its kind and its cause allow a deletion. Other reasons may still keep it.
     pub fn may_be_deleted(&self) -> bool {
         matches!(self.cause, Cause::Created | Cause::LeftBehind) && !holds_data(&self.object)
     }

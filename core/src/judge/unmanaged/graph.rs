@@ -1,4 +1,6 @@
 //! Which objects exist, and what they refer to, own and autoscale.
+//!
+//! A scan uses this to tell what depends on an object that Git lacks. A managed object is one of Argo CD's.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -33,12 +35,15 @@ struct Referred {
 struct Referrer {
     object: ObjectRef,
     is_managed: bool,
+    /// Whether the referrer cannot do without the target.
     is_required: bool,
 }
 
+/// An object that has an owner, and would be deleted with it.
 enum Dependent {
-    /// By its uid.
+    /// Its owner can make it again, as with a Pod. It is held by the hash of its uid.
     Disposable(u64),
+    /// It would be lost for good.
     Lasting(Box<ObjectRef>),
 }
 
@@ -86,7 +91,7 @@ impl ObjectGraph {
                 self.dependents.entry(uid(owner)).or_default().push(dependent);
             }
         }
-        // The owner's template speaks for it.
+        // A workload's Pod only repeats the references of its template, and a finished one needs nothing.
         if (has_template && is_disposable(name)) || has_finished(object, name) {
             return;
         }
@@ -137,7 +142,8 @@ impl ObjectGraph {
         near.flatten().filter(|(_, selector)| selects(selector)).map(|it| it.0.clone()).collect()
     }
 
-    /// Kubernetes deletes a Service's Endpoints with it, and makes them only from a selector.
+    /// The Endpoints of a Service without a selector. Kubernetes deletes them with the Service, and could not
+    /// make them again.
     pub fn written_endpoints(&self, object: Json<'_>, name: &ObjectRef) -> Option<ObjectRef> {
         if !name.is("", "Service") || !object.strings_at(&["spec", "selector"]).is_empty() {
             return None;
@@ -174,7 +180,8 @@ impl ObjectGraph {
         None
     }
 
-    /// `would_be_known` says whether an object would have been added, if it existed.
+    /// What managed objects require and the graph lacks. `would_be_known` says whether an object would have
+    /// been added, if it existed.
     pub fn missing(&self, would_be_known: impl Fn(&ObjectRef) -> bool) -> Vec<Missing> {
         let mut missing = Vec::new();
         for (key, Referred { target, .. }) in &self.referred_to {

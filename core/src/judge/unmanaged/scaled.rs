@@ -1,4 +1,4 @@
-//! A workload that a person scaled, where Git leaves its replicas open.
+//! A workload that a person scaled, where Git omits its replicas. A rebuild from Git would lose the number.
 
 use super::{Cause, Unmanaged};
 use crate::compare::LeafKind;
@@ -8,8 +8,8 @@ use crate::judge::{Inputs, Unsure, author, differences};
 use crate::kinds::Severity;
 use crate::object::{Owners, resolve};
 
-/// The caller has yet to make sure that nothing autoscales it. It has [`Unsure::NoValues`] if the
-/// baseline cannot show whether Git declares the replicas.
+/// The caller has yet to make sure that nothing autoscales the workload. The result has [`Unsure::NoValues`]
+/// if what is known of Git cannot show whether it declares the replicas.
 pub fn scaled_by_hand(inputs: &Inputs<'_>) -> Option<Unmanaged> {
     let live = inputs.object;
     let path = inputs.schema?.replicas_path();
@@ -25,6 +25,7 @@ pub fn scaled_by_hand(inputs: &Inputs<'_>) -> Option<Unmanaged> {
     }
     let (baseline, mut leaves) = differences(&case, live).ok()?;
     Filter(&case).apply(&mut leaves, &[baseline.target.root(), live]);
+    // The filter marks a difference in the replicas as routine only where Git omits them.
     if !leaves.iter().any(|leaf| leaf.kind == LeafKind::Routine && leaf.path == path) {
         return None;
     }

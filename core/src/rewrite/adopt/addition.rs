@@ -1,4 +1,5 @@
-//! Ways to write a whole object into a source, and the proof that one of them is right.
+//! For `driftlock adopt`: ways to add a whole object to a kustomization or to Helm values, and the proof that
+//! one of them is right. The proof compares the renders from before and after.
 
 use serde_json::{Value, json};
 
@@ -32,6 +33,7 @@ impl Addition<'_> {
     pub fn as_resource(&self, kustomization: &Value, file: &str) -> Option<(Value, Value)> {
         let setting = |key| kustomization.get(key).and_then(Value::as_str).unwrap_or_default();
         let name = self.object.name.as_str();
+        // Kustomize adds its prefix and suffix again, so the file has the name without them.
         let bare = name.strip_prefix(setting("namePrefix"));
         let bare = bare.and_then(|it| it.strip_suffix(setting("nameSuffix"))).unwrap_or(name);
         let mut manifest = self.manifest.clone();
@@ -44,7 +46,8 @@ impl Addition<'_> {
         Some((new, manifest))
     }
 
-    /// For each key of the chart's `values` that may take further objects: as a map, and as text.
+    /// For each key of the chart's `values` that may take further objects, two guesses: the manifest as a
+    /// map, and as text.
     pub fn as_values(&self, values: &Value) -> Vec<Guess> {
         let entry = format!("{}-{}", self.object.name, self.object.kind).to_lowercase();
         let mut guesses = Vec::new();
@@ -62,8 +65,8 @@ impl Addition<'_> {
         guesses
     }
 
-    /// Checks that `new` is `old` plus this object. Returns what follows from it: the labels and
-    /// annotations that the source gives all of its objects.
+    /// Checks that the render `new` is `old` plus this object. Returns the harmless changes that come with
+    /// it, such as the labels and annotations that the source gives all of its objects.
     pub fn prove(
         &self,
         [old, new]: [&RenderedObjects; 2],
@@ -86,6 +89,7 @@ impl Addition<'_> {
             }
             follows.push(changed);
         }
+        // The other objects must be as they were.
         let [old, new] = [old, new].map(|render| {
             let mut rest = render.clone();
             rest.forget(&self.object.kind, &self.object.name);

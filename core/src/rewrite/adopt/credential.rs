@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::object::Segment;
 
+/// Words that suggest a credential in the name of a key, a variable or a flag.
 const WORDS: &str = "passw(?:or)?d|passphrase|pass(?:\\b|_)|pwd|(?:\\b|_)pw(?:\\b|_)|secret|token|credential|auth\\b|authorization\
     |(?:api|access|private|signing|encryption|license|master|client)[-_.]?key|[-_.]key\\b|dsn\\b\
     |(?:\\b|_)(?:pat|jwt|salt|pepper|hmac|creds?|cookie|bearer)(?:\\b|_)|connection[-_.]?string|conn[-_.]?str";
@@ -14,6 +15,7 @@ const WORDS: &str = "passw(?:or)?d|passphrase|pass(?:\\b|_)|pwd|(?:\\b|_)pw(?:\\
 static NAME: LazyLock<RegexSet> = LazyLock::new(|| set(&[&format!("(?i){WORDS}")]));
 /// Such a name says where a credential is, and does not hold it.
 static POINTER: LazyLock<RegexSet> = LazyLock::new(|| set(&["(?i)(name|ref|file|path|dir)$"]));
+/// What gives a value away under any name: assignments, logins in URLs, and known formats of tokens.
 static TEXT: LazyLock<RegexSet> = LazyLock::new(|| {
     let assignment = format!(r#"(?i)(?:{WORDS})[\w.-]*["']?[ \t]*[=:][ \t]*\S"#);
     let flag = format!(r"(?i)(?:^|\s)--?[\w-]*(?:{WORDS})[ \t]+[^\s-]");
@@ -50,8 +52,9 @@ fn set(patterns: &[&str]) -> RegexSet {
     RegexSet::new(patterns).unwrap_or_default()
 }
 
-/// Whether `value`, which stands at `path`, has such a name or holds something that has.
+/// Whether `value`, which stands at `path`, looks like a credential by its name or its text, or holds one.
 pub fn is_at(path: &[Segment], value: &Value) -> bool {
+    // The `value` of a list item, as in `env`, goes by the item's name.
     let name = match path {
         [.., Segment::Item(keys), Segment::Field(field)] if field == "value" => {
             keys.first().map(|(_, name)| name.as_str())

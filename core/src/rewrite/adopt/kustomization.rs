@@ -1,4 +1,8 @@
-//! Additions to a kustomization: a generator's literals, an image, and a patch.
+//! For `driftlock adopt`: ways to write a live edit into a kustomization, as a generator's literals, an image
+//! or a patch.
+//!
+//! Each `with_` function returns a changed copy of the kustomization, or `None` if its way does not fit.
+//! These are only proposals, which the caller checks by rendering them.
 
 use serde_json::{Value, json};
 
@@ -44,7 +48,8 @@ pub fn with_literals(
     Some(new)
 }
 
-/// `text` with the edit, if that changes a key whose old value is all of it, or a line of it as in `envs`.
+/// `text`, a file that a generator reads, with the edit. The edit has to change one key whose old value is
+/// the whole file, or is in a `KEY=value` line as for `envs`.
 pub fn generator_file(text: &str, edit: &ManifestEdit<'_>) -> Option<String> {
     let [path] = edit.paths.as_slice() else { return None };
     let [Some(Value::String(old)), Some(Value::String(new))] = edit.at(path) else { return None };
@@ -59,8 +64,8 @@ pub fn generator_file(text: &str, edit: &ManifestEdit<'_>) -> Option<String> {
     Some(lines.map(edit).collect::<String>()).filter(|it| it != text)
 }
 
-/// `text`, which is a patch, with the edit's new value in place of its old one: once for each line
-/// that may set it.
+/// Copies of the patch `text` with the edit's new value in place of its old one: one copy for each place that
+/// may set it.
 pub fn edited_patches(text: &str, edit: &ManifestEdit<'_>) -> Vec<String> {
     const MOST_LINES: usize = 10;
     let [path] = edit.paths.as_slice() else { return Vec::new() };

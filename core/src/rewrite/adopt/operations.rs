@@ -1,5 +1,7 @@
-//! Edits as a JSON patch, for those that a strategic merge patch can only make by repeating or
-//! reordering what the base has.
+//! For `driftlock adopt`: a live edit as a JSON patch for Kustomize.
+//!
+//! It is for edits that a strategic merge patch can only make by repeating or reordering what the
+//! kustomization's base has.
 
 use serde_json::{Value, json};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
@@ -27,7 +29,8 @@ pub fn are_needed(edit: &ManifestEdit<'_>) -> bool {
         .any(|path| (1..=path.len()).any(|length| is_harmed(path.prefix(length), path.get(length))))
 }
 
-/// A `test` comes before each use of a position, so that a build fails if the base's list changes there.
+/// The JSON patch for `edit`. A `test` comes before each use of a position, so that a build fails if the
+/// base's list changes there.
 pub fn of(edit: &ManifestEdit<'_>) -> Option<Value> {
     let before = Lookup::new(edit.before.root(), edit.shape);
     let mut places = Vec::from_iter(edit.paths.iter().map(|it| unit(&before, it)));
@@ -51,7 +54,8 @@ fn operation(op: &str, path: &str, value: &Value) -> Value {
     json!({"op": op, "path": path, "value": value})
 }
 
-/// The last change comes first, so that each position is still the base's.
+/// The operations that turn the list `old` into `new`. The last change comes first, so that each position is
+/// still the base's.
 fn on_list(path: &str, old: &[Value], new: &[Value]) -> Vec<Value> {
     let [old_texts, new_texts] =
         [old, new].map(|it| Vec::from_iter(it.iter().map(Value::to_string)));

@@ -1,4 +1,6 @@
-//! Edits as a strategic merge patch, in the dialect of Kustomize.
+//! For `driftlock adopt`: a live edit as a strategic merge patch, in the dialect of Kustomize.
+//!
+//! A `Shape` is the schema at one place, which tells by which key a list's items are merged.
 
 use serde_json::{Value, json};
 
@@ -82,8 +84,8 @@ pub fn merged(base: &Value, top: &Value, shape: Shape<'_>) -> Value {
     }
 }
 
-/// A merge patch, except that a null stays where `base` lacks its key. There it is an order to
-/// Kustomize or Helm, to remove what a weaker file has.
+/// Applies `top` as a merge patch, except that a null stays where `base` lacks its key. There it tells
+/// Kustomize or Helm to remove what a kustomization's base or a chart's defaults have.
 pub(super) fn merge_keeping_nulls(base: &mut Value, top: Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {
@@ -109,6 +111,7 @@ pub(super) fn merge_key(list: Shape<'_>) -> Option<&str> {
     }
 }
 
+/// The part of `value` at `paths`, as a patch. What `value` lacks becomes a null, which deletes it.
 fn excerpt(value: Option<Json<'_>>, shape: Shape<'_>, paths: &[&[Segment]]) -> Value {
     let Some(value) = value else {
         return Value::Null;
@@ -132,6 +135,8 @@ fn list_excerpt(list: Json<'_>, shape: Shape<'_>, branches: &Branches<'_>) -> Va
         return as_written(list, shape);
     }
     let items = Items::of(Some(list), shape);
+    // One merge key cannot tell items apart that have several keys or a repeated one, so the list is
+    // replaced.
     let (Some(key), false) = (merge_key(shape), items.iter().any(|item| item.repeat > 0)) else {
         let items = list.items().map(|item| as_written(item, shape.item()));
         return items.chain([json!({"$patch": "replace"})]).collect();

@@ -1,4 +1,8 @@
 //! Whether a new render is the old one plus exactly one edit.
+//!
+//! `driftlock adopt` changes a chart's values or a kustomization by guessing, renders the result, and checks
+//! it here. Some other changes follow from an edit and are accepted, such as a checksum annotation or the
+//! hash that Kustomize appends to a generated name. Any other is a side effect.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,6 +18,7 @@ use crate::object::{GroupKind, Inferred, ObjectRef, Path, Schema, Segment, Shape
 /// The length of the hash that ends a generated name, with its hyphen.
 const HASH_LENGTH: usize = 11;
 
+/// The kind, the namespace and the name.
 type ManifestKey = (GroupKind, String, String);
 
 /// An Application's manifests, hooks included.
@@ -133,9 +138,9 @@ impl RenderedObjects {
         RandomFields(self.objects.iter().filter_map(paths).collect())
     }
 
-    /// Checks that `new` is this render with `edit` made to `object`, or with nothing if there is none.
-    /// Returns what follows from the edit: checksums, generated names, and, if the source has its own
-    /// order of list items, that order.
+    /// Checks that `new` is this render with `edit` made to its object, or unchanged if there is no edit.
+    /// Returns what follows from the edit: checksums, generated names, and perhaps an order of list items.
+    /// `tolerance` has the fields to pass over as random, and whether the source may order items its own way.
     pub fn prove(
         &self,
         new: &Self,
@@ -217,12 +222,13 @@ fn reference((_, namespace, _): &ManifestKey, document: &Document<'_>) -> Object
     ObjectRef { namespace: namespace.clone(), ..ObjectRef::of(document.root()) }
 }
 
+/// `name` without its hash, if it ends in one. Kustomize's hashes have only the characters below.
 fn stem(name: &str) -> Option<&str> {
     let (stem, hash) = name.split_at_checked(name.len().checked_sub(HASH_LENGTH)?)?;
     hash.strip_prefix('-')?.chars().all(|it| "2456789bcdfghkmt".contains(it)).then_some(stem)
 }
 
-/// Without those that only spell out a default.
+/// The differences between two manifests, without those that only spell out a default.
 pub fn differences(from: Json<'_>, to: Json<'_>, shape: Option<Shape<'_>>) -> Vec<Finding> {
     if from.raw() == to.raw() {
         return Vec::new();
@@ -242,7 +248,8 @@ fn is_checksum(manifest: Json<'_>, path: &Path) -> bool {
         .is_some_and(|it| it.len() >= 32 && it.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
-/// Init containers run in their order, and a variable can use only those before it.
+/// Whether `finding` is a new order that changes nothing. Init containers run in their order, and a variable
+/// can use only those before it.
 fn is_harmless_order(finding: &Finding, edit: &ManifestEdit<'_>) -> bool {
     let after = edit.after.root();
     let mut edited = edit.paths.iter().filter_map(|path| resolve(after, edit.shape, path));

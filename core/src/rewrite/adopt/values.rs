@@ -1,4 +1,7 @@
 //! Guesses which of a chart's values lead to an edited place, from their names.
+//!
+//! `driftlock adopt` renders the chart with each guess, until one gives the live edit. So a wrong guess costs
+//! only time, and the scores below only decide which guesses are tried, and in what order.
 
 use std::cmp::Reverse;
 
@@ -11,6 +14,7 @@ use crate::object::{ObjectRef, Segment};
 
 /// Each guess costs a render.
 const MOST_GUESSES: usize = 40;
+/// The most further guesses at keys that the values do not list.
 const MOST_UNLISTED: usize = 10;
 
 /// What charts call a field, beside its own name.
@@ -59,12 +63,14 @@ pub fn guesses(values: &Value, object: &ObjectRef, edit: &ManifestEdit<'_>) -> V
     let context = format!("{} {} {first}", object.kind, object.name).to_lowercase();
     let is_in_pod = first.iter().any(|it| it.name() == Some("template"));
     let context = context.replace('-', "") + if is_in_pod { " pod container" } else { "" };
+    // A key scores for each of its words that is in the object's kind, its name or the edited path.
     let fit = |key: &[String]| -> i32 {
         let words = key.iter().flat_map(|it| words(it)).filter(|it| it != "extra");
         words.map(|word| if context.contains(&word) { 2 } else { -1 }).sum()
     };
 
     let mut scored = Vec::new();
+    // A value may set the edited field or any field around it, so each prefix that all paths share is tried.
     let shared =
         (1..=first.len()).filter(|&n| edit.paths.iter().all(|it| it.prefix(n) == first.prefix(n)));
     for place in shared.clone().map(|length| first.prefix(length)) {
@@ -207,6 +213,7 @@ fn proposals(current: &Value, old: Option<&Value>, new: Option<&Value>) -> Vec<V
     }
 }
 
+/// The same for a list, which a chart may take as a list, as a map or as text.
 fn list_proposals(current: &Value, old: &[Value], new: &[Value]) -> Vec<Value> {
     let lacking = |these: &[Value], those: &[Value]| {
         let those: std::collections::HashSet<_> = those.iter().collect();

@@ -1,4 +1,7 @@
-//! Undoes the changes of a backup, in one pass through the object.
+//! For `fix --restore`: undoes the changes that a backup lists, in one pass through the live object.
+//!
+//! Each change has the value from before the fix and from after it. A place that has neither is a conflict,
+//! unless the change is incidental, which means that a default or another webhook made it.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +45,7 @@ fn undo(
     }
 }
 
-/// For a place that holds something else by now. Only incidental changes may find it so.
+/// Leaves a place that holds something else by now. That is a conflict unless all `changes` are incidental.
 fn leave(value: Option<Json<'_>>, changes: &[&Alteration]) -> Result<Option<Value>, Conflict> {
     match changes.iter().find(|change| !change.incidental) {
         Some(change) => Err(Conflict::Changed(change.path.clone())),
@@ -82,6 +85,8 @@ fn undo_items(
             None => Some(item.value.to_value()),
         });
     }
+    // The remaining changes are for items that the list lacks. One that the fix removed goes back to its old
+    // position.
     let mut missing = Vec::new();
     for changes in branches.into_values() {
         match changes.iter().find(|change| change.path.len() == depth + 1) {
