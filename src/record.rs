@@ -2,6 +2,9 @@
 //!
 //! A request only ever appends to a bounded buffer. Whatever does not fit is dropped and counted,
 //! so neither a blocked stdout nor a slow API server slows admission.
+//!
+//! A verdict is the guard's decision on a request that has findings, and a record is its JSON line. The
+//! history is kept in the cluster for `driftlock log`.
 
 mod events;
 mod history_writer;
@@ -91,7 +94,7 @@ impl Recorder {
         }
     }
 
-    /// The fields of `subject` that the guard has seen taken from Argo CD, if there are any.
+    /// The fields of `subject` that Argo CD owned until an edit took them over, if the guard has seen any.
     pub fn gits_fields(&self, subject: &Subject) -> Option<Arc<PastEdits>> {
         self.history_writer.as_ref()?.gits_fields(subject).map(Arc::new)
     }
@@ -106,6 +109,8 @@ impl Recorder {
         let record = Record::new(&self.cluster, request, subject, verdict, now);
         self.metrics.count_verdict(verdict, request.dry_run);
         let mut is_repeat = false;
+        // Programs may write the same fields many times a second, so their repeats are only counted.
+        // Decisions are ordered from mildest to strictest.
         if verdict.decision <= Decision::Recorded
             && verdict.author.is_some_and(|it| it.is_program() || it == Author::Kubernetes)
         {
@@ -116,6 +121,8 @@ impl Recorder {
         if !is_repeat {
             self.log.append(&record);
         }
+        // A controller's edit gets no Event, nor does one that was presumed to be a sync or the platform's
+        // own.
         if verdict.decision == Decision::Trusted || verdict.notes.contains(&Note::Presumed) {
             return;
         }

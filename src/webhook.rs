@@ -1,4 +1,7 @@
 //! The server: HTTPS for the API server's calls, and plain HTTP for probes and metrics.
+//!
+//! A stranger is a caller that has not proven to be the API server, by the secret token in the webhook's path
+//! or by a client certificate. It gets an answer, and nothing is recorded.
 
 mod admission;
 mod body;
@@ -103,7 +106,7 @@ impl Server {
             failed_handshakes: Counter::default(),
         };
         tokio::spawn(operations.serve(self.metrics_socket));
-        // A socket is watched by the runtime that it was made on.
+        // A Tokio socket is tied to the runtime that made it, so it is made anew on `calls`.
         let socket = self.webhook_socket.into_std()?;
         let serving = calls.spawn(async {
             webhook.serve(TcpListener::from_std(socket)?).await;

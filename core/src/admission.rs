@@ -1,4 +1,6 @@
 //! AdmissionReviews in and out: the request, the answer with its words, and the record.
+//!
+//! A record is the JSON line that the guard prints for a request with a finding.
 
 mod message;
 pub mod record;

@@ -1,7 +1,8 @@
-//! The scan of one Application from nothing but the answers of Argo CD's API.
+//! The scan of one Application from nothing but the answers of Argo CD's API. They hold its last comparison:
+//! Git's manifest and the live state of each object.
 //!
-//! It is a second reader in front of [`judge::inspect`](crate::judge::inspect), and has no rule of
-//! its own. `scan --via argocd` and the page in Argo CD's UI both go through it.
+//! This module only prepares the inputs of [`judge::inspect`](crate::judge::inspect), which judges as in a
+//! scan with a kubeconfig. `scan --via argocd` and the page in Argo CD's UI both go through it.
 //!
 //! ```
 //! use driftlock_core::app_scan::scan_application;
@@ -64,6 +65,7 @@ pub struct Scanner {
     pub installation: Installation,
     /// A comparison that is older than this is stale.
     pub max_age: SignedDuration,
+    /// The `ignoreDifferences` rules of `argocd-cm`, which apply to all Applications.
     system_rules: IgnoreRules,
     policies: Policies,
 }
@@ -114,7 +116,7 @@ impl Scanner {
         Ok(Compared::new(self, application, &resources, cluster, now)?.scan(&resources))
     }
 
-    /// The rules of `argocd-cm` that cannot be run here.
+    /// One sentence for each `ignoreDifferences` rule of `argocd-cm` that driftlock cannot run.
     pub fn unusable_rules(&self) -> &[String] {
         self.system_rules.unusable()
     }

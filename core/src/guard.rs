@@ -1,4 +1,5 @@
-//! The two webhooks with no cluster around them.
+//! The validating and the mutating webhook as plain functions, which need no cluster and no server. Tests,
+//! benchmarks and fuzzers use them.
 
 use jiff::Timestamp;
 
@@ -9,7 +10,7 @@ use crate::object::Schema;
 use crate::policy::{Leftovers, Mode, Policies, Settings};
 use crate::rewrite;
 
-/// Judges AdmissionReviews by the built-in schemas, the catalog, and what Argo CD last applied.
+/// Judges AdmissionReviews by the built-in schemas and allow rules, and by what Argo CD last applied.
 ///
 /// Each method returns `None` if `body` is no review of an object that Argo CD manages.
 pub struct Guard {
@@ -18,7 +19,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// A guard that has every namespace in `mode`.
+    /// A guard that has every namespace in `mode`. `leftovers` says what to do about fields that were deleted
+    /// in Git and that Kubernetes keeps.
     pub fn new(mode: Mode, leftovers: Leftovers) -> Self {
         let settings = Settings { default_mode: mode, leftovers, ..Settings::default() };
         Self { installation: Installation::default(), policies: Policies::new(settings, []) }

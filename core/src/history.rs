@@ -2,6 +2,10 @@
 //! become of it.
 //!
 //! This is the stored format and the rules for changing it. `record::history_writer` does the writing.
+//!
+//! An entry is one edit of one path. It is open until it ends, by being undone or by reaching Git. A takeover
+//! notes the fields that an edit took from Argo CD or from a program, which managedFields then forget. An
+//! atomic list has no keys, so its items are known by their checksums.
 
 mod entry;
 mod taken;
@@ -34,7 +38,8 @@ pub const NAME: &str = "driftlock";
 /// The reason of the Event with which the guard says that it was refused to write a history.
 pub const NOT_WRITTEN: &str = "HistoryNotWritten";
 
-/// Starts the stored name of a Secret's key, and its uid, which only the Secret's readers can open.
+/// The prefix of a sealed value. The names of a Secret's keys are stored encrypted with its uid, and the uid
+/// as a hash, so only those who may read the Secret can learn the names.
 pub const SEALED: &str = "sealed:";
 
 /// A guard writes only the format that it knows, so that an old replica loses nothing of a new one's.
@@ -70,7 +75,7 @@ pub struct History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dropped {
     pub count: u64,
-    /// That of the last.
+    /// When the last one was dropped.
     pub time: Timestamp,
 }
 
@@ -150,7 +155,8 @@ impl History {
         self.undo_takeovers(undo);
     }
 
-    /// Brings it within its bounds, after `writers` have added to it. Returns how many edits it dropped.
+    /// Merges repeats, forgets what is older than `retention`, and trims the history to its size. `writers`
+    /// are the users who have just added to it. Returns how many edits found no room.
     pub fn tidy(&mut self, writers: &[String], retention: SignedDuration, now: Timestamp) -> u64 {
         self.entries.sort_by_key(|it| it.time);
         self.end_overwritten();
@@ -172,9 +178,10 @@ impl History {
             let change = entry.finding.change;
             let key = (entry.uid.clone(), entry.finding.path.clone());
             if let Some((new_change, checksums, ending)) = later.get(&key) {
+                // A field that was added and then changed is still an addition to Git's manifest.
                 let leaves_addition = *new_change == Change::Changed && change != Change::Changed;
                 let is_repeat = *new_change == change && ending.user.as_ref() == Some(&entry.user);
-                // As by a restore.
+                // The same value was written again, as a restore from a backup does.
                 let is_copy = checksums.is_some() && *checksums == entry.checksums;
                 if !leaves_addition && !is_repeat && !is_copy {
                     entry.end(State::Gone, ending.clone());
@@ -200,7 +207,7 @@ impl History {
         }
     }
 
-    /// The entries must be in order.
+    /// Merges the repeats of each edit into the latest. The entries must be sorted by time.
     pub fn coalesce(&mut self) {
         let (mut kept, mut positions) = (Vec::<Entry>::new(), HashMap::new());
         let keys = Vec::from_iter(self.entries.iter().rev().map(Entry::identity));
@@ -219,7 +226,7 @@ impl History {
         self.entries = kept;
     }
 
-    /// What may still matter of each object's part, by [`object_hash`].
+    /// Splits what may still matter into one history for each object, by [`object_hash`].
     pub fn by_object(&self) -> HashMap<u64, Self> {
         let mut parts = HashMap::<_, Self>::new();
         for entry in self.entries.iter().filter(|it| it.may_be_live() || it.is_ended_addition()) {
@@ -231,14 +238,15 @@ impl History {
         parts
     }
 
-    /// For the part of one object: its create, if it was made without a mark.
+    /// The create of the unmanaged object with this `uid`. Call it on a history from `by_object`.
     pub fn creation(&self, uid: &str) -> Option<PastEdit> {
         let is_it = |it: &&Entry| it.finding.unmanaged && it.uid == uid && it.is_open();
         self.entries.iter().find(is_it).map(Entry::as_past_edit)
     }
 
-    /// For the part of one object, whose uid is now `uid`. An edit of an earlier object of its name
-    /// counts where a checksum can show that a restore has brought it back.
+    /// The open edits and the takeovers of the object whose uid is now `uid`. Call it on a history from
+    /// `by_object`. An edit of an earlier object of that name counts too if it has checksums, which can show
+    /// that a restore has brought it back.
     pub fn past_edits(&self, uid: &str) -> PastEdits {
         let counts = |entry: &&Entry| {
             if entry.uid == uid {
@@ -253,7 +261,8 @@ impl History {
             .with_former_writers(self.former_writers())
     }
 
-    /// A person may put back what a program wrote: after removing it, or with a copy of the object.
+    /// By path, the writer other than a person that once added the field. A person may have put such a field
+    /// back, after removing it or with a copy of the object.
     fn former_writers(&self) -> HashMap<Path, String> {
         let mut writers = HashMap::new();
         for entry in &self.entries {

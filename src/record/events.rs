@@ -57,7 +57,7 @@ impl Events {
         Self(shared)
     }
 
-    /// Notes a verdict. A repeat costs a hash and an increment.
+    /// Notes the guard's decision on an edit. A repeat costs a hash and an increment.
     pub fn observe(&self, user: &str, subject: &Subject, verdict: &Verdict, now: Timestamp) {
         let object = (&subject.object, &subject.uid);
         let edit = (user, verdict.decision, verdict.decisive_findings());
@@ -80,7 +80,7 @@ impl Events {
         self.follow_up(&observed);
     }
 
-    /// Notes that the guard was refused to write `history`.
+    /// Notes that the guard could not write `history`, the resource that holds a namespace's edits.
     pub fn observe_failure(&self, history: &ObjectRef, cause: &str, now: Timestamp) {
         let event = || wording::failure_event(history, cause, now);
         let observed = self.0.table.lock().observe(history, cause, now, event);

@@ -1,8 +1,9 @@
-//! Keeps the histories in the cluster.
+//! Keeps the histories in the cluster: the edits that `driftlock log` shows. Each namespace has one, and so
+//! have the cluster-scoped objects, for which the namespace is empty here.
 //!
-//! A request only notes its edits in memory. A task then updates each namespace that has some, at a
-//! bounded rate: it reads the history, holds it against the live objects, and writes it back. The
-//! replicas need no leader, since a write is refused if another has come between.
+//! A request only notes its edits in memory. A task then updates each namespace that has some, at a bounded
+//! rate: it reads the history, compares it with the live objects, and writes it back. The replicas need no
+//! leader, since a write is refused if another has come between.
 
 mod check;
 mod gauges;
@@ -34,11 +35,13 @@ use crate::json::Json;
 
 const TICK: Duration = Duration::from_millis(250);
 const UPDATES_AT_ONCE: usize = 16;
-/// For updates, and again for reads of live objects.
+/// The time between two updates after a first `BURST`. Reads of live objects have the same limit, counted
+/// apart.
 const SPACING: Duration = Duration::from_millis(50);
 const BURST: u32 = 50;
 
-/// The sweep finds what no request showed: a commit, or an edit while the guard was down.
+/// The pause between two sweeps. A sweep checks each object with an open edit again, and finds what no
+/// request showed: a commit, or an edit while the guard was down.
 const SWEEP_PAUSE: Duration = Duration::from_mins(5);
 const SWEEP_SPACING: Duration = Duration::from_millis(500);
 const SWEEP_CHUNK: u16 = 10;
@@ -60,7 +63,7 @@ pub(super) struct HistoryWriter {
     retention: SignedDuration,
     events: Option<Arc<Events>>,
     queue: Arc<Mutex<WriteQueue>>,
-    /// Those of the cluster's history and of the namespaces'.
+    /// The state of the two watches: that of the cluster's history, and that of the namespaces' histories.
     health: [Arc<Health>; 2],
     updates: RateLimit,
     reads: RateLimit,
@@ -128,6 +131,7 @@ impl HistoryWriter {
         Some(format!("the guard cannot write the {kind} {namespace}: {cause}"))
     }
 
+    /// Whether the cluster has the CRD for this kind of history.
     fn is_installed(&self, namespace: &str) -> bool {
         let [cluster, namespaced] = &self.health;
         (if namespace.is_empty() { cluster } else { namespaced }).state() != State::Absent
@@ -162,7 +166,8 @@ impl HistoryWriter {
     }
 }
 
-/// Follows the histories of the kind that `namespace` has, and keeps only a summary of each.
+/// Watches the cluster's history if `namespace` is empty, and otherwise those of all namespaces. It keeps
+/// only a summary of each.
 fn follow(
     watches: &Watches,
     namespace: &'static str,

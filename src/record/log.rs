@@ -15,7 +15,7 @@ use crate::json::text::printable;
 /// Past this many waiting bytes, about 7,000 usual records, further ones are dropped.
 pub(super) const CAPACITY: usize = 4 << 20;
 
-/// The rest after a write. Under load, records gather meanwhile and need no wake-up call each.
+/// The pause after a write. Under load, records gather meanwhile and need no wake-up call each.
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// What an emptied buffer keeps of the memory that a burst made it take.
@@ -124,7 +124,8 @@ impl SharedQueue {
     }
 }
 
-/// JSON lets DEL, C1 controls and reordering marks stand in a string, and terminals obey them.
+/// One line of JSON. JSON lets DEL, C1 controls and reordering marks stand in a string, and terminals obey
+/// them, so they are escaped too.
 fn encode(record: &impl Serialize) -> Option<Vec<u8>> {
     let mut line = Vec::with_capacity(1024);
     serde_json::to_writer(&mut line, record).ok()?;

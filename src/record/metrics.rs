@@ -40,6 +40,7 @@ struct DecisionLabels {
     mode: &'static str,
     /// `hidden` if any finding is hidden drift, else `visible`.
     visibility: &'static str,
+    /// Where the guard learned what Git declares.
     baseline: &'static str,
     dry_run: bool,
 }

@@ -1,4 +1,5 @@
-//! Coalesces the records of programs, which may write the same fields many times a second.
+//! Merges the repeated records (the guard's JSON lines) of programs such as operators, which may write the
+//! same fields many times a second.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};

@@ -1,4 +1,8 @@
 //! One admission request: the steps of the judgement, with the look-ups between them.
+//!
+//! The subject is the edited object with its Application, and a verdict is the decision on a request that has
+//! findings. Judging does no I/O, so `decide` returns a `Step` when it needs the API server. A stranger is a
+//! caller that has not proven to be the API server.
 
 use std::sync::Arc;
 use std::{io, mem};
@@ -26,13 +30,16 @@ use crate::rewrite;
 
 pub struct Admission {
     pub caches: Arc<Caches>,
+    /// What is known of Git's manifests and of the Applications.
     pub baselines: Baselines,
+    /// Keeps `baselines` up to date.
     pub follower: Arc<Follower>,
     pub recorder: Recorder,
     pub metrics: Arc<Metrics>,
+    /// Whether the rules of the mutating webhooks could be written.
     pub rules: Arc<RulesStatus>,
     pub denial_help: String,
-    /// Then it asks and tells the API server nothing, and reads no manifest from Git, whose values a
+    /// If set, it asks and tells the API server nothing, and reads no manifest from Git, whose values a
     /// verdict would let the caller guess.
     pub is_for_strangers: bool,
 }
@@ -56,7 +63,7 @@ struct LookedUp {
 /// An answer, and what the API server has to be asked or told before it is given.
 enum Step {
     AdmissionReply(AdmissionReply),
-    /// The request has findings, and its writer may be a program.
+    /// The request has findings, and its writer may be a program, such as an operator. Its Pod will tell.
     LookUpPod,
     /// These paths pass under the exceptions of these names.
     NoteEdits(AdmissionReply, Vec<(String, Path)>),
@@ -91,12 +98,12 @@ impl Admission {
         })
     }
 
-    /// Until then, a verdict could lack a policy, a schema or an ignore rule.
+    /// Until the caches are loaded, a verdict could lack a policy, a schema or an ignore rule.
     pub(super) fn is_loaded(&self) -> bool {
         self.caches.are_loaded() && !self.follower.is_starting()
     }
 
-    /// Look-ups end at `deadline`. A sync has none, and is never refused.
+    /// Look-ups end at `deadline`. A sync by Argo CD makes none, and is never refused.
     pub async fn answer(
         &self,
         webhook: Webhook,
@@ -112,6 +119,7 @@ impl Admission {
         if requester.author == Author::Kubernetes && requester.is_known_account() {
             return Ok(AdmissionReply::pass(request));
         }
+        // These pass even if they cannot be judged. A Pod that has not been looked up may be an operator.
         let must_pass = matches!(requester.author, Author::Sync | Author::Kubernetes)
             || requester.needs_lookup();
         match self.judge(webhook, request, installation, requester, deadline, now).await {
@@ -140,7 +148,7 @@ impl Admission {
         let listing = |object: &_| self.baselines.listing(object);
         let subject = judge::subject(request, parent, &installation, listing);
         let Some((subject, stored)) = subject.zip(parent.or(request.marked_object())) else {
-            // The first sync of an object that was made by hand ends that in the history.
+            // When a sync takes over an object that was made by hand, the history has to end its entry.
             if is_sync
                 && webhook == Webhook::Validate
                 && let Some(old) = request.old_object
@@ -269,7 +277,10 @@ impl Admission {
             return Step::AdmissionReply(AdmissionReply::pass(request));
         }
         let is_sync = looked_up.requester.author == Author::Sync;
+        // Git's fields that earlier edits took over from Argo CD, which managedFields no longer show.
         let past = if is_sync { None } else { self.recorder.gits_fields(subject) };
+        // A sync itself says what Git declares, and a stranger may not learn it, so both get only the
+        // settings.
         let argo = if is_sync || self.is_for_strangers {
             self.baselines.settings(&subject.application, object)
         } else {
@@ -289,7 +300,8 @@ impl Admission {
         let verdict = &mut judgement.verdict;
         let mut findings = verdict.iter().flat_map(|it| &it.findings);
         let has_edit = patch.is_some() || findings.any(|it| !it.routine);
-        // Only under `controllers: Judge` can what a Pod is lead to an edit being exposed.
+        // Only under `controllers: Judge` can the Pod's look-up lead to an edit being exposed, that is,
+        // rewritten so that Argo CD's diff shows it.
         let may_expose = webhook == Webhook::Mutate
             && inputs.policy.strictest().controllers == Controllers::Judge;
         if looked_up.requester.needs_lookup() && (has_edit || may_expose) {
@@ -316,8 +328,8 @@ impl Admission {
         Step::NoteEdits(answer, edits)
     }
 
-    /// Whether an edit that cannot be judged passes is the operator's choice, the `failurePolicy`.
-    /// What would pass anyway does so, and says that it was not judged.
+    /// Answers a request that could not be judged. An `Err` leaves the outcome to the webhook's
+    /// `failurePolicy`. What would pass anyway does so, and so does a create.
     fn without_verdict(
         &self,
         webhook: Webhook,

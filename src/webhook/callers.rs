@@ -1,7 +1,7 @@
 //! Shares connections and memory among callers, so that none can crowd out the API server.
 //!
-//! A newcomer is never turned away, since it may be the API server. When the table is full, the
-//! address with the most connections loses the one that has done least.
+//! A newcomer is never turned away, since it may be the API server. When the table is full, the address with
+//! the most connections loses one: its oldest that has had no answer, or else its oldest.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -55,7 +55,7 @@ impl Callers {
         })
     }
 
-    /// Seats a new connection. The flag says whether another had to go for it.
+    /// Adds a new connection to the table. The flag says whether another was evicted to make room.
     pub fn admit(self: &Arc<Self>, address: IpAddr) -> (ConnectionSlot, bool) {
         let mut all = self.connections.lock();
         let is_full = all.values().map(Vec::len).sum::<usize>() >= self.limit;

@@ -1,4 +1,6 @@
 //! The webhook configurations, which the chart creates and the guard completes.
+//!
+//! The guard writes the `caBundle`, a secret token in each path, and the rules of the mutating webhooks.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +19,7 @@ use crate::json::Document;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 
-/// What the guard reads of either kind.
+/// What the guard reads of a validating or a mutating webhook configuration.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Configuration {
@@ -32,6 +34,7 @@ pub struct Metadata {
     pub managed_fields: Vec<Value>,
 }
 
+/// One webhook of a configuration.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Registered {
@@ -68,7 +71,7 @@ impl Registered {
         Some(url.host()?.trim_matches(['[', ']']).to_owned())
     }
 
-    /// The condition with which somebody has switched it off.
+    /// The name of a match condition that is just `false`, with which somebody has switched the webhook off.
     pub fn off_switch(&self) -> Option<&str> {
         let off = self.match_conditions.iter().find(|it| it.expression.trim() == "false");
         off.map(|it| it.name.as_str())
@@ -114,8 +117,9 @@ impl Configurations {
         self.both().iter().all(|it| it.mirror.latest.borrow().is_empty())
     }
 
-    /// This guard's configurations of one kind, each with its name and version. Without a name,
-    /// they are those with a host and a CA bundle by which its certificate `is_accepted`.
+    /// This guard's configurations of one kind, each with its name and resource version. Without
+    /// `--webhook-configuration`, they are those whose host and CA bundle fit the guard's certificate, as
+    /// `is_accepted` tells.
     pub fn own(
         &self,
         kind: &Kind,
@@ -136,7 +140,7 @@ impl Configurations {
 }
 
 impl Kind {
-    /// Returns false if somebody else came first.
+    /// Returns false if somebody else has changed or deleted the configuration first.
     pub async fn patch(&self, name: &str, change: &Value) -> Result<bool, ApiError> {
         let Some(written) = patch(&self.client, &self.path(name), change).await? else {
             return Ok(false);
@@ -170,7 +174,8 @@ impl Kind {
     }
 }
 
-/// `change` names the version that it replaces. Returns the result, unless somebody else came first.
+/// `change` has the `resourceVersion` that it replaces. Returns the result, or `None` if somebody else has
+/// changed or deleted the object first.
 pub async fn patch(
     client: &Client,
     path: &str,

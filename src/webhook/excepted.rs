@@ -1,5 +1,7 @@
 //! Notes in an exception's status what was edited under it, so that a scan can tell that from the
 //! object's older drift. managedFields cannot: they have one time for all fields of a manager.
+//!
+//! An exception is the resource that `driftlock allow` creates. It lets some users edit for a limited time.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +26,8 @@ pub async fn note_edits(
 ) {
     let mut by_exception = BTreeMap::<String, BTreeMap<String, &str>>::new();
     for (exception, path) in edits.into_iter().take(MAX_NOTED_EDITS) {
-        // The empty path is a delete, and would cover all drift of the object's successor.
+        // The empty path stands for a delete. If it were noted, it would excuse all drift of a later object
+        // of that name.
         let text =
             Some(path.to_string()).filter(|it| !path.is_empty() && it.len() <= MAX_PATH_BYTES);
         if let Some(text) = text {

@@ -22,12 +22,12 @@ use super::Shutdown;
 use super::callers::{Callers, Connection, ConnectionSlot};
 use super::tls::Tls;
 
-/// For the handshake, and again for the head of the first request.
+/// The time limit for the TLS handshake, and again for the head of the first request.
 const GREETING: Duration = Duration::from_secs(10);
-/// For the head of a later request. Go's client gives up an idle connection after 90 seconds, and
-/// a call would fail if it met our closing.
+/// The time limit for the head of a later request. It is above the 90 seconds after which Go's client drops
+/// an idle connection, since a call that crossed our close would fail.
 const IDLE: Duration = Duration::from_secs(100);
-/// For the calls under way when the listener closes.
+/// The time limit for the calls under way when the listener closes.
 const LAST_CALLS: Duration = Duration::from_secs(15);
 
 pub struct Listener {
@@ -94,7 +94,8 @@ impl Listener {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|mut request: Request<Incoming>| {
             connection.count_request();
-            // Asking a client to leave with an answer cannot race with its next call. Closing can.
+            // During a shutdown, an HTTP/1.1 answer tells the client to close the connection. If the server
+            // closed it, that could cross the client's next call and fail it.
             let is_last =
                 self.shutdown.begun.is_cancelled() && request.version() != Version::HTTP_2;
             request.extensions_mut().insert(Arc::clone(connection));
@@ -133,6 +134,7 @@ fn protocols() -> auto::Builder<TokioExecutor> {
     builder
 }
 
+/// Returns once a whole time limit has passed without a new request.
 async fn fallen_silent(connection: &Connection) {
     let (mut limit, mut seen) = (GREETING, 0);
     loop {

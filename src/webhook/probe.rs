@@ -18,7 +18,8 @@ use crate::record::Webhook;
 const NAME: &str = "driftlock-probe";
 const WITHHELD: &str = "(shown only to whoever may list webhook configurations)";
 
-/// A ConfigMap with both kinds of mark, so that it passes the same conditions as a real edit.
+/// A ConfigMap with Argo CD's tracking label and annotation, so that it passes the same match conditions as a
+/// real edit.
 pub fn config_map(namespace: &str, tracking_label: &str) -> Value {
     json!({
         "apiVersion": "v1",
@@ -43,10 +44,11 @@ pub fn is_probe(request: &Request<'_>) -> bool {
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
     pub version: String,
-    /// What it took the API server for.
+    /// Whether the call proved that it came from the API server.
     pub caller: Option<Caller>,
     pub default_mode: Mode,
-    /// That of the probe's namespace, with the policy that sets it. The caller may not see policies.
+    /// The mode of the probe's namespace, with the policy that sets it. The user may not be able to read
+    /// policies.
     pub mode: Option<(Mode, Option<String>)>,
     /// Whether the probe should have reached a mutating webhook too.
     pub is_rewritten: bool,
@@ -63,10 +65,12 @@ pub struct Report {
     /// Why the rules of the mutating webhooks could not be written.
     pub rules_failure: Vec<String>,
     pub history_failure: Vec<String>,
+    /// Unknown users that have written under Argo CD's field manager. They may need `--argocd-user`.
     pub suspected_argocd_users: Vec<String>,
+    /// Where the guard learns what Git declares.
     pub baseline_source: String,
     pub baseline_problems: Vec<String>,
-    /// Limits of the verdicts that may well be meant.
+    /// Limits on what the guard knows that may well be intended, and so are no problems.
     pub baseline_notes: Vec<String>,
 }
 

@@ -46,7 +46,8 @@ impl ReplicaHealth {
         }
     }
 
-    /// Why this replica should get no calls. Baselines are no reason: there is always a fallback.
+    /// Why this replica should get no calls. That Git's manifests cannot be fetched is no reason, since the
+    /// guard then goes by what Argo CD last applied.
     pub fn obstacles(&self) -> Vec<String> {
         let leaving = self.shutdown.begun.is_cancelled().then(|| "shutting down".to_owned());
         let watches = self.watches.health().into_iter().filter(|it| it.required);
@@ -72,7 +73,8 @@ impl ReplicaHealth {
         metrics.encode()
     }
 
-    /// The answer to a probe, with no more than its sender may know.
+    /// The answer to a probe, the dry run that `driftlock status` sends. It has no more than its sender may
+    /// know.
     pub async fn report(&self, probe: &Request<'_>, caller: Caller, deadline: Instant) -> Report {
         let mut report = self.full_report(&probe.namespace, caller);
         let sender = Account { user: &probe.user, groups: &probe.groups };
@@ -85,6 +87,7 @@ impl ReplicaHealth {
 
     fn full_report(&self, namespace: &str, caller: Caller) -> Report {
         let version = env!("CARGO_PKG_VERSION").to_owned();
+        // A stranger has not proven to be the API server, so it may be any Pod.
         if caller == Caller::Stranger {
             return Report { version, caller: Some(caller), ..Report::default() };
         }

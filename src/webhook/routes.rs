@@ -1,4 +1,7 @@
-//! The routes of both listeners.
+//! The routes of both listeners: the webhooks over HTTPS, and health and metrics over HTTP.
+//!
+//! A stranger is a caller that has not proven to be the API server, by the secret token in the path or by a
+//! client certificate. It gets an answer, and nothing is recorded.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,8 +28,8 @@ use crate::record::{Metrics, Outcome, Webhook};
 
 /// A larger review is judged on another thread, so that it delays no other.
 const HEAVY_BYTES: usize = 128 << 10;
-/// An index can be several times its review's size, so heavy ones take turns. The huge ones queue
-/// apart, and hold up no other.
+/// Parsing can take several times a review's size in memory, so heavy ones take turns. The huge ones have a
+/// queue of their own, and hold up no other.
 const HEAVY_AT_ONCE: usize = 8;
 const HUGE_BYTES: usize = 1 << 20;
 const HUGE_AT_ONCE: usize = 2;
@@ -46,6 +49,7 @@ struct Route {
     webhook: Webhook,
     judges: Arc<Judges>,
     replica_health: Arc<ReplicaHealth>,
+    /// The permits for heavy reviews, and those for huge ones.
     turns: Arc<[Semaphore; 2]>,
 }
 
@@ -167,6 +171,7 @@ impl Route {
         if self.webhook == Webhook::Unmanaged {
             return Box::pin(admission.answer_unmanaged(&request, deadline)).await;
         }
+        // `driftlock status` sends this dry run, and reads the replica's health from the warning.
         if probe::is_probe(&request) {
             let report = Box::pin(self.replica_health.report(&request, caller, deadline)).await;
             return Ok(AdmissionReply::warning(&request, &report.to_warning(self.webhook)));

@@ -1,8 +1,8 @@
 //! Has the API server call the mutating webhooks only where they have work.
 //!
-//! A call costs a write a fifth more time, and a match condition half of that. So the chart
-//! registers them without rules, and the replicas write the rules and the namespaces. There is no
-//! leader: each write names the version that it replaces.
+//! A call makes a write take a fifth longer, and even a match condition a tenth. So the chart registers these
+//! webhooks without rules, and the replicas write the rules and the namespace selectors. There is no leader:
+//! each write names the resource version that it replaces.
 
 mod plan;
 mod rules;
@@ -29,14 +29,14 @@ use super::tls::Tls;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Caches};
 
-/// Lets the other watches bring what another replica has just acted on.
+/// The wait before each step, in which the watches bring the changes that another replica has acted on.
 const SETTLE: Duration = Duration::from_millis(30);
-/// For what no watch announces: a new certificate, or a new API group.
+/// How often to look for what no watch announces: a new certificate, or a new API group.
 const RECHECK: Duration = Duration::from_secs(10);
 /// The pause after a write. It grows while another replica, with other flags, undoes the write.
 const PAUSE: Backoff = Backoff { first: Duration::from_millis(500), limit: RECHECK };
 
-/// What admission answers with.
+/// The codes with which a platform's own admission control may refuse the patch.
 const REFUSALS: [StatusCode; 3] =
     [StatusCode::BAD_REQUEST, StatusCode::FORBIDDEN, StatusCode::UNPROCESSABLE_ENTITY];
 
@@ -75,8 +75,8 @@ struct RulesWriter {
     caches: Arc<Caches>,
     tls: Arc<Tls>,
     configurations: Configurations,
-    /// By the configuration's name. A platform may add to what is written, and the same patch is
-    /// then not sent again.
+    /// The last patch written, by the configuration's name. A platform may add to what is written, and the
+    /// same patch is then not sent again.
     last_patches: HashMap<String, Value>,
     /// How many times in a row it has had to write the same rules.
     same_writes: u32,
@@ -146,6 +146,7 @@ impl RulesWriter {
         let patch_for =
             |resources| rules_patch(&coverage, &validating, mutating, version, &resources);
         let listed = Resources::listed(self.caches.schemas.groups(), mutating);
+        // The rules may use wildcards or list the API groups. If they are right in either form, they stay.
         let (Some(wildcard), Some(listed)) = (patch_for(Resources::All), patch_for(listed)) else {
             return Ok(false);
         };

@@ -223,8 +223,8 @@ pub fn default_provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// Given the choice, rustls picks P-384: a further round trip, and ten times the work. Every
-/// client has one of the others.
+/// Leaves out the key exchange P-384. Given the choice, rustls picks it, which costs a further round trip and
+/// ten times the work. Every client has one of the others.
 fn provider() -> Arc<CryptoProvider> {
     let mut provider = default_provider();
     (provider.kx_groups).retain(|group| group.name() != NamedGroup::secp384r1);

@@ -1,7 +1,7 @@
-//! How the guard knows the API server from any Pod that can connect.
+//! How the guard tells the API server from any other Pod that can connect.
 //!
-//! The API server calls the path that a webhook configuration names, and the replicas end that path
-//! with a random token. A call by any other path gets its verdict, and leaves no trace.
+//! The API server calls the path that a webhook configuration names, and the replicas end that path with a
+//! random token. A call by any other path is answered, but not recorded, so it cannot forge a record.
 
 mod known;
 mod plan;

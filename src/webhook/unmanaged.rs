@@ -1,5 +1,5 @@
-//! Creates and deletes of objects without a mark. They come through a webhook of their own, which
-//! fails open whatever the chart's `failurePolicy` says.
+//! Creates and deletes of objects that lack Argo CD's tracking annotation or label. They come through a
+//! webhook of their own, which fails open whatever the chart's `failurePolicy` says.
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -24,13 +24,15 @@ impl Admission {
         let Some(object) = request.marked_object() else {
             return Ok(AdmissionReply::pass(request));
         };
+        // Such a kind, as an access review, asks for something to be done once and belongs in no repository.
         if is_request(&request.reference()) {
             return Ok(AdmissionReply::pass(request));
         }
         let requester = author::of_request(request, &installation, PodLookup::NotAsked);
         let listing = |it: &_| self.baselines.listing(it);
         if let Some(managed) = judge::subject(request, None, &installation, listing) {
-            // No match condition can tell that a new CRD is managed, so its create comes only here.
+            // Argo CD does not mark CRDs, so no match condition can tell that a new one is managed. Its
+            // create comes only here, and is passed on to the validating webhook's code.
             let is_unjudged = Quirks::of(&managed.object).is_unmarked
                 && request.operation == Operation::Create
                 && requester.author != Author::Sync;
@@ -42,6 +44,7 @@ impl Admission {
         let listed = listing(&request.reference());
         let are_applications_known = listed != Listed::NobodyToAsk;
         let subject = Subject::unmanaged(object, request.reference(), listed);
+        // A delete always passes. It only ends the object's entries in the history.
         if request.operation == Operation::Delete {
             self.recorder.remember(request, &subject, Judgement::default(), &requester, now);
             return Ok(AdmissionReply::pass(request));
@@ -58,6 +61,8 @@ impl Admission {
             return Ok(AdmissionReply::pass(request));
         }
 
+        // The namespace's labels set the mode, and a Namespace brings its own. A caller that has not proven
+        // to be the API server may cause no look-up.
         let labels = if subject.object.is_namespace() {
             None
         } else if self.is_for_strangers {

@@ -1,4 +1,7 @@
 //! A verdict in words: the text of a denial, and the warnings that kubectl prints.
+//!
+//! A verdict is the guard's decision on one request, with its findings. The subject is the edited object and
+//! its Application. A mark is the annotation or label by which Argo CD knows its objects.
 
 use std::fmt::Write;
 
@@ -24,7 +27,7 @@ const MAX_WARNING_BYTES: usize = 256;
 #[derive(Clone, Copy)]
 pub struct DenialAdvice<'a> {
     pub max_exception: SignedDuration,
-    /// The operator's own last line.
+    /// A last line from whoever runs the guard. It may be empty.
     pub denial_help: &'a str,
 }
 
@@ -51,7 +54,8 @@ pub fn message(
             shell_word(&application)
         ));
     }
-    // Whoever reads this is not the account that sent it, so an exception for themselves would not help.
+    // If a service account sent the request, the person who reads this is somebody else. The exception then
+    // has to name the account.
     let is_by_ui = request.managers().iter().any(|it| it == UI_MANAGER);
     let is_by_account = is_by_ui || service_account(&request.user).is_some();
     let mut command = allow_command(subject, is_by_account.then_some(&request.user), advice);
@@ -84,7 +88,8 @@ pub fn whom(user: &str) -> &'static str {
     if user.ends_with(UI_MANAGER) { ARGO_USERS } else { "everyone who writes through that account" }
 }
 
-/// `kubectl rollout undo` names no field manager, or that of all `rollout` commands.
+/// Whether it looks like `kubectl rollout undo`. That names either `kubectl-rollout` as its field manager, or
+/// none, and then the API server takes `kubectl` from the user agent.
 fn is_rollback(request: &Request<'_>, verdict: &Verdict) -> bool {
     let is_in_template = |it: &Finding| starts_with_fields(&it.path, &["spec", "template"]);
     request.kind.group == "apps"
@@ -93,7 +98,7 @@ fn is_rollback(request: &Request<'_>, verdict: &Verdict) -> bool {
         && verdict.findings.iter().any(is_in_template)
 }
 
-/// One line each, for an edit that passes.
+/// The warnings for an edit that passes. Each line is a warning of its own.
 pub fn warnings(request: &Request<'_>, subject: &Subject, verdict: &Verdict) -> Vec<String> {
     let advice = match (verdict.decision, &verdict.exception) {
         (Decision::Warned, _) if is_unmanaged(verdict) && subject.has_application() => {

@@ -1,4 +1,5 @@
-//! The JSON of a record. Its keys are a public contract: add to them, and never change one.
+//! The record: the JSON line that the guard prints for a request with a finding, or for a new exception. Its
+//! keys are a public contract: add to them, and never change one.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,7 +13,7 @@ use crate::policy::{Grant, ResourceKind, spec};
 
 const SCHEMA_VERSION: u32 = 1;
 
-/// A record lists this many findings, the decisive ones first, and counts the rest.
+/// A record lists this many findings and counts the rest. Those that led to the decision come first.
 const MAX_FINDINGS: usize = 1000;
 
 /// The word in `notes` for a user that may be a missing `--argocd-user`.
@@ -75,6 +76,7 @@ pub struct Record<'a> {
     /// Null for an unmanaged object.
     application: Option<&'a AppName>,
     object: &'a ObjectRef,
+    /// Where the guard's knowledge of Git's manifest came from.
     baseline: &'a Provenance,
     findings: &'a [Finding],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,13 +115,15 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The note's name in a record, or `None` if records leave it out.
 fn word(note: &Note) -> Option<&'static str> {
     Some(match note {
         Note::UnknownArgoUser => UNKNOWN_ARGOCD_USER,
         Note::OwnedFieldsOnly => "ownedFieldsOnly",
         Note::OtherVersion(_) => "otherVersion",
         Note::NoSchema => "noSchema",
-        // The first would be on every denial where a hub deploys. Other keys tell of the rest.
+        // `NoApplication` would be on every denial where Argo CD runs in another cluster. Other keys of the
+        // record already tell what the other two say.
         Note::NoApplication | Note::FailedTest(_) | Note::DryRunTampers => return None,
         Note::Presumed => "presumed",
         Note::LookupFailed => "noAccessReview",

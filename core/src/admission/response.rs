@@ -44,6 +44,7 @@ struct Status {
     message: String,
 }
 
+/// Annotations that the API server puts into its audit log.
 #[skip_serializing_none]
 #[derive(Serialize)]
 struct Audit<'a> {
@@ -65,6 +66,7 @@ struct EncodedPatch {
     patch: String,
 }
 
+/// The answer as JSON. `judged` has the edited object and the decision on it. Without it, the request passes.
 pub fn respond(
     request: &Request<'_>,
     judged: Option<(&Subject, &Verdict)>,

@@ -1,9 +1,9 @@
-//! An AdmissionReview, read in place.
+//! Reads the request out of an AdmissionReview, without copying its objects.
 
 use crate::json::{Document, Json, JsonError};
 use crate::judge::{Operation, Request, Versioned};
 
-/// The levels of a review above its two objects.
+/// How deep `request.object` and `request.oldObject` lie in a review.
 const ENVELOPE_DEPTH: usize = 2;
 
 /// The key of `userInfo.extra` that the API server gives a token which is bound to a Pod.
@@ -42,6 +42,7 @@ impl<'a> Review<'a> {
     }
 }
 
+/// Reads `kind` or `resource`. Each repeats its own name as a key, as in `request.kind.kind`.
 fn read_versioned<'a>(request: Json<'a>, field: &str) -> Versioned<'a> {
     let text = |name| request.str_at(&[field, name]).unwrap_or_default();
     Versioned { group: text("group"), version: text("version"), name: text(field) }

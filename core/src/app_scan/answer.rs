@@ -18,7 +18,7 @@ pub struct ManagedResource {
     pub target: Option<String>,
 }
 
-/// An error's body must not pass for an Application without objects.
+/// Unknown fields are refused, so that an error's body cannot pass for an Application without objects.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Answer {
@@ -39,7 +39,7 @@ pub fn read_answer(answer: &str) -> Result<Vec<ManagedResource>, NotScanned> {
     for item in answer.items.unwrap_or_default() {
         let [live, target] = [item.live_state, item.target_state]
             .map(|state| state.filter(|text| !text.is_empty() && text != "null"));
-        // One object that is nested too deeply must not hide the others.
+        // Unlike `parse`, this accepts an object that is nested too deeply, so the others are still read.
         let live = live.map(|text| Document::parse_wrapped(text, 0));
         let live = live.transpose().map_err(|_| UNREADABLE)?;
         let object = match (&live, &target) {

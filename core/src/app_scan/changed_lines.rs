@@ -28,7 +28,8 @@ pub struct ChangedLine {
     pub text: String,
 }
 
-/// Empty if the values at `path` are short, or may not be shown.
+/// Empty if the values at `path` are short, or may not be shown. A Secret's values may not, even inside
+/// another object.
 pub fn changed_lines(
     object: &ObjectRef,
     old: Option<&Lookup<'_, '_>>,
@@ -52,6 +53,7 @@ pub fn declared_manifest(
     live: Json<'_>,
     shape: Shape<'_>,
 ) -> Option<Document<'static>> {
+    // `synced` is the manifest of the last sync, and `target` the one that Git has now.
     match git.clone().known().and_then(|it| it.synced.or(it.target)) {
         Some(text) => Document::parse(text).ok(),
         None => Applied::of(live, shape).ok().map(|it| it.manifest),
@@ -105,6 +107,7 @@ fn lines(value: Option<Json<'_>>) -> Option<Vec<String>> {
     Some(value.as_str()?.split_inclusive('\n').map(str::to_owned).collect())
 }
 
+/// `line`, shortened so that its first difference from `other` stays in view.
 fn around_difference(line: &str, other: &str) -> String {
     let same = line.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
     let line = line.strip_suffix('\n').unwrap_or(line);

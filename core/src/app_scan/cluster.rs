@@ -1,4 +1,7 @@
 //! What is known of an Application's cluster from elsewhere in Argo CD's API.
+//!
+//! Argo CD answers from its cache even while a cluster is away. So a scan also reads one live object, the
+//! probe, to learn whether the cluster answers.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use crate::object::{GroupKind, Schema};
 /// By default nothing is known.
 #[derive(Clone, Default)]
 pub struct ClusterFacts {
-    /// From the CRDs that other Applications hold there.
+    /// The schemas of the CRDs that other Applications deploy to this cluster.
     pub schemas: HashMap<GroupKind, Arc<Schema>>,
     /// It is known not to serve driftlock's API, and so has no policy, exception or history.
     pub lacks_guard: bool,
@@ -43,20 +46,21 @@ pub fn crd_groups(application: &Application) -> BTreeSet<&str> {
     crds.filter_map(|it| Some(it.name.split_once('.')?.1)).collect()
 }
 
-/// The object to read through Argo CD, to learn whether the cluster answers. No Secret is read
-/// without need, and a built-in kind is served by the API server itself.
+/// The object to read as the probe. One that is in sync comes first, since it exists. No Secret is read
+/// without need, and a built-in kind is preferred because the API server itself serves it.
 pub fn probe_object(application: &Application) -> Option<&Resource> {
     let listed = application.status.resources.iter().filter(|it| !it.hook);
     listed.min_by_key(|it| (it.is_out_of_sync(), it.kind == "Secret", it.group.contains('.')))
 }
 
-/// Whether this refusal of that read means that the cluster is away. The login has been checked, so
-/// a 401 is the cluster's answer to Argo CD's own credentials.
-/// A remote cluster is read and watched with one account, so what may not read cannot watch either.
+/// Whether this error from the probe means that Argo CD cannot read the cluster.
 pub fn is_outage(status: u16, message: &str, is_remote: bool) -> bool {
     match status {
+        // The user's login has been checked, so it is Argo CD's own credentials that were refused.
         401 => true,
+        // Argo CD reads and watches a remote cluster with one account, so its watches fail too.
         403 => is_remote && message.contains(" is forbidden: "),
+        // An error about the "cached app" comes from Argo CD's own cache, not from the cluster.
         _ => status >= 500 && !message.contains("cached app"),
     }
 }

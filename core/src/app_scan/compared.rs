@@ -1,4 +1,7 @@
-//! Builds the judgement's inputs from one comparison of Argo CD's.
+//! Scans one Application from Argo CD's last comparison of it with Git.
+//!
+//! For each object it gathers the `Inputs`, which are all the facts that `judge::inspect` needs. A `Subject`
+//! is an object with its Application, and a mark is Argo CD's tracking annotation or label.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -26,11 +29,12 @@ pub struct Compared<'a> {
     scanner: &'a Scanner,
     application: &'a Application,
     cluster: &'a ClusterFacts,
-    /// From its own CRDs.
+    /// The schemas of the Application's own CRDs.
     schemas: HashMap<GroupKind, Arc<Schema>>,
     rules: IgnoreRules,
     /// All but the ignore rules, which depend on the object.
     facts: AppFacts,
+    /// The source and the revisions of Git's manifests, for the report.
     baseline: Provenance,
     out_of_sync: HashSet<Key<'a>>,
     now: Timestamp,
@@ -43,7 +47,8 @@ fn key(object: &ObjectRef) -> Key<'_> {
     [object.group(), &object.kind, &object.namespace, &object.name]
 }
 
-/// Argo CD 2 lists a cluster-scoped object with the namespace that Git gives it.
+/// The keys with and without the namespace, since Argo CD 2 lists a cluster-scoped object with the namespace
+/// that Git gives it.
 fn keys(listed: &Resource) -> [Key<'_>; 2] {
     [&listed.namespace, ""].map(|namespace| [&listed.group, &listed.kind, namespace, &listed.name])
 }
@@ -59,7 +64,8 @@ impl<'a> Compared<'a> {
     ) -> Result<Self, NotScanned> {
         scanner.check(application, now)?;
         let listed = &application.status.resources;
-        // A comparison that fails reaches the cache a moment before the Application's status.
+        // A failed comparison leaves no manifests in Argo CD's cache, a moment before the Application's
+        // status tells of the failure.
         let is_in_git = listed.iter().any(|it| !it.hook && !it.requires_pruning);
         if is_in_git && resources.iter().all(|it| it.target.is_none()) {
             return Err(NotScanned::ComparisonFailed);
@@ -98,6 +104,7 @@ impl<'a> Compared<'a> {
         match marked {
             Some(subject) if subject.application == self.name => Some(subject),
             _ if self.out_of_sync.contains(&key(&object)) => None,
+            // Argo CD does not call it OutOfSync, so it counts as this Application's whatever its mark.
             _ => Some(Subject {
                 uid: live.str_at(&["metadata", "uid"]).unwrap_or_default().into_owned(),
                 ..Subject::unmarked(&object, self.name.clone())
@@ -130,7 +137,7 @@ impl<'a> Compared<'a> {
         }
     }
 
-    /// `live` may be fresher than the comparison.
+    /// The inputs for one object. `live` may be fresher than the comparison, and `target` is Git's manifest.
     pub fn inputs<'i>(
         &'i self,
         subject: &'i Subject,
@@ -234,7 +241,8 @@ impl<'a> Compared<'a> {
 }
 
 impl Scanner {
-    /// The inputs for one object, with what this way cannot know as reasons to be unsure.
+    /// The inputs for one object. What Argo CD's API cannot tell goes into `unread`, since it might excuse a
+    /// finding.
     pub fn inputs<'i>(
         &'i self,
         subject: &'i Subject,
@@ -260,8 +268,9 @@ impl Scanner {
     }
 }
 
-/// The API does not say when the tracking method was set. An Application of which no object has
-/// the annotation has not been synced since.
+/// Since when syncs give every object the tracking annotation, so that its lack can be a finding. The API
+/// does not tell when the tracking method was set. So this is "always" if any object has the annotation, and
+/// "not yet" if none has.
 fn annotates_since(
     scanner: &Scanner,
     application: &Application,

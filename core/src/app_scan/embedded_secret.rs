@@ -1,4 +1,5 @@
-//! A Secret's values inside another object, as in an Application's inline Kustomize patch.
+//! Detects a Secret's values inside another object, as in an Application's inline Kustomize patch, so that
+//! they are not printed.
 
 use std::sync::LazyLock;
 
@@ -7,7 +8,8 @@ use regex::Regex;
 use crate::json::Json;
 use crate::object::{Lookup, Segment};
 
-/// A Secret's manifest or a patch of one, as JSON or inside a string.
+/// Matches a Secret's manifest or a patch of one, as JSON or inside a string. The signs are `stringData`,
+/// `kind: Secret` with `data` or `patch`, and a JSON Patch that has a value for `/data` or `/stringData`.
 static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
     // Inside a JSON string a line may start after `\n`, and a quote may be escaped.
     let key = |name: &str| format!(r#"(?:\b|\\n)(?:{name})[\\"']*:\s*[\\"']*"#);
@@ -32,6 +34,7 @@ pub fn is_at(values: &Lookup<'_, '_>, path: &[Segment]) -> bool {
         has_content && kinds.into_iter().flatten().any(|it| it.is_str("Secret"))
     };
     let mut parents = (2..path.len()).filter_map(|length| values.get(path.get(..length)?));
+    // If the pattern failed to compile, every value counts as secret.
     let matches = |value: Json<'_>| SECRET.as_ref().is_none_or(|it| it.is_match(value.raw()));
     values.get(path).is_some_and(matches) || parents.any(is_about_secret)
 }

@@ -1,4 +1,6 @@
-//! The objects that Argo CD's orphan monitoring lists, of which most are programs'.
+//! Finds unmanaged objects, which people made outside Git, among Argo CD's orphans.
+//!
+//! An orphan is Argo CD's word for an object of no Application. Most are made by programs, such as operators.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -39,10 +41,13 @@ pub fn read_orphans(tree: &str) -> Result<Option<Vec<ObjectRef>>, NotScanned> {
 }
 
 impl Scanner {
-    /// What an orphan is, from its manifest in the answer of `/api/v1/applications/NAME/resource`.
-    /// It is `None` if a program made it. The caller fills in `needed_by`.
+    /// What an orphan is, from its manifest in the answer of `/api/v1/applications/NAME/resource`. It is
+    /// `None` if a program made it, or a policy excuses it. The caller fills in `needed_by`, the objects that
+    /// refer to it.
     pub fn classify_orphan(&self, live: Json<'_>, now: Timestamp) -> Option<Class> {
         let (name, installation) = (ObjectRef::of(live), &self.installation);
+        // An orphan that still has a tracking annotation or label was left behind by the Application that
+        // this names.
         let class =
             if let Some(marked) = Subject::of(live, name.clone(), installation, |_| Listed::No) {
                 Class::Unmanaged(left_behind(live, &name, &marked.application)?)
@@ -56,7 +61,7 @@ impl Scanner {
         let subject = Subject::unmanaged(live, name, Listed::No);
         let policy = subject.policy(live, &self.policies, None, now);
         Some(match class {
-            // This Argo CD lacks its Application, and another may have it.
+            // Its Application may belong to another Argo CD, so it is not counted as unmanaged.
             Class::Unmanaged(found) if found.cause == Cause::LeftBehind => {
                 Class::UnknownMaker(found)
             }

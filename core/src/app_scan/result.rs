@@ -1,4 +1,8 @@
 //! What the scan of one Application found, and what it could not know. No Secret's value is in it.
+//!
+//! Drift is where a live object differs from Git. A program is a long-running workload, such as an operator,
+//! and a controller is a program whose rights show that it is meant to write. An orphan is Argo CD's word for
+//! an object of no Application.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,7 +22,7 @@ use crate::judge::{Disposition, Drift, Inspection, Subject};
 use crate::kinds::{Quirks, Severity};
 use crate::object::{GroupKind, Lookup, ObjectRef, Segment, Shape, as_written};
 
-/// Findings outlive their page, so a larger value is left in the cluster.
+/// Findings stay in memory after their objects are dropped, so a larger value is left out.
 const MAX_VALUE_BYTES: usize = 4096;
 
 #[derive(Serialize)]
@@ -48,7 +52,7 @@ pub struct ObjectScan {
     pub programs: Vec<Found>,
     /// What controllers wrote.
     pub controllers: Vec<Found>,
-    /// Drift that the guard has handed to Argo CD.
+    /// Drift that mode `expose` has made visible in Argo CD's diff.
     pub exposed: Vec<Found>,
     /// What only awaits a sync.
     pub pending: Vec<Finding>,
@@ -56,6 +60,7 @@ pub struct ObjectScan {
     pub visible: Vec<Finding>,
 }
 
+/// One piece of drift, with its live value if that may be shown.
 #[derive(Serialize)]
 pub struct Found {
     #[serde(flatten)]
@@ -102,7 +107,7 @@ pub enum Unknown {
     NamespaceMetadata,
     /// Argo CD is not known to monitor the orphans of this project.
     Unmanaged(String),
-    /// What a rebuild would lack, and orphan monitoring does not list.
+    /// What Git would not rebuild and Argo CD lists as no orphan, such as cluster-scoped objects.
     BeyondOrphans,
     /// The sentence about an `ignoreDifferences` rule that cannot be run.
     IgnoreRule(String),

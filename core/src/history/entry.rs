@@ -1,4 +1,7 @@
-//! One edit of one path, with its repeats.
+//! An entry of the history: one edit of one path, with its repeats, and what has become of it.
+//!
+//! The creation of an exception is an entry too, and is called a grant. An entry of a Secret is sealed: the
+//! name of its key is encrypted with the Secret's uid, and cannot be opened once that Secret is gone.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -19,13 +22,14 @@ use crate::policy::Grant;
 /// The API server gives up on a request after this long.
 const REQUEST_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
-/// For an entry without `manager_times`. managedFields count in seconds, and by another clock.
+/// Added to the time of an entry without `manager_times`, before it is compared with managedFields. Those
+/// count in whole seconds, and by the API server's clock.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    /// That of the last repeat.
+    /// The time of the last repeat.
     pub time: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_time: Option<Timestamp>,
@@ -37,10 +41,11 @@ pub struct Entry {
     pub manager: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<Author>,
-    /// Those of what the last repeat wrote.
+    /// The checksums of what the last repeat wrote. They tell later whether the value is still the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksums: Option<Checksums>,
-    /// Only where there are no checksums.
+    /// The field manager's time in managedFields before and after the edit. It stands in for checksums where
+    /// there are none, as for a Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manager_times: Option<ManagerTimes>,
     /// `None` for an exception, and for an unmanaged object.
@@ -69,12 +74,13 @@ pub enum State {
     Attempted,
     Live,
     Gone,
+    /// It is still there, and Git now declares it.
     InGit,
     Denied,
 }
 
 impl State {
-    /// As far as the guard's answer tells.
+    /// The state that follows from the guard's decision alone.
     pub fn after(decision: Decision) -> Self {
         match decision {
             Decision::Denied => Self::Denied,
@@ -125,10 +131,10 @@ pub enum Observation<'a> {
     Managed(&'a Inputs<'a>),
 }
 
-/// Who holds an entry against its object.
+/// Who compares an entry with its live object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CheckedBy {
-    /// What it concludes is stored, so it waits until an attempt can no longer succeed.
+    /// What the guard concludes is stored, so it ends an attempt only once that can no longer succeed.
     Guard,
     Command,
 }
@@ -151,11 +157,12 @@ impl Entry {
         self.state == State::Gone && self.finding.change == Change::Added
     }
 
+    /// Whether it is open, or went with its object and may have come back with a restore.
     pub fn may_be_live(&self) -> bool {
         self.is_open() || (!self.is_grant() && self.ended.as_ref().is_some_and(|it| it.deleted))
     }
 
-    /// The checksums of the items that it wrote, if it is an edit of an atomic list.
+    /// The checksums of the items that it wrote, if it is an edit of a list without keys, such as `args`.
     pub(super) fn written_items(&self) -> Option<&Checksums> {
         let is_in_list = before_index(&self.finding.path).len() < self.finding.path.len();
         self.checksums.as_ref().filter(|it| is_in_list && !it.is_empty())
@@ -217,7 +224,8 @@ impl Entry {
         is_held && self.state == State::Live && !self.excused && self.finding.is_hidden_drift()
     }
 
-    /// `None` while it is kept for being live. A deleted object may stay away for good.
+    /// The time from which its retention counts, or `None` for an open edit, which is kept. A delete ages
+    /// even while it is open, since its object may stay away for good.
     pub fn ages_from(&self) -> Option<Timestamp> {
         let is_kept = self.is_open() && self.finding.change != Change::Deleted;
         (!is_kept).then(|| self.ended.as_ref().map_or(self.time, |it| it.time))
@@ -227,7 +235,7 @@ impl Entry {
         (self.state, self.ended, self.excused) = (state, Some(ending), false);
     }
 
-    /// The same for its repeats.
+    /// A key that its repeats share.
     pub(super) fn identity(&self) -> impl Hash + Eq + use<> {
         let Self { user, via, object, uid, finding, decision, .. } = self;
         let exception = self.exception.as_ref().map(|it| &it.name);
@@ -252,8 +260,8 @@ impl Entry {
         }
     }
 
-    /// Brings the `entries` of one object that may be live up to date with it. Returns what became
-    /// of each, where that can be told.
+    /// Updates the `entries` of one object from the `observation` of it. Those that are over get `ending`.
+    /// Returns what became of each, where that can be told.
     pub fn settle(
         entries: &mut [&mut Self],
         observation: Observation<'_>,
@@ -310,7 +318,7 @@ impl Entry {
         entries.iter().zip(edit_states).map(known).collect()
     }
 
-    /// An entry that was made from a record has no uid.
+    /// An entry that `driftlock log -f` made from the guard's printed records has no uid, and fits any.
     fn is_of_uid(&self, uid: &str) -> bool {
         self.uid == uid || self.uid.is_empty()
     }
@@ -351,6 +359,7 @@ impl Entry {
             EditState::Live { is_drift, .. } => {
                 (self.state, self.excused, self.ended) = (State::Live, !is_drift, None);
             }
+            // The API server may yet store the edit, so it stays an attempt.
             _ if is_unseen
                 && ending.by.is_none()
                 && ending.time.duration_since(self.time) < REQUEST_TIMEOUT => {}

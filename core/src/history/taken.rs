@@ -1,4 +1,8 @@
 //! The takeovers that a history keeps, and the rules for merging and forgetting them.
+//!
+//! Whoever changes a field becomes its owner in managedFields, and the earlier owner is forgotten. A takeover
+//! notes which fields one manager has lost in that way, with checksums of their values. It is "from Git" if
+//! that manager is Argo CD's, and otherwise it is a program's, such as an operator's.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,13 +14,13 @@ use crate::judge::Takeover;
 use crate::judge::checksum::MAX_CHECKSUMS;
 use crate::object::{ObjectRef, Owners, PathSet, child_of};
 
-/// Beside the room for entries. The oldest go first.
+/// The room for takeovers, on top of that for a history's entries. The oldest go first.
 const MAX_BYTES: usize = 64 << 10;
 
 /// A takeover, and the object that it is of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Taken {
-    /// That of the last request that added to it.
+    /// The time of the last request that added to it.
     pub time: Timestamp,
     pub object: ObjectRef,
     pub uid: String,
@@ -39,7 +43,7 @@ pub fn add_takeover(all: &mut Vec<Taken>, mut new: Taken) {
             |it: &Taken| it.takeover.is_from_git() && it.takeover.synced_at < synced_at;
         all.retain(|it| !(it.is_of(&new.object) && is_outdated(it)));
     }
-    // A part of a list stays with whoever had it when the guard first saw it.
+    // In a list without keys, an item stays with the manager that had it when the guard first saw it.
     for earlier in all.iter().filter(|it| !is_from_git && it.is_of(&new.object)) {
         new.takeover.fields.retain(|path, parts| match earlier.takeover.fields.get(path) {
             Some(known) if !parts.is_empty() => {
@@ -90,8 +94,8 @@ impl History {
         }
     }
 
-    /// A program's field that has been removed needs no more care. That of a deleted object may come
-    /// back with a restore.
+    /// Forgets the programs' fields that `undo` removed. Those of a deleted object are kept, since a restore
+    /// may bring them back.
     pub(super) fn undo_takeovers(&mut self, undo: &Undo) {
         if undo.ending.deleted {
             return;

@@ -1,4 +1,5 @@
-//! Keeps a history within its size, at the cost of whoever fills it.
+//! Keeps a history of edits within its size. It drops the entries of the users who fill it, so that a flood
+//! from one user cannot push out the edits of others.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +19,7 @@ const KEPT_DENIALS: usize = 10;
 const MAX_DROPPERS: usize = 50;
 const OTHERS: &str = "(others)";
 
-/// One writer's entries as position and size, the first to go last.
+/// One user's entries, each as its position and size. They are dropped from the end.
 #[derive(Default)]
 struct Share {
     entries: Vec<(usize, usize)>,
@@ -34,6 +35,7 @@ impl History {
         *dropped = Dropped { count: dropped.count.saturating_add(count), time };
     }
 
+    /// `writers` are the users who have just added entries. Returns how many edits were dropped.
     pub(super) fn trim(&mut self, writers: &[String], now: Timestamp) -> u64 {
         let evicted = evictions(&self.entries, writers);
         let mut positions = 0..;
@@ -70,6 +72,7 @@ fn evictions(entries: &[Entry], writers: &[String]) -> BTreeSet<usize> {
         else {
             break;
         };
+        // Denials are dropped first, so this was one if the user had any left.
         (share.bytes, share.denials) = (share.bytes - bytes, share.denials.saturating_sub(1));
         total -= bytes;
         evicted.insert(position);

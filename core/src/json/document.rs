@@ -1,7 +1,8 @@
 //! JSON text, indexed in one pass and read in place.
 //!
-//! A review holds two objects that are nearly the same bytes, and most of both is never looked at.
-//! So nothing is decoded until it is asked for, and equal subtrees are recognised by their text.
+//! An AdmissionReview holds an object's old and new version. They are nearly the same bytes, and most of both
+//! is never looked at. So nothing is decoded until it is asked for, and equal subtrees are recognised by
+//! their text.
 
 mod parser;
 mod string;

@@ -1,4 +1,4 @@
-//! Keeps users' text from acting as anything but text.
+//! Helpers for text. Most escape users' text, so that a terminal or a shell cannot act on it.
 
 use std::borrow::Cow;
 use std::fmt::Write;

@@ -1,4 +1,7 @@
 //! The commands that keep or remove a finding, for a user to paste.
+//!
+//! A finding is one path at which a live object differs from Git. Its `unsure` lists the doubts about
+//! removing it. No flag overrides a final one.
 
 use driftlock_core::app_scan::Found;
 use driftlock_core::argo::AppName;
@@ -39,7 +42,8 @@ impl Commands {
                 "Argo CD masks a Secret's values, so fix needs a kubeconfig for this cluster.";
             commands.notes.push(note.to_owned());
         }
-        // The command itself answers some of the doubts.
+        // The command settles two doubts itself: `--via kubernetes` reads the guard's policies, and
+        // `--manager` names the program whose fields may go.
         let remains = |doubt: &&Unsure| match doubt {
             Unsure::PoliciesOutOfSight => !is_masked,
             Unsure::NoTool(manager) => found.program() != Some(manager),
@@ -53,6 +57,7 @@ impl Commands {
         commands
     }
 
+    /// For an unmanaged object, which a person made outside Git.
     pub fn for_object(object: &ObjectRef, cluster: &str) -> Self {
         let selection = format!("{} --via kubernetes", target(object));
         let mut commands = Self::adopting(object, &selection);
@@ -63,6 +68,7 @@ impl Commands {
         commands
     }
 
+    /// With only the `adopt` command, or for a Secret a note in its place.
     fn adopting(object: &ObjectRef, selection: &str) -> Self {
         if Quirks::of(object).is_confidential {
             let note = "adopt writes nothing of a Secret into Git.".to_owned();

@@ -1,6 +1,8 @@
 //! A finding in its YAML surroundings, as a diff of the live object against Git.
 //!
 //! Every value comes through [`shown`], which withholds a Secret's.
+//!
+//! A path's segment is a field, an `Item` of a list by its keys, or an `Index` in a list without keys.
 
 use driftlock_core::app_scan::{Found, shown};
 use driftlock_core::argo::TRACKING_ID;
@@ -12,7 +14,7 @@ use driftlock_core::object::{Items, Lookup, ObjectRef, Segment};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// How many are shown on either side of the field.
+/// How many unchanged fields or items are shown on either side of the finding.
 const NEIGHBOURS: usize = 2;
 const MOST_NEIGHBOUR_LINES: usize = 2;
 const MOST_VALUE_LINES: usize = 40;
@@ -97,6 +99,7 @@ impl Sides<'_, '_> {
         self.git.as_ref()?.get(path)
     }
 
+    /// Adds the finding itself: its changed lines if the value is long, or else Git's value and the live one.
     fn difference(&self, found: &Found, last: &Segment, excerpt: &mut Excerpt) {
         let (path, change) = (found.drift.finding.path.segments(), found.drift.finding.change);
         // An item that is added in the middle of a list has the position of another in Git.
@@ -152,7 +155,8 @@ impl Sides<'_, '_> {
         let lines = |segment: &Segment| {
             let is_key = matches!(parent.last(), Some(Segment::Item(keys))
                 if keys.iter().any(|(key, _)| segment.name() == Some(key)));
-            // Argo CD adds its mark to Git's manifest.
+            // An item's keys are in its opening lines already. The tracking annotation is not from Git:
+            // Argo CD adds it to Git's manifest.
             if segment == own || is_key || segment.name() == Some(TRACKING_ID) {
                 return None;
             }
@@ -163,7 +167,8 @@ impl Sides<'_, '_> {
         [before.concat(), after.iter().filter_map(lines).take(NEIGHBOURS).flatten().collect()]
     }
 
-    /// Only what is true of both sides.
+    /// The lines of a neighbour. They are shown as common to both sides, so a value that differs or is long
+    /// is cut to `…` or left out.
     fn neighbour(&self, path: &[Segment], last: &Segment) -> Option<Vec<String>> {
         let (git, declared) = (self.git.as_ref()?, self.in_git(path)?);
         let lines = self.value(git, path, last);
@@ -202,7 +207,7 @@ fn with_value(segment: &Segment, value: &Value) -> Vec<String> {
     yaml::document(&member).lines().map(str::to_owned).collect()
 }
 
-/// With `text` in the place of its value.
+/// The line of `segment`, with `text` in the place of its value.
 fn with_text(segment: &Segment, text: &str) -> String {
     let line = with_value(segment, &Value::Null).concat();
     format!("{}{text}", line.trim_end_matches("null")).trim_end().to_owned()

@@ -1,4 +1,6 @@
 //! What the page must know before it fetches: the clusters, the Applications, and what to ask for.
+//!
+//! The page is driftlock's extension of Argo CD's UI, and the hub is that Argo CD with its clusters.
 
 use std::collections::BTreeSet;
 
@@ -17,8 +19,10 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hub {
+    /// The answer of `/api/v1/settings`.
     settings: String,
     clusters: Vec<Cluster>,
+    /// How old Argo CD's last comparison of an Application may be.
     #[serde(default, deserialize_with = "max_age")]
     max_age: Option<SignedDuration>,
 }
@@ -65,12 +69,13 @@ impl Hub {
         Ok(scanner)
     }
 
+    /// An Application names its cluster by name or by URL. This fills in the other.
     fn identify(&self, destination: &Destination) -> Destination {
         let names = Vec::from_iter(self.clusters.iter().map(|it| [&*it.name, &*it.server]));
         identify(destination, &names)
     }
 
-    /// Without an entry, a cluster goes by what the Application calls it.
+    /// A cluster that is not in Argo CD's list keeps the name that the Application gives it.
     pub fn cluster(&self, destination: &Destination) -> Cluster {
         let destination = self.identify(destination);
         let entry = self.clusters.iter().find(|it| it.server == destination.server);
@@ -175,7 +180,8 @@ pub struct Plan {
     custom_groups: BTreeSet<String>,
 }
 
-/// It fails for an Application whose comparison must not be asked for.
+/// What to fetch for one Application. It fails if Argo CD's last comparison is missing, failed or stale,
+/// since asking for that could start a refresh.
 pub fn plan(request: &PlanRequest) -> Result<Plan, NotScanned> {
     let application = read_application(&request.application)?;
     request.hub.scanner()?.check(&application, request.now)?;
@@ -189,7 +195,7 @@ pub fn plan(request: &PlanRequest) -> Result<Plan, NotScanned> {
     })
 }
 
-/// `None` where Argo CD shows no sign of monitoring them.
+/// The objects of no Application in a resource tree, or `None` if Argo CD shows no sign of monitoring them.
 pub fn orphans(tree: &str) -> Result<Option<Vec<Named>>, NotScanned> {
     Ok(read_orphans(tree)?.map(|objects| objects.iter().map(Named::new).collect()))
 }

@@ -1,4 +1,4 @@
-//! The core as WebAssembly, for the page in Argo CD's UI.
+//! The crate `driftlock_core` as WebAssembly, for driftlock's page in Argo CD's UI.
 //!
 //! The page fetches and draws. Whatever it must decide, it asks here, with the text of Argo CD's
 //! answers. `extension/src/judge.ts` has the same calls as types.

@@ -8,9 +8,10 @@ use driftlock_core::object::{Path, Scanner};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-/// Between the guard's clock and the API server's, and for an Event's count to catch up.
+/// How far an Event's times may be off: the guard's clock differs from the API server's, and it writes
+/// repeats into an Event with a delay.
 const SLACK: SignedDuration = SignedDuration::from_secs(10);
-/// A denied edit was never made.
+/// The reasons of the Events that count. `DriftDenied` is left out, since such an edit was never made.
 const REASONS: [&str; 4] = ["DriftRecorded", "DriftWarned", "DriftExposed", "DriftExcepted"];
 
 #[derive(Deserialize)]
@@ -36,7 +37,7 @@ struct Event {
     last: Timestamp,
 }
 
-/// One for each edit.
+/// For each edit, the user who made it, if that can be told.
 pub fn people(request: &PeopleRequest) -> Vec<Option<String>> {
     let answer = Document::parse(request.events.as_str()).ok();
     let items = answer.iter().flat_map(|it| it.root().items_of("items"));
@@ -48,13 +49,14 @@ pub fn people(request: &PeopleRequest) -> Vec<Option<String>> {
 fn person(events: &[Event], edit: &Edit) -> Option<String> {
     let (path, time) = (edit.path.parse::<Path>().ok()?, edit.time?);
     let earlier = events.iter().filter(|it| it.first.duration_since(time) <= SLACK);
-    // Otherwise the guard missed the last write, which may be this edit.
+    // Without an Event at the time of the last write, the guard missed that write, which may be this edit.
     if !earlier.clone().any(|it| time.duration_since(it.last) <= SLACK) {
         return None;
     }
     let names_it = |event: &&Event| event.paths.iter().any(|it| it.overlaps(&path));
     let named = earlier.clone().rfind(names_it)?;
     let mut later = earlier.filter(|it| it.last >= named.last);
+    // Another user's later Event may have this path among those that it does not name.
     let may_be_another = later.any(|it| it.is_partial && it.user != named.user);
     (!may_be_another).then(|| printable(&named.user).into_owned())
 }
@@ -70,6 +72,7 @@ impl Event {
         let last = last.unwrap_or(first);
         let message = event.str_at(&["message"])?;
         let (_, rest) = message.split_once(" by ")?;
+        // This tells of the create of an unmanaged object. The empty path covers all of its fields.
         if let Some(user) = rest.strip_suffix(": the object lacks Argo CD's mark") {
             let (user, paths) = (user.to_owned(), vec![Path::default()]);
             return Some(Self { user, paths, is_partial: false, first, last });

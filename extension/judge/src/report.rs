@@ -1,4 +1,7 @@
 //! The scan of one Application, with all that the page shows beside each finding.
+//!
+//! The page is driftlock's extension of Argo CD's UI. An orphan is Argo CD's word for an object of no
+//! Application, and an excerpt is a finding with the YAML around it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -28,9 +31,9 @@ const MOST_EXCERPTS_IN_A_LIST: usize = 100;
 pub struct ReportRequest {
     hub: Hub,
     application: String,
-    /// Its managed resources.
+    /// The answer of Argo CD's `managed-resources` route for it.
     answer: String,
-    /// Those of the other Applications that hold its CRDs.
+    /// The same answer for each other Application that holds its CRDs.
     crds: Vec<String>,
     /// The manifests of its orphans, if they are monitored.
     orphans: Option<Vec<String>>,
@@ -40,6 +43,7 @@ pub struct ReportRequest {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// What the objects were compared with, in words.
     baseline: String,
     scanned: usize,
     /// The keys of the objects that were judged.
@@ -48,6 +52,7 @@ pub struct Report {
     versions: BTreeMap<String, String>,
     objects: Vec<ObjectReport>,
     unmanaged: Vec<UnmanagedReport>,
+    /// Orphans of which it is not known whether a person made them.
     unknown_makers: Vec<UnmanagedReport>,
     not_scanned: Vec<SkippedReport>,
     unknown: BTreeSet<Unknown>,
@@ -58,8 +63,11 @@ struct ObjectReport {
     object: Named,
     uid: String,
     findings: Vec<FindingReport>,
+    /// Fields of workloads, such as operators, that may be meant to write them.
     programs: Vec<FindingReport>,
+    /// Fields of workloads that are known to be meant to write them.
     controllers: Vec<FindingReport>,
+    /// Edits that mode `expose` has made visible in Argo CD's diff.
     exposed: Vec<FindingReport>,
 }
 
@@ -220,7 +228,7 @@ fn unmanaged(
     }))
 }
 
-/// By the key of the object that they refer to.
+/// The Application's objects, by the key of each object that they refer to.
 fn referrers(resources: &[ManagedResource]) -> HashMap<String, Vec<&ObjectRef>> {
     let mut referrers = HashMap::<_, Vec<_>>::new();
     for ManagedResource { object, live, .. } in resources {

@@ -1,4 +1,6 @@
 //! The recent edits, each with how often it was seen and how much of that its Event shows.
+//!
+//! A series is one edit of one object with its repeats. It has one Kubernetes Event, whose count is raised.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};

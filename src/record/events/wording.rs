@@ -1,4 +1,5 @@
-//! What an Event says about a verdict. `extension/judge/src/people.rs` reads the user and the paths from it.
+//! What a Kubernetes Event says about the guard's decision on an edit. `extension/judge/src/people.rs` parses
+//! the user and the paths out of it, so the two must change together.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -109,8 +110,8 @@ fn about(object: &ObjectRef, uid: &str, now: Timestamp) -> Event {
             kind: given(&object.kind),
             namespace: given(&object.namespace),
             name: given(&object.name),
-            // Argo CD's Events tab and `kubectl describe` select by it. A Secret's would
-            // open the names of its keys in the history, and whoever has `view` reads Events.
+            // Argo CD's Events tab and `kubectl describe` select by the uid. A Secret's is left out: it
+            // decrypts the names of its keys in the history, and whoever has `view` reads Events.
             uid: if Quirks::of(object).is_confidential { None } else { given(uid) },
             ..ObjectReference::default()
         }),
@@ -132,6 +133,7 @@ fn note(verb: &str, user: &str, subject: &Subject, verdict: &Verdict) -> String 
     let findings = verdict.decisive_findings();
     for (position, finding) in findings.iter().take(MAX_PATHS).enumerate() {
         let separator = if position == 0 { "" } else { "," };
+        // `without_key` hides the name of a Secret's key.
         let path = word(&without_key(&subject.object, &finding.path).to_string());
         let _ = write!(note, "{separator} {} {path}", finding.change.symbol());
     }

@@ -1,4 +1,7 @@
-//! Holds a history against the objects themselves, since admission sees only attempts.
+//! Compares a history with the live objects, since admission sees only attempts, which may yet fail.
+//!
+//! To settle an entry is to decide whether its edit is live, gone or in Git. An undo is a request that
+//! removed edits. The names of a Secret's keys are stored sealed, that is encrypted, and its uid opens them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -18,6 +21,8 @@ use crate::object::{ObjectRef, Path};
 use crate::sealing;
 
 impl HistoryWriter {
+    /// Settles the entries that may have changed: first by what syncs sent, then by reading the objects, and
+    /// last by the undos that those reads do not refute.
     pub(super) async fn look(
         &self,
         namespace: &str,
@@ -83,6 +88,7 @@ impl HistoryWriter {
             if self.closing.is_cancelled() || !self.caches.are_loaded() {
                 continue;
             }
+            // Past the rate limit an object is queued again. One that is unsettled is revisited anyway.
             if self.reads.try_spend() {
                 still_there.extend(self.read_and_settle(&mut entries, part).await);
             } else if !is_unsettled {
@@ -95,6 +101,7 @@ impl HistoryWriter {
         }
     }
 
+    /// Reads the object of `entries` and settles them. Returns the edits that are still in it.
     async fn read_and_settle(&self, entries: &mut [&mut Entry], part: &History) -> Vec<LiveEdit> {
         let Some(Entry { object, resource, .. }) = entries.first().map(|it| &**it) else {
             return Vec::new();
@@ -176,6 +183,7 @@ impl HistoryWriter {
             self.caches.policies.snapshot(),
             self.caches.namespaces.at_hand(&subject.policy_namespace),
         );
+        // A sync itself says what Git declares, so only Argo CD's settings are needed for one.
         let argo = match ending.by {
             Some(_) => self.baselines.settings(&subject.application, &reference),
             None => self.baselines.facts(&subject.application, &reference),

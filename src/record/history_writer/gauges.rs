@@ -1,4 +1,5 @@
-//! The live hidden edits, as the stored histories have them. Every replica reports the same.
+//! Gauges of the hidden edits and unmanaged objects that are still there. They come from the histories that
+//! the guard stores in the cluster, so every replica reports the same.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,7 +15,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use super::queue::WriteQueue;
 use crate::cluster::api::escape;
 
-/// Anybody can make up an Application's name in a mark. The most severe are kept.
+/// The most series of one gauge, since anybody can make up an Application's name in a tracking annotation.
+/// The most severe are kept.
 const MAX_SERIES: usize = 10_000;
 
 pub struct Gauges(pub Arc<Mutex<WriteQueue>>);
@@ -65,7 +67,7 @@ impl Collector for Gauges {
         let mut family =
             encoder.encode_descriptor("live_unmanaged_objects", help, None, MetricType::Gauge)?;
         for ((severity, namespace), count) in unmanaged.into_iter().rev().take(MAX_SERIES) {
-            // Prometheus gives the label `namespace` to the guard's own.
+            // Prometheus uses the label `namespace` for the namespace of the guard's Pod.
             let labels =
                 [("object_namespace", namespace.as_str()), ("severity", severity.as_str())];
             ConstGauge::new(count).encode(family.encode_family(&labels)?)?;

@@ -1,4 +1,6 @@
 //! Finds the person behind an edit in Argo CD's UI, in the Event that Argo CD writes about it.
+//!
+//! The guard itself sees only Argo CD's service account. A click is one such Event, which names the user.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -13,9 +15,9 @@ use crate::json::Json;
 use crate::json::text::shortened;
 use crate::object::ObjectRef;
 
-/// Argo CD writes its Event once the API server has answered.
+/// The wait before Events are read, since Argo CD writes its Event only once the API server has answered.
 const EVENT_DELAY: Duration = Duration::from_secs(1);
-/// The seconds from an edit to its Event, by two clocks.
+/// The seconds that may lie between an edit and its Event. It starts below zero, since the two clocks differ.
 const WINDOW: std::ops::RangeInclusive<i64> = -1..=3;
 /// An undo that is older has been looked up by an earlier update.
 const RECENT: SignedDuration = SignedDuration::from_secs(30);
@@ -47,7 +49,7 @@ impl HistoryWriter {
         }
     }
 
-    /// The same where it has just undone one.
+    /// The same for whoever has just undone one of `entries` through Argo CD.
     pub(super) async fn name_undoers(&self, entries: &mut [Entry], now: Timestamp) {
         let mut clicks = HashMap::new();
         for entry in entries {
@@ -77,8 +79,8 @@ impl HistoryWriter {
         clicks: &mut HashMap<Resource, Vec<UiEvent>>,
     ) -> Option<String> {
         let (object, application) = (&entry.object, entry.application.as_ref()?);
-        // An edit of a live resource is told on its Application. `argocd app set` and its kin are
-        // told on the very resource that they change.
+        // Argo CD puts the Event for an edit of a live object on its Application. For `argocd app set` and
+        // the like, it puts it on the resource that they change.
         let parent =
             ("Application".to_owned(), self.home_of(application), application.name().to_owned());
         let mut resources = vec![(parent, false)];

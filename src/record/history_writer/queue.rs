@@ -1,5 +1,9 @@
 //! What a replica holds for each namespace: the edits that wait to be written, and a summary of what
 //! is stored. All of it is bounded.
+//!
+//! An entry is one edit of one path, and is open until it is gone or in Git. An undo is a request that
+//! removed edits. A takeover (`Taken`) notes the fields whose ownership an edit took from a program or from
+//! Argo CD. The latter are called Git's fields.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -14,18 +18,19 @@ use crate::sealing::Seal;
 
 /// Edits gather for this long. By then the API server has stored the edit.
 const DELAY: SignedDuration = SignedDuration::from_secs(1);
-/// For a history with an attempt that was not seen stored, or with an exception in force.
+/// How soon a history is checked again if it has an edit that was not seen stored, or an exception in force.
 const REVISIT: SignedDuration = SignedDuration::from_secs(10);
-/// An undo may be noted before another replica has written the edit.
+/// How long an undo is kept, since another replica may not have written the edit yet.
 const UNDO_LIFE: SignedDuration = SignedDuration::from_mins(2);
 
+/// The most entries that wait, in all namespaces together.
 const MAX_WAITING: usize = 16_000;
-/// The rest of the room is for users who have few entries waiting.
+/// Past this many, only users with fewer than `FEW` waiting entries may add more.
 const MAX_WAITING_FOR_ALL: usize = 12_000;
 const FEW: usize = 100;
-/// One user's in one namespace: about what a history holds.
+/// The most waiting entries of one user in one namespace, which is about what a history holds.
 const MAX_WAITING_IN_NAMESPACE: usize = 500;
-/// The objects of one namespace whose takeovers wait.
+/// The most objects of one namespace whose takeovers may wait.
 const MAX_TAKEN_IN_NAMESPACE: usize = 300;
 const MAX_TAKEN: usize = 4000;
 const MAX_NAMESPACES: usize = 20_000;
@@ -52,7 +57,7 @@ pub struct PendingEdits {
     by_user: HashMap<String, usize>,
 }
 
-/// Hidden drift at one path, from a time on.
+/// One live hidden edit, for the metrics. Under an exception it counts only from `excepted_until` on.
 pub struct Counted {
     pub application: AppName,
     pub severity: Severity,
@@ -88,6 +93,7 @@ impl Summary {
         let unmanaged = open().filter(|it| it.finding.unmanaged && it.is_counted(Timestamp::MAX));
         let unmanaged = unmanaged
             .map(|it| (it.finding.severity, it.exception.as_ref().map(|it| it.expires_at)));
+        // A Secret's key names that are stored unencrypted get encrypted by the next update.
         let has_plain_keys =
             history.entries.iter().any(|it| Seal::of(&it.object, &it.uid).is_some());
         Self {
@@ -120,7 +126,7 @@ struct NamespaceQueue {
     pending: PendingEdits,
     due: Option<Timestamp>,
     summary: Option<Summary>,
-    /// The objects of the entries that were last taken, which the summary may not have yet.
+    /// The objects of the entries that `take` last handed out, which the summary may not have yet.
     being_written: HashSet<u64>,
     /// The same for takeovers.
     gits_fields: HashMap<u64, Vec<Taken>>,
@@ -202,6 +208,7 @@ impl WriteQueue {
         let queue = self.by_namespace.entry(entry.object.namespace.clone()).or_default();
         queue.wake(entry.time);
         queue.pending.to_look_at.extend(entry.is_open().then(|| object_hash(&entry.object)));
+        // An entry that is put back may find a later repeat of itself waiting.
         if let Some(later) = queue.pending.entries.get_mut(&key) {
             later.first_time = entry.first_time.take().or(Some(entry.time));
             later.count += entry.count;
@@ -296,6 +303,7 @@ impl WriteQueue {
         due.into_iter().map(|(_, name)| name.clone()).collect()
     }
 
+    /// Hands out all that waits for `namespace`. If the write fails, `put_back` takes it again.
     pub fn take(&mut self, namespace: &str, now: Timestamp) -> PendingEdits {
         let Some(queue) = self.by_namespace.get_mut(namespace) else {
             return PendingEdits::default();
@@ -352,6 +360,7 @@ impl WriteQueue {
                 > written_at(summary.as_ref().and_then(|it| it.gits_fields.get(hash)))
         });
         queue.summary = summary;
+        // Another replica may just have written the edit that one of these undoes.
         if self.undos.iter().any(|it| it.object.namespace == namespace) {
             queue.wake(now);
         }

@@ -1,4 +1,7 @@
-//! The history's part on the request path. A repeat costs a hash and an increment.
+//! The history's work while a request waits for its answer. A repeat costs a hash and an increment.
+//!
+//! It queues the request's edits, the earlier edits that it undoes, and its takeovers: the fields whose
+//! ownership it takes from Argo CD or from a program. To seal is to encrypt the names of a Secret's keys.
 
 use std::cell::LazyCell;
 use std::hash::BuildHasher;
@@ -76,6 +79,7 @@ impl HistoryWriter {
         };
         let (mut paths, parts) = (judgement.undone, judgement.removed_parts);
         let deleted = request.operation == Operation::Delete;
+        // A delete undoes every edit of the object, which the empty path stands for.
         if deleted && is_edited() {
             paths.push(Path::default());
         }
@@ -89,6 +93,7 @@ impl HistoryWriter {
             }
             self.queue.lock().add_undo(undo);
         }
+        // The object as a sync sent it shows which edits the sync has ended.
         if let Some(new) = request.object
             && is_sync
             && is_edited()
@@ -104,6 +109,7 @@ impl HistoryWriter {
         }
     }
 
+    /// The fields of `subject` that Argo CD owned until an edit took them over, if there are any.
     pub fn gits_fields(&self, subject: &Subject) -> Option<PastEdits> {
         let takeovers = self.queue.lock().gits_fields(&subject.object);
         if takeovers.is_empty() {
@@ -130,7 +136,8 @@ impl HistoryWriter {
         let allowed = judgement.allowed.iter().map(|it| (it, Decision::Allowed));
 
         let (object, user) = (&subject.object, &request.user);
-        // Each click in an interface may be another person's.
+        // An interface, such as Argo CD's UI, writes for many people under one account. So only its edits
+        // within one second count as repeats.
         let is_click = service_account(user).is_some_and(|(_, name)| is_interface(name));
         let click = is_click.then(|| now.as_second());
         let manager = LazyCell::new(|| {
@@ -148,7 +155,8 @@ impl HistoryWriter {
                 None if !is_denied => manager.as_deref().and_then(|it| manager_times(request, it)),
                 _ => None,
             };
-            // Different items come to one position of an atomic list.
+            // In a list without keys, different items come to the same position, so checksums tell them
+            // apart.
             let is_in_list = before_index(&finding.path).len() < finding.path.len();
             let items = if is_in_list { checksums } else { None };
             let writer = (user, &*manager, click);
@@ -183,7 +191,7 @@ impl HistoryWriter {
         }
     }
 
-    /// `request` creates an exception.
+    /// Queues an entry for the exception that `request` creates.
     pub fn observe_grant(&self, request: &Request<'_>, now: Timestamp) -> Option<()> {
         let text = |parent, key| request.object?.str_at(&[parent, key]).map(|it| short(&it));
         let (object, uid) = (request.reference(), text("metadata", "uid")?);
@@ -214,7 +222,8 @@ fn manager_times(request: &Request<'_>, manager: &str) -> Option<ManagerTimes> {
     Some(ManagerTimes { before: time_in(request.old_object), after: time_in(request.object)? })
 }
 
-/// Argo CD's controller writes an Application's status and operation all the time, as no sync of it.
+/// Argo CD's controller writes an Application's status and operation all the time. That is no sync of the
+/// Application object itself.
 fn writes_only_status(request: &Request<'_>) -> bool {
     let Some((old, new)) = request.old_object.zip(request.object) else {
         return false;
@@ -226,6 +235,7 @@ fn writes_only_status(request: &Request<'_>) -> bool {
         && is_same(&["metadata", "labels"])
 }
 
+/// An entry for an edit that has just been answered, with the optional fields left empty.
 fn attempt(
     request: &Request<'_>,
     object: ObjectRef,

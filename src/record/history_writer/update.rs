@@ -1,4 +1,6 @@
 //! One update of one history: read it, add the pending edits, and write it back.
+//!
+//! A history is the resource that holds a namespace's edits for `driftlock log`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -29,7 +31,8 @@ enum Failure {
 }
 
 impl Failure {
-    /// The other replica has written first, or the API server is away or busy.
+    /// Whether it may go away by itself: another replica has written first, or the API server is away or
+    /// busy.
     fn may_pass(&self) -> bool {
         match self {
             Self::Api(ApiError::Refused { code, .. }) => {
@@ -83,7 +86,8 @@ impl HistoryWriter {
         }
     }
 
-    /// Without this, a history that a quota keeps out would read as "no edits".
+    /// Tells of a refusal in `driftlock status` and in an Event. Otherwise a history that a quota keeps out
+    /// would read as "no edits".
     fn report(&self, namespace: &str, failure: &Failure, now: Timestamp) {
         *self.failure.lock() = Some((namespace.to_owned(), failure.to_string()));
         let history = ObjectRef {
@@ -111,7 +115,9 @@ impl HistoryWriter {
         let writers =
             Vec::from_iter(added.iter().map(|it| it.user.clone()).collect::<HashSet<_>>());
         history.entries.extend(added);
+        // This encrypts the names of Secrets' keys, since more users may read a history than a Secret.
         sealing::seal(&mut history);
+        // A takeover notes the fields whose ownership an edit took from Argo CD or from a program.
         let mut takeovers: Vec<_> = pending.takeovers.values().flatten().cloned().collect();
         takeovers.sort_by_key(|it| it.time);
         for taken in takeovers {
@@ -120,6 +126,7 @@ impl HistoryWriter {
         for (user, count) in &pending.dropped {
             history.count_dropped(user, *count, now);
         }
+        // Admission sees only attempts, so the entries are checked against the live objects.
         self.look(namespace, &mut history, pending).await;
         self.name_undoers(&mut history.entries, now).await;
         let dropped = history.tidy(&writers, self.retention, now);
@@ -175,7 +182,7 @@ impl HistoryWriter {
                 application.name(),
             );
             self.reads.spend(1);
-            // On a cluster that a hub deploys to there is none.
+            // If Argo CD runs in another cluster, the Application is not found here.
             if let Ok(Some(found)) = api::find(&self.client, &path, api::METADATA).await {
                 let object = ObjectRef {
                     api_version: "argoproj.io/v1alpha1".to_owned(),
@@ -193,6 +200,7 @@ impl HistoryWriter {
         Some(())
     }
 
+    /// The namespace of the Application resource.
     pub(super) fn home_of(&self, application: &AppName) -> String {
         application
             .namespace()

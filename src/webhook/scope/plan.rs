@@ -1,4 +1,8 @@
 //! From what the namespaces need to a patch for the mutating webhook configuration.
+//!
+//! A namespace needs `Rewrites::All` in mode `expose`, or where the fields that were deleted in Git are to be
+//! removed from syncs. In mode `enforce` it needs `Rewrites::Creates`, since a create is exposed and not
+//! denied. To expose an edit is to make it show in Argo CD's diff.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,7 +15,7 @@ use crate::policy::Rewrites;
 use crate::webhook::configurations::{Configuration, Registered};
 
 pub const VALIDATE: &str = "validate.driftlock.dev";
-/// For objects without a mark. It validates too, and always fails open.
+/// For objects without Argo CD's tracking annotation or label. It validates too, and always fails open.
 pub const UNMANAGED: &str = "unmanaged.driftlock.dev";
 /// For namespaces that need [`Rewrites::All`].
 pub const MUTATE: &str = "mutate.driftlock.dev";
@@ -28,7 +32,7 @@ const MANAGED: &str = "driftlock.dev/managed-rules";
 const EXPOSED_IN: &str = "driftlock.dev/exposed-in";
 const EXPOSED_IN_CONDITION: &str = "needs-a-rewrite";
 
-/// Some namespaces. Those yet to be created are in the second kind of set, and not in the first.
+/// Some namespaces. Those yet to be created are in an `AllBut` set, and not in an `Only` set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum NamespaceSet {
     Only(BTreeSet<String>),
@@ -39,7 +43,8 @@ impl NamespaceSet {
     const NONE: Self = Self::Only(BTreeSet::new());
     const ALL: Self = Self::AllBut(BTreeSet::new());
 
-    /// With the namespaces that 0.2.0 has listed in `mutating`, so that its exposures still end well.
+    /// Adds the namespaces that release 0.2.0 has listed in `mutating`. Its exposed objects have no label, so
+    /// only in this way do their syncs still reach the guard.
     fn with_listed(&self, mutating: &Configuration) -> Self {
         let Some(text) = mutating.metadata.annotations.get(EXPOSED_IN) else {
             return self.clone();
@@ -47,7 +52,7 @@ impl NamespaceSet {
         match (self, serde_json::from_str::<BTreeSet<String>>(text)) {
             (Self::Only(names), Ok(listed)) => Self::Only(names | &listed),
             (Self::AllBut(names), Ok(listed)) => Self::AllBut(names - &listed),
-            // It is `*`.
+            // The annotation is `*`, which stands for all namespaces.
             (_, Err(_)) => Self::ALL,
         }
     }
@@ -137,6 +142,7 @@ pub fn rules_patch(
     if changes.is_empty() {
         return None;
     }
+    // Without this, a patch that names only some of the webhooks would reorder them.
     let order = Vec::from_iter(mutating.webhooks.iter().map(|it| json!({"name": it.name})));
     Some(
         json!({"metadata": {"resourceVersion": version}, "$setElementOrder/webhooks": order, "webhooks": changes}),

@@ -8,6 +8,7 @@ use crate::webhook::configurations::Configuration;
 
 /// GKE Autopilot lets no mutating webhook see Nodes, `PersistentVolumes`, or these groups.
 const RESERVED_GROUPS: [&str; 3] = ["", "authentication.k8s.io", "certificates.k8s.io"];
+/// The resources of the core group that are named in place of a wildcard.
 const CORE_RESOURCES: [&str; 12] = [
     "configmaps",
     "endpoints",
@@ -30,7 +31,8 @@ pub enum Resources {
 }
 
 impl Resources {
-    /// A replica that has yet to learn of a group must not take it out of the `live` rules.
+    /// `groups`, and those that the `live` rules already name. A replica that has yet to learn of a group
+    /// must not take it out of the rules.
     pub fn listed(mut groups: BTreeSet<String>, live: &Configuration) -> Self {
         let rules = live.webhooks.iter().flat_map(|it| &it.rules);
         let named = rules.flat_map(|it| it.api_groups.iter().flatten());

@@ -36,6 +36,7 @@ async fn follow<const N: usize>(
     let mut adopted = read(&paths).await?;
     adopt(&adopted)?;
     tokio::spawn(async move {
+        // The last error, so that a lasting one is logged only once.
         let mut told = None;
         loop {
             tokio::time::sleep(POLL).await;

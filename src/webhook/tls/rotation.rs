@@ -3,6 +3,8 @@
 //! 1. A next generation is made, and its CA joins the bundle.
 //! 2. Once the bundle has stood for the overlap, that generation is served.
 //! 3. After another overlap, the previous CA leaves the bundle.
+//!
+//! A generation is a CA with the one certificate that it signed. The bundle is the webhooks' `caBundle`.
 
 use std::time::Duration;
 
@@ -23,6 +25,7 @@ pub struct CertificateSpec {
     pub names: Vec<String>,
     /// They are replaced when a third of this is left.
     pub validity: SignedDuration,
+    /// How long a bundle stands before the next step, so that every API server and replica has caught up.
     pub overlap: Duration,
 }
 
@@ -86,7 +89,8 @@ impl Keyring {
         };
         let next = self.next.as_ref().filter(usable);
         let Some(current) = self.current.as_ref().filter(usable) else {
-            // Emptying the Secret asks for a rotation, and the old pair has to bridge it.
+            // Emptying the Secret asks for a rotation. The pair being served stays current until the API
+            // server trusts the new one.
             return Ok(match (serving.filter(usable), next) {
                 (Some(serving), _) => ring(None, serving, Some(fresh()?)),
                 (None, Some(next)) => ring(None, next, None),

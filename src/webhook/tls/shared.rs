@@ -2,6 +2,9 @@
 //!
 //! There is no leader. Each write names the version that it replaces, so of two replicas that take
 //! the same step one wins, and the other's watch brings the result.
+//!
+//! A `Generation` is a CA with the one certificate that it signed. The `Keyring` is the Secret's content: the
+//! current and the next generation, and the previous CA.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -124,7 +127,7 @@ impl CertificateRotator {
         Ok(())
     }
 
-    /// Only the configurations that a flag names get the CA.
+    /// Only the configurations that `--webhook-configuration` names get the CA.
     fn configurations(&self) -> impl Iterator<Item = (&str, &Kind)> {
         let all = &self.shared.configurations;
         all.name.iter().flat_map(|name| all.both().map(|kind| (name.as_str(), kind)))
@@ -154,6 +157,7 @@ impl CertificateRotator {
         Ok(was_everywhere)
     }
 
+    /// Whether every webhook's `caBundle` has the CA of the certificate that this replica serves.
     fn is_trusted(&self) -> bool {
         let Some(serving) = &self.serving else {
             return false;

@@ -1,4 +1,6 @@
 //! The paths that the API server is registered to call.
+//!
+//! Each normally ends in a secret token, as in `/validate/TOKEN`, so the path of a call tells who makes it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,8 +29,9 @@ const RECHECK: Duration = Duration::from_secs(2);
 pub enum Caller {
     /// It has the token, or a client certificate.
     ApiServer,
-    /// It is taken for the API server, which could not prove more either.
+    /// No token is in force, so the API server could prove no more. The caller is taken for it.
     Unproven,
+    /// It called a path that is not registered. It gets an answer, and nothing is recorded.
     Stranger,
 }
 
@@ -37,7 +40,8 @@ pub(super) struct Paths {
     /// Each with the end of its use, once it is no longer registered. The map's random key keeps
     /// the time of a look-up from telling anything about a token.
     by_path: HashMap<String, Option<Instant>>,
-    /// No registration was found. Refusing all callers would then record nothing.
+    /// No webhook configuration was found. All callers are then believed, since otherwise nothing would be
+    /// recorded.
     is_unknown: bool,
 }
 
@@ -46,7 +50,8 @@ fn has_token(path: &str) -> bool {
 }
 
 impl Paths {
-    /// `registered` is `None` if the registrations are not known.
+    /// The paths once `registered` are in force. The others stay valid for a short time. `registered` is
+    /// `None` if the webhook configurations are not known.
     pub(super) fn followed_by(&self, registered: Option<Vec<String>>, now: Instant) -> Self {
         let mut by_path = HashMap::new();
         for (path, end) in &self.by_path {
@@ -92,7 +97,7 @@ impl KnownPaths {
             let [mut validating, mut mutating] =
                 configurations.both().map(|it| it.mirror.latest.clone());
             loop {
-                // Until the first answer, nobody is believed.
+                // Until the watches have had their first answer, every caller is a stranger.
                 let is_awaited =
                     configurations.both().iter().any(|it| it.mirror.health.is_awaited());
                 if !is_awaited {

@@ -1,4 +1,6 @@
 //! The paths in a webhook configuration, and the patch that gives them a new token.
+//!
+//! The token is a secret. Only the API server is meant to know it, so a call that has it is believed.
 
 use std::fmt;
 
@@ -12,7 +14,8 @@ use crate::webhook::scope::{CREATES, EXPOSED, MUTATE, UNMANAGED, VALIDATE};
 /// With this annotation, the chart leaves the token to the guard. It names the guard's Deployment.
 pub const MANAGED: &str = "driftlock.dev/managed-token";
 
-/// When a call fails under `failurePolicy: Fail`, the API server shows its path to the writer.
+/// A token is replaced after this long, because it can leak. When a call fails under `failurePolicy: Fail`,
+/// the API server shows the path to the user who sent the request.
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 /// The last segment of a path. It says when it was made, so that any replica can tell its age.

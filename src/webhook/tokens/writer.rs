@@ -1,5 +1,8 @@
 //! Keeps a fresh token in the webhook configurations. There is no leader: each write names the
 //! version that it replaces.
+//!
+//! The token is a random last segment of each webhook's path, by which the guard knows the API server's
+//! calls.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +18,7 @@ use crate::json::Json;
 use crate::webhook::configurations::{Configuration, Configurations, Kind};
 use crate::webhook::tls::Tls;
 
-/// For a token's age, a rollout's end, and a write that has failed.
+/// How often to check a token's age and a rollout's end, and to retry a write that has failed.
 const RECHECK: Duration = Duration::from_secs(5);
 /// The pause after a write, in case something undoes each.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -28,7 +31,7 @@ pub fn keep_tokens(configurations: Configurations, client: &Client, tls: &Arc<Tl
         configurations,
         client: client.clone(),
         tls: Arc::clone(tls),
-        // A token's time has no finer unit.
+        // A token's time is in milliseconds, and one that is made right now must not seem older than this.
         started: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now),
         last_seen_rolling: None,
     };
@@ -84,14 +87,15 @@ impl TokenWriter {
                     info!(configuration = name, "wrote a new token into the webhooks' paths");
                 }
             } else {
+                // An earlier write may have left the guard in managedFields, which would make Helm conflict.
                 kind.give_up_ownership(&name, &version, &configuration).await?;
             }
         }
         Ok(())
     }
 
-    /// A replica of a release without tokens answers 404 to one, so the first has to wait for the
-    /// end of the rollout.
+    /// A replica of a release without tokens answers 404 to a path that has one. So the first token has to
+    /// wait for the end of the rollout.
     async fn may_have_older_replicas(&mut self, of: &Configuration) -> Result<bool, ApiError> {
         let deployment = of.metadata.annotations.get(MANAGED).and_then(|it| it.split_once('/'));
         let Some((namespace, name)) = deployment else {

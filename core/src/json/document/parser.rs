@@ -1,4 +1,7 @@
 //! Checks JSON's grammar and notes where each value lies, without copying any.
+//!
+//! An AdmissionReview holds two nearly equal objects. So each value of an object is first compared with its
+//! counterpart, the value at the same place in the object before. If the text is the same, it is not parsed.
 
 use std::ops::Range;
 
@@ -7,10 +10,11 @@ use super::string;
 /// How deep an object may nest.
 pub const MAX_DEPTH: usize = 512;
 
-/// More than two objects of the API server's largest size can hold. It bounds the index's memory.
+/// This is more values than fit in two objects of the API server's largest size. It bounds the index's
+/// memory.
 const MAX_VALUES: usize = 3_000_000;
 
-/// How many levels into an object its neighbour is looked at. Each level compares its bytes again.
+/// How many levels into an object counterparts are tried. Each level compares the same bytes again.
 const MAX_COPY_DEPTH: usize = 12;
 
 /// Why a text could not be read. It never quotes the text, which may hold a secret.
@@ -88,6 +92,7 @@ fn expected(expected: &'static str, offset: usize) -> Box<JsonError> {
 struct Parser<'a> {
     bytes: &'a [u8],
     tokens: Vec<Token>,
+    /// How many levels of wrapping, such as a review's or a list's, stand above the objects.
     envelope: usize,
     /// The token of the latest object in the envelope.
     last_object: Option<usize>,
@@ -161,6 +166,7 @@ impl<'a> Parser<'a> {
             let (b':', position) = parser.peek(position) else {
                 return Err(expected("a colon", parser.peek(position).1));
             };
+            // Fields are paired by position. The `+ 1` skips the key's token.
             let counterpart = (!counterparts.is_empty()).then_some(counterparts.start + 1);
             if let Some(counterpart) = counterpart {
                 counterparts.start = parser.after(counterpart);

@@ -1,7 +1,7 @@
 //! Gives one document of a file a new value, and leaves every other byte as it is.
 //!
-//! `yaml-edit` changes the syntax tree. What it wrote is read again as kubectl would, so that an
-//! anchor or a syntax that it gets wrong ends in a refusal.
+//! The crate `yaml-edit` changes the syntax tree. Its output is read again as kubectl would read it. If that
+//! gives other values than intended, as where an anchor shares one, the edit is refused.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,6 +28,7 @@ pub enum EditError {
 pub fn rewritten(bytes: &[u8], index: usize, new: &Value) -> Result<Vec<u8>, EditError> {
     let mut expected = read_documents(bytes)?;
     let original = decode(bytes)?;
+    // The editor gets only `\n` as line ends. The file's own are put back below.
     let newline = if original.contains('\r') && !original.contains('\n') { "\r" } else { "\n" };
     let original = original.replace(newline, "\n");
     let mut text: String = original.lines().flat_map(|line| [line, "\n"]).collect();
@@ -178,13 +179,14 @@ impl Editor {
             _ if is_flow => format!("- {}", flow(value)),
             _ => document(&Value::Array(vec![value.clone()])),
         };
+        // The value is written as the only item of a list, and parsed to get its node.
         YamlFile::from_str(&text).ok()?.document()?.as_sequence()?.first()
     }
 }
 
-/// Each line that `original` has comes from there, and a new one ends as the line before it does.
-/// `keeps_gaps` puts back the blank lines and comments that went with a replaced value, which is
-/// wrong only if they were part of a string.
+/// `edited` with the line ends of `original`. A new line ends as the line before it does. `keeps_gaps` puts
+/// back the blank lines and comments that went with a replaced value, which is wrong only if they were part
+/// of a string.
 fn with_lines_of(original: &str, edited: &str, keeps_gaps: bool) -> String {
     let whole = Vec::from_iter(original.split_inclusive('\n'));
     let [before, after] = [original, edited].map(|it| Vec::from_iter(it.lines()));
@@ -209,7 +211,7 @@ fn with_lines_of(original: &str, edited: &str, keeps_gaps: bool) -> String {
     text
 }
 
-/// `encoding_rs` reads UTF-16 and does not write it.
+/// `text` with the encoding and the byte order mark of `original`. `encoding_rs` cannot write UTF-16.
 fn encoded_like(original: &[u8], text: &str) -> Vec<u8> {
     let Some((encoding, length)) = Encoding::for_bom(original) else {
         return text.into();

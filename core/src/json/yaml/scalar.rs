@@ -1,4 +1,6 @@
 //! What a scalar means to go-yaml v2 (`resolve.go`), once sigs.k8s.io/yaml has turned it into JSON.
+//!
+//! kubectl reads manifests with those two libraries, and driftlock has to get the same values.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
@@ -76,8 +78,8 @@ fn integer(text: &str) -> Option<Value> {
     }
 }
 
-/// Rust's grammar is go-yaml's, but for `inf` and `nan`. What overflows, as a hash such as
-/// `123e4567` does, stays a string.
+/// Rust parses the same floats as go-yaml, and also `inf` and `nan`, which are filtered out here. What
+/// overflows, as a hash such as `123e4567` does, stays a string.
 fn float(text: &str) -> Option<Value> {
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     // Go writes `1.0` as `1`, which is then read as an integer.

@@ -1,4 +1,5 @@
-//! Builds one document from the parser's events, with go-yaml's aliases and merges.
+//! Builds one YAML document from the parser's events. Aliases and `<<` merges work as in go-yaml v2, which
+//! kubectl uses.
 
 use std::collections::HashMap;
 
@@ -13,7 +14,7 @@ pub use crate::json::MAX_DEPTH;
 /// Aliases of aliases can grow a few lines into gigabytes.
 pub const MAX_COPIED_BYTES: usize = 64 << 20;
 
-/// Each costs one more pass over the document.
+/// The most places that `respell` rewrites. Each costs one more pass over the document.
 const MAX_RESPELLINGS: usize = 32;
 
 const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
@@ -126,6 +127,7 @@ impl Reader {
             }
             _ => return Ok(None),
         };
+        // The parser numbers the anchors, and gives 0 to a value without one.
         if anchor != 0 {
             self.anchors.insert(anchor, copy(&node, &mut self.copied_bytes)?);
         }
@@ -221,6 +223,7 @@ fn merge(fields: &mut Map<String, Value>, source: Value) -> Result<(), Problem> 
         Value::Array(sources) => sources,
         source => vec![source],
     };
+    // Of several maps the first wins, so it is merged last.
     for source in sources.into_iter().rev() {
         let Value::Object(source) = source else {
             return Err(Problem::Merge);
