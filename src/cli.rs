@@ -1,4 +1,5 @@
-//! The command line: one file a command, and what they share.
+//! The command line: a module for each command's flags and output, and modules for what they share.
+//! The commands' own logic is in `crate::commands`.
 
 mod adopt;
 mod allow;
@@ -103,7 +104,7 @@ impl Command {
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.log_level);
-    // This fails only if a provider is installed already, which serves as well.
+    // rustls needs a process-wide crypto provider. This fails only if it has one already, which serves too.
     let _ = crate::webhook::tls::default_provider().install_default();
 
     match threads::run(|| cli.command.run()) {

@@ -66,6 +66,7 @@ pub struct WriteFlags {
 }
 
 impl WriteFlags {
+    /// Under `--yes` the answer is no, since that flag must not let a credential or a side effect into Git.
     async fn confirm(&self, question: String) -> bool {
         !self.yes && !self.dry_run && prompt::confirm(question).await.unwrap_or(false)
     }
@@ -94,6 +95,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         args.write_flags.output,
         args.write_flags.yes || args.write_flags.dry_run,
     )?;
+    // An object that Git lacks altogether is adopted only if the user names it, and no path within it.
     let takes_objects = args.scope.names_objects() && args.paths.is_empty();
     args.scope.with_unmanaged = takes_objects;
     let setup = (&args.setup, args.setup.setup()?);
@@ -103,12 +105,15 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if takes_objects && let Some(selection) = &selection {
         choose_objects(&inspector, selection, &scan, &mut chosen).await;
     }
-    // A `fix` may follow, and remove what a misspelt pattern was meant to keep.
+    // A `--path` that matches nothing gives exit status 1. Otherwise a script might go on to `fix`, and
+    // remove what a misspelt pattern was meant to keep.
     scan.warnings = unmatched_patterns(&args.paths, &chosen);
     let outcome = if scan.warnings.is_empty() { Outcome::Clean } else { Outcome::Found };
     Ok(adopt(&inspector, &scan, chosen, &args.local, &args.write_flags).await?.max(outcome))
 }
 
+/// Plans the changes to the working copy in `directory`, shows them, and writes them if the user agrees.
+/// `chosen` holds the edits to adopt, and those that are already known to be left out.
 pub async fn adopt(
     inspector: &Inspector,
     scan: &Scan,

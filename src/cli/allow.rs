@@ -1,4 +1,6 @@
 //! `driftlock allow`: takes time-limited exceptions.
+//!
+//! An exception is a resource that lets named users edit some objects past the guard until it expires.
 
 use std::fmt::Write;
 
@@ -64,6 +66,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let Connection { client, namespace, .. } = args.connection.connect().await?;
+    // `self_heal` collects warnings about Applications that would undo the edits by themselves.
     let (installation, mut self_heal) =
         (installation_in_cluster(&client, &args.argo.flags()).await, SelfHeal::default());
     let wanted = NamedTargets {
@@ -86,7 +89,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             exceptions.push((scope, manifest));
             continue;
         }
-        // In an incident, one namespace that refuses must not keep the others shut.
+        // In an incident, a refusal in one namespace must not stop the exceptions for the others.
         match take(&client, kind, &manifest, args.timeout.unsigned_abs()).await {
             Ok(exception) => exceptions.push((scope, exception)),
             Err(error) => failures.push(format!("{error:#}")),

@@ -76,6 +76,7 @@ impl ContextArgs {
         Ok(results)
     }
 
+    /// The kubeconfig's contexts, without those that would repeat another one's work.
     async fn distinct(&self, by_namespace: bool) -> anyhow::Result<Vec<String>> {
         let (selected, mut names) = (self.first().selected(), Vec::new());
         for ListedContext { name, same_as } in contexts::all(&selected, by_namespace).await? {

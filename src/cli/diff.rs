@@ -1,4 +1,6 @@
 //! `driftlock diff`: what a change to Applications does, apart from everything else that differs.
+//!
+//! The result has three main parts: the proposed change, what is merged and not yet synced, and live drift.
 
 mod view;
 
@@ -86,13 +88,14 @@ enum FailOn {
     Never,
 }
 
-/// For one named Application, its comparison is the top level.
+/// The JSON and YAML output. If one Application is named, its comparison is the top level.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 enum DiffOutput<'a> {
     One {
         #[serde(flatten)]
         comparison: &'a ApplicationDiff,
+        /// The Applications that the named one deploys, as an app of apps does.
         children: &'a [ApplicationDiff],
         application_sets: &'a [SetChange],
         cluster: &'a str,
@@ -138,6 +141,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         generated.for_each(ChangedObject::hide_inline_settings);
     }
     let is_one = args.applications.len() == 1;
+    // `DiffOutput::One` has no other place for what concerns the whole run.
     if let Some(only) = diff.applications.first_mut()
         && is_one
     {
@@ -169,6 +173,7 @@ struct DiffSetup {
     no_cluster: Option<anyhow::Error>,
 }
 
+/// Connects to Argo CD's API or to the cluster. With `--no-live`, a login to Argo CD alone is enough.
 async fn open(args: &Args) -> anyhow::Result<DiffSetup> {
     let mut setup = args.setup.setup()?;
     if args.via.choose(&args.cluster, false)? == Via::Argocd && !args.no_live {
@@ -187,14 +192,15 @@ async fn open(args: &Args) -> anyhow::Result<DiffSetup> {
     let (mut inspector, mut baseline) =
         args.setup.opener(&connection, setup.clone()).open_cluster().await?;
     if args.no_live && !setup.config.takes_any_login && !inspector.knows_applications() {
-        // Such an account cannot tell which Argo CD manages the cluster, and nothing depends on it.
+        // This account cannot tell which Argo CD manages the cluster. No live object is read, so any
+        // `argocd` login will do.
         setup.config.takes_any_login = true;
         (inspector, baseline) = args.setup.opener(&connection, setup).open_cluster().await?;
     }
     if let Some(cause) = &no_cluster {
         anyhow::ensure!(inspector.asks_argocd(), "{cause:#}; or run `argocd login`");
     }
-    // With no source, a diff still renders Git.
+    // Without `--git` or a login, other commands go by what was last applied. A diff still renders Git.
     if !inspector.has_source() {
         RENDERED_HERE.clone_into(&mut baseline);
     }
@@ -219,13 +225,15 @@ fn outcome(diff: &Diff, fail_on: &[FailOn]) -> Outcome {
         }
         named => named.iter().any(holds),
     };
-    // What does not build is a verdict to who asks for validity, and a missing comparison to the others.
+    // A proposal that does not build is a finding under `--fail-on invalid`. Otherwise it is an incomplete
+    // answer, since nothing could be compared.
     let is_unanswered = if fail_on.contains(&FailOn::Invalid) {
         !is_found && any(|it| !it.not_validated.is_empty())
     } else {
         any(|it| it.is_broken)
     };
     let asks_for_drift = fail_on.is_empty() || fail_on.contains(&FailOn::Drift);
+    // The fields of a program that may be a controller are not listed as drift, and yet may be drift.
     let is_undecided = asks_for_drift && !is_found && any(|it| it.is_undecided);
     if is_unanswered
         || is_undecided

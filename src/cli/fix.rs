@@ -1,4 +1,6 @@
 //! `driftlock fix`: removes what a scan finds, hands it to Argo CD, or prints it as a patch.
+//!
+//! To hand an edit to Argo CD is to expose it: Argo CD's diff then shows it, and the next sync removes it.
 
 mod interactive;
 mod patches;
@@ -102,6 +104,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         way == Via::Kubernetes || !has_whole_objects,
         "deleting or restoring unmanaged objects needs a kubeconfig"
     );
+    // These make the printed undo command name the same cluster.
     let mut cluster_flags = String::new();
     let (mut scan, mut so_far) = (Scan::default(), Outcome::Clean);
     let (mut inspector, action, plan) = if let Some(mut backup) = backup {
@@ -130,6 +133,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
             let answered =
                 Box::pin(interactive::go_through(&inspector, &mut scan, args.local.take()));
             so_far = so_far.max(answered.await?);
+            // The user has confirmed each finding that is left, so even the unsure ones are removed.
             args.choice = Choice::of_confirmed();
         }
         let action = if args.expose {
@@ -142,6 +146,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
         } else {
             Action::Remove
         };
+        // Deleting an unmanaged object needs more than a scan reads: who the user is, and what Pods mount.
         complete_relations(&inspector, &mut scan).await;
         let plan = Plan::to_fix(&inspector, &scan, &action, &args.choice).await;
         (inspector, action, plan)
@@ -157,6 +162,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let mut outcome = plan.outcome().max(so_far);
     if plan.writes() > 0 && !args.dry_run {
         if args.yes || prompt::go_ahead().await? {
+            // Somebody may have taken an exception since the plan was made.
             inspector.reread_rules().await?;
             outcome =
                 outcome.max(perform(&inspector, &plan, &args, &cluster_flags, &mut report).await?);
@@ -170,6 +176,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
+    /// Opens the cluster for a restore, which needs no scan.
     async fn inspector_for(
         &self,
         backup: &Backup,
@@ -196,7 +203,7 @@ async fn perform(
     cluster_flags: &str,
     report: &mut Report<'_>,
 ) -> anyhow::Result<Outcome> {
-    // With JSON on stdout, the way back must still be told before the first write.
+    // With `-o json` these lines go to stderr, so that the undo command still comes before the first write.
     let say = |line: String| {
         if args.output == Format::Text {
             return output::print(line + "\n");
@@ -219,6 +226,7 @@ async fn perform(
             }
         })
         .await?;
+    // A write that had no dry run may have been stored with defaults that the saved backup lacks.
     if let Some(file) = &report.backup
         && plan.has_outdated_backup()
     {

@@ -1,4 +1,7 @@
 //! `driftlock log`: the guard's history, from the cluster or from its records.
+//!
+//! The history holds the recent edits and what became of them, and the guard stores it in the cluster.
+//! Records are the JSON lines that the guard prints, one for each request with a finding.
 
 pub mod view;
 
@@ -117,7 +120,7 @@ fn outcome(log: &Log) -> Outcome {
 
 impl Args {
     fn keep_states(&self, log: &mut Log) {
-        // What nobody could check may well be live.
+        // An edit that the guard let pass, and that nobody has seen stored, may well be live.
         let state = |entry: &Entry| if entry.is_open() { State::Live } else { entry.state };
         log.entries
             .retain(|row| self.states.is_empty() || self.states.contains(&state(&row.entry)));
@@ -145,6 +148,7 @@ impl Args {
         Ok(Log::of(found.into_entries()))
     }
 
+    /// Checks the entries against the live objects. They are `recorded`, or else read from the history.
     async fn in_cluster(
         &self,
         cluster: &ClusterArgs,
@@ -159,6 +163,7 @@ impl Args {
         } else {
             &connection.namespace
         });
+        // Entries from files are already filtered by the targets.
         let targets = if recorded.is_some() { Vec::new() } else { self.targets.clone() };
         let scope = Scope { namespace: namespace.to_owned(), targets, ..Scope::default() };
         let (setup, progress) = (self.setup.setup()?, progress_bar());

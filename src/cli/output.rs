@@ -53,7 +53,7 @@ impl Format {
     }
 }
 
-/// The lines of a table. Its cells may be users' text.
+/// The lines of a table. Its cells may be users' text, so their control characters are escaped.
 pub fn aligned<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     let mut table = TabWriter::new(Vec::new());
     for row in rows {

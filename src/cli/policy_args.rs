@@ -1,4 +1,6 @@
-//! The flags that say what holds where no policy does.
+//! The flags that set the guard's defaults, which apply where no policy resource or namespace label does.
+//!
+//! The catalog is a built-in list of well-known controllers, and of the edits that each may make.
 
 use jiff::SignedDuration;
 
@@ -77,6 +79,7 @@ impl PolicyArgs {
             default_mode: self.default_mode,
             leftovers: self.leftovers,
             controllers: self.controllers,
+            // The commands that have `UnmanagedArg` read that flag themselves.
             unmanaged: UnmanagedAction::default(),
             max_exception: self.max_exception,
             catalog: Catalog::new(&installation.namespaces(), &switches)?,

@@ -1,4 +1,6 @@
 //! Opens the files of records that `suggest` and `log` read.
+//!
+//! A record is the JSON line that the guard prints for a request with a finding.
 
 use std::fs::File;
 use std::io;
@@ -9,7 +11,7 @@ use anyhow::Context;
 use super::output;
 use crate::commands::records::{self, Record};
 
-/// `-` is stdin. Returns how many records were damaged, after a warning.
+/// Calls `each` for every record. `-` is stdin. It warns of damaged records, and returns their number.
 pub fn read(file: &Path, each: impl FnMut(Record)) -> anyhow::Result<usize> {
     let (name, outcome) = if file == Path::new("-") {
         ("stdin".to_owned(), records::read(io::stdin().lock(), each))

@@ -1,4 +1,6 @@
 //! `driftlock review`: the webhook's judgement, on files.
+//!
+//! It takes `AdmissionReview`s as they are, or makes them from an old and a new manifest.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -176,6 +178,7 @@ fn answer(request: &Request<'_>, judged: &Judged, files: &Files) -> anyhow::Resu
     for line in &said {
         writeln!(text, "  {line}")?;
     }
+    // A denial or a warning has already told of the first findings, which led to the decision.
     for finding in verdict.findings.iter().skip(if said.is_empty() { 0 } else { verdict.decisive })
     {
         let kind = match finding.visibility {

@@ -1,4 +1,6 @@
 //! `driftlock scan`: the hidden drift that is already in one or more clusters.
+//!
+//! With `--report` it also stores the findings in the cluster, as `Report` resources of the OpenReports API.
 
 mod clusters;
 mod page;
@@ -69,6 +71,7 @@ pub struct Args {
 struct Scanned {
     scan: Scan,
     notes: Vec<String>,
+    /// The scan or the write of a Report failed. Even `--exit-zero` does not hide that.
     has_failed: bool,
 }
 
@@ -104,6 +107,7 @@ impl Args {
     fn way(&self) -> anyhow::Result<Via> {
         let mut cluster = self.contexts.first();
         if self.contexts.are_several() {
+            // `--all-contexts` names no context, and has to choose the way as `--context` does.
             cluster.context.get_or_insert_default();
         }
         self.scope.way(&cluster)
@@ -140,6 +144,7 @@ impl Args {
         }
         let scan = async |cluster: ClusterArgs| {
             let mut setup = setup.clone();
+            // If `--argocd-cluster` has this context's name, its other values are for the other contexts.
             if let Some(context) = &cluster.context
                 && setup.config.clusters.contains(context)
             {
@@ -166,6 +171,7 @@ impl Args {
         };
         let (inspector, selection, mut scan) =
             self.scope.scan(&connection, (&self.setup, setup), progress, purpose).await?;
+        // The page also shows the guard's history, which has no labels to apply a selector to.
         if self.output.is_html() && selection.scope.labels.is_empty() {
             scan.history = Log::read(&inspector.client, &selection, &Filter::default()).await.ok();
             if let Some(history) = &mut scan.history {

@@ -1,4 +1,7 @@
-//! The flags that `scan`, `fix` and `diff` share.
+//! The flags that `scan`, `fix`, `adopt`, `diff` and `log` share, and the scan that they start.
+//!
+//! A baseline is what is known of Git's manifest for an object. A fleet is all that one Argo CD manages,
+//! read through its API in place of a kubeconfig.
 
 use std::sync::Arc;
 
@@ -53,7 +56,7 @@ pub struct SetupArgs {
 }
 
 impl SetupArgs {
-    /// What the flags alone say.
+    /// The settings as the flags give them, before anything is read from a cluster.
     pub fn setup(&self) -> anyhow::Result<Setup> {
         let settings = Arc::new(self.policy.settings(&self.argo.installation())?);
         Ok(Setup { settings, config: self.source.config(self.argo.flags())? })
@@ -126,6 +129,7 @@ pub struct ScopeArgs {
     #[arg(long = "user", value_name = "USER")]
     users: Vec<String>,
 
+    // Whether to search for objects that people made by hand. Each command sets it from its own flags.
     #[arg(skip)]
     pub with_unmanaged: bool,
 
@@ -133,11 +137,11 @@ pub struct ScopeArgs {
     pub via: ViaArgs,
 }
 
-/// A scan that `fix` or `adopt` goes on from.
+/// The scan whose findings `fix` or `adopt` acts on.
 pub struct ScanToChange {
     pub inspector: Inspector,
     pub scan: Scan,
-    /// `None` through Argo CD.
+    /// The kinds and objects that were scanned. `None` if they were read through Argo CD.
     pub selection: Option<Selection>,
     /// The flags that name its cluster in another command, each after a space.
     pub flags: String,
@@ -147,7 +151,7 @@ pub struct ScanToChange {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Show,
-    /// For a Job's log or a pull request, whose readers may not read the objects.
+    /// Leaves out the values, for a Job's log or a pull request, whose readers may not read the objects.
     ShowPaths,
     Fix,
 }
@@ -236,6 +240,7 @@ impl ScopeArgs {
     ) -> anyhow::Result<(Inspector, Selection, Scan)> {
         let scope = self.objects(self.namespace(connection));
         let opener = args.opener(connection, setup);
+        // An `--exclude` that names nothing is then an error, since it was meant to spare something.
         let is_strict = purpose == Purpose::Fix;
         let opened = opener.open_scope(scope, &self.applications, progress, is_strict).await?;
         opened.scan(connection, progress, purpose != Purpose::ShowPaths).await

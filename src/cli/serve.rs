@@ -1,4 +1,7 @@
-//! `driftlock serve`
+//! `driftlock serve`: starts the guard's watches, its recorder and its servers, and runs until a signal.
+//!
+//! A baseline is what is known of Git's manifest for an object. Records are the JSON lines on stdout, and
+//! the history is the recent edits, which are stored in the cluster for `driftlock log`.
 
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -96,6 +99,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let metrics = Arc::new(Metrics::default());
     metrics.register(|registry| crate::baselines::register(&baselines, registry));
     let caches = Arc::new(Caches::watch(&watches, settings.clone()));
+    // It keeps the baselines current, and tells the policies in which namespaces it finds Argo CD.
     let follower = Follower::start(&baselines, &watches, caches.policies.catalog_mover());
     let cluster_name = args.cluster_name.unwrap_or_default();
     let mut recorder =
@@ -117,7 +121,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         baselines = baselines.source().as_str(),
         "listening"
     );
-    // No watch delays a call there. A second worker would cost a seventh more, in waking the other.
+    // Admission calls have a runtime of their own, so that no watch delays them. It has one worker, since
+    // two would cost a seventh more in waking each other.
     let calls = threads::runtime("admission", 1)?;
     let server = Server {
         admission: Admission {
@@ -128,6 +133,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
             follower: Arc::new(follower),
             rules: Arc::default(),
             denial_help: args.denial_help.unwrap_or_default(),
+            // A stranger is a caller that has failed to prove that it is the API server.
             is_for_strangers: false,
         },
         webhook_socket,

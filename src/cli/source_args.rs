@@ -1,4 +1,7 @@
 //! The flags that choose where baselines come from.
+//!
+//! A baseline is what is known of Git's manifest for an object. It is rendered from Git, read from
+//! Argo CD's API or, by default, taken from what Argo CD last applied to the object.
 
 use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
@@ -58,7 +61,7 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// Those that name Argo CD's API, each after a space.
+    /// The flags that name Argo CD's API, each after a space, for a command that is printed for the user.
     pub fn argocd_flags(&self) -> String {
         let file = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
         let flags = [
@@ -97,7 +100,7 @@ impl SourceArgs {
     }
 }
 
-/// A pipe can be read only once.
+/// A file is kept by its path, so that changes are seen. A pipe can be read only once, so it is read now.
 fn content(path: &Path) -> anyhow::Result<Content> {
     if path.is_file() || !path.exists() {
         return Ok(Content::File(path.to_owned()));

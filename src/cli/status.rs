@@ -1,4 +1,4 @@
-//! `driftlock status`
+//! `driftlock status`: prints the checks of the guard, each namespace's mode and the exceptions in force.
 
 use std::fmt::Write;
 

@@ -1,4 +1,7 @@
 //! `driftlock suggest`: from audit records to the rules that enforcing needs.
+//!
+//! Records are the JSON lines that the guard prints. The proposal is a policy that allows the controllers'
+//! edits among them, so that mode `enforce` does not deny those.
 
 mod view;
 
@@ -58,6 +61,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     // An empty proposal would read as "safe to enforce", and a failed `kubectl logs` gives one too.
     ensure!(tally.records > 0, "the input holds no records of `driftlock serve`");
     let proposal = Proposal::new(tally, args.name, &args.controller, &args.argo.installation());
+    // This YAML has comments, which no serializer writes, so it is printed as text.
     let format = if args.output == Format::Yaml { Format::Text } else { args.output };
     format.print(&proposal, || view::Commented(&proposal))?;
     Ok(Outcome::Clean)

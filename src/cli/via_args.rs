@@ -27,7 +27,7 @@ pub struct ViaArgs {
 }
 
 impl ViaArgs {
-    /// `names_argos` says whether a flag selects by something that only Argo CD knows.
+    /// `names_argos` says whether `--project` or `--cluster` is given. Only Argo CD knows those names.
     pub fn choose(&self, cluster: &ClusterArgs, names_argos: bool) -> anyhow::Result<Via> {
         match self.via {
             Some(Via::Kubernetes) if names_argos => {

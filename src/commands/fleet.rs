@@ -1,4 +1,7 @@
 //! Every Application of one Argo CD, on every cluster, read with nothing but a login there.
+//!
+//! This is `--via argocd`. It judges Argo CD's last comparison of each Application, which holds the live
+//! objects and Git's manifests. A cluster is "away" if Argo CD cannot reach it.
 
 mod cluster;
 mod reader;
@@ -26,11 +29,11 @@ const MAX_FAILURES: usize = 12;
 pub struct Fleet {
     pub argocd: Argocd,
     pub scanner: Arc<Scanner>,
-    /// By the name that findings give them.
+    /// The key is the cluster's name as it is printed.
     pub clusters: BTreeMap<String, FleetCluster>,
     /// The Applications whose JSON made no sense.
     pub unreadable: Vec<AppName>,
-    /// A comparison's age is measured here, however long the command takes.
+    /// A comparison's age is measured at this time, so that none goes stale while the command runs.
     pub listed_at: Timestamp,
     /// How many calls may be in flight.
     pub concurrency: usize,
@@ -69,7 +72,7 @@ impl Fleet {
         scanner.max_age = max_age;
         let listed_at = Timestamp::now();
         let (listed, entries) = tokio::join!(argocd.list(Vec::new(), read), argocd.clusters());
-        // Without them, a cluster goes by what its Applications call it.
+        // The user may lack the right to list clusters. Each then goes by what its Applications call it.
         let entries = entries.unwrap_or_default();
 
         let home = &scanner.installation.namespace;
@@ -112,11 +115,12 @@ impl Fleet {
         self.clusters.values().find_map(|it| Some((it, it.applications.get(name)?)))
     }
 
+    /// Whether the last comparison of `application` succeeded, and is recent enough to rely on.
     pub fn check(&self, application: &Application) -> Result<(), NotScanned> {
         self.scanner.check(application, self.listed_at)
     }
 
-    /// It asks for no refresh and no render.
+    /// Fetches the last comparison. It asks Argo CD for no refresh and no render.
     pub async fn comparison(
         &self,
         cluster: &FleetCluster,
@@ -128,6 +132,7 @@ impl Fleet {
         Ok(Comparison { answer, cluster: facts.await })
     }
 
+    /// The answer that lists the objects of no Application in this one's namespace, as JSON.
     pub async fn orphans(
         &self,
         cluster: &FleetCluster,
@@ -152,7 +157,7 @@ impl Fleet {
         }
         let answer = call.await;
         match &answer {
-            // These say something of the one Application.
+            // A refusal or a 404 concerns only this Application, and shows that Argo CD is up.
             Ok(_) | Err(render::Error::Forbidden | render::Error::Status { status: 404, .. }) => {
                 self.failures.store(0, Ordering::Relaxed);
             }
@@ -162,7 +167,8 @@ impl Fleet {
     }
 }
 
-/// One that cannot be read must neither hide the others nor pass for clean.
+/// Parses one Application of the list. One that cannot be read is kept by its name, so that it neither
+/// hides the others nor passes for clean.
 fn read(all: &mut Vec<Result<Arc<Application>, ObjectRef>>, text: &str) {
     all.push(match serde_json::from_str::<Application>(text) {
         Ok(mut application) => {

@@ -1,4 +1,8 @@
 //! Gathers what the judgement needs to know about a live object.
+//!
+//! A baseline is what is known of Git's manifest for an object. A mark is the annotation or label by which
+//! Argo CD knows its objects, and a `Subject` names such a managed object with its Application.
+//! A controller is a program whose rights show that it is meant to write an object.
 
 mod through_argocd;
 
@@ -49,14 +53,16 @@ pub struct Inspector {
     pub(super) baselines: Baselines,
     pub(super) sources: Arc<Sources>,
     pub(super) schemas: SchemaCache,
+    /// What could be read of Argo CD's Applications and ignore rules.
     pub(super) survey: Survey,
-    /// With one, live objects come from Argo CD, and `client` is refused whatever it asks for.
+    /// If it is set, live objects come from Argo CD's API, and every request of `client` fails.
     pub(super) argo_reader: Option<ArgoReader>,
     installation: Arc<Installation>,
     rules: ListedPolicies,
     controllers: Controllers,
-    /// Each object's part, by [`object_hash`].
+    /// The edits that the guard has stored for each object, by `object_hash`.
     histories: HashMap<u64, History>,
+    /// How the fetch of each Application's baseline ended.
     loaded: HashMap<AppName, Result<(), render::Error>>,
     now: Timestamp,
 }
@@ -148,6 +154,7 @@ impl Inspector {
         })
     }
 
+    /// Whether baselines come from Git or Argo CD's API, and not only from what was last applied.
     pub fn has_source(&self) -> bool {
         self.baselines.source() != Source::Applied
     }
@@ -172,7 +179,8 @@ impl Inspector {
         Ok(())
     }
 
-    /// Fetches the baselines that `selection` may need. Doing so midway would let a list expire.
+    /// Fetches the baselines that `selection` may need. During the scan, the wait for one could let a paged
+    /// list expire.
     pub async fn load(
         &mut self,
         selection: &Selection,
@@ -256,15 +264,16 @@ impl Inspector {
         &self.installation
     }
 
-    /// What the history has of the create of `object`, which has no mark.
+    /// Who created `object`, which has no mark, if the guard's history has that.
     fn creation(&self, object: Json<'_>, name: &ObjectRef) -> Option<PastEdit> {
         let mut history = self.histories.get(&object_hash(name))?.clone();
         let uid = object.str_at(&["metadata", "uid"])?;
+        // The history encrypts the names of a Secret's keys, and the Secret's uid decrypts them.
         sealing::open(&mut history, &uid);
         history.creation(&uid)
     }
 
-    /// For an object without a mark.
+    /// Sorts an object without a mark by who made it. `None` if it has an owner or a program made it.
     pub(super) fn classify(&self, object: Json<'_>, name: &ObjectRef) -> Option<Class> {
         let creation = self.creation(object, name);
         let facts = ObjectFacts {
@@ -275,7 +284,8 @@ impl Inspector {
         judge::unmanaged::classify(object, name, &facts)
     }
 
-    /// See [`Unmanaged::apply_policy`]. It also notes what could not be read and might excuse `found`.
+    /// Drops from `found` what the policy allows, and returns `None` if nothing is left to report. It also
+    /// notes what could not be read and might excuse `found`.
     pub(super) fn apply_policy(
         &self,
         found: &mut Unmanaged,
@@ -305,7 +315,7 @@ impl Inspector {
             .ok_or_else(|| NotJudged::Version(object.api_version.clone()))
     }
 
-    /// It may not know the kind, as when its CRD comes with the change that is being compared.
+    /// The schema may lack the object's kind, as when its CRD comes with the change that is being compared.
     pub(super) async fn served_schema(&self, object: &ObjectRef) -> Option<Arc<Schema>> {
         match self.kind_of(object) {
             Ok(kind) => self.schemas.fetch(&self.client, kind).await.ok(),
@@ -365,7 +375,8 @@ impl Inspector {
         Ok(())
     }
 
-    /// Looks up the programs that `inspection` holds against `live`. Returns whether one is a controller.
+    /// Looks up the rights of the programs that wrote the drift, and notes the controllers among them in
+    /// `live`. Returns whether there was a new one.
     async fn add_controllers(
         &self,
         live: &mut Live,
@@ -373,7 +384,8 @@ impl Inspector {
     ) -> Result<bool, NotJudged> {
         let (object, known) = (&live.subject.object, live.writers.controllers.len());
         let mut programs: BTreeSet<_> = inspection.drift.iter().flat_map(Drift::programs).collect();
-        // An image called `python` or `node` says nothing of who used the library.
+        // A field manager is matched to workloads by name. A client library's name, such as `python` or
+        // `node`, would match an image and say nothing of who used the library.
         programs.retain(|it| Manager::of(it) == Manager::Program);
         if programs.is_empty() || !self.inputs(live).policy.may_trust_controllers() {
             return Ok(false);
@@ -412,6 +424,7 @@ impl Inspector {
         });
         Ok(Live {
             writers: Writers {
+                // A program that writes the object's status counts as its controller without a look-up.
                 controllers: status_writers(document.root()),
                 past,
                 ..Writers::default()
@@ -445,7 +458,7 @@ impl Inspector {
     }
 }
 
-/// In a list of a built-in kind, the items do not say what they are.
+/// Copies an item out of a list. Items of built-in kinds lack `apiVersion` and `kind`, so those are added.
 fn standalone(item: Json<'_>, object: &ObjectRef) -> Result<Document<'static>, NotJudged> {
     let text = match item.raw().strip_prefix('{') {
         Some(fields) if item.get("kind").is_none() => {

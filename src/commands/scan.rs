@@ -1,4 +1,8 @@
 //! `driftlock scan`: finds the hidden drift that is already in a cluster.
+//!
+//! This module has the result. `walk` fills it with a kubeconfig, and `fleet_walk` through Argo CD's API.
+//! A baseline is what is known of Git's manifest for an object. A controller is a program whose rights show
+//! that it is meant to write an object.
 
 mod coverage;
 mod fleet_orphans;
@@ -43,22 +47,23 @@ pub struct Scan {
     pub objects: Vec<Drifted>,
     /// Hidden drift under an exception that still holds.
     pub excepted: Vec<Drifted>,
-    /// Drift that has been handed to Argo CD.
+    /// Drift that has been shown to Argo CD, whose next sync removes it.
     pub exposed: Vec<Drifted>,
     /// The fields that controllers have added.
     pub controllers: Vec<Drifted>,
     /// Through Argo CD: the fields of programs that may be controllers.
     pub undecided: Vec<Drifted>,
-    /// Through Argo CD: what that way does not tell.
+    /// Through Argo CD: what its API does not tell, such as the policies.
     pub unknown: BTreeSet<Unknown>,
     /// Differences that only await a sync.
     pub pending: Vec<Drifted<Finding>>,
     /// Edits that Argo CD shows. Only `adopt` looks at them.
     pub visible: Vec<Drifted<Finding>>,
-    /// What a rebuild from Git would lack, grouped by command.
+    /// What a rebuild from Git would lack, grouped by the command that made it.
     pub unmanaged: Vec<Unmanaged>,
+    /// What a rebuild also needs, and does not affect the exit status.
     pub uncounted: Uncounted,
-    /// `None` unless unmanaged objects were searched for.
+    /// Which objects refer to or own which. `None` unless unmanaged objects were searched for.
     pub relations: Option<Relations>,
     pub applications: Vec<ApplicationCoverage>,
     /// The Applications that deploy to other clusters.
@@ -69,7 +74,7 @@ pub struct Scan {
     pub login_failure: Option<String>,
     /// What was scanned, in a sentence.
     pub place: String,
-    /// Only for the page.
+    /// The edits that the guard has stored. They are read only for `-o html`.
     pub history: Option<Log>,
     pub scanned: usize,
     /// How many objects without a finding each namespace has.
@@ -158,6 +163,7 @@ impl Scan {
         self.scanned += 1;
     }
 
+    /// Merges in the result for one kind. The other fields are filled only once all kinds are done.
     pub(super) fn absorb(&mut self, other: Self) {
         self.objects.extend(other.objects);
         self.excepted.extend(other.excepted);

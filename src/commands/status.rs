@@ -1,4 +1,7 @@
 //! `driftlock status`: checks that the guard works, and finds the modes and exceptions in force.
+//!
+//! The main check is the probe: a dry run that creates a ConfigMap. The guard answers it with a report on
+//! itself, from which the later checks start.
 
 mod argo;
 mod guard;
@@ -66,7 +69,8 @@ impl Check {
     fn unknown(name: &'static str, error: &ApiError, right: &str) -> Self {
         let check =
             Self::new(State::Unknown, name, error, format!("Run this as a user who may {right}."));
-        // Without the probe there is no answer at all, so it keeps its own line.
+        // Checks that the user lacks a right for become one line. The probe keeps its own, since without
+        // it nothing is known of the guard.
         let is_folded = error.is(StatusCode::FORBIDDEN) && name != "probe";
         Self { lacking: is_folded.then(|| right.to_owned()), ..check }
     }
@@ -95,6 +99,7 @@ pub async fn status(client: &Client, named: Option<&String>, own: &String) -> St
     let namespaces = modes::read_namespaces(client, named.unwrap_or(own), &mut checks).await;
 
     let guarded = (namespaces.iter()).filter(|(_, labels)| registration.guards(labels));
+    // This is the user's own namespace if the webhook covers it, or else the first one that it covers.
     let usual = guarded.map(|(name, _)| name).min_by_key(|name| *name != own);
     let probed = named.or(usual).unwrap_or(own);
     let is_excluded = !registration.is_absent()

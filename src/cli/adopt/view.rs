@@ -1,4 +1,4 @@
-//! What `adopt` writes and leaves, laid out for people and for programs.
+//! The result of `adopt` as text or JSON: the edits that go into Git, those that do not, and the file diffs.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -23,6 +23,7 @@ pub struct AdoptionReport<'a> {
     pub written: bool,
     not_scanned: &'a [Gap],
     warnings: Vec<String>,
+    /// The first line of the text, which says what the cluster was compared with.
     #[serde(skip)]
     baseline: &'a str,
 }
@@ -45,7 +46,7 @@ impl FileDiff {
         for hunk in lines.unified_diff().context_radius(0).iter_hunks() {
             let _ = writeln!(diff, "{}", hunk.header());
             for change in hunk.iter_changes() {
-                // A file of one line may hold several objects.
+                // A file of one line may hold several objects, so a changed line may hold a Secret's values.
                 let has_secret =
                     ["\"Secret\"", "kind: Secret"].iter().any(|it| change.value().contains(it));
                 let line = if has_secret { "(a line that names a Secret)" } else { change.value() };

@@ -15,6 +15,7 @@ use crate::json::text::counted;
 use crate::object::{ObjectRef, Path};
 
 const ONLY_DEFAULTS: &str = "Only defaults";
+/// Heads the differences that are only the API server's defaults.
 const QUIET_ARGO: &str = "These are no drift. To stop Argo CD showing them, annotate the Application with \
     argocd.argoproj.io/compare-options: ServerSideDiff=true";
 
@@ -22,6 +23,7 @@ pub struct DiffView<'a> {
     pub diff: &'a Diff,
     /// The API server that the live objects were read from.
     pub cluster: &'a str,
+    /// Whether the output is Markdown for a comment on a pull request.
     pub is_for_comment: bool,
 }
 
@@ -91,7 +93,8 @@ impl DiffView<'_> {
         let span = |from: Option<&Vec<String>>, to| {
             format!("({} to {})", commits(from.map_or(&[], Vec::as_slice)), commits(to))
         };
-        // Drift that stays is marked where it is, and not listed again.
+        // Live drift that a sync would not remove gets a remark under "Live drift", and is not listed again
+        // under "A sync would leave behind". `NotArgos` means that Argo CD did not write the field.
         let stays = |it: &Difference| it.remark == Some(Explanation::NotArgos);
         let staying: HashSet<_> = (comparison.left_behind.iter())
             .flat_map(|entry| {
@@ -104,6 +107,7 @@ impl DiffView<'_> {
         let if_any = |entries: &[ChangedObject]| {
             entries.iter().flat_map(|it| &it.differences).any(|it| !stays(it)).then(String::new)
         };
+        // `name` follows the title in the heading. A section whose name is `None` is left out.
         for (title, name, entries) in [
             ("This change", proposed, &comparison.this_change),
             ("Merged, not yet synced", pending, &comparison.not_yet_synced),
@@ -176,6 +180,7 @@ impl DiffView<'_> {
             {
                 [] => {}
                 [Difference { change: Change::Created, .. }] => section.line('+', 0, object, "new"),
+                // Only live drift has a visibility, so this object was deleted in the manifests.
                 [Difference { change: Change::Deleted, visibility: None, .. }] => {
                     section.line('-', 0, object, how_deleted);
                 }

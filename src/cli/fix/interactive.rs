@@ -41,6 +41,7 @@ pub async fn go_through(
     }
     scan.objects.retain(|entry| !entry.findings.is_empty());
     if kept.objects.iter().any(|entry| !entry.findings.is_empty()) {
+        // With a pattern, `choose` also takes the findings that it is unsure of. The user has seen each.
         let chosen = choose(&kept, Some(&["**".parse()?]));
         let write_flags =
             WriteFlags { dry_run: false, yes: false, accepted: Vec::new(), output: Format::Text };

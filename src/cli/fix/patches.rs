@@ -1,4 +1,6 @@
-//! `fix --to-git`. Stdout holds nothing but YAML, so that it can go straight into a file.
+//! `fix --to-git`: prints each object's hidden edits as a Kustomize patch, and changes nothing.
+//!
+//! Stdout holds nothing but YAML, so that it can go straight into a file.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -41,6 +43,7 @@ pub async fn print(
             let object = &entry.object;
             match patches.patch(entry).await {
                 Ok(Patch { content, built_with }) => {
+                    // This is the kustomization in which the patch was tried, or why it was not.
                     let place = match built_with {
                         Ok(file) => {
                             format!("For the patches of {}, where it builds.", file.display())

@@ -1,4 +1,7 @@
-//! The plan of `fix`, laid out for people and for programs.
+//! The plan of `fix`, as text and as JSON.
+//!
+//! A plan changes fields of Argo CD's objects (`steps`). It may also delete whole objects that people
+//! made by hand, or create them again in a restore (`whole`).
 
 use std::collections::HashMap;
 
@@ -23,8 +26,10 @@ pub struct Report<'a> {
     pub backup: Option<String>,
     not_scanned: &'a [Gap],
     warnings: &'a [String],
+    /// Each object's index in `objects`.
     #[serde(skip)]
     positions: HashMap<&'a ObjectRef, usize>,
+    /// The index in `unmanaged` of each object that is to be written.
     #[serde(skip)]
     whole_positions: HashMap<&'a ObjectRef, usize>,
 }
@@ -36,7 +41,7 @@ struct WholeEntry<'a> {
     error: Option<String>,
     /// Why it is left alone.
     reason: Option<&'a str>,
-    /// As a scan has it. A restore has none.
+    /// What the scan found. A restore makes no scan, and so has none.
     finding: Option<&'a Unmanaged>,
 }
 
@@ -47,7 +52,7 @@ struct Entry<'a> {
     result: Progress,
     error: Option<String>,
     restarts_pods: bool,
-    /// What the write changes, which for a restore is all there is to say.
+    /// What the write changes. A restore has only these, and no findings.
     paths: Vec<&'a Path>,
     findings: &'a [&'a Found],
     left: Vec<LeftAlone<'a>>,
@@ -107,6 +112,7 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Records how the write to `object` ended.
     pub fn note(&mut self, object: &ObjectRef, written: &Result<(), Failure>) {
         let result = if written.is_ok() { Progress::Done } else { Progress::Failed };
         let error = written.as_ref().err().map(Failure::to_string);
@@ -203,7 +209,8 @@ fn announce(section: &mut Section, repair: &Repair) {
     section.line(' ', 0, &repair.saved.object, remark);
 }
 
-/// As a diff from the live object to the fixed one.
+/// Shows a finding as a diff from the live object to the fixed one, so an added field appears as removed.
+/// Exposing changes no value, so there the finding appears as the scan has it.
 fn describe(section: &mut Section, found: &Found, action: &Action) {
     let (change, values) = match (action, found.drift.finding.change) {
         (Action::Expose(_), change) => (change, [None, found.live.as_ref()]),

@@ -1,4 +1,6 @@
-//! The history, in words.
+//! The text of `driftlock log`: the edits that the guard has seen, and what became of each.
+//!
+//! An entry for which `is_grant` holds is no edit. It says that somebody took an exception.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -41,7 +43,7 @@ impl Lines {
     }
 }
 
-/// One paragraph for each command.
+/// One paragraph for each command, such as a `helm upgrade`: the edits that one writer made at one time.
 pub fn text(log: &Log, width: usize) -> String {
     let mut lines = Lines { text: String::new(), width };
     let commands = by_command(&log.entries, |Row { entry, .. }: &Row| {
@@ -50,7 +52,7 @@ pub fn text(log: &Log, width: usize) -> String {
     for rows in &commands {
         add_command(&mut lines, rows);
     }
-    // A history that cannot be read or written may well lack some.
+    // A history that has warnings or ran out of room may lack edits, so it cannot say that there are none.
     if commands.is_empty() && log.warnings.is_empty() && log.dropped.is_empty() {
         lines.text.push_str("No edits.\n");
     }
@@ -67,6 +69,7 @@ fn add_command(lines: &mut Lines, rows: &[&Row]) {
     }
     let manager = first.manager.as_ref().map(|it| format!(" with {it}")).unwrap_or_default();
     lines.add(0, BOLD, &format!("{}  {}{manager}", whole_second(first.time), author(first)));
+    // Many edits to several objects are summed up in one line for each object.
     let is_bulk = is_bulk(rows.iter().map(|it| &it.entry.object));
     let mut by_object = BTreeMap::<_, Vec<&Row>>::new();
     for row in rows {
@@ -134,6 +137,7 @@ pub fn author(entry: &Entry) -> String {
 pub fn edit(entry: &Entry) -> String {
     match &entry.exception {
         Some(grant) if entry.is_grant() => format!("exception: {}", grant.reason),
+        // An Application lists the object, and somebody made it again without Argo CD's tracking mark.
         _ if entry.finding.unmanaged && entry.application.is_some() => {
             "created without its mark".to_owned()
         }
@@ -149,6 +153,7 @@ fn decision(entry: &Entry) -> String {
     }
 }
 
+/// `is_checked` says whether the entry was compared with the live object just now.
 pub fn state_and_detail(Row { entry, is_checked }: &Row) -> (&'static str, Option<String>) {
     let undone = |Ending { time, by, user, .. }: &Ending| {
         let (user, time) = (user.as_deref().unwrap_or_default(), whole_second(*time));

@@ -1,4 +1,4 @@
-//! One command's results in several contexts. One that fails does not hide the others.
+//! Prints one command's results for several kubeconfig contexts. One that fails does not hide the others.
 
 use serde::Serialize;
 use serde_json::json;

@@ -1,4 +1,7 @@
-//! What `scan`, `fix` and `diff` say alike.
+//! The wording that `scan`, `fix`, `adopt` and `diff` share: for findings, warnings and gaps.
+//!
+//! A gap is something that could not be scanned, such as a kind that the user may not list. A leftover
+//! is a field that was deleted in Git and that Kubernetes keeps.
 
 use std::collections::BTreeMap;
 
@@ -26,19 +29,20 @@ pub fn provenance(found: &Found) -> String {
         (None, None) => origin.to_owned(),
     };
     let time = drift.time.map(|time| format!(", {time}"));
-    // A program's findings stand apart, under its name.
+    // A program's findings are listed apart, under its name, and are not also marked as unsure.
     let is_unsure = own_doubt(found).is_some() && found.program().is_none();
     let unsure = if is_unsure { ", unsure" } else { "" };
     format!("{}{unsure}, {author}{}", drift.finding.severity.as_str(), time.unwrap_or_default())
 }
 
-/// Its weightiest doubt, apart from those that a scan through Argo CD states once for all.
+/// The main reason why the finding may be no drift. It skips the reasons that a scan through Argo CD
+/// states once for all findings.
 pub fn own_doubt(found: &Found) -> Option<&Unsure> {
     let is_general = |it: &&Unsure| matches!(it, Unsure::PoliciesOutOfSight | Unsure::UnreadSchema);
     found.drift.unsure.iter().find(|it| !is_general(it))
 }
 
-/// One line a reason, since a tenant may be refused a hundred kinds.
+/// One line for each reason, since a user with few rights may be refused a hundred kinds.
 pub fn gap_lines<'a>(gaps: impl Iterator<Item = &'a Gap>) -> impl Iterator<Item = String> {
     let mut by_reason = BTreeMap::<&str, Vec<String>>::new();
     for gap in gaps {

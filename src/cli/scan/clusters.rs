@@ -17,7 +17,7 @@ use crate::object::ObjectRef;
 
 type Scans = [(Place, Scan)];
 
-/// One entry of `clusters`.
+/// One row of the table, and one entry of `clusters` in the JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRow<'a> {
@@ -25,7 +25,7 @@ pub struct ClusterRow<'a> {
     pub applications: usize,
     pub scanned: usize,
     pub severities: BTreeMap<Severity, usize>,
-    /// How many entries of `notScanned` are its.
+    /// How many things on this cluster could not be scanned.
     pub not_scanned: usize,
     /// Nothing of it could be scanned, so its zeros mean nothing.
     #[serde(skip)]
@@ -82,6 +82,7 @@ pub fn table(scans: &Scans) -> Section {
 
 /// One edit, with each cluster that has it.
 pub struct SharedEdit<'a> {
+    /// The object and the finding of the first copy, which is shown for all of them.
     pub entry: &'a Drifted,
     pub found: &'a Found,
     pub copies: Vec<(&'a Place, &'a Drifted, &'a Found)>,
@@ -99,6 +100,7 @@ impl SharedEdit<'_> {
 pub struct SharedEdits<'a> {
     /// The worst first, and then the most widely spread.
     pub all: Vec<SharedEdit<'a>>,
+    /// The addresses of all copies, so that each cluster's own list can leave them out.
     members: HashSet<*const Found>,
 }
 

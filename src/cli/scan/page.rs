@@ -1,6 +1,7 @@
 //! A scan as one HTML page that needs no network and runs no script.
 //!
-//! The template escapes all text. Users' names reach the style sheet only as numbers.
+//! The template escapes all text. The filters are CSS rules: each choice has a number, each row has the
+//! numbers that it matches as classes, and so no user's text reaches the style sheet.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +27,8 @@ use crate::kinds::Severity;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 const MAX_VALUE_BYTES: usize = 400;
-/// Of a table, in a scan of a fleet. The filters get slow with many more.
+/// The most rows of Applications or findings in a scan of a fleet, which is one of many Applications in
+/// named clusters. The filters get slow with many more.
 const MAX_ROWS: usize = 1000;
 
 /// The choices of one filter, each with its number.
@@ -39,7 +41,7 @@ struct Facet {
 struct Facets {
     /// The Application, the severity and the user.
     all: [Facet; 3],
-    /// Of one filter. Each choice is a rule that the browser tries on every row.
+    /// The limit for one filter, since each choice is a rule that the browser tries on every row.
     most_choices: usize,
 }
 
@@ -50,7 +52,8 @@ impl Facets {
         Self { all: all.map(facet), most_choices }
     }
 
-    /// The classes of a row that stands for each of these Applications, with its user.
+    /// The CSS classes of a row, whose `owners` are pairs of an Application and a user. New values become
+    /// choices of the filters.
     fn classes(&mut self, severity: Severity, owners: &[(String, &str)]) -> String {
         let mut classes = BTreeSet::new();
         for (application, user) in owners {
@@ -117,7 +120,7 @@ fn age(time: Option<Timestamp>, now: Timestamp) -> Markup {
     html! { time datetime=(time) title=(time) { (age) } }
 }
 
-/// A path breaks after its dots, and not after its sign.
+/// Shows an edit such as `+ spec.replicas`. The line may break after a dot, and not after the sign.
 fn code(edit: &str) -> Markup {
     let edit = text(edit).replacen(' ', "\u{a0}", 1);
     html! { code { @for part in edit.split_inclusive('.') { (part) wbr; } } }
@@ -174,6 +177,7 @@ pub fn page(scans: &Scans, now: Timestamp) -> String {
                         (now.strftime("%F at %H:%M UTC")) "."
                     }
                     @for (_, scan) in &scans.0 { @if !scan.place.is_empty() { p.quiet { (text(&scan.place)) } } }
+                    // Only the first two sentences are kept: the way to the objects, and the baseline.
                     @for line in scans.heading() { p.quiet { (text(String::from_iter(line.lines().take(1).flat_map(|it| it.split_inclusive(". ").take(2))))) } }
                 }
                 ul.totals {

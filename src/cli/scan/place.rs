@@ -10,7 +10,7 @@ pub struct Place {
     /// Only where several contexts are scanned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
-    /// Argo CD's name for it, where it was read through Argo CD.
+    /// Argo CD's name for the cluster, if it was read through Argo CD's API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
 }

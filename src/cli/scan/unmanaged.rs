@@ -1,4 +1,7 @@
-//! What Git lacks, in words.
+//! The parts of a scan's text about what a rebuild from Git would lack.
+//!
+//! An unmanaged object is one that a person made and that belongs to no Application. Other things, such
+//! as Helm releases, are named too, but are "not counted": they do not affect the exit status.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -13,14 +16,15 @@ use crate::judge::unmanaged::{Cause, Missing, Unmanaged};
 use crate::kinds::Severity;
 use crate::object::ObjectRef;
 
-/// Stands where a managed object has its Application.
+/// What an unmanaged object shows in the column for the Application.
 pub const NO_APPLICATION: &str = "(unmanaged)";
 
-/// Of one command's objects. Those that a managed object needs are always named.
+/// The most objects that are named of those that one command made. Those that a managed object needs
+/// are always named.
 const MAX_IN_GROUP: usize = 8;
 const MAX_NAMED: usize = 3;
 
-/// Their row in the table of Applications.
+/// The row that the unmanaged objects have in the table of Applications.
 pub fn coverage(all: &[Unmanaged]) -> Option<ApplicationCoverage> {
     let count = |severity| (severity, all.iter().filter(|it| it.severity == severity).count());
     all.first().map(|_| ApplicationCoverage {
@@ -42,6 +46,7 @@ pub fn what_happened(found: &Unmanaged) -> String {
         (Cause::Recreated, None) => "made without its mark".to_owned(),
         (Cause::LeftBehind, Some(name)) => format!("left by the deleted application {name}"),
         (Cause::LeftBehind, None) => "left by a deleted application".to_owned(),
+        // A scaling has this severity only if it was to zero.
         (Cause::Scaled, _) if found.severity == Severity::High => "scaled to 0".to_owned(),
         (Cause::Scaled, _) => "scaled by hand".to_owned(),
         (Cause::Edited, _) => "edited by hand".to_owned(),
@@ -151,6 +156,7 @@ pub fn also_needed(scan: &Scan) -> Vec<String> {
     let mut lines = Vec::from_iter(uncounted.installed.iter().map(installed));
     let mut install = 0;
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+    // These start Argo CD itself. Its own resources and Secrets are named, and the rest only counted.
     for object in &uncounted.bootstrap {
         if object.group() == "argoproj.io" || object.is("", "Secret") {
             by_kind.entry(&object.kind).or_default().push(object.name.as_str());

@@ -1,4 +1,8 @@
 //! A scan's result as data, and laid out for people.
+//!
+//! A program is a long-running workload that writes to objects. It is a controller if its rights show
+//! that it is meant to, and then its fields are no drift. Argo CD's API does not show rights, so in a scan
+//! through it a program's fields are undecided.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
@@ -20,10 +24,10 @@ use crate::json::text::{counted, printable, shell_word};
 use crate::json::yaml;
 use crate::kinds::Severity;
 
-/// So that one unknown program does not bury the hand edits.
+/// The most findings that are shown for one program, so that they do not crowd out people's edits.
 const MAX_EXAMPLES: usize = 3;
 const MAX_RULE_LINES: usize = 20;
-/// So that the table leaves room for the findings.
+/// A comment on a pull request has a size limit, and the table must leave room for the findings.
 const MAX_ROWS_IN_COMMENT: usize = 50;
 
 /// A fleet has thousands of Applications, and most are clean.
@@ -69,7 +73,7 @@ impl Serialize for Scans {
         all.serialize_field("scanned", &self.sum(|scan| scan.scanned))?;
         all.serialize_field("notScanned", &self.all(|scan| &scan.not_scanned))?;
         all.serialize_field("notKnown", &clusters::unknown(&self.0))?;
-        // Text has a failed login in its first line.
+        // The text tells of a failed login in its first line. JSON has no such line, so it is a warning.
         let mut warnings = self.warnings();
         for (context, scan) in &self.0 {
             let place = context.to_string();
@@ -88,7 +92,7 @@ impl Scans {
         each.collect()
     }
 
-    /// Each once, and none that another of the contexts has covered.
+    /// The Applications that deploy to other clusters, without those that another context's scan covered.
     pub fn elsewhere(&self) -> Vec<&Elsewhere> {
         let mut seen: HashSet<_> =
             self.0.iter().flat_map(|(_, scan)| &scan.applications).map(|it| &it.name).collect();
@@ -145,7 +149,8 @@ impl Scans {
             && self.sum(|scan| scan.applications.len()) > MAX_ROWS_OF_FLEET
     }
 
-    /// Each way and baseline once, with its context if they differ.
+    /// The first lines, which say how objects were read and what they were compared with. There is one for
+    /// each context only if they differ.
     pub fn heading(&self) -> Vec<String> {
         let scans = Vec::from_iter(self.0.iter().filter(|(_, scan)| !scan.baseline.is_empty()));
         if let [(_, first), rest @ ..] = scans.as_slice()
@@ -293,7 +298,7 @@ fn findings<F>(entries: &[Drifted<F>]) -> usize {
     entries.iter().map(|entry| entry.findings.len()).sum()
 }
 
-/// The findings that are neither a program's nor on several clusters.
+/// Adds one Application's findings. Those of programs and those on several clusters have other sections.
 fn add_application(
     listing: &mut Listing,
     entries: &[&Drifted],
@@ -333,7 +338,8 @@ fn add_application(
     }
 }
 
-/// One line for each object, and one for each severe finding.
+/// Sums up the many findings of one command, such as a `helm upgrade`: one line for each object, and one
+/// for each severe finding.
 fn add_command(section: &mut Section, command: &[(&Drifted, &Found)]) {
     let mut by_object = BTreeMap::<_, Vec<&Found>>::new();
     for (entry, found) in command {

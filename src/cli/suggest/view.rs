@@ -1,4 +1,5 @@
-//! A proposal as a YAML document, with all but the policy in comments.
+//! The result of `driftlock suggest` as YAML that can be applied: a policy with allow rules for
+//! controllers, and comments with the evidence and with what mode `enforce` would still deny.
 
 use std::fmt;
 
@@ -46,6 +47,7 @@ impl Commented<'_> {
             return comment(f, "No controller needs an allow rule.");
         };
         comment(f, "Check that each writer should make these edits, then apply. It sets no mode.")?;
+        // The spec is written by hand below, so that each rule can have its evidence as a comment.
         heading.remove("spec");
         writeln!(f, "{}spec:\n  allow:", yaml::document(&heading.into()))?;
         for Rule { allow, evidence } in &self.0.rules {

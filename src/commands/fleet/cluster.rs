@@ -1,4 +1,7 @@
 //! One of Argo CD's clusters: its Applications, whether it answers, and the CRDs that they hold there.
+//!
+//! Argo CD's API serves no schemas, so a custom kind's schema is read from the Application that deploys
+//! its CRD. That Application is the CRD's holder.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -17,19 +20,20 @@ use crate::render::{Error, offload};
 
 /// Argo CD waits 30 seconds for a cluster that drops its packets.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
-/// An object may have been deleted, be out of the user's reach, or be of an API that is down.
+/// How many objects `is_away` tries to read. One failure proves little: the object may have been deleted,
+/// be out of the user's reach, or be of an API that is down.
 const MAX_PROBES: usize = 3;
 
 pub struct FleetCluster {
     /// Its name in Argo CD, or its server's URL if that name is unknown or another's too.
     pub name: String,
     pub applications: BTreeMap<AppName, Arc<Application>>,
-    /// By both names, as far as they are known.
+    /// Its name and its server's URL, as far as they are known.
     destination: Destination,
     /// A server may be registered several times, as for different projects.
     registered_names: Vec<String>,
     facts: ClusterFacts,
-    /// By the API groups of their CRDs.
+    /// The Applications that deploy CRDs, by the API groups of those.
     crd_holders: HashMap<String, Vec<Arc<CrdHolder>>>,
     is_away: OnceCell<bool>,
 }
@@ -88,7 +92,7 @@ impl FleetCluster {
         let probe = async || {
             let usable = self.applications.values().filter(|it| is_usable(it));
             let mut samples = Vec::from_iter(usable.filter_map(|it| Some((it, probe_object(it)?))));
-            // Argo CD refuses to read an object that was never made, and does not ask the cluster.
+            // Synced objects go first. For one that was never made, Argo CD does not ask the cluster.
             samples.sort_by_key(|(_, it)| it.is_out_of_sync());
             let (is_remote, mut has_failed) = (!is_argos_own(&self.destination), false);
             for (application, listed) in samples.into_iter().take(MAX_PROBES) {
@@ -104,7 +108,7 @@ impl FleetCluster {
         *self.is_away.get_or_init(probe).await
     }
 
-    /// With the schemas of those kinds of `application` whose CRDs another Application holds.
+    /// What is known of the cluster, with the schemas that `application` needs from other Applications.
     pub(super) async fn facts_for(
         &self,
         application: &Application,

@@ -1,4 +1,5 @@
-//! Single objects through Argo CD, for the commands that go on from a scan, and for `diff`.
+//! Looks up single objects in Argo CD's last comparison of their Application, for `fix`, `adopt` and
+//! `diff` with `--via argocd`. A comparison holds the live objects and Git's manifests.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,14 +15,14 @@ use crate::judge::Subject;
 use crate::object::{GroupKind, ObjectRef, Schema};
 use crate::render;
 
-/// An object in any version.
+/// The kind, namespace and name of an object, so that it is found in any API version.
 type Key = (GroupKind, String, String);
 type Objects = HashMap<Key, Arc<ComparedObject>>;
 type Lookup = Arc<OnceCell<Result<Objects, NoComparison>>>;
 
 pub struct ArgoReader {
     pub fleet: Fleet,
-    /// For commands that work on one cluster, and name an object without its Application.
+    /// Each object's Application, for commands that work on one cluster and name an object without it.
     pub owners: HashMap<ObjectRef, AppName>,
     read: Mutex<HashMap<AppName, Lookup>>,
 }
@@ -31,7 +32,7 @@ pub struct ComparedObject {
     pub application: Arc<Application>,
     pub cluster: Arc<ClusterFacts>,
     pub live: Document<'static>,
-    /// `None` if no sync has taken it over yet.
+    /// The object as one that Argo CD manages. `None` if no sync has taken it over yet.
     pub subject: Option<Subject>,
     pub argo: ArgoFacts,
     pub schema: Option<Arc<Schema>>,
@@ -42,7 +43,7 @@ impl ArgoReader {
         Self { fleet, owners, read: Mutex::default() }
     }
 
-    /// `None` if the cluster lacks it. Each Application's comparison is fetched once.
+    /// `None` if the cluster lacks `object`. Each Application's comparison is fetched once.
     pub async fn compared(
         &self,
         application: &AppName,

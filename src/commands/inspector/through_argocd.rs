@@ -1,4 +1,7 @@
 //! The inspector's reads, where they go through Argo CD and there is no API server to ask.
+//!
+//! Objects come from Argo CD's last comparison of their Application, unless they are read afresh. A subject
+//! names a managed object with its Application.
 
 use std::sync::Arc;
 
@@ -19,7 +22,7 @@ use crate::render;
 /// What a [`Live`] object has besides, if it was read through Argo CD.
 pub struct ReadThrough {
     pub compared: Arc<ComparedObject>,
-    /// For a kind whose CRD no Application holds.
+    /// A schema that is guessed from the object, for a kind whose CRD no Application deploys.
     pub inferred: Option<Inferred>,
 }
 
@@ -40,12 +43,13 @@ impl Inspector {
         self.argo_reader.is_some()
     }
 
-    /// Whether its live objects can be read.
+    /// Whether the live objects of `application` can be read.
     pub(in crate::commands) fn reaches(&self, application: &Application) -> bool {
         self.reads_through_argocd() || self.baselines.deploys_here(application)
     }
 
-    /// Takes out the fields of programs whose rights are not known. Returns whether there were any.
+    /// Takes out the drift that programs wrote, and returns whether there was any. Only its rights would
+    /// show whether a program is a controller, whose fields are no drift, and Argo CD does not tell them.
     pub(in crate::commands) fn take_undecided(
         &self,
         live: &Live,
@@ -85,7 +89,7 @@ async fn compared(
     reader.compared(application, object).await?.ok_or(NotJudged::Absent)
 }
 
-/// Argo CD reads it from the cluster for this.
+/// Reads `object` afresh: for this call Argo CD asks the cluster, and not its cache.
 pub(super) async fn read(
     reader: &ArgoReader,
     object: &ObjectRef,
@@ -101,7 +105,7 @@ pub(super) async fn fetch(reader: &ArgoReader, object: &ObjectRef) -> Result<Liv
     let document = read(reader, object).await?;
     let subject = compared(reader, None, object).await?.subject.clone();
     let subject = subject.ok_or(NotJudged::Unmanaged)?;
-    // A namesake has not been compared yet.
+    // Another uid means that the object was made again, and Argo CD has not compared the new one yet.
     if document.root().str_at(&["metadata", "uid"]).unwrap_or_default() != subject.uid {
         return Err(NotJudged::Absent);
     }

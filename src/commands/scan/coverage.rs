@@ -1,4 +1,8 @@
 //! Checks a scan against what the Applications say that they deploy.
+//!
+//! An `Inventory` is an Application's own list of its objects. One that it lists and the scan did not meet
+//! is a gap: something that could not be scanned, and that makes the result incomplete. A mark is the
+//! annotation or label by which Argo CD knows its objects.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -19,12 +23,12 @@ use crate::object::{ObjectRef, group_of};
 
 const MAX_NAMED: usize = 5;
 
-/// One entry of `applications`.
+/// One Application's row in the result.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationCoverage {
     pub name: AppName,
-    /// `None` if the Application cannot be read, or is known only by its objects' marks.
+    /// How many of the selected objects it lists. `None` if it cannot be read, or is known only by marks.
     pub listed: Option<usize>,
     pub judged: usize,
     pub findings: usize,
@@ -55,18 +59,18 @@ impl ApplicationCoverage {
         self.judged == 0 && self.listed != Some(0)
     }
 
-    /// The least is the worst.
+    /// A sort key that puts the worst Application first.
     pub fn rank(&self) -> Reverse<[usize; 3]> {
         Reverse(Severity::ALL.map(|it| self.with(it)))
     }
 }
 
-/// One entry of `elsewhere`.
+/// An Application that deploys to another cluster, and so was not scanned.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Elsewhere {
     pub name: AppName,
-    /// Its cluster, as it writes it.
+    /// The name or URL of its cluster, as the Application writes it.
     pub destination: String,
     /// The kubeconfig's context for that cluster, if it has one.
     pub scan_context: Option<String>,
@@ -109,6 +113,8 @@ impl Visited {
 }
 
 impl Scan {
+    /// Fills `applications` and `elsewhere`, and adds a gap for each Application with missed objects. That
+    /// check is skipped under a label selector, since an Application's list has no labels.
     pub(super) fn cover(
         &mut self,
         selection: &Selection,
@@ -120,7 +126,7 @@ impl Scan {
         for inventory in inventories.iter().filter(|it| selection.scope.includes(&it.name)) {
             let listed: Vec<_> =
                 inventory.resources.iter().filter(|it| selection.includes(it)).collect();
-            // Its marks show where it deploys, whatever that cluster is called.
+            // If objects here have its mark, it deploys here, whatever its destination is called.
             let is_met = visited.judged.contains_key(&inventory.name);
             if is_met || (inventory.is_here && !listed.is_empty()) {
                 covered.entry(&inventory.name).or_default().0 = Some(listed.len());
@@ -193,7 +199,8 @@ impl Scan {
     }
 }
 
-/// What Argo CD itself calls out of sync may not exist yet, and hides nothing.
+/// The gap for the listed objects that the scan did not meet. Those that Argo CD calls out of sync do
+/// not count, since they may not exist yet, and Argo CD shows them anyway.
 fn missed(inventory: &Inventory, listed: &[&Resource], visited: &Visited) -> Option<Gap> {
     let missed: Vec<_> =
         listed.iter().filter(|it| !visited.has(it) && !it.is_out_of_sync()).collect();

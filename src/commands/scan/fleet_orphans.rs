@@ -1,4 +1,7 @@
 //! Unmanaged objects through Argo CD, which knows them only where a project has orphans monitored.
+//!
+//! An orphan is Argo CD's word for an object of no Application in an Application's namespace. It is
+//! unmanaged if a person made it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -41,7 +44,7 @@ pub(super) async fn search(
         let scan = scans.entry(cluster.name.clone()).or_default();
         let live = match answer {
             Ok(live) if filter.includes(object, Some(live.root())) => live,
-            // It has been deleted since.
+            // The label selector leaves it out, or it has been deleted since it was listed.
             Ok(_) | Err(render::Error::Refused { status: 400 | 404, .. }) => continue,
             Err(error) => {
                 scan.not_scanned.push(Gap::new(Extent::Object(object.clone()), error));
@@ -70,7 +73,7 @@ async fn list<'f>(
     selected: &[SelectedApplication<'f>],
     scans: &mut BTreeMap<String, Scan>,
 ) -> Vec<(&'f FleetCluster, &'f Application, ObjectRef)> {
-    // Few may read projects. Of the others, only an orphan shows that they are monitored.
+    // Few users may read projects. An unread project is known to be monitored only once it shows an orphan.
     let mut is_monitored = fleet.argocd.orphan_monitoring().await.unwrap_or_default();
     // The Applications of one project and namespace have the same orphans.
     let mut places = HashSet::new();
@@ -121,7 +124,8 @@ async fn list<'f>(
     orphans
 }
 
-/// Argo CD calls an object without a mark an orphan even if another Application lists it.
+/// The objects that the cluster's Applications list. They are skipped, since Argo CD calls one without
+/// a tracking mark an orphan even if another Application lists it.
 fn listed_on(cluster: &FleetCluster) -> HashSet<u64> {
     let resources = cluster.applications.values().flat_map(|it| &it.status.resources);
     resources.map(|it| listing_key(&it.group, &it.kind, &it.namespace, &it.name)).collect()

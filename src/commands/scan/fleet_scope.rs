@@ -21,12 +21,13 @@ pub struct FleetScope {
     pub clusters: Vec<String>,
 }
 
-/// A [`Scope`] in the kinds that the Applications list.
+/// A `Scope` whose kinds are resolved. There is no API server to ask, so only the kinds that the
+/// Applications list are known.
 pub(super) struct ObjectFilter {
     namespace: String,
     labels: LabelSelector,
     targets: Vec<Target>,
-    /// As typed, since an orphan may be of a kind that no Application lists.
+    /// These stay as typed, since an object that was made by hand may be of a kind that no Application lists.
     excluded: Vec<String>,
 }
 
@@ -68,7 +69,8 @@ impl FleetScope {
         Ok(clusters().filter(|it| self.includes(it)).flat_map(|it| self.on(it)).collect())
     }
 
-    /// Those that `--cluster` leaves out, though they may deploy there under its other name.
+    /// The Applications that `--cluster` leaves out, though they may deploy there. An Application gives a
+    /// name or a URL, and not every user may read which name goes with which URL.
     pub(super) fn possibly_missed<'f>(&self, fleet: &'f Fleet) -> Vec<SelectedApplication<'f>> {
         let (named, others): (Vec<_>, Vec<_>) =
             fleet.clusters.values().partition(|it| self.includes(it));
@@ -124,6 +126,7 @@ impl FleetScope {
 }
 
 impl ObjectFilter {
+    /// Whether it leaves out objects by namespace, kind or name.
     pub fn is_narrow(&self) -> bool {
         !self.namespace.is_empty() || !self.targets.is_empty() || !self.excluded.is_empty()
     }

@@ -1,4 +1,6 @@
 //! A scan's findings, summed up by the program that wrote them.
+//!
+//! A program is a long-running workload, such as an operator. It is known by its field manager's name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +18,7 @@ pub struct Program<'a> {
     pub manager: &'a str,
     pub findings: usize,
     pub objects: usize,
-    /// The rules that would accept them, one for each kind.
+    /// The allow rules with which a policy would accept these findings, one for each kind.
     pub allow: Vec<AllowRule>,
     #[serde(skip)]
     pub found: Vec<(&'a Drifted, &'a Found)>,
@@ -47,8 +49,9 @@ impl<'a> Program<'a> {
                 .or_default()
                 .push(&found.drift.finding.path);
         }
-        // The guard goes by `users`, which only the history can tell. A scan goes by `managers`,
-        // where a library's name would also accept people's scripts.
+        // The guard matches a rule by `users`, which a scan knows only from the guard's history. A scan
+        // matches by `managers`. A client library's name there would also accept people's scripts, so it is
+        // used only if no user is known.
         let users: BTreeSet<_> = found.iter().filter_map(|(_, it)| it.drift.user.clone()).collect();
         let users = Vec::from_iter(users.into_iter().filter(|it| !it.contains('*')));
         let is_own_name = Manager::of(manager) == Manager::Program;

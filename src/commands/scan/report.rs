@@ -1,5 +1,7 @@
 //! A scan's result as OpenReports: one bounded `Report` for each namespace that has drift, and one
 //! `ClusterReport`. They hold paths and never values.
+//!
+//! This is `scan --report`. A gap is something that could not be scanned, and becomes a result of `error`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -75,7 +77,7 @@ impl<'a> Reports<'a> {
         }
         for found in &scan.unmanaged {
             let object = &found.object;
-            // Those of a namespace's own scan must not replace the cluster's Report.
+            // A scan of one namespace keeps its Namespace object there, and leaves the ClusterReport alone.
             let home = if object.namespace.is_empty() { namespace } else { &object.namespace };
             results.entry(home.to_owned()).or_default().push(unmanaged(found));
         }
@@ -150,7 +152,7 @@ impl<'a> Reports<'a> {
         let summary = json!({"pass": clean, "fail": count("fail"), "warn": 0, "error": count("error"), "skip": 0});
         let severity =
             |it: &Value| it.get("severity").and_then(|it| Severity::deserialize(it).ok());
-        // Gaps have none, and stay first.
+        // Gaps have no severity, so they stay first. The findings follow, the worst first.
         results.sort_by_cached_key(|it| severity(it).map(Reverse));
         results.truncate(MAX_RESULTS);
         let report = json!({

@@ -25,7 +25,7 @@ pub struct Scope {
     pub with_unmanaged: bool,
 }
 
-/// A [`Scope`] in the kinds of one cluster.
+/// A `Scope` whose words are resolved to the kinds that one cluster serves.
 pub struct Selection {
     pub scope: Scope,
     pub parts: Vec<Part>,
@@ -63,12 +63,12 @@ impl Scope {
         self.excluded.iter().any(names_it)
     }
 
-    /// `user` is `None` where the history does not tell.
+    /// Whether `--user` selects an edit by `user`, which is `None` if the guard's history does not name one.
     pub fn has_user(&self, user: Option<&str>) -> bool {
         self.users.is_empty() || self.users.iter().any(|it| Some(it.as_str()) == user)
     }
 
-    /// A misspelt exclusion would have `fix` change what it was to spare.
+    /// Fails if an exclusion names no kind or group. A misspelt one would spare nothing from `fix`.
     pub fn check_exclusions(&self, kinds: &Discovery) -> Result<(), Error> {
         let is_known = |word: &&String| kinds.has_group(word) || kinds.find(word).is_ok();
         match self.excluded.iter().find(|word| !is_known(word)) {
@@ -103,7 +103,8 @@ impl Scope {
 }
 
 impl Selection {
-    /// Whether it has `object`, whatever its labels. An exception is of no Application.
+    /// Whether `object` is selected, whatever its labels. `application` is `None` for an object that has
+    /// none, such as a `DriftException`.
     pub fn has(&self, object: &ObjectRef, application: Option<&AppName>) -> bool {
         let is_its = |Part { kind, name }: &Part| {
             object.is(kind.group(), &kind.name) && name.as_ref().is_none_or(|it| *it == object.name)
@@ -128,8 +129,8 @@ impl Selection {
         })
     }
 
-    /// The one namespace whose policies and Applications matter, or the empty one for all: a
-    /// cluster-scoped object may follow any.
+    /// The one namespace whose policies and Applications matter. It is empty, for all, if a kind is
+    /// cluster-scoped, since such an object may follow the policies of any namespace.
     pub fn reach(&self) -> &str {
         if self.parts.iter().all(|part| part.kind.namespaced) { &self.scope.namespace } else { "" }
     }

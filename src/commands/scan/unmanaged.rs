@@ -1,4 +1,8 @@
 //! The search for unmanaged objects, which goes along with the walk through the managed ones.
+//!
+//! An unmanaged object is one that a person made and that belongs to no Application. A mark is the
+//! annotation or label by which Argo CD knows its objects. The graph records which objects refer to, own
+//! or autoscale which.
 
 mod deleted;
 mod reach;
@@ -61,13 +65,15 @@ impl<'a> UnmanagedSearch<'a> {
             && !has_references(kind.group(), &kind.name)
     }
 
+    /// Notes that every object of `kind` was listed, which a label selector rules out.
     pub fn note_listed(&self, kind: &ApiKind) {
         if self.selection.scope.labels.is_empty() {
             self.seen.lock().whole_kinds.insert(kind.group_kind());
         }
     }
 
-    /// Returns whether it is left from a deleted Application, and so has nothing to be compared with.
+    /// Notes an object that has a mark. Returns whether it is left from a deleted Application, and so has
+    /// nothing to be compared with.
     pub async fn add_marked(&self, object: Json<'_>, subject: &Subject) -> bool {
         let scope = &self.selection.scope;
         let is_left = (scope.applications.is_empty() || self.selection.names(&subject.object))
@@ -82,23 +88,25 @@ impl<'a> UnmanagedSearch<'a> {
         is_left
     }
 
-    /// What an Application may list, and is known not to be its object: what has been made again
-    /// without its mark, and copies that carry the mark of another.
+    /// The objects that the scan did not judge for a known reason, though an Application may list them:
+    /// those that were made again without their mark, and copies that carry another object's mark.
     pub fn explained(&self) -> Vec<ObjectRef> {
         let seen = self.seen.lock();
         let recreated = seen.found.iter().filter(|(it, _)| it.cause == Cause::Recreated);
         recreated.map(|(it, _)| &it.object).chain(&seen.listed_copies).cloned().collect()
     }
 
+    /// Notes a managed workload that a person has scaled, where Git omits the replicas.
     pub fn add_scaling(&self, live: &Live) {
         self.keep(live.root(), unmanaged::scaled_by_hand(&self.inspector.inputs(live)));
     }
 
-    /// Returns whether it is anything that the result may name.
+    /// Notes an object that has no mark. Returns whether it is anything that the result may name.
     pub async fn add_unmarked(&self, item: Json<'_>, kind: &ApiKind) -> Result<bool, NotJudged> {
         let name = kind.object_of(item);
         let mut class = self.inspector.classify(item, &name);
         let is_candidate = matches!(class, Some(Class::Unmanaged(_) | Class::UnknownMaker(_)));
+        // The list may have had only metadata, which is not enough to classify these kinds.
         let depends_on_spec = name.is("", "Service") || kind.quirks().is_made_by_controllers;
         let whole = if is_candidate && depends_on_spec && item.get("spec").is_none() {
             Some(self.inspector.read(&name).await?)
@@ -139,6 +147,7 @@ impl<'a> UnmanagedSearch<'a> {
         Ok(true)
     }
 
+    /// Keeps `found` unless the policy allows it, together with whether an exception covers it.
     fn keep(&self, object: Json<'_>, found: Option<Unmanaged>) {
         if let Some(mut found) = found
             && let Some(disposition) = self.inspector.apply_policy(&mut found, object)
@@ -147,7 +156,7 @@ impl<'a> UnmanagedSearch<'a> {
         }
     }
 
-    /// A scan of one namespace lists no Namespaces, and that one's labels are part of it.
+    /// A scan of one namespace lists no Namespace objects, so its own is checked for hand edits here.
     async fn add_own_namespace(&self) -> Option<()> {
         let (inspector, scope) = (self.inspector, &self.selection.scope);
         let kind = inspector.kinds.preferred("", "Namespace")?;
@@ -196,7 +205,8 @@ impl<'a> UnmanagedSearch<'a> {
         failed.map(|(kind, _)| *kind).chain(excluded).map(ApiKind::group_kind).collect()
     }
 
-    /// Adds what was found to `scan`. `idle_gaps` are those in kinds that no Application deploys.
+    /// Adds what was found to `scan`. `idle_gaps` are the kinds and APIs that could not be listed, and that
+    /// no Application deploys.
     pub async fn finish(self, scan: &mut Scan, idle_gaps: Vec<Gap>) {
         self.add_own_namespace().await;
         let (inspector, scope) = (self.inspector, &self.selection.scope);
@@ -232,8 +242,8 @@ impl<'a> UnmanagedSearch<'a> {
     }
 }
 
-/// Whether a kind that no Application deploys makes the scan incomplete. In one namespace, a tenant
-/// is not asked for what they could not have made.
+/// Whether an unlisted kind that no Application deploys makes the scan incomplete. Unless the whole
+/// cluster is scanned, it does so only if the user may create it, so that a tenant gets a full answer.
 async fn is_unmanaged_gap(
     inspector: &Inspector,
     gap: &Gap,

@@ -1,4 +1,7 @@
 //! Goes through a cluster's objects, several kinds at a time and a page of each.
+//!
+//! Objects that Argo CD manages are judged. The others go to the search for unmanaged objects, which are
+//! those that people made by hand. What cannot be scanned becomes a gap, and makes the result incomplete.
 
 use futures::{StreamExt, stream};
 use http::StatusCode;
@@ -69,12 +72,15 @@ impl ClusterScan<'_> {
         }
         let inventories = self.inspector.survey.inventories();
         scan.not_scanned.extend_from_slice(unavailable);
+        // A kind that no Application deploys hides no drift, so only the search decides if its gap matters.
         let idle_gaps = scan.take_idle_gaps(self.selection, &inventories, &visited);
         if let Some(search) = &search {
+            // These were not judged for a known reason, so they must not be reported as missed.
             search.explained().iter().for_each(|it| visited.add(it));
         }
         scan.cover(self.selection, &inventories, &visited);
-        // The kinds that were asked for may have only unmanaged objects.
+        // An `--app` of which no object was met is an error or a gap, unless the kinds that were asked for
+        // may have only unmanaged objects.
         let is_searched = |name: &AppName| {
             search.is_some()
                 && !scope.targets.is_empty()
@@ -103,6 +109,7 @@ impl ClusterScan<'_> {
         if let Some(search) = search {
             Box::pin(search.finish(&mut scan, idle_gaps)).await;
         }
+        // The caveats say what might excuse a finding, so a clean scan needs none.
         if !scan.objects.is_empty() {
             scan.warnings = self.inspector.caveats();
         }
@@ -158,13 +165,14 @@ impl ClusterScan<'_> {
             for item in page.items() {
                 let object = kind.object_of(item);
                 let outcome = match (self.inspector.subject(item, kind), result.search) {
+                    // A managed object cannot be judged by its metadata, so it is read whole.
                     (Some(_), _) if only_metadata => self.one(&object, kind, result).await,
                     (Some(subject), _) => self.examine(item, subject, result).await,
                     (None, Some(search)) => search.add_unmarked(item, kind).await.map(drop),
                     (None, None) => continue,
                 };
                 match outcome {
-                    // It has been deleted or released since the list began.
+                    // It has been deleted, or Argo CD has stopped managing it, since the list began.
                     Ok(()) | Err(NotJudged::Absent | NotJudged::Unmanaged) => {}
                     Err(reason) => {
                         result.scan.not_scanned.push(Gap::new(Extent::Object(object), reason));

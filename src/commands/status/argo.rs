@@ -1,5 +1,7 @@
 //! Whether the guard, with its flags, knows the objects that Argo CD manages. One that does not
 //! finds nothing, and so looks healthy.
+//!
+//! A `Report` is what the guard says of itself. A hub is an Argo CD that deploys here from another cluster.
 
 use std::sync::Arc;
 
@@ -18,6 +20,7 @@ use crate::webhook::probe::Report;
 
 const UNSET: &str = "Unset the chart's argocd values, and the guard finds them out itself.";
 
+/// Checks that the guard's flags agree with `argocd-cm` on how Argo CD marks its objects.
 pub async fn check_tracking(client: &Client, report: &Report) -> Check {
     const NAME: &str = "argocd-tracking";
     let (told, found) = (&report.argocd_flags, &report.argocd_namespaces);
@@ -26,6 +29,7 @@ pub async fn check_tracking(client: &Client, report: &Report) -> Check {
         &Flags { namespace: told.namespace.clone(), ..Flags::default() },
     )
     .await;
+    // The order of merging matters only if both set a field, and to different values.
     let contradicts = |theirs: &Tracking| told.tracking.or(theirs) != theirs.or(&told.tracking);
     if let Some(instance) = actual.instances.iter().find(|it| contradicts(&it.tracking)) {
         let detail = format!(
@@ -79,6 +83,7 @@ async fn coverage(client: &Client, report: &Report) -> Result<Vec<Check>, Error>
     };
     let inventories = inspector.survey.inventories();
     let resources = || inventories.iter().filter(|it| it.is_here).flat_map(|it| &it.resources);
+    // Only the kinds that the Applications deploy are listed, since no other can hold a missed object.
     selection.parts.retain(|part| {
         resources().any(|it| it.kind == part.kind.name && it.group == part.kind.group())
     });

@@ -22,6 +22,8 @@ const UNREACHED: &str = "Check that the guard's Pods are ready, and that the API
 const UNCOVERED: &str = "The guard adds a namespace to that webhook within seconds. If it does not, \
     let it patch the MutatingWebhookConfiguration, and name that with --webhook-configuration.";
 
+/// Creates a ConfigMap in a dry run. Each webhook that it reaches answers with the guard's report in a
+/// `Warning` header. Returns that report, if the other checks can use it.
 pub async fn probe(
     client: &Client,
     registration: &Registration,
@@ -56,6 +58,7 @@ pub async fn probe(
         checks.push(Check::problem("probe", detail, UNREACHED));
         return None;
     };
+    // The mutating webhook is called only where it has work, which `is_rewritten` tells.
     if registration.is_mutating && report.is_rewritten && report_of(Webhook::Mutate).is_none() {
         let detail = format!("a dry run in {namespace} did not reach the mutating webhook");
         checks.push(Check::problem("probe", detail, UNCOVERED));
@@ -63,6 +66,7 @@ pub async fn probe(
         let detail = format!("a dry run in {namespace} reached driftlock {}", report.version);
         checks.push(Check::ok("probe", detail));
     }
+    // A report that cannot be parsed is empty, as when the API server has cut a long warning.
     if report.version.is_empty() {
         let remedy = "Use the guard's own version of driftlock, and a namespace where other webhooks warn less.";
         checks.push(Check::new(
@@ -74,7 +78,7 @@ pub async fn probe(
         return None;
     }
     checks.extend(report.caller.map(check_caller));
-    // A stranger is told nothing more.
+    // The guard did not recognise the API server as its caller, and so left out the rest of the report.
     if report.caller == Some(Caller::Stranger) {
         return None;
     }
@@ -157,7 +161,7 @@ fn check_caller(caller: Caller) -> Check {
     }
 }
 
-/// Whether the histories can be read and written.
+/// Whether the histories, in which the guard stores recent edits, can be read and written.
 pub async fn check_history(client: &Client, report: &Report) -> Vec<Check> {
     let mut problems = Vec::new();
     if let Ok(histories) = Histories::read(client, "", drop).await {

@@ -1,4 +1,6 @@
 //! The mode of each namespace, and the exceptions in force.
+//!
+//! A `Report` is what the guard says of itself in answer to the probe, a dry run in one namespace.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +20,7 @@ pub struct NamespaceMode {
     pub name: String,
     /// A mode, or `excluded`.
     pub mode: &'static str,
+    /// What sets the mode, such as a policy's name, `label` or `--default-mode`.
     pub source: String,
 }
 
@@ -65,6 +68,7 @@ pub struct Modes<'a> {
     policies: Policies,
     /// What the guard has said, and the namespace that it was asked about.
     probe: Option<(&'a Report, &'a str)>,
+    /// Whether the user could list every kind of policy. Exceptions set no mode, so they do not matter here.
     has_all_policies: bool,
 }
 
@@ -141,6 +145,7 @@ impl<'a> Modes<'a> {
         modes
     }
 
+    /// The mode of one namespace, and what sets it.
     fn of_namespace(
         &self,
         name: &str,
@@ -148,6 +153,7 @@ impl<'a> Modes<'a> {
         label: Option<Mode>,
         now: Timestamp,
     ) -> (&'static str, &str) {
+        // Without all policies the mode cannot be worked out, but the guard has told that of one namespace.
         let told = self.probe.filter(|(_, probed)| *probed == name && !self.has_all_policies);
         let strictness = self.policies.of_namespace(name, labels, now);
         let (mode, policy) = match told.and_then(|(report, _)| report.mode.as_ref()) {
@@ -160,6 +166,7 @@ impl<'a> Modes<'a> {
             (None, Some((report, _))) if label.is_none() && mode == report.default_mode => {
                 (mode.as_str(), "--default-mode")
             }
+            // Only the guard knows its default mode, and it has not answered.
             (None, None) if label.is_none() => ("unknown", "--default-mode"),
             (None, _) => (mode.as_str(), "label"),
         }

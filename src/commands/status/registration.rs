@@ -1,4 +1,4 @@
-//! What the API server has been told about the guard.
+//! Checks the webhook configurations, which tell the API server when and how to call the guard.
 
 use jiff::Timestamp;
 use kube::Client;
@@ -43,10 +43,12 @@ impl Registration {
         Self { validating, is_mutating: mutating.is_some_and(|found| !found.is_empty()) }
     }
 
+    /// Whether the validating webhook is known not to be registered.
     pub fn is_absent(&self) -> bool {
         self.validating.as_ref().is_some_and(Vec::is_empty)
     }
 
+    /// The label by which Argo CD knows its objects. The dry run of `status` needs it to reach the guard.
     pub fn tracking_label(&self) -> &str {
         // Under label tracking, the chart's condition is the only place that names the label.
         (self.validating.iter().flatten().flat_map(|it| &it.match_conditions))
@@ -54,6 +56,7 @@ impl Registration {
             .unwrap_or(Installation::DEFAULT_LABEL)
     }
 
+    /// Whether the webhook covers a namespace with these labels. That is assumed if it cannot be read.
     pub fn guards(&self, namespace: &Labels) -> bool {
         let selects = |webhook: &Registered| {
             Selector::try_from(webhook.namespace_selector.clone())
@@ -84,6 +87,7 @@ async fn read_webhooks(
     for item in list.root().items_of("items") {
         let configuration: Configuration = serde_json::from_str(item.raw()).unwrap_or_default();
         if let Some(webhook) = configuration.webhook(name) {
+            // A configuration has further webhooks of ours. If one is switched off, it is the one to report.
             let is_off = |other: &&Registered| other.off_switch().is_some();
             let mut others = [CREATES, EXPOSED, UNMANAGED]
                 .into_iter()
@@ -106,6 +110,7 @@ fn check(title: &'static str, configuration: &str, webhook: &Registered, now: Ti
             "Remove that condition: see docs/guides/operations.md.",
         );
     }
+    // Unless the chart is given a token, the guard writes the paths itself, with a token in each.
     if webhook.client_config.service.as_ref().is_some_and(|it| it.path.is_none()) {
         let detail = format!("{configuration} has no paths, so its webhooks cannot be told apart");
         let remedy = "Check that the guard runs and may patch it, or set webhook.token.";

@@ -1,4 +1,7 @@
-//! Whether the Application in a mark is gone. One that is merely out of sight may be on a hub.
+//! Whether the Application that an object's tracking mark names has been deleted.
+//!
+//! One that this cluster lacks may be on a hub, which is an Argo CD that deploys here from another
+//! cluster. So nothing counts as deleted if there is a sign of a hub.
 
 use std::collections::HashSet;
 
@@ -15,10 +18,11 @@ const HUB_ACCOUNT: &str = "/api/v1/namespaces/kube-system/serviceaccounts/argocd
 
 pub(super) struct DeletedApplications<'a> {
     inspector: &'a Inspector,
+    /// The Applications that the scan has read already.
     surveyed: HashSet<AppName>,
     /// Whether each Application of this cluster lists its objects.
     are_lists_known: bool,
-    /// Each as a mark or a label may name it. `None` if there may be more.
+    /// All Applications in the cluster, in each spelling that a mark may use. `None` if there may be more.
     existing: OnceCell<Option<HashSet<String>>>,
 }
 
@@ -33,12 +37,14 @@ impl<'a> DeletedApplications<'a> {
         }
     }
 
-    /// Whether it is sure that `object` has outlived its Application. A CRD names none.
+    /// Whether it is sure that `object` has outlived its Application. A CRD has no mark to name one, so
+    /// that is sure only if each Application lists its objects.
     pub async fn has_left(&self, object: Json<'_>, application: Option<&AppName>) -> bool {
         let application = application.filter(|it| it.as_str() != AppName::UNKNOWN);
         let is_accounted_for =
             application.map_or(!self.are_lists_known, |it| self.surveyed.contains(it));
         let instances = &self.inspector.installation().instances;
+        // An object with another installation id is of an Argo CD whose Applications are not known here.
         let id = annotation(object, INSTALLATION_ID);
         if is_accounted_for
             || !instances.iter().any(|it| it.tracking.installation_id.as_deref() == id.as_deref())
@@ -52,6 +58,7 @@ impl<'a> DeletedApplications<'a> {
     async fn list(&self) -> Option<HashSet<String>> {
         let (client, installation) = (&self.inspector.client, self.inspector.installation());
         let runs_here = installation.instances.iter().any(|it| it.configured_at.is_some());
+        // `--argocd-user` is a sign too, since a hub syncs as a user that the guard cannot find by itself.
         let has_hub = !installation.flags.users.is_empty()
             || api::find(client, HUB_ACCOUNT, api::METADATA).await.ok()?.is_some();
         if has_hub || !self.inspector.knows_applications() {

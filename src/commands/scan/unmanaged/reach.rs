@@ -1,4 +1,7 @@
-//! Where unmanaged objects count.
+//! Which unmanaged objects a scan reports. Those are objects that people made outside any Application.
+//!
+//! Most count only in a namespace that a selected Application deploys to, since Git is not meant to
+//! rebuild the others.
 
 use std::collections::HashSet;
 
@@ -12,9 +15,11 @@ use crate::object::ObjectRef;
 pub(super) struct Reach<'a> {
     selection: &'a Selection,
     pub is_whole_cluster: bool,
+    /// The namespaces that the selected Applications deploy to.
     pub namespaces: HashSet<String>,
-    /// Those that a sync would create.
+    /// The namespaces that a sync would create. A rebuild has them even if a person made them first.
     created_namespaces: HashSet<String>,
+    /// Hashes of the objects that Argo CD calls out of sync.
     out_of_sync: HashSet<u64>,
 }
 
@@ -57,6 +62,7 @@ impl<'a> Reach<'a> {
         scanned.is_empty() || namespace.is_empty() || scanned == namespace
     }
 
+    /// Whether unmanaged objects count in `namespace`, which is empty for cluster-scoped ones.
     pub fn has_namespace(&self, namespace: &str) -> bool {
         if namespace.is_empty() {
             // Without -A, cluster-scoped objects are listed only if their kind was named.

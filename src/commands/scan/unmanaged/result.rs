@@ -1,4 +1,4 @@
-//! What a rebuild needs beside Git, and is nobody's fault.
+//! What a rebuild of the cluster needs beside Git, and a scan names without counting it as a finding.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,13 @@ pub struct Uncounted {
     pub installed: Vec<Installed>,
     /// What starts Argo CD itself.
     pub bootstrap: Vec<ObjectRef>,
+    /// Objects that either a person or a program may have made.
     pub unknown_makers: Vec<Unmanaged>,
     /// Made under an exception that still holds.
     pub excepted: Vec<Unmanaged>,
+    /// Objects that do not exist, although managed objects need them.
     pub missing: Vec<Missing>,
-    /// The kinds that could not be listed, and that the user could not have made.
+    /// The APIs that do not answer, and the kinds that the user may neither list nor create.
     pub not_searched: Vec<Gap>,
 }
 
