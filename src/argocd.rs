@@ -1,4 +1,4 @@
-//! Argo CD's API, and the user's login there. It is read with a token that needs only `applications, get`.
+//! Argo CD's API, and the user's login there. To read manifests, a token needs only `applications, get`.
 
 mod config;
 mod connection;
@@ -22,6 +22,7 @@ use connection::HttpClient;
 
 pub struct Argocd(HttpClient);
 
+/// One live object in an Application's resource tree.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Node {
@@ -43,7 +44,8 @@ impl Argocd {
         self
     }
 
-    /// The settings route answers 200 to a bad token, and only leaves fields out. So may the list.
+    /// Reads Argo CD's settings, and checks the token. The status does not show a bad token: this route
+    /// answers 200 and only leaves fields out, and so may the list of Applications.
     pub async fn settings(&self) -> Result<ApiSettings, Error> {
         const EXPECTED: &str = "its settings";
         let answer: Value = self.0.get(&["settings"], &[], EXPECTED).await?;
@@ -62,7 +64,7 @@ impl Argocd {
         Ok(settings)
     }
 
-    /// With `--disable-auth` nobody is logged in, and no token is needed.
+    /// Whether Argo CD seems to run with `--disable-auth`, where nobody is logged in and no token is needed.
     async fn allows_everything(&self) -> bool {
         let path = ["account", "can-i", "accounts", "update", "*"];
         let answer = self.0.get::<Value>(&path, &[], "an answer").await;
@@ -76,7 +78,7 @@ impl Argocd {
             Ok(application) if application.metadata.name.is_empty() => {
                 Err(Error::Nonsense(EXPECTED))
             }
-            // Argo CD does not tell the two apart.
+            // Argo CD does not tell a missing Application from one that the user may not read.
             Err(Error::Forbidden | Error::Status { status: 404, .. }) => {
                 Err(Error::UnknownApplication(name.clone()))
             }
@@ -128,7 +130,8 @@ impl Argocd {
         let has_objects = !items.is_empty();
         let targets = items.into_iter().filter_map(|item| item.target_state);
         let targets: Vec<_> = targets.filter(|target| target != "null").collect();
-        // A comparison that fails reaches the cache a moment before the Application's status.
+        // Objects without any manifest mean a failed comparison. Argo CD's cache shows that a moment before
+        // the Application's status does.
         if has_objects && targets.is_empty() {
             return Err(Error::Unresolved);
         }

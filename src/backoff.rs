@@ -23,7 +23,7 @@ impl Backoff {
     }
 }
 
-/// Up to a quarter less, so that replicas and Applications do not act in step.
+/// `duration` less a random part of up to a quarter, so that replicas and retries do not act in step.
 pub fn jittered(duration: Duration) -> Duration {
     let [random, ..] = RandomState::new().hash_one(0).to_le_bytes();
     duration.mul_f64(1.0 - f64::from(random) / 1024.0)

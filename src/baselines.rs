@@ -1,4 +1,5 @@
-//! Git's state, from Argo CD's API or from a render of the repository, and the store that holds it.
+//! Baselines, which are what Git declares for each object, and the store that holds them. They come from
+//! Argo CD's API or from a render of the repository.
 //!
 //! Applications arrive from the cluster and from Argo CD's API. Each names two snapshots, its target
 //! and its last sync, which are fetched once, in the background, and kept compressed. A look-up only
@@ -77,7 +78,7 @@ impl Baselines {
         Arc::clone(&self.sources)
     }
 
-    /// What is known of Argo CD by now.
+    /// Where Argo CD runs and how it is set up, as far as is known by now.
     pub fn installation(&self) -> Arc<Installation> {
         self.installation.load_full()
     }
@@ -91,6 +92,7 @@ impl Baselines {
         self.store.source
     }
 
+    /// What Argo CD's side says of `object`: its Application's settings, the ignore rules and Git's manifest.
     pub fn facts(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
         let mut facts = self.settings(application, object);
         if facts.git.is_unavailable() {
@@ -99,7 +101,8 @@ impl Baselines {
         facts
     }
 
-    /// [`Self::facts`] for a sync, which says itself what Git declares.
+    /// Like `facts`, but without unpacking Git's manifest. That is enough for a sync, whose request carries
+    /// it.
     pub fn settings(&self, application: &AppName, object: &ObjectRef) -> ArgoFacts {
         self.store.settings(application, object, &self.installation.load())
     }
@@ -109,6 +112,7 @@ impl Baselines {
         !self.store.names(Some(namespace)).is_empty()
     }
 
+    /// Which Application, if any, lists `object` in its `status.resources`.
     pub fn listing(&self, object: &ObjectRef) -> Listed {
         self.store.listing(object)
     }

@@ -36,7 +36,7 @@ pub use watch::{Key, Update, Watched, Watches};
 
 use crate::policy::Settings;
 
-/// All that a judgement needs of the cluster.
+/// All that the guard needs to know of the cluster to judge a request.
 pub struct Caches {
     pub namespaces: Namespaces,
     pub schemas: Schemas,
@@ -58,7 +58,8 @@ impl Caches {
         }
     }
 
-    /// Whether each has been filled once. They stay in use when their watches fail later.
+    /// Whether the namespaces, schemas and policies have each been read once. They stay in use when their
+    /// watches fail later.
     pub fn are_loaded(&self) -> bool {
         self.namespaces.is_loaded() && self.schemas.is_loaded() && self.policies.is_loaded()
     }

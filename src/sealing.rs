@@ -1,7 +1,8 @@
-//! Hides the names of a Secret's keys in a history, which whoever has `view` may read.
+//! Hides ("seals") the names of a Secret's keys in the history: the recent edits that the guard stores in the
+//! cluster, which anybody with the `view` role may read.
 //!
-//! A name is encrypted with a key that comes from the Secret's uid, and the history holds only a
-//! hash of that uid. So only those who may read the Secret can read the names.
+//! A name is encrypted with a key that comes from the Secret's uid, and the history holds only a hash of that
+//! uid. So only those who may read the Secret can read the names.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -18,7 +19,7 @@ const HIDDEN: &str = "(hidden)";
 pub struct Seal(hmac::Key);
 
 impl Seal {
-    /// `None` unless `object` is a Secret whose `uid` is known.
+    /// `None` unless `object` is a Secret whose `uid` is known and not yet sealed.
     pub fn of(object: &ObjectRef, uid: &str) -> Option<Self> {
         let is_known = !uid.is_empty() && !uid.starts_with(SEALED);
         let is_secret = Quirks::of(object).is_confidential;
@@ -90,6 +91,7 @@ pub fn seal_entry(entry: &mut Entry) {
     }
 }
 
+/// A takeover lists the fields that one field manager has lost to an edit, so its paths name keys too.
 pub fn seal_takeover(taken: &mut Taken) {
     if let Some(seal) = Seal::of(&taken.object, &taken.uid) {
         rename_fields(taken, |path| seal.seal_path(path));
@@ -97,7 +99,7 @@ pub fn seal_takeover(taken: &mut Taken) {
     }
 }
 
-/// Opens what is of the Secret with this `uid`.
+/// Decrypts all that `history` holds about the Secret with this `uid`.
 pub fn open(history: &mut History, uid: &str) {
     for entry in &mut history.entries {
         open_entry(entry, uid);
@@ -122,7 +124,7 @@ fn rename_fields(taken: &mut Taken, rename: impl Fn(&Path) -> Path) {
     taken.takeover.fields = fields.map(|(path, checksums)| (rename(&path), checksums)).collect();
 }
 
-/// `path` for a reader who may not read `object`.
+/// `path` with `(hidden)` in place of a Secret's key, for a reader who may not read `object`.
 pub fn without_key(object: &ObjectRef, path: &Path) -> Path {
     if Quirks::of(object).is_confidential {
         rename_key(path, |_| HIDDEN.to_owned())

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Handles Ctrl-C and SIGTERM, so that a command can finish a write and clean up before it ends.
 
 use std::time::Duration;
 
@@ -7,13 +7,15 @@ use futures::future::LocalBoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{RwLock, oneshot};
 
-/// A command that is stuck on a pipe cannot clean up, and is ended without.
+/// How long a signal waits for uninterrupted work, and then again for the clean-up. A command that is stuck,
+/// as on a full pipe, is ended after that.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Such work may nest, as when a token is renewed in the middle of a write.
+/// Work that must not be cut short holds a read lock, and a signal waits for the write lock. It is no mutex
+/// because such work may nest, as when a token is renewed in the middle of a write.
 static UNINTERRUPTED: RwLock<()> = RwLock::const_new(());
 
-/// Makes a signal wait, for a moment, until `work` is done.
+/// Makes a signal wait until `work` is done, but no longer than `TIMEOUT`.
 pub async fn uninterrupted<T>(work: impl Future<Output = T>) -> T {
     let _held = UNINTERRUPTED.read().await;
     work.await

@@ -23,9 +23,10 @@ pub struct ArgocdConfig {
     pub is_insecure: bool,
 }
 
+/// A token or a CA certificate, given as a file or directly.
 #[derive(Clone)]
 pub enum Content {
-    /// It is read again for each call.
+    /// It is read again for each call, so that a new content needs no restart.
     File(PathBuf),
     Bytes(Vec<u8>),
 }

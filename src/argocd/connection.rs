@@ -34,7 +34,7 @@ const BACKOFF: Backoff =
 pub struct HttpClient {
     files: Arc<Credentials>,
     timeout: Duration,
-    /// Whether a read is tried again after a 429 or a 5xx. The guard has a schedule of its own.
+    /// Whether a read is tried again after a 429 or a 5xx. The guard retries on a schedule of its own.
     pub retries: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct Call<'a> {
     pub path: &'a [&'a str],
     pub query: &'a [(&'a str, String)],
     pub accept: &'a str,
-    /// With one, it is a POST.
+    /// With a body, the call is a POST.
     pub body: Option<&'a Value>,
     /// Argo CD passes it on to a cluster, so a refusal may be that cluster's.
     pub reaches_cluster: bool,
@@ -74,7 +74,7 @@ impl HttpClient {
         self.files.config.token.is_some()
     }
 
-    /// The JSON at `path`, below `/api/v1`.
+    /// The JSON at `path`, below `/api/v1`. `expected` names it in the error if the answer is something else.
     pub async fn get<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &[&str],
@@ -174,6 +174,7 @@ impl HttpClient {
     }
 }
 
+/// The calls that renew a single sign-on token. They go to Argo CD or to its identity provider.
 impl Provider for HttpClient {
     async fn public_settings(&self) -> anyhow::Result<Value> {
         self.ask(&self.url(&["settings"]), None).await
@@ -192,7 +193,8 @@ impl Provider for HttpClient {
             request.headers(headers).timeout(RENEWAL_TIMEOUT).send().await
         };
         let mut response = send(self.files.client()?).await;
-        // As for `argocd`, a provider elsewhere has Argo CD's CA or one that the system trusts.
+        // An identity provider on another host may have Argo CD's CA or one that the system trusts, as for
+        // `argocd`. So a failed connection is tried again with the system's.
         if !is_argos
             && config.ca.is_some()
             && response.as_ref().is_err_and(reqwest::Error::is_connect)
@@ -231,7 +233,8 @@ fn refusal(call: Call<'_>, status: StatusCode, body: &[u8]) -> Error {
     }
 }
 
-/// A failed render is reported with Helm's command line and output, which may hold any value.
+/// Advice for a failed call. Argo CD's own message is mostly withheld, since for a failed render it has
+/// Helm's command line and output, which may hold secret values.
 fn hint(call: Call<'_>, status: StatusCode, message: Option<&str>) -> String {
     match message {
         _ if status.is_redirection() => {
@@ -243,7 +246,8 @@ fn hint(call: Call<'_>, status: StatusCode, message: Option<&str>) -> String {
             printable(&shortened(message, 200)).into_owned()
         }
         Some(_) => "`argocd app manifests` or its server's log shows why".to_owned(),
-        // What nginx, Envoy and AWS's load balancer answer. Each command asks for the settings first.
+        // nginx, Envoy and AWS's load balancer answer so on a route for gRPC alone. It shows at the settings,
+        // which each command asks for first.
         None if call.path == ["settings"] && matches!(status.as_u16(), 415 | 464 | 502) => {
             "it is down, or this host passes only gRPC. If `argocd` works, pass --argocd-url with \
             the host of Argo CD's UI, and --argocd-context with the name of your login"

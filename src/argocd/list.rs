@@ -1,5 +1,5 @@
-//! Reads the list of Applications as it arrives. Argo CD has no pages, and a hub's list is larger
-//! than everything that the guard keeps.
+//! Parses the list of Applications as it arrives. Argo CD does not page it, and where it manages many
+//! clusters, the list is larger than everything that the guard keeps in memory.
 
 use std::fmt;
 use std::io::{self, BufReader, Read};
@@ -24,6 +24,7 @@ impl Argocd {
         mut state: S,
         each: impl Fn(&mut S, &str) + Send + 'static,
     ) -> Result<S, Error> {
+        // serde's reader blocks, so it runs on another thread and gets the download through this channel.
         let (sender, mut chunks) = mpsc::channel(4);
         let download = async move {
             let mut response = self.0.open(Call::get(&["applications"], &[])).await?;
@@ -65,7 +66,7 @@ impl<'de> Visitor<'de> for List<'_> {
         f.write_str("a list")
     }
 
-    /// Without `items` it is some other answer, and must not empty the store.
+    /// An answer without `items` is an error. Taken for an empty list, it would drop all known Applications.
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let mut has_items = false;
         while let Some(key) = map.next_key::<String>()? {

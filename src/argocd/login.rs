@@ -67,7 +67,7 @@ pub struct Login {
     token: String,
     /// Where `token` can be renewed.
     session: Option<Arc<Session>>,
-    /// It is the one that `argocd` would use, or the one that was named.
+    /// Whether it is the login that `argocd` would use, or the one that the user named.
     is_chosen: bool,
     /// It is reached through a port forward, whatever address it is stored under.
     is_forwarded: bool,
@@ -75,7 +75,8 @@ pub struct Login {
     options: HashMap<String, String>,
 }
 
-/// The one that `argocd` would use, and then its other contexts, unless something has named one.
+/// The logins to try: the one that `argocd` would use, and then its other contexts. If `context`, a server or
+/// a port forward is asked for, there is only that one.
 pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
     let options = options(&variable("ARGOCD_OPTS").unwrap_or_default())?;
     let path = options.get("config").map(PathBuf::from).or_else(default_file).unwrap_or_default();
@@ -109,7 +110,8 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
         None
     };
     if let Some(address) = named {
-        // `argocd` would send its current context's token there, whichever server issued that.
+        // Only a token that was stored for this address is used. `argocd` would send that of its current
+        // context, whichever server issued it.
         let own = stored.into_iter().find(|it| it.server.address == address);
         let server = Server { address, ..Server::default() };
         let login = own.unwrap_or(Login { server, ..Login::default() });
@@ -124,6 +126,7 @@ pub fn logins(context: Option<&str>) -> anyhow::Result<Vec<Login>> {
         first.is_forwarded = is_forwarded;
         first.options = options;
     }
+    // A `--core` login has no API server to ask, and a forwarded one has no address without its flag.
     stored.retain(|it| {
         !it.server.core && !it.is_on("core") && (it.server.address != FORWARDED || is_forwarded)
     });
@@ -139,7 +142,7 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|it| !it.is_empty())
 }
 
-/// A flag without a value is `true`.
+/// Parses the flags in `ARGOCD_OPTS`. A flag without a value is `true`.
 fn options(text: &str) -> anyhow::Result<HashMap<String, String>> {
     let mut words = shlex::split(text)
         .context("ARGOCD_OPTS has a quote that is not closed")?
@@ -279,7 +282,7 @@ impl Login {
     }
 }
 
-/// `argocd` reads them as one line of CSV.
+/// Parses the value of `--header`, which `argocd` reads as one line of CSV.
 fn headers(text: &str) -> anyhow::Result<HeaderMap> {
     let header = |field: &str| {
         let (name, value) = field.split_once(':')?;

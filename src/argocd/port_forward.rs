@@ -15,8 +15,9 @@ use crate::cluster::connection::SelectedCluster;
 
 const PORT: u16 = 8080;
 
-/// It goes to the kubeconfig's current context, as `argocd` does, and not to the cluster that is
-/// scanned: the token belongs to the Argo CD there. It lasts as long as the process.
+/// Opens the port for as long as the process runs. As with `argocd`, it leads to the kubeconfig's current
+/// context and not to the cluster that is scanned, since the token belongs to the Argo CD there. `name` is
+/// the Pod's `app.kubernetes.io/name` label.
 pub async fn start(namespace: Option<&String>, name: Option<String>) -> anyhow::Result<SocketAddr> {
     let connection = SelectedCluster::default().connect().await?;
     let namespace = namespace.unwrap_or(&connection.namespace);

@@ -1,4 +1,6 @@
-//! The calls by which live objects are read, and written, through Argo CD.
+//! The calls by which live objects are read and written through Argo CD's API, without a kubeconfig.
+//!
+//! An orphan is Argo CD's word for an object in a destination namespace that belongs to no Application.
 
 use std::collections::HashMap;
 
@@ -13,7 +15,8 @@ use crate::json::Document;
 use crate::object::ObjectRef;
 use crate::render::{Error, RegisteredCluster};
 
-/// The project spares Argo CD a guess, and makes a deleted Application a 404.
+/// The query that identifies `application`. With the project in it, Argo CD answers 404 and not 403 if the
+/// Application has been deleted.
 fn naming(application: &Application) -> Vec<(&'static str, String)> {
     vec![
         ("appNamespace", application.metadata.namespace.clone()),
@@ -35,7 +38,7 @@ fn naming_object(application: &Application, object: &ObjectRef) -> Vec<(&'static
 }
 
 impl Argocd {
-    /// Those on which the user has `clusters, get`.
+    /// The clusters on which the user has `clusters, get`.
     pub async fn clusters(&self) -> Result<Vec<RegisteredCluster>, Error> {
         #[derive(Deserialize)]
         struct List {
@@ -61,7 +64,7 @@ impl Argocd {
             .collect())
     }
 
-    /// Its tree of objects as JSON, with the orphans and without the rest.
+    /// The Application's resource tree as JSON, with only its orphans.
     pub async fn orphans(&self, application: &Application) -> Result<String, Error> {
         self.cached(application, "resource-tree", [("fields", "orphanedNodes")]).await
     }
@@ -90,7 +93,7 @@ impl Argocd {
         String::from_utf8(body).map_err(|_| Error::Nonsense("text"))
     }
 
-    /// Argo CD reads it from the cluster, and masks a Secret's values.
+    /// One live object. Argo CD reads it from the cluster, and masks a Secret's values.
     pub async fn resource(
         &self,
         application: &Application,

@@ -29,7 +29,7 @@ pub struct Session {
     file: PathBuf,
     /// Its entry under `users`.
     user: String,
-    /// After a failure, why there is none: a refresh token is not tried twice.
+    /// The current token, or why its renewal failed. A failure is kept, so no refresh token is tried twice.
     token: Mutex<Result<String, String>>,
 }
 
@@ -77,7 +77,7 @@ impl Session {
     }
 
     async fn renew(&self, provider: &impl Provider) -> anyhow::Result<String> {
-        // A link is followed, and not replaced.
+        // If the file is a symbolic link, its target is replaced and the link stays.
         let file = fs::canonicalize(&self.file).context("argocd's config file is gone")?;
         let folder = file.parent().unwrap_or(&file).to_owned();
         let _lock = lock(folder.clone()).await;
@@ -91,6 +91,7 @@ impl Session {
             return Ok(token);
         }
         let cannot_write = || format!("cannot write {}", printable(&file.to_string_lossy()));
+        // This proves that the file can be written, before the refresh token is spent.
         File::options().append(true).open(&file).with_context(cannot_write)?;
         let replacement = NamedTempFile::new_in(&folder).with_context(cannot_write)?;
 
@@ -100,7 +101,7 @@ impl Session {
         user.insert("auth-token".to_owned(), token.clone().into());
         user.insert("refresh-token".to_owned(), refresh_token.into());
         let text = yaml::document(&config);
-        // A file that is mounted into a container cannot be replaced, and the old token is spent.
+        // A file that is mounted into a container cannot be replaced, so it is overwritten in place.
         (replace(&file, replacement, &text).or_else(|_| fs::write(&file, &text)))
             .with_context(cannot_write)?;
         Ok(token)
@@ -117,7 +118,7 @@ impl Session {
     }
 }
 
-/// The file keeps its owner, who could not read one that root has made under `sudo`.
+/// Replaces `file` atomically. It keeps its owner, who could not read one that root has made under `sudo`.
 fn replace(file: &Path, mut replacement: NamedTempFile, text: &str) -> io::Result<()> {
     #[cfg(unix)]
     {
@@ -131,7 +132,8 @@ fn replace(file: &Path, mut replacement: NamedTempFile, text: &str) -> io::Resul
     Ok(())
 }
 
-/// The folder is locked, since the file is replaced. Where that cannot be done, there is no lock.
+/// Keeps other driftlock processes from renewing at the same time. It locks the folder, since the file gets
+/// replaced. Where locking fails, the renewal goes on without it.
 async fn lock(folder: PathBuf) -> Option<File> {
     let lock = move || {
         let folder = File::open(folder).ok()?;

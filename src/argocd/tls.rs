@@ -33,6 +33,7 @@ pub fn trusting(pem: &[u8]) -> Result<ConfigBuilder<ClientConfig, WantsClientCer
 
 pub const EXPECTED_IDENTITY: &str = "expected a PEM certificate and its key";
 
+/// Finishes the configuration with the client certificate and key in `identity`, if there is one.
 pub fn identified(
     builder: ConfigBuilder<ClientConfig, WantsClientCert>,
     identity: Option<&[u8]>,

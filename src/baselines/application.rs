@@ -1,4 +1,4 @@
-//! What is kept of an Application.
+//! The parts of an Argo CD Application that the store of baselines keeps in memory.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,7 +27,9 @@ pub struct Inventory {
 
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct KnownApplication {
+    /// What to render for it.
     pub plan: Arc<Plan>,
+    /// Its `resourceVersion`, which tells which of two copies is newer.
     pub version: u64,
     /// Whether it deploys to this cluster. Of the others only the ignore rules are used.
     pub is_here: bool,
@@ -36,11 +38,12 @@ pub struct KnownApplication {
     skips_validation: bool,
     /// The [`listing_key`] of each object in its status, sorted.
     pub listed: Box<[u64]>,
-    /// Those that it has objects in, besides its destination.
+    /// The namespaces that it has objects in, besides that of its destination.
     pub other_namespaces: Box<[Box<str>]>,
-    /// See [`Application::namespace_manifests`].
+    /// The Namespace that `managedNamespaceMetadata` declares: in the spec, and at the last sync.
     namespace_manifests: Option<Box<[String; 2]>>,
     shows_argo_cd_3: bool,
+    /// Commands keep this, and the guard does not.
     pub inventory: Option<Arc<Inventory>>,
 }
 
@@ -98,6 +101,7 @@ impl KnownApplication {
     pub fn facts(&self, object: &ObjectRef, installation: &Installation) -> AppFacts {
         let instance = installation.instance(&self.plan.home);
         let configured_at = instance.and_then(|it| it.configured_at);
+        // Without a configured method, Argo CD 3 tracks objects by annotation, and Argo CD 2 by label.
         let annotates = match instance.and_then(|it| it.tracking.method) {
             Some(method) => method != TrackingMethod::Label,
             None => self.shows_argo_cd_3,
@@ -125,6 +129,7 @@ impl KnownApplication {
     }
 }
 
+/// A hash of an object's name, which takes less memory than the name.
 pub fn listing_key(group: &str, kind: &str, namespace: &str, name: &str) -> u64 {
     fingerprint((group, kind, namespace, name))
 }

@@ -15,7 +15,7 @@ pub struct ArgoSetup {
     pub configs: Option<BTreeMap<Key, (Settings, IgnoreRules)>>,
     /// The accounts that each AppProject has Argo CD impersonate.
     pub projects: BTreeMap<Key, Vec<String>>,
-    /// The part that each of Argo CD's workloads plays, and its account.
+    /// Which Argo CD component each workload is, and its service account.
     pub stateful_sets: BTreeMap<Key, (Identity, String)>,
     pub deployments: BTreeMap<Key, (Identity, String)>,
     /// The namespaces of the controllers that the Applications belong to.
@@ -38,7 +38,7 @@ impl ArgoSetup {
         traces.installation(flags)
     }
 
-    /// Gives `baselines` the installation and its ignore rules. Returns the installation before.
+    /// Gives `baselines` the installation and its ignore rules. Returns the installation that it had before.
     pub fn store_in(&self, baselines: &Baselines) -> Arc<Installation> {
         let found = self.installation(&baselines.config.flags);
         if let Some(configs) = &self.configs {

@@ -1,4 +1,4 @@
-//! Which source to use, and how hard to lean on it.
+//! Where baselines (what Git declares for each object) come from, and the limits on fetching them.
 
 use std::time::Duration;
 
@@ -9,11 +9,12 @@ use crate::render::GitConfig;
 
 #[derive(Clone)]
 pub struct Config {
+    /// What the user has said about Argo CD, which overrides what the cluster shows.
     pub flags: Flags,
     pub source: SourceConfig,
-    /// The names and server URLs by which Argo CD knows this cluster. Empty: it runs here.
+    /// The names and server URLs by which Argo CD knows this cluster. If empty, Argo CD is taken to run here.
     pub clusters: Vec<String>,
-    /// Further names of this cluster, which count while `clusters` is empty.
+    /// The kubeconfig's names for this cluster. They count only while `clusters` is empty.
     pub aliases: Vec<String>,
     /// Whether to keep each Application's list of objects, which only a scan needs.
     pub keeps_resources: bool,
@@ -34,7 +35,9 @@ pub struct Config {
 pub enum SourceConfig {
     /// Only what Argo CD left on each object.
     Applied,
+    /// The manifests that Argo CD has rendered, from its API.
     Argocd(ArgocdConfig),
+    /// The repositories, rendered by driftlock.
     Git(GitConfig),
 }
 

@@ -1,5 +1,6 @@
-//! Finds out whether a destination is this very cluster under another name, such as `prod`. It is
-//! if the objects that its Applications list are here, with their marks.
+//! Finds out whether an Application's destination is this very cluster under another name, such as `prod`. It
+//! is if the objects that its Applications list are here, with their tracking marks: the annotation or label
+//! by which Argo CD knows its objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,7 @@ use crate::object::Owners;
 /// An Application that has moved to another cluster can leave its objects here, so one object of
 /// each of several Applications is looked for.
 const MAX_SAMPLES: usize = 5;
-/// Anybody who may write an Application can make up a destination.
+/// This bounds memory, since anybody who may write an Application can make up a destination.
 const MAX_DESTINATIONS: usize = 2000;
 
 /// One listed object of each of a few Applications.
@@ -101,7 +102,8 @@ impl Destinations {
             let samples = self.state.lock().samples.get(&destination).cloned().unwrap_or_default();
             let mut is_here = None;
             for (application, resource) in &samples {
-                // Many clusters have one CRD, so it counts only where nothing else explains it.
+                // An object without a mark, such as a CRD, may be on many clusters. So it counts only if no
+                // earlier sample has decided, and no Application of this cluster accounts for it.
                 if is_unmarked(resource) && (is_here.is_some() || is_listed_here(resource)) {
                     continue;
                 }
@@ -130,6 +132,7 @@ impl Destinations {
     }
 }
 
+/// Whether Argo CD gives this kind no tracking mark.
 fn is_unmarked(resource: &Resource) -> bool {
     quirks(&resource.group, &resource.kind).is_unmarked
 }

@@ -1,4 +1,8 @@
-//! Brings one Application's baseline up to date, from whichever source is configured.
+//! Brings one Application's baseline up to date, from Argo CD's API or by rendering its repository.
+//!
+//! A baseline is Git's manifests at two snapshots (sources at given revisions): the target, which Argo CD
+//! compares the cluster with, and the last sync. `held` are the earlier renders, which are reused if they
+//! fit.
 
 use std::sync::Arc;
 
@@ -35,8 +39,9 @@ impl Sources {
         })
     }
 
-    /// `None` if this source cannot render it, as Argo CD never does. An earlier render is closer to what was synced than
-    /// a new one, whatever has changed since.
+    /// The manifests of the last sync. An earlier render is preferred even if settings have changed, since it
+    /// is closer to what was synced. Without one, this is `None` for Argo CD's API, which has only its last
+    /// comparison, and for a snapshot that driftlock cannot render.
     async fn last_sync(
         &self,
         plan: &Plan,
@@ -54,6 +59,7 @@ impl Sources {
         }
     }
 
+    /// A hash of what a render depends on besides the snapshot. When it changes, the target is fetched again.
     async fn circumstances(&self, plan: &Plan) -> Result<u64, Error> {
         let setting = match self.argocd {
             Some(_) => None,
@@ -62,7 +68,8 @@ impl Sources {
         Ok(fingerprint((&plan.project, plan.uses_plugin, setting)))
     }
 
-    /// Where Argo CD has resolved no revision, only the git source can.
+    /// The target, with commits or chart versions for its revisions. With Argo CD's API, Argo CD must have
+    /// resolved them. Otherwise the repository is asked.
     async fn pinned_target(&self, plan: &Plan) -> Result<Snapshot, Error> {
         if self.argocd.is_some() && (plan.has_failed_comparison || !plan.target.is_pinned()) {
             return Err(Error::Unresolved);

@@ -1,4 +1,5 @@
-//! Follows Argo CD in the cluster: where it runs, its settings and accounts, and its Applications.
+//! The guard's watches of Argo CD in the cluster: where it runs, its settings and accounts, and its
+//! Applications.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -18,7 +19,8 @@ use crate::argo::{ARGOCD_CM, AppName, Installation};
 use crate::cluster::{Health, Key, Update, Watched, Watches};
 use crate::json::Json;
 
-/// Between two looks for the objects of a new destination, and of all destinations.
+/// A destination may be this cluster under another name, which its objects show. New destinations are checked
+/// this often, and all of them after `DESTINATION_REFRESH`.
 const DESTINATION_PAUSE: Duration = Duration::from_millis(250);
 const DESTINATION_REFRESH: Duration = Duration::from_mins(1);
 
@@ -29,6 +31,7 @@ pub struct ArgoWatches {
     pub others: [Arc<Health>; 3],
 }
 
+/// Called when Argo CD is found in other namespaces than before.
 type OnMove = Box<dyn Fn(&Installation) + Send + Sync>;
 
 /// What the watches have seen. Each change works out the installation anew.
@@ -137,7 +140,7 @@ impl SetupFollower {
         if before.namespaces() != found.namespaces() {
             info!(namespaces = found.namespaces().join(", "), "found Argo CD");
             (self.on_move)(&found);
-            // Which Applications are ours, and what they are called, has changed.
+            // Argo CD's namespaces decide which Applications count and what they are called.
             self.applications.get().inspect(|it| it.relist());
         }
     }

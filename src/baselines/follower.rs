@@ -1,4 +1,4 @@
-//! Keeps the guard's baselines current, and says how that is going.
+//! Keeps the guard's baselines (what Git declares for each object) current, and reports problems with that.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use crate::argo::{Installation, Source};
 use crate::cluster::{State, Watches};
 use crate::render::Error;
 
-/// Of the lines about single Applications and rules, no more than this many of a kind are given.
+/// The most lines of one kind about single Applications or rules. The rest are only counted.
 const MAX_LINES: usize = 10;
 /// How long a slow Argo CD can keep a new replica from becoming ready.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
@@ -36,8 +36,8 @@ impl Follower {
         Self { baselines: baselines.clone(), watches, since: Instant::now() }
     }
 
-    /// Whether the first request for the Applications and the settings has yet to be answered.
-    /// Until then, a field that they ignore would be a finding.
+    /// Whether the first request for the Applications and the settings has yet to be answered. Until then, an
+    /// edit to a field under `ignoreDifferences` would be reported wrongly.
     pub fn is_starting(&self) -> bool {
         let awaits_argocd = self.baselines.source() == Source::Argocd
             && self.since.elapsed() < FIRST_ANSWER
@@ -46,7 +46,7 @@ impl Follower {
         awaits_argocd || watches.into_iter().chain(&self.watches.others).any(|it| it.is_awaited())
     }
 
-    /// What an operator can put right, a line each.
+    /// What an administrator should put right, one line each.
     pub fn problems(&self) -> Vec<String> {
         let (summary, source) = (self.baselines.store.summary(), self.baselines.source());
         let mut problems = Vec::from_iter(summary.outage.as_ref().map(Error::to_string));
@@ -73,7 +73,7 @@ impl Follower {
         problems
     }
 
-    /// What limits the verdicts and may well be meant, a line each.
+    /// What limits the guard's knowledge but may be intended, one line each.
     pub fn notes(&self) -> Vec<String> {
         let summary = self.baselines.store.summary();
         let is_absent = self.watches.applications.state() == State::Absent;

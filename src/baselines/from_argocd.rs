@@ -1,4 +1,4 @@
-//! Keeps the store's Applications in step with Argo CD's API.
+//! Keeps the Applications in the store of baselines in step with Argo CD's API.
 //!
 //! Its stream drops events when a reader is slow, and never says so. So each round reads the
 //! settings, lists everything, and only then follows the stream for a while.
@@ -26,6 +26,7 @@ pub async fn follow_argocd(baselines: Baselines) {
     let Some(argocd) = &baselines.sources.argocd else {
         return;
     };
+    // This counts the rounds in a row that failed or ended early. Each makes the next wait longer.
     let mut short_rounds = 0_u32;
     loop {
         let started = Instant::now();
@@ -107,6 +108,8 @@ async fn follow_stream(
     argocd.stream_applications(apply).await
 }
 
+/// Stores `application` and returns its name. `None` if it belongs to another Argo CD or is ruled out by
+/// `--argocd-cluster`.
 fn take(
     baselines: &Baselines,
     application: &Application,
@@ -122,7 +125,7 @@ fn take(
     Some(application.name(&argo.namespace))
 }
 
-/// One that cannot be read must not hide the others.
+/// An Application that cannot be parsed is logged and skipped, so that it does not hide the others.
 fn read(text: &str) -> Option<Application> {
     let application = serde_json::from_str(text).ok();
     if application.is_none() {

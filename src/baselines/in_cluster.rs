@@ -1,4 +1,5 @@
-//! Argo CD as the cluster holds it, read once and with whatever rights the user has.
+//! Reads Argo CD's Applications, AppProjects and `argocd-cm` from the cluster, once and with whatever rights
+//! the user has. The guard's watches use the same readers.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -52,6 +53,7 @@ pub(super) async fn read_cluster(baselines: &Baselines) -> (Result<(), Error>, R
     if let Ok(all) = &applications {
         let store_all = || replace_all(baselines, all.iter().filter_map(|it| baselines.known(it)));
         store_all();
+        // A destination may turn out to be this cluster under another name, which changes what is stored.
         if baselines.check_destinations().await {
             store_all();
         }
@@ -149,7 +151,8 @@ pub(super) fn read_application(object: Json<'_>) -> Option<Application> {
 }
 
 impl Baselines {
-    /// For an Application that this cluster holds.
+    /// What the store keeps of an Application that was read from this cluster. If its destination's name is
+    /// not known, one of its objects is noted, to be looked for here later.
     pub(super) fn known(&self, application: &Application) -> Option<KnownApplication> {
         let installation = self.installation.load();
         let is_named = self.config.is_this_cluster(&application.spec.destination);

@@ -1,4 +1,5 @@
-//! Finds this cluster among the destinations of an Argo CD's Applications.
+//! Finds which destinations of an Argo CD's Applications are the kubeconfig's cluster. A command uses an
+//! `argocd` login only if that Argo CD manages this cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -45,6 +46,7 @@ pub async fn locate(
         }
     }
     let mut samples = Vec::from_iter(samples);
+    // Each destination is tested by one of its Applications. Argo CD's own cluster comes first.
     samples.sort_by_key(|(_, it)| !is_argos_own(&it.spec.destination));
     let has_name = |it: &Application| {
         !is_argos_own(&it.spec.destination)
@@ -71,6 +73,7 @@ pub async fn locate(
     Ok(located)
 }
 
+/// Whether this cluster holds the Application itself, which shows that its Argo CD runs here.
 async fn is_stored_here(client: &Client, application: &Application) -> bool {
     let metadata = &application.metadata;
     let path = api::member(

@@ -1,4 +1,5 @@
-//! How current the baselines are, and how often fetching them fails.
+//! Metrics of how current the baselines (Git's manifests for each Application) are, and how often fetching
+//! them fails.
 
 use std::fmt;
 use std::sync::Arc;
@@ -46,6 +47,7 @@ pub fn register(baselines: &Baselines, registry: &mut Registry) {
     }
 }
 
+/// Computes its values from the store at each scrape.
 struct Gauges(Arc<Store>);
 
 impl fmt::Debug for Gauges {

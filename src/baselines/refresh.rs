@@ -1,4 +1,5 @@
-//! Fetches what is due, a few Applications at a time.
+//! The guard's background loop that fetches baselines (Git's manifests for an Application) when the store
+//! says that they are due, a few Applications at a time.
 
 use std::time::Duration;
 
@@ -52,6 +53,7 @@ async fn run_and_log(baselines: &Baselines, job: &Job) -> Result<(), Error> {
             debug!(%application, %error, "still cannot fetch the baseline");
         }
         (Err(error), _) => {
+            // What edits are judged by meanwhile. "applied" is what Argo CD left on each object.
             let fallback = match error {
                 Error::LastSync(_) => "the target revision alone",
                 Error::Unsupported(_) => "applied",

@@ -1,4 +1,5 @@
-//! An Application's manifests at one snapshot, compressed, as the store holds them.
+//! An Application's manifests at one snapshot (its sources at given revisions), compressed, as the store of
+//! baselines holds them. A fingerprint is a hash that is kept in place of a name or a text.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -48,8 +49,8 @@ pub struct PackedManifest<'a> {
 }
 
 impl Rendered {
-    /// Masks Secrets, and shares the manifests of one of `others` that has the same. `None` only
-    /// for want of memory.
+    /// Masks Secrets and compresses the manifests, or shares those of one of `others` if they are equal.
+    /// `None` only if compression runs out of memory.
     pub fn new(manifests: Manifests, circumstances: u64, others: &[Arc<Self>]) -> Option<Self> {
         let Manifests { snapshot, mut objects, .. } = manifests;
         objects.iter_mut().for_each(Manifest::mask_secret);

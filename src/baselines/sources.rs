@@ -1,4 +1,5 @@
-//! Asks Argo CD, the cluster or Git for Applications and their manifests, past the store.
+//! Asks Argo CD, the cluster or Git directly for Applications and their manifests, without the store that
+//! caches baselines.
 
 mod clusters;
 
@@ -14,6 +15,7 @@ use crate::argo::{AppName, Application, Installation, Snapshot};
 use crate::argocd::Argocd;
 use crate::render::{Error, Git, GitConfig, Manifests, Plan, Renderer, WorkingCopy};
 
+/// Which revisions of an Application to get the manifests for.
 #[derive(Clone, Copy)]
 pub enum At<'a> {
     LastSynced,
@@ -96,8 +98,9 @@ impl Sources {
         }
     }
 
-    /// Renders `application`, unless the source is `argocd` and that is what Argo CD last compared.
-    /// Only Secrets from Argo CD are masked. `None` if it was never synced.
+    /// The manifests of `application`. They come from Argo CD's API if that is in use and `at` is what it
+    /// last compared, and only then are Secrets masked. Otherwise they are rendered here. `None` if `at` is
+    /// the last sync and there was none.
     pub async fn manifests(
         &self,
         application: &Application,
@@ -128,6 +131,7 @@ impl Sources {
         Plan::new(application, self.config.source.kind(), &self.installation.load())
     }
 
+    /// With Argo CD's API a failure to resolve is no error, since the user may not reach the repository.
     async fn resolved(&self, plan: &Plan, snapshot: Snapshot) -> Result<Snapshot, Error> {
         if self.argocd.is_none() {
             return self.git.resolve(plan, snapshot).await;

@@ -1,4 +1,8 @@
 //! The Applications that are known, and the baselines held for them. No I/O happens under its lock.
+//!
+//! A baseline is Git's manifests at the target revision, and at the last sync if that differs. It is stale
+//! while it may be older than the Application's target. "Here" means that an Application deploys to this
+//! cluster.
 
 mod entry;
 #[cfg(test)]
@@ -41,13 +45,15 @@ pub struct Store {
 #[derive(Default)]
 struct State {
     applications: HashMap<Arc<AppName>, Entry>,
-    /// The listing key of each object, with each Application that lists it.
+    /// The hash of each object in an Application's `status.resources`, with that Application. The name is
+    /// never `None`: that value only starts a range in a look-up.
     listed: BTreeSet<(u64, Option<Arc<AppName>>)>,
     /// How many of the Applications deploy to this cluster.
     here: usize,
     /// By the namespace of their `argocd-cm`. `None` until one could be looked for.
     rules_from_cluster: Option<BTreeMap<String, IgnoreRules>>,
     rules_from_argocd: Option<IgnoreRules>,
+    /// Since when and why Argo CD's API has been failing.
     outage: Option<(Instant, Error)>,
     argocd_has_answered: bool,
     is_followed: bool,
@@ -81,7 +87,8 @@ impl Store {
         Self { source, state: RwLock::default(), changed: Notify::new() }
     }
 
-    /// `None` if no baseline is held, or if a stale one lacks the object.
+    /// What Git declares for `object`. `None` if no baseline is held, or if a stale one lacks the object,
+    /// since Git may have gained it meanwhile.
     pub fn desired(&self, application: &AppName, object: &ObjectRef) -> Option<Desired> {
         let (held, stale) = {
             let state = self.state.read();
@@ -114,8 +121,9 @@ impl Store {
         })
     }
 
-    /// Without Git's manifests, which take unpacking. An Application that is not in the store may be
-    /// on a hub, or out of the caller's sight, so none is ever known to be absent.
+    /// The Application's settings and the ignore rules for `object`, without Git's manifests, which take
+    /// unpacking. An Application that is not in the store counts as unavailable and never as absent: it may
+    /// be in an Argo CD on another cluster, or hidden from the caller.
     pub fn settings(
         &self,
         application: &AppName,
@@ -143,6 +151,7 @@ impl Store {
         }
     }
 
+    /// Which Application lists `object` in its `status.resources`.
     pub fn listing(&self, object: &ObjectRef) -> Listed {
         let key = listing_key(object.group(), &object.kind, &object.namespace, &object.name);
         let state = self.state.read();
@@ -319,7 +328,8 @@ impl Store {
         summary
     }
 
-    /// A server logs what it cannot use. A command says so in its result, where that matters.
+    /// Marks the store as the guard's, which logs unusable ignore rules. A command reports them in its
+    /// result.
     pub fn set_followed(&self) {
         self.state.write().is_followed = true;
     }
@@ -338,7 +348,8 @@ impl State {
         in_cluster.flat_map(IgnoreRules::unusable).cloned().collect()
     }
 
-    /// While Argo CD is away, only the cluster can vouch that an Application has not moved on.
+    /// Since when the baseline has been stale, if it is. During an outage of Argo CD's API that includes each
+    /// Application that the cluster's watch does not see, since it may have changed unnoticed.
     fn behind_since(&self, entry: &Entry) -> Option<Instant> {
         let outage = if entry.is_in(Feed::Cluster) {
             None

@@ -1,4 +1,5 @@
-//! Filling the store once, for a command.
+//! Reads Argo CD's Applications, and then their baselines (what Git declares), once for a command. The guard
+//! keeps them current instead.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ pub struct Survey {
     pub elsewhere: usize,
     /// Whether the system-wide `ignoreDifferences` could be read.
     pub system_rules: Result<(), Error>,
-    /// A sentence for each rule that cannot be run.
+    /// A sentence for each `ignoreDifferences` rule that driftlock cannot evaluate.
     pub unusable_rules: Vec<String>,
 }
 

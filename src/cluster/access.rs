@@ -1,4 +1,7 @@
-//! Asks the API server about an account's rights.
+//! Asks the API server about an account's rights, by a `SubjectAccessReview`.
+//!
+//! A controller is a program whose rights show that it is meant to write an object. By default its edits
+//! pass.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -68,8 +71,9 @@ impl AccessReviews {
         self.failure.lock().clone()
     }
 
-    /// Whether `account` may write the resource everywhere, this one object by its name, or a custom
-    /// resource's status here. Rights that come from a wildcard over all resources prove nothing.
+    /// Whether `account` has a controller's rights: it may write the resource in all namespaces, or this
+    /// object by name but not its neighbours, or this custom resource's status. Rights that come from a
+    /// wildcard over all resources are an administrator's, and prove nothing.
     pub async fn is_controller(
         &self,
         account: Account<'_>,
@@ -94,7 +98,7 @@ impl AccessReviews {
         Ok(false)
     }
 
-    /// Whoever runs the guard may do this, and a tenant may not.
+    /// Tells an administrator from a tenant, since only the former may see all details of the guard's health.
     pub async fn may_list_webhooks(&self, account: Account<'_>, deadline: Instant) -> bool {
         let right = Right {
             verb: "list",

@@ -1,4 +1,5 @@
-//! Calls to the API server. Replies stay text, and errors quote no object.
+//! Calls to the Kubernetes API server. Replies are kept as indexed JSON text and not decoded into structs,
+//! and errors quote no object.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -49,6 +50,7 @@ impl ApiError {
 
     /// Whether the API server is well, and turns down this very request.
     pub fn is_client_error(&self) -> bool {
+        // These two may pass by themselves, and say nothing about the request.
         let passing = [StatusCode::UNAUTHORIZED, StatusCode::TOO_MANY_REQUESTS];
         matches!(self, Self::Refused { code, .. } if code.is_client_error() && !passing.contains(code))
     }
@@ -63,7 +65,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     (error.source()).map_or_else(|| printable(&error.to_string()).into_owned(), root_cause)
 }
 
-/// Go's HTTP client, and so kubectl and `argocd`, takes no proxy from the environment for such a host.
+/// Whether `host` is this machine. kubectl and `argocd` ignore the environment's proxy for such a host.
 pub fn is_loopback(host: &str) -> bool {
     host == "localhost"
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
@@ -126,6 +128,7 @@ pub async fn text(response: Response<Body>) -> Result<String, ApiError> {
 /// An object, or a page of a list.
 pub async fn get(client: &Client, path: &str, accept: &str) -> Result<Document<'static>, ApiError> {
     let text = text(open(client, path, accept).await?).await?;
+    // The objects of a list lie two levels down, which must not count toward the limit on nesting.
     Document::parse_wrapped(text, 2).map_err(|_| ApiError::Unreadable)
 }
 

@@ -28,14 +28,14 @@ pub struct Connection {
     pub namespace: String,
     /// The API server's URL.
     pub server: String,
-    /// What the kubeconfig calls the cluster, and its URL.
+    /// The kubeconfig's names for it: that of the context, that of the cluster, and its URL.
     pub names: Vec<String>,
-    /// The same for each context, whose name comes first.
+    /// The same list for every context of the kubeconfig.
     pub contexts: Vec<Vec<String>>,
 }
 
 impl Connection {
-    /// For a command that can do without a cluster. It is refused whatever it asks for.
+    /// For a command that can do without a cluster. Its client answers 403 to every call.
     pub fn without_cluster() -> Self {
         let refuse = |_| async { http::Response::builder().status(403).body(Body::empty()) };
         Self {

@@ -20,14 +20,14 @@ pub struct ListedContext {
 /// One URL may serve many clusters, as Teleport's does, so it takes more to tell that two are one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Identity {
-    /// That of kube-system.
+    /// The uid of the namespace `kube-system`, which differs from cluster to cluster.
     Uid(String),
     /// Where that is not known, the kubeconfig's entries.
     Entries { cluster: String, user: Option<String> },
 }
 
-/// The current one first, and then by name. With `by_namespace`, contexts are the same only if their
-/// namespaces are.
+/// Lists the contexts: the current one first, and then by name. With `by_namespace`, contexts are the same
+/// only if their namespaces are.
 pub async fn all(
     selected: &SelectedCluster,
     by_namespace: bool,

@@ -14,7 +14,7 @@ use crate::object::{GroupKind, ObjectRef, group_of};
 /// Asks for all groups with their resources in one answer.
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-/// Those of the built-in kinds that Applications hold.
+/// kubectl's short names for common built-in kinds, for when there is no cluster to ask.
 const SHORT_NAMES: &[(&str, &str)] = &[
     ("ConfigMap", "cm"),
     ("CronJob", "cj"),
@@ -48,7 +48,7 @@ pub struct ApiKind {
 }
 
 impl ApiKind {
-    /// As far as one object tells, where there is no discovery to ask.
+    /// Guesses a kind from one of its objects, for when there is no cluster to ask.
     pub fn of_object(object: &ObjectRef) -> Self {
         let short_names = SHORT_NAMES.iter().filter(|(kind, _)| *kind == object.kind);
         Self {
@@ -94,7 +94,7 @@ impl ApiKind {
         }
     }
 
-    /// The name of an item of its list, which may not say what it is.
+    /// The reference to an item of this kind's list. Such items may lack `apiVersion` and `kind`.
     pub fn object_of(&self, item: Json<'_>) -> ObjectRef {
         ObjectRef {
             api_version: self.api_version.clone(),
@@ -103,6 +103,7 @@ impl ApiKind {
         }
     }
 
+    /// The special cases in how Kubernetes and Argo CD treat this kind.
     pub fn quirks(&self) -> &'static Quirks {
         quirks(self.group(), &self.name)
     }

@@ -1,4 +1,4 @@
-//! Whether a watch is up to date.
+//! Whether a watch of the API server is up to date. The guard's readiness depends on it.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
@@ -10,11 +10,12 @@ use tracing::{debug, info, warn};
 
 use super::ApiError;
 
-/// A watch that is back within this time has cost no readiness.
+/// A watch that fails for less than this is not reported as a problem.
 const GRACE: Duration = Duration::from_secs(5);
-/// For listing again, which all replicas do at once after the API server restarts.
+/// The same for an expired watch. It is longer, since all replicas list again at once after the API server
+/// restarts.
 const RELIST_GRACE: Duration = Duration::from_mins(2);
-/// How often the API server may fail by its own fault before that counts as its answer.
+/// After this many server errors, the guard stops waiting for a watch's first answer.
 const ATTEMPTS: u8 = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ impl Health {
         self.state.lock().clone()
     }
 
-    /// Has the watch list its objects again, since its reader would now make something else of them.
+    /// Has the watch list its objects again, for when what is kept of each has to be worked out anew.
     pub fn relist(&self) {
         self.relisting.notify_one();
     }
@@ -70,7 +71,7 @@ impl Health {
         self.loaded.load(Ordering::Acquire)
     }
 
-    /// Whether the API server has yet to give a first answer, be it a refusal.
+    /// Whether the API server has yet to give a first answer. A refusal counts as one.
     pub fn is_awaited(&self) -> bool {
         self.attempts_left.load(Ordering::Acquire) > 0
     }
@@ -92,6 +93,7 @@ impl Health {
         }
     }
 
+    /// Records a success. `state` is `Current` or `Absent`.
     pub(super) fn set(&self, state: State) {
         let earlier = std::mem::replace(&mut *self.state.lock(), state);
         self.loaded.store(true, Ordering::Release);
@@ -103,12 +105,13 @@ impl Health {
     }
 
     pub(super) fn fail(&self, error: &ApiError) {
+        // How many of the attempts this error uses up. With none left, the watch is no longer awaited.
         let spent = match error {
             // A 429 is how the API server says that its own cache is still loading.
             ApiError::Refused { code: StatusCode::TOO_MANY_REQUESTS, .. }
             | ApiError::Unreachable(_) => 0,
             ApiError::Refused { code, .. } if code.is_client_error() => ATTEMPTS,
-            // That has taken a minute already.
+            // A timeout has taken a minute already.
             ApiError::TimedOut => ATTEMPTS,
             _ => 1,
         };

@@ -1,4 +1,5 @@
-//! The policies, exceptions and namespace labels of a cluster, read once.
+//! driftlock's policies and exceptions, and the namespace labels, read once for a command. The guard watches
+//! them instead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -51,6 +52,7 @@ impl ListedPolicies {
         Self::read(client, Arc::new(self.policies.settings().clone()), &self.namespace).await
     }
 
+    /// It is also true if the user may not read Namespaces, since the namespace may then exist.
     pub fn has_namespace(&self, name: &str) -> bool {
         (self.labels.as_ref()).is_none_or(|all| all.contains_key(name))
     }

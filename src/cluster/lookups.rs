@@ -1,4 +1,4 @@
-//! Calls that an admission request waits for.
+//! Calls to the API server that an admission request waits for. Each has a deadline, and few run at once.
 
 use kube::Client;
 use serde_json::Value;

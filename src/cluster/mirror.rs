@@ -1,4 +1,5 @@
-//! A few watched objects, each with the version that a write to it has to name.
+//! A copy of a few objects that a watch keeps current. Each comes with its resource version, so that a write
+//! can be refused if the object has changed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! The labels of every namespace.
+//! The labels of every namespace, which a watch keeps current. The guard needs them for the mode label,
+//! `driftlock.dev/mode`, and for the selectors of policies.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -47,7 +48,8 @@ impl Namespaces {
         self.health.is_loaded()
     }
 
-    /// Without a look-up. `None` if the namespace may exist and have labels that are not known.
+    /// A namespace's labels, without a call to the API server. `None` if it is not cached and the watch is
+    /// behind, so that it may have unknown labels.
     pub fn at_hand(&self, name: &str) -> Option<Arc<Labels>> {
         let has_none = || name.is_empty() || self.health.is_current();
         self.cached(name).or_else(|| has_none().then(Arc::default))
@@ -78,7 +80,7 @@ impl Namespaces {
         }
     }
 
-    /// How many have a mode label that is no mode.
+    /// How many namespaces have a mode label with an invalid value.
     pub fn count_unknown_modes(&self) -> usize {
         let labels = self.labels.read();
         (labels.values().filter(|it| Mode::of_namespace(it).is_err())).count()

@@ -1,4 +1,4 @@
-//! Lists of any length, about a megabyte at a time.
+//! Reads a list of any length from the API server, about a megabyte at a time.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -48,7 +48,7 @@ impl Pages {
         Self::of_at_most(MAX_PAGE_OBJECTS, client, collection, query, accept)
     }
 
-    /// The same, for a kind whose small objects say little of the size of the next ones.
+    /// The same with at most `most` objects in a page, for a kind whose objects differ widely in size.
     pub(super) fn of_at_most(
         most: usize,
         client: &Client,

@@ -1,4 +1,7 @@
-//! Asks the API server whether a Pod is a program, by what it belongs to.
+//! Asks the API server whether a Pod is a program, such as an operator, whose edits pass by default.
+//!
+//! It is one if it belongs to a long-running workload, or to a Job or CronJob that Argo CD deployed. Any
+//! other Pod may be running a person's commands.
 
 use std::collections::HashMap;
 use std::time::Duration;

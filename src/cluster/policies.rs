@@ -1,4 +1,4 @@
-//! The policies and exceptions in the cluster, as one snapshot.
+//! Watches driftlock's policies and exceptions, and publishes them as one snapshot after each change.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub struct LivePolicies {
     publisher: Arc<Mutex<Publisher>>,
 }
 
-/// What the four watches share.
+/// The state that the watches share. There is one watch for each kind of policy and exception.
 struct Publisher {
     settings: Arc<Settings>,
     resources: BTreeMap<ResourceKind, BTreeMap<Key, Resource>>,
@@ -37,7 +37,8 @@ impl Publisher {
     fn publish(&self) {
         let resources = self.resources.values().flat_map(BTreeMap::values).cloned();
         let policies = Arc::new(Policies::new(Arc::clone(&self.settings), resources));
-        // In this order, a resource is in force by the time that it says Ready.
+        // The snapshot comes first, since `changed` leads to the Ready condition, which says that a resource
+        // is in force.
         self.snapshot.store(Arc::clone(&policies));
         self.changed.send_replace(policies);
     }
@@ -66,7 +67,8 @@ impl LivePolicies {
         Self { snapshot, health: health.into(), publisher }
     }
 
-    /// Returns what to call when Argo CD is found in other namespaces.
+    /// Returns what to call when Argo CD is found in other namespaces. The catalog, which holds the built-in
+    /// allow rules for well-known programs, names Argo CD's accounts by their namespace.
     pub fn catalog_mover(&self) -> impl Fn(&Installation) + Send + Sync + use<> {
         let publisher = Arc::clone(&self.publisher);
         move |installation| {
@@ -76,7 +78,7 @@ impl LivePolicies {
         }
     }
 
-    /// Until then, a snapshot may lack the very policy that would deny.
+    /// Whether every kind has been listed once. Until then, a snapshot may lack a policy that would deny.
     pub fn is_loaded(&self) -> bool {
         self.health.iter().all(|health| health.is_loaded())
     }

@@ -11,8 +11,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::cluster::api::is_loopback;
 
-/// `configured` is the kubeconfig's `proxy-url`, which holds whatever `NO_PROXY` says. kube has
-/// already put the environment's proxy into `config`.
+/// Sets the proxy of `config`, where the kube crate has already put that of the environment. `configured` is
+/// the kubeconfig's `proxy-url`, which wins whatever `NO_PROXY` says.
 pub fn choose(config: &mut Config, configured: Option<&str>) {
     match configured.filter(|it| !it.is_empty()) {
         Some(url) => config.proxy_url = url.parse().ok(),
@@ -39,7 +39,7 @@ pub fn client(config: Config) -> anyhow::Result<Client> {
     client.map_err(|error| anyhow!("{error}"))
 }
 
-/// kube sends no password to a SOCKS5 proxy.
+/// Builds the client by hand, since the kube crate sends no password to a SOCKS5 proxy.
 fn with_socks_login(config: &Config, proxy: &Uri, login: &str) -> kube::Result<Client> {
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let [user, password] =

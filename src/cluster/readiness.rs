@@ -1,8 +1,8 @@
-//! Keeps the Ready condition of each policy and exception.
+//! Keeps the Ready condition in the status of each policy and exception, which says whether it is in force.
 //!
-//! Every replica runs this, with no leader. They mostly compute the same condition, and the first
-//! write wins. Where they differ, by their flags in a rollout or by their clocks, each says its
-//! word once and then lets the other's stand.
+//! Every replica of the guard runs this, with no leader. They mostly compute the same condition, and the
+//! first write wins. They can differ, by their flags in a rollout or by their clocks. Each then writes its
+//! condition only once, so that they do not overwrite each other forever.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -43,6 +43,7 @@ pub async fn run(client: Client, mut snapshots: watch::Receiver<Arc<Policies>>) 
         }
         failing = failure.is_some();
 
+        // An exception's condition changes when it expires, which no watch announces.
         let expiries = policies.resources().iter().filter_map(|it| Some(it.grant()?.expires_at));
         let until_expiry = expiries
             .filter(|&at| at > now)
@@ -65,7 +66,7 @@ async fn reconcile(
 ) -> Option<String> {
     let mut before = std::mem::take(said);
     let mut failure = None;
-    // Exceptions sort last, and somebody is waiting for them.
+    // Exceptions sort last and are written first, since a user is waiting for them to be ready.
     for resource in policies.resources().iter().rev() {
         let key = (resource.kind, resource.namespace.clone(), resource.name.clone());
         let mut last = before.remove(&key);
@@ -100,7 +101,8 @@ fn condition(resource: &Resource, readiness: &Readiness, now: Timestamp) -> Cond
     }
 }
 
-/// Whether `wanted` is stored, or was until another replica answered it.
+/// Whether no write is needed: `wanted` is stored, or this replica has `said` it and another has since
+/// overwritten it.
 fn is_settled(wanted: &Condition, stored: Option<&Condition>, said: Option<&Condition>) -> bool {
     let is_current = |it: &&Condition| it.observed_generation == wanted.observed_generation;
     let agrees = |it: &Condition| {

@@ -28,7 +28,7 @@ pub struct SchemaCache {
 }
 
 struct Served {
-    /// It holds a hash of the document.
+    /// It contains a hash of the document, so an unchanged URL means an unchanged schema.
     url: String,
     schema: Arc<Schema>,
 }
@@ -47,7 +47,7 @@ impl SchemaCache {
         has_kind(schema, object).then(|| Arc::clone(schema))
     }
 
-    /// A schema that has `kind`, fetched if need be. Without one, each default would pass for drift.
+    /// A schema that has `kind`, fetched if need be. Without one, each default value would look like an edit.
     pub async fn fetch(&self, client: &Client, kind: &ApiKind) -> Result<Arc<Schema>, ApiError> {
         let object = kind.object("", "");
         if let Some(schema) = self.get(&object, &kind.plural) {
@@ -56,7 +56,7 @@ impl SchemaCache {
         let builtin = builtin_with(&object);
         let read = Arc::clone(self.reads.lock().entry(kind.api_version.clone()).or_default());
 
-        // The CRD is the smaller and the fresher, but only OpenAPI is open to every user.
+        // The CRD is tried first, as it is smaller and more current. OpenAPI is open to every user.
         if builtin.is_none()
             && !read.initialized()
             && let Some(name) = crd_name(&object, &kind.plural)
@@ -97,7 +97,7 @@ impl SchemaCache {
             if self.served.read().get(&api_version).is_some_and(|it| it.url == url) {
                 continue;
             }
-            // An aggregated API that is down takes no writes either.
+            // This is no failure: an aggregated API that is down takes no writes that need judging.
             if let Err(error) = self.read_openapi(client, &api_version, url).await {
                 debug!(api_version, %error, "cannot read a schema");
             }
@@ -140,12 +140,12 @@ fn has_kind(schema: &Schema, object: &ObjectRef) -> bool {
     schema.kind(&object.api_version, &object.kind).is_some()
 }
 
-/// The schemas that the program carries, if they have the kind of `object`.
+/// The schemas that are compiled into driftlock, if they have the kind of `object`.
 pub(super) fn builtin_with(object: &ObjectRef) -> Option<Arc<Schema>> {
     has_kind(Schema::builtin(), object).then(|| Arc::clone(Schema::builtin()))
 }
 
-/// The group of a custom resource always has a dot.
+/// The name that the CRD of `object` would have. `None` if its group has no dot, as a custom one must.
 pub(super) fn crd_name(object: &ObjectRef, plural: &str) -> Option<String> {
     let group = object.group();
     group.contains('.').then(|| [plural, ".", group].concat())

@@ -133,7 +133,7 @@ impl<T> Update<T> {
         }
     }
 
-    /// The same for a cluster-scoped resource, whose objects can so be found by a `&str`.
+    /// The same with names as keys, for objects that are cluster-scoped or all in one namespace.
     pub fn apply_by_name(self, objects: &mut BTreeMap<String, T>) {
         match self {
             Self::Listed(all) => *objects = all.into_iter().map(|(k, it)| (k.name, it)).collect(),
@@ -244,8 +244,9 @@ impl<T> Follower<T> {
         }
     }
 
-    /// Only the CRD's own absence is proof: a 403 comes before a 404, and an API server that is
-    /// starting may not serve a resource that exists.
+    /// Whether `error` came because the CRD is not installed. The status alone does not tell: RBAC answers
+    /// 403 before a 404, and an API server that is starting may answer 404 for a resource that exists. So the
+    /// CRD is looked up, and a 404 is believed only if that is forbidden.
     async fn lacks_crd(&self, error: &ApiError) -> bool {
         let missing = error.is(StatusCode::NOT_FOUND);
         let Some(crd) = &self.watched.crd else {
@@ -314,7 +315,7 @@ impl<T> Follower<T> {
         Ok(self.version.insert(version).clone())
     }
 
-    /// After anything but a proper event, the objects are listed again.
+    /// Handles one line of the watch. An error leaves `version` unset, so that the objects are listed again.
     fn take_event(&mut self, line: Vec<u8>) -> Result<(), ApiError> {
         self.version = None;
         let text = String::from_utf8(line).map_err(|_| ApiError::Unreadable)?;

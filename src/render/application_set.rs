@@ -1,4 +1,5 @@
-//! The Applications that an ApplicationSet makes (`GenerateApplications` in its controller).
+//! Works out the Applications that an ApplicationSet makes, as `GenerateApplications` in Argo CD's
+//! ApplicationSet controller does. `driftlock diff` uses it to see what a change does to a set.
 
 mod generators;
 mod go_template;
@@ -21,7 +22,7 @@ type Parameters = Map<String, Value>;
 
 /// What generators read.
 pub trait GeneratorInputs {
-    /// Each file of a repository, with its content if `is_wanted`.
+    /// Every file of a repository, by its path. The content is empty unless `is_wanted` accepts the path.
     async fn files(
         &self,
         repository: &str,
@@ -46,7 +47,7 @@ pub async fn expand(
             if let Some(patch) = without_blanks(&own["template"]) {
                 json_patch::merge(&mut template, &patch);
             }
-            // The controller takes these as one value.
+            // The controller does not merge inline Helm values: the generator's replace the set's.
             if let Some(values) = own["template"].pointer(INLINE_VALUES)
                 && let Some(merged) = template.pointer_mut(INLINE_VALUES)
             {
@@ -87,7 +88,8 @@ pub fn git_generators(set: &Value) -> Vec<&Value> {
     found
 }
 
-/// What one Git generator finds, if it depends on no other generator.
+/// The directories or files that one Git generator finds. `None` if it fails, or if it needs another
+/// generator's parameters.
 pub async fn found_by(git: &Value, inputs: &impl GeneratorInputs) -> Option<Vec<Parameters>> {
     let keys = ["repoURL", "revision", "directories", "files"];
     let alone = json!({"git": Value::from_iter(keys.map(|key| (key, git[key].clone())))});
@@ -97,6 +99,7 @@ pub async fn found_by(git: &Value, inputs: &impl GeneratorInputs) -> Option<Vec<
     Generators { syntax: Syntax::Plain, inputs }.run(&alone).await.ok()
 }
 
+/// Builds an Application from a filled template and the set's filled `templatePatch`.
 fn application(set: &Value, template: &Value, patch: &str) -> Result<Value, Error> {
     let own = &template["metadata"];
     let keeps_objects = set["spec"]["syncPolicy"]["preserveResourcesOnDeletion"] == true;
@@ -119,6 +122,7 @@ fn application(set: &Value, template: &Value, patch: &str) -> Result<Value, Erro
     if let Some(patch) = patches.first() {
         json_patch::merge(&mut application, patch);
     }
+    // These are merged last, so that the patch cannot change them.
     let fixed = json!({
         "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
         "metadata": {"namespace": set["metadata"]["namespace"]},
@@ -128,7 +132,8 @@ fn application(set: &Value, template: &Value, patch: &str) -> Result<Value, Erro
     Ok(application)
 }
 
-/// A generator's own template has every required field, and only those that say something count.
+/// `value` without its empty fields. A generator's own template has to list every required field, and the
+/// empty ones must not override the set's template.
 fn without_blanks(value: &Value) -> Option<Value> {
     match value {
         Value::Object(fields) => {

@@ -1,4 +1,5 @@
-//! Chart repositories and registries, and a Helm that knows only those that a render needs.
+//! Downloads Helm charts, and runs Helm with a temporary configuration that lists only the repositories which
+//! one render needs.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -28,7 +29,8 @@ impl HelmHome {
         Ok(Self { scratch: Scratch::new()?, repositories: Vec::new(), registries: Map::new() })
     }
 
-    /// Returns what goes before `/CHART` to name one of the repository's charts.
+    /// Adds a repository or a registry with its login. Returns what goes before `/CHART` to name one of its
+    /// charts.
     pub fn add(
         &mut self,
         url: &str,
@@ -40,6 +42,7 @@ impl HelmHome {
             let name = format!("repository-{}", self.repositories.len());
             let is_it =
                 |it: &Value| it["url"].as_str().is_some_and(|it| it.trim_end_matches('/') == url);
+            // Without a repository Secret from Argo CD, the user's own login from `helm repo add` is used.
             if !login.has_secret()
                 && let Some(mut own) = users_repositories().into_iter().find(is_it)
             {
@@ -75,6 +78,7 @@ impl HelmHome {
         found.map(|it| self.repositories.push(it)).is_some()
     }
 
+    /// Prepares the command `what`, such as `helm pull`, to run with this configuration.
     pub fn helm(
         &self,
         what: &'static str,
@@ -86,7 +90,7 @@ impl HelmHome {
             ("HELM_REPOSITORY_CONFIG", write(json!({"repositories": self.repositories}))?),
             ("HELM_CACHE_HOME", self.scratch.directory("cache")?.to_string_lossy().into_owned()),
         ];
-        // Otherwise the user's own logins to registries hold.
+        // If this is not set, Helm uses the user's own logins to registries.
         if !self.registries.is_empty() {
             variables.push(("HELM_REGISTRY_CONFIG", write(json!({"auths": self.registries}))?));
         }
@@ -106,7 +110,7 @@ fn users_repositories() -> Vec<Value> {
     document["repositories"].as_array().cloned().unwrap_or_default()
 }
 
-/// The charts that were downloaded, for a command that renders one many times.
+/// Downloaded charts by repository, name and version, for a command that renders one many times.
 #[derive(Default)]
 pub struct ChartCache(Mutex<HashMap<[String; 3], Chart>>);
 

@@ -1,4 +1,4 @@
-//! A cluster that Argo CD deploys to.
+//! A cluster that Argo CD deploys to, as Argo CD's API or its cluster Secret describes it.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct RegisteredCluster {
     pub info: ClusterApis,
 }
 
-/// Empty until Argo CD has connected to the cluster.
+/// The cluster's Kubernetes version and APIs. They are empty until Argo CD has connected to it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterApis {
@@ -34,7 +34,7 @@ impl RegisteredCluster {
             || self.server.trim_end_matches('/') == destination.trim_end_matches('/')
     }
 
-    /// Argo CD's own cluster needs no Secret, and then has no labels.
+    /// Whether this is Argo CD's own cluster without a Secret. Having no labels or annotations shows that.
     pub fn is_implicit(&self) -> bool {
         self.name == Self::OWN_NAME
             && self.server == Self::OWN_SERVER

@@ -1,4 +1,5 @@
-//! Argo CD's repository Secrets, and how a program is handed one without it showing in `ps`.
+//! Finds the login for a repository among Argo CD's repository Secrets, and hands it to a program in
+//! temporary files, so that it does not show in `ps`.
 
 use std::collections::BTreeMap;
 
@@ -20,14 +21,14 @@ const UNSUPPORTED: [(&str, &str); 5] = [
 
 type SecretData = BTreeMap<String, String>;
 
-/// Empty unless the Secrets are to be used: programs then log in as they do for their user.
+/// Empty without `--git-repository-secrets`. Programs then use the logins of whoever runs driftlock.
 #[derive(Clone, Default)]
 pub struct RepositorySecrets {
     repositories: Vec<SecretData>,
-    /// Each holds for the URLs that start with its own.
+    /// The `repo-creds` Secrets. Each applies to every URL that starts with its own.
     templates: Vec<SecretData>,
     known_hosts: Option<String>,
-    /// By host.
+    /// The CA certificates to trust, by host.
     certificates: SecretData,
 }
 
@@ -56,7 +57,8 @@ impl RepositorySecrets {
         }
     }
 
-    /// The repository's own Secret, the project's before a global one; else the longest template.
+    /// Picks the repository's own Secret, and prefers that of the AppProject `project` to a global one. If
+    /// there is none, or it has no credentials, the template with the longest URL is used.
     pub fn login<'a>(&'a self, url: &'a str, project: &str) -> Result<RepositoryLogin<'a>, Error> {
         let wanted = normalized(url);
         let url_of = |secret: &SecretData| normalized(field(secret, "url"));
@@ -153,7 +155,7 @@ impl RepositoryLogin<'_> {
         let bearer = self.get("bearerToken").map(|token| format!("Bearer {}", token.trim()));
         let authorization = self.basic().map(|basic| format!("Basic {basic}")).or(bearer);
         let [ca, certificate, key] = self.tls_files(scratch)?;
-        // As a variable, since an image may set that, and it outranks any configuration.
+        // The CA goes in a variable, since a container image may set this one, which outranks Git's config.
         variables.extend(ca.map(|ca| ("GIT_SSL_CAINFO".to_owned(), ca)));
         let options = [
             // A header would follow a redirect to any host.
@@ -168,7 +170,7 @@ impl RepositoryLogin<'_> {
             .into_iter()
             .filter_map(|(name, value)| Some(format!("{name} = {}\n", config_text(&value?))));
         let lines: String = lines.collect();
-        // In a file, since a kustomization may copy a variable into a manifest.
+        // The options go in a file, since a kustomization may copy a variable into a manifest.
         if !lines.is_empty() {
             let origin = config_text(&format!("{}/", url.origin().ascii_serialization()));
             let file = scratch.write(format!("[http {origin}]\n{lines}").as_bytes())?;

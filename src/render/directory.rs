@@ -14,7 +14,7 @@ use crate::json::yaml;
 
 const SKIP_MARKER: &str = "+argocd:skip-file-rendering";
 
-/// The files that may hold its manifests.
+/// The files in `directory` that may hold manifests, after the source's `include` and `exclude`.
 pub fn files(directory: &Path, options: &Directory) -> Result<Vec<PathBuf>, Error> {
     let glob = |pattern: &str| (!pattern.is_empty()).then(|| Glob::new(pattern));
     let (include, exclude) = (glob(&options.include), glob(&options.exclude));
@@ -30,7 +30,8 @@ pub fn files(directory: &Path, options: &Directory) -> Result<Vec<PathBuf>, Erro
     Ok(files)
 }
 
-/// Argo CD 2 does not know the marker that skips a file.
+/// The objects in the directory's files. A file with `SKIP_MARKER` is left out, unless the render is for
+/// Argo CD 2, which does not know the marker.
 pub fn read(
     tree: &FileTree,
     directory: &Path,
@@ -51,7 +52,8 @@ pub fn read(
     Ok(objects)
 }
 
-/// A file that is no manifest, such as a tool's settings, is passed over unless it looks like one.
+/// A file that holds no manifests, such as a tool's settings, is skipped. One that seems to be a broken
+/// manifest is an error.
 fn read_file(tree: &FileTree, path: &Path, content: &[u8]) -> Result<Vec<Value>, Error> {
     if path.extension() == Some(OsStr::new("jsonnet")) {
         return Err(Error::Unsupported(format!("Jsonnet, such as {}", tree.name_of(path))));

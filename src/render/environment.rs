@@ -1,4 +1,5 @@
-//! The `$ARGOCD_APP_*` variables that parameters, images, labels and paths may use.
+//! The `$ARGOCD_APP_*` variables of Argo CD's build environment. An Application may use them in its Helm
+//! parameters and value file paths, and in its Kustomize images, labels and annotations.
 
 use super::Plan;
 use crate::argo::Snapshot;
@@ -25,7 +26,8 @@ impl Environment {
         Self(variables.map(|(name, value)| (name, value.to_owned())).into())
     }
 
-    /// As Go's `os.Expand`: any other variable is empty, and `$$` is a dollar sign.
+    /// Replaces `$NAME` and `${NAME}` as Go's `os.Expand` does. An unknown variable is empty, and `$$` is a
+    /// dollar sign.
     pub fn expand(&self, mut text: &str) -> String {
         let mut expanded = String::new();
         while let Some((before, after)) = text.split_once('$') {
@@ -43,7 +45,7 @@ impl Environment {
     }
 }
 
-/// The name that `text` starts with, if any, and what follows it.
+/// Splits the text after a `$` into the variable's name, if there is one, and the rest.
 fn variable(text: &str) -> (Option<&str>, &str) {
     if let Some(braced) = text.strip_prefix('{') {
         let (name, rest) = braced.split_once('}').unwrap_or(("", braced));

@@ -1,4 +1,5 @@
-//! Why manifests could not be had, from a render or from Argo CD. No text here quotes a manifest, a value file or a credential.
+//! Why manifests could not be had, from a render or from Argo CD's API. No text here quotes a manifest, a
+//! value file or a credential.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -20,13 +21,14 @@ pub enum Error {
         "your login to Argo CD has expired, and cannot be renewed ({0}): run `argocd login --sso`"
     )]
     Renewal(String),
-    /// By Argo CD or by the cluster behind it, of a call about one object.
+    /// Argo CD, or the cluster behind it, has refused a call about one object.
     #[error("Argo CD answered {status}: {message}")]
     Refused { status: u16, message: String },
     #[error("Argo CD answered 403: its account needs `applications, get` on the Application")]
     Forbidden,
     #[error("Argo CD answered {status}: {hint}")]
     Status { status: u16, hint: String },
+    /// The answer has the wrong shape. The text says what was expected.
     #[error("Argo CD's answer is not {0}: check --argocd-url, with its root path")]
     Nonsense(&'static str),
     #[error("Argo CD has not resolved and rendered the Application's revision: see its conditions")]
@@ -35,6 +37,7 @@ pub enum Error {
     TimedOut { what: &'static str, after: Duration },
     #[error("{what} produced more than {} MiB", .limit >> 20)]
     TooLarge { what: &'static str, limit: usize },
+    /// A program could not be run, or has failed at something other than rendering, such as a fetch.
     #[error("{what} failed: {hint}")]
     Program { what: &'static str, hint: String },
     /// Helm or Kustomize has run, and refuses the sources.
@@ -42,6 +45,7 @@ pub enum Error {
     Build { what: &'static str, message: String, command: String },
     #[error("cannot use {path}: {cause}")]
     File { path: String, cause: String },
+    /// A feature that driftlock's own renderer (`--git`) lacks. Argo CD's API can still give the manifests.
     #[error("the git source does not render {0}; the argocd source does")]
     Unsupported(String),
     #[error("{0} leads outside the repository")]
@@ -57,6 +61,7 @@ pub enum Error {
     NoApplications,
     #[error("not all of Argo CD's clusters can be seen: its account needs `clusters, get`")]
     HiddenClusters,
+    /// The target revision could be had, but the last synced one could not.
     #[error("at the last synced revision: {0}")]
     LastSync(Box<Self>),
     #[error("the work was interrupted")]
@@ -82,7 +87,8 @@ impl Error {
         }
     }
 
-    /// Whether Argo CD would fail too. Otherwise the cause may lie with this machine.
+    /// Whether the Application or its files are at fault, so that Argo CD would fail too. Otherwise the cause
+    /// may lie with this machine.
     pub fn is_fault_of_sources(&self) -> bool {
         match self {
             Self::Build { message, .. } => !super::failure::may_be_local(message),

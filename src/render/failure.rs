@@ -1,4 +1,5 @@
-//! What Helm and Kustomize say when they fail, without the values that they quote.
+//! Turns what Helm and Kustomize say when they fail into one line that is safe to show. They may quote values
+//! that are meant for a Secret, so those are taken out.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,11 +12,11 @@ const MAX_BYTES: usize = 600;
 /// Shorter values are hardly secret, and would blot out the message's own words.
 const MIN_HIDDEN_BYTES: usize = 4;
 
-/// What comes after one of these is an object, a patch or a generator's literal.
+/// A message is cut at the first of these, since an object, a patch or a generator's literal follows.
 const QUOTE_STARTS: [&str; 7] =
     ["{", "map[", "[patch", "[apiVersion", "`", "literal source", "patch from"];
 
-/// These speak of the network, or of a setting that Argo CD may have and this machine lacks.
+/// Phrases that blame the network, or a setting that Argo CD may have and this machine lacks.
 const LOCAL_CAUSES: [&str; 10] = [
     "dial tcp",
     "git fetch",
@@ -37,13 +38,13 @@ pub fn may_be_local(message: &str) -> bool {
 pub fn message(stderr: &str, root: &Path, values: &BTreeSet<String>) -> String {
     let error = stderr.split_once("Error: ").map_or(stderr, |(_, error)| error);
     let mut text = error.split("Use --debug").next().unwrap_or_default().to_owned();
-    // The longest first, since one may hold another.
+    // The longest value is hidden first, since it may contain a shorter one.
     let mut values = Vec::from_iter(values.iter().filter(|it| it.len() >= MIN_HIDDEN_BYTES));
     values.sort_by_key(|it| std::cmp::Reverse(it.len()));
     for value in values {
         text = without_word(&text, value);
     }
-    // To YAML, an unquoted password that starts with `*` is an alias.
+    // YAML reads an unquoted password that starts with `*` as an alias, and its error quotes the rest.
     if let Some((before, rest)) = text.split_once("unknown anchor '") {
         let after = rest.rsplit_once("' referenced").map_or("", |(_, after)| after);
         text = format!("{before}a value starts with * and names no anchor{after}");
@@ -54,7 +55,7 @@ pub fn message(stderr: &str, root: &Path, values: &BTreeSet<String>) -> String {
     let text = text.replace(&format!("{}/", root.display()), "");
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
     let text = without_passwords(text.trim_end_matches(':'));
-    // Kustomize names the cause last.
+    // A long message keeps its end, since Kustomize names the cause last.
     let excess = text.len().saturating_sub(MAX_BYTES);
     let end = text.get(text.ceil_char_boundary(excess)..).unwrap_or_default();
     let start = if excess > 0 { shortened(&text, 100) } else { "".into() };
@@ -70,7 +71,7 @@ pub fn without_passwords(text: &str) -> String {
     Vec::from_iter(text.split(' ').map(hide)).join(" ")
 }
 
-/// A value that is only part of a word or of a file's path stays.
+/// `text` with `***` in place of `word`, except where that is only part of a longer word or of a path.
 fn without_word(text: &str, word: &str) -> String {
     let is_joined = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '/');
     let (mut hidden, mut done) = (String::new(), 0);
@@ -84,7 +85,7 @@ fn without_word(text: &str, word: &str) -> String {
     hidden + &text[done..]
 }
 
-/// Adds each string in `value`.
+/// Adds each line of each string in `value`, since an error may quote a single line.
 pub fn collect_strings(value: &Value, strings: &mut BTreeSet<String>) {
     match value {
         Value::String(text) => strings.extend(text.lines().map(|it| it.trim().to_owned())),

@@ -21,6 +21,8 @@ use crate::json::yaml;
 
 pub const CHART_FILE: &str = "Chart.yaml";
 
+/// Renders the chart at `place`. `declared` is the source as the Application writes it, and `options` are its
+/// Helm settings after any `.argocd-source.yaml`.
 pub async fn template(
     render: RenderContext<'_>,
     source: &AppSource,
@@ -32,7 +34,8 @@ pub async fn template(
     let mut inputs = values::ValueFiles::new(options, &place.environment)?;
     inputs.read_own(render, &place)?;
     if inputs.has_borrowed(render) {
-        // A chart from a chart repository holds nobody up, and would be downloaded twice.
+        // Borrowed value files lie in another source (`$ref/...`), which may need the same repository's lock.
+        // So a Git checkout is released here and taken again. A downloaded chart holds no lock, and is kept.
         let kept = source.is_chart().then_some(place);
         inputs.read_borrowed(render).await?;
         place = match kept {
@@ -55,6 +58,7 @@ pub async fn template(
     };
     let probe = render.shows_values.then(|| probe::Probe::add(&mut place)).transpose()?;
     let mut finished = run(&home, &place)?.await?;
+    // Dependencies are downloaded only if Helm misses them, since a chart may already contain them.
     if finished.complains_of(", but missing in charts") {
         add_dependencies(render, &place, options, &mut home)?;
         place.mark_dirty();
@@ -64,11 +68,12 @@ pub async fn template(
     let values = || strings_among_values(&given, options, &place);
     let command = command_line(render, source, declared, options);
     let output = finished.rendered(place.files.tree.root(), values, command)?;
+    // The repository is released before the output is parsed, so that other renders need not wait.
     drop((probe, place));
     objects(output).await
 }
 
-/// A chart may put any of these into its error, and any may be meant for a Secret.
+/// The strings to hide in Helm's error. A chart may quote any value, and any may be meant for a Secret.
 fn strings_among_values(
     given: &[Vec<u8>],
     options: &Helm,
@@ -149,7 +154,7 @@ fn release(render: RenderContext<'_>, options: &Helm) -> Result<Vec<String>, Err
         .collect())
 }
 
-/// Of two parameters with one name, the last counts.
+/// The `--set` and `--set-string` flags. Of two of one kind with the same name, the last counts.
 fn parameters(options: &Helm, place: &PreparedSource) -> Vec<String> {
     let by_name: BTreeMap<_, _> = (options.parameters.iter())
         .map(|it| ((if it.force_string { "set-string" } else { "set" }, &it.name), &it.value))
@@ -169,6 +174,7 @@ fn escape_commas(value: &str) -> String {
     value.replace("\\,", ",").replace(',', "\\,")
 }
 
+/// Tells `home` of each dependency's repository, and checks that a `file://` one is inside the checkout.
 fn add_dependencies(
     render: RenderContext<'_>,
     place: &PreparedSource,

@@ -1,4 +1,5 @@
-//! `kustomize build`, after the edits that Argo CD makes for an Application (`Build` in its `util/kustomize`).
+//! `kustomize build`, after the edits that Argo CD makes for an Application (`Build` in its
+//! `util/kustomize`).
 
 pub mod bounds;
 
@@ -36,6 +37,7 @@ pub async fn build(
     let has_settings = !edits.is_empty() || !options.patches.is_empty();
     let note = if has_settings { " # after the Application's Kustomize settings" } else { "" };
     let command = format!("kustomize build {words}{note}");
+    // Edits and downloaded charts change the shared checkout, which the next render has to restore.
     if inflates_charts || has_settings {
         place.mark_dirty();
     }
@@ -47,6 +49,7 @@ pub async fn build(
 
     let is_unrestricted = flags.iter().any(|flag| flag.ends_with("LoadRestrictionsNone"));
     let (tree, directory) = (place.files.tree.clone(), place.directory.clone());
+    // This is only a check: it fails if a kustomization names a path outside the checkout.
     offload(move || bounds::inputs(&tree, directory, is_unrestricted)).await?;
     if inflates_charts {
         let (version, apis) = render.capabilities(&options.kube_version, &options.api_versions);
@@ -55,6 +58,7 @@ pub async fn build(
     }
     let build = place.program("kustomize build", render.timeout).args(flags).args(["--", "."]);
     let output = build.run().await?.rendered(&root, BTreeSet::new, command)?;
+    // The repository is released before the output is parsed, so that other renders need not wait.
     drop(place);
     objects(output).await
 }
@@ -128,7 +132,8 @@ fn edits(place: &PreparedSource, options: &Kustomize) -> Result<Vec<Vec<String>>
     Ok(edits.into_iter().flatten().collect())
 }
 
-/// No `kustomize edit` takes a patch with all its options.
+/// Writes the Application's patches into the kustomization, since no `kustomize edit` takes a patch with all
+/// its options.
 fn add_patches(place: &PreparedSource, patches: &[Value]) -> Result<(), Error> {
     if patches.is_empty() {
         return Ok(());

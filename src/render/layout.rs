@@ -1,4 +1,5 @@
-//! Which files of a working copy an Application's source is made from.
+//! Which files of the user's working copy an Application's source is made from, and by which tool. This tells
+//! which sources a changed file affects, and where an edit can be written.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use super::{Error, Plan, directory, helm};
 use crate::argo::Snapshot;
 use crate::argo::application::{AppSource, Helm};
 
-/// One source. Its paths start at the repository's root.
+/// The layout of one source. Its paths are relative to the repository's root.
 #[derive(Clone)]
 pub struct Layout {
     pub tool: Tool,
@@ -29,11 +30,11 @@ pub enum Tool {
         kustomization: PathBuf,
     },
     Helm {
-        /// The strongest last, without those of other repositories.
+        /// Later files override earlier ones. Those in other repositories are left out.
         value_files: Vec<PathBuf>,
         chart_values: Option<PathBuf>,
     },
-    /// It lies in another repository, or only lends its files.
+    /// The source lies in another repository, or is only a `ref` that other sources take value files from.
     Elsewhere,
 }
 
@@ -111,6 +112,8 @@ impl Layout {
     }
 }
 
+/// Adds the chart, its local dependencies and its value files to `inputs`. `place` finds a file that the
+/// Application names, and gives `None` for one in another repository.
 fn helm_tool(
     tree: &FileTree,
     chart: Option<&Path>,
@@ -155,7 +158,7 @@ fn add_directory(
     Ok(())
 }
 
-/// Through links, so that one file has one name.
+/// `path` from the repository's root. Links are followed, so that one file has one name.
 pub(super) fn relative(tree: &FileTree, path: &Path) -> PathBuf {
     let real = tree.inside(path).unwrap_or_else(|| path.to_owned());
     real.strip_prefix(tree.root()).unwrap_or(&real).to_owned()

@@ -1,4 +1,5 @@
-//! A user's working copy in place of a repository. It is copied first, since rendering changes files.
+//! Lets a render read the user's working copy in place of a remote repository. It is copied first, since
+//! rendering changes files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -24,6 +25,7 @@ pub struct Local {
     /// The normalized URLs of the repository that it stands for.
     pub repositories: BTreeSet<String>,
     pub charts: Arc<ChartCache>,
+    /// Keeps the temporary directory of `tree` from being removed.
     _copy: Arc<Scratch>,
 }
 
@@ -48,7 +50,7 @@ impl Local {
         Ok(copy.standing_for([repository].into()))
     }
 
-    /// `root`'s files, below `prefix`. It stands for no repository yet.
+    /// Copies the files of `root` to the path `prefix` within a new tree. It stands for no repository yet.
     pub async fn of_directory(
         root: PathBuf,
         prefix: PathBuf,
@@ -155,7 +157,8 @@ pub async fn repository_of(
     })
 }
 
-/// The directory to copy, and where in the repository it belongs.
+/// The directory to copy, and where in the repository it belongs. `paths` are those of the Application's
+/// sources, which show whether `directory` is the repository's root or one source's directory.
 fn locate(directory: &Path, paths: &[PathBuf]) -> Result<(PathBuf, PathBuf), Error> {
     if paths.iter().all(|path| directory.join(path).is_dir()) {
         return Ok((directory.to_owned(), PathBuf::new()));
@@ -186,7 +189,8 @@ fn locate(directory: &Path, paths: &[PathBuf]) -> Result<(PathBuf, PathBuf), Err
     }
 }
 
-/// Copies a file, a link or a directory, such as a submodule. A deleted file is still listed.
+/// Copies a file, a link or a directory, such as a submodule. A missing file is skipped, since `git ls-files`
+/// still lists a deleted one.
 fn copy_all(path: &Path, root: &Path, destination: &Path) -> Result<(), Error> {
     let files = if path.is_dir() && !path.is_symlink() {
         files_below(path, true)?

@@ -1,4 +1,6 @@
-//! Rendered manifests, in the one form that both sources give.
+//! Rendered manifests, in one form whether they come from Argo CD's API or from driftlock's own render.
+//!
+//! A tracking mark is the annotation or label by which Argo CD knows its objects.
 
 use std::collections::HashSet;
 
@@ -21,11 +23,11 @@ pub struct Manifest {
     pub text: String,
 }
 
-/// All that an Application declares at one snapshot.
+/// All that an Application declares at one snapshot, which is its sources at given revisions.
 pub struct Manifests {
     pub snapshot: Snapshot,
     pub objects: Vec<Manifest>,
-    /// What a sync also sends, and no live object is compared with: hooks, and manifests without a name.
+    /// Hooks, and manifests without a name. A sync sends them too, but no live object is compared with them.
     pub hooks: Vec<Manifest>,
 }
 
@@ -80,7 +82,8 @@ fn not_an_object() -> Error {
     Error::Invalid("a rendered manifest is not a Kubernetes object".to_owned())
 }
 
-/// Marks `object` as Argo CD's repository server does (`SetAppInstance`).
+/// Gives `object` its tracking mark as Argo CD's repository server does (`SetAppInstance`). `destination` is
+/// the Application's destination namespace.
 pub fn stamp(object: &mut Value, application: &AppName, destination: &str, tracking: &Tracking) {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let (group, kind) = (group_of(text("/apiVersion")), text("/kind"));

@@ -1,13 +1,17 @@
 //! What to render for an Application.
+//!
+//! A snapshot is the Application's sources at given revisions, with its destination namespace.
 
 use crate::argo::{AppName, Application, Installation, Snapshot, Source};
 
-/// An Application's status changes far more often than this does.
+/// The parts of an Application that a render depends on. They change far less often than its status, so
+/// comparing two plans tells whether there is anything new to render.
 #[derive(PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Plan {
+    /// Its name in driftlock: `shop`, or `team_shop` outside the namespace of the first Argo CD.
     pub name: AppName,
-    /// Its name to its own Argo CD, which need not be the first.
+    /// Its name to its own Argo CD. It differs from `name` only if the cluster has several Argo CDs.
     pub instance: AppName,
     /// That Argo CD's namespace.
     pub home: String,
@@ -16,21 +20,27 @@ pub struct Plan {
     pub project: String,
     /// The destination's name or URL.
     pub cluster: String,
+    /// What Argo CD compares the cluster with.
     pub target: Snapshot,
+    /// What the last sync applied, if that is known.
     pub synced: Option<Snapshot>,
+    /// Whether it has `spec.sources` rather than `spec.source`.
     pub has_source_list: bool,
     pub has_failed_comparison: bool,
     pub uses_plugin: bool,
-    /// Such an Argo CD tracks by label, tells Helm no patch version of Kubernetes, and skips no marked file.
+    /// Whether its Argo CD may be version 2. That tracks by label by default, tells Helm no patch version of
+    /// Kubernetes, and ignores `+argocd:skip-file-rendering`.
     pub is_for_version_2: bool,
 }
 
 impl Plan {
     pub fn new(application: &Application, source: Source, installation: &Installation) -> Self {
+        // An Application that shows no sign of its Argo CD is counted as the first one's.
         let is_taken_on = !application.status.controller_namespace.is_empty()
             || installation.instance(application.home()).is_some();
         let home = if is_taken_on { application.home() } else { &installation.namespace };
         let is_from_argocd = source == Source::Argocd;
+        // Argo CD's API has only the manifests of its last comparison, which may lag behind the spec.
         let target = if is_from_argocd { application.compared() } else { application.target() };
         let mut synced = application.last_synced();
         if let Some(synced) = &mut synced {

@@ -16,8 +16,8 @@ use crate::json::yaml;
 
 const MAX_DIAGNOSTIC_BYTES: usize = 64 << 10;
 
-/// What a renderer may see of the environment: enough to reach a repository. A kustomization can
-/// copy a variable into a manifest.
+/// The only variables that Helm and Kustomize inherit, since a kustomization can copy a variable into a
+/// manifest. They are enough to reach a repository.
 const INHERITED: [&str; 18] = [
     "PATH",
     "HOME",
@@ -136,6 +136,7 @@ impl Subprocess {
         };
         let diagnostics = async {
             let (start, rest) = read_up_to(stderr, MAX_DIAGNOSTIC_BYTES).await.map_err(failed)?;
+            // The rest is read and discarded, or the program would block on a full pipe.
             if let Some(mut rest) = rest {
                 tokio::io::copy(&mut rest, &mut tokio::io::sink()).await.map_err(failed)?;
             }
@@ -162,8 +163,8 @@ async fn read_up_to<R: AsyncRead + Unpin>(
     Ok((bytes, pipe))
 }
 
-/// The process group of a program that has not ended. `git` leaves the network to helpers, which
-/// would outlive it.
+/// Kills the process group of an unfinished program when it is dropped. `git` leaves the network to helper
+/// processes, which would outlive it.
 struct Group(Option<u32>);
 
 impl Drop for Group {
@@ -187,8 +188,8 @@ impl Finished {
         !self.succeeded && self.stderr.contains(phrase)
     }
 
-    /// The output of a program that renders. `values` are what it must not quote, and `command` is
-    /// what a user would type at the repository's `root`.
+    /// The output of Helm or Kustomize. If it has failed, the error hides `values`, and suggests `command` to
+    /// repeat the render at the repository's `root`.
     pub fn rendered(
         self,
         root: &Path,
@@ -211,7 +212,7 @@ impl Finished {
     }
 }
 
-/// What a program that only fetches has said, less any password in a URL.
+/// The line of `stderr` that names the cause of a failure, without any password in a URL.
 fn hint(stderr: &str) -> Option<String> {
     if stderr.contains("terminal prompts disabled") {
         return Some("the repository asks for a login, and got none that it accepts".to_owned());

@@ -1,4 +1,5 @@
-//! From a snapshot to manifests: resolves revisions, and runs the right tool on each source.
+//! Turns a snapshot, which is an Application's sources at given revisions, into manifests. It resolves the
+//! revisions, and runs Helm, Kustomize or the directory reader on each source.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -33,7 +34,7 @@ impl Renderer {
         Self { repositories, setting: Arc::default(), tracking: Tracking::default(), timeout }
     }
 
-    /// It changes when the same commit may render differently.
+    /// A hash of the settings with which the same commit may render differently.
     pub fn fingerprint(&self) -> u64 {
         let setting = &self.setting;
         fingerprint((&setting.kube_version, &setting.api_versions, &setting.build_options))
@@ -60,6 +61,8 @@ impl Renderer {
         Ok(snapshot)
     }
 
+    /// Replaces the branch, tag or version range of `source` with the commit or chart version that it stands
+    /// for now.
     pub async fn pin(&self, plan: &Plan, source: &mut AppSource) -> Result<(), Error> {
         if source.is_pinned() {
             return Ok(());
@@ -76,8 +79,8 @@ impl Renderer {
         Ok(())
     }
 
-    /// Where a proposed change left `head`: the merge base, for each source in Git. `local` is the
-    /// working copy that `proposed` came from, if it did.
+    /// The snapshot at which `proposed` branched off `head`: the merge base, for each source in Git. `local`
+    /// is the working copy that `proposed` came from, if it did.
     pub async fn fork_point(
         &self,
         plan: &Plan,
@@ -100,8 +103,8 @@ impl Renderer {
         Ok(head)
     }
 
-    /// `snapshot`, with the working copy at `directory` for the repository that it is a copy of, and
-    /// with every other revision resolved.
+    /// Prepares `snapshot` to be rendered from the working copy at `directory`. The sources in that
+    /// repository get the revision `LOCAL_REVISION`, and the others are pinned.
     pub async fn resolve_local(
         &self,
         plan: &Plan,
@@ -110,7 +113,8 @@ impl Renderer {
     ) -> Result<Snapshot, Error> {
         let repository = Some(repository_of(directory, &snapshot, self.timeout).await?);
         let is_own = |source: &AppSource| git_repository(source) == repository;
-        // A source that stays at one commit is no part of a change to the others.
+        // A source that is pinned to a commit stays there if another follows a branch of the same repository,
+        // since a change to the branch does not move it.
         let has_branch = snapshot.sources.iter().any(|it| is_own(it) && !it.is_pinned());
         for source in &mut snapshot.sources {
             if is_own(source) && !(has_branch && source.is_pinned()) {

@@ -1,4 +1,4 @@
-//! One working copy for each repository, shared by its Applications one at a time.
+//! Temporary Git checkouts, one for each repository. The Applications that share one take turns by a lock.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,11 +14,11 @@ use super::program::{Finished, Subprocess};
 use super::tree::{FileTree, Scratch};
 use super::{Error, offload};
 
-/// A copy only grows, so it is begun anew after this long.
+/// Fetches only add to a checkout, so it is thrown away after this long.
 const LIFETIME: Duration = Duration::from_hours(6);
-/// After a timeout, those who waited for the lock fail at once instead of each waiting as long again.
+/// For this long after a timeout, those who waited for the lock fail at once instead of each timing out too.
 const RESPITE: Duration = Duration::from_secs(2);
-/// Git's way of saying `--unshallow` to a copy that may not be shallow.
+/// Works like `--unshallow`, which Git refuses in a copy that is not shallow.
 const WHOLE_HISTORY: &str = "--depth=2147483647";
 
 type SharedRepository = Arc<Mutex<Repository>>;
@@ -47,6 +47,7 @@ struct Checkout {
 pub struct LockedRepository {
     repository: OwnedMutexGuard<Repository>,
     variables: Vec<(String, String)>,
+    /// Keeps the credential files that `variables` name from being removed.
     _keys: Scratch,
 }
 
@@ -116,6 +117,7 @@ impl LockedRepository {
         if revision.starts_with('-') {
             return Err(unknown());
         }
+        // `NAME^{}` is the commit behind an annotated tag, so it is preferred below.
         let peeled = format!("{revision}^{{}}");
         let listed =
             self.git("git ls-remote", &["--", "origin", revision, &peeled]).await?.output()?;
@@ -177,8 +179,9 @@ impl LockedRepository {
         Ok(tree)
     }
 
-    /// The best common ancestor of `head` and of a merge of those of `commits` that the repository has.
-    /// A pipeline checks out such a merge, which the repository itself has on no branch.
+    /// The best common ancestor of `head` and of a merge of `commits`, leaving out those that the remote
+    /// lacks. A CI pipeline often checks out a merge commit that is on no branch, so its ancestors stand in
+    /// for it.
     pub async fn merge_base(&mut self, head: &str, commits: &[String]) -> Result<String, Error> {
         let unrelated = || Error::Invalid("the two revisions have no commit in common".to_owned());
         let is_commit = |id: &str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -226,7 +229,8 @@ impl LockedRepository {
         self.git("git fetch", &all).await?.output().map(drop)
     }
 
-    /// A `git` that is killed leaves locks behind, so the copy is put back only if it ends by itself.
+    /// Runs `git` in the checkout. A `git` that is killed leaves lock files behind, so the checkout is kept
+    /// only if it ends by itself.
     async fn git(&mut self, what: &'static str, args: &[&str]) -> Result<Finished, Error> {
         let repository = &mut *self.repository;
         let copy = match repository.copy.take() {
@@ -235,6 +239,7 @@ impl LockedRepository {
         };
         let mut git =
             copy.git(what, repository.timeout).args(args).envs(self.variables.iter().cloned());
+        // The Application's URL may be a local path, but a submodule's must not reach this machine's files.
         if what != "git submodule" {
             git = git.envs([("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")]);
         }

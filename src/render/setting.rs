@@ -36,6 +36,7 @@ pub struct RenderSettings {
     pub credentials: RepositorySecrets,
 }
 
+/// Reads the settings from the cluster, and keeps them for `LIFETIME`.
 pub struct SettingsCache {
     client: Client,
     git: GitConfig,
@@ -48,6 +49,7 @@ impl SettingsCache {
         Self { client, git, last: Mutex::default() }
     }
 
+    /// The settings of the Argo CD in the namespace `home`.
     pub async fn get(&self, home: &str) -> Result<Arc<RenderSettings>, Error> {
         let mut last = self.last.lock().await;
         if let Some((_, setting)) = last.get(home).filter(|(at, _)| at.elapsed() < LIFETIME) {
@@ -73,7 +75,8 @@ impl SettingsCache {
         Ok(setting)
     }
 
-    /// Like Argo CD, this counts only resources that can be listed and watched.
+    /// The cluster's version and APIs. Like Argo CD, this counts only resources that can be listed and
+    /// watched.
     async fn capabilities(&self) -> Result<(String, Vec<String>), ApiError> {
         let discovery = Discovery::discover(&self.client).await?;
         let names =
@@ -84,7 +87,7 @@ impl SettingsCache {
         Ok((version.into_owned(), served.into_iter().collect()))
     }
 
-    /// Empty for a user who may not read it, as most who run a command may not.
+    /// A ConfigMap's data. It is empty if the user may not read it, which is usual for a command.
     async fn config_map(&self, home: &str, name: &str) -> Result<BTreeMap<String, String>, Error> {
         match api::config_map(&self.client, home, name).await {
             Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(BTreeMap::new()),

@@ -1,4 +1,5 @@
-//! One source's files and settings, as the tools need them.
+//! Gets the files and settings of one of an Application's sources ready for Helm, Kustomize or the directory
+//! reader. The files come from a Git checkout, a downloaded chart or the user's working copy.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,12 +27,13 @@ pub struct RenderContext<'a> {
     pub setting: &'a RenderSettings,
     pub timeout: Duration,
     pub repositories: &'a Repositories,
+    /// The user's working copy, for the sources whose revision is `LOCAL_REVISION`.
     pub local: Option<&'a Local>,
     /// Whether a chart also gives its values, as one more object.
     pub shows_values: bool,
 }
 
-/// One source's files, held for as long as this lives.
+/// One source's files. While this lives, their repository stays locked or their chart stays on disk.
 pub struct SourceFiles {
     pub tree: FileTree,
     lock: Option<LockedRepository>,
@@ -46,7 +48,7 @@ pub struct PreparedSource {
 }
 
 impl RenderContext<'_> {
-    /// The source's directory, and its settings after the overrides that lie there.
+    /// The source's directory, and its settings after the overrides in any `.argocd-source.yaml` there.
     pub async fn place(
         &self,
         source: &AppSource,
@@ -64,7 +66,8 @@ impl RenderContext<'_> {
         Ok((PreparedSource { files, directory, environment }, settings))
     }
 
-    /// Never ask for these while holding another source's: both may be in one repository.
+    /// Do not call this while holding another source's files. Both may be in one repository, whose lock would
+    /// then never be free.
     pub async fn files(&self, source: &AppSource) -> Result<SourceFiles, Error> {
         if source.revision == LOCAL_REVISION
             && let Some(local) = self.local.filter(|local| local.stands_for(source))
@@ -107,7 +110,7 @@ impl PreparedSource {
         Subprocess::new(what, &self.directory, timeout).envs(login)
     }
 
-    /// To be called before a program changes the files.
+    /// Call this before a program changes the files, so that the next render restores the shared checkout.
     pub fn mark_dirty(&mut self) {
         if let Some(lock) = &mut self.files.lock {
             lock.mark_dirty();

@@ -1,4 +1,5 @@
-//! Directories on disk: a checkout that paths must stay inside, and scratch space.
+//! Directories on disk: a checkout that paths must stay inside, since a repository's authors are not trusted,
+//! and temporary directories.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -30,7 +31,7 @@ impl Scratch {
         &self.path
     }
 
-    /// Returns the path of a new file, whose name means nothing to any program's flag parser.
+    /// Writes `content` to a new file and returns its path. The name is random, so it is safe in a flag.
     pub fn write(&self, content: &[u8]) -> Result<String, Error> {
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
@@ -82,7 +83,7 @@ impl FileTree {
         self.inside(&joined).ok_or_else(|| Error::Escapes(format!("the path {}", named(path))))
     }
 
-    /// The real place of `path`, if that is inside.
+    /// Where `path` leads after links and `..`, or `None` if that is outside the tree. It need not exist.
     pub fn inside(&self, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         for component in path.components() {

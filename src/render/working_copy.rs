@@ -1,4 +1,7 @@
 //! A user's working copy, in which changes can be rendered before they are written.
+//!
+//! Trial changes go into a temporary copy, and are undone after each render. A snapshot is an Application's
+//! sources at given revisions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -25,12 +28,13 @@ use crate::argo::{Application, Snapshot};
 pub type FileContents = BTreeMap<PathBuf, Vec<u8>>;
 
 pub struct WorkingCopy {
-    /// Where the user has it. All but [`Self::save`] works on a copy.
+    /// The user's own directory. Only `save` writes there.
     pub root: PathBuf,
     copy: Local,
     /// The [`host_and_path`] of each remote.
     remotes: BTreeSet<String>,
-    /// What the other sources' branches and version ranges stood for at first.
+    /// What the branches and version ranges of sources in other repositories first resolved to, by
+    /// repository, chart and revision. They are kept so that all renders see the same commits.
     pins: Mutex<HashMap<[String; 3], String>>,
     timeout: Duration,
 }
@@ -209,6 +213,7 @@ impl WorkingCopy {
         }
     }
 
+    /// `snapshot` with this repository's sources at `LOCAL_REVISION`, and the others at fixed revisions.
     async fn pinned(
         &self,
         renderer: &Renderer,
@@ -231,6 +236,7 @@ impl WorkingCopy {
         Ok((local, snapshot))
     }
 
+    /// Writes `files` into the temporary copy, until the result is dropped.
     fn try_out(
         &self,
         plan: &Plan,
@@ -238,7 +244,8 @@ impl WorkingCopy {
         files: &FileContents,
     ) -> Result<RestoreOnDrop, Error> {
         let (root, mut trial) = (self.copy.tree.root(), RestoreOnDrop(Vec::new()));
-        // A render writes the Application's Kustomize settings into the kustomization.
+        // A render writes the Application's Kustomize settings into the kustomization, so that is restored
+        // too.
         for layout in self.layouts(plan, snapshot)? {
             if let Tool::Kustomize { kustomization } = layout.tool {
                 trial.0.push((root.join(&kustomization), self.read(&kustomization)?));
@@ -251,8 +258,8 @@ impl WorkingCopy {
         Ok(trial)
     }
 
-    /// Writes `files` into the user's directory. None is replaced unless all could be written beside
-    /// their places, and are still as they were read.
+    /// Writes `files` into the user's directory. Each goes to a temporary file first, and none is replaced if
+    /// one cannot be written or has changed since it was read.
     pub fn save(&self, files: &FileContents) -> Result<(), Error> {
         let mut written = Vec::new();
         for (file, content) in files {

@@ -52,7 +52,7 @@ fn read(secret: Json<'_>) -> RegisteredCluster {
     });
     let labels = secret.strings_at(&["metadata", "labels"]);
     let mut annotations = secret.strings_at(&["metadata", "annotations"]);
-    // It holds the cluster's credentials.
+    // This annotation repeats the Secret's data, and so the cluster's credentials.
     annotations.remove(LAST_APPLIED);
     RegisteredCluster { name, server, project, labels, annotations, info: ClusterApis::default() }
 }

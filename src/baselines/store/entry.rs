@@ -1,4 +1,7 @@
-//! One Application in the store: what it wants, what is held, and when to fetch next.
+//! One Application in the store of baselines: which manifests are held, and when to fetch next.
+//!
+//! The target is the revision that Argo CD compares the cluster with. A feed is where the Application was
+//! learned from: the cluster or Argo CD's API.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +15,7 @@ use crate::baselines::rendered::Rendered;
 use crate::render::{Error, Plan};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(5);
+/// How long Argo CD is given to resolve a new target before a fetch is tried anyway.
 const FIRST_COMPARISON: Duration = Duration::from_secs(30);
 
 pub struct Entry {
@@ -34,6 +38,7 @@ pub struct Held {
     pub synced: Option<Arc<Rendered>>,
 }
 
+/// One fetch of an Application's manifests.
 pub struct Job {
     pub plan: Arc<Plan>,
     /// What need not be fetched again.
@@ -66,8 +71,8 @@ impl Entry {
         self.feeds.contains(&feed)
     }
 
-    /// Notes that `feed` has the Application, and returns whether its word counts: where both
-    /// have it, either may lag behind the other.
+    /// Notes that `feed` has the Application, and returns whether `known` should replace what is stored.
+    /// Where both feeds have it, either may lag, so an older version is ignored.
     pub fn join(&mut self, feed: Feed, known: &KnownApplication) -> bool {
         if !self.is_in(feed) {
             self.feeds.push(feed);
@@ -92,7 +97,8 @@ impl Entry {
         if known.plan.target != before.plan.target || !known.is_here {
             self.behind_since.get_or_insert(now);
         }
-        // Once a revision that is not held has been synced, the object's own bookkeeping is the newer.
+        // After a sync of a revision that is not held, what Argo CD left on each object is newer than the
+        // held manifests. They are dropped, so that the guard falls back to that.
         let is_overtaken = |held: &mut Held| {
             let mut wanted =
                 [Some(&known.plan.target), known.plan.synced.as_ref()].into_iter().flatten();
@@ -108,7 +114,7 @@ impl Entry {
         true
     }
 
-    /// An edit toward a state that a later sync has replaced must not pass.
+    /// Drops the held manifests of an earlier sync. An edit toward them would otherwise still pass as Git's.
     fn forget_outdated_sync(&mut self) {
         if let Some(held) = &mut self.held {
             let wanted = self.known.plan.synced.as_ref();
@@ -130,6 +136,7 @@ impl Entry {
             && !self.known.plan.target.is_pinned()
     }
 
+    /// The key by which due Applications are sorted, lowest first. `None` if this one is not due.
     pub fn urgency(&self, now: Instant) -> Option<(u32, Instant)> {
         let due = self.due.filter(|due| *due <= now && self.known.is_here && !self.is_fetching)?;
         Some((self.failures, due))

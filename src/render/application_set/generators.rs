@@ -1,4 +1,8 @@
-//! The generators that need only Git and the list of clusters.
+//! The ApplicationSet generators that need only Git and the list of clusters. Each gives one map of
+//! parameters for each Application.
+//!
+//! "The controller" is Argo CD's ApplicationSet controller, whose results these must match. Without
+//! `goTemplate` (`Syntax::Plain`), parameters are flat strings under dotted names. With it, they are nested.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,7 +15,7 @@ use crate::json::yaml;
 use crate::render::error::named;
 use crate::render::{Error, RegisteredCluster};
 
-/// A matrix of matrices grows quickly.
+/// The limit for one matrix, since nested matrices multiply their sizes.
 const MOST_APPLICATIONS: usize = 20_000;
 
 pub struct Generators<'a, I> {
@@ -156,6 +160,7 @@ impl<I: GeneratorInputs> Generators<'_, I> {
             let is_implicit = cluster.is_implicit();
             let RegisteredCluster { name, server, project, mut labels, annotations, .. } = cluster;
             labels.insert("argocd.argoproj.io/secret-type".to_owned(), "cluster".to_owned());
+            // Argo CD's own cluster is implicit if it has no Secret. Then no selector matches it.
             if (is_implicit && has_selector) || !selects(selector, &labels) {
                 continue;
             }
@@ -205,6 +210,8 @@ impl<I: GeneratorInputs> Generators<'_, I> {
         Ok(all)
     }
 
+    /// Pairs each result of the first generator with each of the second. The second may use the first one's
+    /// parameters, so it runs once for each distinct way in which they fill it.
     async fn matrix(&self, spec: &Value) -> Result<Vec<Parameters>, Error> {
         let [first, second] = items(&spec["generators"]) else {
             return Err(invalid("a matrix needs exactly two generators"));
@@ -241,7 +248,8 @@ impl<I: GeneratorInputs> Generators<'_, I> {
         Ok(all)
     }
 
-    /// `generator` without the `values` that wait for its own parameters, and a patch that puts them back.
+    /// Splits off the `values` of `generator` that `outer` cannot fill, since they need the generator's own
+    /// parameters. Returns the rest of the generator, and a merge patch that puts them back.
     fn split_values(&self, generator: &Value, outer: &Parameters) -> (Value, Value) {
         let (mut now, mut later) = (generator.clone(), json!({}));
         if self.syntax == Syntax::Plain {
@@ -299,6 +307,7 @@ impl<T> PathRules<T> {
         )
     }
 
+    /// Whether a path is selected: some rule fits it, and none that fits excludes it.
     fn take(&self, fits: impl Fn(&T) -> bool) -> bool {
         let fitting = Vec::from_iter(self.0.iter().filter(|(pattern, _)| fits(pattern)));
         !fitting.is_empty() && fitting.iter().all(|(_, excludes)| !excludes)

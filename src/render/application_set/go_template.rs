@@ -1,4 +1,4 @@
-//! Runs a set's Go templates in Helm, which has the same engine and the same Sprig functions.
+//! Runs an ApplicationSet's Go templates in Helm, which has the same engine and the same Sprig functions.
 //!
 //! Each text becomes a named template of a small chart. The few things in which Helm differs from
 //! the set controller are rewritten first.
@@ -35,6 +35,7 @@ results:
 
 const STRING: &str = r#""(?:[^"\\]|\\.)*"|`[^`]*`"#;
 
+/// One `{{ ... }}` of a template. A `}}` inside a string or a comment does not end it.
 static ACTION: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!(r"(?s)\{{\{{(?:-? ?/\*.*?\*/|{STRING}|.)*?\}}\}}")).ok());
 
@@ -45,7 +46,7 @@ static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r"(?s)/\*.*?\*/|{STRING}|\)[.\w]+|{lookup}|{chain}|\$?\w+")).ok()
 });
 
-/// What each text gives with its parameters.
+/// Fills each text with its parameters. With `is_strict`, a missing key is an error.
 pub async fn run(texts: &[(String, &Parameters)], is_strict: bool) -> Result<Vec<String>, Error> {
     if texts.is_empty() {
         return Ok(Vec::new());
@@ -62,6 +63,7 @@ pub async fn run(texts: &[(String, &Parameters)], is_strict: bool) -> Result<Vec
             );
             names.insert(text, name);
         }
+        // Texts in a row share their parameters, which are then written only once.
         if !all.last().is_some_and(|last| std::ptr::eq(*last, *parameters)) {
             all.push(parameters);
         }
@@ -135,7 +137,8 @@ fn for_helm(text: &str, is_strict: bool) -> Result<String, Error> {
     }
 }
 
-/// A chain such as `.a.b` that fails on a missing key. Helm has no switch for that.
+/// Rewrites a chain such as `.a.b` so that it fails on a missing key, as with `missingkey=error`. Helm has no
+/// switch for that. `start` is the variable before the chain, if there is one.
 fn checked(start: &str, fields: &str) -> String {
     let (mut checks, mut chain) = (String::new(), start.to_owned());
     for name in fields.split('.').skip(1) {

@@ -1,4 +1,4 @@
-//! Puts parameters into each string of a template, in either of a set's two syntaxes.
+//! Puts parameters into each string of a template, in either of an ApplicationSet's two syntaxes.
 
 use serde_json::{Map, Value};
 
@@ -23,8 +23,9 @@ impl Syntax {
         }
     }
 
-    /// Each template with its parameters. All are taken at once, since Go's syntax costs a run of Helm.
+    /// Fills each template with its parameters. All are taken at once, since Go's syntax costs a run of Helm.
     pub async fn fill(self, jobs: &[(&Value, &Parameters)]) -> Result<Vec<Value>, Error> {
+        // This first walk only collects the strings. The second puts in their results in the same order.
         let mut texts = Vec::new();
         for (template, parameters) in jobs {
             replaced(template, &mut |text| {
@@ -42,7 +43,7 @@ impl Syntax {
     }
 }
 
-/// `value`, with `replace` called on each key and string that has a tag.
+/// `value`, with `replace` called on each key and string that has a `{{` tag.
 fn replaced(value: &Value, replace: &mut dyn FnMut(&str) -> String) -> Value {
     match value {
         Value::String(text) if text.contains("{{") => replace(text).into(),
@@ -59,7 +60,7 @@ fn replaced(value: &Value, replace: &mut dyn FnMut(&str) -> String) -> Value {
     }
 }
 
-/// A tag that names no parameter stays.
+/// Replaces each `{{name}}` with that parameter. A tag that names no parameter stays as it is.
 fn plain(mut text: &str, parameters: &Parameters) -> String {
     let mut filled = String::new();
     while let Some((before, rest)) = text.split_once("{{")

@@ -1,4 +1,6 @@
-//! Has a chart tell its values, after all value files, parameters and subcharts.
+//! Finds a chart's final values, after all value files, parameters and subcharts, for `driftlock adopt`.
+//!
+//! A probe is an extra template in the chart. It prints `.Values` as one more rendered object.
 
 use std::fs;
 use std::path::PathBuf;
@@ -13,7 +15,7 @@ use crate::render::tree::files_below;
 
 const KIND: &str = "DriftlockValues";
 
-/// One more template in the chart, for as long as this lives.
+/// The probe's file, which is removed when this is dropped.
 pub struct Probe(PathBuf);
 
 impl Probe {
@@ -25,7 +27,7 @@ impl Probe {
         let templates = tree.resolve(&place.directory, "templates")?;
         let failed = |cause| Error::file(&templates, cause);
         fs::create_dir_all(&templates).map_err(failed)?;
-        // Charts often take keys that their values.yaml has only in a comment.
+        // The keys that templates use are listed too, since values.yaml often has them only in a comment.
         let mut keys = Vec::new();
         for file in files_below(&templates, true)? {
             let text = String::from_utf8_lossy(&tree.read(&file)?).into_owned();
@@ -47,7 +49,7 @@ impl Drop for Probe {
     }
 }
 
-/// The values among a probed chart's objects. A key that only a template names is null.
+/// Reads the probe's output among the rendered `objects`. A key that only a template names is null.
 pub fn values(objects: Vec<Value>) -> Option<Value> {
     let mut probed = objects.into_iter().find(|it| it.get("kind").is_some_and(|it| it == KIND))?;
     let mut values = probed.get_mut("values")?.take();

@@ -21,11 +21,12 @@ pub struct ValueFiles<'a> {
 }
 
 struct ValueFile<'a> {
-    /// As the Application writes it.
+    /// The path or glob, as the Application writes it.
     path: &'a str,
     /// The parameter that it sets. `None` for a value file.
     parameter: Option<&'a str>,
     is_glob: bool,
+    /// The files that `path` stands for, with their content. It is empty until they are read.
     files: Vec<(PathBuf, Vec<u8>)>,
 }
 
@@ -55,7 +56,7 @@ impl<'a> ValueFiles<'a> {
         Ok(Self { options, environment: environment.clone(), all: inputs })
     }
 
-    /// Reads those that lie beside the chart.
+    /// Reads the files that lie in the chart's own source.
     pub fn read_own(
         &mut self,
         render: RenderContext<'_>,
@@ -69,6 +70,7 @@ impl<'a> ValueFiles<'a> {
         Ok(())
     }
 
+    /// Whether a file lies in another source of the Application, as `$values/prod.yaml` does.
     pub fn has_borrowed(&self, render: RenderContext<'_>) -> bool {
         self.all.iter().any(|input| referenced(render.snapshot, input.path).is_some())
     }
@@ -102,7 +104,8 @@ impl<'a> ValueFiles<'a> {
         }
     }
 
-    /// A file is read once, and one that is named keeps its place even if a glob finds it earlier.
+    /// Writes the copies, and returns Helm's flags for them. Each value file is passed once, and one that is
+    /// named keeps its place in the order even if a glob finds it earlier.
     pub fn into_arguments(self, scratch: &Scratch) -> Result<Vec<String>, Error> {
         let is_named_values = |input: &&ValueFile<'_>| !input.is_glob && input.parameter.is_none();
         let named: HashSet<_> = (self.all.iter().filter(is_named_values))
@@ -152,7 +155,8 @@ impl ValueFile<'_> {
 }
 
 fn matches(tree: &FileTree, pattern: &Path, written: &str) -> Result<Vec<PathBuf>, Error> {
-    // The order of the matches decides which value wins, and for these it is the library's own.
+    // The order of the matches decides which value wins. For these patterns it is that of Argo CD's glob
+    // library, which is not reproduced here.
     if written.contains("**") || written.contains('{') {
         return Err(Error::Unsupported(format!("the value file pattern {}", named(written))));
     }

@@ -1,4 +1,5 @@
-//! Keeps Kustomize inside the checkout. By itself it confines files, but takes a base from anywhere.
+//! Checks that a kustomization names no path outside the checkout, whose author is not trusted. Kustomize
+//! confines the files that it loads, but takes a base from any directory.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -40,7 +41,8 @@ const PARENT_KEYS: [&str; 8] = [
     "helmglobals",
     "helmcharts",
 ];
-/// These name further configuration, with paths of its own.
+/// These name plugin configuration, whose own paths are not checked here. So they are refused when Kustomize
+/// does not confine files either.
 const PLUGIN_KEYS: [&str; 4] =
     ["generators", "transformers", "validators", "helmchartinflationgenerator"];
 
@@ -48,8 +50,8 @@ pub fn kustomization_in(directory: &Path) -> Option<PathBuf> {
     FILES.iter().map(|name| directory.join(name)).find(|path| path.is_file())
 }
 
-/// Checks the kustomization in `directory`, and each one that it leads to. Returns their files, and
-/// all that they name.
+/// Checks the kustomization in `directory`, and each one that it leads to. Returns their files, and all that
+/// they name. `is_unrestricted` means that the build runs with `LoadRestrictionsNone`.
 pub fn inputs(
     tree: &FileTree,
     directory: PathBuf,
@@ -114,11 +116,12 @@ fn collect<'a>(value: &'a Value, is_path: bool, paths: &mut Vec<&'a str>) {
     }
 }
 
-/// Through upper case, because Go also takes `ſ` for an `s`.
+/// Ignores letter case as Go does. It goes through upper case, because Go also takes `ſ` for an `s`.
 fn is_among(key: &str, keys: &[&str]) -> bool {
     keys.contains(&key.to_uppercase().to_lowercase().as_str())
 }
 
+/// `path` with each `..` resolved by its text alone, without following links.
 fn cleaned(path: &Path) -> PathBuf {
     let mut cleaned = PathBuf::new();
     for component in path.components() {
