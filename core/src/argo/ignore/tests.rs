@@ -94,6 +94,7 @@ fn jq_selects_what_del_would_delete() {
         (r#".spec.containers[] | select(.name | contains("istio") | not)"#, WEB),
         (r#".spec.containers[] | select(.name | endswith("proxy"))"#, PROXY),
         (r#".spec.containers[] | select(.args | index("-x"))"#, WEB),
+        (r#".spec.containers[] | select(.args | index(["-v", "-x"]))"#, WEB),
         (r#".spec.containers[] | select((.args // []) | contains(["-v"]))"#, WEB),
         (r#".spec.containers[] | select(.args == ["-v", "-x"])"#, WEB),
         (r#".spec.containers[] | select(any(.env[]?; .name == "MODE"))"#, WEB),

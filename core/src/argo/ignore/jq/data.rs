@@ -316,10 +316,19 @@ impl<'a> Data<'a> {
             }
             _ => {}
         }
-        for (position, item) in self.items(budget)?.iter().enumerate() {
-            if item.compare(part, budget)?.is_eq() {
-                return Ok(Some(position));
+        // An array is searched for as a run of items, and not as one item.
+        let is_array = matches!(part, Self::Array(_) | Self::List(_));
+        let run = if is_array { part.items(budget)? } else { vec![part.clone()] };
+        if run.is_empty() {
+            return Ok(None);
+        }
+        'starts: for (position, items) in self.items(budget)?.windows(run.len()).enumerate() {
+            for (item, wanted) in items.iter().zip(&run) {
+                if item.compare(wanted, budget)?.is_ne() {
+                    continue 'starts;
+                }
             }
+            return Ok(Some(position));
         }
         Ok(None)
     }
