@@ -13,6 +13,9 @@ const WORDS: &str = "passw(?:or)?d|passphrase|pass(?:\\b|_)|pwd|(?:\\b|_)pw(?:\\
     |(?:\\b|_)(?:pat|jwt|salt|pepper|hmac|creds?|cookie|bearer)(?:\\b|_)|connection[-_.]?string|conn[-_.]?str";
 
 static NAME: LazyLock<RegexSet> = LazyLock::new(|| set(&[&format!("(?i){WORDS}")]));
+/// Names under which a number too is a credential.
+static NUMERIC: LazyLock<RegexSet> =
+    LazyLock::new(|| set(&["(?i)(?:passw(?:or)?ds?|passphrase|pwd|secret|token)$"]));
 /// Such a name says where a credential is, and does not hold it.
 static POINTER: LazyLock<RegexSet> = LazyLock::new(|| set(&["(?i)(name|ref|file|path|dir)$"]));
 /// What gives a value away under any name: assignments, logins in URLs, and known formats of tokens.
@@ -61,7 +64,19 @@ pub fn is_at(path: &[Segment], value: &Value) -> bool {
         }
         _ => path.last().and_then(Segment::name),
     };
-    is_in(name.unwrap_or_default(), value)
+    let name = name.unwrap_or_default();
+    let parent = path.iter().rev().nth(1).and_then(Segment::name).unwrap_or_default();
+    is_in(name, value) || is_member(parent, name, value)
+}
+
+/// Whether `value` is a credential by the name of the list or map that it is in, such as `passwords`.
+fn is_member(parent: &str, name: &str, value: &Value) -> bool {
+    let is_scalar = value.is_string() || value.is_number();
+    is_scalar
+        && parent.ends_with(['s', 'S'])
+        && !POINTER.is_match(name)
+        && is_name(parent)
+        && is_in(parent, value)
 }
 
 fn is_in(name: &str, value: &Value) -> bool {
@@ -73,15 +88,17 @@ fn is_in(name: &str, value: &Value) -> bool {
             false
         }
         Value::String(text) => is_name(name) || TEXT.is_match(text) || looks_random(text),
+        // Under a name such as `tokenTtl`, a number is a setting.
+        Value::Number(_) => NUMERIC.is_match(name),
         Value::Array(items) => {
             let is_flag =
                 |it: &Value| it.as_str().is_some_and(|it| it.starts_with('-') && is_name(it));
-            items.iter().any(|item| is_flag(item) || is_in("", item))
+            items.iter().any(|item| is_flag(item) || is_in("", item) || is_member(name, "", item))
         }
         Value::Object(fields) => fields.iter().any(|(key, field)| {
             let own =
                 if key == "value" { fields.get("name").and_then(Value::as_str) } else { None };
-            is_in(own.unwrap_or(key), field)
+            is_in(own.unwrap_or(key), field) || is_member(name, key, field)
         }),
         _ => false,
     }

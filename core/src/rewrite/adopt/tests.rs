@@ -143,6 +143,13 @@ fn credentials_are_told_by_name_and_by_form() {
         ),
         ("volumes[name=tls]", json!({"name": "tls", "secret": {"secretName": "tls"}}), false),
         ("imagePullSecrets", json!([{"name": "registry"}]), false),
+        ("spec.passwords", json!(["hunter2"]), true),
+        ("spec.passwords[0]", json!("hunter2"), true),
+        ("spec.credentials", json!({"admin": "hunter2"}), true),
+        ("spec.credentials.admin", json!("hunter2"), true),
+        ("spec.credentials", json!({"secretName": "login"}), false),
+        ("spec.password", json!(123_456), true),
+        ("spec.maxTokens", json!(4096), false),
         ("automountServiceAccountToken", json!(false), false),
         ("tolerations", json!([{"key": "dedicated", "value": "ops"}]), false),
     ] {
