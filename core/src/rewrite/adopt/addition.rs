@@ -92,7 +92,7 @@ impl Addition<'_> {
         // The other objects must be as they were.
         let [old, new] = [old, new].map(|render| {
             let mut rest = render.clone();
-            rest.forget(&self.object.kind, &self.object.name);
+            rest.remove(self.object);
             rest
         });
         follows.extend(old.prove(&new, None, (random, false))?);

@@ -121,6 +121,13 @@ impl RenderedObjects {
         Some(self.find(object)?.1.root())
     }
 
+    pub fn remove(&mut self, object: &ObjectRef) {
+        if let Some(key) = self.find(object).map(|(key, _)| key.clone()) {
+            self.objects.remove(&key);
+        }
+    }
+
+    /// Removes the objects of this kind and name, in whatever group and namespace.
     pub fn forget(&mut self, kind: &str, name: &str) {
         self.objects.retain(|(its_kind, _, its_name), _| its_kind.kind != kind || its_name != name);
     }
