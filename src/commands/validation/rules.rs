@@ -11,6 +11,8 @@ use crate::json::Json;
 use crate::object::{ObjectRef, Path, quantity, starts_with_fields};
 use crate::rewrite::adopt::proof::differences;
 
+const DNS_LABEL: usize = 63;
+
 /// Adds what the API server has against `manifest` as a new object, once for each field.
 pub fn add_problems(object: &ObjectRef, manifest: &Value, problems: &mut Vec<Violation>) {
     let mut found = Vec::new();
@@ -35,10 +37,11 @@ fn check_names(object: &ObjectRef, manifest: &Value, found: &mut Vec<Violation>)
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         let is_label =
             |it: &str| !it.is_empty() && it.trim_matches('-') == it && it.chars().all(is_allowed);
-        name.len() <= most && name.split('.').all(is_label)
+        // A name that is limited like a DNS label has to be one, and so has no dot.
+        name.len() <= most && name.split('.').all(is_label) && (most != DNS_LABEL || is_label(name))
     };
     let most = match (object.group(), object.kind.as_str()) {
-        ("", "Service" | "Namespace") => Some(63),
+        ("", "Service" | "Namespace") => Some(DNS_LABEL),
         ("batch", "CronJob") => Some(52),
         ("" | "apps" | "batch", _) | (_, "Ingress" | "NetworkPolicy") => Some(253),
         // Some, such as a Role, take nearly any name.
@@ -52,8 +55,11 @@ fn check_names(object: &ObjectRef, manifest: &Value, found: &mut Vec<Violation>)
     {
         found.push(Violation::new("metadata.name", &rule(most)));
     }
-    if object.is_builtin() && !object.namespace.is_empty() && !is_valid(&object.namespace, 63) {
-        found.push(Violation::new("metadata.namespace", &rule(63)));
+    if object.is_builtin()
+        && !object.namespace.is_empty()
+        && !is_valid(&object.namespace, DNS_LABEL)
+    {
+        found.push(Violation::new("metadata.namespace", &rule(DNS_LABEL)));
     }
 }
 
@@ -170,6 +176,7 @@ fn fixed_fields(object: &ObjectRef, old: &Value) -> &'static [&'static [&'static
             &[&["spec", "template"]]
         }
         ("", "ConfigMap") if old["immutable"] == true => &[&["data"], &["binaryData"]],
+        ("", "Secret") if old["immutable"] == true => &[&["type"], &["data"], &["stringData"]],
         ("", "Secret") => &[&["type"]],
         ("", "PersistentVolumeClaim") if old["spec"]["storageClassName"].is_string() => {
             &[&["spec", "accessModes"], &["spec", "storageClassName"]]

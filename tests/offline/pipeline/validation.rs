@@ -170,6 +170,11 @@ fn values_that_the_api_server_refuses_need_no_cluster() {
         ),
         (with_container("h", &json!({"image": null})), "image it is required"),
         (with_container("i", &json!({"volumes": []})), "volumes there is no such field"),
+        (
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "my.app"}})
+                .to_string(),
+            "metadata.name it has to be at most 63",
+        ),
         (secret.to_string(), "data.a it has to be base64"),
     ];
     let pipeline = shop();
@@ -235,6 +240,20 @@ fn a_field_that_cannot_change_is_found_without_a_cluster() {
         &reasons(&pipeline.json(1), "invalid"),
         "spec.volumeClaimTemplates it cannot be changed",
     );
+}
+
+#[test]
+fn an_immutable_secret_keeps_its_values() {
+    let secret = |value: &str, team: &str| {
+        let metadata = json!({"name": "login", "labels": {"team": team}});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true, "stringData": {"a": value}})
+    };
+    let pipeline = Pipeline::new(&[("shop/login.json", &secret("first", "a").to_string())]);
+    pipeline.add_synced("shop", &[secret("first", "a")], &json!({}));
+    pipeline.propose(&[("shop/login.json", &secret("first", "b").to_string())]);
+    pipeline.json(0);
+    pipeline.propose(&[("shop/login.json", &secret("second", "a").to_string())]);
+    assert_says(&reasons(&pipeline.json(1), "invalid"), "it cannot be changed");
 }
 
 #[test]
