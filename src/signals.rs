@@ -11,14 +11,20 @@ use tokio::sync::{RwLock, oneshot};
 /// as on a full pipe, is ended after that.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Work that must not be cut short holds a read lock, and a signal waits for the write lock. It is no mutex
-/// because such work may nest, as when a token is renewed in the middle of a write.
+/// Work that must not be cut short holds a read lock, and a signal waits for the write lock.
 static UNINTERRUPTED: RwLock<()> = RwLock::const_new(());
+
+tokio::task_local! {
+    /// Set within such work. It may nest, as when a token is renewed in the middle of a write, and a
+    /// second read lock would queue behind the signal that waits for the first.
+    static HOLDS_LOCK: ();
+}
 
 /// Makes a signal wait until `work` is done, but no longer than `TIMEOUT`.
 pub async fn uninterrupted<T>(work: impl Future<Output = T>) -> T {
-    let _held = UNINTERRUPTED.read().await;
-    work.await
+    let is_nested = HOLDS_LOCK.try_get().is_ok();
+    let _held = if is_nested { None } else { Some(UNINTERRUPTED.read().await) };
+    HOLDS_LOCK.scope((), work).await
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -65,5 +71,22 @@ pub async fn unless_interrupted<T>(
         biased;
         Ok(interrupted) = stopped => Err(interrupted.into()),
         outcome = work => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::poll;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn nested_work_goes_on_while_a_signal_waits() {
+        let work = uninterrupted(async {
+            let mut signal = Box::pin(UNINTERRUPTED.write());
+            assert!(poll!(&mut signal).is_pending());
+            poll!(Box::pin(uninterrupted(async {}))).is_ready()
+        });
+        assert!(work.await);
     }
 }
