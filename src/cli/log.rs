@@ -86,8 +86,9 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if args.contexts.are_several() {
         ensure!(args.files.is_empty(), "files are of one cluster: pass one --context");
         let read = async |cluster| args.in_cluster(&cluster, None, &filter).await;
-        let by_namespace =
-            args.namespace.is_none() && !args.all_namespaces && args.applications.is_empty();
+        let by_namespace = args.named_namespace().is_none()
+            && !args.all_namespaces
+            && args.applications.is_empty();
         let mut results = args.contexts.each(by_namespace, read).await?;
         for log in results.iter_mut().flat_map(|(_, log)| log) {
             args.keep_states(log);
@@ -119,6 +120,11 @@ fn outcome(log: &Log) -> Outcome {
 }
 
 impl Args {
+    /// `-n ""` names none, as for kubectl.
+    fn named_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|it| !it.is_empty())
+    }
+
     fn keep_states(&self, log: &mut Log) {
         // An edit that the guard let pass, and that nobody has seen stored, may well be live.
         let state = |entry: &Entry| if entry.is_open() { State::Live } else { entry.state };
@@ -134,7 +140,7 @@ impl Args {
         );
         let is_wanted = |entry: &Entry| {
             filter.includes(entry)
-                && self.namespace.as_ref().is_none_or(|it| *it == entry.object.namespace)
+                && self.named_namespace().is_none_or(|it| it == entry.object.namespace)
                 && (applications.is_empty()
                     || entry.application.as_ref().is_some_and(|it| applications.contains(it)))
                 && (self.targets.is_empty()
@@ -158,7 +164,7 @@ impl Args {
         let connection = cluster.connect().await?;
         let is_everywhere =
             self.all_namespaces || !self.applications.is_empty() || recorded.is_some();
-        let namespace = self.namespace.as_deref().unwrap_or(if is_everywhere {
+        let namespace = self.named_namespace().unwrap_or(if is_everywhere {
             ""
         } else {
             &connection.namespace
