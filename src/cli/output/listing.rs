@@ -157,8 +157,16 @@ impl Listing {
     /// No line of a block starts with a user's text, so none can close the fence.
     fn markdown(&self) -> String {
         let mut out = format!("**{}**\n", self.summary);
-        for line in self.heading.lines() {
+        // The heading may have a line for each of many clusters, and must leave room for the findings.
+        let mut heading = self.heading.lines();
+        while out.len() < MAX_MARKDOWN_BYTES / 4
+            && let Some(line) = heading.next()
+        {
             let _ = writeln!(out, "\n{}", code_span(line).trim_start());
+        }
+        let more = heading.count();
+        if more > 0 {
+            let _ = writeln!(out, "\nAnd {more} more such lines.");
         }
         let (mut left_out, mut end_of_fold) = (0, "");
         for Section { title, name, lines, fold } in &self.sections {
@@ -304,6 +312,16 @@ mod tests {
             listing.markdown(),
             "**Done.**\n\n#### Application ``` a``<img>\\n ```\n\n```diff\n+ ```\\n# @all  (\\u001b[2J)\n```\n"
         );
+    }
+
+    #[test]
+    fn a_long_heading_leaves_room_for_the_findings() {
+        let mut listing = Listing::new(String::new());
+        listing.heading = "A line for a cluster.\n".repeat(5000);
+        listing.section("Part", "shop").text(0, "a finding".to_owned());
+        let markdown = listing.markdown();
+        assert!(markdown.len() < 65_536);
+        assert!(markdown.contains("more such lines") && markdown.contains("# a finding"));
     }
 
     #[test]
