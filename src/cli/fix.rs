@@ -167,7 +167,12 @@ pub async fn run(mut args: Args) -> anyhow::Result<Outcome> {
             outcome =
                 outcome.max(perform(&inspector, &plan, &args, &cluster_flags, &mut report).await?);
         } else {
-            output::note("Nothing was changed.");
+            // With `--interactive`, the user may already have adopted an edit into their files.
+            output::note(if args.interactive {
+                "Nothing was changed in the cluster."
+            } else {
+                "Nothing was changed."
+            });
             outcome = outcome.max(Outcome::Found);
         }
     }

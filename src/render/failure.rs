@@ -58,7 +58,7 @@ pub fn message(stderr: &str, root: &Path, values: &BTreeSet<String>) -> String {
     // A long message keeps its end, since Kustomize names the cause last.
     let excess = text.len().saturating_sub(MAX_BYTES);
     let end = text.get(text.ceil_char_boundary(excess)..).unwrap_or_default();
-    let start = if excess > 0 { shortened(&text, 100) } else { "".into() };
+    let start = if excess > 0 { shortened(&text, excess.min(100)) } else { "".into() };
     printable(&format!("{start}{end}")).into_owned()
 }
 

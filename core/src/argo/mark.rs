@@ -122,7 +122,6 @@ impl Mark {
             if !told.installation_id.as_ref().is_none_or(is_ours) {
                 return None;
             }
-            let mark = Some(mark)?;
             // Two Argo CDs may each have an Application of one name.
             return Some(match (installation.instances.len() > 1).then(|| listing(reference)) {
                 Some(Listed::By(application, _))

@@ -71,7 +71,7 @@ fn manifest(kind: ResourceKind) -> String {
     tidy(&mut crd);
     crd["spec"]["versions"][0]["additionalPrinterColumns"] = columns(kind);
     let yaml = serde_saphyr::to_string(&crd).unwrap();
-    format!("# Generated from src/policy/spec.rs by `make crds`. Do not edit.\n{yaml}")
+    format!("# Generated from core/src/policy/spec.rs by `make crds`. Do not edit.\n{yaml}")
 }
 
 #[test]

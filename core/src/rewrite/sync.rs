@@ -47,7 +47,7 @@ pub fn clean(
     let drift = sync.drift()?;
     let mut leftovers = if removes { sync.leftovers(&drift) } else { Vec::new() };
     leftovers.retain(|(_, strictness)| strictness.leftovers == Leftovers::Remove);
-    keep_unsure(&mut leftovers, &drift);
+    drop_unsure(&mut leftovers, &drift);
     // Whether Kubernetes accepts one removal can depend on what else is removed with it.
     let candidates: Vec<Path> =
         leftovers.iter().map(|(leaf, _)| leaf.reported_path().into()).collect();
@@ -74,7 +74,7 @@ pub fn clean(
 
 /// Keeps doubtful leftovers in the object, by taking them out of `leftovers`. One is doubtful if it may be
 /// no drift at all (it has an `advisory`), or if the subtree to be removed also holds other drift.
-fn keep_unsure(leftovers: &mut Vec<(Leaf, Strictness<'_>)>, drift: &[Leaf]) {
+fn drop_unsure(leftovers: &mut Vec<(Leaf, Strictness<'_>)>, drift: &[Leaf]) {
     let certain: HashSet<_> = (leftovers.iter().map(|(leaf, _)| leaf))
         .filter(|leaf| leaf.advisory.is_none())
         .map(|leaf| &leaf.path)

@@ -1,4 +1,4 @@
-# Generated from src/policy/spec.rs by `make crds`. Do not edit.
+# Generated from core/src/policy/spec.rs by `make crds`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
