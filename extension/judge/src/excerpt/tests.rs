@@ -142,5 +142,5 @@ fn a_path_is_one_word_of_the_command_whatever_it_holds() {
     let git = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {}});
     let found = &findings(&git, &json!({"data": {"'$(id)\n": "1"}}))[0];
     let fix = found["commands"]["fix"].as_str().unwrap();
-    assert!(fix.ends_with(r#"--path 'data["'\''$(id)\n"]'"#), "{fix}");
+    assert!(fix.ends_with(r#"--path 'data["'\''$(id)'\\'n"]'"#), "{fix}");
 }
