@@ -274,7 +274,9 @@ fn drop_changed_by_webhooks(
             // managedFields, and would pass for a webhook's.
             && owners.all(|it| is_argo_manager(&it.manager) && !writers.contains(&it.manager))
     };
-    leaves.retain(|leaf| writers.is_empty() || !is_candidate(leaf) || !is_webhooks(leaf));
+    // Exposing can take all that the writer owned, and then no entry shows the write.
+    let is_writer_unknown = writers.is_empty() && !request.was_exposed();
+    leaves.retain(|leaf| is_writer_unknown || !is_candidate(leaf) || !is_webhooks(leaf));
 }
 
 /// Marks the changes that may be to a field of Git's. Whoever changes one of Git's values takes the field

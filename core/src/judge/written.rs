@@ -31,8 +31,12 @@ impl<'a> Request<'a> {
         }
         let (before, after) = (Owners::of(self.old_object), Owners::of(self.object));
         // The API server and the guard write these entries, in anybody's request.
+        let was_exposed = self.was_exposed();
         let is_clients = |entry: &&Owner<'_>| {
-            entry.manager != EXPOSED_MANAGER && Manager::of(&entry.manager) != Manager::Anonymous
+            let holds_exposed_edit = was_exposed && entry.is_apply && entry.manager == SYNC_MANAGER;
+            !holds_exposed_edit
+                && entry.manager != EXPOSED_MANAGER
+                && Manager::of(&entry.manager) != Manager::Anonymous
         };
         let mut writers: Vec<_> = after.written_since(&before).filter(is_clients).collect();
         if writers.is_empty()
