@@ -261,7 +261,10 @@ impl Entry {
     }
 
     /// Updates the `entries` of one object from the `observation` of it. Those that are over get `ending`.
-    /// Returns what became of each, where that can be told.
+    /// Callers pass only entries that `may_be_live`, so none is a denial.
+    ///
+    /// Returns what the object shows of each edit (an `EditState`), where that can be told. The entry's
+    /// stored `State` follows from it.
     pub fn settle(
         entries: &mut [&mut Self],
         observation: Observation<'_>,
@@ -282,6 +285,7 @@ impl Entry {
             let is_managed = matches!(observation, Observation::Managed(_));
             let edit_state = entry.state_by_identity(uid, is_managed, ending.time).or(by_content);
             match (edit_state, uid) {
+                // A restore brings an edit back in an object with a new uid, which reopens the entry.
                 (Some(edit_state @ EditState::Live { .. }), Some(uid)) if !entry.uid.is_empty() => {
                     uid.clone_into(&mut entry.uid);
                     entry.apply_state(edit_state, &ending, checked_by);

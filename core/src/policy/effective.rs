@@ -96,6 +96,7 @@ impl<'a> Effective<'a> {
     pub fn ruling(&self, path: &[Segment], who: Who) -> Ruling<'a> {
         let object = &self.object;
         let catalog = self.catalog.map(|it| &*it.allow);
+        // `Who::Anyone` asks whether some writer may set the path, and a well-known controller may.
         let is_reserved_for_controller =
             matches!(who, Who::Anyone) && self.catalog_names(path, who);
         if is_reserved_for_controller
@@ -107,6 +108,7 @@ impl<'a> Effective<'a> {
         let raises = |policy: &&Policy| !policy.allow.iter().any(|it| it.allows(object, path, who));
         let strictness =
             self.tenants.iter().copied().filter(raises).fold(self.platform, Strictness::raised_by);
+        // Without a user, an exception cannot be held to its users, and only has to cover the path.
         let exception = self.exceptions.iter().find(|exception| match who {
             Who::User { .. } => exception.rule.allows(object, path, who),
             Who::Managers(_) | Who::Anyone => exception.rule.covers(path),
@@ -179,6 +181,7 @@ impl<'a> Effective<'a> {
     }
 
     /// For a live field that no rule is known to allow: why a rule may have allowed its edit all the same.
+    /// A rule may name users, for example, and an object names only field managers.
     pub fn unproven(&self, path: &[Segment], managers: &[&str]) -> Option<Unproven> {
         let fits = |rule: &Rule| rule.may_allow(&self.object, path, managers);
         let mut tenants = self.tenants.iter().flat_map(|policy| &policy.allow);
