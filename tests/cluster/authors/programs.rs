@@ -200,3 +200,31 @@ fn an_interface_may_keep_its_own_state(site: &Site) {
     fix(&site.cluster, &app, 1);
     assert_eq!(app.live(&git[0])["data"]["b"], "1");
 }
+
+#[test]
+fn an_exposed_field_that_is_taken_over_unseen_survives_the_sync() {
+    let site = Site::new();
+    for sync in [SyncMode::Client, SyncMode::Server] {
+        let git = [deployment("web")];
+        let app = site.app("expose", sync, &git);
+        let (path, env) = (app.path_of(&git[0]), "/spec/template/spec/containers/0/env");
+        let write = |writer: Client, operations: Value| {
+            let mut object = site.cluster.get(&path).success();
+            let patch: json_patch::Patch = serde_json::from_value(operations).unwrap();
+            json_patch::patch(&mut object, &patch).unwrap();
+            writer.put(&path, &object).success()
+        };
+        let add = |name| json!({"op": "add", "path": format!("{env}/0"), "value": {"name": name, "value": "1"}});
+        let exposed = write(site.person("alice"), json!([add("LEFT"), add("TAKEN")]));
+        let lines = &exposed["metadata"]["annotations"]["driftlock.dev/exposed"];
+        assert!(lines.to_string().contains("TAKEN"), "{exposed:#}");
+        let takeover = json!([{"op": "replace", "path": format!("{env}/0/value"), "value": "2"}]);
+        write(site.unseen("operator", "operator"), takeover);
+
+        app.sync(&git);
+        let live = site.cluster.get(&path).success();
+        let variables = live.pointer(env).unwrap().as_array().unwrap();
+        assert!(variables.contains(&json!({"name": "TAKEN", "value": "2"})), "{sync:?}: {live:#}");
+        assert!(variables.iter().all(|it| it["name"] != "LEFT"), "{sync:?}: {live:#}");
+    }
+}

@@ -106,6 +106,8 @@ struct Field {
     is_programs_key: bool,
     /// Whether a person, and whether a program, wrote it while the guard was stopped.
     unseen: [bool; 2],
+    /// Whether it was written unseen over an exposed edit, which Argo CD is then still told to remove.
+    is_still_exposed: bool,
 }
 
 struct Subject {
@@ -176,6 +178,13 @@ impl<'a> Game<'a> {
             0 => {
                 subject.steps.push(format!("sync, seen: {is_guard_up}"));
                 self.app.sync(from_ref(&subject.git));
+                // A guard that misses both such a write and the sync has no chance to keep the field.
+                if !is_guard_up {
+                    let live = self.cluster.get(&subject.path).success();
+                    subject.fields.retain(|(place, name), field| {
+                        !field.is_still_exposed || place.path(&live, name).is_some()
+                    });
+                }
                 subject.forget_removed(self.cluster, "a sync");
             }
             1 => {
@@ -215,6 +224,9 @@ impl<'a> Game<'a> {
         }
 
         let mut object = self.cluster.get(&subject.path).success();
+        let lines = object["metadata"]["annotations"]["driftlock.dev/exposed"].to_string();
+        let is_still_exposed = !is_guard_up
+            && place.path(&object, &name).is_some_and(|path| lines.contains(&format!("{path} ")));
         place.write(&mut object, &name, value.as_deref(), rng);
         let tool = format!("?fieldManager=kubectl-{}", rng.usize(..TOOLS));
         let tool = if writer.is_person { tool.as_str() } else { "" };
@@ -238,6 +250,7 @@ impl<'a> Game<'a> {
                 is_persons_value: writer.is_person,
                 is_programs_key,
                 unseen,
+                is_still_exposed,
             };
             subject.fields.insert((place, name), field);
         }

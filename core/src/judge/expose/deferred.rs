@@ -7,8 +7,8 @@
 
 use std::collections::HashSet;
 
-use super::ExposePatch;
 use super::paths::is_self_contained;
+use super::{ExposePatch, is_annotation_stale};
 use crate::argo::{Evidence, Exposure, LAST_APPLIED, annotation};
 use crate::json::{Document, Json};
 use crate::kinds::is_masked;
@@ -49,23 +49,25 @@ impl ExposePatch<'_> {
         deferred
     }
 
-    /// The drift outside `exposure` that a client-side sync would delete with an exposed field's
-    /// parent. Objects that were exposed in format version 1 have such parents in last-applied.
+    /// The drift outside `exposure` that a sync would delete with it. That is an exposed field that was taken
+    /// over while the guard was down, and whatever shares a parent with one in last-applied. Objects that were
+    /// exposed in format version 1 have such parents there.
     pub fn collateral(&self, exposure: &Exposure) -> Vec<Path> {
-        let text = annotation(self.new, LAST_APPLIED);
-        let Some(last_applied) = text.and_then(|text| Document::parse(text).ok()) else {
-            return Vec::new();
-        };
-        let [told, git] = [last_applied.root(), self.applied.manifest.root()]
-            .map(|it| Lookup::new(it, self.case.shape()));
+        let last_applied =
+            annotation(self.new, LAST_APPLIED).and_then(|text| Document::parse(text).ok());
+        let told = last_applied.as_ref().map(|it| Lookup::new(it.root(), self.case.shape()));
+        let git = Lookup::new(self.applied.manifest.root(), self.case.shape());
         let written = Exposure::of(self.new);
-        let parents: PathSet = (written.additions())
+        let parents = (written.additions())
             .flat_map(|path| (1..path.len()).map(|length| path.prefix(length)))
-            .filter(|parent| git.get(parent).is_none() && told.get(parent).is_some())
-            .collect();
+            .filter(|parent| told.as_ref().is_some_and(|it| it.get(parent).is_some()));
+        // With a stale annotation nothing is in force, although nobody has taken the fields over.
+        let is_stale = is_annotation_stale(self.new);
+        let fields = written.additions().filter(|_| !is_stale).map(Path::segments);
+        let deleted: PathSet = parents.chain(fields).filter(|it| git.get(it).is_none()).collect();
         let exposed = exposure.places();
         (self.drift.iter())
-            .filter(|it| it.is_hidden() && parents.covers(&it.path) && !exposed.covers(&it.path))
+            .filter(|it| it.is_hidden() && deleted.covers(&it.path) && !exposed.covers(&it.path))
             .map(|leaf| leaf.reported_path().into())
             .collect()
     }
