@@ -101,6 +101,8 @@ struct Writer {
 struct Field {
     /// Who wrote its value.
     writer: &'static str,
+    /// Who first wrote it.
+    adder: &'static str,
     is_persons_value: bool,
     /// Whether a program has written it at any time, and so depends on its being there.
     is_programs_key: bool,
@@ -244,9 +246,11 @@ impl<'a> Game<'a> {
         if value.is_some() {
             let mut unseen = earlier.as_ref().map_or([false; 2], |it| it.unseen);
             unseen[own] |= !is_guard_up;
+            let adder = earlier.as_ref().map_or(writer.name, |it| it.adder);
             let is_programs_key = !writer.is_person || earlier.is_some_and(|it| it.is_programs_key);
             let field = Field {
                 writer: writer.name,
+                adder,
                 is_persons_value: writer.is_person,
                 is_programs_key,
                 unseen,
@@ -279,8 +283,12 @@ impl<'a> Game<'a> {
                 let finding = found.iter().find(|it| it["path"] == path);
                 let finding =
                     finding.unwrap_or_else(|| panic!("scan misses {name}\n{}", subject.story()));
+                // An item of a keyed list is one finding, whose key stays with the person who added it.
+                let is_adder = |user: &str| *place == Place::KeyedList && user == field.adder;
                 // Whoever restores a field that the guard never saw written is all that it knows.
-                let is_right = |user: &str| user == field.writer || user.ends_with(":backup");
+                let is_right = |user: &str| {
+                    user == field.writer || is_adder(user) || user.ends_with(":backup")
+                };
                 assert!(
                     finding["user"].as_str().is_none_or(is_right),
                     "{name}: {finding}\n{}",
