@@ -229,7 +229,7 @@ impl History {
     /// Splits what may still matter into one history for each object, by [`object_hash`].
     pub fn by_object(&self) -> HashMap<u64, Self> {
         let mut parts = HashMap::<_, Self>::new();
-        for entry in self.entries.iter().filter(|it| it.may_be_live() || it.is_ended_addition()) {
+        for entry in self.entries.iter().filter(|it| it.may_be_live() || it.is_ended_write()) {
             parts.entry(object_hash(&entry.object)).or_default().entries.push(entry.clone());
         }
         for taken in &self.takeovers {
@@ -261,8 +261,8 @@ impl History {
             .with_former_writers(self.former_writers())
     }
 
-    /// By path, the writer other than a person that once added the field. A person may have put such a field
-    /// back, after removing it or with a copy of the object.
+    /// By path, the writer other than a person that once wrote the field. A person may have changed it since,
+    /// or put it back after removing it or with a copy of the object.
     fn former_writers(&self) -> HashMap<Path, String> {
         let mut writers = HashMap::new();
         for entry in &self.entries {
@@ -273,7 +273,7 @@ impl History {
             if entry.is_sealed() {
                 // It is of an earlier Secret, whose keys can no longer be told apart.
                 writers.insert(Path::of_fields(&["data"]), writer.to_owned());
-            } else if entry.is_ended_addition() {
+            } else if entry.is_ended_write() {
                 writers.insert(edit.path.clone(), writer.to_owned());
             }
         }

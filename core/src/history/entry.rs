@@ -153,8 +153,9 @@ impl Entry {
         matches!(self.state, State::Attempted | State::Live)
     }
 
-    pub(super) fn is_ended_addition(&self) -> bool {
-        self.state == State::Gone && self.finding.change == Change::Added
+    /// Whether it wrote a value, which has since been removed or replaced.
+    pub(super) fn is_ended_write(&self) -> bool {
+        self.state == State::Gone && matches!(self.finding.change, Change::Added | Change::Changed)
     }
 
     /// Whether it is open, or went with its object and may have come back with a restore.

@@ -20,6 +20,7 @@ fn each_field_has_its_own_author() {
     a_controllers_key_stays_when_a_person_changes_its_value(&site);
     many_managers_change_nothing(&site);
     a_programs_key_stays_when_a_person_puts_it_back(&site);
+    a_persons_item_stays_once_a_program_has_changed_it(&site);
     a_sync_takes_no_key_that_a_program_has_too(&site);
 }
 
@@ -162,6 +163,25 @@ fn a_programs_key_stays_when_a_person_puts_it_back(site: &Site) {
         let addition = bobs.iter().rfind(|it| it.contains(" data")).unwrap();
         assert!(!addition.contains("gone"), "{bobs:#?}");
     }
+}
+
+fn a_persons_item_stays_once_a_program_has_changed_it(site: &Site) {
+    let web = deployment("web");
+    let app = site.app("audit", SyncMode::Client, from_ref(&web));
+    let set = |client: Client, value| {
+        client.strategic_patch(&app.path_of(&web), &set_env("TOKEN", value)).success();
+    };
+    set(site.person("bob"), "1");
+    set(site.controller(&app, "generator"), "2");
+    site.settle();
+    set(site.unseen("bob", "kubectl-edit"), "3");
+    // The next write that it sees tells the guard that the program's value has gone.
+    let label = json!({"metadata": {"labels": {"debug": "1"}}});
+    site.person("bob").merge_patch(&app.path_of(&web), &label).success();
+    site.settle();
+    let plan = fix(&site.cluster, &app, 1);
+    assert!(plan.contains("generator has written here before"), "{plan}");
+    assert!(app.live(&web).to_string().contains("TOKEN"));
 }
 
 fn a_sync_takes_no_key_that_a_program_has_too(site: &Site) {
