@@ -21,12 +21,7 @@ pub fn read(path: &Path) -> anyhow::Result<Backup> {
 
 /// Writes a new file, never over an earlier backup, and returns its path.
 pub fn save(backup: &Backup, path: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    let text = crate::json::text::indented_json(backup)?;
-    ensure!(
-        text.len() <= MAX_BYTES,
-        "it would be over {} MiB, which is more than --restore reads: fix fewer objects at a time",
-        MAX_BYTES >> 20
-    );
+    let text = as_text(backup)?;
     let path = path.map_or_else(default_path, Ok)?;
     let mut options = File::options();
     #[cfg(unix)]
@@ -43,10 +38,20 @@ pub fn save(backup: &Backup, path: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 /// Replaces the backup that [`save`] has just written, in one step.
 pub fn amend(backup: &Backup, path: &Path) -> anyhow::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(crate::json::text::indented_json(backup)?.as_bytes())?;
+    file.write_all(as_text(backup)?.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     Ok(())
+}
+
+fn as_text(backup: &Backup) -> anyhow::Result<String> {
+    let text = crate::json::text::indented_json(backup)?;
+    ensure!(
+        text.len() <= MAX_BYTES,
+        "it would be over {} MiB, which is more than --restore reads: fix fewer objects at a time",
+        MAX_BYTES >> 20
+    );
+    Ok(text)
 }
 
 fn default_path() -> anyhow::Result<PathBuf> {
