@@ -89,7 +89,8 @@ impl Argocd {
     /// Checks the token, and returns every Application that it may read.
     pub async fn applications(&self) -> Result<Vec<Application>, Error> {
         self.settings().await?;
-        self.list(Vec::new(), |all, text| all.extend(serde_json::from_str(text).ok())).await
+        let all = self.list(Vec::new(), |all, text| all.push(serde_json::from_str(text)));
+        Result::from_iter(all.await?).map_err(|_| Error::Unreadable("the Applications"))
     }
 
     pub async fn application_sets(&self) -> Result<Vec<Value>, Error> {

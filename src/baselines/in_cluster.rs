@@ -124,9 +124,9 @@ pub(super) async fn read_all<T: DeserializeOwned>(
     what: &'static str,
 ) -> Result<Vec<T>, Error> {
     let homes = installation.namespaces().into_iter().collect();
-    let read = |object: Json<'_>| serde_json::from_str(object.raw()).ok();
+    let read = |object: Json<'_>| Some(serde_json::from_str(object.raw()));
     let all = list(client, (GROUP, VERSION, plural), "", &homes, read).await;
-    all.map_err(Error::cluster(what))
+    Result::from_iter(all.map_err(Error::cluster(what))?).map_err(|_| Error::Unreadable(what))
 }
 
 async fn get_configs(client: &Client, namespaces: &[&str]) -> Result<Configs, ApiError> {

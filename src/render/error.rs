@@ -57,6 +57,9 @@ pub enum Error {
     Cluster { what: &'static str, cause: ApiError },
     #[error("there is no Application {0}, or you may not read it")]
     UnknownApplication(AppName),
+    /// Leaving it out could hide what a change does to it.
+    #[error("one of {0} has a field of a type that this version of driftlock does not know")]
+    Unreadable(&'static str),
     #[error("the cluster has no Applications: if Argo CD runs elsewhere, pass --argocd-url")]
     NoApplications,
     #[error("not all of Argo CD's clusters can be seen: its account needs `clusters, get`")]

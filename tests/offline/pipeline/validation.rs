@@ -21,6 +21,14 @@ fn shop() -> Pipeline {
 }
 
 #[test]
+fn an_application_that_cannot_be_read_is_not_passed_over() {
+    let pipeline = shop();
+    pipeline.add_application("cart", &json!({"spec": {"project": ["default"]}}));
+    pipeline.propose(&[("cart/a.yaml", &config_map("a", "1"))]);
+    assert_says(&pipeline.diff(&[]).exits(2).stderr, "one of the Applications has a field");
+}
+
+#[test]
 fn built_in_kinds_need_no_cluster() {
     let pipeline = shop();
     let container = json!({"name": "web", "image": "web:1", "resources": {"limits": {"cpu": 1}},
