@@ -28,7 +28,7 @@ use crate::argo::{
 };
 use crate::compare::{BOOKKEEPING, Leaf};
 use crate::json::{Document, Json};
-use crate::object::{Owners, Path, PathSet, equal};
+use crate::object::{Owners, Path, PathSet, before_index, equal};
 
 pub use ownership::release_holder;
 
@@ -196,7 +196,10 @@ impl<'a> ExposePatch<'a> {
     pub fn obstacle(&self, leaves: &[&Leaf], user: &str) -> Obstacle {
         let exposure = self.exposure(&self.places_of(leaves), user);
         let (places, older) = (exposure.places(), self.older_places());
-        let is_older = |leaf: &&Leaf| older.covers(&leaf.path);
+        // Older drift in a list without keys counts as shared, since the list would go as a whole.
+        let is_older = |leaf: &&Leaf| {
+            older.covers(&leaf.path) && before_index(&leaf.path) == leaf.path.segments()
+        };
         if leaves.iter().any(|leaf| places.covers(&leaf.path)) {
             self.rewrite(&exposure).err().unwrap_or(Obstacle::NotRewritten)
         } else if leaves.iter().any(|leaf| self.would_stay(leaf)) {

@@ -24,6 +24,28 @@ fn each_field_has_its_own_author() {
     a_sync_takes_no_key_that_a_program_has_too(&site);
 }
 
+#[test]
+fn an_edit_of_what_a_program_has_in_a_list_is_not_exposed() {
+    let (site, web) = (Site::new(), deployment("web"));
+    let bob = site.person("bob");
+    for sync in [SyncMode::Client, SyncMode::Server] {
+        let app = site.app("expose", sync, from_ref(&web));
+        let (path, program) = (app.path_of(&web), site.controller(&app, "injector"));
+        tolerate(&program, &app, &["gpu"]);
+        site.unseen("bob", "kubectl-edit").strategic_patch(&path, &set_env("TOKEN", "1")).success();
+        program.strategic_patch(&path, &set_env("TOKEN", "2")).success();
+
+        // The program's item moves, and no field of the list is as it was.
+        let items = json!([{"key": "debug", "value": "1"}, {"key": "gpu", "operator": "Exists"}]);
+        let spec = json!({"spec": {"template": {"spec": {"tolerations": items}}}});
+        bob.merge_patch(&path, &spec).success();
+        bob.strategic_patch(&path, &set_env("TOKEN", "3")).success();
+        app.sync(from_ref(&web));
+        let pod = app.live(&web)["spec"]["template"]["spec"].take();
+        assert_eq!((&pod["tolerations"], pod.to_string().contains("TOKEN")), (&items, true));
+    }
+}
+
 fn tolerate(client: &Client, app: &App, keys: &[&str]) {
     let items = Vec::from_iter(keys.iter().map(|key| json!({"key": key, "operator": "Exists"})));
     let patch = json!({"spec": {"template": {"spec": {"tolerations": items}}}});

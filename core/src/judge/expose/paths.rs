@@ -7,7 +7,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::ExposePatch;
+use super::{ExposePatch, exposure_in_force};
 use crate::argo::{EXPOSED_MANAGER, Evidence, ExposedKind, ExposedPath, Exposure, is_argo_manager};
 use crate::compare::{Change, Leaf, LeafKind, Pass};
 use crate::judge::author::Manager;
@@ -220,7 +220,7 @@ impl ExposePatch<'_> {
         };
         let shape = self.case.shape();
         let drift = self.case.drift(old, self.applied.manifest.root()).unwrap_or_default();
-        let earlier = Exposure::of(old);
+        let earlier = exposure_in_force(self.case, old);
         let exposed = earlier.places();
         let is_unexposed = |leaf: &Leaf| leaf.is_hidden() && !exposed.covers(&leaf.path);
 
@@ -230,13 +230,23 @@ impl ExposePatch<'_> {
         };
         let mut older = extents(&drift, may_be_needed, shape, Purpose::Expose);
 
-        // A program may have added it. Whoever added an item keeps its key, but a plain field shows
-        // only its last writer.
+        let mut in_keyed_items = Vec::new();
         for leaf in drift.iter().filter(|it| is_unexposed(it)) {
-            let mut added = leaf.path.iter().skip(leaf.declared_depth);
-            if !added.any(|segment| matches!(segment, Segment::Item(_) | Segment::Index(_))) {
+            let added = leaf.path.get(leaf.declared_depth..).unwrap_or_default();
+            if let Some(at) = added.iter().position(|it| matches!(it, Segment::Index(_))) {
+                // Items without keys move, so any position in their list may come to hold a program's.
+                let list = leaf.path.prefix(leaf.declared_depth + at);
+                older.insert(list.into(), ExposedKind::Addition);
+            } else if added.iter().any(|it| matches!(it, Segment::Item(_))) {
+                in_keyed_items.push(leaf.clone());
+            } else {
+                // A plain field shows only its last writer, so a program may have added it.
                 older.insert(leaf.path.clone(), ExposedKind::Addition);
             }
+        }
+        // Whoever added an item keeps its key, so there the owners tell.
+        for path in self.protected(in_keyed_items) {
+            older.insert(path, ExposedKind::Addition);
         }
         older
     }
