@@ -24,7 +24,8 @@ impl Site {
         cluster.install_crd(&recorded::widget_crd());
         cluster.install_crd(&manifests::application_crd());
         let namespace = cluster.namespace_in_mode(sync.name(), mode);
-        let guard = Guard::start(cluster, flags);
+        // Otherwise the guard would go by whichever Applications other tests have made so far.
+        let guard = Guard::start(cluster, &[flags, &["--argocd-namespace=argocd"]].concat());
         guard.register(&namespace);
         Self {
             cluster,

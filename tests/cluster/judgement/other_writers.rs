@@ -1,5 +1,7 @@
 //! A sync that removes an exposed edit leaves what others wrote beside it.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Site;
@@ -218,16 +220,18 @@ fn interrupted_exposure(signal: &'static str) -> (App, Value) {
     app.sync(std::slice::from_ref(&git));
     scan::add_key(cluster, &app, &git, "x");
     let (sender, writes) = std::sync::mpsc::sync_channel(0);
+    // The API server asks twice about one write if its cache was behind.
+    let hold = std::sync::Once::new();
     let _hook = Hook::install(cluster, &app.namespace, move |request| {
         let is_first = request["oldObject"]["metadata"]["annotations"].get(EXPOSED).is_none();
         if request["dryRun"] == false && is_first {
-            (0..2).for_each(|_| sender.send(()).unwrap_or_default());
+            hold.call_once(|| (0..2).for_each(|_| sender.send(()).unwrap_or_default()));
         }
         json!([])
     });
     let args = ["fix", "-n", &app.namespace, "--expose", "--yes", "--include-unknown"];
     let mut fix = Daemon::spawn(&mut cluster.driftlock_command(&args));
-    writes.recv().unwrap();
+    writes.recv_timeout(Duration::from_secs(60)).unwrap();
     fix.signal(signal);
     writes.recv().unwrap();
     wait_until("the first write", || {
