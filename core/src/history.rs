@@ -274,7 +274,12 @@ impl History {
                 // It is of an earlier Secret, whose keys can no longer be told apart.
                 writers.insert(Path::of_fields(&["data"]), writer.to_owned());
             } else if entry.is_ended_write() {
-                writers.insert(edit.path.clone(), writer.to_owned());
+                // An item of an atomic list has no lasting path, so it may now be any item of that list.
+                let place = before_index(&edit.path);
+                let is_in_list = place.len() < edit.path.len();
+                if !is_in_list || entry.has_lost_its_items() {
+                    writers.insert(place.into(), writer.to_owned());
+                }
             }
         }
         writers

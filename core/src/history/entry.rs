@@ -169,6 +169,12 @@ impl Entry {
         self.checksums.as_ref().filter(|it| is_in_list && !it.is_empty())
     }
 
+    /// Whether it wrote items of such a list, and it was not its own user who took them out.
+    pub(super) fn has_lost_its_items(&self) -> bool {
+        let undoer = self.ended.as_ref().and_then(|it| it.user.as_ref());
+        self.written_items().is_some() && undoer != Some(&self.user)
+    }
+
     /// Whether its path has the name of a Secret's key that has not been opened.
     pub fn is_sealed(&self) -> bool {
         self.finding.path.last().and_then(Segment::name).is_some_and(|it| it.starts_with(SEALED))

@@ -17,6 +17,7 @@ fn each_field_has_its_own_author() {
     let site = Site::new();
     each_item_of_an_atomic_list_keeps_its_author(&site);
     without_a_history_a_list_of_several_items_stays(&site);
+    a_programs_item_stays_when_a_person_changes_it(&site);
     a_controllers_key_stays_when_a_person_changes_its_value(&site);
     many_managers_change_nothing(&site);
     a_programs_key_stays_when_a_person_puts_it_back(&site);
@@ -101,6 +102,30 @@ fn without_a_history_a_list_of_several_items_stays(site: &Site) {
         fix(&site.cluster, &app, 1).contains("gives this whole list or map to its last writer")
     );
     assert_eq!(tolerated(&app), ["gpu", "debug"]);
+}
+
+fn a_programs_item_stays_when_a_person_changes_it(site: &Site) {
+    let app = site.app("audit", SyncMode::Client, &[deployment("web")]);
+    tolerate(&site.controller(&app, "injector"), &app, &["gpu"]);
+    site.settle();
+    // The guard does not see the list leave the program's manager.
+    tolerate(&site.unseen("bob", "kubectl-edit"), &app, &["gpu", "debug"]);
+    tolerate(&site.person("bob"), &app, &["big-gpu", "debug"]);
+    site.settle();
+    let plan = fix(&site.cluster, &app, 1);
+    assert!(plan.contains("injector has written here before"), "{plan}");
+    assert_eq!(tolerated(&app), ["big-gpu", "debug"]);
+
+    // An item that the program has taken out itself leaves no doubt.
+    let app = site.app("audit", SyncMode::Client, &[deployment("web")]);
+    let injector = site.controller(&app, "injector");
+    tolerate(&injector, &app, &["gpu"]);
+    site.settle();
+    tolerate(&injector, &app, &["ssd"]);
+    tolerate(&site.person("bob"), &app, &["ssd", "debug"]);
+    site.settle();
+    fix(&site.cluster, &app, 0);
+    assert_eq!(tolerated(&app), ["ssd"]);
 }
 
 fn a_controllers_key_stays_when_a_person_changes_its_value(site: &Site) {

@@ -82,6 +82,8 @@ impl<'a> Authors<'a> {
             Some(path) => self.in_atomic_value(leaf, path, checksum, &mut found),
             None => self.in_plain_field(leaf, &owners, checksum, &mut found),
         }
+        let former = self.past.former_writer(&leaf.path);
+        found.unsure.extend(former.map(|it| Unsure::OnceWrittenBy(it.to_owned())));
 
         let by_name = self.by_name(leaf, &found.managers);
         found.author = match found.edit.and_then(|edit| edit.author) {
@@ -138,8 +140,6 @@ impl<'a> Authors<'a> {
 
         let adder = self.past.other_writer(&leaf.path).or_else(|| self.maker_of_emptied_map(leaf));
         found.unsure.extend(adder.map(|it| Unsure::AddedByOther(it.to_owned())));
-        let former = self.past.former_writer(&leaf.path);
-        found.unsure.extend(former.map(|it| Unsure::OnceWrittenBy(it.to_owned())));
     }
 
     /// A program that owns the map around the leaf and none of its keys. It has lost a key to another writer,
