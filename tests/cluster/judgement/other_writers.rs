@@ -231,7 +231,7 @@ fn interrupted_exposure(signal: &'static str) -> (App, Value) {
     });
     let args = ["fix", "-n", &app.namespace, "--expose", "--yes", "--include-unknown"];
     let mut fix = Daemon::spawn(&mut cluster.driftlock_command(&args));
-    writes.recv_timeout(Duration::from_secs(60)).unwrap();
+    writes.recv_timeout(Duration::from_mins(1)).unwrap();
     fix.signal(signal);
     writes.recv().unwrap();
     wait_until("the first write", || {
