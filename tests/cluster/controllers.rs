@@ -216,6 +216,7 @@ fn repeats_are_one_record_and_no_access_review_is_made_without_a_finding() {
 
     cluster.grant(&account(&home, "guard"), "", &json!(reviews));
     for value in ["a", "b", "c", "d"] {
+        cluster.await_cache(&path);
         injector.strategic_patch(&path, &manifests::set_env("TOKEN", value)).success();
     }
     guard.process.signal("TERM");

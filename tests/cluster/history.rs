@@ -68,7 +68,9 @@ impl Site {
     }
 
     fn add_key(&self, user: &str, groups: &[&str], app: &App, key: &str) {
-        let path = format!("{}?fieldManager=kubectl-edit", app.path_of(&config_map("settings")));
+        let path = app.path_of(&config_map("settings"));
+        self.cluster.await_cache(&path);
+        let path = format!("{path}?fieldManager=kubectl-edit");
         let user = self.cluster.impersonate(user, &[groups, &["editors"]].concat());
         user.merge_patch(&path, &json!({"data": {key: "1"}})).success();
     }

@@ -169,6 +169,8 @@ fn with_crds_installed_late_scope_all_stops_people_and_not_kubernetes() {
     let path = format!("/api/v1/namespaces/{namespace}");
     alice.delete(&path).success();
     wait_until("the namespace's deletion", || cluster.get(&path).status == 404);
-    let users = Vec::from_iter(guard.records().into_iter().map(|record| record["user"].clone()));
-    assert_eq!(users, [User::Alice.name(); 3]);
+    // An edit that races with a controller's is asked about twice, so the number may vary.
+    let records = guard.records();
+    assert!(records.len() >= 3, "{records:?}");
+    assert!(records.iter().all(|record| record["user"] == User::Alice.name()), "{records:?}");
 }

@@ -161,6 +161,16 @@ impl Client {
         self.get(&self.path_of(object)).success()
     }
 
+    /// Waits until the API server's cache has the object as it is stored. A patch starts from that cache,
+    /// and goes through admission twice if it was behind, so call this before a patch that is counted.
+    #[track_caller]
+    pub fn await_cache(&self, path: &str) {
+        let live = self.get(path).success();
+        let version = text(&live["metadata"]["resourceVersion"]);
+        let cached = format!("{path}?resourceVersion={version}");
+        wait_until("the API server's cache", || self.get(&cached).succeeded());
+    }
+
     /// Applies a CRD, and waits until its kind can be used.
     pub fn install_crd(&self, crd: &Value) {
         self.apply("test", crd).success();

@@ -23,6 +23,7 @@ fn play(site: &Site) -> Vec<String> {
             let patch = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": null}}});
             unjudged.merge_patch(&site.app.path_of(git), &patch).success();
         }
+        site.cluster.await_cache(&site.app.path_of(git));
     }
     site.app.sync(&manifests("gitAfter"));
     let afresh = |git: &Value| {

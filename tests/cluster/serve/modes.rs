@@ -16,6 +16,7 @@ fn the_denial_reads_as_designed_and_a_restart_and_a_sync_pass() {
     guard.register(&namespace);
     let mut web = manifests::deployment("web");
     app.sync(&[web.clone()]);
+    cluster.await_cache(&app.path_of(&web));
     let kubectl =
         |args: &[&str]| cluster.user(User::Alice).kubectl(&[&["-n", &namespace], args].concat());
 
