@@ -29,7 +29,8 @@ fn neither_a_tenant_nor_a_label_nor_a_borrowed_name_loosens_a_cluster_policy() {
         assert!(denial.contains(&format!("env[name={variable}]")), "{denial}");
     }
     assert!(shop.set_env(&account("reloader"), "DEBUG").denial().contains("env[name=DEBUG]"));
-    let record = shop.guard.record(|record| record["user"] == User::Alice.name());
+    // Her first dry run may have come before the policy.
+    let record = shop.guard.record(|it| it["user"] == User::Alice.name() && it["dryRun"] == false);
     assert_eq!(record["policy"], format!("ClusterDriftPolicy/{}", shop.namespace));
 }
 
