@@ -161,6 +161,7 @@ fn with_crds_installed_late_scope_all_stops_people_and_not_kubernetes() {
         (&["scale", "deploy/web", "--replicas=5"], "spec.replicas"),
         (&["delete", "deploy/web"], "Deployment"),
     ] {
+        cluster.await_cache(&app.path_of(&manifests::deployment("web")));
         let denial = alice.kubectl(&[&["-n", &namespace], edit].concat()).failure();
         assert!(denial.contains("validate.driftlock.dev") && denial.contains(named), "{denial}");
     }
@@ -170,8 +171,6 @@ fn with_crds_installed_late_scope_all_stops_people_and_not_kubernetes() {
     let path = format!("/api/v1/namespaces/{namespace}");
     alice.delete(&path).success();
     wait_until("the namespace's deletion", || cluster.get(&path).status == 404);
-    // An edit that races with a controller's is asked about twice, so the number may vary.
-    let records = guard.records();
-    assert!(records.len() >= 3, "{records:?}");
-    assert!(records.iter().all(|record| record["user"] == User::Alice.name()), "{records:?}");
+    let users = Vec::from_iter(guard.records().into_iter().map(|record| record["user"].clone()));
+    assert_eq!(users, [User::Alice.name(); 3]);
 }
